@@ -1,0 +1,118 @@
+"""Exact spike-and-slab regression: which predictors matter, by how much, and how sure to be.
+
+Each public name is imported on first use, so that `import slabfit` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from slabfit import theory
+    from slabfit.api import fit
+    from slabfit.data.selection import columns
+    from slabfit.errors.ar1 import AR1
+    from slabfit.errors.compound import CompoundSymmetry
+    from slabfit.errors.graphical import Graphical
+    from slabfit.errors.ma1 import MA1
+    from slabfit.errors.mixture import SymmetricMixture
+    from slabfit.errors.normal import Normal
+    from slabfit.errors.student import StudentT
+    from slabfit.errors.unstructured import Unstructured
+    from slabfit.errors.variance_spline import VarianceSpline
+    from slabfit.estimator import SpikeSlabRegressor
+    from slabfit.exceptions import ConvergenceWarning, InputError
+    from slabfit.priors import (
+        Bernoulli,
+        BetaBinomial,
+        BoundaryDecay,
+        Complexity,
+        Gamma,
+        Gaussian,
+        Geometric,
+        GraphPrior,
+        InverseGamma,
+        InverseGaussian,
+        InverseWishart,
+        MeasurementPrior,
+        MixturePrior,
+        SpikeSlab,
+        Uniform,
+    )
+    from slabfit.results.comparison import compare
+    from slabfit.results.fit import Fit
+    from slabfit.results.storage import load
+    from slabfit.theory.simulation import simulate
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "api": "fit",
+    "data.selection": "columns",
+    "errors.ar1": "AR1",
+    "errors.compound": "CompoundSymmetry",
+    "errors.graphical": "Graphical",
+    "errors.ma1": "MA1",
+    "errors.mixture": "SymmetricMixture",
+    "errors.normal": "Normal",
+    "errors.student": "StudentT",
+    "errors.unstructured": "Unstructured",
+    "errors.variance_spline": "VarianceSpline",
+    "estimator": "SpikeSlabRegressor",
+    "exceptions": "ConvergenceWarning InputError",
+    "priors": "Bernoulli BetaBinomial BoundaryDecay Complexity Gamma Gaussian Geometric GraphPrior "
+    "InverseGamma InverseGaussian InverseWishart MeasurementPrior MixturePrior SpikeSlab Uniform",
+    "results.comparison": "compare",
+    "results.fit": "Fit",
+    "results.storage": "load",
+    "theory.simulation": "simulate",
+}
+
+__all__ = [
+    "AR1",
+    "MA1",
+    "Bernoulli",
+    "BetaBinomial",
+    "BoundaryDecay",
+    "Complexity",
+    "CompoundSymmetry",
+    "ConvergenceWarning",
+    "Fit",
+    "Gamma",
+    "Gaussian",
+    "Geometric",
+    "GraphPrior",
+    "Graphical",
+    "InputError",
+    "InverseGamma",
+    "InverseGaussian",
+    "InverseWishart",
+    "MeasurementPrior",
+    "MixturePrior",
+    "Normal",
+    "SpikeSlab",
+    "SpikeSlabRegressor",
+    "StudentT",
+    "SymmetricMixture",
+    "Uniform",
+    "Unstructured",
+    "VarianceSpline",
+    "columns",
+    "compare",
+    "fit",
+    "load",
+    "simulate",
+    "theory",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module("slabfit.theory")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"slabfit.{home}"), name)
+    raise AttributeError(f"module 'slabfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,70 @@
+"""Checked rows: what the model reads, whether to fit or to predict."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import pandas as pd
+
+from slabfit.arrays import Floats, Ints
+
+
+class Matrix(Protocol):
+    """The candidates' values, complete and finite, however they are stored. Safe to read from many threads."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows (n) and candidates (p)."""
+
+    def take(self, columns: Ints) -> Floats:
+        """A new C-ordered array, (len(columns), n): each row is one candidate, in the user's units."""
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        """`vectors @ (X[:, start:stop] - centre)`, (k, stop - start), for `vectors` of shape (k, n).
+
+        Accurate even where a centre is 1e9 times its column's spread.
+        """
+
+
+@dataclass(frozen=True)
+class GroupRows:
+    """One random-effect term's data."""
+
+    level: Ints
+    """(n,): each row's place among the term's levels, or -1 for a group that the fit has not seen."""
+    label: Ints
+    """(n,): equal for rows of one group, whether or not the fit has seen it."""
+    values: Floats
+    """(n, k): the columns whose coefficients vary by group."""
+
+
+@dataclass(frozen=True)
+class MeasuredRows:
+    """One `me()` term's data."""
+
+    values: Floats
+    """(n, k): the covariates as observed."""
+    error: Floats
+    """(n, k, k), or (1, k, k) where it is the same for every row: the covariance of the measurement error."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's rows, encoded for one formula."""
+
+    index: pd.Index
+    """The rows' labels in the user's table."""
+    y: Floats
+    """(n, responses), with NaN for an empty or absent cell."""
+    named: Floats
+    """(n, q): the named terms' columns."""
+    weights: Floats | None
+    table: pd.DataFrame
+    """The columns that the call uses by name, under the names that it uses, indexed from 0."""
+    smooths: tuple[Floats, ...]
+    """Each smooth's argument, (n,)."""
+    groups: tuple[GroupRows, ...]
+    measured: tuple[MeasuredRows, ...]
+    candidates: Matrix
+
+    def __len__(self) -> int:
+        return len(self.index)

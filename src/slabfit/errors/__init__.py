@@ -1,0 +1,1 @@
+"""The error models, one to a file."""

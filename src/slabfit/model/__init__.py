@@ -1,0 +1,1 @@
+"""A design, its terms and its errors, joined into one Gaussian regression."""

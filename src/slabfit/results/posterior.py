@@ -1,0 +1,43 @@
+"""What sampling leaves behind. Everything is in the user's units, and draws run chain after chain."""
+
+from dataclasses import dataclass
+
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats
+from slabfit.errors.protocols import NoiseDraws
+from slabfit.terms.protocols import TermDraws
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """D draws for R responses, p candidates and q named coefficients."""
+
+    chains: int
+    pip: Floats
+    """(R, p)."""
+    pip_mcse: Floats
+    """(R, p)."""
+    theta: csr_array
+    """(D, R * p): candidate j of response r is column `r * p + j`."""
+    named: Floats
+    """(D, R, q): the design's named columns, then the slopes of `me()`."""
+    named_names: tuple[str, ...]
+    nuisance: dict[str, Floats]
+    """(D,) each."""
+    ess: dict[str, float]
+    rhat: dict[str, float]
+    terms: tuple[TermDraws, ...]
+    noise: NoiseDraws
+    response_scale: Floats
+    """(R,): the slab applies to `theta * candidate_scale / response_scale`."""
+    candidate_scale: Floats
+    """(p,): zero for a candidate that could not enter the model."""
+    rate: float | None
+    """The slab's rate, where it is fixed."""
+    unsettled: tuple[str, ...]
+    """What stands between this run and convergence, a sentence each. Empty if it has converged."""
+    notes: tuple[str, ...]
+    """What the model wants the summary to say, a sentence each."""
+    seed: int
+    seconds: float

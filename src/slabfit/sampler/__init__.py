@@ -1,0 +1,1 @@
+"""The support sampler, which knows no model."""

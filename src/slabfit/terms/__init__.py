@@ -1,0 +1,1 @@
+"""The mean terms, one to a file."""
