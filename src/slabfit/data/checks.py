@@ -1,0 +1,120 @@
+"""Refusing fitted rows that cannot inform the model."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from slabfit.arrays import Floats
+from slabfit.data.encoder import Encoder
+from slabfit.data.rows import GroupRows, MeasuredRows, Rows
+from slabfit.data.wording import counted, listing
+from slabfit.exceptions import InputError
+
+LEAST_ROWS = 3
+
+_EPSILON = np.finfo(float).eps
+
+
+def check(rows: Rows, encoder: Encoder) -> None:
+    """Refuse constant responses, collinear terms, and groups or measurements that say nothing."""
+    formula = encoder.formula
+    measured = [[covariate.name for covariate in term.covariates] for term in formula.measured]
+    names = [*encoder.named.names, *(name for term in measured for name in term)]
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Two named terms are both called {repeated!r}. Rename the column.")
+    columns = np.column_stack([rows.named, *(term.values for term in rows.measured)])
+    for response, y in zip(formula.responses, rows.y.T, strict=True):
+        _check_response(response.name, y[~np.isnan(y)], len(names))
+    _require_independent(columns, names, formula.named.intercept, "")
+    for response, y in zip(formula.responses, rows.y.T, strict=True):
+        if np.isnan(y).any():
+            where = f" in the rows that have {response.name!r}"
+            _require_independent(columns[~np.isnan(y)], names, formula.named.intercept, where)
+    for grouping, group in zip(encoder.groupings, rows.groups, strict=True):
+        _check_groups(":".join(grouping.by), grouping.effects.names, group)
+    for term, values in zip(measured, rows.measured, strict=True):
+        _check_measurement(term, values)
+
+
+def _check_response(name: str, y: Floats, named: int) -> None:
+    if len(y) == 0:
+        raise InputError(f"The response {name!r} has no observed cell. Leave it out of the formula.")
+    if len(y) < LEAST_ROWS:
+        raise InputError(
+            f"The response {name!r} has only {counted(len(y), 'row')}. A fit needs {LEAST_ROWS}."
+        )
+    if np.abs(y).max() > 1e150:
+        raise InputError(f"The response {name!r} is too large to square. Give it in larger units.")
+    if np.ptp(y) <= 4 * _EPSILON * np.abs(y).max():
+        raise InputError(f"The response {name!r} is constant ({y[0]:g}), so there is nothing to explain.")
+    if named >= len(y):
+        raise InputError(
+            f"The named terms have {named:,} columns, but {name!r} has only {len(y):,} rows. "
+            "Name fewer terms, and let . choose among the rest."
+        )
+
+
+def _require_independent(columns: Floats, names: list[str], intercept: bool, where: str) -> None:
+    """Refuse a column that those before it reproduce to within their rounding, whatever the units and origins."""
+    if intercept:
+        columns, names = columns[:, 1:], names[1:]
+    if not names:
+        return
+    largest = np.abs(columns).max(axis=0)
+    columns = columns / np.where(largest > 0, largest, 1)
+    if intercept:
+        columns -= columns.mean(axis=0)
+    length = np.linalg.norm(columns, axis=0)
+    rounding = 8 * _EPSILON * np.sqrt(len(columns))
+    if (length <= rounding).any():
+        name = names[np.argmax(length <= rounding)]
+        reason = "constant, so it is collinear with the intercept" if intercept else "zero"
+        raise InputError(f"The named term {name!r} is {reason}{where}. Remove it from the formula.")
+    triangle = np.linalg.qr(columns / length, mode="r")
+    np.fill_diagonal(triangle, np.where(np.abs(triangle.diagonal()) < 1e-17, 1e-17, triangle.diagonal()))
+    # Column j of the inverse builds a unit vector from the first j columns, magnifying their rounding.
+    inverse = np.abs(solve_triangular(triangle, np.eye(len(names))))
+    with np.errstate(over="ignore", invalid="ignore"):
+        lost = ~((rounding / length + 1e-12) @ inverse < 1)
+    if lost.any():
+        j = int(lost.argmax())
+        partners = [names[k] for k in range(j) if inverse[k, j] > 1e-4 * inverse[j, j]]
+        raise InputError(
+            f"The named term {names[j]!r} is collinear with {listing(partners) or 'the intercept'}{where}. "
+            "Remove one of them from the formula."
+        )
+
+
+def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None:
+    sizes = np.bincount(group.level)
+    if len(sizes) == 1:
+        raise InputError(
+            f"{name!r} has only one group, so no variance between groups can be learned. Remove its term."
+        )
+    if sizes.max() == 1 and "Intercept" in effects:
+        raise InputError(
+            f"Every group of {name!r} has one row, so its random intercept cannot be told from the noise. "
+            "Remove its term."
+        )
+    for effect, values in zip(effects, group.values.T, strict=True):
+        if not values.any():
+            raise InputError(f"The random effect {effect!r} of {name!r} is zero in every row. Remove it.")
+
+
+def _check_measurement(names: list[str], term: MeasuredRows) -> None:
+    observed = np.atleast_2d(np.cov(term.values, rowvar=False))
+    error = term.error.mean(axis=0)
+    for name, own, noise in zip(names, observed.diagonal(), error.diagonal(), strict=True):
+        if noise >= own:
+            raise InputError(
+                f"The error variance of {name!r} in me(), {noise:.4g}, is not below the column's own variance, "
+                f"{own:.4g}, so nothing of the true value is left. Check sd and its units."
+            )
+    scale = np.sqrt(np.outer(observed.diagonal(), observed.diagonal()))
+    if not np.allclose(error / scale, error.T / scale) or np.linalg.eigvalsh(error / scale)[0] < -1e-12:
+        raise InputError(f"cov in me({', '.join(names)}) must be symmetric and positive semidefinite.")
+    if np.linalg.eigvalsh((observed - error) / scale)[0] <= 0:
+        raise InputError(
+            f"The error covariance in me({', '.join(names)}) exceeds the columns' own covariance in some "
+            "direction. Check it and its units."
+        )

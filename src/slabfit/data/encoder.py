@@ -1,0 +1,132 @@
+"""From the small table of named columns to `Rows`, alike for the fitted rows and for new ones."""
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats
+from slabfit.data.candidates import RowNamer
+from slabfit.data.cells import as_text
+from slabfit.data.evaluation import LinearColumns, Variable
+from slabfit.data.matrices import Crossed, Filled
+from slabfit.data.rows import GroupRows, MeasuredRows, Rows
+from slabfit.exceptions import InputError
+from slabfit.formula.expression import Expression
+from slabfit.formula.terms import Formula, Linear, Measured, Product, Random
+
+
+class Grouping:
+    """One random-effect term."""
+
+    def __init__(self, term: Random, table: pd.DataFrame) -> None:
+        self.by = term.by
+        self.effects = LinearColumns(term.effects, table)
+        self._keys = self._key(table).unique().sort_values()
+
+    @property
+    def levels(self) -> pd.Index:
+        """The groups' labels. Those of `a:b` are joined by colons."""
+        if len(self.by) == 1:
+            return pd.Index(self._keys.tolist(), name=self.by[0])
+        parts = [as_text(pd.Series(self._keys.get_level_values(j))) for j in range(len(self.by))]
+        return pd.Index([":".join(map(str, key)) for key in zip(*parts, strict=True)], name=":".join(self.by))
+
+    def _key(self, table: pd.DataFrame) -> pd.Index:
+        return (
+            pd.Index(table[self.by[0]])
+            if len(self.by) == 1
+            else pd.MultiIndex.from_frame(table[list(self.by)])
+        )
+
+    def __call__(self, table: pd.DataFrame, row: RowNamer) -> GroupRows:
+        values = self.effects(table, row)
+        if not all(column in table for column in self.by):
+            return GroupRows(np.full(len(table), -1), len(self._keys) + np.arange(len(table)), values)
+        key = self._key(table)
+        level = self._keys.get_indexer(key).astype(np.int64)
+        label = level.copy()
+        if (level < 0).any():
+            label[level < 0] = len(self._keys) + key[level < 0].factorize()[0]
+        return GroupRows(level, label, values)
+
+
+class Measurement:
+    """One `me()` term."""
+
+    def __init__(self, term: Measured) -> None:
+        self._cov = term.cov
+        self._covariates = [Variable(covariate, "in me()") for covariate in term.covariates]
+        self._sd = [Variable(sd, "an sd in me()") if isinstance(sd, Expression) else sd for sd in term.sd]
+
+    def __call__(self, table: pd.DataFrame, row: RowNamer) -> MeasuredRows:
+        values = np.column_stack([covariate(table, row) for covariate in self._covariates])
+        if self._cov:
+            return MeasuredRows(values, np.array([self._cov]))
+        columns = [sd(table, row) if isinstance(sd, Variable) else np.array([sd]) for sd in self._sd]
+        sd = np.column_stack(np.broadcast_arrays(*columns))
+        if (sd < 0).any():
+            raise InputError(
+                f"The sd in me() is negative in {row(int(np.argwhere(sd < 0)[0, 0]))}. Correct it."
+            )
+        return MeasuredRows(values, sd[:, :, None] ** 2 * np.eye(sd.shape[1]))
+
+
+class Multiplier:
+    """What multiplies the candidates in `.:time`: a number, or a factor of two levels, centred."""
+
+    def __init__(self, product: Product, table: pd.DataFrame, row: RowNamer) -> None:
+        self._columns = LinearColumns(Linear(True, (product,)), table)
+        if len(self._columns.names) != 2:
+            name = ":".join(expression.name for expression in product)
+            raise InputError(
+                f"In .:{name}, {name!r} must be a number or have two levels. Code it as numbers."
+            )
+        self.name = self._columns.names[1]
+        values = self._columns(table, row)[:, 1]
+        self._centre = values[0] + (values - values[0]).mean()
+
+    def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
+        return self._columns(table, row)[:, 1] - self._centre
+
+
+class Encoder:
+    """Everything that the formula learns from the fitted rows. The same table always gives the same encoder."""
+
+    def __init__(self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer) -> None:
+        self.formula = formula
+        self.weights = weights
+        self.named = LinearColumns(formula.named, table)
+        self.groupings = [Grouping(term, table) for term in formula.random]
+        self.multipliers = [Multiplier(product, table, row) if product else None for product in formula.dots]
+        self._responses = [Variable(response, "a response") for response in formula.responses]
+        self._smooths = [Variable(smooth.argument, "in s()") for smooth in formula.smooths]
+        self._measurements = [Measurement(term) for term in formula.measured]
+
+    def rows(self, table: pd.DataFrame, index: pd.Index, base: Filled, mean: Floats, row: RowNamer) -> Rows:
+        """Encode a table, the fitted one first. `base` holds the columns of `.`, whose fitted means are `mean`."""
+        candidates: Filled | Crossed = base
+        if any(self.multipliers):
+            origin = mean if self.formula.named.intercept else np.zeros_like(mean)
+            candidates = Crossed(base, origin, tuple(m(table, row) if m else None for m in self.multipliers))
+        return Rows(
+            index=index,
+            y=np.column_stack([response(table, row) for response in self._responses]),
+            named=self.named(table, row),
+            weights=self._weights(table, row),
+            table=table,
+            smooths=tuple(smooth(table, row) for smooth in self._smooths),
+            groups=tuple(grouping(table, row) for grouping in self.groupings),
+            measured=tuple(measurement(table, row) for measurement in self._measurements),
+            candidates=candidates,
+        )
+
+    def _weights(self, table: pd.DataFrame, row: RowNamer) -> Floats | None:
+        if self.weights is None or self.weights not in table:
+            return None
+        weights = Variable(Expression.column(self.weights), "the weights")(table, row)
+        if (weights <= 0).any():
+            i = int(np.argmax(weights <= 0))
+            raise InputError(
+                f"The weight {self.weights!r} is {weights[i]:g} in {row(i)}. A weight is a precision, so it "
+                "cannot be negative; and a row of weight zero is left out of a fit and cannot be predicted."
+            )
+        return weights

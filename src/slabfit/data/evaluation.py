@@ -1,0 +1,193 @@
+"""Evaluating a formula's expressions on a table, through formulaic, with what the fitted rows taught it."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec, SimpleFormula
+from formulaic.errors import DataMismatchWarning
+from formulaic.parser.types import Factor, Term
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from slabfit import limits
+from slabfit.arrays import Floats
+from slabfit.data.candidates import RowNamer
+from slabfit.data.cells import is_factor
+from slabfit.data.layout import require_levels
+from slabfit.exceptions import InputError
+from slabfit.formula.expression import COLUMN_ROLES, MATHEMATICAL, Expression, Role, alias, aliases, spell
+from slabfit.formula.terms import Linear
+from slabfit.memory import require_memory
+
+
+def _function(name: str) -> Any:
+    name = name.removeprefix("np.")
+    if name == "pi" or name in MATHEMATICAL:
+        return getattr(np, name)
+    root, _, member = name.partition(".")
+    return attrgetter(member)(TRANSFORMS[root]) if member else TRANSFORMS[root]
+
+
+def _operand(column: pd.Series, role: Role) -> pd.Series:
+    """Text as categories, so that it cannot be repeated by `*`; dates in days; other numbers as float64."""
+    if is_factor(column):
+        return column.astype("category").cat.remove_unused_categories()
+    if role is Role.LABEL:
+        return column
+    if column.dtype.kind in "Mm":
+        return (column - pd.Timestamp(0) if column.dtype.kind == "M" else column) / pd.Timedelta(days=1)
+    return column.astype(np.float64)
+
+
+def _scope(expressions: Iterable[Expression], table: pd.DataFrame) -> dict[str, Any]:
+    """What each alias in the expressions stands for."""
+    scope = {}
+    for role, name in {pair for expression in expressions for pair in aliases(expression.code)}:
+        if role in COLUMN_ROLES:
+            scope[alias(role, name)] = _operand(table[name], role)
+        else:
+            scope[alias(role, name)] = name if role is Role.TEXT else _function(name)
+    return scope
+
+
+@contextmanager
+def _evaluating(what: str) -> Iterator[None]:
+    """Turn whatever the user's expression raises into a refusal. Values that are not finite are caught later."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot compute {what}: {spell(str(error.__cause__ or error))}") from error
+
+
+def _require_finite(values: Floats, names: tuple[str, ...], row: RowNamer) -> None:
+    if not np.isfinite(values).all():
+        i, j = np.argwhere(~np.isfinite(values))[0]
+        what = "infinite" if np.isinf(values[i, j]) else "not a number"
+        raise InputError(f"{names[j]!r} is {what} in {row(int(i))}. Correct the value, or leave the row out.")
+
+
+class Variable:
+    """An expression that gives one number a row."""
+
+    def __init__(self, expression: Expression, purpose: str) -> None:
+        self.expression = expression
+        self.purpose = purpose
+        self._state: dict[str, Any] = {}
+
+    def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
+        """(n,): NaN where a column is empty or absent. The first call fixes what `scale` and its like learn."""
+        name, columns = self.expression.name, list(self.expression.columns)
+        result = np.full(len(table), np.nan)
+        if not all(column in table for column in columns):
+            return result
+        rows = np.flatnonzero(np.logical_and.reduce([table[column].notna().to_numpy() for column in columns]))
+        if len(rows) == 0:
+            return result
+        scope = _scope([self.expression], table if len(rows) == len(table) else table.iloc[rows])
+        with _evaluating(name):
+            code = self.expression.code
+            value = scope[code] if self.expression.bare else stateful_eval(code, scope, {}, self._state, None)
+            values = np.asarray(getattr(value, "__wrapped__", value))
+        if values.dtype.kind not in "biuf" or values.shape != rows.shape or isinstance(value, dict):
+            example = (
+                f", but it has {values[0]!r} in {row(int(rows[0]))}" if values.shape == rows.shape else ""
+            )
+            raise InputError(f"{name!r} must be one number a row to be {self.purpose}{example}.")
+        result[rows] = values
+        _require_finite(result[rows, None], (name,), lambda i: row(int(rows[i])))
+        return result
+
+
+class LinearColumns:
+    """The columns of ordinary terms, with levels and transforms fixed by the table that it is made from."""
+
+    def __init__(self, linear: Linear, table: pd.DataFrame) -> None:
+        self._linear = linear
+        self._spec: Any = None
+        self._levels: dict[Expression, pd.Index] = {}
+        self.names: tuple[str, ...] = ("Intercept",) * linear.intercept
+        self.terms: tuple[str, ...] = self.names
+        if linear.products:
+            self._learn(table)
+
+    def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
+        """(n, columns). No row is dropped, and an unseen level is refused."""
+        if self._spec is None:
+            return np.ones((len(table), len(self.names)))
+        scope = _scope(self._linear.expressions, table)
+        for expression, levels in self._levels.items():
+            values = self._factor_values(expression, scope, self._spec.transform_state)
+            unseen = ~values.isin(levels).to_numpy()
+            if unseen.any():
+                raise InputError(
+                    f"{expression.name!r} has the level {values[unseen].tolist()[0]!r} in "
+                    f"{row(int(unseen.argmax()))}, which the fit does not know. Its levels are {levels[:10].tolist()}."
+                )
+        values = np.array(self._materialise(self._spec, scope, len(table)), dtype=np.float64, order="C")
+        _require_finite(values, self.names, row)
+        return values
+
+    def _learn(self, table: pd.DataFrame) -> None:
+        scope = _scope(self._linear.expressions, table)
+        self._require_room(scope, len(table))
+        terms = [Term([Factor("1", eval_method="literal")])] * self._linear.intercept
+        terms += [Term([Factor(e.code, eval_method="python") for e in p]) for p in self._linear.products]
+        spec = ModelSpec(formula=SimpleFormula(terms), na_action="ignore", output="numpy")
+        self._spec = self._materialise(spec, scope, len(table)).model_spec
+        self.names = tuple(map(spell, self._spec.column_names))
+        self.terms = tuple(
+            ":".join(spell(factor.expr) for factor in term.factors) if term.degree else "Intercept"
+            for term, _, columns in self._spec.structure
+            for _ in columns
+        )
+        for expression in self._linear.expressions:
+            _, state = self._spec.encoder_state.get(expression.code, (None, {}))
+            if "categories" in state:
+                self._levels[expression] = pd.Index(state["categories"])
+
+    def _require_room(self, scope: dict[str, Any], n: int) -> None:
+        """Refuse terms with too many columns before any is built."""
+        widths = {}
+        for expression in dict.fromkeys(self._linear.expressions):
+            with _evaluating(expression.name):
+                value = stateful_eval(expression.code, scope, {}, {}, None)
+            kind = getattr(getattr(value, "__formulaic_metadata__", None), "kind", None)
+            value = getattr(value, "__wrapped__", value)
+            if isinstance(value, dict):
+                widths[expression] = len(value)
+            elif np.ndim(value) == 2:
+                widths[expression] = np.shape(value)[1]
+            elif kind is Factor.Kind.CATEGORICAL or is_factor(pd.Series(value)):
+                widths[expression] = pd.Series(value).nunique()
+                require_levels(expression.columns[0], widths[expression])
+                if widths[expression] == 1 and self._linear.intercept:
+                    raise InputError(f"{expression.name!r} has only one level in the fitted rows. Remove it.")
+        width = sum(math.prod(widths.get(e, 1) for e in product) for product in self._linear.products)
+        if width > limits.NAMED_COLUMNS:
+            raise InputError(
+                f"The named terms have {width:,} columns, more than the limit of {limits.NAMED_COLUMNS:,}. "
+                "Make a large factor a random effect, or use fewer interactions."
+            )
+        require_memory(4 * 8 * n * width, "the named terms")
+
+    @staticmethod
+    def _factor_values(expression: Expression, scope: dict[str, Any], state: dict[str, Any]) -> pd.Series:
+        with _evaluating(expression.name):
+            value = stateful_eval(expression.code, scope, {}, state, None)
+        return pd.Series(getattr(value, "__wrapped__", value))
+
+    @staticmethod
+    def _materialise(spec: ModelSpec, scope: dict[str, Any], n: int) -> Any:
+        with _evaluating("the named terms"), warnings.catch_warnings():
+            # Unseen levels are refused by name, which says more than formulaic's warning.
+            warnings.simplefilter("ignore", DataMismatchWarning)
+            return spec.get_model_matrix(pd.DataFrame(index=pd.RangeIndex(n)), context=scope)

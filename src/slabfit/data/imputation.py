@@ -1,0 +1,207 @@
+"""Predicting empty cells from the columns most like their own.
+
+A column and its few best neighbours are taken to be jointly normal, and an empty cell gets its conditional
+mean given the neighbours that its row has. What remains of the true value is then uncorrelated with those
+neighbours, so none of them can stand in for it. Adding noise to the mean, or using the column's own mean,
+would leave a remainder that a neighbour predicts. The response is never used.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.matrices import Patch
+from slabfit.data.stack import Stack, batches
+from slabfit.memory import require_memory
+
+NEIGHBOURS = 8
+
+_SEARCH_BUDGET = 10**10
+"""Rows times columns searched for times columns searched among."""
+_LEAST_REACH = 128
+_BATCH_CELLS = 2**21
+_ROWS_PER_NEIGHBOUR = 5
+_RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """For each of m columns, its joint law with its K neighbours, in standard units. The column comes last."""
+
+    columns: Ints
+    """(m,), increasing."""
+    neighbours: Ints
+    """(m, K), with -1 for none."""
+    mean: Floats
+    """(m, K + 1)."""
+    covariance: Floats
+    """(m, K + 1, K + 1)."""
+
+    @classmethod
+    def empty(cls, columns: Ints) -> "Regressions":
+        """Regressions on no neighbours."""
+        m, size = len(columns), NEIGHBOURS + 1
+        return cls(columns, np.full((m, NEIGHBOURS), -1), np.zeros((m, size)), np.zeros((m, size, size)))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """What the fitted rows say about each column."""
+
+    mean: Floats
+    sd: Floats
+    """(p,) each, over the cells that are not empty."""
+    known: Regressions
+    stack: Stack | None
+    """The fitted rows, from which further columns' regressions are learned when new rows need them."""
+
+    @classmethod
+    def learn(cls, stack: Stack, mean: Floats, sd: Floats, columns: Ints) -> "Imputer":
+        """Learn the regressions of the `columns` that have empty cells."""
+        return cls(mean, sd, _Search(stack, mean, sd, len(columns)).regressions(columns), stack)
+
+    def regressions(self, columns: Ints) -> Regressions:
+        """The regressions of some columns, which are in increasing order."""
+        if np.array_equal(columns, self.known.columns):
+            return self.known
+        result = Regressions.empty(columns)
+        sources = [self.known]
+        if self.stack is not None:
+            search = _Search(self.stack, self.mean, self.sd, len(self.mean))
+            sources.append(search.regressions(np.setdiff1d(columns, self.known.columns)))
+        for source in sources:
+            _, here, there = np.intersect1d(columns, source.columns, return_indices=True)
+            for name, array in result.arrays().items():
+                array[here] = getattr(source, name)[there]
+        return result
+
+    def patch(self, stack: Stack, regressions: Regressions, counts: Ints) -> Patch:
+        """Fill the empty cells of `stack`, of which each column has `counts`. Each row is filled on its own."""
+        pointers = np.concatenate([[0], np.cumsum(counts)])
+        require_memory(12 * int(pointers[-1]), "the imputed cells")
+        n = stack.shape[0]
+        patch = Patch(pointers, np.empty(pointers[-1], np.min_scalar_type(n)), np.empty(pointers[-1]))
+        for places in batches(np.arange(len(regressions.columns)), n * NEIGHBOURS, _BATCH_CELLS):
+            columns = regressions.columns[places]
+            values, slots = _neighbourhood(stack, self.mean, self.sd, columns, regressions.neighbours[places])
+            owner, rows = np.nonzero(np.isnan(values[slots[:, -1]]))
+            given = values[slots[owner, :-1], rows[:, None]]
+            predicted = _conditional_means(given, regressions, places[owner])
+            cells = slice(pointers[columns[0]], pointers[columns[-1] + 1])
+            patch.rows[cells] = rows
+            patch.values[cells] = self.mean[columns[owner]] + self.sd[columns[owner]] * predicted
+        return patch
+
+
+def _standardised(stack: Stack, mean: Floats, sd: Floats, columns: Ints) -> Floats:
+    values = stack.take(columns)
+    values -= mean[columns, None]
+    values /= np.where(sd[columns] > 0, sd[columns], 1)[:, None]
+    return values
+
+
+def _neighbourhood(stack: Stack, mean: Floats, sd: Floats, columns: Ints, near: Ints) -> tuple[Floats, Ints]:
+    """Standardised columns, and (m, K + 1) places among them. No neighbour reads as a column of NaN."""
+    members = np.column_stack([near, columns])
+    distinct, slots = np.unique(members, return_inverse=True)
+    values = _standardised(stack, mean, sd, np.where(distinct < 0, columns[0], distinct))
+    values[distinct < 0] = np.nan
+    return values, slots.reshape(members.shape)
+
+
+def _conditional_means(given: Floats, regressions: Regressions, owner: Ints) -> Floats:
+    """For each cell, the mean given its neighbours' values, (cells, K). One solve serves each pattern of gaps."""
+    seen = np.isfinite(given)
+    pattern = owner * 2**NEIGHBOURS + seen @ 2 ** np.arange(NEIGHBOURS)
+    _, first, inverse = np.unique(pattern, return_index=True, return_inverse=True)
+    covariance, mask = regressions.covariance[owner[first]], seen[first]
+    among = covariance[:, :-1, :-1] * (mask[:, :, None] & mask[:, None, :]) + _RIDGE * np.eye(NEIGHBOURS)
+    slopes = np.linalg.solve(among, covariance[:, :-1, -1:] * mask[:, :, None])[:, :, 0]
+    mean = regressions.mean[owner]
+    return mean[:, -1] + (np.where(seen, given - mean[:, :-1], 0) * slopes[inverse]).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The search for neighbours: among all columns if the budget allows, else among those on either side."""
+
+    stack: Stack
+    mean: Floats
+    sd: Floats
+    load: int
+    """The number of columns that share the budget."""
+
+    def regressions(self, columns: Ints) -> Regressions:
+        n = self.stack.shape[0]
+        require_memory(1000 * len(columns), "the imputation's regressions")
+        result = Regressions.empty(columns)
+        for places, pool in self._pools(columns):
+            result.neighbours[places] = self._most_alike(columns[places], pool)
+        for places in batches(
+            np.flatnonzero(result.neighbours[:, 0] >= 0), n * NEIGHBOURS, _BATCH_CELLS // 4
+        ):
+            self._fit(result, places)
+        return result
+
+    def _pools(self, columns: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Places among `columns`, and where their neighbours are sought. A column's pool depends on it alone."""
+        n, p = self.stack.shape
+        reach = max(_LEAST_REACH, _SEARCH_BUDGET // (3 * n * max(self.load, 1)))
+        reach = p if 3 * reach >= p else reach
+        stretches, starts = np.unique(columns // max(reach, 1), return_index=True)
+        for stretch, places in zip(stretches, np.split(np.arange(len(columns)), starts[1:]), strict=False):
+            pool = np.arange(max(0, (stretch - 1) * reach), min(p, (stretch + 2) * reach))
+            for batch in batches(places, max(n, 2048), _BATCH_CELLS):
+                yield batch, pool
+
+    def _most_alike(self, columns: Ints, pool: Ints) -> Ints:
+        """(m, K): the columns most correlated with each, beyond what chance gives in a pool of this size."""
+        targets = self._unit(columns)
+        n = self.stack.shape[0]
+        best = np.zeros((len(columns), NEIGHBOURS), dtype=np.int64)
+        for others in batches(pool, max(n, 1024), _BATCH_CELLS):
+            strength = np.abs(targets @ self._unit(others).T)
+            strength[(strength**2 * n < 2 * np.log(len(pool))) | (columns[:, None] == others)] = 0
+            # One integer holds the rounded strength above the position, so that ties fall the same way always.
+            keys = np.hstack([best, (np.rint(strength * 2**24).astype(np.int64) << 32) + others])
+            best = np.partition(keys, -NEIGHBOURS, axis=1)[:, -NEIGHBOURS:]
+        best = np.sort(best, axis=1)[:, ::-1]
+        return np.where(best >> 32 > 0, best & (2**32 - 1), -1)
+
+    def _unit(self, columns: Ints) -> Floats:
+        """Centred columns of length one, with zeros in the empty cells."""
+        values = self.stack.take(columns)
+        values -= self.mean[columns, None]
+        empty = np.isnan(values)
+        values[empty] = 0
+        length = self.sd[columns] * np.sqrt(values.shape[1] - np.count_nonzero(empty, axis=1))
+        values /= np.where(length > 0, length, np.inf)[:, None]
+        return values
+
+    def _fit(self, result: Regressions, places: Ints) -> None:
+        """Estimate each joint law on the rows that have all of it, passing over neighbours that leave too few."""
+        neighbours = result.neighbours[places]
+        values, slots = _neighbourhood(self.stack, self.mean, self.sd, result.columns[places], neighbours)
+        seen = ~np.isnan(values)
+        values[~seen] = 0
+        complete = seen[slots[:, -1]]
+        least, taken = complete.sum(axis=1) / 3, np.zeros(len(places))
+        for k in range(NEIGHBOURS):
+            fewer = complete & seen[slots[:, k]]
+            enough = np.count_nonzero(fewer, axis=1) >= np.maximum(least, _ROWS_PER_NEIGHBOUR * (taken + 1))
+            complete[enough] = fewer[enough]
+            neighbours[~enough, k] = -1
+            taken += enough
+        sample = values[slots]
+        sample *= complete[:, None, :]
+        count = complete.sum(axis=1)[:, None]
+        mean = sample.sum(axis=2) / count
+        result.neighbours[places], result.mean[places] = neighbours, mean
+        moments = sample @ sample.transpose(0, 2, 1) / count[:, :, None]
+        result.covariance[places] = moments - mean[:, :, None] * mean[:, None, :]

@@ -1,0 +1,193 @@
+"""Which columns become candidates, and how text becomes indicators."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from slabfit import limits
+from slabfit.arrays import Ints
+from slabfit.data.blocks import GAP, Block, Dense
+from slabfit.data.cells import as_text, as_values, is_factor, is_text, require_numbers
+from slabfit.data.dates import looks_like_dates
+from slabfit.data.sources import Source, TableSource, require_candidates
+from slabfit.data.stack import Stack
+from slabfit.data.table import Header, Table
+from slabfit.data.wording import listing
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+
+_UNNAMED = re.compile(r"Unnamed: [0-9]+(\.[0-9]+)?|__index_level_[0-9]+__")
+_COUNTERS = {"index", "level_0", "row", "rowid", "rownames", "row.names", "id", "obs", "...1", "x"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The source columns of the candidates, in order."""
+
+    columns: list[str]
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """Of the text columns. Two levels give one indicator, of the second."""
+    width: int | None = None
+    """For an array, its number of columns."""
+
+    @cached_property
+    def _starts(self) -> Ints:
+        """Each column's first candidate, then the number of candidates."""
+        if not self.levels:
+            return np.arange(len(self.columns) + 1)
+        return np.cumsum([0, *(len(self._indicated(column)) or 1 for column in self.columns)])
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The candidates' names."""
+        if not self.levels:
+            return self.columns
+        expanded = ([f"{c}[{level}]" for level in self._indicated(c)] or [c] for c in self.columns)
+        return [name for names in expanded for name in names]
+
+    @property
+    def factors(self) -> dict[str, tuple[int, ...]]:
+        """The candidates of each text column with three levels or more."""
+        return {
+            column: tuple(range(self._starts[j], self._starts[j + 1]))
+            for j, column in enumerate(self.columns if self.levels else ())
+            if len(self.levels.get(column, ())) > 2
+        }
+
+    def _indicated(self, column: str) -> list[str]:
+        levels = self.levels.get(column, [])
+        return levels[1:] if len(levels) == 2 else levels
+
+    def owners(self, candidates: Ints) -> Ints:
+        """The places among `columns` that some candidates come from."""
+        return np.unique(np.searchsorted(self._starts, candidates, side="right") - 1)
+
+    def read(self, source: Source, owners: Ints, places: Ints, rows: Ints) -> Stack:
+        """The given rows of some of `columns`, the `owners`, which are at `places` in the source."""
+        plain = source.numeric(places)
+        if self.levels:
+            plain &= np.array([self.columns[j] not in self.levels for j in owners], dtype=bool)
+        starts = self._starts[owners]
+        parts = [(block.pick(rows), starts[plain][at]) for block, at in source.blocks(places[plain])]
+        if not plain.all():
+            if not isinstance(source, TableSource):
+                raise InputError("Some candidates are text columns, so give them in a table, not an array.")
+            parts += self._convert(source.table, owners[~plain], places[~plain], rows)
+        return Stack((len(rows), int(self._starts[-1])), tuple(parts))
+
+    def _convert(self, table: Table, owners: Ints, places: Ints, rows: Ints) -> list[tuple[Block, Ints]]:
+        """One block of indicators, and one of the numbers that are not stored as plain numbers."""
+        text = np.array([self.columns[j] in self.levels for j in owners])
+        parts: list[tuple[Block, Ints]] = []
+        for kind, dtype in ((text, np.dtype(np.int8)), (~text, np.dtype(np.float64))):
+            if not kind.any():
+                continue
+            positions = np.concatenate([np.arange(*self._starts[j : j + 2]) for j in owners[kind]])
+            require_memory(len(positions) * len(rows) * dtype.itemsize, "the candidates")
+            array, filled = np.empty((len(positions), len(rows)), dtype), 0
+            for j, place in zip(owners[kind], places[kind], strict=True):
+                cells = self._cells(self.columns[j], table.column(place), table, rows)
+                array[filled : filled + len(cells)] = cells
+                filled += len(cells)
+            parts.append((Dense(array.T, coded_gaps=dtype == np.int8), positions))
+        return parts
+
+    def _cells(self, name: str, column: pd.Series, table: Table, rows: Ints) -> np.ndarray:
+        if name not in self.levels:
+            numbers = require_numbers(column, table)
+            if numbers.dtype.kind not in "biuf":
+                raise InputError(f"The candidate {name!r} should hold numbers, not dates.")
+            return numbers.to_numpy(np.float64)[None, rows]
+        levels, cells = self.levels[name], as_text(column).iloc[rows]
+        codes = pd.Index(levels, dtype=object).get_indexer(cells)
+        first = len(levels) - len(self._indicated(name))
+        indicators = (codes == np.arange(first, len(levels))[:, None]).astype(np.int8)
+        # A third level cannot be coded by one indicator, so it counts as unknown.
+        indicators[:, codes < 0 if len(levels) == 2 else cells.isna().to_numpy()] = GAP
+        return indicators
+
+
+def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Layout, Ints, list[str]]:
+    """Decide what the columns at `places` become, judging by the given rows.
+
+    Args:
+        source: The columns' home.
+        places: The columns to consider.
+        rows: The source's rows that are fitted.
+        chosen: Whether the user listed the columns, so that none is taken for a row index.
+
+    Returns:
+        The layout, the places of its columns, and notes on those left out.
+    """
+    names = source.header.names
+    if not isinstance(source, TableSource):
+        return Layout([names[j] for j in places.tolist()], width=len(names)), places, []
+    table = source.table
+    left_out: dict[str, list[int]] = {
+        "a saved row index": [],
+        "dates": [],
+        "text that is mostly distinct": [],
+    }
+    indexes, dates, identifiers = left_out.values()
+    if not chosen:
+        indexes += [j for j in places.tolist() if _is_row_index(names[j], j, table)]
+    levels = {}
+    for place in np.setdiff1d(places[~source.numeric(places)], indexes).tolist():
+        column = table.column(place)
+        # Dates are left out whichever way round they are, so they need not be parsed.
+        values = None if _is_dated(column) else as_values(column, table).iloc[rows]
+        if values is None or values.dtype.kind in "Mm":
+            dates.append(place)
+        elif is_factor(values):
+            found = _levels(values)
+            if len(found) > max(2, values.iloc[np.unique(rows, return_index=True)[1]].count() / 2):
+                identifiers.append(place)
+            else:
+                require_levels(names[place], len(found))
+                levels[names[place]] = found or [""]
+    places = places[~np.isin(places, indexes + dates + identifiers)]
+    layout = Layout([names[j] for j in places.tolist()], levels)
+    if levels:
+        require_candidates(len(layout.names))
+        Header(layout.names, "the candidates").require_distinct()
+    notes = [
+        f"Left out of the candidates, as {reason}: {listing([names[j] for j in found])}."
+        for reason, found in left_out.items()
+        if found
+    ]
+    return layout, places, notes
+
+
+def require_levels(name: str, count: int) -> None:
+    """Refuse a factor with more levels than the limit."""
+    if count > limits.FACTOR_LEVELS:
+        raise InputError(
+            f"{name!r} has {count:,} levels, more than the limit of {limits.FACTOR_LEVELS:,}. "
+            f"Make it a random effect, (1 | {name}), or leave it out."
+        )
+
+
+def _is_dated(column: pd.Series) -> bool:
+    return pd.api.types.is_string_dtype(column.dtype) and looks_like_dates(as_text(column))
+
+
+def _levels(values: pd.Series) -> list[str]:
+    if is_text(values):
+        return sorted(values.dropna().unique())
+    used = pd.Series(values.cat.remove_unused_categories().cat.categories, name=values.name)
+    return as_text(used).dropna().unique().tolist()
+
+
+def _is_row_index(name: str, place: int, table: Table) -> bool:
+    """An unnamed column, or one with a counter's name that counts the rows."""
+    if name.startswith(("Unnamed", "__")):
+        return _UNNAMED.fullmatch(name) is not None
+    if len(name) > 9 or name.lower() not in _COUNTERS or name == "x":
+        return False
+    values = table.column(place).to_numpy()
+    if values.dtype.kind not in "iuf":
+        return False
+    return any(np.array_equal(np.sort(values), np.arange(first, first + len(values))) for first in (0, 1))

@@ -1,0 +1,117 @@
+"""The candidates as the model reads them: see `Matrix`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.stack import Stack, batches
+from slabfit.exceptions import InputError
+
+# Centring after multiplying loses about this factor of accuracy, so larger centres are subtracted first.
+_LARGEST_CENTRE = 1e3
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Values for the empty cells, column after column."""
+
+    pointers: Ints
+    """(p + 1,): column j's cells are `pointers[j]` to `pointers[j + 1]`."""
+    rows: np.ndarray
+    values: Floats
+
+    def apply(self, values: Floats, columns: Ints) -> None:
+        """Write the cells of `columns` into `values`, (len(columns), n)."""
+        first = self.pointers[columns]
+        counts = self.pointers[columns + 1] - first
+        cells = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        values[np.repeat(np.arange(len(columns)), counts), self.rows[cells]] = self.values[cells]
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The user's untouched columns, with a patch over their empty cells."""
+
+    stack: Stack
+    patch: Patch | None
+    sd: Floats
+    """(p,): the spread against which a centre is judged."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stack.shape
+
+    def take(self, columns: Ints) -> Floats:
+        columns = np.asarray(columns, dtype=np.int64)
+        if not self.stack.holds(columns):
+            raise InputError(
+                "This needs candidates that were not saved with the fit. Fit again from the data."
+            )
+        values = self.stack.take(columns)
+        if self.patch is not None:
+            self.patch.apply(values, columns)
+        return values
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        centre = np.broadcast_to(centre, stop - start)
+        careful = np.abs(centre) > _LARGEST_CENTRE * self.sd[start:stop]
+        if self.patch is not None:
+            careful |= np.diff(self.patch.pointers[start : stop + 1]) > 0
+        if careful.sum() > 0.75 * len(careful):
+            result = np.empty((len(vectors), stop - start))
+            careful[:] = True
+        else:
+            with np.errstate(invalid="ignore", over="ignore"):
+                result = self.stack.products(vectors, start, stop)
+                if centre.any():
+                    result -= np.outer(vectors.sum(axis=1), centre)
+            # Rows that were left out still take part, times zero, and they may hold anything.
+            careful |= ~np.isfinite(result[:1]).all(axis=0)
+        for columns in batches(np.flatnonzero(careful), self.shape[0]):
+            values = self.take(columns + start)
+            values -= centre[columns, None]
+            result[:, columns] = vectors @ values.T
+        return result
+
+
+@dataclass(frozen=True)
+class Crossed:
+    """The columns of `.` and of each `.:time`, one set after another, computed as they are read."""
+
+    base: Filled
+    origin: Floats
+    """(p,): subtracted from the base columns before they are multiplied."""
+    multipliers: tuple[Floats | None, ...]
+    """For each set, (n,), or `None` for the base columns as they are."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape[0], self.base.shape[1] * len(self.multipliers)
+
+    def take(self, columns: Ints) -> Floats:
+        sets, places = np.divmod(np.asarray(columns, dtype=np.int64), self.base.shape[1])
+        values = self.base.take(places)
+        for number, multiplier in enumerate(self.multipliers):
+            if multiplier is not None:
+                here = sets == number
+                values[here] = (values[here] - self.origin[places[here], None]) * multiplier
+        return values
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        centre = np.broadcast_to(centre, stop - start)
+        result = np.empty((len(vectors), stop - start))
+        p = self.base.shape[1]
+        for number, multiplier in enumerate(self.multipliers):
+            left, right = max(start - number * p, 0), min(stop - number * p, p)
+            if left >= right:
+                continue
+            here = slice(number * p + left - start, number * p + right - start)
+            if multiplier is None:
+                result[:, here] = self.base.products(vectors, left, right, centre[here])
+            else:
+                result[:, here] = self.base.products(
+                    vectors * multiplier, left, right, self.origin[left:right]
+                )
+                result[:, here] -= np.outer(vectors.sum(axis=1), centre[here])
+        return result

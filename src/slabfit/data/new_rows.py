@@ -1,0 +1,96 @@
+"""Reading new rows as the fitted rows were read."""
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Ints
+from slabfit.data.cells import as_labels, as_text, is_factor, is_text, require_numbers
+from slabfit.data.intake import Call
+from slabfit.data.matching import id_column, match_rows
+from slabfit.data.sources import Source, TableSource, is_matrix, open_source
+from slabfit.data.table import Table, as_table
+from slabfit.exceptions import InputError
+
+
+def open_new(call: Call, new: Any, candidates: Any, names: Collection[str]) -> tuple[Table, Source, Ints]:
+    """The new table, the source of its candidates, and the source's row for each of the table's.
+
+    `names` are some candidates' columns, which help to find a file's header.
+    """
+    if candidates is None and is_matrix(new):
+        new, candidates = None, new
+    key = id_column(candidates, call.match)
+    ids = [] if key is None else [key]
+    expected = [*call.required, *ids, *names]
+    table = as_table({} if new is None else new, "the new data", expected, [*call.labels, *ids])
+    source = TableSource(table) if candidates is None else open_source(candidates, ids)
+    if table.frame.shape == (0, 0) and candidates is not None:
+        index = source.table.frame.index if isinstance(source, TableSource) else pd.RangeIndex(len(source))
+        table, candidates = Table.of(pd.DataFrame(index=index), "the new data"), None
+    if len(table) == 0:
+        raise InputError("The new data have no rows.")
+    if candidates is None:
+        return table, source, np.arange(len(table))
+    match = None if is_matrix(candidates) else call.match
+    rows = match_rows(table, source, match, from_file=isinstance(candidates, str | os.PathLike))
+    if (rows < 0).any():
+        raise InputError(
+            f"The candidates have no match for {table.row(int(np.argmin(rows)))}. Add or remove it."
+        )
+    return table, source, rows
+
+
+def named_columns(call: Call, table: Table, fitted: pd.DataFrame, required: Collection[str]) -> pd.DataFrame:
+    """Those of the call's columns that the table has, in the types of the `fitted` table."""
+    columns, labels, complete = {}, call.labels, call.required
+    for name in call.columns:
+        if name not in required and table.header.find(name) is None:
+            continue
+        column = _like(table.column(table.header.place(name)), fitted[name], table, label=name in labels)
+        if name in complete and column.hasnans:
+            raise InputError(
+                f"{name!r} is empty in {table.row(int(column.isna().idxmax()))}. Fill it, or remove the row."
+            )
+        columns[name] = column
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _like(column: pd.Series, fitted: pd.Series, table: Table, *, label: bool) -> pd.Series:
+    if is_text(fitted):
+        return as_text(column)
+    if is_factor(fitted):
+        return _like_categories(column, fitted)
+    if label:
+        values = as_labels(
+            as_text(column) if is_factor(column) else column, table, dates=fitted.dtype.kind == "M"
+        )
+        # A new label such as "new" among numbers must not hide the known ones beside it.
+        return _respell(values, fitted.drop_duplicates()) if is_text(values) else values
+    values = require_numbers(column, table)
+    if (values.dtype.kind == "M") != (fitted.dtype.kind == "M") and values.notna().any():
+        kind = "dates" if fitted.dtype.kind == "M" else "numbers"
+        raise InputError(
+            f"Column {column.name!r} held {kind} in the fit. Give it {kind} in the new data too."
+        )
+    return values
+
+
+def _respell(texts: pd.Series, known: pd.Series) -> pd.Series:
+    """Text as the `known` values that are spelt the same, where there are any."""
+    values = dict(zip(as_text(known), known.tolist(), strict=True))
+    return pd.Series([values.get(text, text) for text in texts], name=texts.name, dtype=object)
+
+
+def _like_categories(column: pd.Series, fitted: pd.Series) -> pd.Series:
+    """The fit's categories, then any new ones, in the new column's own order if it has one."""
+    known = pd.Series(fitted.cat.categories)
+    values = _respell(as_text(column), known)
+    own = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
+    further = values if own is None else _respell(as_text(pd.Series(own)), known)
+    categories = list(dict.fromkeys([*known.tolist(), *further.dropna()]))
+    ordered = fitted.cat.ordered and (own is not None or len(categories) == len(known))
+    return pd.Series(pd.Categorical(values, categories=categories, ordered=ordered), name=column.name)

@@ -1,0 +1,107 @@
+"""Tables and candidates as plain values and arrays, for saving without pickle."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Ints
+from slabfit.data.blocks import Dense
+from slabfit.data.candidates import Candidates
+from slabfit.data.imputation import Imputer, Regressions
+from slabfit.data.layout import Layout
+from slabfit.data.matrices import Filled
+from slabfit.data.stack import Stack, batches
+from slabfit.memory import require_memory
+
+State = dict[str, Any]
+
+
+def column_state(column: pd.Series | pd.Index) -> State:
+    """A column of any type. Values that JSON cannot hold become text."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = np.array(pd.Categorical(column).codes)
+        return {"codes": codes, "categories": column_state(dtype.categories), "ordered": bool(dtype.ordered)}
+    if isinstance(dtype, np.dtype) and dtype.kind in "Mm":
+        return {"ticks": column.to_numpy().view(np.int64), "dtype": dtype.name}
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return {"numbers": column.to_numpy()}
+    codes, distinct = pd.factorize(column)
+    return {
+        "codes": codes,
+        "values": [v if isinstance(v, int | float) else str(v) for v in distinct.tolist()],
+    }
+
+
+def restore_column(state: State) -> pd.Series:
+    """The inverse of `column_state`."""
+    if "categories" in state:
+        categories = pd.Index(restore_column(state["categories"]).tolist())
+        return pd.Series(pd.Categorical.from_codes(state["codes"], categories, ordered=state["ordered"]))
+    if "ticks" in state:
+        return pd.Series(state["ticks"].astype(np.dtype(state["dtype"])))
+    if "numbers" in state:
+        return pd.Series(state["numbers"])
+    return pd.Series(np.array([*state["values"], None], dtype=object)[state["codes"]], dtype=object)
+
+
+def index_state(index: pd.Index) -> list[State]:
+    """Row labels, level by level."""
+    return [
+        {"name": None if name is None else str(name), "labels": column_state(index.get_level_values(level))}
+        for level, name in enumerate(index.names)
+    ]
+
+
+def restore_index(state: list[State]) -> pd.Index:
+    """The inverse of `index_state`."""
+    levels = [
+        pd.Index(restore_column(level["labels"]).infer_objects(), name=level["name"]) for level in state
+    ]
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+
+
+def candidates_state(candidates: Candidates, keep: Ints) -> State:
+    """The description of every column, and the values and regressions of those in `keep`."""
+    layout, imputer = candidates.layout, candidates.imputer
+    imputation = None
+    if imputer is not None:
+        imputation = {
+            "mean": imputer.mean,
+            "sd": imputer.sd,
+            "regressions": imputer.regressions(keep).arrays(),
+        }
+    return {
+        "columns": list(layout.columns),
+        "levels": [[column, levels] for column, levels in layout.levels.items()],
+        "width": layout.width,
+        "mean": candidates.mean,
+        "sd": candidates.matrix.sd,
+        "keep": keep,
+        "values": _values(candidates.matrix, keep),
+        "imputation": imputation,
+    }
+
+
+def restore_candidates(state: State, n: int) -> Candidates:
+    """The inverse of `candidates_state`, for `n` rows."""
+    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"])
+    stack = Stack((n, len(layout.names)), ((Dense(state["values"].T), state["keep"]),))
+    imputer, saved = None, state["imputation"]
+    if saved is not None:
+        imputer = Imputer(saved["mean"], saved["sd"], Regressions(**saved["regressions"]), None)
+    return Candidates(layout, Filled(stack, None, state["sd"]), state["mean"], imputer)
+
+
+def _values(matrix: Filled, keep: Ints) -> np.ndarray:
+    """(len(keep), n), as int8 where that loses nothing, as for genotypes."""
+    n = matrix.shape[0]
+    values = np.empty((len(keep), n), dtype=np.int8)
+    for places in batches(np.arange(len(keep)), n):
+        cells = matrix.take(keep[places])
+        if values.dtype == np.int8 and not np.array_equal(cells, np.clip(cells, -128, 127).round()):
+            require_memory(8 * values.size, "saving the candidates")
+            values = values.astype(np.float64)
+        values[places] = cells
+    return values

@@ -1,0 +1,154 @@
+"""A user's table, whatever it came as, with its columns found by name."""
+
+import difflib
+import os
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Ints
+from slabfit.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class Header:
+    """Column names. A name in another letter case is found where only one column matches."""
+
+    names: list[str]
+    origin: str
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def _folded(self) -> dict[str, int | None]:
+        places: dict[str, int | None] = {}
+        for place, name in enumerate(self.names):
+            places[name.casefold()] = None if name.casefold() in places else place
+        return places
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._exact
+
+    def require_distinct(self) -> None:
+        """Refuse repeated names."""
+        if len(self._exact) < len(self.names):
+            name = Counter(self.names).most_common(1)[0][0]
+            first, second, *_ = (place + 1 for place, other in enumerate(self.names) if other == name)
+            raise InputError(
+                f"The column name {name!r} is repeated in {self.origin} (columns {first} and {second}). "
+                "Rename or remove one."
+            )
+
+    def find(self, name: object) -> int | None:
+        """A column's place, or `None`."""
+        text = str(name).strip()
+        return self._exact[text] if text in self._exact else self._folded.get(text.casefold())
+
+    def place(self, name: object) -> int:
+        """A column's place. A misspelt name is refused with the nearest match."""
+        place = self.find(name)
+        if place is None:
+            raise InputError(f"There is no column {str(name)!r} in {self.origin}. {self._hint(str(name))}")
+        return place
+
+    def _hint(self, name: str) -> str:
+        spellings = {other.casefold(): other for other in self.names[:100_000]}
+        if nearest := difflib.get_close_matches(name.casefold(), spellings, n=1):
+            return f"Did you mean {spellings[nearest[0]]!r}?"
+        shown = ", ".join(repr(other[:40]) for other in self.names[:8])
+        return f"Its columns are {shown}{', ...' * (len(self.names) > 8)}." if shown else "It has no columns."
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame, which is never modified, and what is known of where it came from."""
+
+    frame: pd.DataFrame
+    header: Header
+    indexed: bool = False
+    """Whether the user gave the frame's index."""
+    lines: Ints | None = None
+    """For a text file or a workbook: each row's line."""
+    decimal: str = "."
+
+    @classmethod
+    def of(
+        cls, frame: pd.DataFrame, origin: str, names: Sequence[Any] | None = None, **known: Any
+    ) -> "Table":
+        """Wrap a frame, tidying its column names or the given ones."""
+        given = frame.columns.tolist() if names is None else names
+        header = Header([str(name).strip() or f"Unnamed: {j}" for j, name in enumerate(given)], origin)
+        header.require_distinct()
+        return cls(frame, header, **known)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def column(self, place: int) -> pd.Series:
+        """One column, under its tidied name, indexed by position."""
+        return pd.Series(self.frame.iloc[:, place].array, name=self.header.names[place], copy=False)
+
+    def row(self, position: int) -> str:
+        """A row, as a message names it."""
+        if self.lines is not None:
+            return f"line {self.lines[position]} of {self.header.origin}"
+        return f"row {self.frame.index[position : position + 1].tolist()[0]!r}"
+
+
+def as_table(data: Any, origin: str, expected: Collection[str] = (), labels: Collection[str] = ()) -> Table:
+    """Read a frame, a dict of columns or a file.
+
+    Args:
+        data: What the user gave.
+        origin: What messages call it, unless it is a file.
+        expected: Names that show which line of a file is its header.
+        labels: Columns of a text file to keep as written, so that `1.1` and `1.10` stay distinct.
+    """
+    if isinstance(data, str | os.PathLike):
+        from slabfit.data.files import read_table
+
+        return read_table(data, expected, labels)
+    if isinstance(data, pd.DataFrame):
+        return Table.of(data, origin, indexed=True)
+    if isinstance(data, Mapping):
+        indexed = any(isinstance(column, pd.Series) for column in data.values())
+        return Table.of(_from_columns(data, origin), origin, indexed=indexed)
+    return Table.of(_from_other_frame(data, origin), origin)
+
+
+def _from_columns(columns: Mapping[Any, Any], origin: str) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(dict(columns), copy=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"The columns of {origin} must be one-dimensional and equally long: {error}."
+        ) from None
+
+
+def _from_other_frame(data: Any, origin: str) -> pd.DataFrame:
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(
+            f"Cannot read {origin} from a {type(data).__name__}. Give a pandas or polars frame, a dict of "
+            "columns or a file's path. A matrix goes in candidates=."
+        )
+    columns = {}
+    for series in frame.iter_columns():
+        values = series.to_numpy() if series.dtype.is_numeric() else np.array(series.to_list(), dtype=object)
+        if isinstance(series.dtype, nw.Enum):
+            values = pd.Categorical(values, categories=series.dtype.categories, ordered=True)
+        elif series.dtype == nw.Categorical:
+            values = pd.Categorical(values)
+        columns[series.name] = values
+    return _from_columns(columns, origin)

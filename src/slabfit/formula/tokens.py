@@ -1,0 +1,120 @@
+"""A formula's text as nested lists of names, calls and operators."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from slabfit import limits
+from slabfit.exceptions import InputError
+
+_TOKEN = re.compile(
+    r"""`(?P<quoted>[^`]+)` | (?P<call>[\w.]+\s*\(|\{) | (?P<name>[\w.]+)
+    | (?P<operator>\*\*|\|\||[-+*/:^~|]) | (?P<open>\() | (?P<close>\)) | (?P<other>\S)""",
+    re.VERBOSE,
+)
+_BRACKET = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|(?P<open>[(\[{])|(?P<close>[)\]}])""")
+
+
+@dataclass(frozen=True)
+class Token:
+    """A name, a whole function call, or an operator. `.`, 0, 1 and exponents are symbols."""
+
+    kind: Literal["name", "call", "operator", "symbol"]
+    text: str
+
+
+Tokens = list["Token | Tokens"]
+
+
+def tokenize(text: str) -> Tokens:
+    """Split a formula, with a nested list for each pair of parentheses."""
+    stack: list[Tokens] = [[]]
+    position = 0
+    while found := _TOKEN.search(text, position):
+        position = found.end()
+        if found["open"]:
+            stack.append([])
+            _require_depth(len(stack) - 1)
+        elif found["close"] and len(stack) > 1:
+            inner = stack.pop()
+            stack[-1].append(inner)
+        elif found["call"]:
+            position = _end_of_call(text, position, len(stack))
+            stack[-1].append(Token("call", text[found.start() : position]))
+        else:
+            stack[-1].append(_simple(found, stack[-1]))
+    if len(stack) > 1:
+        raise InputError("The formula has a '(' that is never closed.")
+    return stack[0]
+
+
+def split(tokens: Tokens, *operators: str) -> list[Tokens]:
+    """The parts between the given operators, outside parentheses."""
+    parts: list[Tokens] = [[]]
+    for token in tokens:
+        if isinstance(token, Token) and token.kind == "operator" and token.text in operators:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
+
+
+def most_terms(tokens: Tokens) -> int:
+    """A bound on the terms that `tokens` multiply out to, found without multiplying them out."""
+    total = 0
+    for summand in split(tokens, "+", "-"):
+        crossed = 1
+        for product in split(summand, "*"):
+            crossed *= 1 + sum(_most_in_interaction(part) for part in split(product, "/"))
+            crossed = min(crossed, 10**9)
+        total += crossed - 1
+    return total
+
+
+def _most_in_interaction(tokens: Tokens) -> int:
+    count = 1
+    for factor in split(tokens, ":"):
+        base, *exponents = split(factor, "**")
+        size = max(1, sum(most_terms(part) if isinstance(part, list) else 1 for part in base))
+        for exponent in exponents:
+            power = exponent[0].text if len(exponent) == 1 and isinstance(exponent[0], Token) else ""
+            if not re.fullmatch("[1-9]", power):
+                raise InputError(
+                    "A power of terms must be a whole number from 1 to 9. For arithmetic write I(...)."
+                )
+            if size == 1:
+                raise InputError(
+                    "In a formula x^2 crosses x with itself, which is x. For its square write I(x^2)."
+                )
+            size = min(size ** int(power), 10**9)
+        count = min(count * size, 10**9)
+    return count
+
+
+def _simple(found: re.Match[str], before: Tokens) -> Token:
+    if found["quoted"]:
+        return Token("name", found["quoted"].strip())
+    if found["operator"]:
+        return Token("operator", found[0].replace("^", "**"))
+    if found["name"]:
+        symbol = found[0] in (".", "0", "1") or before[-1:] == [Token("operator", "**")]
+        return Token("symbol" if symbol else "name", found[0])
+    raise InputError(
+        f"Unexpected {found[0]!r} at character {found.start() + 1} of the formula. "
+        "Check the brackets, and write `backticks` round a name that has such a character."
+    )
+
+
+def _end_of_call(text: str, start: int, outer: int) -> int:
+    depth = 1
+    for found in _BRACKET.finditer(text, start):
+        depth += bool(found["open"]) - bool(found["close"])
+        _require_depth(outer - 1 + depth)
+        if depth == 0:
+            return found.end()
+    raise InputError("The formula has a '(' that is never closed.")
+
+
+def _require_depth(depth: int) -> None:
+    if depth > limits.FORMULA_NESTING:
+        raise InputError(f"The formula nests brackets deeper than the limit of {limits.FORMULA_NESTING}.")

@@ -1,0 +1,18 @@
+"""The limits on input. Each lies well above what real analyses bring."""
+
+FORMULA_CHARACTERS = 100_000
+FORMULA_NESTING = 20
+FORMULA_TERMS = 2_000
+"""After products and powers are multiplied out."""
+EXPRESSION_CHARACTERS = 1_000
+"""Of one function call."""
+BASIS_SIZE = 200
+"""The degree or degrees of freedom of a polynomial or spline."""
+FACTOR_LEVELS = 2_000
+"""Of a named factor or a text candidate. Grouping columns have no limit."""
+NAMED_COLUMNS = 5_000
+RESPONSES = 500
+CANDIDATES = 20_000_000
+FILE_COLUMNS = 1_000_000
+TITLE_LINES = 100
+"""How far down a file its header is looked for."""
