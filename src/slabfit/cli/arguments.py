@@ -1,0 +1,166 @@
+"""From the flags of `slabfit fit` to the arguments of `fit`."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+import slabfit as sf
+from slabfit.cli.values import read_value
+from slabfit.exceptions import InputError
+
+ERROR_MODELS = {
+    "normal": "Normal",
+    "ar1": "AR1",
+    "ma1": "MA1",
+    "compound-symmetry": "CompoundSymmetry",
+    "unstructured": "Unstructured",
+    "graphical": "Graphical",
+    "variance-spline": "VarianceSpline",
+    "symmetric-mixture": "SymmetricMixture",
+    "student-t": "StudentT",
+}
+_SHORT_NAMES = {
+    "cs": "CompoundSymmetry",
+    "mixture": "SymmetricMixture",
+    "student": "StudentT",
+    "t": "StudentT",
+}
+
+# Each error-model flag, and the field that it sets.
+_TEXT_FLAGS = {"time": "time", "by": "by", "position": "position", "z": "z", "kind": "kind"}
+_VALUE_FLAGS = {"variance": "variance", "rho": "rho", "step": "step", "df": "df", "error_prior": "prior"}
+_FILE = re.compile(r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|npy|npz)$", re.IGNORECASE)
+_PASSED_ON = (
+    *("match", "weights", "missing", "standardize", "chains", "threads"),
+    *("precision", "draws", "max_time", "seed", "progress"),
+)
+
+
+def fit_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `fit` other than the formula, the data and the candidates."""
+    options = {name: flags[name] for name in _PASSED_ON if flags[name] is not None}
+    return options | {"errors": _errors(flags), "prior": _prior(flags), "term_priors": _term_priors(flags)}
+
+
+def candidates_file(text: str | None) -> Path | None:
+    """The file that `--candidates` names, unless it lists columns."""
+    if text is None or "," in text and not _FILE.search(text):
+        return None
+    return Path(text) if _FILE.search(text) or (len(text) < 250 and Path(text).is_file()) else None
+
+
+def read_candidates(text: str | None, first: str | None, last: str | None, regex: str | None) -> Any:
+    """What `.` stands for."""
+    if (first, last, regex) != (None, None, None):
+        if text is not None:
+            raise InputError(
+                "--first, --last and --regex choose among the data's columns. Drop --candidates."
+            )
+        return sf.columns(first, last, regex)
+    if text is None:
+        return None
+    path = candidates_file(text)
+    return [name for name in text.split(",") if name.strip()] if path is None else read_matrix(path)
+
+
+def read_matrix(path: Path) -> Any:
+    """A saved NumPy or SciPy matrix. Any other file is left for `fit` to read."""
+    import zipfile
+
+    import numpy as np
+    from scipy import sparse
+
+    try:
+        if path.suffix.lower() == ".npy":
+            return np.load(path, mmap_mode="r", allow_pickle=False)
+        return sparse.load_npz(path) if path.suffix.lower() == ".npz" else path
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read the matrix {path}: {error}") from None
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _errors(flags: dict[str, Any]) -> list[Any]:
+    given = {flag: flags[flag] for flag in _TEXT_FLAGS if flags[flag] is not None}
+    given |= {flag: _error_value(flag, flags[flag]) for flag in _VALUE_FLAGS if flags[flag] is not None}
+    written = [
+        part for text in flags["errors"] for part in ([text] if "(" in text else re.split("[,+]", text))
+    ]
+    models, unused = [], set(given)
+    for text in written or ["normal"] * ("variance" in given):
+        if "(" in text:
+            models.append(read_value(text, "--errors"))
+            continue
+        model = _error_model(text)
+        fields = {field.name: field for field in dataclasses.fields(model)}
+        settings = {}
+        for flag, name in (_TEXT_FLAGS | _VALUE_FLAGS).items():
+            if name in fields and flag in given:
+                settings[name] = given[flag]
+                unused.discard(flag)
+            elif name in fields and fields[name].default is fields[name].default_factory:
+                raise InputError(f"--errors {text} needs {_flag(flag)}.")
+        models.append(model(**settings))
+    if unused:
+        flag = min(unused)
+        name = (_TEXT_FLAGS | _VALUE_FLAGS)[flag]
+        takers = [
+            key for key, model in ERROR_MODELS.items() if name in getattr(sf, model).__dataclass_fields__
+        ]
+        raise InputError(f"{_flag(flag)} needs --errors to be one of {', '.join(takers)}.")
+    return models
+
+
+def _error_value(flag: str, text: str) -> Any:
+    duration = flag == "step" and re.fullmatch(r"[0-9.]+\s*[A-Za-z]+", text)
+    return text if duration else read_value(text, _flag(flag))
+
+
+def _error_model(text: str) -> Any:
+    names = {model.casefold(): model for model in ERROR_MODELS.values()} | _SHORT_NAMES
+    key = re.sub(r"[-_\s]", "", text).casefold()
+    if key not in names:
+        raise InputError(f"--errors: there is no model {text!r}. Choose from {', '.join(ERROR_MODELS)}.")
+    return getattr(sf, names[key])
+
+
+def _prior(flags: dict[str, Any]) -> Any:
+    text = flags["prior"] or "SpikeSlab()"
+    prior = sf.SpikeSlab.theory() if text == "theory" else read_value(text, "--prior")
+    if not isinstance(prior, sf.SpikeSlab):
+        raise InputError('--prior must be "theory" or "SpikeSlab(...)". Its parts have --size and --rate.')
+    changes = {
+        name: read_value(flags[name], _flag(name)) for name in ("size", "rate") if flags[name] is not None
+    }
+    if flags["shared"]:
+        changes["shared"] = True
+    if flags["prior_weights"] is not None:
+        changes["weights"] = _prior_weights(flags["prior_weights"])
+    return dataclasses.replace(prior, **changes)
+
+
+def _prior_weights(path: Path) -> dict[str, float]:
+    from slabfit.data.cells import as_text, require_numbers
+    from slabfit.data.table import as_table
+
+    table = as_table(path, "the prior weights", ["name", "weight"], ["name"])
+    names = as_text(table.column(table.header.place("name")))
+    if names.duplicated().any():
+        raise InputError(f"{path} lists {names[names.duplicated()].iloc[0]!r} twice. Keep one weight for it.")
+    return dict(zip(names, require_numbers(table.column(table.header.place("weight")), table), strict=True))
+
+
+def _term_priors(flags: dict[str, Any]) -> dict[str, Any]:
+    priors = {}
+    for text in flags["term_priors"]:
+        found = re.fullmatch(r"(.+?)=\s*((?:sf\.)?(?:Gaussian|InverseWishart|MeasurementPrior)\(.*)", text)
+        if found is None:
+            raise InputError(
+                f'--term-prior: cannot read {text!r}. Write NAME=PRIOR, as in "age=Gaussian(0, 2)"; '
+                "the prior is Gaussian, InverseWishart or MeasurementPrior."
+            )
+        priors[found[1].strip()] = read_value(found[2], "--term-prior")
+    return priors

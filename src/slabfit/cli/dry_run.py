@@ -1,0 +1,58 @@
+"""`slabfit fit --dry-run`: how the table and the formula were understood."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from slabfit.cli.terminal import say, say_json
+from slabfit.data.cells import is_factor
+from slabfit.data.design import build_design
+from slabfit.data.wording import counted, listing
+from slabfit.options import Options
+
+
+def explain(formula: str, data: Path, candidates: Any, arguments: dict[str, Any], *, as_json: bool) -> None:
+    """Check everything that a fit would check, and print the design without sampling."""
+    options = Options(**arguments)
+    design = build_design(
+        formula,
+        data,
+        candidates=candidates,
+        match=options.match,
+        missing=options.missing,
+        weights=options.weights,
+        uses=options.columns,
+        threads=options.threads,
+    )
+    rows = design.rows
+    lists = {
+        "responses": design.responses,
+        "named": design.named,
+        "smooths": [f"s({smooth.name})" for smooth in design.smooths],
+        "random": [f"({' + '.join(g.columns)} | {g.name}): {len(g.levels):,} groups" for g in design.groups],
+        "measured": [f"me({', '.join(term.names)})" for term in design.measured],
+        "errors": [repr(model) for model in options.errors],
+        "candidates": design.candidates,
+        "factors": [f"{name}: {len(positions)} levels" for name, positions in design.factors.items()],
+    }
+    columns = {name: _describe(rows.table[name]) for name in rows.table}
+    if as_json:
+        say_json({"formula": formula, "rows": len(rows), **lists, "columns": columns, "notes": design.notes})
+        return
+    lines = [f"Formula     {formula}", f"Rows        {len(rows):,}"]
+    for title, names in lists.items():
+        count = f"{len(names):,}: " * (title == "candidates")
+        lines += [f"{title.capitalize():<12}{count}{listing(names, 12)}"] * bool(names)
+    lines += [f"Prior       {options.prior!r}"[:300]] * design.selects
+    lines += ["", *(f"{name}: {text}" for name, text in columns.items()), "", *design.notes]
+    say("\n".join(lines).rstrip())
+
+
+def _describe(column: pd.Series) -> str:
+    if is_factor(column):
+        levels = [str(level) for level in column.dropna().unique()]
+        return f"{counted(len(levels), 'level')}: {listing(levels)}"
+    if column.dtype.kind in "Mm":
+        return f"dates from {column.min()} to {column.max()}"
+    return f"numbers from {float(column.min()):g} to {float(column.max()):g}"

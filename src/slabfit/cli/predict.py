@@ -1,0 +1,60 @@
+"""`slabfit predict`."""
+
+from pathlib import Path
+
+import click
+
+import slabfit as sf
+from slabfit.cli.arguments import read_matrix
+from slabfit.cli.folder import SAVED_FIT, as_csv, check_destination
+from slabfit.cli.terminal import plain_warnings, say, say_json
+from slabfit.output import atomic
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("fitted", metavar="DIR", type=_PATH)
+@click.argument("new", type=_PATH)
+@click.option(
+    "--candidates", type=_PATH, metavar="FILE", help="The new rows' candidates, matched as in the fit."
+)
+@click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' probability.")
+@click.option(
+    "--interval",
+    type=click.Choice(["observation", "mean"]),
+    default="observation",
+    show_default=True,
+    help="For a new observation, or for its mean alone.",
+)
+@click.option("--out", type=_PATH, metavar="FILE", help="Write the CSV here instead of printing it.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with a list for each column.")
+def predict(
+    fitted: Path,
+    new: Path,
+    candidates: Path | None,
+    level: float,
+    interval: str,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Predict the rows of the table NEW from the fit that `slabfit fit --out DIR` saved.
+
+    Prints a CSV with one line for each row of NEW, in the same order.
+    """
+    saved = fitted / SAVED_FIT if fitted.is_dir() else fitted
+    if out is not None:
+        check_destination([out], [saved, new, candidates])
+    matrix = None if candidates is None else read_matrix(candidates)
+    with plain_warnings():
+        frame = sf.load(saved).predict(new, candidates=matrix, level=level, interval=interval)
+    if frame.columns.nlevels > 1:
+        frame.columns = [f"{response}_{field}" for response, field in frame.columns]
+    if out is not None:
+        with atomic(out) as partial:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(as_csv(frame, index=False), encoding="utf-8")
+    if as_json:
+        say_json(frame.to_dict("list"))
+    elif out is None:
+        say(as_csv(frame, index=False).rstrip("\n"))
