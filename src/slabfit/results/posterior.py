@@ -28,7 +28,9 @@ class Posterior:
     ess: dict[str, float]
     rhat: dict[str, float]
     terms: tuple[TermDraws, ...]
-    noise: NoiseDraws
+    """The named terms first."""
+    noise: tuple[NoiseDraws, ...]
+    """The factors of the errors, outermost first: any weights, any variance spline, then the rest."""
     response_scale: Floats
     """(R,): the slab applies to `theta * candidate_scale / response_scale`."""
     candidate_scale: Floats

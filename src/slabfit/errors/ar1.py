@@ -1,0 +1,103 @@
+"""First-order autoregressive errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.rows import Rows
+from slabfit.errors.correlated import CorrelatedDraws, CorrelatedNoise, Rho, RhoPrior, Steps, require_fields
+from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
+from slabfit.errors.timeline import Timeline, step_in_days
+from slabfit.errors.variance import Variance, VariancePrior
+from slabfit.exceptions import InputError
+from slabfit.model.setting import Setting
+
+
+@dataclass(frozen=True)
+class AR1(ErrorModel):
+    """Errors with correlation `rho ** lag` within a group.
+
+    Attributes:
+        time: A column of numbers, dates or an ordered category. Without it, the order of the rows.
+        by: The grouping column. Without it, all rows are one series.
+        rho: A known number, `Uniform` or `BoundaryDecay`. By default uniform on (-1, 1), or on (0, 1) where
+            lags are fractional.
+        step: The length of one lag; for dates, in days or as a length of time. By default the greatest common
+            divisor of the gaps or, for times off any grid, the median gap.
+        variance: The marginal variance, as for `Normal`.
+    """
+
+    time: str | None = None
+    by: str | None = None
+    rho: RhoPrior = None
+    step: Any = None
+    variance: VariancePrior = None
+
+    role = "correlation"
+
+    def __post_init__(self) -> None:
+        require_fields(self)
+        object.__setattr__(self, "step", step_in_days(self.step))
+
+    def bind(self, setting: Setting, alone: bool) -> Noise:
+        timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)
+        order, lags = timeline.series(setting.design.rows)
+        linked, whole = np.isfinite(lags), bool(np.all(lags == np.rint(lags)))
+        typical = float(np.median(lags[linked])) if linked.any() else 1.0
+        rho = Rho("AR1", self.rho, -1.0 if whole else 0.0, 1.0, first=0.2 ** (1 / typical))
+        if rho.learned and not linked.any():
+            raise InputError(
+                f"AR1: every group of {self.by} has one row, so there is no correlation to estimate."
+            )
+        reach = Reach(order, np.arange(len(order)) - linked)
+        draws = partial(AR1Draws, timeline=timeline)
+        notes = (timeline.describe(whole),)
+        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, _steps(lags), draws, notes)
+
+
+def _correlation(rho: Floats | float, lags: Floats) -> Floats:
+    """rho ** lag. A negative rho has no meaning at a fractional lag, which then counts as unrelated."""
+    whole = np.isfinite(lags) & (lags == np.rint(lags))
+    return np.where(whole, rho, np.maximum(rho, 0.0)) ** lags
+
+
+def _steps(lags: Floats) -> Steps:
+    distinct, which = np.unique(lags, return_inverse=True)
+
+    def steps(rho: float) -> Floats:
+        table = np.zeros((3, len(distinct)))
+        table[1] = _correlation(rho, distinct)
+        table[2] = np.maximum(1 - table[1] ** 2, 1e-15) ** -0.5
+        return table.take(which, axis=1)
+
+    return steps
+
+
+@dataclass(frozen=True)
+class AR1Draws(CorrelatedDraws):
+    """A new row is conditioned on its nearest training rows on both sides, which is exact."""
+
+    timeline: Timeline
+
+    def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
+        order, lags = self.timeline.series(rows)
+        return order, _steps(lags)
+
+    def forecast(
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+    ) -> Forecast | None:
+        series = self.timeline.series(training)
+        near = self.timeline.neighbours(training, series, rows)
+        if near is None:
+            return None
+        rho, errors = self.rho[draws, None, None], past()
+        a, b = _correlation(rho, near.lag_before), _correlation(rho, near.lag_after)
+        before, after = errors[:, :, series.order[near.before]], errors[:, :, series.order[near.after]]
+        joint = 1 - (a * b) ** 2
+        return Forecast(
+            (a * (1 - b**2) * before + b * (1 - a**2) * after) / joint, (1 - a**2) * (1 - b**2) / joint
+        )

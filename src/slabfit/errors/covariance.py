@@ -1,0 +1,247 @@
+"""What the error models with a covariance matrix share, across responses or across positions in a group."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.rows import Rows
+from slabfit.errors.grouping import group_codes, known_codes
+from slabfit.errors.patterns import GroupFilter, Patterns, condition
+from slabfit.errors.protocols import Forecast, Noise, NoiseDraws, Precision, Reach
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+from slabfit.model.setting import Setting, by_response
+
+MOST_VARIABLES = 200
+DEPENDENT = 0.02
+"""Responses are nearly dependent if their correlation matrix has an eigenvalue below this."""
+
+
+def require_long_form(model: Any) -> None:
+    """Refuse `position` without `by`, or the reverse."""
+    if (model.position is None) != (model.by is None):
+        raise InputError(
+            f"{type(model).__name__}: in long form give both position= and by=; otherwise neither."
+        )
+
+
+def _labels(column: pd.Series) -> list[str]:
+    """Values as text, with 2.0 and 2 alike."""
+    return [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in column.tolist()]
+
+
+def _natural(label: str) -> list[str | float]:
+    return [float(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", label))]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which cells form a vector: a row's responses or, with `position`, a group's rows."""
+
+    labels: tuple[str, ...]
+    position: str | None
+    by: str | None
+
+    @classmethod
+    def of(cls, setting: Setting, position: str | None, by: str | None) -> "Layout":
+        """The layout of the training rows."""
+        several = len(setting.y) > 1
+        if several != (position is None):
+            raise InputError(
+                "With several responses the covariance is across them: leave out position= and by=."
+                if several
+                else "With one response, a covariance matrix needs position= (such as the visit) and by= (the group)."
+            )
+        labels = list(setting.design.responses)
+        if position is not None:
+            column = setting.design.rows.table[position].drop_duplicates()
+            ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+            text = not ordered and column.dtype.kind in "OUT"
+            labels = sorted(_labels(column), key=_natural) if text else _labels(column.sort_values())
+        if not 2 <= len(labels) <= MOST_VARIABLES:
+            what = "The formula has" if several else f"The column {position} has"
+            raise InputError(
+                f"{what} {len(labels)} variables for the covariance; it takes 2 to {MOST_VARIABLES}."
+            )
+        return cls(tuple(labels), position, by)
+
+    def places(self, rows: Rows) -> Ints:
+        """Each row's position, in long form."""
+        if self.position not in rows.table:
+            raise InputError(f"The column {self.position} is needed, because the variance depends on it.")
+        labels = _labels(rows.table[self.position])
+        places = pd.Index(self.labels).get_indexer(labels).astype(np.int64)
+        if places.min() < 0:
+            raise InputError(
+                f"The fit has no {self.position} = {labels[places.argmin()]}, so no variance for it."
+            )
+        return places
+
+    def cells(self, rows: Rows) -> Ints:
+        """In long form, the row at each position of each group, (groups, k), or -1."""
+        group, place = group_codes(rows, self.by), self.places(rows)
+        cells = np.full((group.max() + 1, len(self.labels)), -1)
+        cells[group, place] = np.arange(len(rows))
+        if len(clashes := np.flatnonzero(cells[group, place] != np.arange(len(rows)))):
+            raise InputError(
+                f"{self.position} = {self.labels[place[clashes[0]]]} is repeated within "
+                f"{self.by} = {rows.table[self.by].iloc[clashes[0]]}. A group has at most one row at each position."
+            )
+        return cells
+
+
+class _Arrangement:
+    """A layout applied to some rows."""
+
+    def __init__(self, layout: Layout, rows: Rows) -> None:
+        self.cells = None if layout.position is None else layout.cells(rows)
+        self.patterns = Patterns(np.isfinite(rows.y) if self.cells is None else self.cells >= 0)
+        self._rows = len(rows)
+
+    def vectors(self, errors: Floats) -> Floats:
+        """Errors, (R, n), as (vectors, k)."""
+        return (errors.T if self.cells is None else errors[0, self.cells]) * self.patterns.observed
+
+    def precision(self, covariance: Floats) -> tuple[Precision, Floats]:
+        """The errors' precision, and each pattern's."""
+        patterns = self.patterns
+        roots = patterns.roots(covariance)
+        whiteners = patterns.whiteners(roots)
+        precisions = whiteners.transpose(0, 2, 1) @ whiteners
+        log_dets = -2 * np.log(np.einsum("pjj->pj", roots))
+        if self.cells is None:
+            across = np.ascontiguousarray(precisions.transpose(1, 2, 0))
+            across = across if len(roots) == 1 else across.take(patterns.which, axis=2)
+            return Precision(log_dets.sum(axis=1)[patterns.which], across=across), precisions
+        log_det = np.empty(self._rows)
+        log_det[self.cells[patterns.observed]] = log_dets[patterns.which][patterns.observed]
+        return Precision(
+            log_det, filter=GroupFilter(self.cells, patterns.which, roots, whiteners)
+        ), precisions
+
+
+@dataclass(frozen=True)
+class CovarianceDraws(NoiseDraws):
+    """Draws of the covariance, (D, k, k), and for a graph the probability of each edge, (k, k)."""
+
+    layout: Layout
+    covariance: Floats
+    correlated: bool
+    edges: Floats | None = None
+
+    def nuisance(self) -> dict[str, Floats]:
+        return by_response("sigma2", np.einsum("djj->dj", self.covariance), self.layout.labels)
+
+    def monitors(self) -> dict[str, Floats]:
+        labels, sd = self.layout.labels, np.sqrt(np.einsum("djj->dj", self.covariance))
+        return {
+            f"cor({labels[j]},{labels[k]})": self.covariance[:, j, k] / (sd[:, j] * sd[:, k])
+            for k in range(len(labels) * self.correlated)
+            for j in range(k)
+        }
+
+    def variance(self, rows: Rows, draws: Ints) -> Floats:
+        variances = np.einsum("djj->dj", self.covariance)[draws]
+        return (
+            variances[:, :, None]
+            if self.layout.position is None
+            else variances[:, None, self.layout.places(rows)]
+        )
+
+    def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
+        arrangement = _Arrangement(self.layout, rows)
+        return lambda draws: arrangement.precision(self.covariance[draws].mean(axis=0))[0]
+
+    def forecast(
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+    ) -> Forecast | None:
+        covariance = self.covariance[draws]
+        if self.layout.position is None:
+            known = np.isfinite(rows.y)
+            if not (self.correlated and known.any()):
+                return None
+            values = own.transpose(0, 2, 1)
+            parts = [
+                condition(covariance, values, known, np.full(len(rows), r)) for r in range(known.shape[1])
+            ]
+            return Forecast(*(np.stack(part, axis=1) for part in zip(*parts, strict=True)))
+        group = known_codes(training, rows, self.layout.by)
+        if group.max() < 0:
+            return None
+        cells = self.layout.cells(training)[group]
+        known = (cells >= 0) & (group >= 0)[:, None]
+        mean, share = condition(covariance, past()[:, 0, cells], known, self.layout.places(rows))
+        return Forecast(mean[:, None], share[:, None])
+
+
+class CovarianceNoise(Noise):
+    """A covariance matrix, which a subclass updates from the errors.
+
+    Missing entries are integrated out, pattern by pattern, while the support moves. They are drawn only for
+    the matrix's own update.
+    """
+
+    def __init__(self, setting: Setting, layout: Layout, correlated: bool = True) -> None:
+        self.layout, self._correlated = layout, correlated
+        self.arrangement = _Arrangement(layout, setting.design.rows)
+        k, observed = len(layout.labels), self.arrangement.patterns.observed
+        require_memory(8 * k * k * (12 * len(observed) + 40_000), f"A covariance of {k} variables")
+        self.unit, self.spread = np.resize(setting.noise_scale, k), np.resize(setting.spread, k)
+        self.together = observed.T.astype(float) @ observed
+        if (cells := self.arrangement.cells) is not None:
+            counts = observed.sum(axis=1)
+            self.reach = Reach(cells[observed], np.repeat(np.cumsum(counts) - counts, counts))
+        if correlated:
+            self.notes = (*self._unseen_pairs(), *self._dependence(self.arrangement.vectors(setting.y)))
+        self.set(np.diag(self.spread**2 / 2))
+
+    def set(self, covariance: Floats) -> None:
+        """Make this the current covariance."""
+        self.covariance = covariance
+        self._precision, self._precisions = self.arrangement.precision(covariance)
+
+    def scatter(self, errors: Floats, rng: np.random.Generator) -> Floats:
+        """The sum of the error vectors' outer products, with their missing entries drawn."""
+        patterns = self.arrangement.patterns
+        vectors = patterns.complete(self.arrangement.vectors(errors), self.covariance, self._precisions, rng)
+        return vectors.T @ vectors
+
+    def evaluate(self, free: Floats) -> tuple[float, Precision]:
+        return 0.0, self._precision
+
+    def record(self) -> dict[str, np.ndarray]:
+        return {"covariance": self.covariance}
+
+    def finish(self, draws: dict[str, np.ndarray]) -> CovarianceDraws:
+        return CovarianceDraws(
+            self.layout, draws["covariance"] * np.outer(self.unit, self.unit), self._correlated
+        )
+
+    def _unseen_pairs(self) -> list[str]:
+        labels = self.layout.labels
+        pairs = [f"{labels[j]} and {labels[k]}" for j, k in np.argwhere(np.triu(self.together == 0))]
+        more = f", and {len(pairs) - 10} more pairs" if len(pairs) > 10 else ""
+        said = (
+            f"Never seen together, so the data cannot inform their covariance: {'; '.join(pairs[:10])}{more}."
+        )
+        return [said] * bool(pairs)
+
+    def _dependence(self, vectors: Floats) -> list[str]:
+        whole = vectors[self.arrangement.patterns.observed.all(axis=1)]
+        if self.layout.position is not None or len(whole) < 3 * whole.shape[1] or not whole.std(axis=0).all():
+            return []
+        spectrum, axes = np.linalg.eigh(np.corrcoef(whole.T))
+        if spectrum[0] > DEPENDENT:
+            return []
+        involved = np.array(self.layout.labels)[np.abs(axes[:, 0]) > 0.2 * np.abs(axes[:, 0]).max()]
+        return [
+            f"A weighted sum of {', '.join(involved)} is nearly constant: the responses are nearly linearly "
+            f"dependent (smallest eigenvalue of their correlation matrix {max(spectrum[0], 0):.2g}). An effect on one "
+            "must then be balanced by effects on others, so a predictor tends to be selected for several responses "
+            "or for none. Leave one response out to select for each on its own merits."
+        ]

@@ -1,0 +1,112 @@
+"""First-order moving-average errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.rows import Rows
+from slabfit.errors.correlated import (
+    CorrelatedDraws,
+    CorrelatedNoise,
+    Rho,
+    RhoPrior,
+    Steps,
+    require_fields,
+    run_starts,
+)
+from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
+from slabfit.errors.timeline import Timeline, step_in_days
+from slabfit.errors.variance import Variance, VariancePrior
+from slabfit.exceptions import InputError
+from slabfit.kernels.filters import moving_average_steps
+from slabfit.model.setting import Setting
+
+MEMORY = 64
+"""A forecast conditions on at most this many training rows on each side."""
+
+
+@dataclass(frozen=True)
+class MA1(ErrorModel):
+    """Errors with correlation `rho` at lag 1 within a group, and none beyond.
+
+    Attributes:
+        time: A column of numbers, dates or an ordered category. Without it, the order of the rows.
+        by: The grouping column. Without it, all rows are one series.
+        rho: A known number, `Uniform` or `BoundaryDecay`. By default uniform on (-1/2, 1/2).
+        step: The length of one lag, as for `AR1`.
+        variance: The marginal variance, as for `Normal`.
+    """
+
+    time: str | None = None
+    by: str | None = None
+    rho: RhoPrior = None
+    step: Any = None
+    variance: VariancePrior = None
+
+    role = "correlation"
+
+    def __post_init__(self) -> None:
+        require_fields(self)
+        object.__setattr__(self, "step", step_in_days(self.step))
+
+    def bind(self, setting: Setting, alone: bool) -> Noise:
+        timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)
+        order, lags = timeline.series(setting.design.rows)
+        if lags.min() < 1:
+            raise InputError(
+                f"MA1: some rows are less than one lag of {timeline.step:g} apart in {self.time}. "
+                "Give a smaller step=, or use AR1, which takes times off a grid."
+            )
+        if not np.any(lags == 1):
+            raise InputError(
+                f"MA1: no pair of rows in a group is at lag 1 (a step of {timeline.step:g}), so the data say "
+                "nothing about rho. Give the step= at which neighbours lie."
+            )
+        return CorrelatedNoise(
+            Variance(self.variance, setting),
+            Rho("MA1", self.rho, -0.5, 0.5),
+            Reach(order, run_starts(lags == 1)),
+            partial(moving_average_steps, lags),
+            partial(MA1Draws, timeline=timeline),
+            (timeline.describe(whole=True),),
+        )
+
+
+@dataclass(frozen=True)
+class MA1Draws(CorrelatedDraws):
+    """A new row is conditioned on the unbroken runs of training rows that touch it."""
+
+    timeline: Timeline
+
+    def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
+        order, lags = self.timeline.series(rows)
+        return order, partial(moving_average_steps, lags)
+
+    def forecast(
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+    ) -> Forecast | None:
+        series = self.timeline.series(training)
+        near = self.timeline.neighbours(training, series, rows)
+        if near is None:
+            return None
+        rho, errors = self.rho[draws, None, None], past()[:, :, series.order]
+        run = run_starts(series.lags == 1)
+        first, last = run[near.before], np.searchsorted(run, run[near.after], side="right") - 1
+        mean, share = np.zeros(own.shape), np.ones(own.shape)
+        for nearest, direction, length in (
+            (near.before, -1, (near.before - first + 1) * (near.lag_before == 1)),
+            (near.after, 1, (last - near.after + 1) * (near.lag_after == 1)),
+        ):
+            prediction, variance = np.zeros(own.shape), np.ones(own.shape)
+            for depth in reversed(range(min(length.max(), MEMORY))):
+                gain = rho / variance * (depth < length)
+                prediction = gain * (
+                    errors.take(nearest + direction * depth, axis=2, mode="clip") - prediction
+                )
+                variance = 1 - gain * rho
+            mean, share = mean + prediction, share + variance - 1
+        return Forecast(mean, np.maximum(share, 0.0))

@@ -1,0 +1,159 @@
+"""What an error model is: a frozen value, the noise that a chain updates, and the draws that it leaves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.rows import Rows
+from slabfit.exceptions import InputError
+from slabfit.model.setting import Draws, Piece, Setting
+
+if TYPE_CHECKING:
+    from slabfit.errors.density import ErrorDensity
+    from slabfit.errors.variance import Variance
+
+
+class Filter(Protocol):
+    """A linear map L along the rows that makes correlated errors independent. Arrays are (any, n)."""
+
+    def whiten(self, values: Floats) -> Floats:
+        """L v."""
+
+    def transposed(self, values: Floats) -> Floats:
+        """L'v."""
+
+    def colour(self, values: Floats) -> Floats:
+        """L^-1 v."""
+
+
+class Reach(NamedTuple):
+    """A filter's pattern: in `order`, the whitened value at place t depends on places `first[t]` to t."""
+
+    order: Ints
+    first: Ints
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The errors, less `offset`, times `scale`, through `filter`, have precision `across` in each row."""
+
+    log_det: Floats | float
+    """Each row's part in the log determinant of the whole precision."""
+    scale: Floats | float = 1.0
+    filter: Filter | None = None
+    across: Floats | None = None
+    """(R, R, n), or (R, R, 1) if it is the same in every row. Zero for an empty cell. None for one response."""
+    offset: Floats | float = 0.0
+
+    @classmethod
+    def independent(cls, variance: Floats | float, offset: Floats | float = 0.0) -> "Precision":
+        """Independent errors with these variances."""
+        return cls(-np.log(variance), variance**-0.5, offset=offset)
+
+    def then(self, inner: "Precision") -> "Precision":
+        """This precision, which may only scale, applied before another."""
+        log_det, offset = self.log_det + inner.log_det, inner.offset / self.scale
+        return Precision(log_det, self.scale * inner.scale, inner.filter, inner.across, offset)
+
+    def whiten(self, values: Floats) -> Floats:
+        """Scale and filter each row of `values`, (any, n)."""
+        scaled = values * self.scale
+        return scaled if self.filter is None else self.filter.whiten(scaled)
+
+    def apply(self, errors: Floats) -> Floats:
+        """The whole precision times `errors`, (R, n)."""
+        white = self.whiten(errors)
+        if self.across is not None:
+            white = (self.across * white).sum(axis=1)
+        return (white if self.filter is None else self.filter.transposed(white)) * self.scale
+
+
+class Forecast(NamedTuple):
+    """What related errors say of new ones: their conditional mean, and the share of their variance left."""
+
+    mean: Floats
+    share: Floats
+
+
+class NoiseDraws(Draws):
+    """The posterior of one factor of the errors. `draws` arguments pick some of the D draws by number."""
+
+    def variance(self, rows: Rows, draws: Ints) -> Floats:
+        """This factor of each cell's variance, broadcastable to (draws, R, n)."""
+        return np.ones((1, 1, 1))
+
+    def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
+        """A function from some draws to this factor's precision on `rows`, at their mean parameters.
+
+        Cells that are empty in `rows.y` count as missing.
+        """
+        raise NotImplementedError
+
+    @property
+    def density(self) -> "ErrorDensity | None":
+        """The errors' law, once divided by the root of the other factors' variance, unless it is normal."""
+        return None
+
+    def forecast(
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+    ) -> Forecast | None:
+        """Condition new errors on related ones, or None where nothing is related.
+
+        `past()` gives the training errors, (draws, R, training rows), and `own` the new rows' errors, NaN
+        where the response is not supplied. Both are divided by the root of the earlier factors' variance,
+        and so is the mean returned. No cell is conditioned on itself, or on any other new row.
+        """
+        return None
+
+
+class Noise(Piece):
+    """One factor of the errors, as a chain holds it."""
+
+    reach: Reach | None = None
+    """The pattern of its filter, if it has one."""
+    factor: "Variance | None" = None
+    """Its variance, if that is all there is to it."""
+    constant: bool = False
+    """Whether it has no parameter at all."""
+
+    def evaluate(self, free: Floats) -> tuple[float, Precision]:
+        """The log prior density of `free`, up to a constant, and the precision there."""
+        raise NotImplementedError
+
+    def update(self, errors: Floats, rng: np.random.Generator) -> None:
+        """Update any further state, given the errors, (R, n), scaled by the earlier factors."""
+
+    def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
+        """Turn the draws of `free` and of whatever `record` keeps into the user's units."""
+        raise NotImplementedError
+
+
+class ErrorModel:
+    """What the user writes. Subclasses are frozen dataclasses."""
+
+    role: ClassVar[Literal["independent", "correlation", "spline", "density"]]
+    several_responses: ClassVar[bool] = False
+    """Whether it can describe several responses."""
+    spans_intercept: ClassVar[bool] = False
+    """Whether a random intercept on its groups would add nothing to it."""
+
+    @property
+    def groups(self) -> str | None:
+        """The column whose groups are independent of each other, if there is one."""
+        return getattr(self, "by", None)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of the table that it reads."""
+        named = {field: getattr(self, field, None) for field in ("time", "position", "z", "by")}
+        for field, name in named.items():
+            if name is not None and not isinstance(name, str):
+                raise InputError(f"{type(self).__name__}: {field} must be a column's name, not {name!r}.")
+        return tuple(name for name in named.values() if name is not None)
+
+    def bind(self, setting: Setting, alone: bool) -> Noise:
+        """The noise for this design. `alone` says that no other error model accompanies it."""
+        raise NotImplementedError

@@ -1,0 +1,104 @@
+"""Student t errors."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
+from slabfit.errors.variance import Variance, VariancePrior, require_variance
+from slabfit.model.setting import Setting
+from slabfit.model.slices import slice_step
+from slabfit.priors import Gamma, require_prior
+
+DF_PRIOR = Gamma(2.0, 0.1)
+LEAST_DF = 1.0
+
+
+@dataclass(frozen=True)
+class StudentT(ErrorModel):
+    """Independent errors with heavy tails.
+
+    Attributes:
+        df: The degrees of freedom: a known number, or a `Gamma` prior, which is cut off below 1. By default
+            `Gamma(2, 0.1)`.
+        variance: `sigma2`, the square of the scale, as for `Normal`.
+    """
+
+    df: float | Gamma | None = None
+    variance: VariancePrior = None
+
+    role = "density"
+
+    def __post_init__(self) -> None:
+        require_prior(self, "df", Gamma, type(None), number=True)
+        require_variance(self)
+
+    def bind(self, setting: Setting, alone: bool) -> Noise:
+        return StudentNoise(self, setting)
+
+
+@dataclass(frozen=True)
+class StudentDraws(DensityDraws):
+    """A single component at zero."""
+
+    def nuisance(self) -> dict[str, Floats]:
+        return {"sigma2": self.typical**2} | ({} if self.law.df is None else {"df": self.law.df})
+
+
+class StudentNoise(Noise):
+    """Each row has a gamma weight. The scale and the degrees of freedom move with the weights summed out."""
+
+    def __init__(self, model: StudentT, setting: Setting) -> None:
+        self._variance = Variance(model.variance, setting)
+        self._variance.floor = least_variance(setting)
+        df = DF_PRIOR if model.df is None else model.df
+        self._df_prior, self.df = (df, 4.0) if isinstance(df, Gamma) else (None, float(df))
+        self.sigma2 = self._variance.first
+        self._weights = (self.df + 1) / (self.df + setting.y[0] ** 2 / self.sigma2)
+
+    def evaluate(self, free: Floats) -> tuple[float, Precision]:
+        return 0.0, Precision.independent(self.sigma2 / self._weights)
+
+    def update(self, errors: Floats, rng: np.random.Generator) -> None:
+        squares, learned = errors[0] ** 2, self._variance.learned
+        width = min(2.0, 8 / math.sqrt(len(squares)))
+
+        def log_density(sigma2: float, df: float) -> float:
+            each = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * sigma2) / 2
+            prior = self._variance.log_prior(sigma2) if learned else 0.0
+            return prior + len(squares) * each - (df + 1) / 2 * np.log1p(squares / (df * sigma2)).sum()
+
+        if learned:
+            log_sigma2 = slice_step(
+                lambda x: log_density(math.exp(x), self.df), math.log(self.sigma2), width, rng
+            )
+            self.sigma2 = math.exp(log_sigma2)
+        if (prior := self._df_prior) is not None:
+            # sigma (1 + 1 / df) is orthogonal to df in the Fisher information, so df moves with that held.
+            held = self.sigma2 * (1 + 1 / self.df) ** (2 * learned)
+
+            def along(log_df: float) -> float:
+                if not math.log(LEAST_DF) <= log_df < 15:
+                    return -math.inf
+                df = math.exp(log_df)
+                return (
+                    prior.shape * log_df
+                    - prior.rate * df
+                    + log_density(held / (1 + 1 / df) ** (2 * learned), df)
+                )
+
+            self.df = math.exp(slice_step(along, math.log(self.df), 1.5, rng))
+            self.sigma2 = held / (1 + 1 / self.df) ** (2 * learned)
+        self._weights = (
+            2 * rng.standard_gamma((self.df + 1) / 2, len(squares)) / (self.df + squares / self.sigma2)
+        )
+
+    def record(self) -> dict[str, np.ndarray]:
+        return {"shape": np.array([self.sigma2, self.df])}
+
+    def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
+        scale, df = np.sqrt(draws["shape"][:, :1] * self._variance.unit), draws["shape"][:, 1]
+        return StudentDraws(ErrorDensity(np.ones_like(scale), np.zeros_like(scale), scale, df), scale[:, 0])

@@ -1,0 +1,61 @@
+"""An error variance: known, or with a gamma or inverse gamma prior."""
+
+import math
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.model.setting import Setting
+from slabfit.priors import Gamma, InverseGamma, require_prior
+
+VariancePrior = float | Gamma | InverseGamma | None
+
+DEFAULT = Gamma(2.0, 2.0)
+FLOOR = 1e-10
+"""A learned variance stays above this share of the response's, so that an exact fit has a proper posterior."""
+
+
+def require_variance(owner: object) -> None:
+    """Refuse a `variance` field that is not a `VariancePrior`."""
+    require_prior(owner, "variance", Gamma, InverseGamma, type(None), number=True)
+
+
+def kernel_form(prior: Gamma | InverseGamma | None, unit: float) -> tuple[float, float, float]:
+    """Shape, rate and scale of v^(shape - 1) exp(-rate v - scale / v), where the user's value is v * unit."""
+    if prior is None:
+        return DEFAULT.shape, DEFAULT.rate, 0.0
+    if isinstance(prior, Gamma):
+        return prior.shape, prior.rate * unit, 0.0
+    return -prior.shape, 0.0, prior.scale / unit
+
+
+class Variance:
+    """One response's variance in the sampler's units. Its free parameter, if it is learned, is its log."""
+
+    def __init__(self, prior: VariancePrior, setting: Setting, response: int = 0) -> None:
+        self.unit = float(setting.noise_scale[response]) ** 2
+        self.floor = FLOOR * float(setting.spread[response]) ** 2
+        self.shape = self.rate = self.scale = 0.0
+        if prior is None or isinstance(prior, Gamma | InverseGamma):
+            self.shape, self.rate, self.scale = kernel_form(prior, self.unit)
+            self.learned, self.first = True, float(setting.spread[response]) ** 2 / 2
+        else:
+            self.learned, self.first = False, prior / self.unit
+        self.start = np.log([self.first] * self.learned)
+
+    def evaluate(self, free: Floats) -> tuple[float, float]:
+        """The log prior density of `free[0]` and the variance there; a known variance reads nothing."""
+        if not self.learned:
+            return 0.0, self.first
+        value = math.exp(free[0])
+        return self.log_prior(value), value
+
+    def log_prior(self, value: float) -> float:
+        """The log prior density of log(value)."""
+        if value < self.floor:
+            return -math.inf
+        return self.shape * math.log(value) - self.rate * value - self.scale / value
+
+    def finish(self, free: Floats) -> Floats:
+        """Draws in the user's units, from draws of the free parameters, (D, any)."""
+        return self.unit * (np.exp(free[:, 0]) if self.learned else np.full(len(free), self.first))

@@ -1,0 +1,42 @@
+"""Known row weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.rows import Rows
+from slabfit.errors.protocols import Noise, NoiseDraws, Precision
+
+
+@dataclass(frozen=True)
+class WeightDraws(NoiseDraws):
+    """Row i has its variance divided by its weight. A new row without one has weight 1."""
+
+    def variance(self, rows: Rows, draws: Ints) -> Floats:
+        return np.ones((1, 1, 1)) if rows.weights is None else 1 / rows.weights[None, None]
+
+    def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        precision = _precision(weights, np.isfinite(rows.y).sum(axis=1))
+        return lambda draws: precision
+
+
+class Weights(Noise):
+    """The factor of the precision that the weights give."""
+
+    constant = True
+
+    def __init__(self, weights: Floats, cells: Ints) -> None:
+        self._precision = _precision(weights, cells)
+
+    def evaluate(self, free: Floats) -> tuple[float, Precision]:
+        return 0.0, self._precision
+
+    def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
+        return WeightDraws()
+
+
+def _precision(weights: Floats, cells: Ints) -> Precision:
+    return Precision(cells * np.log(weights), np.sqrt(weights))

@@ -1,0 +1,88 @@
+"""Compiling the kernels once, and saying so while it happens."""
+
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_HERE = Path(__file__).parent
+_REORDER = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@cache
+def _cache_folder() -> str | None:
+    """The first writable place for compiled code, named after the source of all the kernels.
+
+    Numba stamps each kernel with its own file alone, so it would keep code whose callee has changed.
+    """
+    source = b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py")))
+    name = f"slabfit-{hashlib.sha256(source).hexdigest()[:16]}"
+    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for base in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), _HERE / "__pycache__", user)):
+        folder = Path(base, name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            continue
+        return str(folder)
+    return None
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    folder = _cache_folder()
+    config: Any = numba.config
+    outer, config.CACHE_DIR = config.CACHE_DIR, folder or ""
+    try:
+        decorate = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
+        return cast(Function, decorate(function))
+    finally:
+        config.CACHE_DIR = outer
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that releases the GIL. Sums may be reordered, so that they vectorise."""
+    return _compile(function, fastmath=_REORDER)
+
+
+def finite_kernel(function: Function) -> Function:
+    """A kernel that never meets an infinity or a NaN, which lets maxima vectorise too."""
+    return _compile(function, fastmath=True)
+
+
+def inline(function: Function) -> Function:
+    """A scalar function that is copied into each loop that calls it, so that the loop vectorises."""
+    return _compile(function, fastmath=True, forceinline=True)
+
+
+class _Announcement(event.Listener):
+    def __init__(self) -> None:
+        self._unsaid = threading.Lock()
+
+    def on_start(self, event: event.Event) -> None:
+        if self._unsaid.acquire(blocking=False):
+            kept = "later runs reuse it" if _cache_folder() else "set NUMBA_CACHE_DIR to keep it"
+            print(
+                f"slabfit: compiling the sampler, about half a minute; {kept}.", file=sys.stderr, flush=True
+            )
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def announcing(enabled: bool) -> Iterator[None]:
+    """Print one line if anything is compiled inside the block."""
+    with event.install_listener("numba:compile", _Announcement()) if enabled else nullcontext():
+        yield

@@ -1,0 +1,173 @@
+"""Joining a design, its terms and its errors into the model that the sampler runs."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats
+from slabfit.data.design import Design
+from slabfit.errors.composition import bind, compose
+from slabfit.errors.protocols import NoiseDraws
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+from slabfit.model.columns import Columns
+from slabfit.model.general import GeneralState, key
+from slabfit.model.plain import PlainData, PlainState
+from slabfit.model.response import prepare
+from slabfit.model.slices import Elliptical
+from slabfit.model.system import Effects
+from slabfit.options import Options
+from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
+from slabfit.sampler.protocols import Record, State
+from slabfit.sampler.slab import Slab
+from slabfit.terms.measured import Measured
+from slabfit.terms.named import Named, NamedBasis
+from slabfit.terms.protocols import Term, TermDraws
+from slabfit.terms.random import Random
+from slabfit.terms.smooth import Smooth
+
+
+class Assembly:
+    """The model that chains share. See `sampler.protocols.Model`."""
+
+    def __init__(self, design: Design, options: Options, pool: Executor) -> None:
+        errors = compose(options.errors, design)
+        _check_term_priors(design, options.term_priors)
+        _check_memory(design, options)
+        self.basis = NamedBasis(design, options.term_priors)
+        robust = any(model.role == "density" for model in errors)
+        self.setting, first = prepare(design, self.basis, options.standardize, robust)
+        self.noises = bind(errors, self.setting)
+        self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool)
+        self.terms = [Named(design, self.basis, first, self.setting.scale), *self._terms(options.term_priors)]
+        responses, rows = self.setting.y.shape
+        weights = _prior_weights(design, options.prior) * self.columns.live
+        cells = int(self.setting.observed.sum()) - responses * self.basis.flat
+        self.slabs = [
+            Slab(options.prior, weights, rows, cells),
+            *(s for term in self.terms for s in term.slabs),
+        ]
+
+        varying = [noise for noise in self.noises if not noise.constant]
+        only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
+        factor = varying[0].factor if only_flat and len(varying) == 1 else None
+        self.fixed = factor is not None
+        self._shared: PlainData | Effects
+        if factor is not None:
+            self._shared = PlainData(self.columns, self.setting.y[0], factor)
+        else:
+            self._shared = Effects([term.columns for term in self.terms], responses, self.noises[-1].reach)
+
+    def _terms(self, priors: Mapping[str, object]) -> list[Term]:
+        design, flat = self.setting.design, self.basis.columns[: self.basis.flat]
+        terms: list[Term] = []
+        for number in range(len(design.smooths)):
+            terms.append(smooth := Smooth(self.setting, number, flat))
+            flat = np.concatenate((flat, smooth.flat))
+        for number, spec in enumerate(design.groups):
+            prior = priors.get(spec.name)
+            terms.append(Random(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
+        if design.measured:
+            terms.append(Measured(self.setting, self.columns, priors))
+        return terms
+
+    def start(self, rng: np.random.Generator) -> State:
+        """A new chain's eta."""
+        if isinstance(self._shared, PlainData):
+            return PlainState(self._shared, key(len(self.noises), "free"), key(0, "effects"))
+        return GeneralState(self.columns, self.setting.y, self._shared, self.terms, self.noises)
+
+    def tune(self, states: Sequence[State]) -> bool:
+        """Fit the elliptical sampler to the later half of the chains' past. Returns whether all are ready."""
+        general = [state for state in states if isinstance(state, GeneralState)]
+        if not general or not len(general[0].free):
+            return all(state.ready for state in general)
+        history = np.concatenate([np.array(state.history)[len(state.history) // 2 :] for state in general])
+        count, size = history.shape
+        if count >= 4 * size + 8:
+            mover = Elliptical(history)
+            for state in general:
+                state.mover = mover
+        return count >= 20 * size + 20 and all(state.ready for state in general)
+
+    def finish(
+        self, draws: Record, coefficients: Sequence[csr_array] = ()
+    ) -> tuple[list[TermDraws], list[NoiseDraws]]:
+        """Each piece's draws in the user's units. `coefficients` are those of the terms' own regressions."""
+        own: list[Record] = [{} for _ in range(len(self.terms) + len(self.noises))]
+        for name, values in draws.items():
+            number, slash, field = name.partition("/")
+            if slash:
+                own[int(number)][field] = values
+        rest = iter(coefficients)
+        terms = [
+            term.finish(part, [theta for _, theta in zip(term.slabs, rest, strict=False)])
+            for term, part in zip(self.terms, own, strict=False)
+        ]
+        return terms, [noise.finish(part) for noise, part in zip(self.noises, own[len(terms) :], strict=True)]
+
+    def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The nuisance parameters that the user sees, and further quantities that must converge."""
+        terms, noises = self.finish(draws)
+        reported, unreported = {}, {}
+        for piece in (*noises, *terms):
+            reported |= piece.nuisance()
+            unreported |= piece.monitors()
+        return reported, unreported
+
+
+def _unknown(what: str, name: object, known: Sequence[str]) -> InputError:
+    nearest = difflib.get_close_matches(str(name), known, n=1)
+    hint = (
+        f"Did you mean {nearest[0]!r}?"
+        if nearest
+        else f"It takes: {', '.join(known[:12]) or 'nothing here'}."
+    )
+    return InputError(f"{what} names {name!r}, which is not among them. {hint}")
+
+
+def _check_term_priors(design: Design, priors: Mapping[str, object]) -> None:
+    allowed = {
+        Gaussian: ("a named term", [*dict.fromkeys((*design.named_terms, *design.named))]),
+        InverseWishart: ("a grouping column of random effects", [spec.name for spec in design.groups]),
+        MeasurementPrior: ("a covariate in me()", [name for spec in design.measured for name in spec.names]),
+    }
+    for name, prior in priors.items():
+        what, known = next(entry for kind, entry in allowed.items() if isinstance(prior, kind))
+        if name not in known and not (isinstance(prior, Gaussian) and name in allowed[MeasurementPrior][1]):
+            raise _unknown(f"In term_priors, {type(prior).__name__} is for {what}, but it", name, known)
+
+
+def _prior_weights(design: Design, prior: SpikeSlab) -> Floats:
+    """(R, p). A text column's name stands for all of its indicators."""
+    weights = np.ones((len(design.responses), len(design.candidates)))
+    if prior.weights:
+        places = {name: [j] for j, name in enumerate(design.candidates)} | {
+            k: list(v) for k, v in design.factors.items()
+        }
+        for name, weight in prior.weights.items():
+            paired = (
+                isinstance(name, tuple)
+                and len(name) == 2
+                and name[0] in design.responses
+                and not prior.shared
+            )
+            response, column = (design.responses.index(name[0]), name[1]) if paired else (slice(None), name)
+            if str(column) not in places:
+                raise _unknown("SpikeSlab(weights=) is by candidate, but it", name, list(places))
+            weights[response, places[str(column)]] = weight
+    return weights / max(weights.max(initial=0.0), 1e-300)
+
+
+def _check_memory(design: Design, options: Options) -> None:
+    n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
+    effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
+    per_draw = 400 + responses * (12 * effects + 24 * len(design.named))
+    per_chain = 200 * responses * p + 24 * n * min(p, 300) + per_draw * (options.draws or 1024)
+    require_memory(
+        options.chains * per_chain + 600 * p,
+        f"Sampling {options.chains} chains on {n} rows and {p} candidates",
+    )

@@ -1,0 +1,143 @@
+"""The candidates in the sampler's units, and passes over all of them."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Executor
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats, Ints
+from slabfit.model.setting import Setting
+
+PANEL = 2**21
+"""Cells to a task in a pass. The cuts never depend on the number of threads, so neither do the numbers."""
+CHUNK = 2**17
+"""Cells to a task that copies its columns: small enough to stay in the cache."""
+CACHE_BYTES = 2**28
+"""The budget for kept rows of the correlation matrix."""
+REPEATS = 1e-10
+"""A candidate repeats the flat named terms if they leave less than this share of its sum of squares."""
+
+
+class Columns:
+    """The candidates, centred and scaled as they are read. The user's matrix is never copied whole.
+
+    Attributes:
+        centre, scale: (p,): what each is centred on and divided by. The scale is zero where it cannot enter.
+        live: (p,): whether it can.
+        repeats: The candidates that cannot because they repeat named terms.
+        root: (n,): the square roots of the row weights.
+        basis: (q, n): an orthonormal basis of the flat named columns times `root`; `triangle` leads back to them.
+        loadings: (q, p): the products of that basis with the candidates times `root`.
+        norms: (p,): their sums of squares, once that basis is regressed out.
+    """
+
+    def __init__(self, setting: Setting, flat: Floats, pool: Executor) -> None:
+        design, self._pool = setting.design, pool
+        self._matrix, weights = design.rows.candidates, design.rows.weights
+        n, p = self.shape
+        self.centre = design.mean if setting.centred else np.zeros(p)
+        self.live = design.sd > 0
+        self.scale = design.sd * 1.0 if setting.standardize else self.live * 1.0
+        self._inverse = np.divide(1, self.scale, out=np.zeros(p), where=self.live)
+        self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)
+        self.weighted = weights is not None
+        orthogonal, self.triangle = np.linalg.qr((flat * self.root).T)
+        self.basis = np.ascontiguousarray(orthogonal.T)
+        if self.weighted:
+            squares = self.each_chunk(lambda chunk: (chunk**2 @ self.root**2)[None])[0]
+        else:
+            squares = n * (design.sd**2 + (design.mean - self.centre) ** 2) * self._inverse**2
+        only_centring = len(flat) == setting.centred and not self.weighted
+        self.loadings = np.zeros((len(flat), p)) if only_centring else self.products(self.basis * self.root)
+        self.norms = squares - np.sum(self.loadings**2, axis=0)
+        self.repeats = np.flatnonzero(self.live & (self.norms <= REPEATS * squares))
+        self.live[self.repeats] = False
+        for values in (self.scale, self._inverse, self.loadings.T):
+            values[~self.live] = 0.0
+        self.norms[~self.live] = 1.0
+        self._rows: OrderedDict[int, np.ndarray] = OrderedDict()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """n and p."""
+        return self._matrix.shape
+
+    def take(self, columns: Ints) -> Floats:
+        """Some candidates, (len(columns), n)."""
+        values = self._matrix.take(columns)
+        values -= self.centre[columns, None]
+        values *= self._inverse[columns, None]
+        return values
+
+    def products(self, vectors: Floats) -> Floats:
+        """`vectors @ X`, (k, p)."""
+        vectors = np.ascontiguousarray(vectors)
+
+        def panel(start: int, stop: int) -> Floats:
+            return (
+                self._matrix.products(vectors, start, stop, self.centre[start:stop])
+                * self._inverse[start:stop]
+            )
+
+        return self._pass(panel, max(PANEL // self.shape[0], 64), len(vectors))
+
+    def each_chunk(self, function: Callable[[Floats], Floats], results: int = 1) -> Floats:
+        """`function` of the candidates, a chunk (m, n) at a time, with its results (results, m) side by side."""
+        width = max(CHUNK // self.shape[0], 8)
+        return self._pass(lambda start, stop: function(self.take(np.arange(start, stop))), width, results)
+
+    def _pass(self, task: Callable[[int, int], Floats], width: int, results: int) -> Floats:
+        p = self.shape[1]
+        out = np.empty((results, p))
+
+        def fill(start: int) -> None:
+            out[:, start : start + width] = task(start, min(start + width, p))
+
+        list(self._pool.map(fill, range(0, p, width)))
+        return out
+
+    def _residual_products(self, vectors: Floats) -> Floats:
+        """Products with the weighted candidates, once the flat terms are regressed out of them."""
+        return self.products((vectors - vectors @ self.basis.T @ self.basis) * self.root)
+
+    def gram_rows(self, columns: Ints) -> Floats:
+        """Rows of the weighted Gram matrix with the flat terms regressed out, (len(columns), p)."""
+        batch = max(16 * PANEL // self.shape[0], 16)
+        parts = [np.zeros((0, self.shape[1]))]
+        for start in range(0, len(columns), batch):
+            values = self.take(some := columns[start : start + batch])
+            if self.weighted:
+                values *= self.root**2
+            parts.append(self.products(values) - self.loadings[:, some].T @ self.loadings)
+        return np.concatenate(parts)
+
+    def correlations(self, columns: Ints) -> Floats:
+        """Those rows as correlations. Chains, responses and rounds share them through a cache."""
+        wanted = columns.tolist()
+        new = np.array([column for column in wanted if column not in self._rows], dtype=np.int64)
+        if len(new):
+            rows = self.gram_rows(new) / np.sqrt(self.norms) / np.sqrt(self.norms[new, None])
+            self._rows.update(
+                (column, row.astype(np.float32)) for column, row in zip(new.tolist(), rows, strict=True)
+            )
+        found = np.empty((len(wanted), self.shape[1]))
+        for place, column in enumerate(wanted):
+            self._rows.move_to_end(column)
+            found[place] = self._rows[column]
+        while 4 * self.shape[1] * len(self._rows) > CACHE_BYTES:
+            self._rows.popitem(last=False)
+        return found
+
+    def sketch(self, size: int, rng: np.random.Generator) -> Floats:
+        """Random projections of the columns, (size, p), whose angles estimate their correlations."""
+        return self._residual_products(rng.standard_normal((size, self.shape[0])))
+
+    def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
+        """Draws of the coefficients, (D, R * p), from the sampler's units."""
+        factors = np.outer(response_scale, self._inverse).ravel()
+        converted = csr_array(
+            (theta.data * factors[theta.indices], theta.indices, theta.indptr), shape=theta.shape
+        )
+        return converted.sorted_indices()

@@ -1,0 +1,55 @@
+"""From the sampler's draws to a posterior in the user's units."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from slabfit.model.assembly import Assembly
+from slabfit.results.posterior import Posterior
+from slabfit.sampler.run import Sample
+from slabfit.terms.measured import MeasuredDraws
+from slabfit.terms.named import NamedDraws
+
+
+def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, seconds: float) -> Posterior:
+    """Undo the centring and the scaling."""
+    setting, columns, slab = model.setting, model.columns, model.slabs[0]
+    design, shape = setting.design, (slab.responses, slab.columns)
+    theta = columns.in_user_units(sample.coefficients[0], setting.scale)
+    (named, *terms), noises = model.finish(sample.draws, sample.coefficients[1:])
+    assert isinstance(named, NamedDraws)
+    measured = [term for term in terms if isinstance(term, MeasuredDraws)]
+    if model.basis.constant is not None:
+        p = slab.columns
+        centres = np.column_stack(
+            [theta[:, r * p : (r + 1) * p] @ columns.centre for r in range(slab.responses)]
+        )
+        for term in measured:
+            origin = np.concatenate([part.values.mean(axis=0) for part in design.rows.measured])
+            centres += (term.slopes @ origin)[:, None]
+        named = replace(named, coefficients=named.coefficients - centres[:, :, None] * model.basis.constant)
+
+    notes = [note for piece in (*model.terms, *model.noises) for note in piece.notes]
+    if len(columns.repeats):
+        names = [design.candidates[j] for j in columns.repeats[:10]] + ["..."] * (len(columns.repeats) > 10)
+        notes.append(f"Left out of the candidates, because they repeat named terms: {', '.join(names)}.")
+    return Posterior(
+        chains=chains,
+        pip=np.resize(sample.pip, shape),
+        pip_mcse=np.resize(sample.pip_mcse, shape),
+        theta=theta,
+        named=np.concatenate([named.coefficients, *(term.slopes[:, None] for term in measured)], axis=2),
+        named_names=named.names + tuple(name for term in measured for name in term.names),
+        nuisance=sample.nuisance,
+        ess={name: found.ess for name, found in sample.diagnoses.items()},
+        rhat={name: found.rhat for name, found in sample.diagnoses.items()},
+        terms=(named, *terms),
+        noise=tuple(noises),
+        response_scale=setting.scale,
+        candidate_scale=columns.scale,
+        rate=None if slab.learns_rate else slab.rate,
+        unsettled=tuple(sample.unsettled),
+        notes=tuple(notes),
+        seed=seed,
+        seconds=seconds,
+    )

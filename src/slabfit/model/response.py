@@ -1,0 +1,70 @@
+"""Bringing the responses to the sampler's units."""
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.data.design import Design
+from slabfit.exceptions import InputError
+from slabfit.model.setting import Setting
+from slabfit.terms.named import NamedBasis
+
+EXACT = 1e-11
+"""A residual below this share of the response's own spread is rounding error."""
+
+
+def prepare(design: Design, basis: NamedBasis, standardize: bool, robust: bool) -> tuple[Setting, Floats]:
+    """The setting, and the named coefficients, (R, q), that were taken off the responses to make it.
+
+    Taking off a fit of flat terms changes no posterior, and spares every later sum their cancellation.
+    """
+    rows = design.rows
+    observed = np.isfinite(rows.y.T)
+    unit = float(rows.weights.mean()) if standardize and rows.weights is not None else 1.0
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights / unit
+    y, first, spread = (
+        np.zeros(observed.shape),
+        np.tile(basis.prior_mean, (len(observed), 1)),
+        np.empty(len(observed)),
+    )
+    for r, (name, seen) in enumerate(zip(design.responses, observed, strict=True)):
+        values, root = rows.y[seen, r] - rows.named[seen] @ basis.prior_mean, np.sqrt(weights[seen])
+        if basis.constant is not None:
+            first[r] += basis.constant * np.median(values)
+            values = values - np.median(values)
+        columns = basis.columns[:, seen]
+        flat = columns[: basis.flat]
+        if not seen.all() and np.linalg.matrix_rank(flat) < basis.flat:
+            raise InputError(
+                f"The named terms are collinear on the {seen.sum()} rows where {name} is observed, so their "
+                "effects on it cannot be estimated. Drop a term, or give it a Gaussian prior."
+            )
+        effects, spread[r] = _regress(flat * root, values * root, robust)
+        y[r, seen] = values - effects @ flat
+        first[r] += basis.transform[:, : basis.flat] @ effects
+        if basis.flat < len(columns) < len(values):
+            spread[r] = _regress(columns * root, values * root, robust)[1]
+        if not spread[r] > EXACT * np.median(np.abs(values * root)) or len(values) <= basis.flat:
+            raise InputError(
+                f"The named terms fit {name} exactly on its {seen.sum()} rows, which leaves nothing to explain. "
+                "Drop a term, or add rows."
+            )
+    scale = spread if standardize else np.ones(len(spread))
+    centred = basis.constant is not None
+    return Setting(
+        design, standardize, y / scale[:, None], observed, scale, spread / scale, unit, centred
+    ), first
+
+
+def _regress(columns: Floats, y: Floats, robust: bool) -> tuple[Floats, float]:
+    """Least squares and the root mean squared residual; if `robust`, with wild residuals pulled in (Huber)."""
+    effects = np.linalg.lstsq(columns.T, y)[0]
+    residual = y - effects @ columns
+    # With most rows tied there is no robust scale: it would shrink to zero.
+    for _ in range(40 if robust and np.unique(y, return_counts=True)[1].max() < len(y) / 2 else 0):
+        limit = 5 * np.quantile(np.abs(y - effects @ columns), 0.75)
+        root = np.sqrt(np.minimum(1, limit / np.maximum(np.abs(y - effects @ columns), 1e-300)))
+        if root.min() == 1 or limit == 0:
+            break
+        effects = np.linalg.lstsq((columns * root).T, y * root)[0]
+        residual = np.clip(y - effects @ columns, -limit, limit)
+    return effects, float(np.sqrt(np.mean(residual**2)))

@@ -1,0 +1,80 @@
+"""What every piece of a model is built against, and what all pieces have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabfit.arrays import Flags, Floats, Ints
+from slabfit.data.design import Design
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A design in the sampler's units, for R responses and n rows."""
+
+    design: Design
+    standardize: bool
+    y: Floats
+    """(R, n): the responses less a first fit of the flat named terms, over `scale`. Empty cells are zero."""
+    observed: Flags
+    """(R, n)."""
+    scale: Floats
+    """(R,): one unit of `y` in the user's units."""
+    spread: Floats
+    """(R,): the spread of `y` about the named terms: 1 if standardised."""
+    weight_unit: float
+    """What the row weights are divided by, so that default priors do not depend on their units."""
+    centred: bool
+    """Whether the flat named terms span the constant, so that other columns may be centred."""
+
+    @property
+    def noise_scale(self) -> Floats:
+        """(R,): one unit of error at unit weight, in the user's units."""
+        return self.scale * np.sqrt(self.weight_unit)
+
+
+class Piece:
+    """A part of the model, as one chain holds it.
+
+    Chains get shallow copies, so a piece replaces its state and never changes an array in place.
+    """
+
+    start: Floats = np.zeros(0)
+    """The piece's free parameters, unconstrained, at their starting values. The model updates these with all
+    dense effects integrated out."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the summary."""
+
+    @property
+    def ready(self) -> bool:
+        """Whether the piece has had the warm-up that it needs."""
+        return True
+
+    def record(self) -> dict[str, np.ndarray]:
+        """What to keep of the current state, beyond free parameters and effects."""
+        return {}
+
+
+class Draws:
+    """A piece's posterior draws, in the user's units. Subclasses are frozen dataclasses of plain values."""
+
+    def nuisance(self) -> dict[str, Floats]:
+        """The parameters that `Fit.nuisance` reports, (D,) each."""
+        return {}
+
+    def monitors(self) -> dict[str, Floats]:
+        """Further quantities that must converge, (D,) each."""
+        return {}
+
+
+def by_response(name: str, draws: Floats, responses: Sequence[str]) -> dict[str, Floats]:
+    """Name the columns of `draws`, (D, R): `name` for one response, `name[response]` for several."""
+    if len(responses) == 1:
+        return {name: draws[:, 0]}
+    return {f"{name}[{response}]": draws[:, r] for r, response in enumerate(responses)}
+
+
+def spaced(count: int, most: int) -> Ints:
+    """At most `most` evenly spaced numbers below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

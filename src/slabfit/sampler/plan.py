@@ -1,0 +1,78 @@
+"""The frozen choices of a run: which candidates to look at how often, and how long a step is.
+
+Each block of iterations draws a working set: every member of the support, and each other unit k with its own
+chance q_k. Given that set, the support's posterior is the usual one on the set with k's prior odds divided by
+q_k. So sampling within it is an exact Gibbs step, whatever the chances are; good ones only make it fast.
+"""
+
+import math
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.sampler.slab import Slab
+
+WORKING_SET = {True: 192, False: 96}
+"""The usual size of a working set, by whether the Gram matrix is fixed."""
+EVERYTHING = {True: 256, False: 128}
+"""Up to this many units, the working set holds them all."""
+ALWAYS = 0.1
+"""A unit that is likelier than this is in every working set, however large that makes it."""
+EXPLORERS = 16
+"""How many more units join a working set, chosen uniformly."""
+ONE_BLOCK = 48
+"""The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
+
+
+class Plan:
+    """How one regression is sampled.
+
+    Attributes:
+        guess: (units,): rough inclusion probabilities, on which all else here is based.
+        chance: (units,): q.
+        pairs: (any, 2): units that matter only together, which are offered joint moves.
+        blocks, stay, steps: As `kernels.support.sweep` takes them.
+    """
+
+    def __init__(self, slab: Slab, guess: Floats, size: float, pairs: Ints, fixed: bool) -> None:
+        self.guess, self.pairs, self.size = guess, pairs, size
+        self.chance = _chances(slab, guess, fixed)
+        self.chance[pairs.ravel()] = 1.0
+        self.core = np.flatnonzero(self.chance == 1)
+        self._others = np.flatnonzero((self.chance > 0) & (self.chance < 1))
+        self._arrivals = np.cumsum(-np.log1p(-self.chance[self._others]))
+        self.blocks = 1 if size <= ONE_BLOCK or slab.width > 1 else math.ceil(2 * size / ONE_BLOCK)
+        # The size changes only through the base that drops nobody, so that base is taken as often as all
+        # the members that come and go.
+        loose = max(size - float(np.sum(guess[guess > 0.9])), 0.0)
+        self.stay = max(1.0, loose / self.blocks)
+        self.steps = math.ceil(size / self.blocks + self.stay) + 2
+
+    @property
+    def width(self) -> float:
+        """The expected size of a working set."""
+        return float(self.chance.sum())
+
+    def visitors(self, rng: np.random.Generator) -> Ints:
+        """The units outside the core that join this working set: those hit by a Poisson process."""
+        if not len(self._others):
+            return self._others
+        total = self._arrivals[-1]
+        hits = np.searchsorted(self._arrivals, total * rng.random(rng.poisson(total)))
+        return self._others[np.unique(hits)]
+
+
+def _chances(slab: Slab, guess: Floats, fixed: bool) -> Floats:
+    live = slab.weights > 0
+    if slab.live <= EVERYTHING[fixed]:
+        return live.astype(float)
+    wanted = WORKING_SET[fixed] / math.sqrt(slab.width)
+    ranked = np.sort(guess)[::-1]
+    tails = np.cumsum(ranked[::-1])[::-1]
+    # With the first j units always in, the rest share what is left in proportion to their probabilities.
+    top = min(int(wanted), len(ranked))
+    factors = (wanted - np.arange(top)) / np.maximum(tails[:top], 1e-300)
+    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), 1 / ALWAYS)
+    chance = np.minimum(factor * guess + EXPLORERS / slab.live, 1.0) * live
+    chance[chance > 0.7] = 1.0
+    return chance

@@ -1,0 +1,120 @@
+"""All that the sampler knows of a model.
+
+Given its other parameters eta, a model is one or more Gaussian regressions on the candidates, with every dense
+effect integrated out of the precision Q. Candidate j of response r has the number `r * p + j`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.sampler.slab import Slab
+
+Record = dict[str, np.ndarray]
+"""Draws by name, the first axis counting them."""
+
+
+class Gram(NamedTuple):
+    """X'QX, X'Qy and y'Qy for some candidates, each multiplied by the target's `variance`."""
+
+    xx: Floats
+    xy: Floats
+    yy: float
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Consecutive draws on one working set of m candidates."""
+
+    index: Ints
+    """(m,)."""
+    theta: Floats
+    """(draws, m)."""
+    rate: Floats
+    variance: Floats
+
+
+class Columns(Protocol):
+    """The candidates apart from any noise, for deciding where to look. Nothing exact rests on these."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """n and p."""
+
+    def products(self, vectors: Floats) -> Floats:
+        """`vectors @ X`, (k, p)."""
+
+    def correlations(self, columns: Ints) -> Floats:
+        """The correlations of some columns with all, (k, p), once the flat named terms are regressed out."""
+
+    def sketch(self, size: int, rng: np.random.Generator) -> Floats:
+        """Random projections of the columns, (size, p), whose angles estimate those correlations."""
+
+
+class Target(Protocol):
+    """One chain's view of one regression."""
+
+    @property
+    def variance(self) -> float:
+        """A factor that Q is divided by."""
+
+    @property
+    def variance_prior(self) -> Floats:
+        """As `kernels.support.sweep` takes it. Zeros, unless the sampler is to update `variance` itself."""
+
+    def gram(self, index: Ints) -> Gram:
+        """Cross products of the candidates `index` at the current eta."""
+
+    def gradient(self) -> Floats:
+        """Q (y - X theta), (responses, n)."""
+
+    def information(self) -> Floats:
+        """Roughly diag(X'QX), (responses, p)."""
+
+    def accept(self, trace: Trace, rng: np.random.Generator) -> None:
+        """Take the last of these draws as the current coefficients."""
+
+
+class State(Protocol):
+    """One chain's eta."""
+
+    @property
+    def targets(self) -> Sequence[Target]:
+        """The regressions. The first is the user's."""
+
+    def advance(self, rng: np.random.Generator) -> Record:
+        """Update eta given the coefficients. Returns one draw for each in the trace last accepted."""
+
+    def log_density(self) -> float:
+        """The log likelihood, with the dense effects integrated out, plus the log prior of eta."""
+
+    def copy(self) -> "State":
+        """An independent state at the same place."""
+
+
+class Model(Protocol):
+    """What the chains share."""
+
+    @property
+    def columns(self) -> Columns:
+        """The candidates."""
+
+    @property
+    def slabs(self) -> Sequence[Slab]:
+        """The prior of each regression."""
+
+    @property
+    def fixed(self) -> bool:
+        """Whether Q changes only by a factor, so that one Gram matrix serves many iterations."""
+
+    def start(self, rng: np.random.Generator) -> State:
+        """A new chain's eta."""
+
+    def tune(self, states: Sequence[State]) -> bool:
+        """Learn from the chains' recent past, in warm-up only. Returns whether warm-up may end."""
+
+    def monitors(self, draws: Record) -> tuple[Mapping[str, Floats], Mapping[str, Floats]]:
+        """The nuisance parameters that the user sees, and further quantities that must converge."""

@@ -1,0 +1,160 @@
+"""A whole run: warm up, then sample until the result is settled or the time is up."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from slabfit.arrays import Floats
+from slabfit.options import Options
+from slabfit.sampler.chain import Chain, Runner
+from slabfit.sampler.convergence import MOST_UNREPORTED, Diagnosis, diagnose, most_suspect
+from slabfit.sampler.protocols import Model, Record
+from slabfit.sampler.storage import join
+from slabfit.sampler.tally import estimate, standard_error
+from slabfit.sampler.warmup import WarmUp
+
+ITERATIONS = {True: 16, False: 1}
+"""Iterations to a block, by whether the Gram matrix is fixed."""
+FIRST_CHECK = {True: 24, False: 256}
+"""Blocks before the first test for stopping."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A run's draws, chain after chain, in the sampler's own units."""
+
+    pip: Floats
+    pip_mcse: Floats
+    coefficients: list[csr_array]
+    draws: Record
+    nuisance: dict[str, Floats]
+    diagnoses: dict[str, Diagnosis]
+    unsettled: list[str]
+
+
+def sample(
+    model: Model,
+    options: Options,
+    seed: int,
+    pool: Executor,
+    deadline: float,
+    label: Callable[[int], str],
+    report: Callable[[str, float], None],
+) -> Sample:
+    """Sample a model. `label` names a unit of selection; `report` is told the stage and the share of it done."""
+    rng, *streams = np.random.default_rng(seed).spawn(1 + options.chains)
+    chains = [Chain(model, stream) for stream in streams]
+    iterations, goal = ITERATIONS[model.fixed], math.inf
+
+    def tick() -> None:
+        report("warming up" if goal == math.inf else "sampling", min(chain.blocks for chain in chains) / goal)
+
+    runner = Runner(pool, options.cores, deadline, tick)
+    warm_up = WarmUp(model, chains, runner, iterations)
+    warm_up.run(rng)
+    patience = 2 * FIRST_CHECK[model.fixed]
+    while True:
+        for chain in chains:
+            chain.reset(thinning=options.draws is None)
+        for blocks in _checkpoints(options, model.fixed):
+            goal = blocks if goal == math.inf else max(goal, blocks)
+            runner.run(chains, warm_up.plans, iterations, blocks)
+            check = _Check(model, chains, warm_up, options, label)
+            last = runner.late or options.draws is not None
+            shortfall = check.shortfall()
+            if last or (shortfall <= 1 and not len(check.overlooked())):
+                return check.sample()
+            goal = blocks * shortfall
+            if shortfall <= 1 or (blocks >= patience and shortfall > 4):
+                break
+        # Far from done: what has been drawn becomes more warm-up, so kept draws always follow one fixed plan.
+        warm_up.learn()
+        patience *= 8
+
+
+def _checkpoints(options: Options, fixed: bool) -> Iterator[int]:
+    """The block counts at which to test for stopping, each about a quarter above the last."""
+    if options.draws is not None:
+        return iter([math.ceil(options.draws / ITERATIONS[fixed])])
+    return (FIRST_CHECK[fixed] * 2**k * part // 4 for k in itertools.count() for part in (4, 5, 6))
+
+
+class _Check:
+    """The evidence on convergence at one moment."""
+
+    def __init__(
+        self,
+        model: Model,
+        chains: Sequence[Chain],
+        warm_up: WarmUp,
+        options: Options,
+        label: Callable[[int], str],
+    ) -> None:
+        self._model, self._chains, self._warm_up, self._options, self._label = (
+            model,
+            chains,
+            warm_up,
+            options,
+            label,
+        )
+        tallies, plan, slab = [chain.tallies[0] for chain in chains], warm_up.plans[0], model.slabs[0]
+        self._pip = np.minimum(estimate(tallies, plan), 1.0)
+        self._mcse = standard_error(tallies, plan, self._pip)
+        self._length = min(min(chain.storage.count for chain in chains), options.draws or 2**62)
+        records = [chain.storage.record() for chain in chains]
+        self._draws = join([{name: v[: self._length] for name, v in record.items()} for record in records])
+        reported, unreported = model.monitors(self._draws)
+        self._nuisance = dict(reported)
+        if slab.columns:
+            self._nuisance |= {name: self._draws[name] for name in ("size", "rate")[: 1 + slab.learns_rate]}
+        suspects = most_suspect(unreported, len(chains))[:MOST_UNREPORTED]
+        self._watched = {name: unreported[name] for name in suspects} | self._nuisance
+        self._diagnoses: dict[str, Diagnosis] = {}
+        self._overlooked: np.ndarray | None = None
+
+    def _diagnose(self, name: str) -> Diagnosis:
+        if name not in self._diagnoses:
+            self._diagnoses[name] = diagnose(name, self._watched[name], len(self._chains))
+        return self._diagnoses[name]
+
+    def shortfall(self) -> float:
+        """Roughly how many times as many draws are needed, from the first test that fails; else at most 1."""
+        needed = (self._mcse.max(initial=0.0) / self._options.precision) ** 2 * (1 + 1e-9)
+        for name in most_suspect(self._watched, len(self._chains)):
+            if needed > 1:
+                break
+            needed = self._diagnose(name).shortfall
+        return needed
+
+    def overlooked(self) -> np.ndarray:
+        """Units that deserved more visits than they had."""
+        if self._overlooked is None:
+            self._overlooked = self._warm_up.overlooked(self._pip)
+        return self._overlooked
+
+    def sample(self) -> Sample:
+        """The result, with everything that is unsettled in it."""
+        unsettled = [str(found) for found in map(self._diagnose, self._watched) if found.shortfall > 1]
+        if rough := np.count_nonzero(self._mcse >= self._options.precision):
+            worst = int(self._mcse.argmax())
+            unsettled.insert(
+                0,
+                f"Inclusion probabilities with a Monte Carlo error above {self._options.precision:g}: {rough}; "
+                f"the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
+            )
+        if not unsettled and len(self.overlooked()):
+            unsettled.append(f"{self._label(int(self.overlooked()[0]))} looks likely but was seldom visited.")
+        coefficients = [
+            vstack(
+                [c.storage.coefficients(i, s.responses * s.columns)[: self._length] for c in self._chains],
+                "csr",
+            )
+            for i, s in enumerate(self._model.slabs)
+        ]
+        diagnoses = {name: self._diagnose(name) for name in self._nuisance}
+        return Sample(self._pip, self._mcse, coefficients, self._draws, self._nuisance, diagnoses, unsettled)

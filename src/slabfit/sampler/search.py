@@ -1,0 +1,107 @@
+"""A quick search for good supports, from which chains start. Nothing exact rests on it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from slabfit.arrays import Floats, Ints
+from slabfit.kernels.lasso import descend
+from slabfit.sampler.protocols import Columns, Gram, Target
+from slabfit.sampler.support import Support
+
+SHORTLIST = 128
+"""The least number of new candidates that a round of the search takes up."""
+ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Start:
+    """Some candidates in order of importance, with their coefficients."""
+
+    index: Ints
+    theta: Floats
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The best support found, a more generous one, and the candidates that came next."""
+
+    best: Start
+    generous: Start
+    runners_up: Ints
+
+
+def scores(columns: Columns, target: Target, information: Floats) -> Floats:
+    """Each candidate's z score against the current residual, up to a common factor."""
+    return (columns.products(target.gradient()) / np.sqrt(information)).ravel()
+
+
+def search(
+    columns: Columns, support: Support, target: Target, information: Floats, rng: np.random.Generator
+) -> Findings:
+    """Alternate a pass over all candidates with a lasso path on the most promising. Moves `support`."""
+    slab = support.slab
+    live = np.resize(slab.weights > 0, information.size)
+    best = generous = Start(np.zeros(0, np.int64), np.zeros(0))
+    top_gain, index = 0.0, best.index
+    for _ in range(ROUNDS):
+        count = max(SHORTLIST // 2 * (1 + slab.responses), 2 * len(best.index))
+        if everything := live.sum() <= 2 * count:
+            index = np.flatnonzero(live)
+        else:
+            strength = np.abs(scores(columns, target, information)) * live
+            index = np.union1d(generous.index, np.argpartition(-strength, count)[:count])
+            index = index[live[index]]
+        gram = target.gram(index)
+        gain, order, size = _best_on_path(gram, support)
+        if gain <= top_gain + 1:
+            break
+        wider = order[: min(2 * size + 2, slab.cells // 2)]
+        top_gain, best, generous = gain, _fit(gram, index, order[:size]), _fit(gram, index, wider)
+        support.place(target, best.index, best.theta, rng)
+        if everything:
+            break
+    return Findings(best, generous, index)
+
+
+def entry_cost(support: Support, largest: int) -> Floats:
+    """Roughly what each further member costs in log posterior, by the number that are in already."""
+    slab = support.slab
+    sizes = np.minimum(np.arange(largest) // slab.width, slab.live - 1)
+    return math.log(slab.cells / slab.responses + 1) / 2 - slab.log_ratio(largest)[sizes] / slab.width
+
+
+def root(xx: Floats) -> Floats:
+    """The Cholesky factor of a Gram matrix, steadied against repeated columns."""
+    return np.linalg.cholesky(xx + np.diag(1e-9 * np.abs(xx.diagonal()) + 1e-9 * xx.max(initial=1e-100)))
+
+
+def _fit(gram: Gram, index: Ints, chosen: Ints) -> Start:
+    xx = gram.xx[chosen[:, None], chosen]
+    return Start(index[chosen], np.linalg.solve(xx + 1e-6 * np.diag(xx.diagonal()), gram.xy[chosen]))
+
+
+def _best_on_path(gram: Gram, support: Support) -> tuple[float, Ints, int]:
+    """Rank the lasso's coefficients at each penalty, and find the ranking whose best prefix gains most."""
+    cells, norms = support.slab.cells, np.sqrt(np.maximum(gram.xx.diagonal(), 1e-100))
+    cost = entry_cost(support, len(norms))
+    theta, gradient = np.zeros(len(norms)), gram.xy.copy()
+    best = (0.0, np.zeros(0, np.int64), 0)
+    for penalty in np.abs(gradient / norms).max(initial=0.0) * np.geomspace(0.7, 1e-3, 14):
+        descend(gram.xx, gradient, theta, penalty, 60)
+        active = np.count_nonzero(theta)
+        order = np.argsort(-np.abs(theta) * norms, kind="stable")[: min(active, cells // 2)]
+        if not len(order):
+            continue
+        explained = solve_triangular(root(gram.xx[order[:, None], order]), gram.xy[order], lower=True) ** 2
+        left = np.maximum(gram.yy - np.append(0.0, np.cumsum(explained)), 1e-7 * gram.yy)
+        gains = np.cumsum(
+            (cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - cost[: len(order)]
+        )
+        if gains.max() > best[0]:
+            best = (float(gains.max()), order, int(gains.argmax()) + 1)
+        if active > 0.95 * min(cells, len(norms)) or (len(norms) < cells / 2 and active > 40 + 4 * best[2]):
+            break
+    return best

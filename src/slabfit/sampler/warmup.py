@@ -1,0 +1,136 @@
+"""Warm-up: start the chains in different places, and learn where they should look."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.priors import log_choose
+from slabfit.sampler.chain import Chain, Runner
+from slabfit.sampler.pairs import NONE, find_pairs
+from slabfit.sampler.plan import Plan
+from slabfit.sampler.protocols import Model
+from slabfit.sampler.screen import screen
+from slabfit.sampler.search import Findings, Start, search
+from slabfit.sampler.tally import estimate
+
+ROUND = {True: 2, False: 20}
+"""Blocks to a round, by whether the Gram matrix is fixed."""
+LEAST_ROUNDS, MOST_ROUNDS = 3, 30
+SETTLING = 4
+"""Updates of eta that let it catch up with a chain's first coefficients."""
+
+
+class WarmUp:
+    """Holds what has been learnt, and makes the plans from it."""
+
+    def __init__(self, model: Model, chains: Sequence[Chain], runner: Runner, iterations: int) -> None:
+        self._model, self._chains, self._runner, self._iterations = model, chains, runner, iterations
+        self._information: dict[int, Floats] = {}
+        self.plans: list[Plan] = []
+
+    def run(self, rng: np.random.Generator) -> None:
+        """Take rounds until no new candidate of note turns up and the size has stopped growing."""
+        self._settle(self._chains[:1])
+        self.plans = [self._start(regression, rng) for regression in range(len(self._model.slabs))]
+        self._settle(self._chains)
+        for number in range(1, MOST_ROUNDS + 1):
+            for chain in self._chains:
+                chain.reset(thinning=True)
+            self._runner.run(self._chains, self.plans, self._iterations, ROUND[self._model.fixed])
+            if self._runner.late:
+                break
+            if number == 1 and not self._model.fixed:
+                self._information.clear()
+            if not self.learn() and number >= LEAST_ROUNDS:
+                break
+
+    def learn(self) -> bool:
+        """Make new plans from the chains' draws and states. Returns whether anything of note changed."""
+        changed = False
+        for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
+            guess = np.minimum(estimate([chain.tallies[regression] for chain in self._chains], plan), 1.0)
+            kept = [
+                chain.storage.coefficients(regression, slab.responses * slab.columns)
+                for chain in self._chains
+            ]
+            size = float(np.mean([theta.nnz / theta.shape[0] for theta in kept])) / slab.width
+            if len(plan.core) < slab.live:
+                seen = self._screen(regression).mean(axis=0)
+                changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
+                guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
+            changed |= size > 1.25 * plan.size + 2
+            self.plans[regression] = Plan(slab, guess, size, plan.pairs, self._model.fixed)
+        changed |= self._rescue()
+        return not self._model.tune([chain.state for chain in self._chains]) or changed
+
+    def overlooked(self, pip: Floats) -> Ints:
+        """Units that the chains now favour, but that the plan has seldom let them visit."""
+        plan = self.plans[0]
+        if len(plan.core) == self._model.slabs[0].live:
+            return plan.core[:0]
+        seen = np.median(self._screen(0), axis=0)
+        return np.flatnonzero((seen > 0.2) & (seen > 10 * pip) & (plan.chance < 0.2))
+
+    def _screen(self, regression: int) -> Floats:
+        supports = [chain.supports[regression] for chain in self._chains]
+        targets = [chain.state.targets[regression] for chain in self._chains]
+        return screen(self._model.columns, supports, targets, self._informed(regression))
+
+    def _informed(self, regression: int) -> Floats:
+        if regression not in self._information:
+            information = self._chains[0].state.targets[regression].information()
+            self._information[regression] = np.maximum(information, 1e-12 * information.max() + 1e-100)
+        return self._information[regression]
+
+    def _settle(self, chains: Sequence[Chain]) -> None:
+        for chain in chains:
+            for _ in range(SETTLING):
+                chain.state.advance(chain.rng)
+
+    def _start(self, regression: int, rng: np.random.Generator) -> Plan:
+        """Search with the first chain, then give each chain its own start."""
+        slab, columns, first = self._model.slabs[regression], self._model.columns, self._chains[0]
+        guess = np.zeros(len(slab.weights))
+        if not slab.live:
+            return Plan(slab, guess, 0.0, NONE, self._model.fixed)
+        scout = (
+            columns,
+            first.supports[regression],
+            first.state.targets[regression],
+            self._informed(regression),
+        )
+        found = search(*scout, rng)
+        pairs = find_pairs(*scout, found.best, rng)
+        for number, chain in enumerate(self._chains):
+            start = _starting_point(number, found, rng)
+            # A shared column enters for every response, those that the search left out at almost zero.
+            index = slab.coefficients(slab.units(start.index))
+            theta = np.full(len(index), 1e-8)
+            sorter = np.argsort(index)
+            theta[sorter[np.searchsorted(index, start.index, sorter=sorter)]] = start.theta
+            chain.supports[regression].place(chain.state.targets[regression], index, theta, chain.rng)
+        guess += 1 / slab.live
+        guess[slab.units(found.runners_up)] = 0.02
+        guess[slab.units(found.generous.index)] = 1.0
+        return Plan(slab, guess, len(slab.units(found.generous.index)), pairs, self._model.fixed)
+
+    def _rescue(self) -> bool:
+        """Move a chain to the best one's place if all the supports of its size together could not match that."""
+        heights = [c.state.log_density() + sum(s.log_prior() for s in c.supports) for c in self._chains]
+        best, slab, moved = self._chains[int(np.argmax(heights))], self._model.slabs[0], False
+        for chain, height in zip(self._chains, heights, strict=True):
+            supports = sum(log_choose(s.slab.live, len(s.index) // s.slab.width) for s in chain.supports)
+            if max(heights) - height > supports + 10 + 2 * math.sqrt(slab.cells):
+                chain.follow(best)
+                moved = True
+        return moved
+
+
+def _starting_point(number: int, found: Findings, rng: np.random.Generator) -> Start:
+    """In turn: the best support found, none, a generous one, and a random half of that."""
+    if number % 4 == 0:
+        return found.best
+    kept = rng.random(len(found.generous.index)) < (0.0, 1.0, 0.5)[number % 4 - 1]
+    return Start(found.generous.index[kept], found.generous.theta[kept])

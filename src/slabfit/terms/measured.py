@@ -1,0 +1,206 @@
+"""Covariates measured with known error.
+
+The true values x, (n, k), are normal about their own regression m with covariance S, and the observed w are
+normal about x with covariance E. They are never drawn. With P = (S + E)^-1, given w,
+
+    x has mean w - E P (w - m) and covariance V = E - E P E,
+
+so the response gets an offset, slope' times that mean, and an effect in each row of variance slope' V slope.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.sparse import csr_array, hstack
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.rows import Rows
+from slabfit.kernels.covariance import unpack_covariances
+from slabfit.model.columns import Columns
+from slabfit.model.setting import Setting
+from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
+from slabfit.sampler.protocols import Target
+from slabfit.sampler.slab import Slab
+from slabfit.terms.protocols import Grouped, Prior, Term, TermDraws, Unknown
+from slabfit.terms.true_values import TrueValues
+
+if TYPE_CHECKING:
+    from slabfit.model.general import GeneralState
+
+SLOPE_SD = 5.0
+
+
+def _observed(rows: Rows) -> tuple[Floats, Floats]:
+    """All the `me()` terms as one: values, (n, k), and error covariances, (n or 1, k, k)."""
+    count = max(len(term.error) for term in rows.measured)
+    errors = [np.broadcast_to(term.error, (count, *term.error.shape[1:])) for term in rows.measured]
+    return np.hstack([term.values for term in rows.measured]), block_diag(*errors).reshape(
+        count, -1, sum(e.shape[1] for e in errors)
+    )
+
+
+@dataclass(frozen=True)
+class MeasuredDraws(TermDraws):
+    """For k covariates: their slopes, (D, k), and their true values' covariance, (D, k, k).
+
+    The true values' means are `level`, (D, k), plus the named columns times `named`, (D, k, q), plus the p
+    candidates times `sparse`, (D, k * p).
+    """
+
+    names: tuple[str, ...]
+    slopes: Floats
+    covariance: Floats
+    level: Floats
+    named: Floats
+    sparse: csr_array
+
+    def nuisance(self) -> dict[str, Floats]:
+        return {f"sd(true {name})": np.sqrt(self.covariance[:, j, j]) for j, name in enumerate(self.names)}
+
+    def monitors(self) -> dict[str, Floats]:
+        return {f"the coefficient of {name}": self.slopes[:, j] for j, name in enumerate(self.names)}
+
+    def needed(self) -> Ints:
+        return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(
+            np.int64
+        )
+
+    def _doubt(self, error: Floats, draws: Ints) -> Floats:
+        """P E slope, (draws, n or 1, k)."""
+        pull = error @ self.slopes[draws, None, :, None]
+        return np.linalg.solve(self.covariance[draws, None] + error, pull)[..., 0]
+
+    def mean(self, rows: Rows, draws: Ints) -> Floats:
+        (values, error), needed, k = _observed(rows), self.needed(), len(self.names)
+        centre = self.level[draws, :, None] + self.named[draws] @ rows.named.T
+        columns, sparse = rows.candidates.take(needed), self.sparse[draws]
+        for j in range(k):
+            centre[:, j] += sparse[:, needed + j * (sparse.shape[1] // k)] @ columns
+        correction = np.sum(self._doubt(error, draws) * (values - centre.transpose(0, 2, 1)), axis=2)
+        return (self.slopes[draws] @ values.T - correction)[:, None]
+
+    def unknown(self, rows: Rows, draws: Ints) -> Unknown:
+        variance = self._doubt(_observed(rows)[1], draws) @ (
+            self.covariance[draws] @ self.slopes[draws, :, None]
+        )
+        loadings = np.broadcast_to(np.sqrt(np.maximum(variance, 0.0)), (len(draws), len(rows), 1))
+        return Unknown(loadings[:, None], np.arange(len(rows)))
+
+
+class Measured(Term):
+    """All of a formula's `me()` terms. The free parameters are the slopes, then S.
+
+    Each true value is regressed on an intercept and, unless it is `independent`, on the named columns, under a
+    flat prior, and on the candidates, under the default `SpikeSlab`.
+    """
+
+    keeps_effects = False
+
+    def __init__(self, setting: Setting, candidates: Columns, priors: Mapping[str, object]) -> None:
+        design = setting.design
+        self.names = tuple(name for spec in design.measured for name in spec.names)
+        self.independent = [spec.independent for spec in design.measured for _ in spec.names]
+        values, error = _observed(design.rows)
+        n, k = values.shape
+        self.origin, spread = values.mean(axis=0), values.std(axis=0)
+        self.unit = spread if setting.standardize else np.ones(k)
+        self.values, self.error = (values - self.origin) / self.unit, error / np.outer(self.unit, self.unit)
+        self._lift = np.zeros(k) if setting.centred else self.origin / self.unit
+        self._setting, self.candidates = setting, candidates
+        self.columns = Grouped(np.arange(n), np.ones((n, 1)), n)
+        self._least = 1e-14 * float(setting.spread[0]) ** 2
+
+        self._read_priors([priors.get(name) for name in self.names], spread / self.unit)
+        self._named_mean = design.rows.named.mean(axis=0)
+        self._named_transform = _orthogonalise(design.rows.named - self._named_mean)
+        self.flat = np.vstack(
+            (np.ones(n), ((design.rows.named - self._named_mean) @ self._named_transform).T)
+        )
+        self.slabs = [
+            Slab(SpikeSlab(), candidates.live[None] * float(not alone), n, n) for alone in self.independent
+        ]
+        self.means, self.flat_effects = np.zeros((n, k)), np.zeros((k, len(self.flat)))
+        true_sd = np.sqrt(
+            np.maximum(self.values.var(axis=0) - np.einsum("njj->j", self.error) / len(error), 1e-4)
+        )
+        self.start = np.concatenate((self._slope_mean, np.log(true_sd), np.zeros(k * (k - 1) // 2)))
+
+    def _read_priors(self, given: list[object], spread: Floats) -> None:
+        priors = [
+            prior
+            if isinstance(prior, MeasurementPrior)
+            else MeasurementPrior(prior if isinstance(prior, Gaussian) else None)
+            for prior in given
+        ]
+        per_slope = self.unit / self._setting.scale[0]
+        self._slope_mean, self._slope_sd = np.zeros(len(priors)), SLOPE_SD * self._setting.spread[0] / spread
+        self.level_prior = np.zeros((len(priors), 2))
+        self._df, self._scale = 0.0, np.diag(spread**2)[None]
+        for j, prior in enumerate(priors):
+            if prior.slope is not None:
+                self._slope_mean[j], self._slope_sd[j] = (
+                    prior.slope.mean * per_slope[j],
+                    prior.slope.sd * per_slope[j],
+                )
+            if prior.mean is not None:
+                self.level_prior[j] = (
+                    (prior.mean.mean - self.origin[j]) / self.unit[j],
+                    (self.unit[j] / prior.mean.sd) ** 2,
+                )
+            if prior.covariance is not None:
+                self._df = float(prior.covariance.df)
+                self._scale = (prior.covariance.matrix(len(priors)) / np.outer(self.unit, self.unit))[None]
+
+    def conditional(self, free: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """The log prior of S; S; P, (n or 1, k, k); and P E slope, (n or 1, k)."""
+        k = len(self.names)
+        roots, _, _, log_prior = unpack_covariances(free[None, k:], self._df, self._scale)
+        covariance = roots[0] @ roots[0].T
+        total = covariance + self.error
+        precision = 1 / total if k == 1 else np.linalg.inv(total + 1e-14 * total * np.eye(k))
+        return log_prior, covariance, precision, np.einsum("nij,nj->ni", precision, self.error @ free[:k])
+
+    def evaluate(self, free: Floats) -> Prior:
+        slopes, n = free[: len(self.names)], len(self.values)
+        log_prior, covariance, precision, doubt = self.conditional(free)
+        gaps = self.values - self.means
+        variance = np.maximum(doubt @ (covariance @ slopes), self._least)
+        determinant = precision[:, 0, 0] if len(slopes) == 1 else np.abs(np.linalg.det(precision))
+        log_prior += n / len(variance) * np.log(determinant / variance).sum() / 2
+        log_prior -= np.sum(gaps[:, :, None] * precision * gaps[:, None, :]) / 2
+        log_prior -= np.sum(((slopes - self._slope_mean) / self._slope_sd) ** 2) / 2
+        offset = self.values @ slopes + self._lift @ slopes - np.sum(doubt * gaps, axis=1)
+        return Prior(float(log_prior), (1 / variance)[None, :, None, None], offset)
+
+    def targets(self, state: "GeneralState") -> Sequence[Target]:
+        return [TrueValues(self, state, j) for j in range(len(self.names))]
+
+    def record(self) -> dict[str, np.ndarray]:
+        return {"flat": self.flat_effects}
+
+    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> MeasuredDraws:
+        free, k, candidates = draws["free"], len(self.names), self.candidates
+        roots = (
+            unpack_covariances(np.ascontiguousarray(free[:, k:]), 0.0, np.ones((len(free), k, k)))[0]
+            * self.unit[:, None]
+        )
+        flat = draws["flat"] * self.unit[:, None]
+        named = flat[:, :, 1:] @ self._named_transform.T
+        level = self.origin + flat[:, :, 0] - named @ self._named_mean
+        sparse = [candidates.in_user_units(part, self.unit[j : j + 1]) for j, part in enumerate(coefficients)]
+        for j, part in enumerate(sparse):
+            level[:, j] -= part @ candidates.centre
+        joined = csr_array(hstack(sparse, "csr")) if sparse else csr_array((len(free), 0))
+        slopes = free[:, :k] * self._setting.scale[0] / self.unit
+        return MeasuredDraws(self.names, slopes, roots @ roots.swapaxes(1, 2), level, named, joined)
+
+
+def _orthogonalise(centred: Floats) -> Floats:
+    """A matrix that turns centred columns into an orthogonal basis of their span, each of mean square 1."""
+    size = np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    _, singular, axes = np.linalg.svd(centred / size, full_matrices=False)
+    kept = singular > 1e-7
+    return (axes[kept] / singular[kept, None] / size).T * np.sqrt(len(centred))

@@ -1,0 +1,100 @@
+"""Named terms: always in the model, under a flat or a normal prior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.design import Design
+from slabfit.data.rows import Rows
+from slabfit.model.setting import by_response
+from slabfit.priors import Gaussian
+from slabfit.terms.protocols import Prior, Term, TermDraws
+
+
+class NamedBasis:
+    """The named columns, rewritten so that they are well conditioned whatever their units and origins.
+
+    Attributes:
+        columns: (q, n): first an orthogonal basis of the flat columns, then the others; all of mean square 1.
+        flat: How many are flat.
+        transform: (q, q): from coefficients of `columns` to those of the design's named columns.
+        sd: (q - flat,): the prior standard deviations of the other columns' coefficients, in the response's units.
+        prior_mean: (q,): the prior means of the design's coefficients.
+        constant: (q,): the design's coefficients that give a column of ones, if flat columns alone can.
+    """
+
+    def __init__(self, design: Design, priors: Mapping[str, object]) -> None:
+        named, (n, q) = design.rows.named, design.rows.named.shape
+        given = [
+            priors.get(name, priors.get(term))
+            for name, term in zip(design.named, design.named_terms, strict=True)
+        ]
+        normal = {j: prior for j, prior in enumerate(given) if isinstance(prior, Gaussian)}
+        flat, proper = [j for j in range(q) if j not in normal], list(normal)
+        self.flat, self.prior_mean = len(flat), np.zeros(q)
+        self.prior_mean[proper] = [prior.mean for prior in normal.values()]
+
+        shift = np.eye(len(flat))
+        values = named[:, flat]
+        if design.intercept and 0 in flat:
+            shift[0, 1:] = -values[:, 1:].mean(axis=0)
+            values[:, 1:] += shift[0, 1:]
+        orthogonal, triangle = np.linalg.qr(values)
+        size = np.maximum(np.sqrt(np.mean(named[:, proper] ** 2, axis=0)), 1e-300)
+        self.columns = np.vstack((orthogonal.T * np.sqrt(n), (named[:, proper] / size).T))
+        self.sd = size * [prior.sd for prior in normal.values()]
+        self.transform = np.zeros((q, q))
+        self.transform[flat, : self.flat] = shift @ np.linalg.inv(triangle) * np.sqrt(n)
+        self.transform[proper, self.flat :] = np.diag(1 / size)
+
+        ones = self.columns[: self.flat].mean(axis=1)
+        self.constant = None
+        if design.intercept and 0 in flat:
+            self.constant = np.eye(q)[0]
+        elif np.allclose(ones @ self.columns[: self.flat], 1, rtol=0, atol=1e-9):
+            self.constant = self.transform[:, : self.flat] @ ones
+
+
+@dataclass(frozen=True)
+class NamedDraws(TermDraws):
+    """The named coefficients, (D, R, q)."""
+
+    names: tuple[str, ...]
+    responses: tuple[str, ...]
+    coefficients: Floats
+
+    def monitors(self) -> dict[str, Floats]:
+        watched = {}
+        for j, name in enumerate(self.names):
+            watched |= by_response(f"the coefficient of {name}", self.coefficients[:, :, j], self.responses)
+        return watched
+
+    def mean(self, rows: Rows, draws: Ints) -> Floats:
+        return self.coefficients[draws] @ rows.named.T
+
+
+class Named(Term):
+    """The effects are deviations from `first`, (R, q), which was taken off the responses at the outset."""
+
+    def __init__(self, design: Design, basis: NamedBasis, first: Floats, scale: Floats) -> None:
+        self.columns, self._design, self._basis, self._first, self._scale = (
+            basis.columns,
+            design,
+            basis,
+            first,
+            scale,
+        )
+        precision = np.zeros(first.shape)
+        precision[:, basis.flat :] = (scale[:, None] / basis.sd) ** 2
+        self._prior = Prior(0.0, precision)
+
+    def evaluate(self, free: Floats) -> Prior:
+        return self._prior
+
+    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:
+        """The coefficients where candidates and mismeasured covariates are at their centres."""
+        values = self._first + draws["effects"] * self._scale[:, None] @ self._basis.transform.T
+        return NamedDraws(self._design.named, self._design.responses, values)

@@ -1,0 +1,73 @@
+"""The sparse regression of a mismeasured covariate's true value, as one more target for the support sampler."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.kernels.elimination import back_substitute, eliminate
+from slabfit.sampler.protocols import Gram, Trace
+
+if TYPE_CHECKING:
+    from slabfit.model.general import GeneralState
+    from slabfit.terms.measured import Measured
+
+
+class TrueValues:
+    """Covariate j's mean m_j, given the others'. The true values stay integrated out.
+
+    Two things inform it: the observed covariate, with precision P_jj in each row; and the response, whose mean
+    moves by (P E slope)_j for each unit of m_j. The Gram matrix is the sum of the two.
+    """
+
+    variance = 1.0
+    variance_prior = np.zeros(4)
+
+    def __init__(self, term: "Measured", state: "GeneralState", j: int) -> None:
+        self._term, self._state, self._j = term, state, j
+        self._flat = term.flat[:1] if term.independent[j] else term.flat
+        self._last: tuple[Ints, Floats, Floats] | None = None
+
+    def _parts(self) -> tuple[Floats, Floats, Floats]:
+        """P_jj, (P E slope)_j and (P (w - m))_j in each row."""
+        term, j = self._term, self._j
+        _, _, precision, doubt = term.conditional(self._state.free_of(term))
+        return precision[:, j, j], doubt[:, j], np.sum(precision[:, j] * (term.values - term.means), axis=1)
+
+    def gram(self, index: Ints) -> Gram:
+        (own, doubt, pull), q = self._parts(), len(self._flat)
+        now, (level, firmness) = self._term.means[:, self._j], self._term.level_prior[self._j]
+        columns = np.concatenate((self._flat, self._term.candidates.take(index), (now + pull / own)[None]))
+        weighted = columns * np.sqrt(own)
+        cross = weighted @ weighted.T
+        residual = self._state.residual() + doubt * now
+        cross += self._state.system().cross(
+            columns[:-1] * doubt, np.zeros(len(columns) - 1, np.int64), residual
+        )
+        cross[0, 0] += firmness
+        cross[0, -1] += firmness * level
+        cross[-1, 0] += firmness * level
+        cross[-1, -1] += firmness * level**2
+        eliminate(cross, np.zeros(q))
+        self._last = (index, columns[:-1], cross[:q])
+        return Gram(cross[q:-1, q:-1].copy(), cross[q:-1, -1].copy(), float(cross[-1, -1]))
+
+    def gradient(self) -> Floats:
+        _, doubt, pull = self._parts()
+        gradient = pull + doubt * self._state.system().gradient(self._state.residual())
+        return gradient - gradient @ self._flat.T @ self._flat / gradient.shape[1]
+
+    def information(self) -> Floats:
+        return self._term.candidates.norms[None] * self._parts()[0].mean()
+
+    def accept(self, trace: Trace, rng: np.random.Generator) -> None:
+        if self._last is None or self._last[0] is not trace.index:
+            self.gram(trace.index)
+        assert self._last is not None
+        (_, columns, factor), q, theta, term = self._last, len(self._flat), trace.theta[-1], self._term
+        self._last = None
+        effects = factor[:, -1] - factor[:, q:-1] @ theta + rng.standard_normal(q)
+        back_substitute(factor, effects)
+        term.means, term.flat_effects = term.means.copy(), term.flat_effects.copy()
+        term.means[:, self._j], term.flat_effects[self._j, :q] = np.append(effects, theta) @ columns, effects
+        self._state.refresh()
