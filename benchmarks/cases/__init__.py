@@ -1,0 +1,38 @@
+"""One module for each benchmark.
+
+A module's docstring is its title and its method, as the page shows them, and `run(settings)` returns its
+rows. It may name the `PEERS` that it needs, and draw its rows with `plot(rows, axes)`.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+NAMES = (
+    "speed",
+    "shrinkage",
+    "cost",
+    "cores",
+    "memory",
+    "scaling",
+    "tall",
+    "structured",
+    "groups",
+    "responses",
+    "reading",
+    "real",
+    "real_structured",
+    "hard",
+    "finemapping",
+    "prediction",
+    "false_discoveries",
+    "joint",
+    "graph",
+    "density",
+    "mcycle",
+    "measurement",
+)
+
+
+def case(name: str) -> ModuleType:
+    """A benchmark's module."""
+    return import_module(f"benchmarks.cases.{name}")

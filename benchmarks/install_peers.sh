@@ -1,0 +1,30 @@
+#!/bin/sh
+# Install the programs that slabfit is measured against, into benchmarks/.peers or $SLABFIT_PEERS.
+# Needs python3 and one of micromamba, mamba and conda. Running it again completes a broken-off installation.
+set -eu
+
+peers=${SLABFIT_PEERS:-$(cd "$(dirname "$0")" && pwd)/.peers}
+conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+    echo "Install micromamba, mamba or conda first: the R packages come from conda-forge." >&2
+    exit 1
+}
+
+r_environment() {
+    prefix=$peers/$1
+    shift
+    if [ -d "$prefix/conda-meta" ]; then action=install; else action=create; fi
+    "$conda" "$action" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+        "libblas=*=*openblas" "$@"
+}
+
+mkdir -p "$peers"
+r_environment r r-susier=0.14.2 r-bglr=1.1.4 r-rfast
+# BoomSpikeSlab is built for an older R than the others.
+r_environment boom r-boomspikeslab=1.2.6
+
+python3 -m venv "$peers/python"
+"$peers/python/bin/pip" install --quiet torch==2.13.0 numpyro==0.22.0 pandas polyagamma tqdm
+# The line above holds what millipede imports.
+"$peers/python/bin/pip" install --quiet --no-deps millipede-regression==0.1.7
+
+echo "The peers are in $peers."
