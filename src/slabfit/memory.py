@@ -33,5 +33,5 @@ def require_memory(n_bytes: int, what: str) -> None:
     if n_bytes > _SMALL and n_bytes > (available := available_memory()):
         raise InputError(
             f"Not enough memory for {what}: it needs about {n_bytes / 1e9:,.2f} GB, and "
-            f"{available / 1e9:,.2f} GB is available. Make the job smaller, or use a machine with more memory."
+            f"{available / 1e9:,.2f} GB is available. Make the job smaller, or use a larger machine."
         )

@@ -45,7 +45,7 @@ def fit_options(flags: dict[str, Any]) -> dict[str, Any]:
 
 def candidates_file(text: str | None) -> Path | None:
     """The file that `--candidates` names, unless it lists columns."""
-    if text is None or "," in text and not _FILE.search(text):
+    if text is None or ("," in text and not _FILE.search(text)):
         return None
     return Path(text) if _FILE.search(text) or (len(text) < 250 and Path(text).is_file()) else None
 

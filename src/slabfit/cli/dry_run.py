@@ -5,26 +5,20 @@ from typing import Any
 
 import pandas as pd
 
+from slabfit.api import design_for, workers
 from slabfit.cli.terminal import say, say_json
 from slabfit.data.cells import is_factor
-from slabfit.data.design import build_design
 from slabfit.data.wording import counted, listing
+from slabfit.model.assembly import Assembly
 from slabfit.options import Options
 
 
 def explain(formula: str, data: Path, candidates: Any, arguments: dict[str, Any], *, as_json: bool) -> None:
     """Check everything that a fit would check, and print the design without sampling."""
     options = Options(**arguments)
-    design = build_design(
-        formula,
-        data,
-        candidates=candidates,
-        match=options.match,
-        missing=options.missing,
-        weights=options.weights,
-        uses=options.columns,
-        threads=options.threads,
-    )
+    design = design_for(formula, data, candidates, options)
+    with workers(options) as pool:
+        Assembly(design, options, pool)
     rows = design.rows
     lists = {
         "responses": design.responses,

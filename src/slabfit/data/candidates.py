@@ -121,7 +121,7 @@ class Candidates:
         ]
 
     def fill(self, read: Callable[[Ints], Stack], needed: Ints, row: RowNamer) -> Filled:
-        """Other rows, filled as the fitted rows were. `read` gives at least those of some candidates that exist."""
+        """Other rows, filled as the fitted rows were. `read` gives the candidates asked for, if present."""
         stack = read(needed)
         gaps = find_gaps(stack, needed, self.layout.names, row, allowed=self.imputer is not None)
         if self.imputer is None or not gaps.rows.any():

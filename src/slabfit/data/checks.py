@@ -55,7 +55,7 @@ def _check_response(name: str, y: Floats, named: int) -> None:
 
 
 def _require_independent(columns: Floats, names: list[str], intercept: bool, where: str) -> None:
-    """Refuse a column that those before it reproduce to within their rounding, whatever the units and origins."""
+    """Refuse a column that those before it reproduce to within rounding, in any units and origins."""
     if intercept:
         columns, names = columns[:, 1:], names[1:]
     if not names:
@@ -70,7 +70,7 @@ def _require_independent(columns: Floats, names: list[str], intercept: bool, whe
         name = names[np.argmax(length <= rounding)]
         reason = "constant, so it is collinear with the intercept" if intercept else "zero"
         raise InputError(f"The named term {name!r} is {reason}{where}. Remove it from the formula.")
-    triangle = np.linalg.qr(columns / length, mode="r")
+    triangle = np.asarray(np.linalg.qr(columns / length, mode="r"))
     np.fill_diagonal(triangle, np.where(np.abs(triangle.diagonal()) < 1e-17, 1e-17, triangle.diagonal()))
     # Column j of the inverse builds a unit vector from the first j columns, magnifying their rounding.
     inverse = np.abs(solve_triangular(triangle, np.eye(len(names))))
@@ -107,8 +107,8 @@ def _check_measurement(names: list[str], term: MeasuredRows) -> None:
     for name, own, noise in zip(names, observed.diagonal(), error.diagonal(), strict=True):
         if noise >= own:
             raise InputError(
-                f"The error variance of {name!r} in me(), {noise:.4g}, is not below the column's own variance, "
-                f"{own:.4g}, so nothing of the true value is left. Check sd and its units."
+                f"The error variance of {name!r} in me(), {noise:.4g}, is not below the column's own "
+                f"variance, {own:.4g}, so nothing of the true value is left. Check sd and its units."
             )
     scale = np.sqrt(np.outer(observed.diagonal(), observed.diagonal()))
     if not np.allclose(error / scale, error.T / scale) or np.linalg.eigvalsh(error / scale)[0] < -1e-12:

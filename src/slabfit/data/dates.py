@@ -1,6 +1,7 @@
 """Text as dates, where the spelling leaves no doubt."""
 
 import re
+from typing import Any
 
 import pandas as pd
 
@@ -54,7 +55,7 @@ def _year_first(found: re.Match[str], day_first: bool) -> str:
     return f"{year}-{month:0>2}-{day:0>2}{found[5]}"
 
 
-def _refusal(column: pd.Series, position: int, table: Table, reason: str) -> InputError:
+def _refusal(column: pd.Series, position: Any, table: Table, reason: str) -> InputError:
     return InputError(
         f"Column {column.name!r} has {column[position]!r} in {table.row(position)}, {reason}. "
         "Write dates as year-month-day, such as 2024-03-01."

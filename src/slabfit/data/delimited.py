@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -13,7 +13,12 @@ import pandas as pd
 from slabfit import limits
 from slabfit.data.cells import EMPTY
 from slabfit.data.table import Header, Table
+from slabfit.data.wording import counted
 from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+
+PARSING_FACTOR = 3
+"""Parsing holds the text, an offset for each cell and the numbers at once."""
 
 _SEPARATORS = ("\t", ";", ",", " ")
 _CONTENT = re.compile(r'[^\s,;"]')
@@ -89,7 +94,7 @@ def _record(line: str, lines: Iterator[Line], separator: str) -> str:
             taken.append(following)
             yield following
 
-    next(csv.reader(continuation(), delimiter=separator, skipinitialspace=True))
+    next(csv.reader(continuation(), delimiter=separator, skipinitialspace=True, strict=True))
     return "".join(taken)
 
 
@@ -110,15 +115,12 @@ def _find_header(lines: list[Line], wanted: set[str]) -> tuple[int, str]:
                 2 * sum(map(bool, cells)) > len(cells) > 1
                 and not (separator == " " and _is_delimited(lines[at:])),
                 any(len(row) - len(cells) in (0, 1) for row in below),
-                any(map(_NUMBER.fullmatch, below[0])) if below else False,
+                any(_NUMBER.fullmatch(cell) or cell in EMPTY[1:] for row in below[:1] for cell in row),
             )
             if all(marks):
                 return number, separator
             if marks > best[0]:
                 best = marks, number, separator
-        # Below a line with numbers under it, only an expected name is reason to look further.
-        if best[0][1:] == (True, True, True) and at > 20:
-            break
     return best[1:] if best[0] else (lines[0][0], ",")
 
 
@@ -164,9 +166,10 @@ class _Body:
     separator: str
     width: int
     origin: str
-
-    def __post_init__(self) -> None:
-        self.numbers: list[int] = []
+    numbers: list[int] = field(default_factory=list)
+    """The line of each row so far."""
+    _characters: int = 0
+    _trailing: bool = False
 
     def __iter__(self) -> Iterator[str]:
         for number, line in self.lines:
@@ -177,12 +180,15 @@ class _Body:
 
     def read(self, size: int) -> str:
         """Whole rows, to about `size` characters."""
-        records = []
+        records, start = [], self._characters
         for record in self:
             records.append(record)
-            size -= len(record)
-            if size <= 0:
+            self._characters += len(record)
+            if self._characters - start >= size:
                 break
+        # A compressed file's size shows only as it is read.
+        if self._characters >> 26 > start >> 26:
+            require_memory(self._characters, f"the rest of {self.origin}")
         return "".join(records)
 
     def _count(self, record: str) -> int:
@@ -197,15 +203,11 @@ class _Body:
         count, stripped = self._count(record), record.rstrip(" \n")
         if len(self.numbers) == 1:
             self._trailing = count == self.width + 1
-        if (
-            getattr(self, "_trailing", False)
-            and count == self.width + 1
-            and stripped.endswith(self.separator)
-        ):
+        if self._trailing and count == self.width + 1 and stripped.endswith(self.separator):
             return stripped[:-1] + "\n"
         raise InputError(
-            f"Ragged rows: line {number} of {self.origin} has {count:,} cells, and the header {self.width:,}. "
-            "Add or remove separators there, and put quotes round a cell that contains one."
+            f"Ragged rows: line {number} of {self.origin} has {counted(count, 'cell')}, and the header "
+            f"{self.width:,}. Add or remove separators there, and put quotes round a cell that contains one."
         )
 
 

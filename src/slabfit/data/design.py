@@ -19,6 +19,7 @@ from slabfit.data.sources import require_candidates
 from slabfit.data.table import Header, as_table
 from slabfit.data.wording import counted, listing
 from slabfit.exceptions import InputError
+from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
 
 
@@ -89,8 +90,7 @@ class Design:
             candidates: A separate matrix for the new rows. Without it the candidates are columns of `new`.
             needed: The candidates that will be read, by position; by default all. Only they must be present.
         """
-        layout = self._base.layout
-        table, source, rows = open_new(self._call, new, candidates, layout.columns[:1000])
+        table, source, rows = open_new(self._call, new, candidates, self._base.layout, self.rows.table)
         small = named_columns(self._call, table, self.rows.table, self._call.formula.predictor_columns)
         base = self._base.encode(source, rows, self._base_columns(needed), table.row)
         return self._encoder.rows(small, table.frame.index, base, self._base.mean, table.row)
@@ -104,7 +104,7 @@ class Design:
         return self._encoder.named(named_columns(self._call, new, self.rows.table, required), new.row)
 
     def subset(self, positions: Ints) -> "Design":
-        """Some rows as a design of their own, with the same candidates. It learns nothing from the other rows."""
+        """Some rows as a design of their own, with the same candidates, learning nothing from the rest."""
         self._require_complete()
         table, index = self._pick(positions)
         stack, row = self._base.matrix.stack.pick(np.asarray(positions)), _namer(index)
@@ -173,15 +173,16 @@ def build_design(
     uses: tuple[str, ...] = (),
     threads: int | None = None,
 ) -> Design:
-    """Apply a formula to the user's data. The arguments are those of `fit`; `uses` are the error models' columns."""
+    """Apply a formula to data. The arguments are those of `fit`; `uses` are the error models' columns."""
     if not isinstance(missing, str) or missing not in ("impute", "drop", "raise"):
         raise InputError(f'missing must be "impute", "drop" or "raise", not {missing!r}.')
     if weights is not None and not isinstance(weights, str):
         raise InputError("weights must be the name of a column. Add the weights to the table.")
-    call = Call(parse(formula), weights, tuple(uses), match, missing)
+    call = Call(parse(formula, CONSTANTS), weights, tuple(uses), match, missing)
     key = id_column(candidates, match)
     table = as_table(data, "the data", call.formula.response_columns, [*call.labels, *([key] if key else [])])
-    if "(" in formula or "{" in formula:
+    # Whether `pi` is a column shows only now, but reading the table needed the formula.
+    if not set(CONSTANTS).isdisjoint(call.columns):
         call = replace(call, formula=parse(formula, table.header))
     intake = take_in(call, table, candidates, threads)
     return _checked(_assemble(call, intake.table, intake.index, intake.candidates, intake.row), intake.notes)
@@ -260,6 +261,6 @@ def _checked(design: Design, notes: list[str]) -> Design:
     notes = notes + design._base.notes
     if constant := [design.candidates[j] for j in np.flatnonzero(design.sd == 0)]:
         notes.append(
-            f"Left out {counted(len(constant), 'constant candidate')}, with probability 0: {listing(constant)}."
+            f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}."
         )
     return replace(design, notes=tuple(notes))

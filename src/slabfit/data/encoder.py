@@ -89,7 +89,7 @@ class Multiplier:
 
 
 class Encoder:
-    """Everything that the formula learns from the fitted rows. The same table always gives the same encoder."""
+    """What the formula learns from the fitted rows. The same table always gives the same encoder."""
 
     def __init__(self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer) -> None:
         self.formula = formula
@@ -102,7 +102,7 @@ class Encoder:
         self._measurements = [Measurement(term) for term in formula.measured]
 
     def rows(self, table: pd.DataFrame, index: pd.Index, base: Filled, mean: Floats, row: RowNamer) -> Rows:
-        """Encode a table, the fitted one first. `base` holds the columns of `.`, whose fitted means are `mean`."""
+        """Encode a table, the fitted one first. `base` is the columns of `.`; `mean`, their fitted means."""
         candidates: Filled | Crossed = base
         if any(self.multipliers):
             origin = mean if self.formula.named.intercept else np.zeros_like(mean)

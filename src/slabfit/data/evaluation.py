@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
+from formulaic import ModelSpec
 from formulaic.errors import DataMismatchWarning
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
@@ -57,8 +57,8 @@ def _scope(expressions: Iterable[Expression], table: pd.DataFrame) -> dict[str, 
 
 
 @contextmanager
-def _evaluating(what: str) -> Iterator[None]:
-    """Turn whatever the user's expression raises into a refusal. Values that are not finite are caught later."""
+def _evaluating(what: str) -> Generator[None]:
+    """Turn whatever the user's expression raises into a refusal."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -84,7 +84,7 @@ class Variable:
         self._state: dict[str, Any] = {}
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
-        """(n,): NaN where a column is empty or absent. The first call fixes what `scale` and its like learn."""
+        """(n,): NaN where a column is empty or absent. The first call fixes what transforms learn."""
         name, columns = self.expression.name, list(self.expression.columns)
         result = np.full(len(table), np.nan)
         if not all(column in table for column in columns):
@@ -130,7 +130,8 @@ class LinearColumns:
             if unseen.any():
                 raise InputError(
                     f"{expression.name!r} has the level {values[unseen].tolist()[0]!r} in "
-                    f"{row(int(unseen.argmax()))}, which the fit does not know. Its levels are {levels[:10].tolist()}."
+                    f"{row(int(unseen.argmax()))}, which the fit does not know. "
+                    f"Its levels are {levels[:10].tolist()}."
                 )
         values = np.array(self._materialise(self._spec, scope, len(table)), dtype=np.float64, order="C")
         _require_finite(values, self.names, row)
@@ -139,9 +140,9 @@ class LinearColumns:
     def _learn(self, table: pd.DataFrame) -> None:
         scope = _scope(self._linear.expressions, table)
         self._require_room(scope, len(table))
-        terms = [Term([Factor("1", eval_method="literal")])] * self._linear.intercept
+        terms: Any = [Term([Factor("1", eval_method="literal")])] * self._linear.intercept
         terms += [Term([Factor(e.code, eval_method="python") for e in p]) for p in self._linear.products]
-        spec = ModelSpec(formula=SimpleFormula(terms), na_action="ignore", output="numpy")
+        spec: Any = ModelSpec.from_spec(terms, na_action="ignore", output="numpy")
         self._spec = self._materialise(spec, scope, len(table)).model_spec
         self.names = tuple(map(spell, self._spec.column_names))
         self.terms = tuple(

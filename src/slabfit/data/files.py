@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit import limits
-from slabfit.data.delimited import read_delimited
+from slabfit.data.delimited import PARSING_FACTOR, read_delimited
 from slabfit.data.table import Table
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
@@ -24,12 +24,11 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_table(file: str | os.PathLike[str], expected: Collection[str], labels: Collection[str]) -> Table:
-    """Read a text file, a workbook's first sheet or a Parquet file. The arguments are those of `as_table`."""
+    """Read a text file, a workbook or a Parquet file. The arguments are those of `as_table`."""
     path = Path(file).expanduser()
     suffix = path.suffix.lower()
     try:
-        # Parsing holds the text, an offset for each cell and the numbers at once.
-        require_memory(3 * path.stat().st_size, f"reading {path}")
+        require_memory(PARSING_FACTOR * path.stat().st_size, f"reading {path}")
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path)
         if suffix in _WORKBOOKS:
@@ -63,24 +62,32 @@ def _read_workbook(path: Path, expected: Collection[str]) -> Table:
         from python_calamine import CalamineError
     except ImportError:
         raise InputError("Reading workbooks needs python-calamine: pip install 'slabfit[excel]'.") from None
+    wanted = {name.casefold() for name in expected}
+    first = None
     try:
-        sheet = pd.read_excel(
-            path, engine="calamine", header=None, dtype=object, keep_default_na=False, na_values=[""]
-        )
+        with pd.ExcelFile(path, engine="calamine") as book:
+            for name in book.sheet_names:
+                sheet: Any = pd.read_excel(
+                    book, name, header=None, dtype=object, keep_default_na=False, na_values=[""]
+                )
+                sheet = sheet.dropna(how="all").dropna(how="all", axis="columns")
+                if not sheet.empty:
+                    table, recognised = _read_sheet(sheet, wanted, str(path))
+                    if recognised or not wanted:
+                        return table
+                    first = table if first is None else first
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}.") from None
-    sheet = sheet.dropna(how="all").dropna(how="all", axis="columns")
-    if sheet.empty:
-        raise InputError(f"The first sheet of {path} is empty.")
+    if first is None:
+        raise InputError(f"{path} is empty.")
+    return first
+
+
+def _read_sheet(sheet: pd.DataFrame, wanted: set[str], origin: str) -> tuple[Table, bool]:
+    """The table under any title, and whether its header has a wanted name."""
     top = sheet.iloc[: limits.TITLE_LINES].fillna("").to_numpy()
-    wanted = {name.casefold() for name in expected}
-    header = max(
-        range(len(top)),
-        key=lambda i: (
-            np.mean(top[i] != "") > 0.5,
-            any(str(cell).strip().casefold() in wanted for cell in top[i]),
-        ),
-    )
+    named = [any(str(cell).strip().casefold() in wanted for cell in row) for row in top]
+    header = max(range(len(top)), key=lambda i: (np.mean(top[i] != "") > 0.5, named[i]))
     body = sheet.iloc[header + 1 :]
     frame = body.reset_index(drop=True).infer_objects()
-    return Table.of(frame, str(path), top[header].tolist(), lines=body.index.to_numpy() + 1)
+    return Table.of(frame, origin, top[header].tolist(), lines=body.index.to_numpy() + 1), named[header]

@@ -28,7 +28,7 @@ _RIDGE = 1e-6
 
 @dataclass(frozen=True)
 class Regressions:
-    """For each of m columns, its joint law with its K neighbours, in standard units. The column comes last."""
+    """For m columns, each one's joint law with its K neighbours, in standard units. The column comes last."""
 
     columns: Ints
     """(m,), increasing."""
@@ -82,7 +82,7 @@ class Imputer:
         return result
 
     def patch(self, stack: Stack, regressions: Regressions, counts: Ints) -> Patch:
-        """Fill the empty cells of `stack`, of which each column has `counts`. Each row is filled on its own."""
+        """Fill the empty cells of `stack`, of which each column has `counts`, row by row."""
         pointers = np.concatenate([[0], np.cumsum(counts)])
         require_memory(12 * int(pointers[-1]), "the imputed cells")
         n = stack.shape[0]
@@ -116,7 +116,7 @@ def _neighbourhood(stack: Stack, mean: Floats, sd: Floats, columns: Ints, near: 
 
 
 def _conditional_means(given: Floats, regressions: Regressions, owner: Ints) -> Floats:
-    """For each cell, the mean given its neighbours' values, (cells, K). One solve serves each pattern of gaps."""
+    """For each cell, the mean given its neighbours' values, (cells, K). One solve a pattern of gaps."""
     seen = np.isfinite(given)
     pattern = owner * 2**NEIGHBOURS + seen @ 2 ** np.arange(NEIGHBOURS)
     _, first, inverse = np.unique(pattern, return_index=True, return_inverse=True)
@@ -150,7 +150,7 @@ class _Search:
         return result
 
     def _pools(self, columns: Ints) -> Iterator[tuple[Ints, Ints]]:
-        """Places among `columns`, and where their neighbours are sought. A column's pool depends on it alone."""
+        """Places among `columns`, and where their neighbours are sought."""
         n, p = self.stack.shape
         reach = max(_LEAST_REACH, _SEARCH_BUDGET // (3 * n * max(self.load, 1)))
         reach = p if 3 * reach >= p else reach
@@ -168,7 +168,7 @@ class _Search:
         for others in batches(pool, max(n, 1024), _BATCH_CELLS):
             strength = np.abs(targets @ self._unit(others).T)
             strength[(strength**2 * n < 2 * np.log(len(pool))) | (columns[:, None] == others)] = 0
-            # One integer holds the rounded strength above the position, so that ties fall the same way always.
+            # One integer holds the rounded strength above the position, so that ties always fall alike.
             keys = np.hstack([best, (np.rint(strength * 2**24).astype(np.int64) << 32) + others])
             best = np.partition(keys, -NEIGHBOURS, axis=1)[:, -NEIGHBOURS:]
         best = np.sort(best, axis=1)[:, ::-1]
@@ -185,7 +185,7 @@ class _Search:
         return values
 
     def _fit(self, result: Regressions, places: Ints) -> None:
-        """Estimate each joint law on the rows that have all of it, passing over neighbours that leave too few."""
+        """Estimate each joint law on its complete rows, passing over neighbours that leave too few."""
         neighbours = result.neighbours[places]
         values, slots = _neighbourhood(self.stack, self.mean, self.sd, result.columns[places], neighbours)
         seen = ~np.isnan(values)

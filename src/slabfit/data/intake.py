@@ -79,7 +79,9 @@ class _Sieve:
             self.notes.append(f"Left out {counted(int(unwanted.sum()), 'row')} {reason}.")
         if len(self.kept) < LEAST_ROWS:
             raise InputError(
-                f"Too few rows: {len(self.kept)} can be used, and a fit needs {LEAST_ROWS}. {' '.join(self.notes)}".strip()
+                " ".join(
+                    [f"Too few rows: {len(self.kept)} are usable, and a fit needs {LEAST_ROWS}.", *self.notes]
+                )
             )
 
     def row(self, position: int) -> str:
@@ -144,11 +146,19 @@ def _is_list(candidates: Any) -> bool:
     )
 
 
+def _require_usable(formula: Formula, header: Header, candidates: Any) -> None:
+    if candidates is not None and not formula.dots:
+        raise InputError('candidates= says what . stands for, but the formula has no ".". Add it: "y ~ .".')
+    if isinstance(candidates, str) and header.find(candidates) is not None:
+        raise InputError(f"candidates={candidates!r} is read as a path. For a column, give a list of names.")
+    if _is_list(candidates) and any(isinstance(c, float) and header.find(c) is None for c in candidates):
+        raise InputError("candidates must be names or a two-dimensional matrix. Reshape a vector to (n, 1).")
+
+
 def _locate_candidates(call: Call, table: Table, candidates: Any, sieve: _Sieve) -> tuple[Source, Ints, Ints]:
     """The candidates' source, their places there, and the source's row for each of the table's."""
     formula = call.formula
-    if candidates is not None and not formula.dots:
-        raise InputError('candidates= says what . stands for, but the formula has no ".". Add it: "y ~ .".')
+    _require_usable(formula, table.header, candidates)
     if candidates is None or isinstance(candidates, Columns) or _is_list(candidates):
         if call.match is not None:
             raise InputError(
@@ -171,11 +181,12 @@ def _locate_candidates(call: Call, table: Table, candidates: Any, sieve: _Sieve)
     ]
     if not isinstance(source, ArraySource):
         # A response among the candidates would explain itself.
-        found = [
-            header.find(key),
-            *(header.place(name) for name in formula.response_columns if name in header),
-        ]
-        unwanted += [place for place in found[key is None :] if place is not None]
+        responses = [name for name in formula.response_columns if name in header]
+        if responses:
+            sieve.notes.append(f"Left out of the candidates, as a response: {listing(responses)}.")
+        unwanted += [header.place(name) for name in responses]
+        if key is not None and header.find(key) is not None:
+            unwanted.append(header.place(key))
     return source, np.delete(np.arange(len(header.names)), np.array(unwanted, dtype=np.int64)), rows
 
 

@@ -48,8 +48,8 @@ def match_rows(table: Table, source: Source, match: str | None, *, from_file: bo
         return _locate(table.frame.index, other.frame.index, "the index")
     if len(source) != len(table):
         raise InputError(
-            f"The candidates have {len(source):,} rows and the data {len(table):,}, so they cannot be matched "
-            "by position. Give one row of candidates for each row of data, or match by an ID."
+            f"The candidates have {len(source):,} rows and the data {len(table):,}, so they cannot be "
+            "matched by position. Give one row of candidates for each row of data, or match by an ID."
         )
     return np.arange(len(table))
 

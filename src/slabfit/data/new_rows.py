@@ -10,24 +10,25 @@ import pandas as pd
 from slabfit.arrays import Ints
 from slabfit.data.cells import as_labels, as_text, is_factor, is_text, require_numbers
 from slabfit.data.intake import Call
+from slabfit.data.layout import Layout
 from slabfit.data.matching import id_column, match_rows
 from slabfit.data.sources import Source, TableSource, is_matrix, open_source
 from slabfit.data.table import Table, as_table
 from slabfit.exceptions import InputError
 
 
-def open_new(call: Call, new: Any, candidates: Any, names: Collection[str]) -> tuple[Table, Source, Ints]:
-    """The new table, the source of its candidates, and the source's row for each of the table's.
-
-    `names` are some candidates' columns, which help to find a file's header.
-    """
+def open_new(
+    call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.DataFrame
+) -> tuple[Table, Source, Ints]:
+    """The new table, the source of its candidates, and the source's row for each of the table's."""
     if candidates is None and is_matrix(new):
         new, candidates = None, new
     key = id_column(candidates, call.match)
     ids = [] if key is None else [key]
-    expected = [*call.required, *ids, *names]
-    table = as_table({} if new is None else new, "the new data", expected, [*call.labels, *ids])
-    source = TableSource(table) if candidates is None else open_source(candidates, ids)
+    expected = [*call.required, *ids, *layout.columns[:1000]]
+    texts = [*ids, *call.labels, *layout.levels, *(name for name in fitted if is_factor(fitted[name]))]
+    table = as_table({} if new is None else new, "the new data", expected, texts)
+    source = TableSource(table) if candidates is None else open_source(candidates, ids, texts)
     if table.frame.shape == (0, 0) and candidates is not None:
         index = source.table.frame.index if isinstance(source, TableSource) else pd.RangeIndex(len(source))
         table, candidates = Table.of(pd.DataFrame(index=index), "the new data"), None
@@ -53,7 +54,7 @@ def named_columns(call: Call, table: Table, fitted: pd.DataFrame, required: Coll
         column = _like(table.column(table.header.place(name)), fitted[name], table, label=name in labels)
         if name in complete and column.hasnans:
             raise InputError(
-                f"{name!r} is empty in {table.row(int(column.isna().idxmax()))}. Fill it, or remove the row."
+                f"{name!r} is empty in {table.row(int(column.isna().argmax()))}. Fill it, or remove the row."
             )
         columns[name] = column
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))

@@ -73,16 +73,32 @@ class TableSource:
         frame = self.table.frame
         codes, dtypes = self._types(places)
         blocks: list[tuple[Block, Ints]] = []
-        short = np.ones(len(places), dtype=bool)
+        apart = np.ones(len(places), dtype=bool)
         for run in _runs((np.diff(places) != 1) | (np.diff(codes) != 0), len(places)):
-            if len(run) * len(frame) >= _LONG_RUN and len(run) >= 16:
+            if len(run) * len(frame) >= _LONG_RUN and len(run) >= 2 and self._adjoins(places[run[0]]):
                 blocks.append((Dense(frame.iloc[:, places[run[0]] : places[run[-1]] + 1].to_numpy()), run))
-                short[run] = False
-        for code in np.unique(codes[short]):
-            run = np.flatnonzero(short & (codes == code))
-            require_memory(len(run) * len(frame) * dtypes[code].itemsize, "the candidates")
+                apart[run] = False
+        require_memory(
+            len(frame) * int(np.array([d.itemsize for d in dtypes])[codes[apart]].sum()), "the candidates"
+        )
+        if not blocks and 0 <= frame.shape[1] - len(places) < 32 and self._is_wide_numbers(places):
+            # pandas takes five times as long to choose among separate columns as to copy them all.
+            return ArraySource(frame.to_numpy(np.float64), self.header).blocks(places)
+        for code in np.unique(codes[apart]):
+            run = np.flatnonzero(apart & (codes == code))
             blocks.append((Dense(frame.iloc[:, places[run]].to_numpy()), run))
         return blocks
+
+    def _adjoins(self, place: int) -> bool:
+        """Whether a column and the next lie in one array, so that pandas can give a view of them."""
+        pair = self.table.frame.iloc[:, place : place + 2].to_numpy()
+        return np.may_share_memory(pair, self.table.column(place).to_numpy())
+
+    def _is_wide_numbers(self, places: Ints) -> bool:
+        """Whether `places` are many and in order, in a table of only 64-bit numbers."""
+        dtypes = set(self.table.frame.dtypes.tolist())
+        in_order = len(places) > 256 and bool((np.diff(places) > 0).all())
+        return in_order and dtypes <= {np.dtype(np.float64), np.dtype(np.int64)}
 
     def _types(self, places: Ints) -> tuple[Ints, Any]:
         return pd.factorize(self.table.frame.dtypes.to_numpy()[places])
@@ -97,12 +113,12 @@ def is_matrix(value: Any) -> bool:
     return nested or sparse.issparse(value) or (isinstance(value, np.ndarray) and value.ndim == 2)
 
 
-def open_source(candidates: Any, ids: Collection[str]) -> Source:
-    """Open a separate matrix, whose rows may be labelled by the columns `ids`."""
+def open_source(candidates: Any, ids: Collection[str], labels: Collection[str] = ()) -> Source:
+    """Open a separate matrix, whose rows may be labelled by the columns `ids`. `labels`: see `as_table`."""
     if isinstance(candidates, str | os.PathLike) and Path(candidates).suffix.lower() == ".bed":
         return _read_plink(Path(candidates))
     if not is_matrix(candidates):
-        return TableSource(as_table(candidates, "the candidates", ids, ids))
+        return TableSource(as_table(candidates, "the candidates", ids, [*ids, *labels]))
     array = _checked_sparse(candidates) if sparse.issparse(candidates) else _checked_dense(candidates)
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise InputError(f"candidates must be a two-dimensional array of real numbers, not of {array.dtype}.")

@@ -24,6 +24,7 @@ CONTRASTS = (
     *("Treatment", "Sum", "Helmert", "Diff", "Poly"),
     *("contr.treatment", "contr.sum", "contr.helmert", "contr.diff", "contr.poly"),
 )
+CONSTANTS = ("pi", *CONTRASTS)
 _FUNCTIONS = {*MATHEMATICAL, *(f"np.{name}" for name in MATHEMATICAL), *TRANSFORMS, *CONTRASTS}
 
 _TOKEN = re.compile(
@@ -170,7 +171,7 @@ def _rewrite(token: re.Match[str], columns: Container[str]) -> str:
         return name.capitalize()
     if token["next"] == "=" and name.isidentifier() and not name.startswith("_"):
         return name
-    constant = name == "np.pi" or (name in ("pi", *CONTRASTS) and name not in columns)
+    constant = name == "np.pi" or (name in CONSTANTS and name not in columns)
     return f" {alias(Role.FUNCTION if constant or token['next'] else Role.VALUE, name)} "
 
 

@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
@@ -78,7 +77,8 @@ def _expand(tokens: Tokens, columns: Container[str]) -> tuple[bool, list[tuple[_
     algebra = _algebra(tokens, columns, places)
     try:
         parsed: Any = DefaultFormulaParser().get_terms(algebra)
-        terms = [[factor.expr for factor in term.factors] for term in SimpleFormula(list(parsed.root))]
+        ordered = sorted(parsed.root, key=lambda term: term.degree)
+        terms = [[factor.expr for factor in term.factors] for term in ordered]
     except (FormulaicError, StopIteration, TypeError, IndexError):
         raise InputError(
             "Cannot read the formula: an operator is missing or misplaced. "
