@@ -1,0 +1,136 @@
+"""A call to `fit`, written out as one dense normal regression for each draw of the nuisance parameters."""
+
+import numpy as np
+from scipy import special
+
+from oracles.formula import parse
+from oracles.noise import noise
+from oracles.supports import every_support
+from oracles.terms import TERMS
+from slabfit import Gamma, Geometric, Normal, SpikeSlab, Unstructured
+
+DEFAULT_PRIOR = SpikeSlab(Geometric(5), Gamma(2, 0.5))
+
+
+class Model:
+    """The cells run through each response, then each mismeasured covariate. The last `held_out` rows are new."""
+
+    def __init__(
+        self,
+        formula,
+        table,
+        candidates=(),
+        errors=None,
+        prior=DEFAULT_PRIOR,
+        term_priors=None,
+        weights=None,
+        standardize=True,
+        held_out=0,
+    ):
+        self.formula, self.table, self.n = parse(formula), table, len(table)
+        self.responses, self.candidates = self.formula.responses, list(candidates)
+        self.measured = [name for names, _ in self.formula.measured for name in names]
+        errors = errors or (Normal() if len(self.responses) == 1 else Unstructured())
+        self.errors = errors if isinstance(errors, list) else [errors]
+        self.prior, self.term_priors, self.standardize = prior, term_priors or {}, standardize
+        self.weights = np.ones(self.n) if weights is None else self.column(weights)
+        self.rows = np.arange(self.n) < self.n - held_out
+        self.centred = "Intercept" in self.formula.named and "Intercept" not in self.term_priors
+
+        cells = table[self.responses + self.measured].to_numpy(float).T
+        self.observed, self.fitted = cells.ravel(), (np.isfinite(cells) & self.rows).ravel()
+        self.forecasts = {
+            f"forecast {row} {self.responses[r]}": r * self.n + row
+            for r, row in np.argwhere(np.isnan(cells) & ~self.rows)
+        }
+        self.spread = np.array([self._spread(name) for name in self.responses])
+        self.scale = self.spread if standardize else np.ones(len(self.responses))
+        self.noise_scale = self.scale * np.sqrt(self.weights[self.rows].mean() if standardize else 1)
+
+    def _spread(self, response):
+        """The root mean square about the named terms, with the weights scaled to a mean of 1."""
+        seen = self.rows & np.isfinite(self.column(response))
+        columns = np.column_stack([self.column(name) for name in [response, *self.formula.named]])
+        y, *named = (columns * np.sqrt(self.weights / self.weights[self.rows].mean())[:, None])[seen].T
+        named = np.reshape(named, (-1, len(y))).T
+        return np.sqrt(np.mean((y - named @ np.linalg.lstsq(named, y)[0]) ** 2))
+
+    def column(self, name):
+        return np.ones(self.n) if name == "Intercept" else self.table[name].to_numpy(float)
+
+    def unit(self, name):
+        return self.column(name)[self.rows].std() if self.standardize else 1.0
+
+    def block(self, response):
+        return slice(response * self.n, (response + 1) * self.n)
+
+    def place(self, response, column):
+        """A column that acts on one response."""
+        return np.kron(np.arange(len(self.responses + self.measured)) == response, column)
+
+    def coefficient(self, response, name):
+        return name if len(self.responses) == 1 else f"{self.responses[response]}:{name}"
+
+    def parameter(self, response, name):
+        return name if len(self.responses) == 1 else f"{name}[{self.responses[response]}]"
+
+    def given(self, draws):
+        given, cells = Given(draws.size, self.observed.size), self.n * len(self.responses)
+        given.covariance[:, :cells, :cells], given.offset[:, :cells] = noise(self, draws, given.values)
+        for term in TERMS:
+            term(self, given, draws)
+        return given.finish()
+
+
+class Given:
+    """For each draw: cells ~ Normal(offset + design @ coefficients, covariance), and the coefficients' prior.
+
+    The first `always` coefficients are in every model; a precision of zero is a flat prior.
+    """
+
+    def __init__(self, size, cells):
+        self.covariance, self.offset = np.zeros((size, cells, cells)), np.zeros((size, cells))
+        self.values, self.counted, self.log_prior = {}, {}, np.zeros(1)
+        self._dense, self._sparse = {}, {}
+
+    @property
+    def candidate_names(self):
+        return list(self._sparse)
+
+    def add_dense(self, name, column, mean, precision):
+        self._dense[name] = (column, mean, precision)
+
+    def add_sparse(self, name, column, precision):
+        self._sparse[name] = (column, 0, precision)
+
+    def add_support_prior(self, log_prior):
+        """For the sparse columns added since the last call, independently of the others."""
+        self.log_prior = np.add.outer(log_prior, self.log_prior).ravel()
+
+    def finish(self):
+        parts = self._dense | self._sparse
+        self.names, self.always = list(parts), len(self._dense)
+        self.design = np.zeros((*self.offset.shape, len(parts)))
+        self.prior_mean, self.precision = np.zeros((2, len(self.offset), len(parts)))
+        for j, part in enumerate(parts.values()):
+            self.design[:, :, j], self.prior_mean[:, j], self.precision[:, j] = part
+        return self
+
+    def report(self, coefficients):
+        """Every quantity by name."""
+        values = dict(zip(self.names, coefficients.T, strict=True)) | self.values
+        if self.counted:
+            values["size"] = np.rint(sum(share * (values[name] != 0) for name, share in self.counted.items()))
+        return values
+
+    def prior_coefficients(self, rng):
+        """A draw from the prior, in which a flat coefficient is 1."""
+        supports = every_support(len(self._sparse))
+        support = rng.choice(supports, len(self.offset), p=special.softmax(self.log_prior))
+        kept = np.pad(support, ((0, 0), (self.always, 0)), constant_values=True)
+        noise = rng.standard_normal(kept.shape) / np.sqrt(np.where(self.precision > 0, self.precision, 1))
+        return kept * np.where(self.precision > 0, self.prior_mean + noise, 1.0)
+
+    def simulate(self, coefficients, rng):
+        noise = np.matvec(np.linalg.cholesky(self.covariance), rng.standard_normal(self.offset.shape))
+        return self.offset + np.matvec(self.design, coefficients) + noise

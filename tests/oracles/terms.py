@@ -1,0 +1,140 @@
+"""Each term of a formula, added to a `Given`: as columns, or integrated out into the covariance."""
+
+import numpy as np
+
+from oracles.splines import curvature_covariance, splines
+from oracles.supports import log_shared_prior, log_support_prior
+from slabfit import Gamma, Geometric, MeasurementPrior
+
+
+def _separately(scales, draws):
+    """A covariance with half-t standard deviations and a uniform correlation matrix."""
+    sd = np.stack([scale * draws.half_t(3) for scale in scales], axis=1)
+    return draws.uniform_correlation(len(scales)) * sd[:, None] * sd[:, :, None]
+
+
+def _laplace_variance(rate, draws):
+    """A Laplace variable is normal with an exponential variance."""
+    return 2 * draws.exponential() / rate**2
+
+
+def named(model, given, draws):
+    for r in range(len(model.responses)):
+        for name in model.formula.named:
+            prior = model.term_priors.get(name)
+            mean, precision = (0, 0) if prior is None else (prior.mean, prior.sd**-2)
+            given.add_dense(model.coefficient(r, name), model.place(r, model.column(name)), mean, precision)
+
+
+def candidates(model, given, draws):
+    prior, names, responses = model.prior, model.candidates, len(model.responses)
+    if not names:
+        return
+    if prior.rate == "theory":
+        rate = max(1, np.sqrt(model.rows.sum()) / len(names))
+    else:
+        rate = given.values["rate"] = draws.positive(prior.rate)
+    for r in range(responses):
+        for name in names:
+            variance = _laplace_variance(rate, draws) * (model.scale[r] / model.unit(name)) ** 2
+            given.add_sparse(model.coefficient(r, name), model.place(r, model.column(name)), 1 / variance)
+    weights = [(prior.weights or {}).get(name, 1.0) for name in names]
+    if prior.shared:
+        given.add_support_prior(log_shared_prior(prior.size, weights, responses))
+    else:
+        given.add_support_prior(log_support_prior(prior.size, weights * responses))
+    given.counted = dict.fromkeys(given.candidate_names, 1 / responses if prior.shared else 1)
+
+
+def random_effects(model, given, draws):
+    for by, names in model.formula.groups:
+        columns, prior = np.column_stack([model.column(name) for name in names]), model.term_priors.get(by)
+        same = model.table[by].to_numpy()[:, None] == model.table[by].to_numpy()
+        standard = columns
+        if model.standardize:
+            standard = columns - columns[model.rows].mean(axis=0) * ("Intercept" in names)
+            standard[:, np.array(names) == "Intercept"] = 1
+            standard = standard / np.sqrt(np.mean(standard[model.rows] ** 2, axis=0))
+        for r, scale in enumerate(model.scale):
+            if prior is None:
+                back = np.linalg.lstsq(columns, standard)[0]
+                covariance = back @ _separately([scale] * len(names), draws) @ back.T
+            else:
+                covariance = draws.inverse_wishart(prior.df, prior.scale, len(names))
+            given.covariance[:, model.block(r), model.block(r)] += columns @ covariance @ columns.T * same
+            sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+            for j, name in enumerate(names):
+                given.values[model.parameter(r, f"sd({name}|{by})")] = sd[:, j]
+                for k, earlier in enumerate(names[:j]):
+                    correlation = covariance[:, j, k] / sd[:, j] / sd[:, k]
+                    given.values[model.parameter(r, f"cor({earlier},{name}|{by})")] = correlation
+
+
+def smooths(model, given, draws):
+    for (name,), words in model.formula.smooths:
+        z, size = model.column(name), words.get("df", min(20, max(6, model.rows.sum() // 4)))
+        for r, scale in enumerate(model.scale):
+            if words.get("penalty", True):
+                wiggle = given.values[model.parameter(r, f"sd(s({name}))")] = scale * draws.half_t(3)
+                covariance = wiggle[:, None, None] ** 2 * curvature_covariance(z, model.rows, size)
+                given.add_dense(f"line {name} {r}", model.place(r, z - z[model.rows].mean()), 0, 0)
+            else:
+                basis = splines(z[model.rows], size, even=True)(z)
+                basis -= basis[model.rows].mean(axis=0) * model.centred
+                covariance = scale**2 * basis @ basis.T
+            given.covariance[:, model.block(r), model.block(r)] += covariance
+
+
+def measured(model, given, draws):
+    """The observed covariates are further cells: y = slope' x + ..., w = x + error, x = regression + residual."""
+    names, k = model.measured, len(model.measured)
+    if not names:
+        return
+    priors = [model.term_priors.get(name, MeasurementPrior()) for name in names]
+    spreads = [model.column(name)[model.rows].std() for name in names]
+    for name, prior, spread in zip(names, priors, spreads, strict=True):
+        mean, sd = (prior.slope.mean, prior.slope.sd) if prior.slope else (0, 5 * model.spread[0] / spread)
+        given.values[name] = mean + sd * draws.normal()
+    wishart = priors[0].covariance
+    true = (
+        _separately(spreads, draws)
+        if wishart is None
+        else draws.inverse_wishart(wishart.df, wishart.scale, k)
+    )
+    slopes = np.stack([given.values[name] for name in names], axis=1)
+    loadings = np.concatenate([slopes[:, None], np.tile(np.eye(k), (draws.size, 1, 1))], axis=1)
+    given.covariance += np.kron(loadings @ true @ loadings.mT, np.eye(model.n))
+    for j, (name, prior) in enumerate(zip(names, priors, strict=True)):
+        given.values[f"sd(true {name})"] = np.sqrt(true[:, j, j])
+        _true_values(model, given, draws, name, prior, loadings[:, :, j])
+    _measurement_errors(model, given)
+
+
+def _true_values(model, given, draws, name, prior, loading):
+    def column(other):
+        return np.kron(loading, model.column(other) - model.column(other)[model.rows].mean())
+
+    mean, precision = (0, 0) if prior.mean is None else (prior.mean.mean, prior.mean.sd**-2)
+    given.add_dense(f"true {name}", np.kron(loading, np.ones(model.n)), mean, precision)
+    if next(words for names, words in model.formula.measured if name in names).get("independent"):
+        return
+    for other in model.formula.named[1:]:
+        given.add_dense(f"true {name} {other}", column(other), 0, 0)
+    rate = draws.positive(Gamma(2, 0.5))
+    for other in model.candidates:
+        variance = _laplace_variance(rate, draws) * (model.unit(name) / model.unit(other)) ** 2
+        given.add_sparse(f"true {name} {other}", column(other), 1 / variance)
+    given.add_support_prior(log_support_prior(Geometric(5), [1.0] * len(model.candidates)))
+
+
+def _measurement_errors(model, given):
+    for names, words in model.formula.measured:
+        cells = slice(*(model.n * (1 + model.measured.index(names[0]) + end) for end in (0, len(names))))
+        if "cov" in words:
+            given.covariance[:, cells, cells] += np.kron(words["cov"], np.eye(model.n))
+        else:
+            sd = model.column(words["sd"]) if isinstance(words["sd"], str) else words["sd"]
+            given.covariance[:, cells, cells] += sd**2 * np.eye(model.n)
+
+
+TERMS = (named, candidates, random_effects, smooths, measured)
