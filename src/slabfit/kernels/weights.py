@@ -90,7 +90,7 @@ def weigh_base(
     )
     if drop >= 0:
         vectors[OPEN, members[drop]] = 0.0
-    own = (stay + base + 1) / (stay + base) * math.exp(min(-log_ratio[base] - shift, 600.0))
+    own = stay * (stay + base + 1) / (stay + base) * math.exp(min(-log_ratio[base] - shift, 600.0))
     return total, own
 
 

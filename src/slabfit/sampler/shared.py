@@ -44,7 +44,7 @@ class _Conditional:
             log_factor = (fit + np.log(self.precision).sum(axis=1) - np.linalg.slogdet(d)[1]) / 2
             log_weight = log_factor + self.log_tilt + log_ratio[len(base)] - np.log(stay + len(base) + 1)
             log_weight[base] = -np.inf
-            log_weight = np.append(log_weight, -np.log(stay + len(base)))
+            log_weight = np.append(log_weight, np.log(stay / (stay + len(base))))
             weight = np.exp(log_weight - log_weight.max())
             self._known[drop] = weight / weight.sum()
         return self._known[drop]
