@@ -12,6 +12,7 @@ cheaper to estimate.
 | BGLR | `BayesC`, unthinned; `BLRCross` on a stored X'X for W1 and W2, `BGLR` for W3 |
 | BoomSpikeSlab | `lm.spike` with its adaptive sampler, which holds several p x p matrices |
 | millipede | A stored X'X for W1; subsets of 5% of the candidates for W2 and W3 |
+| millipede, tau = 1 | W1 again, with a slab a tenth as wide as its default: about as wide as the effects |
 
 The first tenth of a peer's run is warm-up, and is counted. Its set-up (X'X, and the time of a ten-iteration
 run) is not. A peer whose set-up takes longer than a whole run, or that needs more than the memory, is not
@@ -35,13 +36,14 @@ from matplotlib.axes import Axes
 import slabfit as sf
 from benchmarks import peers, plots
 from benchmarks.fitting import Problem, in_parallel
-from benchmarks.rows import Row, at_least
+from benchmarks.rows import NO_TARGET, Row, at_least
 from benchmarks.settings import Settings
 from benchmarks.workloads import regression
 from slabfit.arrays import Floats
 
 PEERS = ("BGLR", "BoomSpikeSlab", "millipede")
-SAMPLERS = ("slabfit", *PEERS)
+NARROW = "millipede, tau = 1"
+SAMPLERS = ("slabfit", *PEERS, NARROW)
 TARGETS = {"W1": 100, "W2": 1_000, "W3": 1_000}
 LONG = 4
 SHORTEST = 10
@@ -53,10 +55,11 @@ Sampler = Callable[[int, int], tuple[Floats, float]]
 @contextmanager
 def _sampler(name: str, x: Floats, y: Floats, settings: Settings) -> Iterator[Sampler]:
     if name != "slabfit":
-        with peers.start(name, x, y, threads=1) as peer:
+        program, tau = ("millipede", [1]) if name == NARROW else (name, [])
+        with peers.start(program, x, y, threads=1) as peer:
 
             def ask(iterations: int, seed: int) -> tuple[Floats, float]:
-                answer = peer.ask(iterations, seed)
+                answer = peer.ask(iterations, seed, *tau)
                 return answer["pip"], answer["cpu"].item()
 
             yield ask
@@ -90,13 +93,13 @@ def _measure(workload: str, name: str, settings: Settings) -> Row:
         return row | empty | {"Cost": f"not run: {matrix:.0f} GB a matrix"}
     with _sampler(name, x, y, settings) as sample:
         shortest = sample(SHORTEST, 1)[1]
-        if name in PEERS and shortest > 10:
+        if name != "slabfit" and shortest > 10:
             return row | empty | {"Cost": f"not run: {shortest:.0f} s to set up"}
         iterations, first = _calibrate(sample, shortest, seconds)
         runs = [first, *(sample(iterations, seed) for seed in range(2, seeds + 1))]
         long, _ = sample(LONG * iterations, seeds + 1)
     pips, cpu = map(np.array, zip(*runs, strict=True))
-    cpu = cpu.mean() - (shortest if name in PEERS else 0)
+    cpu = cpu.mean() - (0 if name == "slabfit" else shortest)
     variance, gap = pips.var(axis=0, ddof=1).sum(), pips.mean(axis=0) - long
     return row | {
         "Iterations": iterations,
@@ -108,33 +111,31 @@ def _measure(workload: str, name: str, settings: Settings) -> Row:
     }
 
 
-def _verdict(workload: str, rows: list[Row]) -> Row:
-    costs = {
-        row["Sampler"]: row["Cost"]
-        for row in rows
-        if row["Workload"] == workload and row["CPU (s)"] is not None
-    }
+def _costs(workload: str, rows: list[Row]) -> dict[str, float]:
+    return {row["Sampler"]: row["Cost"] for row in rows if row["Workload"] == workload and row.get("CPU (s)")}
+
+
+def _ratios(workload: str, rows: list[Row]) -> list[Row]:
+    costs = _costs(workload, rows)
     ours = costs.pop("slabfit")
-    best = min(costs, key=costs.get)
-    ratio = costs[best] / ours
-    row = {"Workload": workload, "Cheapest peer": best, "Its cost over slabfit's": ratio}
-    return row | at_least(ratio, TARGETS[workload])
+    return [
+        {"Workload": workload, "Peer": name, "Its cost over slabfit's": cost / ours}
+        | (at_least(cost / ours, TARGETS[workload]) if cost == min(costs.values()) else NO_TARGET)
+        for name, cost in costs.items()
+    ]
 
 
 def run(settings: Settings) -> list[Row]:
     names = ["W1"] if settings.quick else list(TARGETS)
     # The largest first, so that neither core is left with a long job at the end.
-    jobs = [(workload, name, settings) for workload in names for name in SAMPLERS][::-1]
-    rows = in_parallel(_measure, jobs)[::-1]
-    return rows + [_verdict(workload, rows) for workload in names]
+    jobs = [(w, name, settings) for w in names for name in SAMPLERS if w == "W1" or name != NARROW]
+    rows = in_parallel(_measure, jobs[::-1])[::-1]
+    return rows + [row for workload in names for row in _ratios(workload, rows)]
 
 
 def plot(rows: list[Row], axes: Axes) -> None:
     """Each sampler's cost on each workload."""
-    series = {
-        name: [row["Cost"] if row["CPU (s)"] else None for row in rows if row.get("Sampler") == name]
-        for name in SAMPLERS
-    }
+    labels = list(dict.fromkeys(row["Workload"] for row in rows))
+    series = {name: [_costs(workload, rows).get(name) for workload in labels] for name in SAMPLERS}
     axes.set_xscale("log")
-    labels = [row["Workload"] for row in rows if row.get("Sampler") == "slabfit"]
     plots.bars(axes, labels, series, "Cost, on a log scale (lower is better)")
