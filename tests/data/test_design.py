@@ -185,6 +185,7 @@ def test_named_terms_in_any_units_and_origins_are_accepted(table):
         ("y ~ a", {"a": lambda f: f.a.replace(f.a.iloc[3], -np.inf)}, "'a' is infinite in row 'r3'"),
         ("log(y) ~ a", {}, r"'log\(y\)' is not a number in row 'r0'"),
         ("y + y2 ~ a", {"y2": np.nan}, "'y2' has no observed cell"),
+        ("y ~ Y", {}, "the same column"),
         ("site ~ a", {}, "'site' should hold numbers"),
         ("y ~ a + b + z", {"z": lambda f: 1e9 + f.a - 2 * f.b}, "'z' is collinear with a, b"),
         ("y ~ z + a", {"z": lambda f: 1e9 + f.a}, "'a' is collinear with z"),

@@ -20,13 +20,14 @@ _POINT, _COMMA = _PLAIN.format(r"\."), _PLAIN.format(",")
 _THOUSANDS = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _DECORATED = "[-+(]?[$€£]? ?-?[0-9][0-9.,' \u00a0\u202f]*[%$€£)]?-?"
 _CENSORED = r"[<>≤≥]=? ?-?[0-9.,]+(?:[eE][-+]?[0-9]+)?"
+_NUMERIC = re.compile(r"[0-9]|^(?:true|false|[-+]?inf(?:inity)?)$", re.IGNORECASE)
 _TRUTH = {"true": 1, "false": 0}
 
 
 def as_values(column: pd.Series, table: Table) -> pd.Series:
     """A column that holds measurements or levels. Numbers with stray text among them are refused."""
     column = _plain(column, table)
-    if not is_text(column):
+    if not is_text(column) or _is_words(column):
         return column
     if (numbers := _as_numbers(column, table)) is not None:
         return numbers
@@ -39,7 +40,7 @@ def as_values(column: pd.Series, table: Table) -> pd.Series:
 def as_labels(column: pd.Series, table: Table, *, dates: bool = False) -> pd.Series:
     """A column that tells rows apart. Text becomes numbers only if no two labels merge."""
     column = _plain(column, table)
-    if not is_text(column):
+    if not is_text(column) or _is_words(column):
         return column
     numbers = _as_numbers(column, table)
     if numbers is not None and numbers.nunique() == column.nunique():
@@ -76,6 +77,12 @@ def require_numbers(column: pd.Series, table: Table) -> pd.Series:
         strays = values.notna() & ~values.str.fullmatch(_POINT, na=False)
         _refuse_cell(values, int(strays.idxmax()), table, "Correct the cell, or leave it empty.")
     return values
+
+
+def _is_words(column: pd.Series) -> bool:
+    """Whether text has nothing that could be a number or a date, which spares the closer look."""
+    cells = [cell for cell in set(column.tolist()) if isinstance(cell, str)]
+    return bool(cells) and not any(map(_NUMERIC.search, cells))
 
 
 def _spelling(value: object) -> str:

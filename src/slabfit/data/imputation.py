@@ -8,10 +8,11 @@ would leave a remainder that a neighbour predicts. The response is never used.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Flags, Floats, Ints
 from slabfit.data.matrices import Patch
 from slabfit.data.stack import Stack, batches
 from slabfit.memory import require_memory
@@ -64,7 +65,7 @@ class Imputer:
     @classmethod
     def learn(cls, stack: Stack, mean: Floats, sd: Floats, columns: Ints) -> "Imputer":
         """Learn the regressions of the `columns` that have empty cells."""
-        return cls(mean, sd, _Search(stack, mean, sd, len(columns)).regressions(columns), stack)
+        return cls(mean, sd, _Search(stack, mean, sd, columns, len(columns)).regressions(columns), stack)
 
     def regressions(self, columns: Ints) -> Regressions:
         """The regressions of some columns, which are in increasing order."""
@@ -73,7 +74,7 @@ class Imputer:
         result = Regressions.empty(columns)
         sources = [self.known]
         if self.stack is not None:
-            search = _Search(self.stack, self.mean, self.sd, len(self.mean))
+            search = _Search(self.stack, self.mean, self.sd, self.known.columns, len(self.mean))
             sources.append(search.regressions(np.setdiff1d(columns, self.known.columns)))
         for source in sources:
             _, here, there = np.intersect1d(columns, source.columns, return_indices=True)
@@ -134,6 +135,8 @@ class _Search:
     stack: Stack
     mean: Floats
     sd: Floats
+    incomplete: Ints
+    """The columns that have empty cells."""
     load: int
     """The number of columns that share the budget."""
 
@@ -165,14 +168,36 @@ class _Search:
         targets = self._unit(columns)
         n = self.stack.shape[0]
         best = np.zeros((len(columns), NEIGHBOURS), dtype=np.int64)
-        for others in batches(pool, max(n, 1024), _BATCH_CELLS):
-            strength = np.abs(targets @ self._unit(others).T)
+        for others in batches(pool, max(len(columns), 256), _BATCH_CELLS // 2):
+            strength = np.abs(self._correlations(targets, others))
             strength[(strength**2 * n < 2 * np.log(len(pool))) | (columns[:, None] == others)] = 0
             # One integer holds the rounded strength above the position, so that ties always fall alike.
             keys = np.hstack([best, (np.rint(strength * 2**24).astype(np.int64) << 32) + others])
             best = np.partition(keys, -NEIGHBOURS, axis=1)[:, -NEIGHBOURS:]
         best = np.sort(best, axis=1)[:, ::-1]
         return np.where(best >> 32 > 0, best & (2**32 - 1), -1)
+
+    def _correlations(self, targets: Floats, others: Ints) -> Floats:
+        """Of unit columns with a run of columns. The targets sum to zero, which centres the others."""
+        n, sd = self.stack.shape[0], self.sd[others]
+        careful = self._careful[others]
+        result = np.zeros((len(targets), len(others)))
+        if careful.mean() < 0.5:
+            with np.errstate(all="ignore"):
+                result = self.stack.products(targets, int(others[0]), int(others[-1]) + 1) / (sd * np.sqrt(n))
+            careful |= ~np.isfinite(result).all(axis=0)
+        else:
+            careful[:] = True
+        for places in batches(np.flatnonzero(careful), n):
+            result[:, places] = targets @ self._unit(others[places]).T
+        return result
+
+    @cached_property
+    def _careful(self) -> Flags:
+        """The columns that must be centred before they are multiplied."""
+        careful = np.abs(self.mean) >= 100 * self.sd
+        careful[self.incomplete] = True
+        return careful
 
     def _unit(self, columns: Ints) -> Floats:
         """Centred columns of length one, with zeros in the empty cells."""

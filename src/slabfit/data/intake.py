@@ -111,6 +111,7 @@ def take_in(call: Call, table: Table, candidates: Any, threads: int | None) -> I
 
 
 def _named_columns(call: Call, table: Table) -> pd.DataFrame:
+    _require_one_spelling(call, table.header)
     labels = call.labels
     numeric = {call.weights, *(response.name for response in call.formula.responses if response.bare)}
     columns = {}
@@ -121,6 +122,14 @@ def _named_columns(call: Call, table: Table) -> pd.DataFrame:
         else:
             columns[name] = require_numbers(column, table) if name in numeric else as_values(column, table)
     return pd.DataFrame(columns)
+
+
+def _require_one_spelling(call: Call, header: Header) -> None:
+    """Refuse a response that is used again in another letter case."""
+    responses = {header.place(name): name for name in call.formula.response_columns}
+    for name in call.columns:
+        if (response := responses.get(header.place(name), name)) != name:
+            raise InputError(f"{name!r} and the response {response!r} are the same column. Remove one.")
 
 
 def _drop_incomplete(call: Call, small: pd.DataFrame, sieve: _Sieve) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from slabfit import limits
 from slabfit.arrays import Ints
 from slabfit.data.blocks import GAP, Block, Dense
-from slabfit.data.cells import as_text, as_values, is_factor, is_text, require_numbers
+from slabfit.data.cells import EMPTY, as_text, as_values, is_factor, is_text, require_numbers
 from slabfit.data.dates import looks_like_dates
 from slabfit.data.sources import Source, TableSource, require_candidates
 from slabfit.data.stack import Stack
@@ -101,12 +101,14 @@ class Layout:
             if numbers.dtype.kind not in "biuf":
                 raise InputError(f"The candidate {name!r} should hold numbers, not dates.")
             return numbers.to_numpy(np.float64)[None, rows]
-        levels, cells = self.levels[name], as_text(column).iloc[rows]
-        codes = pd.Index(levels, dtype=object).get_indexer(cells)
+        levels = self.levels[name]
+        found, distinct = pd.factorize(as_text(column).to_numpy()[rows])
+        known = {level: code for code, level in enumerate(levels)}
+        codes = np.array([*(known.get(cell, -1) for cell in distinct), -1])[found]
         first = len(levels) - len(self._indicated(name))
         indicators = (codes == np.arange(first, len(levels))[:, None]).astype(np.int8)
         # A third level cannot be coded by one indicator, so it counts as unknown.
-        indicators[:, codes < 0 if len(levels) == 2 else cells.isna().to_numpy()] = GAP
+        indicators[:, codes < 0 if len(levels) == 2 else found < 0] = GAP
         return indicators
 
 
@@ -134,7 +136,7 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
     indexes, dates, identifiers = left_out.values()
     if not chosen:
         indexes += [j for j in places.tolist() if _is_row_index(names[j], j, table)]
-    levels = {}
+    levels, distinct = {}, np.unique(rows, return_index=True)[1]
     for place in np.setdiff1d(places[~source.numeric(places)], indexes).tolist():
         column = table.column(place)
         # Dates are left out whichever way round they are, so they need not be parsed.
@@ -143,7 +145,7 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
             dates.append(place)
         elif is_factor(values):
             found = _levels(values)
-            if len(found) > max(2, values.iloc[np.unique(rows, return_index=True)[1]].count() / 2):
+            if len(found) > max(2, pd.notna(values.to_numpy()[distinct]).sum() / 2):
                 identifiers.append(place)
             else:
                 require_levels(names[place], len(found))
@@ -171,12 +173,13 @@ def require_levels(name: str, count: int) -> None:
 
 
 def _is_dated(column: pd.Series) -> bool:
-    return pd.api.types.is_string_dtype(column.dtype) and looks_like_dates(as_text(column))
+    first = next((cell for cell in column.array if isinstance(cell, str) and cell.strip() not in EMPTY), "")
+    return any(map(str.isdigit, first)) and looks_like_dates(as_text(column))
 
 
 def _levels(values: pd.Series) -> list[str]:
     if is_text(values):
-        return sorted(values.dropna().unique())
+        return sorted(cell for cell in set(values.tolist()) if isinstance(cell, str))
     used = pd.Series(values.cat.remove_unused_categories().cat.categories, name=values.name)
     return as_text(used).dropna().unique().tolist()
 
