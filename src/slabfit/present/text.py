@@ -1,0 +1,70 @@
+"""Names and numbers as they are shown."""
+
+import dataclasses
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+LONGEST_NAME = 44
+
+
+def plain(text: object) -> str:
+    """Text with whatever would act on a terminal, or reorder its neighbours, spelt out as an escape."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def shorten(text: str, most: int = LONGEST_NAME) -> str:
+    """Cut the middle out of long text: names tend to differ at their ends."""
+    if len(text) <= most:
+        return text
+    tail = (most - 3) // 2
+    return f"{text[: most - 3 - tail]}...{text[-tail:]}"
+
+
+def label(key: Hashable) -> str:
+    """A name, or a (response, name) pair as "name on response"."""
+    return " on ".join(map(plain, reversed(key))) if isinstance(key, tuple) else plain(key)
+
+
+def probability(value: float) -> str:
+    """Two decimals, without claiming certainty."""
+    return ">0.99" if value >= 0.995 else "<0.01" if value < 0.005 else f"{value:.2f}"
+
+
+def percent(value: float) -> str:
+    """A whole percentage, without claiming certainty."""
+    return "over 99%" if value >= 0.995 else "under 1%" if value < 0.005 else f"{value:.0%}"
+
+
+def estimate(mean: float, lower: float, upper: float) -> tuple[str, str]:
+    """An estimate and its interval, to as many digits as the interval's width supports. Blank if unknown."""
+    if not all(map(math.isfinite, (mean, lower, upper))):
+        return "", ""
+    if upper <= lower:
+        return f"{mean:.4g}", ""
+    largest = math.floor(math.log10(max(abs(mean), abs(lower), abs(upper))))
+    last = max(math.floor(math.log10((upper - lower) / 3)) - 1, largest - 9)
+    style = f"z,.{max(-last, 0)}f" if -5 < largest < 9 else f"z.{largest - last}e"
+    return f"{mean:{style}}", f"{lower:{style}} to {upper:{style}}"
+
+
+def as_written(value: Any) -> str:
+    """A model or a prior as one would type it, less the arguments left at their defaults."""
+    if dataclasses.is_dataclass(value):
+        given = [
+            ("" if _default(field) is dataclasses.MISSING else f"{field.name}=") + as_written(own)
+            for field in dataclasses.fields(value)
+            if (own := getattr(value, field.name)) != _default(field)
+        ]
+        return f"{type(value).__name__}({', '.join(given)})"
+    if isinstance(value, Mapping):
+        return f"<{len(value):,} given>"
+    if isinstance(value, tuple):
+        return f"<{len(value)} x {len(value)} matrix>"
+    return (
+        f"{value:g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value)
+    )
+
+
+def _default(field: dataclasses.Field) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
