@@ -176,7 +176,7 @@ def _move_block(
 
     inclusion(size, members, vectors, a, c, mu, width, rate, stay, odds)
     for i in range(width):
-        pip[block[i]] += vectors[PIP, i]
+        pip[block[i]] = vectors[PIP, i]
     _draw_members(size, c, mu, rng)
     for j in range(size):
         theta[block[members[j]]] = mu[j]
@@ -228,8 +228,8 @@ def sweep(
             A floor of zero fixes the variance.
         theta: (m,): the coefficients, zero outside the support. Updated.
         scales: The rate and the variance. Updated.
-        pip: (m,): each iteration's inclusion estimates are added to it.
-        theta_draws: (iterations, m), and `scale_draws`, (iterations, 2): filled.
+        pip: (iterations, m): filled with each iteration's inclusion estimates.
+        theta_draws: (iterations, m), and `scale_draws`, (iterations, 2): filled with its draws.
     """
     m = len(theta)
     width = m // blocks + 1
@@ -256,7 +256,7 @@ def sweep(
                 block[i] = order[place if place < m else place - m]
             _move_block(
                 gram, xy, 1 / scales[1], tilt, log_ratio, block[:count], theta, scales[0], stay, steps,
-                pip, members, vectors, a, c, mu, rng,
+                pip[iteration], members, vectors, a, c, mu, rng,
             )  # fmt: skip
         for k in range(m):
             theta_draws[iteration, k] = theta[k]

@@ -23,11 +23,11 @@ class Chain:
         self.rng = rng
         self.state = model.start(rng)
         self.supports = [Support(slab, slab.rate) for slab in model.slabs]
-        self.reset(thinning=True)
+        self.reset((), thinning=True)
 
-    def reset(self, thinning: bool) -> None:
-        """Forget the draws so far."""
-        self.tallies = [Tally(len(support.slab.weights)) for support in self.supports]
+    def reset(self, plans: Sequence[Plan], thinning: bool) -> None:
+        """Forget the draws so far, and follow these plans from now on."""
+        self.plans, self.tallies = tuple(plans), [Tally(plan) for plan in plans]
         self.storage = Storage(thinning)
 
     @property
@@ -40,12 +40,12 @@ class Chain:
         self.state = other.state.copy()
         self.supports = [replace(support) for support in other.supports]
 
-    def step(self, plans: Sequence[Plan], iterations: int) -> None:
+    def step(self) -> None:
         """One block: each support moves on a fresh working set, then the rest of the model is updated."""
         traces = [
-            support.move(target, plan, iterations, tally, self.rng)
+            support.move(target, plan, tally, self.rng)
             for support, target, plan, tally in zip(
-                self.supports, self.state.targets, plans, self.tallies, strict=True
+                self.supports, self.state.targets, self.plans, self.tallies, strict=True
             )
         ]
         self.storage.add(traces, self.state.advance(self.rng) | self._scalars(traces[0]))
@@ -65,7 +65,7 @@ class Runner:
         """Whether the time has run out."""
         return time.monotonic() > self._deadline
 
-    def run(self, chains: Sequence[Chain], plans: Sequence[Plan], iterations: int, blocks: int) -> None:
+    def run(self, chains: Sequence[Chain], blocks: int) -> None:
         """Bring every chain to `blocks` blocks or, if time runs out, to at least one."""
         waiting, stop = deque(chains), threading.Event()
 
@@ -76,7 +76,7 @@ class Runner:
                 except IndexError:
                     return
                 if chain.blocks < blocks and not (chain.blocks and self.late):
-                    chain.step(plans, iterations)
+                    chain.step()
                     waiting.append(chain)
 
         futures = [self._pool.submit(work) for _ in range(min(self._threads, len(chains)))]

@@ -20,6 +20,10 @@ ALWAYS = 0.1
 """A unit that is likelier than this is in every working set, however large that makes it."""
 EXPLORERS = 16
 """How many more units join a working set, chosen uniformly."""
+KEPT = {True: 16, False: 1}
+"""Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
+WEIGHINGS = 40_000
+"""Between updates of eta, candidates are weighed about this many times, which costs about as much."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
 
@@ -31,6 +35,7 @@ class Plan:
         guess: (units,): rough inclusion probabilities, on which all else here is based.
         chance: (units,): q.
         pairs: (any, 2): units that matter only together, which are offered joint moves.
+        iterations, kept: How many iterations a block takes, and how many of the last are its draws.
         blocks, stay, steps: As `kernels.support.sweep` takes them.
     """
 
@@ -47,11 +52,10 @@ class Plan:
         loose = max(size - float(np.sum(guess[guess > 0.9])), 0.0)
         self.stay = max(1.0, loose / self.blocks)
         self.steps = math.ceil(size / self.blocks + self.stay) + 2
-
-    @property
-    def width(self) -> float:
-        """The expected size of a working set."""
-        return float(self.chance.sum())
+        self.kept = self.iterations = KEPT[fixed]
+        if not fixed and slab.width == 1:
+            passes = self.blocks * self.steps + size + 1
+            self.iterations = min(math.ceil(WEIGHINGS / (passes * (self.chance.sum() / self.blocks + 30))), 32)
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process."""

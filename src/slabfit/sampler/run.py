@@ -13,13 +13,12 @@ from slabfit.arrays import Floats
 from slabfit.options import Options
 from slabfit.sampler.chain import Chain, Runner
 from slabfit.sampler.convergence import MOST_UNREPORTED, Diagnosis, diagnose, most_suspect
+from slabfit.sampler.plan import KEPT
 from slabfit.sampler.protocols import Model, Record
 from slabfit.sampler.storage import join
-from slabfit.sampler.tally import estimate, standard_error
+from slabfit.sampler.tally import Estimate
 from slabfit.sampler.warmup import WarmUp
 
-ITERATIONS = {True: 16, False: 1}
-"""Iterations to a block, by whether the Gram matrix is fixed."""
 FIRST_CHECK = {True: 24, False: 256}
 """Blocks before the first test for stopping."""
 
@@ -49,21 +48,21 @@ def sample(
     """Sample a model. `label` names a unit of selection; `report` is told the stage and the share of it done."""
     rng, *streams = np.random.default_rng(seed).spawn(1 + options.chains)
     chains = [Chain(model, stream) for stream in streams]
-    iterations, goal = ITERATIONS[model.fixed], math.inf
+    goal = math.inf
 
     def tick() -> None:
         report("warming up" if goal == math.inf else "sampling", min(chain.blocks for chain in chains) / goal)
 
     runner = Runner(pool, options.cores, deadline, tick)
-    warm_up = WarmUp(model, chains, runner, iterations)
+    warm_up = WarmUp(model, chains, runner)
     warm_up.run(rng)
     patience = 2 * FIRST_CHECK[model.fixed]
     while True:
         for chain in chains:
-            chain.reset(thinning=options.draws is None)
+            chain.reset(warm_up.plans, thinning=options.draws is None)
         for blocks in _checkpoints(options, model.fixed):
             goal = blocks if goal == math.inf else max(goal, blocks)
-            runner.run(chains, warm_up.plans, iterations, blocks)
+            runner.run(chains, blocks)
             check = _Check(model, chains, warm_up, options, label)
             last = runner.late or options.draws is not None
             shortfall = check.shortfall()
@@ -80,7 +79,7 @@ def sample(
 def _checkpoints(options: Options, fixed: bool) -> Iterator[int]:
     """The block counts at which to test for stopping, each about a quarter above the last."""
     if options.draws is not None:
-        return iter([math.ceil(options.draws / ITERATIONS[fixed])])
+        return iter([math.ceil(options.draws / KEPT[fixed])])
     return (FIRST_CHECK[fixed] * 2**k * part // 4 for k in itertools.count() for part in (4, 5, 6))
 
 
@@ -102,9 +101,8 @@ class _Check:
             options,
             label,
         )
-        tallies, plan, slab = [chain.tallies[0] for chain in chains], warm_up.plans[0], model.slabs[0]
-        self._pip = np.minimum(estimate(tallies, plan), 1.0)
-        self._mcse = standard_error(tallies, plan, self._pip)
+        estimate, slab = Estimate([chain.tallies[0] for chain in chains], warm_up.plans[0]), model.slabs[0]
+        self._pip, self._mcse = estimate.pip, estimate.standard_error()
         self._length = min(min(chain.storage.count for chain in chains), options.draws or 2**62)
         records = [chain.storage.record() for chain in chains]
         self._draws = join([{name: v[: self._length] for name, v in record.items()} for record in records])

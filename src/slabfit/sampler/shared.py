@@ -82,9 +82,10 @@ def sweep_shared(
             if set(members) != set(state.members):
                 state = _Conditional(gram, precision, log_tilt, members)
         size = len(state.members)
+        pip[iteration] = 0.0
         for drop in range(-1, size):
             share = 1.0 if drop >= 0 else stay * (stay + size + 1) / (stay + size)
-            pip += share * state.probabilities(drop, stay, log_ratio)[:m]
+            pip[iteration] += share * state.probabilities(drop, stay, log_ratio)[:m]
         theta[:] = 0.0
         root = np.linalg.cholesky((state.c + state.c.T) / 2)
         theta[state.index] = state.mu + root @ rng.standard_normal(len(state.index))

@@ -30,9 +30,7 @@ class Support:
         trace = Trace(index, theta[None], np.array([self.rate]), np.array([target.variance]))
         self._accept(target, trace, rng)
 
-    def move(
-        self, target: Target, plan: Plan, iterations: int, tally: Tally, rng: np.random.Generator
-    ) -> Trace:
+    def move(self, target: Target, plan: Plan, tally: Tally, rng: np.random.Generator) -> Trace:
         """Draw a working set and take some iterations on it."""
         slab = self.slab
         visitors = plan.visitors(rng)
@@ -47,24 +45,22 @@ class Support:
         tilt = slab.weights[units] / plan.chance[units]
         log_ratio = slab.log_ratio(len(units))
         scales = np.array([self.rate, target.variance])
-        pip, thetas, scale_draws = (
-            np.zeros(len(units)),
-            np.empty((iterations, len(index))),
-            np.empty((iterations, 2)),
-        )
+        pip, thetas = np.empty((plan.iterations, len(units))), np.empty((plan.iterations, len(index)))
+        scale_draws = np.empty((plan.iterations, 2))
         if slab.width > 1:
             sweep_shared(gram, slab, tilt, plan, theta, scales, pip, thetas, scale_draws, rng)
         else:
-            for _ in range(iterations if len(plan.pairs) else 0):
+            for _ in range(min(2 * len(plan.pairs) ** 2, plan.iterations)):
                 jump(gram, np.searchsorted(units, plan.pairs), tilt, log_ratio, theta, scales, rng)
             sweep(
                 gram.xx, gram.xy, gram.yy, tilt, log_ratio, self._orders(units, plan, rng), plan.blocks,
                 plan.stay, plan.steps, slab.rate_prior, target.variance_prior, theta, scales, pip, thetas,
                 scale_draws, rng,
             )  # fmt: skip
-        tally.add(units, pip / iterations, visitors)
+        tally.add(units, pip, thetas[:, :: slab.width] != 0, visitors)
         self.seen = (index, gram.xx.diagonal() / scales[1])
-        trace = Trace(index, thetas, scale_draws[:, 0], scale_draws[:, 1])
+        kept = slice(-plan.kept, None)
+        trace = Trace(index, thetas[kept], scale_draws[kept, 0], scale_draws[kept, 1])
         self._accept(target, trace, rng)
         return trace
 

@@ -1,10 +1,16 @@
-"""Inclusion probabilities and their Monte Carlo errors, from the weights of each block."""
+"""Inclusion probabilities and their Monte Carlo errors, from the weights of each block.
+
+There are two unbiased estimates: the share c of iterations with k in the support, and the weights' estimate e.
+Their difference is the expected flow into the support less the flow out. For a two-state chain, c + f (e - c)
+has no variance at all when f = (1 - pip) / P(k leaves | its base is taken), so that is the f used. It is near 1
+for a rare candidate or one among stand-ins, and near 0 for one that is nearly always in.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Flags, Floats, Ints
 from slabfit.sampler.plan import Plan
 
 BATCHES = 16
@@ -12,55 +18,72 @@ BATCHES = 16
 
 
 class Tally:
-    """One chain's running sums."""
+    """One chain's running sums under one plan.
 
-    def __init__(self, units: int) -> None:
-        self.blocks = 0
-        self.total = np.zeros(units)
-        self.visits = np.zeros(units, np.int32)
+    `sums` holds e for every unit, then c for the units of the core, each as a sum over blocks.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.blocks, self._core, self._units = 0, plan.core, len(plan.chance)
+        self.sums = np.zeros(self._units + len(plan.core))
+        self.departures = np.zeros(len(plan.core))
+        self.visits = np.zeros(self._units, np.int32)
         self.batches: list[np.ndarray] = []
         self.batch_length = 1
-        self._before = np.zeros(units)
+        self._before = np.zeros(len(self.sums))
 
-    def add(self, units: Ints, pip: Floats, visitors: Ints) -> None:
-        """Count one block, with its estimates for the working set `units`."""
-        self.total[units] += pip
+    def add(self, units: Ints, pip: Floats, inside: Flags, visitors: Ints) -> None:
+        """Count one block, from each iteration's estimates and members among the working set `units`."""
+        core, share = np.searchsorted(units, self._core), np.full(len(pip), 1 / len(pip))
+        self.sums[units] += share @ pip
+        self.sums[self._units :] += (share @ inside)[core]
+        self.departures += (share @ (inside * (1 - pip)))[core]
         self.visits[visitors] += 1
         self.blocks += 1
         if self.blocks % self.batch_length == 0:
-            self.batches.append((self.total - self._before).astype(np.float32))
-            self._before[:] = self.total
+            self.batches.append((self.sums - self._before).astype(np.float32))
+            self._before[:] = self.sums
             if len(self.batches) == 2 * BATCHES:
                 self.batches = [a + b for a, b in zip(self.batches[::2], self.batches[1::2], strict=True)]
                 self.batch_length *= 2
 
 
-def estimate(tallies: Sequence[Tally], plan: Plan) -> Floats:
-    """The inclusion probabilities, before clipping to 1.
+class Estimate:
+    """The chains' tallies, pooled.
 
     A unit outside the core is averaged over the visits that it really had, which removes the noise in their
     number. The plan's guess counts as one more, so that a unit never visited is not reported as impossible.
     """
-    total = np.sum([tally.total for tally in tallies], axis=0)
-    visits = np.sum([tally.visits for tally in tallies], axis=0)
-    pip = (plan.chance * total + plan.guess) / (visits + 1)
-    pip[plan.core] = total[plan.core] / sum(tally.blocks for tally in tallies)
-    return pip * (plan.chance > 0)
 
+    def __init__(self, tallies: Sequence[Tally], plan: Plan) -> None:
+        self._tallies, self._plan, units = tallies, plan, len(plan.chance)
+        self._blocks = sum(tally.blocks for tally in tallies)
+        self._visits = np.sum([tally.visits for tally in tallies], axis=0)
+        sums = np.sum([tally.sums for tally in tallies], axis=0)
+        departures, inside = np.sum([tally.departures for tally in tallies], axis=0), sums[units:]
+        outside = 1 - np.minimum((sums[plan.core] + inside) / (2 * self._blocks), 1.0)
+        self._factor = np.minimum(outside * (inside + 1) / (departures + 1), 2.0)
+        pip = (plan.chance * sums[:units] + plan.guess) / (self._visits + 1)
+        pip[plan.core] = self._combine(sums)[plan.core] / self._blocks
+        self.pip = np.clip(pip, 0.0, 1.0) * (plan.chance > 0)
 
-def standard_error(tallies: Sequence[Tally], plan: Plan, pip: Floats) -> Floats:
-    """The larger of the errors estimated from batch means and from the differences between chains."""
-    blocks = sum(tally.blocks for tally in tallies)
-    means = np.array([tally.total / tally.blocks for tally in tallies])
-    centre = means.mean(axis=0).astype(np.float32)
-    squares, count = np.zeros(len(pip)), 0
-    for tally in tallies:
-        gaps = np.array(tally.batches) / np.float32(tally.batch_length) - centre
-        squares += tally.batch_length * np.einsum("bk,bk->k", gaps, gaps)
-        count += len(gaps)
-    variance = squares / (count - 1) / blocks if count > 1 else np.full(len(pip), 0.25)
-    if len(tallies) > 1:
-        variance = np.maximum(variance, means.var(axis=0, ddof=1) / len(tallies))
-    visits = np.sum([tally.visits for tally in tallies], axis=0)
-    # A few visits say little about their own spread: take each to be as uncertain as it is large.
-    return np.sqrt(np.maximum(variance, (plan.chance < 1) * pip**2 / (visits + 1)))
+    def _combine(self, sums: np.ndarray) -> np.ndarray:
+        units, core = len(self._plan.chance), self._plan.core
+        combined, counted = sums[..., :units].copy(), sums[..., units:]
+        combined[..., core] = counted + self._factor * (combined[..., core] - counted)
+        return combined
+
+    def standard_error(self) -> Floats:
+        """The larger of the errors estimated from batch means and from the differences between chains."""
+        means = np.array([self._combine(tally.sums) / tally.blocks for tally in self._tallies])
+        centre = means.mean(axis=0).astype(np.float32)
+        squares, count = np.zeros(len(centre)), 0
+        for tally in self._tallies:
+            gaps = self._combine(np.array(tally.batches)) / np.float32(tally.batch_length) - centre
+            squares += tally.batch_length * np.einsum("bk,bk->k", gaps, gaps)
+            count += len(gaps)
+        variance = squares / (count - 1) / self._blocks if count > 1 else np.full(len(centre), 0.25)
+        if len(means) > 1:
+            variance = np.maximum(variance, means.var(axis=0, ddof=1) / len(means))
+        # A few visits say little about their own spread: take each to be as uncertain as it is large.
+        return np.sqrt(np.maximum(variance, (self._plan.chance < 1) * self.pip**2 / (self._visits + 1)))

@@ -13,7 +13,7 @@ from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
-from slabfit.sampler.tally import estimate
+from slabfit.sampler.tally import Estimate
 
 ROUND = {True: 2, False: 20}
 """Blocks to a round, by whether the Gram matrix is fixed."""
@@ -25,8 +25,8 @@ SETTLING = 4
 class WarmUp:
     """Holds what has been learnt, and makes the plans from it."""
 
-    def __init__(self, model: Model, chains: Sequence[Chain], runner: Runner, iterations: int) -> None:
-        self._model, self._chains, self._runner, self._iterations = model, chains, runner, iterations
+    def __init__(self, model: Model, chains: Sequence[Chain], runner: Runner) -> None:
+        self._model, self._chains, self._runner = model, chains, runner
         self._information: dict[int, Floats] = {}
         self.plans: list[Plan] = []
 
@@ -37,8 +37,8 @@ class WarmUp:
         self._settle(self._chains)
         for number in range(1, MOST_ROUNDS + 1):
             for chain in self._chains:
-                chain.reset(thinning=True)
-            self._runner.run(self._chains, self.plans, self._iterations, ROUND[self._model.fixed])
+                chain.reset(self.plans, thinning=True)
+            self._runner.run(self._chains, ROUND[self._model.fixed])
             if self._runner.late:
                 break
             if number == 1 and not self._model.fixed:
@@ -50,7 +50,7 @@ class WarmUp:
         """Make new plans from the chains' draws and states. Returns whether anything of note changed."""
         changed = False
         for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
-            guess = np.minimum(estimate([chain.tallies[regression] for chain in self._chains], plan), 1.0)
+            guess = Estimate([chain.tallies[regression] for chain in self._chains], plan).pip
             kept = [
                 chain.storage.coefficients(regression, slab.responses * slab.columns)
                 for chain in self._chains
