@@ -21,7 +21,7 @@ class Section:
     gloss: str = ""
     header: Sequence[str] = ()
     align: str = ""
-    """For each column: "<" for a name, ">" for a number, "=" for an interval, "~" for a last one that wraps."""
+    """By column: "<" for a name, ">" for a number, "=" for an interval, "~" for a last one that wraps."""
     rows: Sequence[Sequence[str]] = ()
     sentences: Sequence[str] = ()
 

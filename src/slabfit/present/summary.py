@@ -52,8 +52,8 @@ def _sections(fit: "Fit") -> Iterator[Section]:
 
 
 def _warning(fit: "Fit") -> Section:
-    unsettled = fit.posterior.unsettled
-    sentences = [*unsettled[:MOST_UNSETTLED], *_more(len(unsettled) - MOST_UNSETTLED, "posterior.unsettled")]
+    unsettled = fit.unsettled
+    sentences = [*unsettled[:MOST_UNSETTLED], *_more(len(unsettled) - MOST_UNSETTLED, "unsettled")]
     return Section(
         "NOT CONVERGED", "do not rely on these numbers", sentences=[*sentences, findings.remedy(fit)]
     )
@@ -66,22 +66,20 @@ def _sets(fit: "Fit") -> Section:
             "Credible sets",
             sentences=["None: no candidate, or group of similar ones, reaches probability 0.95."],
         )
+    sets = sets.sort_values("probability", ascending=False, kind="stable")
+    several = "response" in sets
     rows = [
-        (probability(row["probability"]), f"{row['purity']:.2f}", _members(row))
-        for row in sets.reset_index().head(MOST_ROWS).to_dict("records")
+        (
+            *([row["response"]] if several else []),
+            probability(row["probability"]),
+            f"{row['purity']:.2f}",
+            listing([shorten(label(member)) for member in row["members"]], 6),
+        )
+        for row in sets.head(MOST_ROWS).to_dict("records")
     ]
-    return Section(
-        "Credible sets",
-        "at least one member of each has an effect",
-        ("probability", "purity", "members"),
-        ">>~",
-        rows,
-        _more(len(sets) - len(rows), "credible_sets()"),
-    )
-
-
-def _members(row: dict) -> str:
-    return listing([shorten(label(member)) for member in row["members"]], 6)
+    header, align = ["response"] * several + ["probability", "purity", "members"], "<" * several + ">>~"
+    more = _more(len(sets) - len(rows), "credible_sets()")
+    return Section("Credible sets", "at least one member of each has an effect", header, align, rows, more)
 
 
 def _candidates(fit: "Fit") -> Section:

@@ -1,0 +1,75 @@
+"""Plots of a fit. Each kind draws on one Axes; Matplotlib is imported only to make a figure."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from slabfit.exceptions import InputError
+from slabfit.present.plots import checks, curves, matrices, selection
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from slabfit.results.fit import Fit
+
+
+class Kind(NamedTuple):
+    """How to draw a plot, and of which fits."""
+
+    draw: Callable[..., None]
+    applies: Callable[["Fit"], object] = lambda fit: True
+    needs: str = ""
+    terms: Callable[["Fit"], list[str]] = lambda fit: []
+    """What `term` may name. If there is any, `draw` takes `term`."""
+
+
+KINDS = {
+    "pip": Kind(selection.pip, lambda fit: fit.design.candidates, "candidates: put . in the formula"),
+    "forest": Kind(selection.forest, selection.has_effects, "a candidate or a named term"),
+    "trace": Kind(checks.trace, checks.parameters, "a parameter with draws", checks.parameters),
+    "residuals": Kind(checks.residuals),
+    "qq": Kind(checks.qq),
+    "acf": Kind(checks.acf, checks.has_series, "a group with two rows or more"),
+    "smooth": Kind(curves.smooth, curves.smooths, "a term s(z) in the formula", curves.smooths),
+    "variance": Kind(curves.variance, curves.variance_column, "errors=VarianceSpline(z)"),
+    "density": Kind(curves.density, curves.learned_law, "errors=SymmetricMixture() or StudentT()"),
+    "graph": Kind(matrices.graph, matrices.has_graph, "errors=Graphical()"),
+    "heatmap": Kind(matrices.heatmap, matrices.has_heatmap, "candidates, or errors with a covariance matrix"),
+}
+SIZE = (6.0, 3.8)
+"""Of a new figure, in inches."""
+
+
+def kinds_of(fit: "Fit") -> list[str]:
+    """The kinds of plot that this fit has."""
+    return [name for name, kind in KINDS.items() if kind.applies(fit)]
+
+
+def plot(fit: "Fit", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
+    """Draw one kind of plot on `ax`, or on a new figure, and return the Axes.
+
+    `term` picks the smooth for "smooth", and the parameter or named term for "trace".
+    """
+    chosen = _checked(fit, kind, term)
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    chosen.draw(fit, ax, **({} if term is None else {"term": term}))
+    return ax
+
+
+def _checked(fit: "Fit", kind: str, term: str | None) -> Kind:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise InputError(f"There is no plot {kind!r}. This fit has: {', '.join(kinds_of(fit))}.")
+    chosen = KINDS[kind]
+    if not chosen.applies(fit):
+        raise InputError(f"The {kind} plot needs {chosen.needs}. This fit has: {', '.join(kinds_of(fit))}.")
+    if term is not None and term not in (terms := chosen.terms(fit)):
+        choice = f"Choose from {', '.join(map(repr, terms[:20]))}." if terms else "Leave out term=."
+        raise InputError(f"The {kind} plot has no term {term!r}. {choice}")
+    return chosen

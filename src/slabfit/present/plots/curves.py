@@ -1,0 +1,96 @@
+"""The functions that a fit learns: smooths, the variance and the error density."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from slabfit.arrays import Floats
+from slabfit.errors.density import DensityDraws
+from slabfit.errors.variance_spline import VarianceSplineDraws
+from slabfit.model.setting import spaced
+from slabfit.present.plots.style import BLUE, GREY, ORANGE, colours, legend, literal, rule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+    from slabfit.results.fit import Fit
+
+POINTS = 200
+MOST_DOTS = 3000
+
+
+def smooths(fit: "Fit") -> list[str]:
+    """The arguments of the formula's smooths."""
+    return [term.name for term in fit.design.smooths]
+
+
+def variance_column(fit: "Fit") -> list[str]:
+    """The column that the variance is a spline in, if there is one."""
+    return [noise.z for noise in fit.posterior.noise if isinstance(noise, VarianceSplineDraws)]
+
+
+def learned_law(fit: "Fit") -> DensityDraws | None:
+    """The errors' law, unless it is normal."""
+    return next((noise for noise in fit.posterior.noise if isinstance(noise, DensityDraws)), None)
+
+
+def smooth(fit: "Fit", ax: "Axes", term: str | None = None) -> None:
+    """One smooth, by default the first, with partial residuals if there is one response."""
+    names, responses = smooths(fit), fit.design.responses
+    name = names[0] if term is None else term
+    z = fit.design.rows.smooths[names.index(name)]
+    at = np.linspace(z.min(), z.max(), POINTS)
+    curve = fit.smooth(name, at=at)
+    if len(responses) == 1:
+        _dots(ax, z, np.interp(z, at, curve["mean"]) + np.asarray(fit.residuals()))
+        _band(ax, at, curve, BLUE)
+    else:
+        shades = zip(responses, colours(len(responses)), strict=True)
+        lines = [_band(ax, at, curve[response], shade) for response, shade in shades]
+        legend(ax, lines, [literal(response) for response in responses])
+    rule(ax)
+    whose = literal(responses[0]) if len(responses) == 1 else "each response"
+    others = f" (the first of {len(names)} smooths; see term=)" * (term is None and len(names) > 1)
+    ax.set(xlabel=literal(name) + others, ylabel=f"Effect on {whose}")
+
+
+def variance(fit: "Fit", ax: "Axes") -> None:
+    """The error variance along its column."""
+    (name,) = variance_column(fit)
+    z = fit.design.rows.table[name].to_numpy(float)
+    at = np.linspace(z.min(), z.max(), POINTS)
+    _band(ax, at, fit.variance(at=at), BLUE)
+    rug = np.sort(z)[spaced(len(z), 300)]
+    ax.vlines(rug, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.6)
+    ax.set(xlabel=literal(name), ylabel="Error variance", ylim=(0, None))
+
+
+def density(fit: "Fit", ax: "Axes") -> None:
+    """The error density over the residuals, beside the normal density of the same variance."""
+    weights = fit.design.rows.weights
+    errors = np.asarray(fit.residuals()) * (1.0 if weights is None else np.sqrt(weights))
+    # Heavy tails would squeeze the body of the density into a line.
+    edge = min(1.15 * np.abs(errors).max(), 2.5 * np.quantile(np.abs(errors), 0.9))
+    at = np.linspace(-edge, edge, POINTS + 1)
+    counts, bins = np.histogram(errors, int(np.clip(1.5 * len(errors) ** 0.5, 8, 60)), (-edge, edge))
+    bars = ax.stairs(counts / (len(errors) * np.diff(bins)), bins, fill=True, color=GREY, alpha=0.35)
+    line = _band(ax, at, fit.error_density(at=at), BLUE)
+    (normal,) = ax.plot(
+        at, norm.pdf(at, scale=np.sqrt(np.mean(errors**2))), "--", color=ORANGE, linewidth=1.2
+    )
+    legend(ax, [line, normal, bars], ["Fitted", "Normal", "Residuals"])
+    beyond = len(errors) - counts.sum()
+    ax.set(xlabel="Error" + f" (residuals beyond the axis: {beyond:,})" * bool(beyond), ylabel="Density")
+
+
+def _band(ax: "Axes", at: Floats, curve: pd.DataFrame, colour: str) -> "Line2D":
+    ax.fill_between(at, curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0)
+    return ax.plot(at, curve["mean"].to_numpy(), color=colour, linewidth=1.8)[0]
+
+
+def _dots(ax: "Axes", x: Floats, y: Floats) -> None:
+    shown = np.argsort(x)[spaced(len(x), MOST_DOTS)]
+    ax.scatter(x[shown], y[shown], s=9, color=GREY, alpha=0.6, linewidths=0, rasterized=len(x) > 500)

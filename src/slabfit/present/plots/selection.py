@@ -1,0 +1,109 @@
+"""Which candidates are in, and by how much."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats
+from slabfit.present import findings
+from slabfit.present.plots.style import BLUE, GREY, PALETTE, literal
+from slabfit.present.text import probability
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from slabfit.results.fit import Fit
+
+MOST_ROWS = 16
+MOST_STEMS = 1000
+MOST_LABELS = 10
+
+
+def pip(fit: "Fit", ax: "Axes") -> None:
+    """Each candidate's probability: bars for a few, stems in the input's order for many."""
+    several = len(fit.design.responses) > 1
+    values = fit.pip_any if several else fit.pip
+    sets = [] if several else fit.credible_sets()["members"]
+    shades = {name: PALETTE[i % len(PALETTE)] for i, members in enumerate(sets) for name in members}
+    title = "Probability of an effect" + " on any response" * several
+    key = " (credible sets in colour)" * bool(shades)
+    if len(values) <= MOST_ROWS:
+        ax.barh(range(len(values)), values, 0.7, color=[shades.get(name, GREY) for name in values.index])
+        ax.set_yticks(range(len(values)), [literal(name) for name in values.index])
+        ax.set(xlim=(0, 1), ylim=(len(values) - 0.4, -0.6), xlabel=title + key)
+    else:
+        _stems(ax, values, shades)
+        ax.set(xlabel=f"Candidate, in the input's order{key}", ylabel=title.replace(" on ", "\non "))
+
+
+def _stems(ax: "Axes", values: pd.Series, shades: dict[str, str]) -> None:
+    count, heights = len(values), values.to_numpy()
+    # The rest would be lost in the axis line. The likeliest come last, so that they are drawn on top.
+    shown = np.argsort(heights, kind="stable")[-MOST_STEMS:]
+    shown = shown[heights[shown] >= 0.002]
+    colours = [shades.get(name, GREY) for name in values.index[shown]]
+    ax.vlines(shown + 1, 0, heights[shown], colors=colours, linewidth=1)
+    ax.scatter(shown + 1, heights[shown], s=3 + 22 * heights[shown], c=colours, linewidths=0, clip_on=False)
+    ax.set(xlim=(1 - 0.02 * count, 1.02 * count), ylim=(0, 1.02))
+    ax.locator_params(axis="x", nbins=6, integer=True)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    named = np.sort([j for j in shown[-MOST_LABELS:] if heights[j] >= 0.1]).astype(int)
+    for j, place in zip(named, _spread(named / count, 0.065), strict=True):
+        ax.annotate(
+            literal(values.index[j], 20),
+            (j + 1, heights[j]),
+            (place, 1.07),
+            textcoords="axes fraction",
+            rotation=40,
+            rotation_mode="anchor",
+            fontsize="small",
+            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "relpos": (0, 0), "patchA": None},
+        )
+
+
+def _spread(places: Floats, gap: float) -> Floats:
+    """Increasing places, moved to be at least `gap` apart and clear of the right edge."""
+    steps = gap * np.arange(len(places))
+    return np.minimum(np.maximum.accumulate(places - steps), 0.97 - gap * len(places)) + steps
+
+
+def has_effects(fit: "Fit") -> bool:
+    """Whether a forest plot would have a row."""
+    return bool(fit.posterior.named_names) or bool(fit.posterior.theta.nnz)
+
+
+def forest(fit: "Fit", ax: "Axes") -> None:
+    """The likeliest candidates' effects or, if none was ever included, the named terms'."""
+    top = findings.likeliest(fit, MOST_ROWS).dropna(subset="mean_in")
+    if not len(top):
+        named = findings.named_terms(fit)
+        slopes = named[named.index.get_level_values(-1) != "Intercept"]
+        _intervals(ax, (slopes if len(slopes) else named).head(MOST_ROWS), ["mean", "lower", "upper"], 1.0)
+        ax.set_xlabel("Effect of one unit, with 95% interval")
+        return
+    design, several = fit.design, top.index.nlevels > 1
+    # Candidates come in any units, so only effects per standard deviation can share an axis.
+    scale = design.sd[pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))]
+    if several:
+        spread = pd.Series(np.nanstd(design.rows.y, axis=0), design.responses)
+        scale = scale / spread[top.index.get_level_values(0)].to_numpy()
+    _intervals(ax, top, ["mean_in", "lower_in", "upper_in"], scale)
+    unit = "in standard deviations of the response" if several else f"on {literal(design.responses[0])}"
+    ax.set_xlabel(f"Effect of one standard deviation, if included,\n{unit} (95% interval)")
+    side = ax.secondary_yaxis("right")
+    side.set_yticks(range(len(top)), [probability(value) for value in top["pip"]])
+    side.set_ylabel("Probability")
+    side.tick_params(length=0)
+    side.spines["right"].set_visible(False)
+
+
+def _intervals(ax: "Axes", rows: pd.DataFrame, columns: list[str], scale: Floats | float) -> None:
+    mean, lower, upper = rows[columns].to_numpy().T * scale
+    places, shades = np.arange(len(rows)), [GREY if value <= 0.5 else BLUE for value in rows["pip"]]
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    ax.hlines(places, lower, upper, colors=shades, linewidth=2)
+    ax.scatter(mean, places, s=32, c=shades, zorder=3)
+    ax.set_yticks(places, [literal(key, 28 // rows.index.nlevels) for key in rows.index])
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.locator_params(axis="x", nbins=5)

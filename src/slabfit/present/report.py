@@ -1,0 +1,95 @@
+"""One self-contained HTML page, for a reader who knows no Bayesian statistics."""
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from slabfit import __version__
+from slabfit.data.wording import counted, listing
+from slabfit.output import atomic
+from slabfit.present import findings
+from slabfit.present.autocorrelation import sequence_of
+from slabfit.present.figures import image
+from slabfit.present.plots import curves, kinds_of
+from slabfit.present.text import estimate, label, percent, plain
+
+if TYPE_CHECKING:
+    from slabfit.results.fit import Fit
+
+MOST_CANDIDATES = 25
+MOST_ROWS = 100
+"""Of any other table."""
+MEANINGS = {
+    "size": "how many candidates have an effect",
+    "rate": "how small the effects tend to be",
+    "sigma2": "the noise, as a variance",
+    "rho": "how alike the noise is in related rows",
+    "df": "how rare outliers are: above 30, as in a bell curve",
+    "sd(s(": "how far the curve bends",
+    "sd(": "how much the groups differ",
+    "cor(": "how two group effects go together",
+}
+"""By how a nuisance parameter's name starts; the first match counts."""
+
+
+def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
+    """Write the report, whole or not at all."""
+    with atomic(path) as partial_file:
+        partial_file.write_text(_environment().get_template("report.html").render(_contents(fit)), "utf-8")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("slabfit.present"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else plain(value),
+    )
+    environment.filters |= {"counted": counted, "label": label, "listing": listing, "percent": percent}
+    environment.filters |= {
+        "estimate": lambda row, end="": estimate(*(row[name + end] for name in ("mean", "lower", "upper")))
+    }
+    environment.filters |= {"meaning": _meaning}
+    return environment
+
+
+def _contents(fit: "Fit") -> dict[str, Any]:
+    return {
+        "fit": fit,
+        "responses": fit.design.responses,
+        "extent": findings.extent(fit),
+        "named": findings.named_terms(fit),
+        "settings": findings.settings(fit),
+        "precision": findings.precision(fit),
+        "remedy": findings.remedy(fit),
+        "kinds": kinds_of(fit),
+        "smooths": curves.smooths(fit),
+        "sequence": sequence_of(fit),
+        "image": partial(image, fit),
+        "most": MOST_ROWS,
+        "version": __version__,
+    } | (_selection(fit) if fit.design.candidates else {})
+
+
+def _selection(fit: "Fit") -> dict[str, Any]:
+    sets, pip = fit.credible_sets().to_dict("records"), fit.pip
+    for found in sets:
+        found["labels"] = [(found["response"], m) if "response" in found else m for m in found["members"]]
+    in_sets = {key for found in sets for key in found["labels"]}
+    top = findings.likeliest(fit, MOST_CANDIDATES)
+    return {
+        "sets": sets,
+        "likely": [key for key in pip[pip > 0.5].sort_values(ascending=False).index if key not in in_sets],
+        "top": top,
+        "runner_up": pip.nlargest(len(top) + 1).tolist()[len(top) :],
+        "text_columns": findings.text_columns(fit),
+    }
+
+
+def _meaning(name: str) -> str:
+    return next((meaning for start, meaning in MEANINGS.items() if name.startswith(start)), "")
