@@ -99,7 +99,9 @@ def fit(
         seed=seed,
         progress=progress,
     )
-    return fit_design(design_for(formula, data, candidates, options), options)
+    result = fit_design(design_for(formula, data, candidates, options), options)
+    result.inputs = {"data": data, "candidates": candidates}
+    return result
 
 
 def design_for(formula: str, data: Any, candidates: Any, options: Options) -> Design:

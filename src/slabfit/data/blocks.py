@@ -45,7 +45,7 @@ class Dense:
         return replace(self, rows=None if np.array_equal(rows, np.arange(len(self.array))) else rows)
 
     def take(self, columns: Ints) -> Floats:
-        if self._by_column:
+        if self._by_column and (self.rows is None or 8 * len(self.rows) > len(self.array)):
             cells = self.array.T[columns]
             cells = cells if self.rows is None else cells.take(self.rows, axis=1)
         elif self.rows is not None and 2 * len(self.rows) < len(self.array):

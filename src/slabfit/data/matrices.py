@@ -28,6 +28,13 @@ class Patch:
         cells = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
         values[np.repeat(np.arange(len(columns)), counts), self.rows[cells]] = self.values[cells]
 
+    def pick(self, rows: Ints, n: int) -> "Patch":
+        """The patch for some distinct rows of the `n`."""
+        places = np.full(n, -1)
+        places[rows] = np.arange(len(rows))
+        cells = np.flatnonzero(places[self.rows] >= 0)
+        return Patch(np.searchsorted(cells, self.pointers), places[self.rows[cells]], self.values[cells])
+
 
 @dataclass(frozen=True)
 class Filled:
@@ -41,6 +48,10 @@ class Filled:
     @property
     def shape(self) -> tuple[int, int]:
         return self.stack.shape
+
+    def pick(self, rows: Ints) -> "Filled":
+        patch = None if self.patch is None else self.patch.pick(rows, self.shape[0])
+        return Filled(self.stack.pick(rows), patch, self.sd)
 
     def take(self, columns: Ints) -> Floats:
         columns = np.asarray(columns, dtype=np.int64)
@@ -88,6 +99,10 @@ class Crossed:
     @property
     def shape(self) -> tuple[int, int]:
         return self.base.shape[0], self.base.shape[1] * len(self.multipliers)
+
+    def pick(self, rows: Ints) -> "Crossed":
+        multipliers = tuple(None if values is None else values[rows] for values in self.multipliers)
+        return Crossed(self.base.pick(rows), self.origin, multipliers)
 
     def take(self, columns: Ints) -> Floats:
         sets, places = np.divmod(np.asarray(columns, dtype=np.int64), self.base.shape[1])

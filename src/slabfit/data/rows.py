@@ -15,6 +15,9 @@ class Matrix(Protocol):
     def shape(self) -> tuple[int, int]:
         """Rows (n) and candidates (p)."""
 
+    def pick(self, rows: Ints) -> "Matrix":
+        """Some distinct rows, without a copy."""
+
     def take(self, columns: Ints) -> Floats:
         """A new C-ordered array, (len(columns), n): each row is one candidate, in the user's units."""
 

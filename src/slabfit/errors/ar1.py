@@ -88,7 +88,7 @@ class AR1Draws(CorrelatedDraws):
         return order, _steps(lags)
 
     def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
     ) -> Forecast | None:
         series = self.timeline.series(training)
         near = self.timeline.neighbours(training, series, rows)

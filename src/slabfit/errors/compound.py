@@ -104,7 +104,7 @@ class CompoundDraws(CorrelatedDraws):
         return reach.order, _steps(_places(reach))
 
     def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
     ) -> Forecast | None:
         group = known_codes(training, rows, self.by)
         if group.max() < 0:

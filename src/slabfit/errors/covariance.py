@@ -157,25 +157,20 @@ class CovarianceDraws(NoiseDraws):
         arrangement = _Arrangement(self.layout, rows)
         return lambda draws: arrangement.precision(self.covariance[draws].mean(axis=0))[0]
 
+    def across(self, draws: Ints) -> Floats | None:
+        return self.covariance[draws] if self.correlated and self.layout.position is None else None
+
     def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
     ) -> Forecast | None:
-        covariance = self.covariance[draws]
         if self.layout.position is None:
-            known = np.isfinite(rows.y)
-            if not (self.correlated and known.any()):
-                return None
-            values = own.transpose(0, 2, 1)
-            parts = [
-                condition(covariance, values, known, np.full(len(rows), r)) for r in range(known.shape[1])
-            ]
-            return Forecast(*(np.stack(part, axis=1) for part in zip(*parts, strict=True)))
+            return None
         group = known_codes(training, rows, self.layout.by)
         if group.max() < 0:
             return None
         cells = self.layout.cells(training)[group]
         known = (cells >= 0) & (group >= 0)[:, None]
-        mean, share = condition(covariance, past()[:, 0, cells], known, self.layout.places(rows))
+        mean, share = condition(self.covariance[draws], past()[:, 0, cells], known, self.layout.places(rows))
         return Forecast(mean[:, None], share[:, None])
 
 

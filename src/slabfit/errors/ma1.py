@@ -87,7 +87,7 @@ class MA1Draws(CorrelatedDraws):
         return order, partial(moving_average_steps, lags)
 
     def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
     ) -> Forecast | None:
         series = self.timeline.series(training)
         near = self.timeline.neighbours(training, series, rows)
@@ -96,12 +96,13 @@ class MA1Draws(CorrelatedDraws):
         rho, errors = self.rho[draws, None, None], past()[:, :, series.order]
         run = run_starts(series.lags == 1)
         first, last = run[near.before], np.searchsorted(run, run[near.after], side="right") - 1
-        mean, share = np.zeros(own.shape), np.ones(own.shape)
+        shape = (len(draws), 1, len(rows))
+        mean, share = np.zeros(shape), np.ones(shape)
         for nearest, direction, length in (
             (near.before, -1, (near.before - first + 1) * (near.lag_before == 1)),
             (near.after, 1, (last - near.after + 1) * (near.lag_after == 1)),
         ):
-            prediction, variance = np.zeros(own.shape), np.ones(own.shape)
+            prediction, variance = np.zeros(shape), np.ones(shape)
             for depth in reversed(range(min(length.max(), MEMORY))):
                 gain = rho / variance * (depth < length)
                 prediction = gain * (

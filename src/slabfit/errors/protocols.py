@@ -97,14 +97,17 @@ class NoiseDraws(Draws):
         """The errors' law, once divided by the root of the other factors' variance, unless it is normal."""
         return None
 
-    def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, own: Floats, draws: Ints
-    ) -> Forecast | None:
-        """Condition new errors on related ones, or None where nothing is related.
+    def across(self, draws: Ints) -> Floats | None:
+        """The covariance of a row's responses, (draws, R, R), if they are correlated."""
+        return None
 
-        `past()` gives the training errors, (draws, R, training rows), and `own` the new rows' errors, NaN
-        where the response is not supplied. Both are divided by the root of the earlier factors' variance,
-        and so is the mean returned. No cell is conditioned on itself, or on any other new row.
+    def forecast(
+        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
+    ) -> Forecast | None:
+        """Condition new errors on the training rows' errors, or None where they are unrelated.
+
+        `past()` gives those, (draws, R, training rows), divided by the root of the earlier factors' variance,
+        as is the mean returned. No row is conditioned on any other new row.
         """
         return None
 

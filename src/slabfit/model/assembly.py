@@ -44,7 +44,7 @@ class Assembly:
         self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool)
         self.terms = [Named(design, self.basis, first, self.setting.scale), *self._terms(options.term_priors)]
         responses, rows = self.setting.y.shape
-        weights = _prior_weights(design, options.prior) * self.columns.live
+        weights = prior_weights(design, options.prior) * self.columns.live
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
         self.slabs = [
             Slab(options.prior, weights, rows, cells),
@@ -141,7 +141,7 @@ def _check_term_priors(design: Design, priors: Mapping[str, object]) -> None:
             raise _unknown(f"In term_priors, {type(prior).__name__} is for {what}, but it", name, known)
 
 
-def _prior_weights(design: Design, prior: SpikeSlab) -> Floats:
+def prior_weights(design: Design, prior: SpikeSlab) -> Floats:
     """(R, p). A text column's name stands for all of its indicators."""
     weights = np.ones((len(design.responses), len(design.candidates)))
     if prior.weights:

@@ -1,12 +1,299 @@
 """The result of a fit."""
 
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats, Ints
 from slabfit.data.design import Design
+from slabfit.model.assembly import prior_weights
 from slabfit.options import Options
+from slabfit.results import checks, coefficients, credible, prediction, selection, shapes, twins
+from slabfit.results.contrast import contrast
+from slabfit.results.covariance import error_covariance
+from slabfit.results.labels import by_response, require_choice, require_count, require_share
+from slabfit.results.moments import needed_candidates
 from slabfit.results.posterior import Posterior
 
 
 class Fit:
-    """A posterior, with the design and the options that gave it."""
+    """A posterior, with the design and the options that gave it. Everything is in the units of the data.
+
+    With several responses, whatever is by candidate is by (response, candidate).
+
+    Attributes:
+        design: The rows and columns that were fitted.
+        options: The other arguments of the call.
+        posterior: The draws.
+        inputs: The call's `data` and `candidates`, which `update` reads again. A loaded fit has none.
+    """
 
     def __init__(self, design: Design, options: Options, posterior: Posterior) -> None:
         self.design, self.options, self.posterior = design, options, posterior
+        self.inputs: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        n, p = self.design.rows.candidates.shape
+        verdict = "converged" if self.converged else "not converged"
+        return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {verdict}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def seed(self) -> int:
+        """The seed, whether given or drawn."""
+        return self.posterior.seed
+
+    @property
+    def converged(self) -> bool:
+        """Whether the run reached the precision that was asked for."""
+        return not self.posterior.unsettled
+
+    @property
+    def unsettled(self) -> tuple[str, ...]:
+        """What has not converged, a sentence each."""
+        return self.posterior.unsettled
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, imputed or assumed, a sentence each."""
+        return self.design.notes + self.posterior.notes
+
+    @cached_property
+    def pip(self) -> pd.Series:
+        """Each candidate's posterior inclusion probability. Identical columns get equal ones."""
+        return pd.Series(self._pip, self._labels, name="pip", copy=True)
+
+    @cached_property
+    def pip_mcse(self) -> pd.Series:
+        """The Monte Carlo standard error of `pip`."""
+        errors = twins.pooled(self.posterior.pip_mcse.ravel(), self.twin_classes)
+        return pd.Series(errors, self._labels, name="pip_mcse")
+
+    @cached_property
+    def pip_any(self) -> pd.Series:
+        """The probability that a column affects any response."""
+        values = selection.any_response(self.posterior.theta, self._pip, len(self.design.responses))
+        return pd.Series(values, pd.Index(self.design.candidates, name="candidate"), name="pip_any")
+
+    @cached_property
+    def coef(self) -> pd.DataFrame:
+        """The coefficients of the named terms, then of the candidates.
+
+        `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`, `sd_in`,
+        `lower_in` and `upper_in` are given inclusion, and NaN for a candidate that no draw includes.
+        """
+        free = self.design.intercept and "Intercept" not in self.options.term_priors
+        return coefficients.coefficient_table(self.design, self.posterior, self._pip, free)
+
+    @cached_property
+    def nuisance(self) -> pd.DataFrame:
+        """The other parameters: `mean`, `sd`, `lower` and `upper` (95%), `ess` and `rhat`."""
+        return coefficients.nuisance_table(self.posterior)
+
+    def summary(self) -> Any:
+        """A page of text, or of HTML in a notebook, that leads with the credible sets."""
+        from slabfit.present.summary import summarise
+
+        return summarise(self)
+
+    def selected(self, fdr: float | None = None) -> list[Any]:
+        """The names of the selected candidates, the likeliest first.
+
+        Args:
+            fdr: Give the longest list whose expected share of false discoveries is at most this. By default,
+                the candidates with a probability above one half.
+        """
+        return selection.selected(self.pip, fdr)
+
+    def credible_sets(self, coverage: float = 0.95, min_purity: float = 0.5) -> pd.DataFrame:
+        """Small, disjoint sets of candidates that stand in for one another.
+
+        Args:
+            coverage: The least probability that a set has a member in the model.
+            min_purity: The least absolute correlation between two members.
+
+        Returns:
+            A row for each set: `members` (the likeliest first), `probability` and `purity`, after `response`
+            if there are several.
+        """
+        theta = self.posterior.theta
+        return credible.credible_sets(self.design, theta, self._pip, self.twin_classes, coverage, min_purity)
+
+    def group_pip(self, groups: Mapping[Any, Any]) -> pd.Series:
+        """The probability that any of a group is in the model.
+
+        Args:
+            groups: From a name to candidates or (response, candidate) pairs. A text column's name stands for
+                all of its levels.
+        """
+        return selection.group_probabilities(self.design, self.posterior.theta, self._pip, groups)
+
+    def models(self, top: int = 10) -> pd.DataFrame:
+        """The `top` supports that were drawn most often: `members`, `size` and `probability`."""
+        return selection.top_models(self.posterior.theta, self._labels, top)
+
+    def draws(self, names: Any) -> pd.DataFrame:
+        """Draws, by (chain, draw), of the rows of `coef` and `nuisance` that `names` lists.
+
+        With several responses, a bare name gives that coefficient for each of them.
+        """
+        return coefficients.draws_frame(self.design, self.posterior, names)
+
+    def predict(
+        self, new: Any, candidates: Any = None, level: float = 0.95, interval: str = "observation"
+    ) -> pd.DataFrame:
+        """Predict new rows, each by itself. A known group uses its effects, and a new group draws them.
+
+        Args:
+            new: A table, or the candidates' matrix if the formula reads nothing else.
+            candidates: The new rows' candidates, if they are not columns of `new`.
+            level: The probability of the central interval.
+            interval: `"observation"` for a new response, given the related errors: those of the group's
+                fitted rows, or of the row's other responses if `new` has them. `"mean"` for the regression
+                mean, without any error.
+
+        Returns:
+            `mean`, `lower` and `upper` for each row; by (response, field) for several responses.
+        """
+        require_share("level", level)
+        require_choice("interval", interval, "observation", "mean")
+        rows = self.design.encode(new, candidates, needed=needed_candidates(self.posterior))
+        return prediction.predict(self.design, self.posterior, rows, level, interval == "observation")
+
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """The regression mean of each fitted row, with its group's effects; a frame for several responses."""
+        return checks.as_response(self.design, self._fitted, "fitted")
+
+    def residuals(self, kind: str = "raw") -> pd.Series | pd.DataFrame:
+        """The responses less `fitted()`.
+
+        Args:
+            kind: `"raw"`, or `"whitened"` to remove the errors' scale and correlation at their posterior mean.
+        """
+        require_choice("kind", kind, "raw", "whitened")
+        values = self.design.rows.y.T - self._fitted
+        if kind == "whitened":
+            values = checks.whitened(self.design.rows, self.posterior, values)
+        return checks.as_response(self.design, values, "residual")
+
+    def simulate(self, draws: int = 100, seed: int | None = None) -> pd.DataFrame:
+        """Replicates of the responses, a column each, with the fitted groups' effects and new errors.
+
+        Args:
+            draws: How many replicates.
+            seed: By default, the fit's.
+        """
+        require_count("draws", draws)
+        require_count("seed", seed := self.seed if seed is None else seed, 0)
+        return checks.replicates(self.design, self.posterior, draws, np.random.default_rng([seed, 1]))
+
+    def contrast(self, term: str, reference: Any = None, by: Any = None) -> pd.DataFrame:
+        """Differences between a named factor's levels, averaged over the fitted rows.
+
+        Args:
+            term: The factor's column.
+            reference: The level that is subtracted. By default the first.
+            by: A column or several: give the differences at each of their values.
+
+        Returns:
+            `mean`, `sd`, `lower` and `upper` (95%), and `positive`, the probability that it is above zero.
+        """
+        return contrast(self.design, self.posterior, term, reference, by)
+
+    def update(self, **changes: Any) -> "Fit":
+        """Fit again, with some arguments of `slabfit.fit` changed. The seed stays unless it is one of them."""
+        from slabfit.results.refitting import update
+
+        return update(self, changes)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """`pip` beside four refits: the prior size and the slab's scale, each a quarter and four times as large."""
+        from slabfit.results.refitting import sensitivity
+
+        return sensitivity(self)
+
+    def smooth(self, z: str | None = None, at: Any = None) -> pd.DataFrame:
+        """The curve `s(z)`, centred on the data: `mean`, `lower` and `upper` at each point, or on a grid."""
+        return shapes.smooth(self.design, self.posterior, z, at)
+
+    def variance(self, at: Any = None) -> pd.DataFrame:
+        """The error variance under `VarianceSpline`, at unit weight: `mean`, `lower` and `upper`."""
+        return shapes.variance(self.design, self.posterior, at)
+
+    def error_density(self, at: Any = None) -> pd.DataFrame:
+        """The density under `SymmetricMixture` or `StudentT`, at unit weight: `mean`, `lower` and `upper`."""
+        return shapes.error_density(self.design, self.posterior, at)
+
+    def covariance(self) -> pd.DataFrame:
+        """The posterior mean of the errors' covariance, at unit weight and without random effects.
+
+        It is across the responses or the positions. Under `AR1`, `MA1` and `CompoundSymmetry` it is across the
+        rows of the largest group, up to 200. For independent errors it is their one variance.
+        """
+        return error_covariance(self.design, self.posterior, self.options.errors)
+
+    def edges(self) -> pd.DataFrame:
+        """The probability of each edge under `Graphical`."""
+        return shapes.edges(self.posterior)
+
+    def random_effects(self, g: str | None = None) -> pd.DataFrame:
+        """By group of `g`: each effect's posterior mean, such as `Intercept`, and its `sd(Intercept)`."""
+        return shapes.random_effects(self.design, self.posterior, g)
+
+    def plot(self, kind: str = "pip", ax: Any = None, term: str | None = None) -> Any:
+        """Draw on Matplotlib axes.
+
+        Args:
+            kind: `pip`, `forest`, `trace`, `residuals`, `qq`, `acf`, `smooth`, `variance`, `density`, `graph`
+                or `heatmap`.
+            ax: The axes. By default, those of a new figure.
+            term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone.
+        """
+        from slabfit.present.plots import plot
+
+        return plot(self, kind, ax, term)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from slabfit.present.report import write_report
+
+        write_report(self, path)
+
+    def to_arviz(self, names: Any = None) -> Any:
+        """The draws for ArviZ: named terms, nuisance parameters, and the candidates `names`.
+
+        By default those are the candidates with a probability of 0.01 or more, up to the likeliest 500.
+        """
+        from slabfit.results.export import to_arviz
+
+        return to_arviz(self, names)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, whole or not at all, for `slabfit.load`. It holds the fitted rows."""
+        from slabfit.results.storage import save
+
+        save(self, path)
+
+    @cached_property
+    def _labels(self) -> pd.Index:
+        return by_response(self.design.responses, pd.Index(self.design.candidates, name="candidate"))
+
+    @cached_property
+    def twin_classes(self) -> Ints:
+        """For each entry of `pip`, the position of the first with an identical column and prior weight."""
+        first = twins.first_twins(self.design)
+        return twins.twin_classes(first, prior_weights(self.design, self.options.prior))
+
+    @cached_property
+    def _pip(self) -> Floats:
+        return twins.pooled(self.posterior.pip.ravel(), self.twin_classes)
+
+    @cached_property
+    def _fitted(self) -> Floats:
+        return checks.fitted_values(self.design.rows, self.posterior)

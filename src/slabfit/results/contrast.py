@@ -1,0 +1,68 @@
+"""Differences between the levels of a named factor."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats
+from slabfit.data.cells import as_text
+from slabfit.data.design import Design
+from slabfit.data.table import Header
+from slabfit.exceptions import InputError
+from slabfit.results.labels import as_names, band, field_frame
+from slabfit.results.posterior import Posterior
+
+MOST_CELLS = 2000
+"""Combinations of the factor's levels and those of `by`."""
+
+
+def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by: Any) -> pd.DataFrame:
+    """Set the factor and `by` to each combination in every fitted row, and compare the named terms' means."""
+    table = design.rows.table
+    names = [_column(table, name) for name in [*([] if by is None else as_names(by)), term]]
+    if len(set(names)) < len(names):
+        raise InputError("contrast: term and by must be different columns.")
+    *strata, levels = (table[name].drop_duplicates().sort_values().tolist() for name in names)
+    if np.prod([float(len(values)) for values in (*strata, levels)]) > MOST_CELLS:
+        raise InputError(
+            f"contrast: {', '.join(names)} have over {MOST_CELLS:,} combinations. It is for factors."
+        )
+    base = _reference(levels, reference, names[-1])
+    keys, differences = [], []
+    for stratum in product(*strata):
+        means = [_mean_columns(design, dict(zip(names, (*stratum, level), strict=True))) for level in levels]
+        others = [j for j in range(len(levels)) if j != base]
+        keys += [(*stratum, f"{levels[j]} - {levels[base]}") for j in others]
+        differences += [means[j] - means[base] for j in others]
+    if not np.any(differences):
+        raise InputError(f"contrast: no named term of the formula changes with {names[-1]!r}.")
+    draws = posterior.named[:, :, : len(design.named)] @ np.transpose(differences)
+    fields = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)} | band(draws)
+    index = pd.MultiIndex.from_tuples(keys, names=names)
+    fields["positive"] = np.mean(draws > 0, axis=0)
+    return field_frame(fields, design.responses, index if strata else index.get_level_values(0))
+
+
+def _column(table: pd.DataFrame, name: Any) -> str:
+    """A column, which may be written as in the formula: `C(arm)`."""
+    header, text = Header(list(table.columns), "the formula's named terms"), str(name)
+    if text not in header and text.startswith("C(") and text.endswith(")"):
+        text = text[2:-1].strip("` ")
+    return header.names[header.place(text)]
+
+
+def _reference(levels: list[Any], reference: Any, name: str) -> int:
+    if reference is None:
+        return 0
+    for known in (levels, as_text(pd.Series(levels)).tolist()):
+        if np.isscalar(reference) and reference in known:
+            return known.index(reference)
+    raise InputError(f"contrast: {name!r} has no level {reference!r}. Its levels are {levels[:10]}.")
+
+
+def _mean_columns(design: Design, values: dict[str, Any]) -> Floats:
+    table = design.rows.table
+    fixed = {name: pd.Series([value] * len(table), dtype=table[name].dtype) for name, value in values.items()}
+    return design.encode_named(table.assign(**fixed)).mean(axis=0)

@@ -1,0 +1,135 @@
+"""Credible sets: small, disjoint sets of stand-ins, of which at least one is very probably in the model."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.design import Design
+from slabfit.data.stack import batches
+from slabfit.results.labels import require_share
+
+LEAST_SEED = 0.005
+"""A set grows from a candidate that is in at least this share of the draws."""
+SEEDS = 256
+"""Seeds whose correlations are computed together."""
+CELLS = 2**22
+ROUNDING = 1e-9
+
+
+class Found(NamedTuple):
+    """One set."""
+
+    members: Ints
+    probability: float
+    purity: float
+
+
+def credible_sets(
+    design: Design, theta: csr_array, pip: Floats, classes: Ints, coverage: float, min_purity: float
+) -> pd.DataFrame:
+    """The sets of each response, the most probable first. `classes` says which coefficients are twins."""
+    require_share("coverage", coverage)
+    require_share("min_purity", min_purity, ends=True)
+    p, rows = len(design.candidates), []
+    for r, response in enumerate(design.responses):
+        own = slice(r * p, (r + 1) * p)
+        search = _Search(design, theta[:, own], classes[own] - r * p, coverage, min_purity)
+        for found in sorted(search.run(), key=lambda found: -found.probability):
+            members = found.members[np.argsort(-pip[own][found.members], kind="stable")]
+            rows.append((response, [design.candidates[j] for j in members], found.probability, found.purity))
+    frame = pd.DataFrame(rows, columns=pd.Index(["response", "members", "probability", "purity"]))
+    frame = frame.astype({"members": object, "probability": float, "purity": float})
+    return frame if len(design.responses) > 1 else frame.drop(columns="response")
+
+
+class _Search:
+    """Works on units: classes of identical candidates that were drawn at least once."""
+
+    def __init__(
+        self, design: Design, theta: csr_array, classes: Ints, coverage: float, min_purity: float
+    ) -> None:
+        self._design, self._classes, self._draws = design, classes, theta.shape[0]
+        self._needed, self._least = coverage * self._draws - ROUNDING, min_purity - ROUNDING
+        draws, columns = theta.nonzero()
+        self._columns, units = np.unique(classes[columns], return_inverse=True)
+        shape = (len(self._columns), self._draws)
+        self._present = csr_array((np.ones(len(units)), (units, draws)), shape=shape).sign()
+        self._counts = np.diff(self._present.indptr)
+        self._sizes = np.bincount(classes)[self._columns]
+        self._free = np.ones(len(self._columns), dtype=bool)
+
+    def run(self) -> Iterator[Found]:
+        """Units that suffice alone, then sets grown from the likeliest units that are left."""
+        for unit in np.flatnonzero(self._counts >= self._needed):
+            yield self._claim(np.array([unit]))
+        order = np.argsort(-self._counts, kind="stable")
+        seeds = order[self._free[order] & (self._counts[order] >= LEAST_SEED * self._draws)]
+        tried = ~self._free
+        for start in range(0, len(seeds), SEEDS):
+            some = seeds[start : start + SEEDS]
+            some = some[~tried[some]]
+            for seed, near in zip(some, self._near(some), strict=True):
+                pool = np.flatnonzero(near & self._free)
+                if tried[seed] or self._counts[pool].sum() < self._needed:
+                    continue
+                members, enough = self._grow(seed, pool)
+                tried[members] = True
+                if enough:
+                    yield self._claim(self._prune(members))
+
+    def _unit_columns(self, units: Ints) -> Floats:
+        """Centred and of length one."""
+        columns, design = self._columns[units], self._design
+        values = design.rows.candidates.take(columns)
+        values -= design.mean[columns, None]
+        values /= design.sd[columns, None] * np.sqrt(len(design.rows))
+        return values
+
+    def _near(self, seeds: Ints) -> np.ndarray:
+        """(seeds, units): whether the two could share a set."""
+        near, n = np.zeros((len(seeds), len(self._columns)), dtype=bool), len(self._design.rows)
+        for some in batches(np.arange(len(seeds)), n, 8 * CELLS):
+            own = self._unit_columns(seeds[some])
+            for units in batches(np.arange(len(self._columns)), n, CELLS // 16):
+                near[np.ix_(some, units)] = np.abs(own @ self._unit_columns(units).T) >= self._least
+        return near
+
+    def _grow(self, seed: int, pool: Ints) -> tuple[Ints, bool]:
+        """Add units from `pool` until they cover enough draws or cannot. Returns them, and whether they do."""
+        present, counts = self._present[pool], self._counts[pool]
+        if np.count_nonzero(present.sum(axis=0)) < self._needed:
+            return np.array([seed]), False
+        values, allowed = self._unit_columns(pool), np.ones(len(pool), dtype=bool)
+        uncovered, members = np.ones(self._draws), [int(np.searchsorted(pool, seed))]
+        while True:
+            last = members[-1]
+            uncovered[present.indices[present.indptr[last] : present.indptr[last + 1]]] = 0
+            lacking = self._needed - (self._draws - uncovered.sum())
+            allowed &= np.abs(values @ values[last]) >= self._least
+            gains = present @ uncovered * allowed
+            if lacking <= 0 or gains.sum() < lacking:
+                return pool[members], lacking <= 0
+            # A stand-in is in just when the others are out. The share of a unit's draws that are new
+            # keeps a strong, separate effect nearby from being taken for one.
+            members.append(int(np.argmax(gains * (gains / counts) / self._sizes[pool])))
+
+    def _prune(self, members: Ints) -> Ints:
+        """Drop the members that later ones made needless, the least useful first."""
+        while True:
+            present = self._present[members]
+            cover = present.sum(axis=0)
+            alone = present @ (cover == 1)
+            if np.count_nonzero(cover) - alone.min() < self._needed or len(members) == 1:
+                return members
+            members = np.delete(members, np.argmin(alone))
+
+    def _claim(self, units: Ints) -> Found:
+        self._free[units] = False
+        values = self._unit_columns(units)
+        purity = 1.0 if len(units) == 1 else min(float(np.abs(values @ values.T).min()), 1.0)
+        probability = np.count_nonzero(self._present[units].sum(axis=0)) / self._draws
+        return Found(np.flatnonzero(np.isin(self._classes, self._columns[units])), probability, purity)

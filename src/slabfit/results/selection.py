@@ -1,0 +1,84 @@
+"""Which candidates are in: lists, groups and whole models."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats
+from slabfit.data.design import Design
+from slabfit.data.table import Header
+from slabfit.exceptions import InputError
+from slabfit.results.labels import as_names, require_count, require_share, split_name
+
+
+def selected(pip: pd.Series, fdr: float | None) -> list[Any]:
+    """The likeliest first. Equal probabilities are taken or left together, so column order decides nothing."""
+    ranked = pip[pip > 0].sort_values(ascending=False, kind="stable")
+    if fdr is None:
+        return list(ranked.index[ranked > 0.5])
+    require_share("fdr", fdr, ends=True)
+    values = ranked.to_numpy()
+    rates = np.cumsum(1 - values) / np.arange(1, len(values) + 1)
+    ends = np.flatnonzero((rates <= fdr) & (np.diff(values, append=0.0) < 0))
+    return list(ranked.index[: ends.max(initial=-1) + 1])
+
+
+def group_probabilities(design: Design, theta: csr_array, pip: Floats, groups: Any) -> pd.Series:
+    """The probability that any of each group is in. A text column's name stands for its indicators."""
+    if not isinstance(groups, Mapping):
+        raise InputError('group_pip takes a dict from a name to candidates, such as {"gene": ["x1", "x2"]}.')
+    p, header = len(design.candidates), Header(list(design.candidates), "the candidates")
+    owners, members = [], []
+    for number, names in enumerate(groups.values()):
+        own = set()
+        for name in as_names(names):
+            responses, bare = split_name(name, design.responses)
+            own |= {r * p + j for j in design.factors.get(bare) or [header.place(bare)] for r in responses}
+        members += own
+        owners += [number] * len(own)
+    membership = csr_array((np.ones(len(members)), (members, owners)), shape=(len(pip), len(groups)))
+    index = pd.Index(list(groups), name="group", tupleize_cols=False)
+    return pd.Series(any_in(theta, pip, membership), index, name="pip")
+
+
+def any_response(theta: csr_array, pip: Floats, responses: int) -> Floats:
+    """(p,): the probability that a column affects any response."""
+    p, units = len(pip) // responses, np.arange(len(pip))
+    return any_in(theta, pip, csr_array((np.ones(len(pip)), (units, units % max(p, 1))), shape=(len(pip), p)))
+
+
+def any_in(theta: csr_array, pip: Floats, membership: csr_array) -> Floats:
+    """For each column of `membership`, (R * p, groups), the probability that any of its members is in.
+
+    It is the expected number of members that are in, which `pip` gives precisely, over the mean number in the
+    draws that have any. So it lies between the largest `pip` and their sum, as counting draws would not.
+    """
+    counts = csr_array((theta != 0) @ membership)
+    groups = membership.shape[1]
+    hits, total = (
+        np.bincount(counts.indices, minlength=groups),
+        np.bincount(counts.indices, counts.data, groups),
+    )
+    estimate = pip @ membership * np.divide(hits, total, out=np.ones(groups), where=hits > 0)
+    # Where the group is nearly always in, counting is the more precise.
+    counted = hits / theta.shape[0]
+    estimate = np.minimum(counted * counted + (1 - counted) * estimate, pip @ membership)
+    largest = np.zeros(groups)
+    members, owners = membership.nonzero()
+    np.maximum.at(largest, owners, pip[members])
+    return np.clip(estimate, largest, 1.0)
+
+
+def top_models(theta: csr_array, labels: pd.Index, top: int) -> pd.DataFrame:
+    """The supports that were drawn most often."""
+    require_count("top", top)
+    indices = theta.sorted_indices().indices
+    counts = Counter(indices[start:stop].tobytes() for start, stop in pairwise(theta.indptr.tolist()))
+    found = [(np.frombuffer(key, indices.dtype), count) for key, count in counts.most_common(top)]
+    rows = [(list(labels[support]), len(support), count / theta.shape[0]) for support, count in found]
+    return pd.DataFrame(rows, columns=pd.Index(["members", "size", "probability"]))

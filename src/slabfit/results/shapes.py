@@ -1,0 +1,128 @@
+"""The parts of a fit that only some models have: curves, densities, covariances and group effects."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats, Ints
+from slabfit.data.design import Design
+from slabfit.data.stack import batches
+from slabfit.errors.covariance import CovarianceDraws
+from slabfit.errors.density import DensityDraws
+from slabfit.errors.variance_spline import VarianceSplineDraws
+from slabfit.errors.weights import WeightDraws
+from slabfit.exceptions import InputError
+from slabfit.results.labels import band, field_frame
+from slabfit.results.moments import CELLS, kept_draws, noise_variance
+from slabfit.results.posterior import Posterior
+from slabfit.terms.random import RandomDraws
+from slabfit.terms.smooth import SmoothDraws
+
+POINTS = 101
+"""In a grid that the user does not give."""
+
+
+def smooth(design: Design, posterior: Posterior, z: str | None, at: Any) -> pd.DataFrame:
+    """A smooth term, centred on the data."""
+    terms = [term for term in posterior.terms if isinstance(term, SmoothDraws)]
+    term = _named(terms, z, "smooth", "s(z)")[0]
+    points, draws = _points(at, term.spline.low, term.spline.high), kept_draws(posterior)
+    bands = [band(term.curve(points[some], draws)) for some in _runs(points, draws)]
+    return _curve_frame(bands, design.responses, points, term.name)
+
+
+def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
+    """The error variance along the spline's column, at unit weight."""
+    spline = _factor(posterior, VarianceSplineDraws, "variance() needs errors=VarianceSpline(z)")
+    points, draws = _points(at, spline.spline.low, spline.spline.high), kept_draws(posterior)
+    others = replace(
+        posterior,
+        noise=tuple(f for f in posterior.noise if f is not spline and not isinstance(f, WeightDraws)),
+    )
+    # A covariance in long form has a variance for each position: take their mean over the rows.
+    level = np.concatenate(
+        [
+            noise_variance(others, design.rows, some).mean(axis=2)
+            for some in batches(draws, len(design.rows), CELLS)
+        ]
+    )
+    bands = [band((spline.curve(points[some], draws) * level)[:, None]) for some in _runs(points, draws)]
+    return _curve_frame(bands, design.responses, points, spline.z)
+
+
+def error_density(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
+    """The errors' density, at unit weight."""
+    noise = _factor(posterior, DensityDraws, "error_density() needs errors=SymmetricMixture() or StudentT()")
+    reach = 4 * float(noise.typical.mean())
+    points, draws = _points(at, -reach, reach), kept_draws(posterior)
+    bands = [band(np.exp(noise.law.log_pdf(points[some], draws))[:, None]) for some in _runs(points, draws)]
+    return _curve_frame(bands, design.responses, points, "error")
+
+
+def edges(posterior: Posterior) -> pd.DataFrame:
+    """The probability of each edge of the graph."""
+    needs = "edges() needs errors=Graphical()"
+    noise = _factor(posterior, CovarianceDraws, needs)
+    if noise.edges is None:
+        raise InputError(f"{needs}, which this fit does not have.")
+    labels = pd.Index(noise.layout.labels)
+    return pd.DataFrame(noise.edges, labels, labels)
+
+
+def random_effects(design: Design, posterior: Posterior, g: str | None) -> pd.DataFrame:
+    """Each group's posterior mean effects, then their standard deviations."""
+    terms = [term for term in posterior.terms if isinstance(term, RandomDraws)]
+    means, spreads = {}, {}
+    chosen = _named(terms, g, "random_effects", "(1 | g)")
+    for term in chosen:
+        levels = np.arange(term.effects.shape[2])
+        mean, sd = np.empty((2, *term.effects.shape[1:]))
+        for some in batches(levels, term.effects.size // len(levels), CELLS):
+            effects = replace(term, effects=term.effects[:, :, some]).by_level()
+            mean[:, some], sd[:, some] = effects.mean(axis=0), effects.std(axis=0)
+        means |= {column: mean[:, :, j] for j, column in enumerate(term.columns)}
+        spreads |= {f"sd({column})": sd[:, :, j] for j, column in enumerate(term.columns)}
+    return field_frame(means | spreads, design.responses, design.groups[chosen[0].number].levels)
+
+
+def _factor(posterior: Posterior, kind: type, needs: str) -> Any:
+    for factor in posterior.noise:
+        if isinstance(factor, kind):
+            return factor
+    raise InputError(f"{needs}, which this fit does not have.")
+
+
+def _named(terms: Sequence[Any], name: str | None, member: str, example: str) -> list[Any]:
+    """The terms of that name, which may be left out where there is only one."""
+    names = list(dict.fromkeys(term.name for term in terms))
+    if not names:
+        raise InputError(f"{member}() needs a term such as {example} in the formula, and this fit has none.")
+    if name not in names and not (name is None and len(names) == 1):
+        raise InputError(f"{member}() takes one of {', '.join(map(repr, names))}, not {name!r}.")
+    return [term for term in terms if name in (None, term.name)]
+
+
+def _points(at: Any, low: float, high: float) -> Floats:
+    if at is None:
+        return np.linspace(low, high, POINTS)
+    try:
+        points = np.atleast_1d(np.asarray(at, dtype=float))
+    except (TypeError, ValueError):
+        points = np.zeros(0)
+    if points.ndim != 1 or not len(points) or not np.isfinite(points).all():
+        raise InputError("at must be a finite number or a list of them.")
+    return points
+
+
+def _runs(points: Floats, draws: Ints) -> list[Ints]:
+    return list(batches(np.arange(len(points)), len(draws), CELLS))
+
+
+def _curve_frame(
+    bands: list[dict[str, Floats]], responses: Sequence[str], points: Floats, name: str
+) -> pd.DataFrame:
+    joined = {field: np.concatenate([part[field] for part in bands], axis=1) for field in bands[0]}
+    return field_frame(joined, responses, pd.Index(points, name=name))
