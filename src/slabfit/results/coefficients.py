@@ -44,7 +44,9 @@ def _candidate_rows(theta: csr_array, pip: Floats) -> Floats:
     drawn, start, count = np.unique(theta.indices[order], return_index=True, return_counts=True)
     if not len(drawn):
         return table
-    share, mean = np.maximum(pip[drawn], 1e-300), np.add.reduceat(values, start) / count
+    # Noise in the probability of a coefficient that is always in must not widen its spread.
+    share = np.where(count == theta.shape[0], 1.0, np.maximum(pip[drawn], 1e-300))
+    mean = np.add.reduceat(values, start) / count
     variance = np.add.reduceat((values - mean.repeat(count)) ** 2, start) / count
     negatives = np.add.reduceat((values < 0).astype(np.int64), start)
 

@@ -57,7 +57,8 @@ class _Search:
         draws, columns = theta.nonzero()
         self._columns, units = np.unique(classes[columns], return_inverse=True)
         shape = (len(self._columns), self._draws)
-        self._present = csr_array((np.ones(len(units)), (units, draws)), shape=shape).sign()
+        self._present = csr_array((np.ones(len(units)), (units, draws)), shape=shape)
+        self._present.data[:] = 1
         self._counts = np.diff(self._present.indptr)
         self._sizes = np.bincount(classes)[self._columns]
         self._free = np.ones(len(self._columns), dtype=bool)
@@ -99,7 +100,7 @@ class _Search:
         return near
 
     def _grow(self, seed: int, pool: Ints) -> tuple[Ints, bool]:
-        """Add units from `pool` until they cover enough draws or cannot. Returns them, and whether they do."""
+        """Add units from `pool` until they cover enough draws or cannot. Returns them, and which it was."""
         present, counts = self._present[pool], self._counts[pool]
         if np.count_nonzero(present.sum(axis=0)) < self._needed:
             return np.array([seed]), False

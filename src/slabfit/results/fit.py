@@ -85,8 +85,8 @@ class Fit:
     def coef(self) -> pd.DataFrame:
         """The coefficients of the named terms, then of the candidates.
 
-        `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`, `sd_in`,
-        `lower_in` and `upper_in` are given inclusion, and NaN for a candidate that no draw includes.
+        `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`,
+        `sd_in`, `lower_in` and `upper_in` are given inclusion, and NaN for a candidate never drawn.
         """
         free = self.design.intercept and "Intercept" not in self.options.term_priors
         return coefficients.coefficient_table(self.design, self.posterior, self._pip, free)
@@ -167,7 +167,7 @@ class Fit:
         return prediction.predict(self.design, self.posterior, rows, level, interval == "observation")
 
     def fitted(self) -> pd.Series | pd.DataFrame:
-        """The regression mean of each fitted row, with its group's effects; a frame for several responses."""
+        """Each fitted row's regression mean, with its group's effects; a frame for several responses."""
         return checks.as_response(self.design, self._fitted, "fitted")
 
     def residuals(self, kind: str = "raw") -> pd.Series | pd.DataFrame:
@@ -207,13 +207,13 @@ class Fit:
         return contrast(self.design, self.posterior, term, reference, by)
 
     def update(self, **changes: Any) -> "Fit":
-        """Fit again, with some arguments of `slabfit.fit` changed. The seed stays unless it is one of them."""
+        """Fit again, with some arguments of `slabfit.fit` changed. The others stay, the seed too."""
         from slabfit.results.refitting import update
 
         return update(self, changes)
 
     def sensitivity(self) -> pd.DataFrame:
-        """`pip` beside four refits: the prior size and the slab's scale, each a quarter and four times as large."""
+        """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
         from slabfit.results.refitting import sensitivity
 
         return sensitivity(self)
@@ -233,8 +233,8 @@ class Fit:
     def covariance(self) -> pd.DataFrame:
         """The posterior mean of the errors' covariance, at unit weight and without random effects.
 
-        It is across the responses or the positions. Under `AR1`, `MA1` and `CompoundSymmetry` it is across the
-        rows of the largest group, up to 200. For independent errors it is their one variance.
+        It is across the responses or the positions. Under `AR1`, `MA1` and `CompoundSymmetry` it is across
+        the rows of the largest group, up to 200. For independent errors it is their one variance.
         """
         return error_covariance(self.design, self.posterior, self.options.errors)
 

@@ -92,12 +92,12 @@ def _training_errors(training: Rows, posterior: Posterior, draws: Ints) -> Float
 def _given_other_responses(covariance: Floats, errors: Floats, blur: Floats) -> tuple[Floats, Floats]:
     """Each cell's mean and variance given the other cells of its row that are not NaN in `errors`.
 
-    `covariance` is (draws, R, R). `blur`, (draws, R, n) like `errors`, is the variance that a new group's effects
-    add to each response. One inverse serves all the cells of a pattern: with P the precision of the supplied
-    cells, leaving cell r out gives the mean `e_r - (P e)_r / P_rr` and the variance `1 / P_rr`.
+    `covariance` is (draws, R, R). `blur`, (draws, R, n) like `errors`, is the variance that a new group's
+    effects add to each response. One inverse serves all the cells of a pattern: with P the precision of the
+    supplied cells, leaving cell r out gives the mean `e_r - (P e)_r / P_rr` and the variance `1 / P_rr`.
     """
     supplied, blurred = np.isfinite(errors[0]).T, blur.any(axis=(0, 1))
-    keys = np.column_stack((supplied, blurred * (1 + np.arange(len(blurred)))))
+    keys = np.column_stack((supplied, blurred * (1 + np.arange(len(supplied)))))
     cases, which = np.unique(keys, axis=0, return_inverse=True)
     mean, variance = np.zeros(errors.shape), np.empty(errors.shape)
     for number, case in enumerate(cases):

@@ -15,7 +15,7 @@ _STRIDES = np.array([0.7548776662466927, 0.5698402909980532])
 
 
 def lower_quantile(centres: Floats, scales: Floats, tail: float) -> Floats:
-    """For each row of `centres` and `scales`, (cells, components), the point with `tail` of the mass below it.
+    """For each row of `centres` and `scales`, (cells, components), the point with `tail` of the mass below.
 
     Each row's steps depend on that row alone. A row whose scales are all zero is a plain sample.
     """

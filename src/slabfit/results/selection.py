@@ -17,7 +17,7 @@ from slabfit.results.labels import as_names, require_count, require_share, split
 
 
 def selected(pip: pd.Series, fdr: float | None) -> list[Any]:
-    """The likeliest first. Equal probabilities are taken or left together, so column order decides nothing."""
+    """The likeliest first. Equal probabilities are taken or left together, whatever the column order."""
     ranked = pip[pip > 0].sort_values(ascending=False, kind="stable")
     if fdr is None:
         return list(ranked.index[ranked > 0.5])

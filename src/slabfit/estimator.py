@@ -1,0 +1,117 @@
+"""The scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from slabfit.api import fit
+from slabfit.arrays import Floats
+from slabfit.priors import SpikeSlab
+
+
+class SpikeSlabRegressor(RegressorMixin, BaseEstimator):
+    """Spike-and-slab regression on every column of X, predicting with the posterior mean.
+
+    Args:
+        prior: The prior on the columns. By default `SpikeSlab()`.
+        errors: An error model that reads no column, such as `StudentT()`. By default `Normal()`.
+        fit_intercept: Whether there is an intercept.
+        standardize: As for `slabfit.fit`, like the next five.
+        chains: The number of Markov chains.
+        threads: The number of threads; all cores by default.
+        precision: The Monte Carlo error to reach in the inclusion probabilities.
+        draws: Keep this many draws in each chain instead.
+        max_time: Stop sampling after this many seconds.
+        random_state: A whole number is the `seed` of `slabfit.fit`; otherwise a seed is drawn from it.
+
+    Attributes:
+        coef_: The posterior mean of each coefficient, averaged over models.
+        intercept_: That of the intercept.
+        pip_: Each column's posterior inclusion probability.
+        result_: The whole `Fit`.
+    """
+
+    def __init__(
+        self,
+        prior: SpikeSlab | None = None,
+        *,
+        errors: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        chains: int = 4,
+        threads: int | None = None,
+        precision: float = 0.01,
+        draws: int | None = None,
+        max_time: float = 600.0,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.errors = errors
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.chains = chains
+        self.threads = threads
+        self.precision = precision
+        self.draws = draws
+        self.max_time = max_time
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Sample the posterior for a dense or sparse X, (rows, columns), and y, (rows,)."""
+        X, y = validate_data(self, X, y, accept_sparse="csc", y_numeric=True, ensure_min_samples=3)
+        names = [f"x{j}" for j in range(X.shape[1])]
+        given = list(getattr(self, "feature_names_in_", ()))
+        if given and isinstance(X, np.ndarray):
+            names = [name.strip() for name in given]
+            X = pd.DataFrame(X, columns=pd.Index(names), copy=False)
+        response = "y"
+        while response in {name.casefold() for name in names}:
+            response += "_"
+        self.result_ = fit(
+            f"{response} ~ ." if self.fit_intercept else f"{response} ~ 0 + .",
+            {response: np.asarray(y, dtype=float)},
+            candidates=X,
+            errors=self.errors,
+            prior=self.prior,
+            standardize=self.standardize,
+            chains=self.chains,
+            threads=self.threads,
+            precision=self.precision,
+            draws=self.draws,
+            max_time=self.max_time,
+            seed=self._seed(),
+            progress=False,
+        )
+        # Means of the draws themselves keep the sum over stand-ins exact, which prediction needs.
+        posterior, pip = self.result_.posterior, self.result_.pip
+        table = pd.DataFrame({"coef": posterior.theta.mean(axis=0), "pip": pip})
+        # A saved row index among the columns is no candidate, and gets zeros.
+        self.coef_, self.pip_ = np.array(table.reindex(names, fill_value=0.0)).T
+        self.intercept_ = float(posterior.named.mean()) if self.fit_intercept else 0.0
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The posterior mean of the response. For intervals, use `result_.predict`."""
+        check_is_fitted(self)
+        return (
+            validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_ + self.intercept_
+        )
+
+    def get_support(self, indices: bool = False) -> np.ndarray:
+        """Which columns have a probability above one half: a mask or, if `indices`, their positions."""
+        check_is_fitted(self)
+        return np.flatnonzero(self.pip_ > 0.5) if indices else self.pip_ > 0.5
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))

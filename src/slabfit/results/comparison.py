@@ -1,0 +1,117 @@
+"""Comparing fits by cross-validation."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from slabfit.api import fit_design
+from slabfit.arrays import Floats, Ints
+from slabfit.blas import single_threaded_blas
+from slabfit.data.design import Design
+from slabfit.exceptions import ConvergenceWarning, InputError
+from slabfit.options import Options
+from slabfit.results.fit import Fit
+from slabfit.results.folds import correlated_groups, nested, split
+from slabfit.results.labels import require_count
+from slabfit.results.moments import pick_rows
+from slabfit.results.refitting import require_complete
+from slabfit.results.scores import log_scores
+
+
+def compare(fits: Mapping[str, Fit], folds: int = 10, by: Any = None, *, seed: int = 0) -> pd.DataFrame:
+    """Compare fits of the same rows by how well they predict groups that they have not seen.
+
+    Each fit is made again on each fold, selection included. A held-out group is scored by its joint log
+    predictive density, with its random effects integrated out. The refits run through joblib, on as many
+    threads as the first fit has, or on the back end that `joblib.parallel_config` names.
+
+    Args:
+        fits: By name.
+        folds: The number of folds, or of groups if they are fewer.
+        by: A column, or a label for each fitted row. By default the models' own groups; without any, single
+            rows, or stretches of time if a model has all rows as one series.
+        seed: Assigns the groups to folds.
+
+    Returns:
+        A row for each fit, the best first: `elpd`, the sum of the scores; its `difference` from the best;
+        that difference's standard error `se`; and `unconverged`, how many of its refits did not converge.
+
+    Raises:
+        InputError: The fits differ in their rows or responses, or a fold cannot be fitted.
+
+    Warns:
+        ConvergenceWarning: Some refits did not converge.
+    """
+    _require_comparable(fits)
+    require_count("folds", folds, 2)
+    require_count("seed", seed, 0)
+    group, fold = split(list(fits.values()), folds, by, seed)
+    held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
+    tasks = [
+        joblib.delayed(_score)(name, fit.design, fit.options, out, group[out], _separate(fit, group))
+        for name, fit in fits.items()
+        for out in held
+    ]
+    with warnings.catch_warnings(), single_threaded_blas():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        results = joblib.Parallel(next(iter(fits.values())).options.cores, prefer="threads")(tasks)
+    scores = np.concatenate([own for own, _ in results]).reshape(len(fits), -1)
+    unconverged = np.reshape([not converged for _, converged in results], (len(fits), -1)).sum(axis=1)
+    if unconverged.any():
+        counts = ", ".join(
+            f"{n} of {len(held)} for {name}" for name, n in zip(fits, unconverged, strict=True) if n
+        )
+        warnings.warn(f"Some refits have not converged: {counts}.", ConvergenceWarning, stacklevel=2)
+    differences = scores - scores[scores.sum(axis=1).argmax()]
+    table = {
+        "elpd": scores.sum(axis=1),
+        "difference": differences.sum(axis=1),
+        "se": differences.std(axis=1, ddof=1) * np.sqrt(scores.shape[1]),
+        "unconverged": unconverged,
+    }
+    return pd.DataFrame(table, pd.Index(list(fits), name="model")).sort_values("elpd", ascending=False)
+
+
+def _require_comparable(fits: Any) -> None:
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Fit) for fit in fits.values())):
+        raise InputError('compare takes fits by name, such as {"plain": first, "serial": second}.')
+    first_name, first = next(iter(fits.items()))
+    for name, fit in fits.items():
+        require_complete(fit.design)
+        ours, theirs = first.design.rows, fit.design.rows
+        if not ours.index.equals(theirs.index):
+            raise InputError(
+                f"{first_name!r} and {name!r} do not have the same rows in the same order ({len(ours):,} and "
+                f"{len(theirs):,} rows). Fit both to the rows that both can use."
+            )
+        if not np.array_equal(ours.y, theirs.y, equal_nan=True):
+            raise InputError(
+                f"{first_name!r} and {name!r} have different responses, so their densities cannot be compared. "
+                "Give both the same response, transformed alike."
+            )
+
+
+def _separate(fit: Fit, group: Ints) -> bool:
+    """Whether correlated errors cross the groups, which must then be scored one at a time."""
+    own = correlated_groups(fit)
+    return own is not None and not nested(own, group)
+
+
+def _score(
+    name: str, design: Design, options: Options, out: Ints, group: Ints, separate: bool
+) -> tuple[Floats, bool]:
+    """Refit without the rows `out`. Returns their groups' scores, and whether the refit converged."""
+    try:
+        trained = design.subset(np.setdiff1d(np.arange(len(design.rows)), out))
+        rows = design.held_out(out, trained)
+        refit = fit_design(trained, replace(options, threads=1, progress=False))
+        parts = [np.flatnonzero(group == g) for g in np.unique(group)] if separate else [np.arange(len(out))]
+        scores = [log_scores(refit.posterior, pick_rows(rows, part), group[part]) for part in parts]
+    except InputError as error:
+        raise InputError(f"compare: {name!r} cannot be refitted and scored on a fold. {error}") from error
+    return np.concatenate(scores), refit.converged

@@ -1,0 +1,94 @@
+"""Fitting again with something changed."""
+
+import math
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.api import design_for, fit_design
+from slabfit.data.design import Design
+from slabfit.exceptions import InputError
+from slabfit.model.assembly import prior_weights
+from slabfit.options import Options
+from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SpikeSlab
+from slabfit.results.fit import Fit
+
+OPTIONS = tuple(field.name for field in fields(Options))
+INPUTS = ("formula", "data", "candidates")
+READING = ("weights", "missing", "match")
+"""The options that decide how the data are read."""
+FACTORS = {"/ 4": 0.25, "* 4": 4.0}
+
+
+def require_complete(design: Design) -> None:
+    """Refuse to refit without all the candidates."""
+    if not design.complete:
+        raise InputError(
+            "This fit was saved with only the candidates that it used, because the matrix is large, so it "
+            "cannot be refitted as it is. Use update(data=..., candidates=...)."
+        )
+
+
+def update(fit: Fit, changes: dict[str, Any]) -> Fit:
+    """Keep the design, and so the rows and the candidates, unless the changes need the data read again."""
+    if unknown := [name for name in changes if name not in INPUTS + OPTIONS]:
+        raise InputError(f"update() has no argument {unknown[0]!r}. It takes: {', '.join(INPUTS + OPTIONS)}.")
+    given = {name: value for name, value in changes.items() if name in OPTIONS}
+    if given.get("prior", fit.options.prior) is None:
+        given["prior"] = SpikeSlab()
+    options, design = replace(fit.options, **given), fit.design
+    inputs = fit.inputs | {name: changes[name] for name in ("data", "candidates") if name in changes}
+    if (
+        any(name in changes for name in INPUTS)
+        or any(getattr(options, name) != getattr(fit.options, name) for name in READING)
+        or not set(options.columns) <= set(design.rows.table.columns)
+    ):
+        if len(inputs) < 2:
+            raise InputError(
+                "This change needs the data read again, and a loaded fit does not have the original table. "
+                "Give update() both data= and candidates= (None for the table's other columns)."
+            )
+        design = design_for(changes.get("formula", design.formula), **inputs, options=options)
+    require_complete(design)
+    result = fit_design(design, options)
+    result.inputs = inputs
+    return result
+
+
+def sensitivity(fit: Fit) -> pd.DataFrame:
+    """The inclusion probabilities under the fit's prior and four others."""
+    if not fit.design.candidates:
+        raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
+    prior = fit.options.prior
+    live = prior_weights(fit.design, prior) * fit.posterior.candidate_scale > 0
+    count = int(np.count_nonzero(live[0] if prior.shared else live))
+    priors = {f"size {name}": with_size(prior, factor, count) for name, factor in FACTORS.items()}
+    for name, factor in FACTORS.items():
+        priors[f"scale {name}"] = with_scale(prior, factor, fit.posterior.rate)
+    refits = {name: update(fit, {"prior": other}).pip for name, other in priors.items()}
+    return pd.DataFrame({"pip": fit.pip} | refits)
+
+
+def with_size(prior: SpikeSlab, factor: float, p: int) -> SpikeSlab:
+    """Multiply the prior mean size among p candidates; or its odds, where the mean is a share of p."""
+    match prior.size:
+        case Geometric(mean):
+            size = Geometric(mean * factor)
+        case Complexity(a):
+            # The same law as a geometric one with this mean.
+            size = Geometric(factor / math.expm1(min(a * math.log(max(p, 2)), 600)))
+        case BetaBinomial(a, b):
+            size = BetaBinomial(a, b / factor)
+        case Bernoulli(q):
+            size = Bernoulli(q * factor / (1 - q + q * factor))
+    return replace(prior, size=size)
+
+
+def with_scale(prior: SpikeSlab, factor: float, fixed_rate: float | None) -> SpikeSlab:
+    """Multiply the slab's scale, which is one over its rate."""
+    if isinstance(prior.rate, Gamma):
+        return replace(prior, rate=Gamma(prior.rate.shape, prior.rate.rate * factor))
+    assert fixed_rate is not None
+    return replace(prior, rate=fixed_rate / factor)

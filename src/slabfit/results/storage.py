@@ -1,0 +1,128 @@
+"""Saving and loading a fit: one zip archive of JSON and `.npy` arrays, with no pickle."""
+
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slabfit import __version__
+from slabfit.arrays import Ints
+from slabfit.data.design import Design
+from slabfit.data.stack import batches
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+from slabfit.output import atomic
+from slabfit.results.codec import decode, encode
+from slabfit.results.fit import Fit
+from slabfit.results.moments import needed_candidates, noise_variance, pick_rows, regression_mean
+
+FORMAT = 1
+HEADER, CONTENT = "slabfit.json", "fit.json"
+WHOLE_MATRIX_BYTES = 32 * 2**20
+"""Candidates that take less than this are all kept, so that a loaded fit can be refitted."""
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write the file whole or not at all, and never over a file that the fit was read from."""
+    target, arrays = _as_path(path), {}
+    for source in fit.inputs.values():
+        if isinstance(source, str | os.PathLike) and target.resolve() == Path(source).resolve():
+            raise InputError(f"Saving to {target} would overwrite the fit's data. Choose another name.")
+
+    def store(array: np.ndarray) -> str:
+        arrays[name := f"arrays/{len(arrays)}.npy"] = array
+        return name
+
+    content = {
+        "design": fit.design.to_state(_kept_candidates(fit)),
+        "options": fit.options,
+        "posterior": fit.posterior,
+        "twin_classes": fit.twin_classes,
+    }
+    text = json.dumps(encode(content, store), allow_nan=False)
+    with (
+        atomic(target) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr(HEADER, json.dumps({"format": FORMAT, "written_by": __version__}))
+        archive.writestr(CONTENT, text)
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. Loading runs no code from the file.
+
+    Raises:
+        InputError: The file cannot be read, is damaged, is not a saved fit, or is of a newer format.
+    """
+    source = _as_path(path)
+    try:
+        file = source.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            return _restore(_read(archive))
+    except InputError as error:
+        raise InputError(f"Cannot load {source}. {error}") from error
+    except Exception as error:
+        # Whatever a foreign or altered file makes zipfile, NumPy or a constructor raise.
+        raise InputError(
+            f"{source} is damaged, or is not a fit that slabfit saved ({type(error).__name__}: {error}). "
+            "Copy it again, or save the fit again."
+        ) from error
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or not Path(path).name:
+        raise InputError(f"path must be a file's name, not {path!r}.")
+    return Path(path)
+
+
+def _kept_candidates(fit: Fit) -> Ints:
+    """All of them if they are small; else those that prediction and credible sets read."""
+    matrix = fit.design.rows.candidates
+    n, p = matrix.shape
+    if fit.design.complete and n * p <= WHOLE_MATRIX_BYTES:
+        cells = (matrix.take(columns) for columns in batches(np.arange(p), n))
+        if 8 * n * p <= WHOLE_MATRIX_BYTES or all(
+            np.array_equal(c, c.clip(-128, 127).round()) for c in cells
+        ):
+            return np.arange(p)
+    needed = needed_candidates(fit.posterior)
+    return np.union1d(needed, fit.twin_classes.reshape(-1, p)[:, needed] % p)
+
+
+def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
+    require_memory(2 * sum(member.file_size for member in archive.infolist()), "its contents")
+    header = json.loads(archive.read(HEADER))
+    if header["format"] > FORMAT:
+        raise InputError(
+            f"It has format {header['format']}, from a newer slabfit; this one reads format {FORMAT}. "
+            "Upgrade slabfit."
+        )
+
+    def fetch(name: str) -> np.ndarray:
+        # Reading a member to its end is what checks its checksum.
+        return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+
+    return decode(json.loads(archive.read(CONTENT)), fetch)
+
+
+def _restore(content: dict[str, Any]) -> Fit:
+    """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
+    design, posterior = Design.from_state(content["design"]), content["posterior"]
+    fit = Fit(design, content["options"], posterior)
+    fit.twin_classes = content["twin_classes"]
+    row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
+    regression_mean(posterior, row, last)
+    noise_variance(posterior, row, last)
+    if posterior.named_names[: len(design.named)] != design.named or len(fit.pip) != posterior.theta.shape[1]:
+        raise ValueError("its formula does not give the columns of its draws")
+    return fit
