@@ -1,6 +1,7 @@
 """What the summary, the plots and the report all say of a fit, cut down to what a page can hold."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,27 @@ from slabfit.present.text import as_written
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit
+
+
+class CredibleSet(NamedTuple):
+    """A row of `fit.credible_sets()`, alike for one response or several."""
+
+    response: str
+    members: list[str]
+    keys: list[Hashable]
+    """The members' labels in `fit.pip` and `fit.coef`."""
+    probability: float
+    purity: float
+
+
+def credible_sets(fit: "Fit") -> list[CredibleSet]:
+    """The credible sets of all responses, the most probable first."""
+    sets = []
+    for row in fit.credible_sets().to_dict("records"):
+        response, members = row.get("response", fit.design.responses[0]), row["members"]
+        keys = [(response, name) if "response" in row else name for name in members]
+        sets.append(CredibleSet(response, members, keys, row["probability"], row["purity"]))
+    return sorted(sets, key=lambda found: -found.probability)
 
 
 def likeliest(fit: "Fit", most: int) -> pd.DataFrame:
@@ -60,17 +82,6 @@ def settings(fit: "Fit") -> dict[str, str]:
     draws = counted(len(posterior.named) // posterior.chains, "draw")
     lines["Run"] = f"{counted(posterior.chains, 'chain')} of {draws}, seed {posterior.seed}"
     return lines
-
-
-def precision(fit: "Fit") -> str:
-    """The worst of each diagnostic, such as "R-hat at most 1.003"."""
-    parts = []
-    if len(fit.pip) and np.isfinite(error := fit.pip_mcse.max()):
-        parts.append(f"Monte Carlo error of probabilities {error:.3f}")
-    varying = fit.nuisance.dropna(subset=["ess", "rhat"])
-    if len(varying):
-        parts += [f"effective size {varying['ess'].min():,.0f}", f"R-hat {varying['rhat'].max():.3f}"]
-    return ", ".join(parts)
 
 
 def remedy(fit: "Fit") -> str:

@@ -73,7 +73,7 @@ def _column(cells: Sequence[str], align: str) -> Sequence[str]:
     if align == "=":
         ends = [cell.partition(" to ") for cell in cells]
         widest = max(len(upper) for _, _, upper in ends)
-        cells = [lower + to + upper.rjust(widest * bool(to)) for lower, to, upper in ends]
+        cells = [lower + to + upper.ljust(widest * bool(to)) for lower, to, upper in ends]
     width = max(map(cell_len, cells))
     gaps = [" " * (width - cell_len(cell)) for cell in cells]
     return [cell + gap if align == "<" else gap + cell for cell, gap in zip(cells, gaps, strict=True)]

@@ -24,8 +24,8 @@ MOST_ROWS = 100
 """Of any other table."""
 MEANINGS = {
     "size": "how many candidates have an effect",
-    "rate": "how small the effects tend to be",
-    "sigma2": "the noise, as a variance",
+    "rate": "higher where the effects tend to be small",
+    "sigma2": "the size of the noise, squared",
     "rho": "how alike the noise is in related rows",
     "df": "how rare outliers are: above 30, as in a bell curve",
     "sd(s(": "how far the curve bends",
@@ -65,8 +65,8 @@ def _contents(fit: "Fit") -> dict[str, Any]:
         "extent": findings.extent(fit),
         "named": findings.named_terms(fit),
         "settings": findings.settings(fit),
-        "precision": findings.precision(fit),
         "remedy": findings.remedy(fit),
+        "noise": _noise(fit),
         "kinds": kinds_of(fit),
         "smooths": curves.smooths(fit),
         "sequence": sequence_of(fit),
@@ -77,18 +77,26 @@ def _contents(fit: "Fit") -> dict[str, Any]:
 
 
 def _selection(fit: "Fit") -> dict[str, Any]:
-    sets, pip = fit.credible_sets().to_dict("records"), fit.pip
-    for found in sets:
-        found["labels"] = [(found["response"], m) if "response" in found else m for m in found["members"]]
-    in_sets = {key for found in sets for key in found["labels"]}
+    sets, pip = findings.credible_sets(fit), fit.pip
+    in_sets = {key for found in sets for key in found.keys}
     top = findings.likeliest(fit, MOST_CANDIDATES)
     return {
         "sets": sets,
-        "likely": [key for key in pip[pip > 0.5].sort_values(ascending=False).index if key not in in_sets],
+        "likely": [key for key in fit.selected() if key not in in_sets],
         "top": top,
         "runner_up": pip.nlargest(len(top) + 1).tolist()[len(top) :],
         "text_columns": findings.text_columns(fit),
     }
+
+
+def _noise(fit: "Fit") -> str:
+    """What the error models assume, in plain words."""
+    roles = {model.role for model in fit.options.errors}
+    related = "correlation" in roles or (not roles and len(fit.design.responses) > 1)
+    shape = "symmetric, with a shape learned from the data" if "density" in roles else "bell-shaped"
+    link = "correlated between related measurements" if related else "independent between measurements"
+    varies = "spline" in roles or fit.options.weights is not None
+    return f"{shape}{', larger in some rows than in others' * varies}, and {link}"
 
 
 def _meaning(name: str) -> str:

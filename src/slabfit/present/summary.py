@@ -4,19 +4,23 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+from rich.cells import cell_len
+
 from slabfit.data.wording import listing
 from slabfit.present import findings
-from slabfit.present.page import Section, as_html, as_text
+from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, shorten
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit
 
-MOST_ROWS = 12
-"""Of sets, candidates and nuisance parameters."""
+MOST_SETS = 8
+MOST_ROWS = 10
+"""Of candidates and nuisance parameters."""
 MOST_NAMED = 20
-"""Of named terms, and of text columns."""
-MOST_UNSETTLED = 4
+"""Of named terms, text columns and sets of one."""
+MOST_UNSETTLED = 3
 
 
 class Summary(str):
@@ -46,8 +50,7 @@ def _sections(fit: "Fit") -> Iterator[Section]:
     if fit.design.candidates:
         yield from (_sets(fit), _candidates(fit), _text_columns(fit))
     yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
-    verdict, worst = "Converged." if fit.converged else "Not converged.", findings.precision(fit)
-    lines = findings.settings(fit) | {"Verdict": f"{verdict} At worst: {worst}." if worst else verdict}
+    lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
     yield Section(align="<~", rows=list(lines.items()))
 
 
@@ -59,27 +62,40 @@ def _warning(fit: "Fit") -> Section:
     )
 
 
+def _verdict(fit: "Fit") -> str:
+    if not fit.converged:
+        return "Not converged: see the top of this page."
+    if not len(fit.pip):
+        return "Converged."
+    return f"Converged. The largest Monte Carlo error of a probability is {fit.pip_mcse.max():.4f}."
+
+
 def _sets(fit: "Fit") -> Section:
-    sets = fit.credible_sets()
-    if not len(sets):
+    sets = findings.credible_sets(fit)
+    if not sets:
         return Section(
             "Credible sets",
             sentences=["None: no candidate, or group of similar ones, reaches probability 0.95."],
         )
-    sets = sets.sort_values("probability", ascending=False, kind="stable")
-    several = "response" in sets
+    # Where there are many, those of one member share a sentence, to leave room for the rest.
+    crowded, several = len(sets) > MOST_SETS, len(fit.design.responses) > 1
+    alone = [shorten(label(found.keys[0])) for found in sets if crowded and len(found.keys) == 1]
+    listed = [found for found in sets if not crowded or len(found.keys) > 1]
     rows = [
         (
-            *([row["response"]] if several else []),
-            probability(row["probability"]),
-            f"{row['purity']:.2f}",
-            listing([shorten(label(member)) for member in row["members"]], 6),
+            *[found.response] * several,
+            probability(found.probability),
+            f"{found.purity:.2f}",
+            listing([shorten(label(member)) for member in found.members], 6),
         )
-        for row in sets.head(MOST_ROWS).to_dict("records")
+        for found in listed[:MOST_SETS]
     ]
     header, align = ["response"] * several + ["probability", "purity", "members"], "<" * several + ">>~"
-    more = _more(len(sets) - len(rows), "credible_sets()")
-    return Section("Credible sets", "at least one member of each has an effect", header, align, rows, more)
+    sentences = [f"Sets of one, each at least 0.95: {listing(alone, MOST_NAMED)}."] * bool(alone)
+    sentences += _more(len(listed) - len(rows), "credible_sets()")
+    return Section(
+        "Credible sets", "at least one member of each has an effect", header, align, rows, sentences
+    )
 
 
 def _candidates(fit: "Fit") -> Section:
@@ -101,9 +117,15 @@ def _candidates(fit: "Fit") -> Section:
 
 def _text_columns(fit: "Fit") -> Section:
     whole = findings.text_columns(fit)
-    parts = [f"{shorten(label(key))} {probability(value)}" for key, value in whole.items()]
-    sentences = [listing(parts, MOST_NAMED)] if parts else []
-    return Section("Text columns", "the probability that any level has an effect", sentences=sentences)
+    cells = [(probability(value), shorten(label(name))) for name, value in whole.head(MOST_NAMED).items()]
+    across = int(np.clip(WIDTH // max((cell_len(name) + 9 for _, name in cells), default=1), 1, 4))
+    flat = [part for cell in cells for part in cell] + ["", ""] * (-len(cells) % across)
+    rows = [flat[start : start + 2 * across] for start in range(0, len(flat), 2 * across)]
+    gloss, more = (
+        "the probability that any level has an effect",
+        _more(len(whole) - len(cells), "group_pip()"),
+    )
+    return Section("Text columns", gloss, (), "><" * across, rows, more)
 
 
 def _named(fit: "Fit") -> Section:
@@ -118,9 +140,8 @@ def _named(fit: "Fit") -> Section:
 
 def _nuisance(fit: "Fit") -> Section:
     nuisance = fit.nuisance
-    kept = ((~nuisance.index.isin(["size", "rate"])).cumsum() <= MOST_ROWS) | nuisance.index.isin(
-        ["size", "rate"]
-    )
+    of_prior = nuisance.index.isin(["size", "rate"])
+    kept = of_prior | (np.cumsum(~of_prior) <= MOST_ROWS)
     rows = [
         (
             label(name),
@@ -130,10 +151,12 @@ def _nuisance(fit: "Fit") -> Section:
         )
         for name, row in nuisance[kept].iterrows()
     ]
-    header = ("parameter", "mean", "95% interval", "ess", "R-hat")
-    return Section(
-        "Nuisance parameters", "", header, "<>=>>", rows, _more(len(nuisance) - len(rows), "nuisance")
+    header, more = (
+        ("parameter", "mean", "95% interval", "ess", "R-hat"),
+        _more(len(kept) - len(rows), "nuisance"),
     )
+    gloss = "size is the number of candidates included" * ("size" in nuisance.index)
+    return Section("Nuisance parameters", gloss, header, "<>=>>", rows, more)
 
 
 def _more(count: int, member: str) -> list[str]:

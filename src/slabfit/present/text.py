@@ -43,8 +43,8 @@ def estimate(mean: float, lower: float, upper: float) -> tuple[str, str]:
     if upper <= lower:
         return f"{mean:.4g}", ""
     largest = math.floor(math.log10(max(abs(mean), abs(lower), abs(upper))))
-    last = max(math.floor(math.log10((upper - lower) / 3)) - 1, largest - 9)
-    style = f"z,.{max(-last, 0)}f" if -5 < largest < 9 else f"z.{largest - last}e"
+    last = max(math.floor(math.log10((upper - lower) / 3)) - 1, largest - 13)
+    style = f"z,.{max(-last, 0)}f" if -5 < largest < 10 else f"z.{largest - last}e"
     return f"{mean:{style}}", f"{lower:{style}} to {upper:{style}}"
 
 

@@ -75,7 +75,7 @@ def residuals(fit: "Fit", ax: "Axes") -> None:
         ax.scatter(x, y, s=size, color=shade, alpha=0.6, linewidths=0, rasterized=white.size > 500)
         for x, y, shade in zip(fitted, white, colours(len(responses)), strict=True)
     ]
-    legend(ax, dots, [literal(name) for name in responses])
+    legend(ax, dots, [literal(name) for name in responses], markerscale=(30 / size) ** 0.5)
     rule(ax)
     whose = literal(responses[0]) if len(responses) == 1 else "value, in standard deviations of its response"
     ax.set(xlabel=f"Fitted {whose}", ylabel="Whitened residual")
@@ -90,8 +90,11 @@ def qq(fit: "Fit", ax: "Axes") -> None:
     shown = np.unique(np.concatenate((tail, spaced(count, MOST_POINTS), count - 1 - tail)))
     # An order statistic of uniform draws has a beta law.
     levels = stats.beta.ppf([[0.025], [0.5], [0.975]], shown + 1, count - shown)
-    lower, expected, upper = stats.norm.ppf(levels) if law is None else _quantiles(law, levels)
-    ax.plot(expected, expected, color=GREY, linewidth=0.8)
+    quantiles = stats.norm.ppf(levels) if law is None else _quantiles(law, levels)
+    expected = quantiles[1]
+    # Residuals are smaller than errors, much so with many terms: a normal law is compared in shape alone.
+    lower, middle, upper = quantiles * (np.sqrt(np.mean(white**2)) if law is None else 1.0)
+    ax.plot(expected, middle, color=GREY, linewidth=0.8)
     ax.scatter(expected, white[shown], s=12, color=BLUE, linewidths=0, zorder=3)
     # The band of a heavy tail is far wider than the data.
     ax.set_ylim(1.15 * np.array(ax.get_ylim()))
@@ -143,6 +146,7 @@ def acf(fit: "Fit", ax: "Axes") -> None:
         color=GREY,
         alpha=0.2,
     )
+    ax.use_sticky_edges = False
     legend(ax, dots, names)
     rule(ax)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -65,7 +65,9 @@ def heatmap(fit: "Fit", ax: "Axes") -> None:
     if len(fit.design.responses) > 1 and fit.posterior.theta.nnz:
         rows = np.argsort(-np.asarray(fit.pip_any), kind="stable")[:MOST_ROWS]
         names = [fit.design.candidates[j] for j in rows]
-        chance = pd.DataFrame(fit.posterior.pip[:, rows].T, names, fit.design.responses)
+        chance = pd.DataFrame(
+            fit.pip.to_numpy().reshape(len(fit.design.responses), -1)[:, rows].T, names, fit.design.responses
+        )
         _cells(ax, chance, "Probability of an effect", signed=False)
     elif _covariance(fit) is not None:
         covariance = fit.covariance()
@@ -78,7 +80,7 @@ def heatmap(fit: "Fit", ax: "Axes") -> None:
 def _correlations(fit: "Fit") -> pd.DataFrame:
     # A saved fit keeps only the candidates that were ever included.
     visited = np.unique(fit.posterior.theta.indices).astype(np.int64)
-    top = np.sort(visited[np.argsort(-fit.posterior.pip[0, visited], kind="stable")[:MOST_ROWS]])
+    top = np.sort(visited[np.argsort(-fit.pip.to_numpy()[visited], kind="stable")[:MOST_ROWS]])
     names = [fit.design.candidates[j] for j in top]
     return pd.DataFrame(fit.design.rows.candidates.take(top).T, columns=names).corr()
 

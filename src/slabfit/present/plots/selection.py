@@ -7,7 +7,7 @@ import pandas as pd
 
 from slabfit.arrays import Floats
 from slabfit.present import findings
-from slabfit.present.plots.style import BLUE, GREY, PALETTE, literal
+from slabfit.present.plots.style import BLUE, GREY, colours, literal
 from slabfit.present.text import probability
 
 if TYPE_CHECKING:
@@ -24,8 +24,7 @@ def pip(fit: "Fit", ax: "Axes") -> None:
     """Each candidate's probability: bars for a few, stems in the input's order for many."""
     several = len(fit.design.responses) > 1
     values = fit.pip_any if several else fit.pip
-    sets = [] if several else fit.credible_sets()["members"]
-    shades = {name: PALETTE[i % len(PALETTE)] for i, members in enumerate(sets) for name in members}
+    shades = _shades(findings.credible_sets(fit), several)
     title = "Probability of an effect" + " on any response" * several
     key = " (credible sets in colour)" * bool(shades)
     if len(values) <= MOST_ROWS:
@@ -37,14 +36,28 @@ def pip(fit: "Fit", ax: "Axes") -> None:
         ax.set(xlabel=f"Candidate, in the input's order{key}", ylabel=title.replace(" on ", "\non "))
 
 
+def _shades(sets: list[findings.CredibleSet], several: bool) -> dict[str, str]:
+    """A colour for each set. If they are too many, or overlap across responses, one colour for all."""
+    shades = [BLUE] * len(sets) if several else colours(len(sets))
+    return {name: shade for found, shade in zip(sets, shades, strict=True) for name in found.members}
+
+
 def _stems(ax: "Axes", values: pd.Series, shades: dict[str, str]) -> None:
     count, heights = len(values), values.to_numpy()
     # The rest would be lost in the axis line. The likeliest come last, so that they are drawn on top.
     shown = np.argsort(heights, kind="stable")[-MOST_STEMS:]
     shown = shown[heights[shown] >= 0.002]
-    colours = [shades.get(name, GREY) for name in values.index[shown]]
-    ax.vlines(shown + 1, 0, heights[shown], colors=colours, linewidth=1)
-    ax.scatter(shown + 1, heights[shown], s=3 + 22 * heights[shown], c=colours, linewidths=0, clip_on=False)
+    inks = [shades.get(name, GREY) for name in values.index[shown]]
+    ax.vlines(shown + 1, 0, heights[shown], colors=inks, linewidth=1, rasterized=len(shown) > 200)
+    ax.scatter(
+        shown + 1,
+        heights[shown],
+        s=3 + 22 * heights[shown],
+        c=inks,
+        linewidths=0,
+        clip_on=False,
+        rasterized=len(shown) > 200,
+    )
     ax.set(xlim=(1 - 0.02 * count, 1.02 * count), ylim=(0, 1.02))
     ax.locator_params(axis="x", nbins=6, integer=True)
     ax.xaxis.set_major_formatter("{x:,.0f}")

@@ -26,10 +26,10 @@ def colours(count: int) -> Sequence[str]:
     return PALETTE[:count] if count <= len(PALETTE) else [BLUE] * count
 
 
-def legend(ax: "Axes", handles: Sequence["Artist"], labels: Sequence[str]) -> None:
+def legend(ax: "Axes", handles: Sequence["Artist"], labels: Sequence[str], markerscale: float = 1.0) -> None:
     """A key above the Axes, where it hides nothing, if the handles have colours of their own."""
     if 1 < len(handles) <= len(PALETTE):
-        columns = len(labels) if sum(map(len, labels)) < 60 - 4 * len(labels) else 2
+        columns = max(1, 52 // (max(map(len, labels)) + 7))
         ax.legend(
             handles,
             labels,
@@ -37,6 +37,7 @@ def legend(ax: "Axes", handles: Sequence["Artist"], labels: Sequence[str]) -> No
             bbox_to_anchor=(0, 1),
             ncols=columns,
             frameon=False,
+            markerscale=markerscale,
             fontsize="small",
             borderaxespad=0.2,
         )
