@@ -14,6 +14,7 @@ from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
 from slabfit.kernels import mixture
 from slabfit.kernels.mixture import CONCENTRATION, COUNT, DF, LOCATION, SIGMA2, SPARE, VARIANCE, Hyper
+from slabfit.kernels.mixture_moves import move_components
 from slabfit.model.setting import Setting
 from slabfit.priors import Gamma, MixturePrior, require_prior
 
@@ -22,7 +23,8 @@ LOCATION_RATIO = {"location": 2.0, "location-scale": 1.0, "student": 2.0}
 HEAVY_START, READY = 24, 100
 """Warm-up uses Student t errors for the first so many updates, and lasts at least until the second. A density
 with two humps could otherwise imitate a binary predictor that has not entered yet."""
-SWEEPS = 3
+SWEEPS, ROUNDS = 2, 2
+"""Sweeps over the rows in one update, and rounds of moves with the rows summed out before each."""
 UNSEEN = 3
 """A kept draw stands for the components that no row uses by this many from the base measure."""
 
@@ -133,6 +135,7 @@ class _Mixture(Noise):
         atoms = np.empty((3, n + SPARE))
         atoms[:, :used] = self._atoms
         for _ in range(SWEEPS):
+            move_components(errors, label, atoms, used, shape, self._hyper, ROUNDS, rng)
             used = mixture.update_mixture(errors, label, sign, weight, atoms, used, shape, self._hyper, rng)
         self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
         self._precision = Precision.independent(

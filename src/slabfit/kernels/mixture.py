@@ -133,10 +133,8 @@ def _df_density(df: float, squares: Floats, hyper: Hyper) -> float:
 
 
 @kernel
-def _sigma2_density(
-    sigma2: float, atoms: Floats, used: int, count: int, squares: float, hyper: Hyper
-) -> float:
-    """The log density of log sigma^2, given the atoms and, for a common variance, the sum of squares."""
+def sigma2_prior(sigma2: float, atoms: Floats, used: int, hyper: Hyper) -> float:
+    """The log prior of log sigma^2, with every factor of the atoms' prior that depends on it."""
     if not hyper.least <= sigma2 <= hyper.most:
         return -math.inf
     v = sigma2 ** (hyper.power / 2)
@@ -146,7 +144,7 @@ def _sigma2_density(
             total -= (math.log(sigma2) + (atoms[LOCATION, k] / hyper.location_ratio) ** 2 / sigma2) / 2
         if hyper.spread_shape > 0:
             total += hyper.spread_shape * math.log(sigma2) - hyper.spread_scale * sigma2 / atoms[VARIANCE, k]
-    return total if hyper.spread_shape > 0 else total - (count * math.log(sigma2) + squares / sigma2) / 2
+    return total
 
 
 @kernel
@@ -204,8 +202,10 @@ def update_mixture(
     step = 2.5 / math.sqrt(1 + (used if hyper.spread_shape > 0 else n / 2))
     for _ in range(6):
         sigma2 = shape[SIGMA2] * math.exp(step * rng.standard_normal())
-        gain = _sigma2_density(sigma2, atoms, used, n, squares, hyper)
-        if math.log(1 - rng.random()) < gain - _sigma2_density(shape[SIGMA2], atoms, used, n, squares, hyper):
+        gain = sigma2_prior(sigma2, atoms, used, hyper) - sigma2_prior(shape[SIGMA2], atoms, used, hyper)
+        if hyper.spread_shape == 0:
+            gain -= (n * math.log(sigma2 / shape[SIGMA2]) + squares / sigma2 - squares / shape[SIGMA2]) / 2
+        if math.log(1 - rng.random()) < gain:
             shape[SIGMA2] = sigma2
         mass = shape[CONCENTRATION] * math.exp(rng.standard_normal())
         gain = _mass_density(mass, used, n, hyper) - _mass_density(shape[CONCENTRATION], used, n, hyper)

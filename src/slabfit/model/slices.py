@@ -84,7 +84,8 @@ class Elliptical:
         # One turn leaves the distance from the centre correlated, which the folded R-hat would see.
         parts = [slice(None)] * 2
         if len(z) > TOGETHER:
-            parts = np.array_split(rng.permutation(len(z)), math.ceil(len(z) / TOGETHER))
+            count = math.ceil(len(z) / TOGETHER)
+            parts = [order[j::count] for order in (rng.permutation(len(z)) for _ in parts) for j in range(count)]
         for part in parts:
             now = z[part].copy()
             power, distance = (TAIL_DF + len(now)) / 2, TAIL_DF + now @ now

@@ -12,17 +12,17 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.sampler.slab import Slab
 
-WORKING_SET = {True: 192, False: 96}
+WORKING_SET = {True: 192, False: 56}
 """The usual size of a working set, by whether the Gram matrix is fixed."""
-EVERYTHING = {True: 256, False: 128}
+EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.1
 """A unit that is likelier than this is in every working set, however large that makes it."""
-EXPLORERS = 16
+EXPLORERS = {True: 16, False: 8}
 """How many more units join a working set, chosen uniformly."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
-WEIGHINGS = 40_000
+WEIGHINGS = 12_000
 """Between updates of eta, candidates are weighed about this many times, which costs about as much."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
@@ -55,7 +55,9 @@ class Plan:
         self.kept = self.iterations = KEPT[fixed]
         if not fixed and slab.width == 1:
             passes = self.blocks * self.steps + size + 1
-            self.iterations = min(math.ceil(WEIGHINGS / (passes * (self.chance.sum() / self.blocks + 30))), 32)
+            self.iterations = min(
+                math.ceil(WEIGHINGS / (passes * (self.chance.sum() / self.blocks + 30))), 32
+            )
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process."""
@@ -77,6 +79,6 @@ def _chances(slab: Slab, guess: Floats, fixed: bool) -> Floats:
     top = min(int(wanted), len(ranked))
     factors = (wanted - np.arange(top)) / np.maximum(tails[:top], 1e-300)
     factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), 1 / ALWAYS)
-    chance = np.minimum(factor * guess + EXPLORERS / slab.live, 1.0) * live
+    chance = np.minimum(factor * guess + EXPLORERS[fixed] / slab.live, 1.0) * live
     chance[chance > 0.7] = 1.0
     return chance

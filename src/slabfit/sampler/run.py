@@ -19,7 +19,7 @@ from slabfit.sampler.storage import join
 from slabfit.sampler.tally import Estimate
 from slabfit.sampler.warmup import WarmUp
 
-FIRST_CHECK = {True: 24, False: 256}
+FIRST_CHECK = {True: 24, False: 160}
 """Blocks before the first test for stopping."""
 
 
