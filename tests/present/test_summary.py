@@ -1,0 +1,117 @@
+import copy
+import re
+import subprocess
+import sys
+
+import pytest
+from rich.cells import cell_len
+
+import slabfit as sf
+from slabfit.present.page import Section, as_text
+from slabfit.present.text import as_written, estimate, percent, probability
+
+
+def test_every_model_fits_a_screen(fits, model):
+    summary = fits(model).summary()
+    lines = summary.splitlines()
+    assert len(lines) <= 60
+    assert max(map(cell_len, lines)) <= 100
+    assert not re.search(r"\bnan\b", summary + summary._repr_html_(), re.IGNORECASE)
+    assert "seed 7" in summary
+    assert summary.startswith("NOT CONVERGED") != fits(model).converged
+
+
+def test_it_leads_with_the_sets_and_reports_the_fits_numbers(fits):
+    fit = fits("normal")
+    summary = fit.summary()
+    _, sets, candidates, *_ = summary.split("\n\n")
+    assert sets.startswith("Credible sets")
+    assert {line.split(None, 2)[2] for line in sets.splitlines()[2:]} == {"x0", "x1, x2"}
+    rows = {line.split()[0]: line.split() for line in candidates.splitlines()[2:-1]}
+    _, chance, mean, lower, _, upper = rows["x1"]
+    expected = fit.coef.loc["x1", ["pip", "mean_in", "lower_in", "upper_in"]]
+    assert list(map(float, (chance, mean, lower, upper))) == pytest.approx(list(expected), abs=0.0051)
+    count, bound = re.search(r"(\d+) more in fit.coef, none above (\S+)\.", candidates).groups()
+    assert int(count) == 20 - len(rows)
+    assert 0 <= float(bound) - fit.pip.drop(list(rows)).max() < 0.01
+    assert "Verdict  Converged." in summary
+
+
+def test_an_unconverged_fit_says_first_what_is_unsettled(fits):
+    fit = fits("short")
+    top = " ".join(fit.summary().split("\n\n")[0].split())
+    assert fit.unsettled[0] in top
+    assert "more draws" in top
+    assert fit.summary()._repr_html_().split("<p>")[1].startswith("<strong>NOT CONVERGED")
+
+
+def test_text_columns_named_terms_and_notes(fits):
+    fit = fits("messy")
+    said = " ".join(fit.summary().split())
+    assert "any level has an effect >0.99 site" in said
+    assert re.search(r"Named terms.* x9 ", said)
+    assert len(fit.notes) >= 2
+    assert all(note in said for note in fit.notes)
+
+
+def test_the_empty_model_and_no_candidates(fits):
+    assert "None: no candidate" in fits("empty").summary()
+    assert "Credible sets" not in fits("named").summary()
+    assert "30 groups of g" in fits("named").summary()
+
+
+def test_several_responses_say_whose_effect_it_is(fits):
+    summary = fits("graph").summary()
+    assert re.search(r"y2 +>0.99 +1.00 +x3\n", summary)
+    assert re.search(r"x3 on y2 +>0.99", summary)
+
+
+def test_names_stay_text(fits, script):
+    summary = fits("awkward").summary()
+    assert all(line.isprintable() for line in summary.split("\n"))
+    assert r"\x1b[31mred\u202e\nline" in summary
+    assert script in summary
+    tags = set(re.findall(r"<(\w+)", summary._repr_html_()))
+    assert tags == {"div", "p", "strong", "table", "thead", "tbody", "tr", "th", "td"}
+
+
+def test_it_is_a_string_that_shows_as_its_text(fits):
+    summary = fits("normal").summary()
+    assert isinstance(summary, str)
+    assert repr(summary) == str(summary)
+    assert copy.deepcopy(summary)._repr_html_() == summary._repr_html_()
+
+
+def test_matplotlib_is_not_imported():
+    code = "import sys, slabfit.present.summary, slabfit.present.plots; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_wide_characters_keep_columns_aligned():
+    lines = as_text([Section(align="<>", rows=[("体重", "1"), ("weight", "22")])]).splitlines()
+    assert lines == ["体重     1", "weight  22"]
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ((1.23456, 0.5, 2.0), ("1.23", "0.50 to 2.00")),
+        ((-0.0001, -0.5, 0.5), ("0.00", "-0.50 to 0.50")),
+        ((2.34e-9, 1e-9, 5e-9), ("2.3e-09", "1.0e-09 to 5.0e-09")),
+        ((1e9 + 0.5, 1e9 + 0.25, 1e9 + 0.75), ("1,000,000,000.50", "1,000,000,000.25 to 1,000,000,000.75")),
+        ((3.0, 3.0, 3.0), ("3", "")),
+        ((float("nan"),) * 3, ("", "")),
+    ],
+)
+def test_digits_follow_the_interval(values, shown):
+    assert estimate(*values) == shown
+
+
+def test_probabilities_never_claim_certainty():
+    assert [probability(value) for value in (0, 0.5, 0.996)] == ["<0.01", "0.50", ">0.99"]
+    assert [percent(value) for value in (0, 0.5, 0.996)] == ["under 1%", "50%", "over 99%"]
+
+
+def test_models_are_shown_as_written():
+    assert as_written(sf.AR1(time="t", rho=sf.Uniform(0.0, 0.5))) == 'AR1(time="t", rho=Uniform(0, 0.5))'
+    assert as_written(sf.Graphical()) == "Graphical()"
