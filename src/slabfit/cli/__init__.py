@@ -9,6 +9,7 @@ from slabfit import __version__
 from slabfit.cli.demo import demo
 from slabfit.cli.fit import fit
 from slabfit.cli.predict import predict
+from slabfit.cli.study import study
 from slabfit.cli.terminal import BAD_INPUT, INTERRUPTED, say
 from slabfit.exceptions import InputError
 
@@ -42,3 +43,4 @@ def main() -> None:
 main.add_command(demo)
 main.add_command(fit)
 main.add_command(predict)
+main.add_command(study)

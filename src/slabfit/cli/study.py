@@ -1,0 +1,98 @@
+"""`slabfit study`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from slabfit.cli.folder import as_csv, check_destination
+from slabfit.cli.terminal import say
+from slabfit.output import atomic
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NAMES = ("contraction", "dimension", "selection", "shape", "coverage")
+
+
+@click.command()
+@click.argument("name", type=click.Choice([*NAMES, "all"]), metavar="NAME")
+@click.option("--model", "models", multiple=True, metavar="NAME", help="Repeatable. By default all nine.")
+@click.option("--priors", multiple=True, type=click.Choice(["papers", "default"]), help="By default both.")
+@click.option(
+    "--n", multiple=True, type=int, help="Rows in a data set; repeatable. By default 150, 400, 1200."
+)
+@click.option("--p", type=int, help="Candidates. By default 400.")
+@click.option("--s", type=int, help="True effects. By default 5.")
+@click.option("--replicates", type=int, help="Data sets for each model and n. By default 6.")
+@click.option("--chains", type=int, help="Chains in each fit. By default 2.")
+@click.option("--draws", type=int, help="Draws in each chain. By default 150; convergence takes about 1,000.")
+@click.option("--seed", type=int, help="By default 1.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="studies",
+    show_default=True,
+    metavar="DIR",
+    help="For the tables, the plots and the finished fits.",
+)
+@click.option(
+    "--workers", type=click.IntRange(1, 1024), help="Local processes. By default one for each core."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
+def study(name: str, out: Path, workers: int | None, scheduler: str | None, **settings: Any) -> None:
+    """Check the papers' theorems by simulation.
+
+    \b
+    contraction  errors against the papers' rates
+    dimension    the model's size, and the mass on strict supersets
+    selection    the true model's probability, as the smallest effect grows
+    shape        total variation from the normal mixture and the single normal
+    coverage     95% intervals, beside an oracle's
+    all          the five together
+
+    The studies share their fits. A study that is stopped resumes when it is run again with the same --out.
+    """
+    from slabfit.progress import progress_bar
+    from slabfit.theory.studies.catalogue import STUDIES
+    from slabfit.theory.studies.grid import Grid
+    from slabfit.theory.studies.runner import run
+    from slabfit.theory.studies.store import Store
+
+    if workers is not None and scheduler is not None:
+        raise click.UsageError("--workers counts local processes, so it cannot go with --scheduler.")
+    names = NAMES if name == "all" else (name,)
+    grid = Grid(**{key: value for key, value in settings.items() if value not in (None, ())})
+    check_destination([out / f"{name}.{suffix}" for name in names for suffix in ("csv", "png")], [])
+    jobs = grid.jobs(tuple(arm for name in names for arm in STUDIES[name].arms))
+    with progress_bar(True) as bar:
+
+        def report(done: int, total: int) -> None:
+            bar(f"{done} of {total} fits", done / total)
+            if not sys.stderr.isatty() and (done % max(total // 20, 1) == 0 or done == total):
+                say(f"{done} of {total} fits are finished.", err=True)
+
+        fits = run(jobs, Store(out / "fits"), workers, scheduler, report)
+    for name in names:
+        _write(name, fits, out)
+    unconverged = int((fits["converged"] == 0).sum())
+    say(f"Standard errors are in brackets. The tables and plots are in {out}.")
+    say(
+        f"Unconverged fits: {unconverged} of {len(fits)}, all included."
+        + " Raise --draws." * bool(unconverged)
+    )
+
+
+def _write(name: str, fits: "pd.DataFrame", out: Path) -> None:
+    from slabfit.theory.studies.catalogue import tables
+    from slabfit.theory.studies.figure import draw
+    from slabfit.theory.studies.summaries import as_text
+
+    found = tables(name, fits)
+    for title, table in found.items():
+        with atomic(out / f"{title}.csv") as path:
+            path.write_text(as_csv(table, index=False), encoding="utf-8")
+        say(f"{title}\n{as_text(table).to_string(index=False)}\n")
+    with atomic(out / f"{name}.png") as path:
+        draw(name, found[name]).savefig(path, dpi=90)

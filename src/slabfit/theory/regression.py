@@ -1,0 +1,199 @@
+"""A fit's Gaussian regression on the candidates, at a given value of the nuisance.
+
+Everything here is in the sampler's units, in which the slab is stated. Candidate j of response r has the
+number `r * p + j`.
+"""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.api import workers
+from slabfit.arrays import Floats, Ints
+from slabfit.errors.protocols import Precision
+from slabfit.exceptions import InputError
+from slabfit.model.assembly import Assembly
+from slabfit.model.columns import Columns
+from slabfit.model.setting import spaced
+from slabfit.model.system import Effects, System
+from slabfit.results.fit import Fit
+from slabfit.terms.measured import MeasuredDraws
+from slabfit.terms.protocols import Grouped, Term, TermDraws
+from slabfit.terms.random import RandomDraws
+from slabfit.terms.smooth import SmoothDraws
+from slabfit.theory.densities import Densities
+
+SINGULAR = 1e-9
+"""A column is a combination of others if they leave less than this share of its information."""
+AVERAGED, DENSITIES = 256, 64
+"""How many draws go into a mean that costs a pass over the rows, and into a mean density."""
+
+
+class Regression:
+    """Cross products under Q, the precision of `y`, (R, n), once the mean terms are removed.
+
+    Attributes:
+        floor: (R * p,): information below this is rounding error.
+    """
+
+    def __init__(self, columns: Columns, system: System, y: Floats, level: Floats) -> None:
+        self._columns, self._system, self._y = columns, system, y
+        self._p = columns.shape[1]
+        self.floor = SINGULAR * np.outer(level, columns.norms).ravel()
+
+    def gram(self, index: Ints, values: Floats | None = None) -> tuple[Floats, Floats]:
+        """X'QX and X'Qy for the coefficients `index`, whose columns are `values` if those are at hand."""
+        values = self._columns.take(index % self._p) if values is None else values
+        cross = self._system.cross(values, index // self._p, self._y)
+        return cross[:-1, :-1], cross[:-1, -1]
+
+    def rows(self, index: Ints) -> Floats:
+        """Whole rows of X'QX, (len(index), R * p)."""
+        vectors = np.zeros((len(index), *self._y.shape))
+        vectors[np.arange(len(index)), index // self._p] = self._columns.take(index % self._p)
+        gradients = np.concatenate([self._system.gradient(vector) for vector in vectors])
+        return self._columns.products(gradients).reshape(len(index), -1)
+
+    def diagonal(self, index: Ints) -> tuple[Floats, Floats]:
+        """For each row of `index`, (k, w): its block of X'QX, (k, w, w), and of X'Qy, (k, w)."""
+        width, blocks, products = index.shape[1], [], []
+        for part in np.array_split(index, max(1, min(index.size // 32, len(index)))):
+            gram, product = self.gram(part.ravel())
+            blocks.append(np.einsum("kakb->kab", gram.reshape(len(part), width, len(part), width)))
+            products.append(product.reshape(-1, width))
+        return np.concatenate(blocks), np.concatenate(products)
+
+
+class FittedModel:
+    """A fit, with the model that was sampled.
+
+    Attributes:
+        unit: (R * p,): one unit of each coefficient in the user's units.
+        theta: (D, R * p): the draws.
+        rates: The draws of the slab's rate, or its one value.
+        law: The draws of the error density, unless it is normal.
+    """
+
+    def __init__(self, fit: Fit, model: Assembly) -> None:
+        self.fit, self.model, self.slab, posterior = fit, model, model.slabs[0], fit.posterior
+        self._rows, self._scale = fit.design.rows, posterior.response_scale
+        self.unit = np.outer(self._scale, 1 / np.where(model.columns.live, model.columns.scale, 1.0)).ravel()
+        drawn = posterior.theta
+        self.theta = csr_array(
+            (drawn.data / self.unit[drawn.indices], drawn.indices, drawn.indptr), drawn.shape
+        )
+        self.draws = np.arange(drawn.shape[0])
+        self.rates = posterior.nuisance["rate"] if posterior.rate is None else np.array([posterior.rate])
+        self.law = posterior.noise[-1].density
+        self._factors = [noise.precision(self._rows) for noise in posterior.noise]
+
+    def at(self, draws: Ints, project: bool) -> Regression:
+        """The regression at the mean nuisance of some draws.
+
+        Named terms and smooths are projected out if `project`, as by Jeong and Ghosal's H, and otherwise
+        integrated out under their priors. For errors that are not normal, it is the quadratic expansion of
+        the log likelihood about those draws' mean.
+        """
+        few = draws[spaced(len(draws), AVERAGED)]
+        y, noise = self.model.setting.y, reduce(Precision.then, [factor(draws) for factor in self._factors])
+        for term in self.fit.posterior.terms:
+            if isinstance(term, MeasuredDraws):
+                y = y - term.mean(self._rows, few).mean(axis=0) / self._scale[0]
+        if self.law is not None:
+            densities, errors = (
+                self.densities(few[spaced(len(few), DENSITIES)]),
+                self.errors(few).mean(axis=0),
+            )
+            information = densities.information()
+            y = y + (densities.score(errors) / information - errors) / (self.root_weights * self._scale[0])
+            noise = Precision.independent(1 / (information * self.root_weights**2))
+        if noise.across is None:
+            noise = replace(noise, scale=noise.scale * self._scale[0])
+        else:
+            noise = replace(noise, across=noise.across * np.outer(self._scale, self._scale)[..., None])
+        level = np.mean(noise.whiten(np.ones((1, y.shape[1]))) ** 2) * (
+            np.ones(1) if noise.across is None else np.einsum("rri->ri", noise.across).mean(axis=1)
+        )
+        pieces = zip(self.model.terms, self.fit.posterior.terms, strict=True)
+        priors = [
+            self._precision(term, drawn, few) for term, drawn in pieces if _is_grouped(term) or not project
+        ]
+        if not project:
+            return Regression(self.model.columns, System(self._effects, noise, priors), y, level)
+        # A response's empty cells can leave the basis singular on its rows, hence a ridge in place of zeros.
+        ridge = np.outer(1e-4 * SINGULAR * y.shape[1] * level, np.ones(len(self._projection.own)))
+        return Regression(self.model.columns, System(self._projection, noise, [ridge, *priors]), y, level)
+
+    @cached_property
+    def root_weights(self) -> Floats:
+        """(n,): what errors are multiplied by to follow `law`."""
+        root = np.ones(len(self._rows))
+        for factor in self._factors[:-1]:
+            root = root * factor(self.draws).scale
+        return root
+
+    def errors(self, draws: Ints) -> Floats:
+        """One response's errors times `root_weights`, in the user's units, (draws, n)."""
+        theta = self.fit.posterior.theta[draws]
+        used = np.unique(theta.indices).astype(np.int64)
+        mean = theta[:, used] @ self._rows.candidates.take(used)
+        mean += sum(term.mean(self._rows, draws)[:, 0] for term in self.fit.posterior.terms)
+        return (self._rows.y[:, 0] - mean) * self.root_weights
+
+    def densities(self, draws: Ints) -> Densities:
+        """Some draws of `law`."""
+        assert self.law is not None
+        return Densities(self.law, draws, 1 / float(self._factors[-1](self.draws).scale))
+
+    @cached_property
+    def _effects(self) -> Effects:
+        columns = [term.columns for term in self.model.terms]
+        return Effects(columns, len(self._scale), self.model.noises[-1].reach)
+
+    @cached_property
+    def _projection(self) -> Effects:
+        """One basis for all the dense terms, which may overlap; then the grouped terms."""
+        _, singular, axes = np.linalg.svd(self._effects.own, full_matrices=False)
+        basis = axes[singular > 1e-8 * singular.max(initial=0.0)] * np.sqrt(len(self._rows))
+        grouped = [term.columns for term in self.model.terms if _is_grouped(term)]
+        return Effects([basis, *grouped], len(self._scale), self.model.noises[-1].reach)
+
+    def _precision(self, term: Term, drawn: TermDraws, draws: Ints) -> Floats:
+        """The prior precision of a term's effects, as `terms.protocols.Prior` has it."""
+        if isinstance(drawn, RandomDraws):
+            roots = drawn.roots[draws] / self._scale[:, None, None]
+            return np.linalg.inv(np.mean(roots @ roots.swapaxes(-1, -2), axis=0))[:, None]
+        if isinstance(drawn, MeasuredDraws):
+            variance = np.mean((drawn.unknown(self._rows, draws).loadings / self._scale[0]) ** 2, axis=0)
+            return 1 / np.maximum(variance, 1e-14 * self.model.setting.spread[0] ** 2)[..., None]
+        if isinstance(drawn, SmoothDraws) and drawn.wiggle is not None:
+            return term.evaluate(np.log(drawn.wiggle[draws].mean(axis=0) / self._scale)).precision
+        return term.evaluate(np.zeros(0)).precision
+
+
+def _is_grouped(term: Term) -> bool:
+    return isinstance(term.columns, Grouped)
+
+
+def require_candidates(fit: Fit, tool: str) -> None:
+    """Refuse anything but a fit that selects."""
+    if not isinstance(fit, Fit):
+        raise InputError(f"{tool} takes the result of sf.fit, not a {type(fit).__name__}.")
+    if not fit.posterior.candidate_scale.any():
+        raise InputError(f"{tool} is about the candidates, and this fit has none. Put a `.` in the formula.")
+
+
+@contextmanager
+def fitted_model(fit: Fit, tool: str) -> Generator[FittedModel]:
+    """A fit's model, for as long as `tool` needs it."""
+    require_candidates(fit, tool)
+    if not fit.design.complete:
+        raise InputError(
+            f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again."
+        )
+    with workers(fit.options) as pool:
+        yield FittedModel(fit, Assembly(fit.design, fit.options, pool))

@@ -1,0 +1,327 @@
+"""The nuisance of each of the nine models: how to draw it, fit it, and read it from a posterior.
+
+In Jeong and Ghosal's (1), subject i has the response `X_i theta + xi_i + e_i`, with `e_i ~ Normal(0,
+Delta_i)`. Examples and theorems are theirs unless said otherwise.
+"""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from slabfit.arrays import Floats
+from slabfit.data.rows import Rows
+from slabfit.errors.ar1 import AR1
+from slabfit.errors.graphical import Graphical
+from slabfit.errors.mixture import SymmetricMixture
+from slabfit.errors.normal import Normal
+from slabfit.errors.unstructured import Unstructured
+from slabfit.errors.variance_spline import VarianceSpline
+from slabfit.priors import (
+    BoundaryDecay,
+    Gaussian,
+    GraphPrior,
+    InverseGamma,
+    InverseGaussian,
+    InverseWishart,
+    MeasurementPrior,
+    MixturePrior,
+)
+
+VARIANCE_PRIOR = InverseGamma(1.0, 1.0)
+
+
+class Moments(NamedTuple):
+    """xi, (n, m), and Delta, (n or 1, m, m)."""
+
+    mean: Floats
+    covariance: Floats
+
+
+class Scenario:
+    """One model's nuisance, for n subjects. `papers` chooses the papers' priors over slabfit's defaults.
+
+    Attributes:
+        truth: The true moments.
+        observed: (n, m): the entries that exist. The rest are missing.
+        is_row: (n, m): the entries that are rows of the table, which the candidates act on.
+        values: (n, m): xi + e.
+        columns: Further columns of the table, each broadcastable to (n, m).
+        terms: The formula's terms beside the candidates.
+        options: Arguments for `fit`.
+    """
+
+    larger: ClassVar[tuple[int, ...]] = ()
+    """Larger dimensions for the studies to try, where the theorem lets the nuisance grow."""
+    least: ClassVar[int] = 2
+    """The smallest dimension, or 0 if the nuisance has none to choose."""
+    width: ClassVar[float] = 1
+    """Rows to a subject, on average, at the usual dimension."""
+    has_intercept: ClassVar[bool] = False
+    """Whether the paper's form has one."""
+
+    def __init__(self, n: int, dimension: int | None, papers: bool, rng: np.random.Generator) -> None:
+        self.n, self.dimension, self.papers, self.rng = n, dimension, papers, rng
+        self.columns: dict[str, np.ndarray] = {}
+        self.terms: list[str] = []
+        self.options: dict[str, Any] = {}
+        self.truth = self.describe()
+        self.observed = np.ones(self.truth.mean.shape, bool)
+        self.is_row = self.observed.copy()
+        self.values = self.truth.mean + self.errors()
+        self.observe()
+
+    def describe(self) -> Moments:
+        """Set `columns`, `terms` and `options`, and return the true moments."""
+        raise NotImplementedError
+
+    def errors(self) -> Floats:
+        """Draw e, (n, m)."""
+        normals = self.rng.standard_normal((*self.truth.mean.shape, 1))
+        return (np.linalg.cholesky(self.truth.covariance) @ normals)[..., 0]
+
+    def observe(self) -> None:
+        """Decide what the table shows of `values`, where it is not all of them."""
+
+    def padded(self, covariance: Floats) -> Floats:
+        """Each subject's covariance, (n, m, m), with the identity in place of what is missing."""
+        seen = self.observed[:, :, None] & self.observed[:, None, :]
+        return np.where(seen, covariance, np.eye(seen.shape[1]))
+
+    def score(self) -> Floats:
+        """The slope of the true log likelihood in each subject's mean, (n, m)."""
+        errors = (self.values - self.truth.mean) * self.observed
+        return np.linalg.solve(self.padded(self.truth.covariance), errors[..., None])[..., 0]
+
+    def moments(self, posterior: Any, rows: Rows, draw: int) -> Moments:
+        """The moments at one draw of a posterior for this scenario."""
+        mean = np.zeros(self.is_row.shape)
+        for term in self.mean_terms(posterior):
+            mean[self.is_row] += term.mean(rows, np.array([draw]))[0, 0]
+        return Moments(mean, self.covariance(posterior, rows, draw))
+
+    def mean_terms(self, posterior: Any) -> Any:
+        """The terms that belong to xi."""
+        return posterior.terms
+
+    def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
+        """Delta at one draw."""
+        return posterior.noise[-1].variance(rows, np.array([draw])).reshape(-1, 1, 1)
+
+    def long_form(self, m: int) -> Floats:
+        """Add the columns `subject` and `visit`. Returns zeros, (n, m)."""
+        self.columns |= {"subject": np.arange(self.n)[:, None], "visit": np.arange(m)}
+        return np.zeros((self.n, m))
+
+    def splines(self) -> int:
+        """The paper's number of B-splines, of order (n / log n) ** (1 / 5), unless `dimension` gives it."""
+        return self.dimension or max(6, math.ceil(3 * (self.n / math.log(self.n)) ** 0.2))
+
+
+def _decaying(rho: float, m: int) -> Floats:
+    return rho ** np.abs(np.subtract.outer(np.arange(m), np.arange(m)))[None]
+
+
+class _FullCovariance(Scenario):
+    def unstructured(self, m: int) -> Floats:
+        prior = InverseWishart(m + 2) if self.papers else None
+        self.options["errors"] = Unstructured(position="visit", by="subject", prior=prior)
+        sd = np.linspace(0.8, 1.2, m)
+        return (0.6 * np.eye(m) + 0.4) * np.outer(sd, sd)[None]
+
+    def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
+        return posterior.noise[-1].covariance[draw, None]
+
+
+class PartiallySparse(_FullCovariance):
+    """Example 1 and Theorem 7: two responses a subject, and `dimension` (5) covariates that are always in."""
+
+    larger = (20, 80)
+    least = 1
+    width = 2
+
+    def describe(self) -> Moments:
+        q = self.dimension or 5
+        named = self.rng.standard_normal((q, self.n, 2))
+        self.terms = [f"z{j}" for j in range(q)]
+        self.columns |= dict(zip(self.terms, named, strict=True))
+        if self.papers:
+            self.options["term_priors"] = dict.fromkeys(self.terms, Gaussian())
+        mean = self.long_form(2) + np.tensordot(0.5 * (-1.0) ** np.arange(q), named, 1)
+        return Moments(mean, self.unstructured(2))
+
+
+class MissingResponses(_FullCovariance):
+    """Example 2 and Theorem 8: `dimension` (3) responses a subject, a quarter of them missing at random."""
+
+    width = 2.25
+
+    def describe(self) -> Moments:
+        m = self.dimension or 3
+        return Moments(self.long_form(m), self.unstructured(m))
+
+    def observe(self) -> None:
+        n, m = self.values.shape
+        self.observed = self.rng.random((n, m)) > m / (m - 1) / 4
+        self.observed[np.arange(n), self.rng.integers(m, size=n)] = True
+        self.observed[0] = True
+        self.is_row = self.observed
+
+
+class MeasurementError(Scenario):
+    """Example 3 and Theorem 9: one covariate, measured with error. A subject's vector is (y, w)."""
+
+    least = 0
+    has_intercept = True
+    ERROR = 0.5
+
+    def describe(self) -> Moments:
+        self.terms = [f"me(w, sd={self.ERROR}, independent=True)"]
+        if self.papers:
+            prior = MeasurementPrior(Gaussian(0, 2), Gaussian(0, 2), InverseWishart(3))
+            self.options["term_priors"] = {"Intercept": Gaussian(0, 2), "w": prior}
+            self.options["errors"] = Normal(VARIANCE_PRIOR)
+        return self._joint(intercept=0.5, slope=1.0, level=0.5, spread=1.0, sigma2=0.8)
+
+    def _joint(self, intercept: float, slope: float, level: float, spread: float, sigma2: float) -> Moments:
+        covariance = spread * np.outer((slope, 1), (slope, 1)) + np.diag((sigma2, self.ERROR**2))
+        return Moments(np.tile((intercept + slope * level, level), (self.n, 1)), covariance[None])
+
+    def observe(self) -> None:
+        self.is_row[:, 1], self.columns["w"] = False, self.values[:, 1:]
+
+    def moments(self, posterior: Any, rows: Rows, draw: int) -> Moments:
+        measured, (intercept, slope) = posterior.terms[-1], posterior.named[draw, 0]
+        level, spread = measured.level[draw, 0], measured.covariance[draw, 0, 0]
+        return self._joint(intercept, slope, level, spread, posterior.nuisance["sigma2"][draw])
+
+
+class Correlation(Scenario):
+    """Example 4 and Theorem 10: `dimension` (3) visits a subject, with autoregressive errors."""
+
+    width = 3
+
+    def describe(self) -> Moments:
+        m = self.dimension or 3
+        priors: dict[str, Any] = {"rho": BoundaryDecay(), "variance": VARIANCE_PRIOR} if self.papers else {}
+        self.options["errors"] = AR1(time="visit", by="subject", **priors)
+        return Moments(self.long_form(m), _decaying(0.5, m))
+
+    def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
+        sigma2, rho = (posterior.nuisance[name][draw] for name in ("sigma2", "rho"))
+        return sigma2 * _decaying(rho, self.values.shape[1])
+
+
+class Mixed(Scenario):
+    """Example 5 and Theorem 11: `dimension` (3) visits a subject, with a random intercept and slope."""
+
+    least = 3
+    width = 3
+    SIGMA2 = 0.6
+
+    def describe(self) -> Moments:
+        m = self.dimension or 3
+        self.columns = {"subject": np.arange(self.n)[:, None], "t": np.linspace(-1, 1, m)}
+        self.terms = ["(1 + t | subject)"]
+        if self.papers:
+            self.options = {"errors": Normal(self.SIGMA2), "term_priors": {"subject": InverseWishart(4)}}
+        return Moments(np.zeros((self.n, m)), self._marginal(np.array([[0.8, 0.2], [0.2, 0.5]]), self.SIGMA2))
+
+    def _marginal(self, effects: Floats, sigma2: float) -> Floats:
+        columns = np.column_stack((np.ones_like(self.columns["t"]), self.columns["t"]))
+        return (columns @ effects @ columns.T + sigma2 * np.eye(len(columns)))[None]
+
+    def mean_terms(self, posterior: Any) -> Any:
+        return posterior.terms[:1]
+
+    def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
+        sigma2 = posterior.noise[-1].sigma2[draw]
+        return self._marginal(posterior.terms[-1].covariance()[draw, 0], sigma2)
+
+
+class SparsePrecision(_FullCovariance):
+    """Example 6 and Theorem 12: `dimension` (4) responses a subject, whose graph is a chain."""
+
+    larger = (8, 16)
+    width = 4
+
+    def describe(self) -> Moments:
+        m = self.dimension or 4
+        prior = GraphPrior(learn_scale=not self.papers)
+        self.options["errors"] = Graphical(position="visit", by="subject", prior=prior)
+        precision = 1.2 * np.eye(m) - 0.45 * (np.eye(m, k=1) + np.eye(m, k=-1))
+        return Moments(self.long_form(m), np.linalg.inv(precision)[None])
+
+
+class Heteroskedastic(Scenario):
+    """Example 7 and Theorem 13: a variance that swings sixfold along z, fitted with `dimension` B-splines."""
+
+    larger = (12, 24)
+    least = 4
+
+    def describe(self) -> Moments:
+        self.columns["z"] = z = self.rng.random((self.n, 1))
+        papers = VarianceSpline("z", self.splines(), InverseGaussian(1.0, 1.0))
+        self.options["errors"] = papers if self.papers else VarianceSpline("z", self.dimension)
+        return Moments(np.zeros((self.n, 1)), np.exp(0.9 * np.sin(2 * np.pi * z))[:, None])
+
+
+class PartialLinear(Scenario):
+    """Example 8 and Theorem 14: a sine wave in z, fitted with `dimension` B-splines."""
+
+    larger = (24, 48)
+    least = 4
+
+    def describe(self) -> Moments:
+        self.columns["z"] = z = self.rng.random((self.n, 1))
+        self.terms = [f"s(z, df={self.dimension})" if self.dimension else "s(z)"]
+        if self.papers:
+            self.terms = [f"s(z, df={self.splines()}, penalty=False)"]
+            self.options["errors"] = Normal(VARIANCE_PRIOR)
+        return Moments(np.sin(2 * np.pi * z), np.ones((1, 1, 1)))
+
+
+class UnknownDensity(Scenario):
+    """Lee, Chae and Lin's (1): two logistic humps, whose tails are heavier than any normal's.
+
+    Its Delta is the inverse of the Fisher information, which stands for the variance in the normal limit.
+    """
+
+    least = 0
+    LOCATION, SCALE = 0.8, 0.33
+
+    def describe(self) -> Moments:
+        log_n = math.log(self.n)
+        prior = MixturePrior(
+            1.0, InverseGamma(1.0, 1e-3), power=6, max_variance=4 * log_n, location_sd=1.5, bound=log_n**2
+        )
+        self.options["errors"] = SymmetricMixture("location", prior) if self.papers else SymmetricMixture()
+        grid = np.linspace(-10, 10, 4001)
+        information = 4 * np.trapezoid(np.gradient(np.sqrt(self.density(grid)), grid) ** 2, grid)
+        return Moments(np.zeros((self.n, 1)), np.full((1, 1, 1), 1 / information))
+
+    def density(self, x: Floats) -> Floats:
+        """The errors' true density."""
+        hump = stats.logistic(self.LOCATION, self.SCALE)
+        return (hump.pdf(x) + hump.pdf(-x)) / 2
+
+    def score(self) -> Floats:
+        return np.log(self.density(self.values - 1e-5) / self.density(self.values + 1e-5)) / 2e-5
+
+    def errors(self) -> Floats:
+        shape = (self.n, 1)
+        return self.rng.choice((-1.0, 1.0), shape) * self.rng.logistic(self.LOCATION, self.SCALE, shape)
+
+
+SCENARIOS: dict[str, type[Scenario]] = {
+    "partially-sparse": PartiallySparse,
+    "missing-responses": MissingResponses,
+    "measurement-error": MeasurementError,
+    "correlation": Correlation,
+    "mixed": Mixed,
+    "graphical": SparsePrecision,
+    "heteroskedastic": Heteroskedastic,
+    "partial-linear": PartialLinear,
+    "unknown-density": UnknownDensity,
+}

@@ -1,0 +1,1 @@
+"""Repeated simulations that check the theorems. `slabfit study` runs them."""
