@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -109,10 +110,30 @@ def weighed(make: Callable[[], Problem], settings: Settings) -> Footprint:
         return pool.submit(_weigh, make, settings).result()
 
 
+@cache
+def _load_kernels() -> None:
+    values = np.random.default_rng(0).standard_normal((1001, 100)).T
+    with warnings.catch_warnings(action="ignore", category=sf.ConvergenceWarning):
+        sf.fit(
+            "y ~ .",
+            {"y": values[:, 0]},
+            candidates=values[:, 1:],
+            draws=20,
+            threads=1,
+            seed=1,
+            progress=False,
+        )
+
+
+def _warmed(work: Callable[..., Any], job: tuple) -> Any:
+    _load_kernels()
+    return work(*job)
+
+
 def in_parallel(work: Callable[..., Any], jobs: Iterable[tuple]) -> list:
     """Call `work` on each tuple of arguments, in single-threaded processes, one to a core."""
     with parallel_config("loky", inner_max_num_threads=1):
-        return Parallel(CORES, batch_size=1)(delayed(work)(*job) for job in jobs)
+        return Parallel(CORES, batch_size=1)(delayed(_warmed)(work, job) for job in jobs)
 
 
 def study(trial: Callable[..., dict], repeats: int, *arguments: Any) -> pd.DataFrame:

@@ -58,15 +58,17 @@ def _many(settings: Settings) -> tuple[np.ndarray, bool]:
 def run(settings: Settings) -> list[Row]:
     trap = study(_trap, settings.repeats(20), settings)
     jobs = [(_many, settings), (_pairs, settings, 1), (_pairs, settings, 2)]
-    (many, pair, two), converged = zip(*in_parallel(operator.call, jobs), strict=True)
+    (many, many_converged), (pair, pair_converged), (two, two_converged) = in_parallel(operator.call, jobs)
     return [
         figure("Trap: data sets with all 20 found", tally(trap["found"]))
         | target("≥ 95%", trap["found"].mean() >= 0.95),
         figure("Trap: misses reported as converged", (trap["converged"] & ~trap["found"]).sum(), high=0),
         figure("Trap: fits converged", tally(trap["converged"])),
         figure("Hidden pair: the lower of its two probabilities", pair.min(), low=0.9),
+        figure("Hidden pair: converged", pair_converged),
         figure("Two pairs: the four probabilities", ", ".join(f"{pip:.2f}" for pip in two))
         | target("each 0.4 to 0.6", np.abs(two - 0.5).max() <= 0.1),
+        figure("Two pairs: converged", two_converged),
         figure(f"Many effects: selected, of {len(many)}", (many > 0.5).sum(), low=145),
-        figure("The last three fits: converged", tally(converged)),
+        figure("Many effects: converged", many_converged),
     ]

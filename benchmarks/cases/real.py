@@ -15,5 +15,4 @@ from benchmarks.settings import Settings
 
 def run(settings: Settings) -> list[Row]:
     problems = {name: Problem.plain(*datasets.regression(name, settings)) for name in datasets.FILES}
-    problems["eyedata"].warm(settings)
     return [agreement(name, problem, settings) for name, problem in problems.items()]

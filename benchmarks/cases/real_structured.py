@@ -1,6 +1,6 @@
 """Real data with groups or several responses.
 
-As in the last section, for these models. The times include loading each model's compiled kernels.
+As in the last section, for these models.
 
 | Data | Model |
 | --- | --- |
