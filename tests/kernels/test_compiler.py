@@ -1,0 +1,40 @@
+"""Importing stays light, and compiled code is kept."""
+
+import subprocess
+import sys
+
+import pytest
+
+from slabfit.kernels import compiler
+
+FIT = "import slabfit as sf; sf.fit('y ~ .', {'y': [1, 3, 2, 5, 4], 'x': [1, 2, 3, 4, 6]}, seed=1)"
+
+
+def run(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+
+
+def test_import_loads_no_numba():
+    assert run("import sys, slabfit; print('numba' in sys.modules)").stdout == "False\n"
+
+
+def test_a_later_run_compiles_nothing_and_prints_nothing():
+    run(FIT)
+    assert run(FIT).stderr == ""
+
+
+def test_compiling_is_announced_once(capsys, monkeypatch):
+    monkeypatch.setattr(compiler, "_cache_folder", lambda: None)
+    with compiler.announcing(True):
+        assert compiler.kernel(lambda x: x + 1)(1) == compiler.kernel(lambda x: 2 * x)(1) == 2
+    assert capsys.readouterr().err.count("compiling") == 1
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_an_unwritable_package_folder_is_passed_over(writable, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setattr(compiler, "_HERE", tmp_path / "file")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ("cache" if writable else "file")))
+    folder = compiler._cache_folder.__wrapped__()
+    assert folder.startswith(str(tmp_path / "cache")) if writable else folder is None

@@ -1,0 +1,118 @@
+"""Seeds, threads, stopping, and the verdict."""
+
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import slabfit as sf
+from slabfit.sampler import storage
+from slabfit.sampler.convergence import diagnose
+from slabfit.sampler.protocols import Trace
+
+pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
+
+
+def fit(formula="y ~ .", **options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 1500))
+    table = {"y": x[:, 3] + rng.normal(size=60), "g": np.arange(60) // 4}
+    return sf.fit(formula, table, candidates=x, progress=False, **options)
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ . + (1 | g)"])
+def test_the_seed_decides_the_numbers_and_the_threads_do_not(formula):
+    first = fit(formula, draws=40, threads=1)
+    again, other = fit(formula, draws=40, threads=3, seed=first.seed), fit(formula, draws=40, seed=first.seed + 1)
+    pd.testing.assert_frame_equal(first.coef, again.coef, check_exact=True)
+    assert not first.pip.equals(other.pip)
+
+
+@pytest.mark.parametrize(("chains", "draws"), [(1, 1), (3, 37)])
+def test_a_fixed_run_keeps_that_many_draws_and_is_not_called_converged(chains, draws):
+    with pytest.warns(sf.ConvergenceWarning, match=f"draws={draws}"):
+        result = fit(chains=chains, draws=draws, seed=1)
+    assert len(result.draws(["x3"])) == chains * draws
+    assert not result.converged
+
+
+def test_running_out_of_time_returns_a_result_and_says_what_is_unsettled():
+    with pytest.warns(sf.ConvergenceWarning, match="max_time.*Monte Carlo error"):
+        result = fit(max_time=1e-6, seed=1)
+    assert not result.converged
+    assert result.pip.between(0, 1).all()
+
+
+def test_two_seeds_differ_as_their_errors_say():
+    first, second = fit(seed=1), fit(seed=2)
+    assert first.converged and second.converged
+    assert first.pip_mcse.max() < 0.01
+    z = ((first.pip - second.pip) / np.hypot(first.pip_mcse, second.pip_mcse + 1e-5)).abs()
+    assert z.max() < 6
+    assert 0.2 < np.sqrt(np.mean(z**2)) < 1.3
+
+
+def test_chains_that_disagree_or_drift_fail_the_diagnosis():
+    draws = np.random.default_rng(0).normal(size=4000)
+    assert diagnose("a", draws, 4).shortfall <= 1
+    assert diagnose("a", draws + np.repeat([0, 0, 0, 0.6], 1000), 4).shortfall > 1
+    assert diagnose("a", draws + np.linspace(0, 1, 4000), 1).shortfall > 1
+    assert diagnose("a", np.repeat([0.0, 0, 1, 1], 1000), 4).shortfall > 1
+    assert diagnose("a", np.ones(4000), 4).shortfall == 0
+
+
+def test_thinning_keeps_evenly_spaced_draws_in_step(monkeypatch):
+    monkeypatch.setattr(storage, "MOST_DRAWS", 32)
+    kept = storage.Storage(thinning=True)
+    for block in np.arange(1.0, 1 + 16 * 40).reshape(40, 16):
+        kept.add([Trace(np.array([2]), block[:, None], block, block)], {"number": block})
+    np.testing.assert_array_equal(kept.record()["number"], np.arange(1, 641, 32))
+    np.testing.assert_array_equal(kept.coefficients(0, 3).toarray()[:, 2], np.arange(1, 641, 32))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_an_interrupt_ends_an_endless_run():
+    code = """
+import signal, numpy as np, slabfit as sf
+from slabfit.sampler.chain import Chain
+signal.signal(signal.SIGINT, signal.default_int_handler)
+step = Chain.step
+def announced(chain):
+    if chain.blocks == 10:
+        print("sampling", flush=True)
+    step(chain)
+Chain.step = announced
+x = np.random.default_rng(0).normal(size=(30, 9))
+sf.fit("y ~ .", {"y": x[:, 0]}, candidates=x[:, 1:], precision=1e-9, max_time=float("inf"), progress=False)
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        try:
+            assert b"sampling" in child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"chains": 0}, "chains must be"),
+        ({"draws": 2.5}, "draws must be"),
+        ({"precision": 0}, "precision must"),
+        ({"max_time": -1}, "max_time must"),
+        ({"seed": -1}, "seed must"),
+        ({"errors": "ar1"}, "errors must be"),
+        ({"errors": sf.Normal}, "errors must be"),
+        ({"prior": sf.Geometric(2)}, "prior must be"),
+        ({"term_priors": {"Intercpt": sf.Gaussian()}}, "Did you mean 'Intercept'"),
+        ({"prior": sf.SpikeSlab(weights={"x15000": 2})}, "Did you mean 'x1500?"),
+        ({"draws": 10**13}, "memory"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(sf.InputError, match=message):
+        fit(**options)
