@@ -115,3 +115,13 @@ def test_probabilities_never_claim_certainty():
 def test_models_are_shown_as_written():
     assert as_written(sf.AR1(time="t", rho=sf.Uniform(0.0, 0.5))) == 'AR1(time="t", rho=Uniform(0, 0.5))'
     assert as_written(sf.Graphical()) == "Graphical()"
+
+
+def test_an_effect_that_rests_on_a_few_draws_is_blank(fits):
+    fit = fits("wide")
+    candidates = fit.summary().split("Likeliest")[1]
+    first, *rest = (line.split() for line in candidates.split("\n\n")[0].splitlines()[2:-1])
+    assert (first[0], len(first)) == ("x4321", 6)
+    scarce = [row for row in rest if fit.pip[row[0]] < 0.1]
+    assert fit.coef.mean_in[[row[0] for row in scarce]].notna().any()
+    assert {len(row) for row in scarce} == {2}

@@ -12,6 +12,8 @@ from slabfit.present.text import as_written
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit
 
+FEWEST_DRAWS = 20
+
 
 class CredibleSet(NamedTuple):
     """A row of `fit.credible_sets()`, alike for one response or several."""
@@ -38,10 +40,14 @@ def likeliest(fit: "Fit", most: int) -> pd.DataFrame:
     """The rows of `fit.coef` for the likeliest candidates, likeliest first.
 
     Those below 0.05 are left out, except that there are five rows if five candidates can enter at all.
+    An unlikely candidate's effect given inclusion is blank where it would rest on only a few draws.
     """
     pip = fit.pip.nlargest(most)
     pip = pip[(pip >= 0.05) | ((np.arange(len(pip)) < 5) & (pip > 0))]
-    return fit.coef.loc[pip.index]
+    top = fit.coef.loc[pip.index].copy()
+    scarce = (pip < 0.25) & (pip * len(fit.posterior.named) < FEWEST_DRAWS)
+    top.loc[scarce.to_numpy(), ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
+    return top
 
 
 def named_terms(fit: "Fit") -> pd.DataFrame:

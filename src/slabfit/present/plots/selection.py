@@ -62,7 +62,8 @@ def _stems(ax: "Axes", values: pd.Series, shades: dict[str, str]) -> None:
     ax.locator_params(axis="x", nbins=6, integer=True)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     named = np.sort([j for j in shown[-MOST_LABELS:] if heights[j] >= 0.1]).astype(int)
-    for j, place in zip(named, _spread(named / count, 0.065), strict=True):
+    left, right = ax.get_xlim()
+    for j, place in zip(named, _spread((named + 1 - left) / (right - left), 0.065), strict=True):
         ax.annotate(
             literal(values.index[j], 20),
             (j + 1, heights[j]),
@@ -83,11 +84,11 @@ def _spread(places: Floats, gap: float) -> Floats:
 
 def has_effects(fit: "Fit") -> bool:
     """Whether a forest plot would have a row."""
-    return bool(fit.posterior.named_names) or bool(fit.posterior.theta.nnz)
+    return bool(fit.posterior.named_names) or findings.likeliest(fit, MOST_ROWS)["mean_in"].notna().any()
 
 
 def forest(fit: "Fit", ax: "Axes") -> None:
-    """The likeliest candidates' effects or, if none was ever included, the named terms'."""
+    """The likeliest candidates' effects or, if none has an estimate, the named terms'."""
     top = findings.likeliest(fit, MOST_ROWS).dropna(subset="mean_in")
     if not len(top):
         named = findings.named_terms(fit)
