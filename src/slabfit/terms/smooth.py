@@ -81,7 +81,8 @@ class Smooth(Term):
         line = self._spline.line() - self._centre @ self._spline.line()
         line /= np.std(basis @ line)
         _, stiffness, axes = np.linalg.svd(self._spline.roughness(), full_matrices=False)
-        curves = (axes[:-2] / stiffness[:-2, None]).T
+        bent = self._spline.size - 2
+        curves = (axes[:bent] / stiffness[:bent, None]).T
         curves -= self._centre @ curves
         curves -= np.outer(line, (basis @ line) @ (basis @ curves) / len(basis))
         curves /= np.sqrt(np.sum((basis @ curves) ** 2) / len(basis))
