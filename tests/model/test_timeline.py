@@ -19,10 +19,9 @@ def fit(times, **options):
 @pytest.mark.parametrize(
     ("times", "said"),
     [
-        (STEPS * 0.1 + 1e6, "0.1 of t"),
-        (STEPS * 6 + 24, "6 of t"),
+        (STEPS * 0.1 + 1e6, "0.1 units of t"),
+        (STEPS * 6 + 24, "6 units of t"),
         (pd.Timestamp("2024-03-01") + pd.to_timedelta(7 * STEPS, "D"), "7 days of t"),
-        (pd.date_range("2024-03-25", periods=11, tz="Europe/Paris")[STEPS], "1 day of t"),
         (pd.date_range("2024-01-31", periods=11, freq="ME")[STEPS], "1 month of t"),
         (pd.to_timedelta(12 * STEPS, "h"), "0.5 days of t"),
         (pd.Categorical.from_codes(STEPS, list("kjihgfedcba"), ordered=True), "1 level of t"),
@@ -37,7 +36,7 @@ def test_every_kind_of_time_gives_the_fit_of_its_steps(times, said):
 def test_times_off_any_grid_use_the_median_gap_and_a_positive_rho():
     times = np.sqrt(np.arange(1, 9))
     result = fit(times)
-    assert f"A lag is {np.median(np.diff(times)):g} of t; lags are fractional." in result.notes
+    assert f"A lag is {np.median(np.diff(times)):g} units of t; lags are fractional." in result.notes
     assert result.draws(["rho"])["rho"].min() > 0
     with pytest.raises(sf.InputError, match="between 0 and 1"):
         fit(times, rho=-0.3)

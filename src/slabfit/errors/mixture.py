@@ -65,7 +65,7 @@ class MixtureDraws(DensityDraws):
     def monitors(self) -> dict[str, Floats]:
         at = self.typical.mean() * np.array([0.0, 1.0, 2.0])
         heights = self.law.log_pdf(at, np.arange(len(self.typical)))
-        return {f"the error density at {x:.3g}": heights[:, j] for j, x in enumerate(at)}
+        return {f"The error density at {x:.3g}": heights[:, j] for j, x in enumerate(at)}
 
 
 def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:

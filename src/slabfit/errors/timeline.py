@@ -59,7 +59,7 @@ class Timeline:
     time: str | None
     by: str | None
     unit: str
-    """"rows", "number", "days", "months" or "levels"."""
+    """"rows", "units", "days", "months" or "levels"."""
     levels: tuple[str, ...]
     step: float
 
@@ -77,8 +77,8 @@ class Timeline:
         """A sentence on what a lag is."""
         if self.time is None:
             return "A lag is one row, in the order of the table."
-        unit = "" if self.unit == "number" else f" {self.unit[:-1] if self.step == 1 else self.unit}"
-        return f"A lag is {self.step:g}{unit} of {self.time}" + ("." if whole else "; lags are fractional.")
+        unit = self.unit[:-1] if self.step == 1 else self.unit
+        return f"A lag is {self.step:g} {unit} of {self.time}" + ("." if whole else "; lags are fractional.")
 
     def series(self, rows: Rows) -> Series:
         """Sort rows, and measure their lags."""
@@ -135,36 +135,27 @@ class Timeline:
             codes = pd.Index(self.levels).get_indexer(column.astype(str))
             return np.where(codes < 0, np.nan, codes)
         dated = is_datetime64_any_dtype(column) or is_timedelta64_dtype(column)
-        if dated == (self.unit == "number") or not (dated or is_numeric_dtype(column)):
+        if dated == (self.unit == "units") or not (dated or is_numeric_dtype(column)):
             raise InputError(f"The time column {self.time} must hold the same kind of value as in the fit.")
         if self.unit == "months":
             column = 12 * column.dt.year + column.dt.month
         elif is_timedelta64_dtype(column):
             column = column / _DAY
         elif dated:
-            column = (
-                (column.dt.tz_localize(None) - pd.Timestamp(2000, 1, 1)) / _DAY
-                if _whole_days(column)
-                else (pd.to_datetime(column, utc=True) - pd.Timestamp(2000, 1, 1, tz="UTC")) / _DAY
-            )
+            column = (column - pd.Timestamp(2000, 1, 1)) / _DAY
         return column.to_numpy(dtype=float, na_value=np.nan)
-
-
-def _whole_days(dates: pd.Series) -> bool:
-    """Whether all are midnights, which are a day apart even where the clocks change."""
-    return bool((dates.dropna() == dates.dropna().dt.normalize()).all())
 
 
 def _unit(column: pd.Series, may_be_months: bool) -> tuple[str, tuple[str, ...]]:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return "levels", tuple(map(str, column.cat.categories))
     if is_datetime64_any_dtype(column):
-        monthly = _whole_days(column) and (column.dt.day.nunique() == 1 or column.dt.is_month_end.all())
+        monthly = column.dt.time.nunique() == 1 and (column.dt.day.nunique() == 1 or column.dt.is_month_end.all())
         return "months" if monthly and may_be_months else "days", ()
     if is_timedelta64_dtype(column):
         return "days", ()
     if is_numeric_dtype(column) and not is_bool_dtype(column):
-        return "number", ()
+        return "units", ()
     raise InputError(
         f"The time column {column.name} holds text such as {column.iloc[0]!r}, which has no order. "
         "Use numbers, dates or an ordered category."

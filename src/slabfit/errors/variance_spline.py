@@ -75,7 +75,7 @@ class VarianceSplineDraws(NoiseDraws):
     def monitors(self) -> dict[str, Floats]:
         at = self.spline.low + (self.spline.high - self.spline.low) * self.spline.line()[1:-1]
         curve = self.curve(at, np.arange(len(self.coefficients)))
-        return {f"the variance at {self.z} = {z:.4g}": curve[:, j] for j, z in enumerate(at)}
+        return {f"The variance at {self.z} = {z:.4g}": curve[:, j] for j, z in enumerate(at)}
 
     def variance(self, rows: Rows, draws: Ints) -> Floats:
         return self.curve(_argument(rows, self.z), draws)[:, None]

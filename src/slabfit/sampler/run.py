@@ -142,8 +142,8 @@ class _Check:
             worst = int(self._mcse.argmax())
             unsettled.insert(
                 0,
-                f"Inclusion probabilities with a Monte Carlo error above {self._options.precision:g}: {rough}; "
-                f"the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
+                f"The Monte Carlo error is above {self._options.precision:g} for {rough} of the inclusion probabilities; "
+f"the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
             )
         if not unsettled and len(self.overlooked()):
             unsettled.append(f"{self._label(int(self.overlooked()[0]))} looks likely but was seldom visited.")

@@ -61,7 +61,7 @@ class MeasuredDraws(TermDraws):
         return {f"sd(true {name})": np.sqrt(self.covariance[:, j, j]) for j, name in enumerate(self.names)}
 
     def monitors(self) -> dict[str, Floats]:
-        return {f"the coefficient of {name}": self.slopes[:, j] for j, name in enumerate(self.names)}
+        return {f"The coefficient of {name}": self.slopes[:, j] for j, name in enumerate(self.names)}
 
     def needed(self) -> Ints:
         return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(

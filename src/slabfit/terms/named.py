@@ -69,7 +69,7 @@ class NamedDraws(TermDraws):
     def monitors(self) -> dict[str, Floats]:
         watched = {}
         for j, name in enumerate(self.names):
-            watched |= by_response(f"the coefficient of {name}", self.coefficients[:, :, j], self.responses)
+            watched |= by_response(f"The coefficient of {name}", self.coefficients[:, :, j], self.responses)
         return watched
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
