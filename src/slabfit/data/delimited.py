@@ -84,7 +84,7 @@ def _cells(record: str, separator: str) -> list[str]:
 
 def _record(line: str, lines: Iterator[Line], separator: str) -> str:
     """A line, with the following ones if a quoted cell runs over them."""
-    if line.count('"') % 2 == 0:
+    if line.count('"', 0, line.rfind('"') + 1) % 2 == 0:
         return line
     taken = [line]
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,13 @@ class TableSource:
                 blocks.append((Dense(frame.iloc[:, places[run[0]] : places[run[-1]] + 1].to_numpy()), run))
                 apart[run] = False
         require_memory(
-            len(frame) * int(np.array([d.itemsize for d in dtypes])[codes[apart]].sum()), "the candidates"
+            len(frame)
+            * int(
+                np.array([d.itemsize if isinstance(d, np.dtype) else 0 for d in dtypes], dtype=np.int64)[
+                    codes[apart]
+                ].sum()
+            ),
+            "the candidates",
         )
         if not blocks and 0 <= frame.shape[1] - len(places) < 32 and self._is_wide_numbers(places):
             # pandas takes five times as long to choose among separate columns as to copy them all.
@@ -96,12 +103,17 @@ class TableSource:
 
     def _is_wide_numbers(self, places: Ints) -> bool:
         """Whether `places` are many and in order, in a table of only 64-bit numbers."""
-        dtypes = set(self.table.frame.dtypes.tolist())
+        dtypes = set(self._column_types[1])
         in_order = len(places) > 256 and bool((np.diff(places) > 0).all())
         return in_order and dtypes <= {np.dtype(np.float64), np.dtype(np.int64)}
 
     def _types(self, places: Ints) -> tuple[Ints, Any]:
-        return pd.factorize(self.table.frame.dtypes.to_numpy()[places])
+        codes, dtypes = self._column_types
+        return codes[places], dtypes
+
+    @cached_property
+    def _column_types(self) -> tuple[Ints, Any]:
+        return pd.factorize(self.table.frame.dtypes.to_numpy())
 
 
 Source = ArraySource | TableSource
