@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.kernels.jumps import jump
 from slabfit.kernels.support import sweep
-from slabfit.sampler.jumps import jump
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Target, Trace
 from slabfit.sampler.shared import sweep_shared
@@ -50,13 +50,16 @@ class Support:
         if slab.width > 1:
             sweep_shared(gram, slab, tilt, plan, theta, scales, pip, thetas, scale_draws, rng)
         else:
-            for _ in range(min(2 * len(plan.pairs) ** 2, plan.iterations)):
-                jump(gram, np.searchsorted(units, plan.pairs), tilt, log_ratio, theta, scales, rng)
-            sweep(
-                gram.xx, gram.xy, gram.yy, tilt, log_ratio, self._orders(units, plan, rng), plan.blocks,
-                plan.stay, plan.steps, slab.rate_prior, target.variance_prior, theta, scales, pip, thetas,
-                scale_draws, rng,
-            )  # fmt: skip
+            orders, pairs = self._orders(units, plan, rng), np.searchsorted(units, plan.pairs)
+            stride = 1 if len(pairs) else plan.iterations
+            for part in (slice(start, start + stride) for start in range(0, plan.iterations, stride)):
+                if len(pairs):
+                    jump(gram.xx, gram.xy, tilt, log_ratio, pairs, theta, scales, rng)
+                sweep(
+                    gram.xx, gram.xy, gram.yy, tilt, log_ratio, orders, plan.blocks, plan.stay, plan.steps,
+                    slab.rate_prior, target.variance_prior, theta, scales, pip[part], thetas[part],
+                    scale_draws[part], rng,
+                )  # fmt: skip
         tally.add(units, pip, thetas[:, :: slab.width] != 0, visitors)
         self.seen = (index, gram.xx.diagonal() / scales[1])
         kept = slice(-plan.kept, None)
