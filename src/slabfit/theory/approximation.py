@@ -16,7 +16,7 @@ from slabfit.theory.mixture import Mixture, limiting_weights, posterior_weights,
 from slabfit.theory.regression import FittedModel, fitted_model
 
 MOST_POINTS = 20_000
-STEPS_PER_POINT = 4
+STEPS_PER_POINT = 2
 
 
 @dataclass(frozen=True)

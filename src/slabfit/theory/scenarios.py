@@ -251,7 +251,7 @@ class SparsePrecision(_FullCovariance):
         prior = GraphPrior(learn_scale=not self.papers)
         self.options["errors"] = Graphical(position="visit", by="subject", prior=prior)
         precision = 1.2 * np.eye(m) - 0.45 * (np.eye(m, k=1) + np.eye(m, k=-1))
-        return Moments(self.long_form(m), np.linalg.inv(precision)[None])
+        return Moments(self.long_form(m), np.linalg.inv(precision).astype(float)[None])
 
 
 class Heteroskedastic(Scenario):
