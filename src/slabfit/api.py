@@ -1,7 +1,6 @@
 """The one call: table -> formula -> model -> sampler -> fit."""
 
 import secrets
-import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -13,7 +12,7 @@ from slabfit.blas import single_threaded_blas
 from slabfit.data.design import Design, build_design
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import ConvergenceWarning
-from slabfit.kernels.compiler import announcing
+from slabfit.kernels.compiler import Stopwatch
 from slabfit.model.assembly import Assembly
 from slabfit.model.outcome import posterior_of
 from slabfit.options import Options
@@ -67,7 +66,7 @@ def fit(
             every nuisance parameter has an effective size of 400 and an R-hat below 1.01 (`size` and `rate`: 100
             and 1.05).
         draws: Keep this many draws in each chain instead.
-        max_time: Stop sampling after this many seconds.
+        max_time: Stop sampling after this many seconds, not counting compilation.
         seed: The same seed gives the same numbers, unless `max_time` ends the run.
         progress: Show a bar on a terminal or in a notebook.
 
@@ -121,20 +120,19 @@ def design_for(formula: str, data: Any, candidates: Any, options: Options) -> De
 
 def fit_design(design: Design, options: Options) -> Fit:
     """Sample the posterior of a checked design."""
-    began = time.monotonic()
     seed = secrets.randbits(32) if options.seed is None else options.seed
-    with workers(options) as pool, announcing(options.progress), progress_bar(options.progress) as report:
+    with workers(options) as pool, Stopwatch(options.progress) as clock, progress_bar(options.progress) as report:
         model = Assembly(design, options, pool)
         drawn = sample(
             model,
             options,
             seed,
             pool,
-            began + options.max_time,
+            clock.seconds,
             lambda unit: _label(design, unit, options),
             report,
         )
-        posterior = posterior_of(model, drawn, options.chains, seed, time.monotonic() - began)
+        posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
     if posterior.unsettled:
         late = posterior.seconds > options.max_time
         cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"

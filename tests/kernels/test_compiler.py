@@ -25,7 +25,7 @@ def test_a_later_run_compiles_nothing_and_prints_nothing():
 
 def test_compiling_is_announced_once(capsys, monkeypatch):
     monkeypatch.setattr(compiler, "_cache_folder", lambda: None)
-    with compiler.announcing(True):
+    with compiler.Stopwatch(announce=True):
         assert compiler.kernel(lambda x: x + 1)(1) == compiler.kernel(lambda x: 2 * x)(1) == 2
     assert capsys.readouterr().err.count("compiling") == 1
 

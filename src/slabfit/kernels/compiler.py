@@ -4,9 +4,8 @@ import hashlib
 import os
 import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -66,23 +65,37 @@ def inline(function: Function) -> Function:
     return _compile(function, fastmath=True, forceinline=True)
 
 
-class _Announcement(event.Listener):
-    def __init__(self) -> None:
-        self._unsaid = threading.Lock()
+class Stopwatch(event.Listener):
+    """Inside a `with` block, times all but compilation, and can announce that with one line.
+
+    Numba compiles under one lock, so its events come from one thread at a time.
+    """
+
+    def __init__(self, announce: bool) -> None:
+        self._announce, self._depth = announce, 0
+        self._began = self._paused = time.monotonic()
+
+    def __enter__(self) -> "Stopwatch":
+        event.register("numba:compile", self)
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        event.unregister("numba:compile", self)
+
+    def seconds(self) -> float:
+        """The time so far."""
+        return (self._paused if self._depth else time.monotonic()) - self._began
 
     def on_start(self, event: event.Event) -> None:
-        if self._unsaid.acquire(blocking=False):
+        if self._announce:
+            self._announce = False
             kept = "later runs reuse it" if _cache_folder() else "set NUMBA_CACHE_DIR to keep it"
-            print(
-                f"slabfit: compiling the sampler, about half a minute; {kept}.", file=sys.stderr, flush=True
-            )
+            print(f"slabfit: compiling the sampler, up to half a minute; {kept}.", file=sys.stderr, flush=True)
+        if not self._depth:
+            self._paused = time.monotonic()
+        self._depth += 1
 
     def on_end(self, event: event.Event) -> None:
-        pass
-
-
-@contextmanager
-def announcing(enabled: bool) -> Iterator[None]:
-    """Print one line if anything is compiled inside the block."""
-    with event.install_listener("numba:compile", _Announcement()) if enabled else nullcontext():
-        yield
+        if self._depth == 1:
+            self._began += time.monotonic() - self._paused
+        self._depth = max(self._depth - 1, 0)

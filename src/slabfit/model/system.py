@@ -85,18 +85,19 @@ class System:
         if across is None:
             return white @ white.T
         if across.shape[2] == 1:
-            return white @ white.T * across[response[:, None], response, 0]
+            products = white @ white.T
+            products *= across[:, response, 0][response]
+            return products
         order = np.argsort(response, kind="stable")
         white, ends = white[order], np.cumsum(np.bincount(response, minlength=len(across)))
         products = np.empty((len(white), len(white)))
         for r, (start, stop) in enumerate(zip((0, *ends), ends, strict=False)):
-            for s, (first, last) in enumerate(zip((0, *ends[: r + 1]), ends[: r + 1], strict=False)):
-                products[start:stop, first:last] = block = (white[start:stop] * across[r, s]) @ white[
-                    first:last
-                ].T
-                products[first:last, start:stop] = block.T
+            weighted = across[r][response[order[:stop]]]
+            weighted *= white[:stop]
+            products[start:stop, :stop] = block = white[start:stop] @ weighted.T
+            products[:stop, start:stop] = block.T
         back = np.argsort(order)
-        return products[back[:, None], back]
+        return products[back].take(back, axis=1)
 
     def _eliminated(self, vectors: Floats, response: Ints, residual: Floats) -> tuple[Floats, Floats, float]:
         """`eliminate` applied to the products of the dense columns, `vectors` and the residual, in that order.
@@ -111,8 +112,11 @@ class System:
             projected = project(*self._factor, white, response)
             cross -= projected.T @ projected
         if effects.responses > 1:
-            cuts = np.arange(len(cross) - effects.responses + 1)
-            cross = np.add.reduceat(np.add.reduceat(cross, cuts, axis=0), cuts, axis=1)
+            # The residual came as one vector for each response: add them up.
+            last = len(cross) - effects.responses
+            cross[last] = cross[last:].sum(axis=0)
+            cross[:, last] = cross[:, last:].sum(axis=1)
+            cross = cross[: last + 1, : last + 1].copy()
         return cross, projected, eliminate(cross, self._prior)
 
     def cross(self, vectors: Floats, response: Ints, residual: Floats) -> Floats:

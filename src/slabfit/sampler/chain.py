@@ -1,7 +1,6 @@
 """One Markov chain, and running several on threads."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, wait
@@ -57,13 +56,8 @@ class Chain:
 class Runner:
     """Runs chains on a pool of threads. A chain's numbers depend only on how many blocks it takes."""
 
-    def __init__(self, pool: Executor, threads: int, deadline: float, tick: Callable[[], None]) -> None:
-        self._pool, self._threads, self._deadline, self._tick = pool, threads, deadline, tick
-
-    @property
-    def late(self) -> bool:
-        """Whether the time has run out."""
-        return time.monotonic() > self._deadline
+    def __init__(self, pool: Executor, threads: int, late: Callable[[], bool], tick: Callable[[], None]) -> None:
+        self._pool, self._threads, self.late, self._tick = pool, threads, late, tick
 
     def run(self, chains: Sequence[Chain], blocks: int) -> None:
         """Bring every chain to `blocks` blocks or, if time runs out, to at least one."""
@@ -75,7 +69,7 @@ class Runner:
                     chain = waiting.popleft()
                 except IndexError:
                     return
-                if chain.blocks < blocks and not (chain.blocks and self.late):
+                if chain.blocks < blocks and not (chain.blocks and self.late()):
                     chain.step()
                     waiting.append(chain)
 

@@ -16,14 +16,17 @@ WORKING_SET = {True: 192, False: 56}
 """The usual size of a working set, by whether the Gram matrix is fixed."""
 EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
-ALWAYS = 0.1
+ALWAYS = 0.03
 """A unit that is likelier than this is in every working set, however large that makes it."""
+LEAST_FACTOR = 6.0
+"""Any other has a chance of at least this many times its probability."""
 EXPLORERS = {True: 16, False: 8}
 """How many more units join a working set, chosen uniformly."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
-WEIGHINGS = 12_000
-"""Between updates of eta, candidates are weighed about this many times, which costs about as much."""
+OVERHEAD, PRODUCTS = 8000, 300
+"""Between updates of eta the support gets about as much time as they take. Counted in weighings of one
+candidate, an update costs the first of these, plus one for so many products in its Gram matrix."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
 
@@ -55,17 +58,20 @@ class Plan:
         self.kept = self.iterations = KEPT[fixed]
         if not fixed and slab.width == 1:
             passes = self.blocks * self.steps + size + 1
-            self.iterations = min(
-                math.ceil(WEIGHINGS / (passes * (self.chance.sum() / self.blocks + 30))), 32
-            )
+            width = self.chance.sum()
+            budget = OVERHEAD + slab.cells / slab.responses * width**2 / PRODUCTS
+            self.iterations = min(math.ceil(budget / (passes * (width / self.blocks + 30))), 32)
 
     def visitors(self, rng: np.random.Generator) -> Ints:
-        """The units outside the core that join this working set: those hit by a Poisson process."""
+        """The units outside the core that join this working set: those hit by a Poisson process.
+
+        A unit that is hit twice is listed twice.
+        """
         if not len(self._others):
             return self._others
         total = self._arrivals[-1]
         hits = np.searchsorted(self._arrivals, total * rng.random(rng.poisson(total)))
-        return self._others[np.unique(hits)]
+        return self._others[hits]
 
 
 def _chances(slab: Slab, guess: Floats, fixed: bool) -> Floats:
@@ -78,7 +84,7 @@ def _chances(slab: Slab, guess: Floats, fixed: bool) -> Floats:
     # With the first j units always in, the rest share what is left in proportion to their probabilities.
     top = min(int(wanted), len(ranked))
     factors = (wanted - np.arange(top)) / np.maximum(tails[:top], 1e-300)
-    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), 1 / ALWAYS)
-    chance = np.minimum(factor * guess + EXPLORERS[fixed] / slab.live, 1.0) * live
+    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR)
+    chance = np.minimum(factor * guess + (guess / ALWAYS) ** 2 + EXPLORERS[fixed] / slab.live, 1.0) * live
     chance[chance > 0.7] = 1.0
     return chance

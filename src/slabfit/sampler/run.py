@@ -41,11 +41,15 @@ def sample(
     options: Options,
     seed: int,
     pool: Executor,
-    deadline: float,
+    clock: Callable[[], float],
     label: Callable[[int], str],
     report: Callable[[str, float], None],
 ) -> Sample:
-    """Sample a model. `label` names a unit of selection; `report` is told the stage and the share of it done."""
+    """Sample a model.
+
+    `clock` gives the seconds so far, `label` names a unit of selection, and `report` is told the stage and the
+    share of it that is done.
+    """
     rng, *streams = np.random.default_rng(seed).spawn(1 + options.chains)
     chains = [Chain(model, stream) for stream in streams]
     goal = math.inf
@@ -53,7 +57,7 @@ def sample(
     def tick() -> None:
         report("warming up" if goal == math.inf else "sampling", min(chain.blocks for chain in chains) / goal)
 
-    runner = Runner(pool, options.cores, deadline, tick)
+    runner = Runner(pool, options.cores, lambda: clock() > options.max_time, tick)
     warm_up = WarmUp(model, chains, runner)
     warm_up.run(rng)
     patience = 2 * FIRST_CHECK[model.fixed]
@@ -64,7 +68,7 @@ def sample(
             goal = blocks if goal == math.inf else max(goal, blocks)
             runner.run(chains, blocks)
             check = _Check(model, chains, warm_up, options, label)
-            last = runner.late or options.draws is not None
+            last = runner.late() or options.draws is not None
             shortfall = check.shortfall()
             if last or (shortfall <= 1 and not len(check.overlooked())):
                 return check.sample()

@@ -46,7 +46,7 @@ def screen(
             )
         if slab.width > 1:
             guesses[chain] = _together(guesses[chain], np.exp(odds) * slab.weights)
-        guesses[chain, response, column] = np.maximum(guesses[chain, response, column], 0.02)
+        guesses[chain, response, column] = np.maximum(guesses[chain, response, column], 0.01)
     return np.minimum(guesses[:, 0] if slab.width > 1 else guesses.reshape(len(supports), -1), 1.0)
 
 

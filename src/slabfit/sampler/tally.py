@@ -38,7 +38,7 @@ class Tally:
         self.sums[units] += share @ pip
         self.sums[self._units :] += (share @ inside)[core]
         self.departures += (share @ (inside * (1 - pip)))[core]
-        self.visits[visitors] += 1
+        self.visits[visitors] += 1  # A repeated index counts once.
         self.blocks += 1
         if self.blocks % self.batch_length == 0:
             self.batches.append((self.sums - self._before).astype(np.float32))

@@ -39,7 +39,7 @@ class WarmUp:
             for chain in self._chains:
                 chain.reset(self.plans, thinning=True)
             self._runner.run(self._chains, ROUND[self._model.fixed])
-            if self._runner.late:
+            if self._runner.late():
                 break
             if number == 1 and not self._model.fixed:
                 self._information.clear()
@@ -112,7 +112,7 @@ class WarmUp:
             theta[sorter[np.searchsorted(index, start.index, sorter=sorter)]] = start.theta
             chain.supports[regression].place(chain.state.targets[regression], index, theta, chain.rng)
         guess += 1 / slab.live
-        guess[slab.units(found.runners_up)] = 0.02
+        guess[slab.units(found.runners_up)] = 0.01
         guess[slab.units(found.generous.index)] = 1.0
         return Plan(slab, guess, len(slab.units(found.generous.index)), pairs, self._model.fixed)
 
