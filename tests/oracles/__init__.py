@@ -1,1 +1,1 @@
-"""Slow, dense, obvious reference code. It reads the fields of the public priors and shares no code with them."""
+"""Slow, dense, obvious reference code. It reads the public priors' fields and shares no code with them."""

@@ -13,7 +13,7 @@ DEFAULT_PRIOR = SpikeSlab(Geometric(5), Gamma(2, 0.5))
 
 
 class Model:
-    """The cells run through each response, then each mismeasured covariate. The last `held_out` rows are new."""
+    """Cells run through each response, then each `me()` covariate. The last `held_out` rows are new."""
 
     def __init__(
         self,

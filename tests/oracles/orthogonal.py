@@ -1,4 +1,4 @@
-"""Exact answers for any number of candidates, where they are orthogonal and the variance and the rate are known.
+"""Exact answers for any number of candidates, if they are orthogonal and the variance and rate are known.
 
 An estimate z of a coefficient is normal about it with variance 1.
 """
@@ -27,7 +27,7 @@ def _log_symmetric(values, counts):
 
 
 def inclusion(z, counts, weights, size, rate):
-    """The inclusion probability in each class, where `counts` candidates share an estimate and a prior weight."""
+    """By class, where `counts` candidates share an estimate and a prior weight."""
     odds = np.array([bayes_factor(one, rate) for one in z]) * weights
     log_prior = log_size_prior(size, sum(counts)) - _log_symmetric(weights, counts)
     log_total = special.logsumexp(log_prior + _log_symmetric(odds, counts))
@@ -36,7 +36,7 @@ def inclusion(z, counts, weights, size, rate):
 
 
 def copies_in(z, copies, chance, rate, most=30):
-    """The law of how many identical copies of one column are in, if each is with prior probability `chance`."""
+    """The law of how many identical copies of one column are in, each with prior probability `chance`."""
     factors = [1, *(bayes_factor(z, rate, count) for count in range(1, most))]
     mass = stats.binom.pmf(np.arange(most), copies, chance) * factors
     return mass / mass.sum()

@@ -14,7 +14,7 @@ CELLS_AT_ONCE = 200_000
 
 @dataclass
 class Sample:
-    """Weighted draws. `inclusion` holds each candidate's exact probability given the draw's nuisance values."""
+    """Weighted draws. `inclusion` holds each candidate's exact probability given the draw's other values."""
 
     weight: np.ndarray
     values: pd.DataFrame
@@ -47,7 +47,7 @@ def posterior(model, size, seed=0):
 
 
 def _aim(normals, weight):
-    """The weighted mean and a generous spread of each variable, drawn back to the prior's if few draws count."""
+    """Each variable's weighted mean and a generous spread, drawn back to the prior's if few draws count."""
     if not len(normals):
         return (), ()
     trust = 1 / (1 + 4 * np.sum(weight**2))

@@ -5,7 +5,7 @@ from scipy.interpolate import BSpline
 
 
 def splines(z, size, even):
-    """All `size` functions as one callable. The knots are evenly spaced, or at quantiles of the distinct values."""
+    """All `size` functions at once, with knots evenly spaced or at quantiles of the distinct values."""
     shares = np.linspace(0, 1, size - 2)
     inner = z.min() + np.ptp(z) * shares if even else np.quantile(np.unique(z), shares)
     return BSpline(np.pad(inner, 3, mode="edge"), np.eye(size), 3)

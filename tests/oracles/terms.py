@@ -86,7 +86,7 @@ def smooths(model, given, draws):
 
 
 def measured(model, given, draws):
-    """The observed covariates are further cells: y = slope' x + ..., w = x + error, x = regression + residual."""
+    """The covariates are further cells: y = slope' x + ..., w = x + error, x = regression + residual."""
     names, k = model.measured, len(model.measured)
     if not names:
         return

@@ -1,0 +1,1 @@
+"""The five proofs, run over one table of pieces."""

@@ -1,0 +1,160 @@
+"""Proof 1 for the moves that only large problems take: random working sets, blocks and flips of pairs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import orthogonal
+from oracles.model import Model
+from oracles.posterior import posterior
+from scipy import sparse
+
+import slabfit as sf
+from proofs.exact import assert_exact, exact
+from proofs.harness import EFFORT, assert_agree, chain_mean, fit
+from proofs.pieces import BY_NAME, NEW, example
+from slabfit.model import plain
+from slabfit.sampler import plan, warmup
+
+NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The plans that the sampler follows, so that a test can see that it took the path in question."""
+    followed, visitors = [], plan.Plan.visitors
+    monkeypatch.setattr(plan.Plan, "visitors", lambda self, rng: followed.append(self) or visitors(self, rng))
+    return followed
+
+
+def _working_sets(monkeypatch):
+    monkeypatch.setattr(plan, "EVERYTHING", {True: 0, False: 0})
+    monkeypatch.setattr(plan, "WORKING_SET", {True: 1.5, False: 1.5})
+    monkeypatch.setattr(plan, "ALWAYS", 2.0)
+    monkeypatch.setattr(plan, "EXPLORERS", 0.3)
+    monkeypatch.setattr(plain, "WHOLE_GRAM", 0)
+    return lambda followed: followed.chance.min() < 0.7
+
+
+def _blocks(monkeypatch):
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.9)
+    return lambda followed: followed.blocks > 1
+
+
+def _pairs(monkeypatch):
+    monkeypatch.setattr(warmup, "find_pairs", lambda *_: np.array([[0, 1], [1, 2]]))
+    return lambda followed: len(followed.pairs) == 2
+
+
+FORCED = [
+    *(
+        (name, [_working_sets])
+        for name in ["prior weights", "row weights", "responses shared", "me regressed"]
+    ),
+    *((name, [_blocks]) for name in ["prior weights", "responses unstructured"]),
+    *((name, [_pairs]) for name in ["prior weights", "ar1"]),
+    ("normal", [_working_sets, _blocks]),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "forces"), FORCED, ids=lambda x: x if isinstance(x, str) else "".join(f.__name__ for f in x)
+)
+def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, plans, name, forces):
+    scaled, table = example(BY_NAME[name])
+    taken = [force(monkeypatch) for force in forces]
+    draws = 16_000 if name in ("normal", "prior weights", "row weights") else 2000
+    result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
+    assert all(any(map(was_taken, plans[-2:])) for was_taken in taken)
+    assert_exact(result, exact(BY_NAME[name]))
+
+
+def _members(result, classes):
+    """How many of each class are in, draw by draw."""
+    return (result.draws(list(result.pip.index)) != 0).T.groupby(classes).sum().T
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(
+    ("size", "counts", "blocks"),
+    [
+        (sf.Geometric(5), [1100, 300, 80, 12, 6, 2], False),
+        (sf.BetaBinomial(1, 300), [1100, 250, 50, 20, 20, 60], True),
+    ],
+    ids=["sparse", "in blocks"],
+)
+def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
+    z, weights, counts = (
+        np.array([0.3, -1.5, 2.5, -3.3, 4, 6]),
+        np.array([1, 3, 1, 0.5, 1, 1]),
+        np.array(counts),
+    )
+    classes = np.random.default_rng(0).permutation(np.repeat(np.arange(6), counts))
+    prior = sf.SpikeSlab(size, 0.5, weights={f"x{j}": weights[c] for j, c in enumerate(classes)})
+    result = fit(
+        "y ~ 0 + .",
+        {"y": z[classes]},
+        candidates=sparse.eye_array(len(classes), format="csc"),
+        errors=NOISES[noise],
+        prior=prior,
+        standardize=False,
+        chains=1,
+        draws=(4000 if noise == "normal" else 600) * EFFORT,
+    )
+    assert len(plans[-1].core) < len(classes) / 4
+    assert (plans[-1].blocks > 1) == blocks
+    pip = pd.Series(orthogonal.inclusion(z, counts, weights, size, 0.5))
+    counted, error = chain_mean(_members(result, classes))
+    assert_agree((counted, error), (pip * counts, 0 * pip), floor=0.01)
+    assert_agree((result.pip.groupby(classes).sum(), error), (pip * counts, 0 * pip), floor=0.01)
+    each = pip[classes].set_axis(result.pip.index)
+    assert_agree((result.pip, result.pip_mcse), (each, 0 * each), floor=0.01)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_many_copies_of_two_columns(plans, noise):
+    z, copies, classes = np.array([5.0, 1.5, 0.0]), 600, np.arange(1200) % 2
+    result = fit(
+        "y ~ 0 + .",
+        {"y": z},
+        candidates=np.eye(3)[:, classes],
+        errors=NOISES[noise],
+        prior=sf.SpikeSlab(sf.Bernoulli(1 / copies), 0.7),
+        standardize=False,
+        chains=1,
+        draws=(4000 if noise == "normal" else 1000) * EFFORT,
+    )
+    assert len(plans[-1].core) < copies
+    members = _members(result, classes)
+    for column in (0, 1):
+        law = pd.Series(orthogonal.copies_in(z[column], copies, 1 / copies, 0.7))
+        found = pd.DataFrame({count: members[column] == count for count in range(4)})
+        assert_agree(chain_mean(found), (law[:4], 0 * law[:4]), floor=0.003)
+        total = result.pip[classes == column].sum()
+        assert total == pytest.approx(law @ law.index, abs=5 * chain_mean(members)[1][column])
+
+
+def suppressors(rows, nulls):
+    """x0 - x1 and x2 - x3 are both the signal. Swapping the table's halves swaps only the pairs."""
+    rng = np.random.default_rng(0)
+    u, v, signal, noise = rng.standard_normal((4, rows // 2))
+    first, second, signal = np.append(u, v), np.append(v, u), np.tile(signal, 2)
+    pairs = [shared + sign * 0.15 * signal for shared in (first, second) for sign in (1, -1)]
+    table = pd.DataFrame(np.column_stack([*pairs, np.tile(rng.standard_normal((rows // 2, nulls)), (2, 1))]))
+    return table.add_prefix("x").assign(y=signal + 0.7 * np.tile(noise, 2))
+
+
+def test_a_pair_that_matters_only_together_is_exact(plans):
+    table, prior = suppressors(40, 1).drop(columns=["x2", "x3"]), sf.SpikeSlab(sf.Bernoulli(0.02), 0.5)
+    table["y"] += np.random.default_rng(1).standard_normal(40)
+    result = fit("y ~ .", table, prior=prior, draws=2000 * EFFORT)
+    assert len(plans[-1].pairs)
+    assert 0.05 < result.pip["x0"] < 0.95
+    assert_exact(result, posterior(Model("y ~ .", table, ["x0", "x1", "x4"], prior=prior), 8000 * EFFORT))
+
+
+@pytest.mark.parametrize("errors", [None, sf.StudentT(df=8)], ids=["normal", "general"])
+def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
+    result = fit("y ~ .", suppressors(300, 1500), errors=errors, chains=2, draws=600 * EFFORT)
+    half = pd.Series(0.5, ["x0", "x1", "x2", "x3"])
+    assert result.pip_mcse[half.index].max() < 0.05
+    assert_agree((result.pip[half.index], result.pip_mcse[half.index]), (half, 0 * half), floor=0.02)
