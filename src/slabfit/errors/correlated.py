@@ -138,7 +138,11 @@ class CorrelatedNoise(Noise):
 
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         (variance_prior, variance), (rho_prior, rho) = self._variance.evaluate(free), self._rho.evaluate(free)
-        return variance_prior + rho_prior, Recursion(self._order, self._steps(rho)).precision(variance)
+        steps = self._steps(rho)
+        # An exact fit would otherwise slip under the variance's floor by taking rho to 1.
+        if self._variance.learned and variance < self._variance.floor * steps[2].max() ** 2:
+            variance_prior = -math.inf
+        return variance_prior + rho_prior, Recursion(self._order, steps).precision(variance)
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         return self._draws(self._variance.finish(draws["free"]), self._rho.finish(draws["free"]))
