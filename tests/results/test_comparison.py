@@ -165,3 +165,15 @@ def test_sensitivity_moves_a_null_candidate_the_right_way():
     null = table.loc["x3"]
     assert null["size / 4"] < null["pip"] < null["size * 4"]
     assert null["scale * 4"] < null["pip"] < null["scale / 4"]
+
+
+def test_scores_integrate_out_a_mismeasured_covariate():
+    result, table = fitted("me"), held_out()
+    draws, term = result.draws(["Intercept", *CANDIDATES]).to_numpy(), result.posterior.terms[1]
+    x, true_variance = table[CANDIDATES].to_numpy().T, term.covariance[:, 0]
+    trust = true_variance / (true_variance + 0.5**2)
+    true = trust * table["w"].to_numpy() + (1 - trust) * (term.level + term.named[:, 0] + term.sparse @ x)
+    sd = np.sqrt(result.draws("sigma2").to_numpy() + term.slopes**2 * trust * 0.5**2)
+    each = stats.norm.logpdf(table["y"], draws[:, :1] + draws[:, 1:] @ x + term.slopes * true, sd)
+    expected = logsumexp(pd.DataFrame(each.T).groupby(table["g"].to_numpy()).sum(), axis=1)
+    np.testing.assert_allclose(scores("me", table["g"].to_numpy()), expected - np.log(len(draws)))

@@ -71,7 +71,7 @@ def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.
         cells = regression_mean(posterior, rows, draws[some]) + _errors(rows, posterior, draws[some], rng)
         for loadings, label in unknown_parts(posterior, rows, draws[some]):
             normals = rng.standard_normal((len(some), responses, label.max() + 1, loadings.shape[3]))
-            cells = cells + np.sum(loadings * normals[:, :, label], axis=3)
+            cells += np.einsum("drnk,drnk->drn", loadings, normals[:, :, label])
         values[:, some] = np.where(np.isnan(rows.y.T), np.nan, cells).swapaxes(0, 1)
     columns = by_response(design.responses, pd.RangeIndex(count, name="replicate"))
     return pd.DataFrame(values.reshape(-1, n).T, rows.index, columns)

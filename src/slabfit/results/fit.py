@@ -174,7 +174,7 @@ class Fit:
         """The responses less `fitted()`.
 
         Args:
-            kind: `"raw"`, or `"whitened"` to remove the errors' scale and correlation at their posterior mean.
+            kind: `"raw"`, or `"whitened"` to remove the errors' posterior mean scale and correlation.
         """
         require_choice("kind", kind, "raw", "whitened")
         values = self.design.rows.y.T - self._fitted
