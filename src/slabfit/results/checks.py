@@ -89,5 +89,5 @@ def _errors(rows: Rows, posterior: Posterior, draws: Ints, rng: np.random.Genera
 def _colour(precision: Precision, white: Floats) -> Floats:
     """For complete rows, whose precision across the responses is the same in each."""
     if precision.across is not None:
-        white = np.linalg.solve(np.linalg.cholesky(precision.across[:, :, 0]).T, white)
+        white = np.linalg.solve(np.linalg.cholesky(precision.across[:, :, 0]).T, white).astype(np.float64)
     return (white if precision.filter is None else precision.filter.colour(white)) / precision.scale

@@ -86,12 +86,12 @@ def _require_comparable(fits: Any) -> None:
         ours, theirs = first.design.rows, fit.design.rows
         if not ours.index.equals(theirs.index):
             raise InputError(
-                f"{first_name!r} and {name!r} lack the same rows in the same order ({len(ours):,} and "
+                f"{first_name!r} and {name!r} do not have the same rows in the same order ({len(ours):,} and "
                 f"{len(theirs):,} rows). Fit both to the rows that both can use."
             )
         if not np.array_equal(ours.y, theirs.y, equal_nan=True):
             raise InputError(
-                f"{first_name!r} and {name!r} have different responses, so their densities cannot be compared. "
+                f"{first_name!r} and {name!r} have different responses, so cannot be compared. "
                 "Give both the same response, transformed alike."
             )
 
