@@ -121,7 +121,11 @@ def design_for(formula: str, data: Any, candidates: Any, options: Options) -> De
 def fit_design(design: Design, options: Options) -> Fit:
     """Sample the posterior of a checked design."""
     seed = secrets.randbits(32) if options.seed is None else options.seed
-    with workers(options) as pool, Stopwatch(options.progress) as clock, progress_bar(options.progress) as report:
+    with (
+        workers(options) as pool,
+        Stopwatch(options.progress) as clock,
+        progress_bar(options.progress) as report,
+    ):
         model = Assembly(design, options, pool)
         drawn = sample(
             model,

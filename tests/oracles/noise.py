@@ -105,10 +105,10 @@ def unstructured(errors, model, draws, values):
     labels, scale = _variables(errors, model)
     if errors.prior is not None:
         covariance = draws.inverse_wishart(errors.prior.df, errors.prior.scale, len(labels))
-    else:  # Huang and Wand's mixture, with 2 degrees of freedom.
-        root = scale * np.sqrt(4 * np.stack([draws.gamma(0.5, 1) for _ in labels], axis=1))
+    else:  # Huang and Wand's mixture, with 4 degrees of freedom.
+        root = scale * np.sqrt(8 * np.stack([draws.gamma(0.5, 1) for _ in labels], axis=1))
         covariance = (
-            draws.inverse_wishart(len(labels) + 1, 1.0, len(labels)) * root[:, None] * root[:, :, None]
+            draws.inverse_wishart(len(labels) + 3, 1.0, len(labels)) * root[:, None] * root[:, :, None]
         )
     return _spread_out(covariance, errors, model, values)
 

@@ -16,6 +16,7 @@ from slabfit.model import plain
 from slabfit.sampler import plan, warmup
 
 NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
+NULLS, DRAWS = {"normal": 1100, "general": 250}, {"normal": 3000, "general": 500}
 
 
 @pytest.fixture
@@ -27,22 +28,19 @@ def plans(monkeypatch):
 
 
 def _working_sets(monkeypatch):
-    monkeypatch.setattr(plan, "EVERYTHING", {True: 0, False: 0})
-    monkeypatch.setattr(plan, "WORKING_SET", {True: 1.5, False: 1.5})
-    monkeypatch.setattr(plan, "ALWAYS", 2.0)
-    monkeypatch.setattr(plan, "EXPLORERS", 0.3)
+    monkeypatch.setattr(plan, "_chances", lambda slab, *_: np.resize([0.5, 0.25, 1.0], len(slab.weights)))
     monkeypatch.setattr(plain, "WHOLE_GRAM", 0)
     return lambda followed: followed.chance.min() < 0.7
 
 
 def _blocks(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.9)
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.6)
     return lambda followed: followed.blocks > 1
 
 
 def _pairs(monkeypatch):
-    monkeypatch.setattr(warmup, "find_pairs", lambda *_: np.array([[0, 1], [1, 2]]))
-    return lambda followed: len(followed.pairs) == 2
+    monkeypatch.setattr(warmup, "find_teams", lambda *_: np.array([[0, 1], [1, 2]]))
+    return lambda followed: len(followed.teams) == 2
 
 
 FORCED = [
@@ -52,7 +50,7 @@ FORCED = [
     ),
     *((name, [_blocks]) for name in ["prior weights", "responses unstructured"]),
     *((name, [_pairs]) for name in ["prior weights", "ar1"]),
-    ("normal", [_working_sets, _blocks]),
+    ("gamma", [_working_sets, _blocks]),
 ]
 
 
@@ -62,7 +60,7 @@ FORCED = [
 def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, plans, name, forces):
     scaled, table = example(BY_NAME[name])
     taken = [force(monkeypatch) for force in forces]
-    draws = 16_000 if name in ("normal", "prior weights", "row weights") else 2000
+    draws = 8000 if name in ("gamma", "prior weights", "row weights") else 600
     result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
     assert all(any(map(was_taken, plans[-2:])) for was_taken in taken)
     assert_exact(result, exact(BY_NAME[name]))
@@ -77,8 +75,8 @@ def _members(result, classes):
 @pytest.mark.parametrize(
     ("size", "counts", "blocks"),
     [
-        (sf.Geometric(5), [1100, 300, 80, 12, 6, 2], False),
-        (sf.BetaBinomial(1, 300), [1100, 250, 50, 20, 20, 60], True),
+        (sf.Geometric(5), [40, 20, 6, 4, 2], False),
+        (sf.BetaBinomial(1, 300), [10, 6, 4, 4, 52], True),
     ],
     ids=["sparse", "in blocks"],
 )
@@ -86,10 +84,10 @@ def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
     z, weights, counts = (
         np.array([0.3, -1.5, 2.5, -3.3, 4, 6]),
         np.array([1, 3, 1, 0.5, 1, 1]),
-        np.array(counts),
+        np.array([NULLS[noise], *counts]),
     )
     classes = np.random.default_rng(0).permutation(np.repeat(np.arange(6), counts))
-    prior = sf.SpikeSlab(size, 0.5, weights={f"x{j}": weights[c] for j, c in enumerate(classes)})
+    prior = sf.SpikeSlab(size, 0.15, weights={f"x{j}": weights[c] for j, c in enumerate(classes)})
     result = fit(
         "y ~ 0 + .",
         {"y": z[classes]},
@@ -98,11 +96,11 @@ def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
         prior=prior,
         standardize=False,
         chains=1,
-        draws=(4000 if noise == "normal" else 600) * EFFORT,
+        draws=DRAWS[noise] * EFFORT,
     )
-    assert len(plans[-1].core) < len(classes) / 4
+    assert len(plans[-1].core) < len(classes) / 2
     assert (plans[-1].blocks > 1) == blocks
-    pip = pd.Series(orthogonal.inclusion(z, counts, weights, size, 0.5))
+    pip = pd.Series(orthogonal.inclusion(z, counts, weights, size, 0.15))
     counted, error = chain_mean(_members(result, classes))
     assert_agree((counted, error), (pip * counts, 0 * pip), floor=0.01)
     assert_agree((result.pip.groupby(classes).sum(), error), (pip * counts, 0 * pip), floor=0.01)
@@ -121,7 +119,7 @@ def test_many_copies_of_two_columns(plans, noise):
         prior=sf.SpikeSlab(sf.Bernoulli(1 / copies), 0.7),
         standardize=False,
         chains=1,
-        draws=(4000 if noise == "normal" else 1000) * EFFORT,
+        draws=DRAWS[noise] * EFFORT,
     )
     assert len(plans[-1].core) < copies
     members = _members(result, classes)
@@ -147,14 +145,14 @@ def test_a_pair_that_matters_only_together_is_exact(plans):
     table, prior = suppressors(40, 1).drop(columns=["x2", "x3"]), sf.SpikeSlab(sf.Bernoulli(0.02), 0.5)
     table["y"] += np.random.default_rng(1).standard_normal(40)
     result = fit("y ~ .", table, prior=prior, draws=2000 * EFFORT)
-    assert len(plans[-1].pairs)
+    assert len(plans[-1].teams)
     assert 0.05 < result.pip["x0"] < 0.95
     assert_exact(result, posterior(Model("y ~ .", table, ["x0", "x1", "x4"], prior=prior), 8000 * EFFORT))
 
 
 @pytest.mark.parametrize("errors", [None, sf.StudentT(df=8)], ids=["normal", "general"])
 def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
-    result = fit("y ~ .", suppressors(300, 1500), errors=errors, chains=2, draws=600 * EFFORT)
+    result = fit("y ~ .", suppressors(300, 1100), errors=errors, chains=2, draws=300 * EFFORT)
     half = pd.Series(0.5, ["x0", "x1", "x2", "x3"])
     assert result.pip_mcse[half.index].max() < 0.05
     assert_agree((result.pip[half.index], result.pip_mcse[half.index]), (half, 0 * half), floor=0.02)

@@ -150,7 +150,9 @@ def _unit(column: pd.Series, may_be_months: bool) -> tuple[str, tuple[str, ...]]
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return "levels", tuple(map(str, column.cat.categories))
     if is_datetime64_any_dtype(column):
-        monthly = column.dt.time.nunique() == 1 and (column.dt.day.nunique() == 1 or column.dt.is_month_end.all())
+        monthly = column.dt.time.nunique() == 1 and (
+            column.dt.day.nunique() == 1 or column.dt.is_month_end.all()
+        )
         return "months" if monthly and may_be_months else "days", ()
     if is_timedelta64_dtype(column):
         return "days", ()

@@ -13,8 +13,11 @@ from slabfit.model.setting import Setting
 from slabfit.model.slices import slice_step
 from slabfit.priors import InverseWishart, require_prior
 
-HALF_T = 2.0
-"""The default prior's degrees of freedom for a standard deviation; 2 makes each correlation uniform."""
+HALF_T = 4.0
+"""The default prior's degrees of freedom for a standard deviation. With 4, the density of the smallest
+eigenvalue vanishes at zero as `Gamma(2, 2)` does, which keeps chains out of spurious near-perfect fits."""
+IMPUTATIONS = 4
+"""With missing entries, an update draws them and the covariance in turn this many times."""
 RIDGE = 1e-6
 """This share of each variable's variance is added to the default scale matrix, so that exactly dependent
 responses still have a proper posterior."""
@@ -30,8 +33,8 @@ class Unstructured(ErrorModel):
         position: In long form, the column that says which variable a row is, such as the visit.
         by: In long form, the grouping column.
         prior: `InverseWishart`, in the units of the data. The default is Huang and Wand's scale mixture of
-            inverse Wisharts on the standardised responses: each standard deviation is half-t with 2 degrees
-            of freedom and scale 1, and each correlation is uniform.
+            inverse Wisharts on the standardised responses: each standard deviation is half-t with 4 degrees
+            of freedom and scale 1, and each correlation has density proportional to `1 - rho ** 2`.
     """
 
     position: str | None = None
@@ -59,7 +62,7 @@ class _Unstructured(CovarianceNoise):
         self._seldom = np.argwhere(np.triu(self.together < SELDOM * self._count, 1))
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        for _ in range(1 if self.arrangement.patterns.masks.all() else 2):
+        for _ in range(1 if self.arrangement.patterns.masks.all() else IMPUTATIONS):
             scale = self._draw_scale(rng) if self._scale is None else self._scale
             self.set(_inverse_wishart(self._df + self._count, scale + self.scatter(errors, rng), rng))
         if len(self._seldom):

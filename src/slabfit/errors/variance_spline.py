@@ -29,7 +29,7 @@ class VarianceSpline(ErrorModel):
 
     Attributes:
         z: The column.
-        df: The number of B-splines. By default `max(8, (n / log n) ** (1 / 5))`.
+        df: The number of B-splines. By default one for every ten rows, between 6 and 12.
         prior: `InverseGaussian` on each coefficient, in the units of the data, with evenly spaced knots: Jeong
             and Ghosal's form. By default the knots are at quantiles, the coefficients' mean is `Gamma(2, 2)` on
             the standardised response, and their logs follow a random walk with Student t steps (3 degrees of
@@ -90,7 +90,7 @@ class _SplineNoise(Noise):
 
     def __init__(self, model: VarianceSpline, setting: Setting, alone: bool) -> None:
         z = _argument(setting.design.rows, model.z)
-        usual = max(8, math.ceil((len(z) / math.log(len(z) + 1)) ** 0.2))
+        usual = min(max(len(z) // 10, 6), 12)
         name = f"VarianceSpline({model.z})"
         self._spline, self.notes = Spline.of(name, z, model.df, usual, even=model.prior is not None)
         self._z, self._prior, self._alone = model.z, model.prior, alone

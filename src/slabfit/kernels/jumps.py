@@ -1,4 +1,4 @@
-"""Metropolis moves that flip candidates which matter only together, so that neither has to enter alone."""
+"""Metropolis moves that flip candidates which matter only together, so that none has to enter alone."""
 
 import math
 
@@ -43,29 +43,36 @@ def _weigh(
 
 @kernel
 def jump(
-    gram: Floats, xy: Floats, tilt: Floats, log_ratio: Floats, pairs: Ints, theta: Floats, scales: Floats,
+    gram: Floats, xy: Floats, tilt: Floats, log_ratio: Floats, teams: Ints, theta: Floats, scales: Floats,
     rng: np.random.Generator,
 ) -> None:  # fmt: skip
-    """Offer to flip one of `pairs`, (any, 2), or two at once, given the other coefficients; several times.
+    """Offer to flip one of `teams`, rows padded with -1, or two at once, given the other coefficients; several times.
 
     The entrants are drawn from their normal conditional under a wide normal slab. The choice of flip does not
     depend on the state, so the acceptance ratio is that of the two sides' importance weights. The other
     arguments are as for `sweep`, and `theta` is updated.
     """
-    sides, values, counts = np.empty((2, 4), np.int64), np.empty((2, 4)), np.empty(2, np.int64)
-    for _ in range(len(pairs) + 1):
-        one, other = int(rng.random() * len(pairs)), int(rng.random() * len(pairs))
+    most, flipped = 2 * teams.shape[1], np.zeros(len(theta), np.int64)
+    sides, values, counts = np.empty((2, most), np.int64), np.empty((2, most)), np.empty(2, np.int64)
+    for _ in range(len(teams) + 1):
+        one, other = int(rng.random() * len(teams)), int(rng.random() * len(teams))
+        for k in teams[one]:
+            flipped[k] ^= k >= 0
+        for k in teams[other]:
+            flipped[k] ^= k >= 0 and one != other
         counts[0] = counts[1] = 0
-        for turn in range(2 if one == other else 4):
-            k, rival = pairs[one if turn < 2 else other, turn % 2], pairs[other if turn < 2 else one]
-            if one == other or (k != rival[0] and k != rival[1]):
+        for k in range(len(theta)):
+            if flipped[k]:
                 side = int(theta[k] == 0)
-                sides[side, counts[side]], values[side, counts[side]], theta[k] = k, theta[k], 0.0
+                sides[side, counts[side]], values[side, counts[side]] = k, theta[k]
+                theta[k], flipped[k] = 0.0, 0
                 counts[side] += 1
         gain = 0.0
         for side in range(2):
             chosen, own = sides[side, : counts[side]], values[side, : counts[side]]
-            gain += (2 * side - 1) * _weigh(gram, xy, tilt, log_ratio, theta, scales, chosen, own, side == 1, rng)
+            gain += (2 * side - 1) * _weigh(
+                gram, xy, tilt, log_ratio, theta, scales, chosen, own, side == 1, rng
+            )
         side = int(math.log(1 - rng.random()) < gain)
         for i in range(counts[side]):
             theta[sides[side, i]] = values[side, i]

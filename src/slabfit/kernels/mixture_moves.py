@@ -17,7 +17,9 @@ from slabfit.kernels.special import exp_negative
 
 
 @finite_kernel
-def _fill(heights: Floats, errors: Floats, own: Ints, k: int, location: float, variance: float, df: float) -> None:
+def _fill(
+    heights: Floats, errors: Floats, own: Ints, k: int, location: float, variance: float, df: float
+) -> None:
     """Component k's mirrored density at each error, up to a constant, or zero where the row may not use it.
 
     `own[i]` is k at k's anchor, and otherwise minus the number of anchors before row i.
@@ -89,7 +91,10 @@ def move_components(
         if place[label[row]] < 0:
             own[i] = place[label[row]] = anchors
             now[COUNT, anchors] = rng.standard_gamma(atoms[COUNT, label[row]])
-            now[LOCATION, anchors], now[VARIANCE, anchors] = atoms[LOCATION, label[row]], atoms[VARIANCE, label[row]]
+            now[LOCATION, anchors], now[VARIANCE, anchors] = (
+                atoms[LOCATION, label[row]],
+                atoms[VARIANCE, label[row]],
+            )
             anchors += 1
     table, total, df = np.empty((used, n)), np.empty(n), shape[DF]
     for k in range(used):

@@ -24,7 +24,7 @@ EXPLORERS = {True: 16, False: 8}
 """How many more units join a working set, chosen uniformly."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
-OVERHEAD, PRODUCTS = 8000, 300
+OVERHEAD, PRODUCTS = 25_000, 100
 """Between updates of eta the support gets about as much time as they take. Counted in weighings of one
 candidate, an update costs the first of these, plus one for so many products in its Gram matrix."""
 ONE_BLOCK = 48
@@ -37,15 +37,17 @@ class Plan:
     Attributes:
         guess: (units,): rough inclusion probabilities, on which all else here is based.
         chance: (units,): q.
-        pairs: (any, 2): units that matter only together, which are offered joint moves.
+        teams: Units that matter only together, a team to a row, padded with -1. They are offered joint moves.
         iterations, kept: How many iterations a block takes, and how many of the last are its draws.
         blocks, stay, steps: As `kernels.support.sweep` takes them.
     """
 
-    def __init__(self, slab: Slab, guess: Floats, size: float, pairs: Ints, fixed: bool) -> None:
-        self.guess, self.pairs, self.size = guess, pairs, size
+    def __init__(self, slab: Slab, guess: Floats, size: float, teams: Ints, fixed: bool) -> None:
+        self.guess, self.teams, self.size = guess, teams, size
         self.chance = _chances(slab, guess, fixed)
-        self.chance[pairs.ravel()] = 1.0
+        by_column = self.chance.reshape(-1, max(slab.columns, 1))
+        columns = teams[teams >= 0] % by_column.shape[1]
+        by_column[:, columns] = by_column[:, columns] > 0
         self.core = np.flatnonzero(self.chance == 1)
         self._others = np.flatnonzero((self.chance > 0) & (self.chance < 1))
         self._arrivals = np.cumsum(-np.log1p(-self.chance[self._others]))

@@ -147,7 +147,7 @@ class _Check:
             unsettled.insert(
                 0,
                 f"The Monte Carlo error is above {self._options.precision:g} for {rough} of the inclusion probabilities; "
-f"the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
+                f"the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
             )
         if not unsettled and len(self.overlooked()):
             unsettled.append(f"{self._label(int(self.overlooked()[0]))} looks likely but was seldom visited.")

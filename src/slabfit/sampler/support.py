@@ -50,11 +50,14 @@ class Support:
         if slab.width > 1:
             sweep_shared(gram, slab, tilt, plan, theta, scales, pip, thetas, scale_draws, rng)
         else:
-            orders, pairs = self._orders(units, plan, rng), np.searchsorted(units, plan.pairs)
-            stride = 1 if len(pairs) else plan.iterations
+            orders, teams = (
+                self._orders(units, plan, rng),
+                np.searchsorted(units, plan.teams) - (plan.teams < 0),
+            )
+            stride = 1 if len(teams) else plan.iterations
             for part in (slice(start, start + stride) for start in range(0, plan.iterations, stride)):
-                if len(pairs):
-                    jump(gram.xx, gram.xy, tilt, log_ratio, pairs, theta, scales, rng)
+                if len(teams):
+                    jump(gram.xx, gram.xy, tilt, log_ratio, teams, theta, scales, rng)
                 sweep(
                     gram.xx, gram.xy, gram.yy, tilt, log_ratio, orders, plan.blocks, plan.stay, plan.steps,
                     slab.rate_prior, target.variance_prior, theta, scales, pip[part], thetas[part],

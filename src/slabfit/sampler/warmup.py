@@ -8,7 +8,7 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.priors import log_choose
 from slabfit.sampler.chain import Chain, Runner
-from slabfit.sampler.pairs import NONE, find_pairs
+from slabfit.sampler.teams import NONE, find_teams
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
@@ -61,7 +61,7 @@ class WarmUp:
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
             changed |= size > 1.25 * plan.size + 2
-            self.plans[regression] = Plan(slab, guess, size, plan.pairs, self._model.fixed)
+            self.plans[regression] = Plan(slab, guess, size, plan.teams, self._model.fixed)
         changed |= self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 
@@ -102,7 +102,7 @@ class WarmUp:
             self._informed(regression),
         )
         found = search(*scout, rng)
-        pairs = find_pairs(*scout, found.best, rng)
+        teams = find_teams(*scout, found.best, rng)
         for number, chain in enumerate(self._chains):
             start = _starting_point(number, found, rng)
             # A shared column enters for every response, those that the search left out at almost zero.
@@ -114,7 +114,7 @@ class WarmUp:
         guess += 1 / slab.live
         guess[slab.units(found.runners_up)] = 0.01
         guess[slab.units(found.generous.index)] = 1.0
-        return Plan(slab, guess, len(slab.units(found.generous.index)), pairs, self._model.fixed)
+        return Plan(slab, guess, len(slab.units(found.generous.index)), teams, self._model.fixed)
 
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""
