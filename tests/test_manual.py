@@ -10,7 +10,11 @@ import slabfit as sf
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if EXAMPLE.search(page.read_text())]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    if EXAMPLE.search(page.read_text())
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -24,5 +28,9 @@ def test_examples_run_and_default_fits_converge(page, tmp_path, monkeypatch):
 
 
 def test_reference_lists_every_public_name():
-    listed = {line.rsplit(".", 1)[1] for line in (ROOT / "docs/reference.md").read_text().split("\n") if line.startswith(":::")}
+    listed = {
+        line.rsplit(".", 1)[1]
+        for line in (ROOT / "docs/reference.md").read_text().split("\n")
+        if line.startswith(":::")
+    }
     assert listed == set(sf.__all__)

@@ -26,7 +26,10 @@ def fit(formula="y ~ .", **options):
 @pytest.mark.parametrize("formula", ["y ~ .", "y ~ . + (1 | g)"])
 def test_the_seed_decides_the_numbers_and_the_threads_do_not(formula):
     first = fit(formula, draws=40, threads=1)
-    again, other = fit(formula, draws=40, threads=3, seed=first.seed), fit(formula, draws=40, seed=first.seed + 1)
+    again, other = (
+        fit(formula, draws=40, threads=3, seed=first.seed),
+        fit(formula, draws=40, seed=first.seed + 1),
+    )
     pd.testing.assert_frame_equal(first.coef, again.coef, check_exact=True)
     assert not first.pip.equals(other.pip)
 
@@ -88,7 +91,9 @@ Chain.step = announced
 x = np.random.default_rng(0).normal(size=(30, 9))
 sf.fit("y ~ .", {"y": x[:, 0]}, candidates=x[:, 1:], precision=1e-9, max_time=float("inf"), progress=False)
 """
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
         try:
             assert b"sampling" in child.stdout.readline()
             child.send_signal(signal.SIGINT)

@@ -54,8 +54,9 @@ def jump(
     """
     most, flipped = 2 * teams.shape[1], np.zeros(len(theta), np.int64)
     sides, values, counts = np.empty((2, most), np.int64), np.empty((2, most)), np.empty(2, np.int64)
-    for _ in range(len(teams) + 1):
-        one, other = int(rng.random() * len(teams)), int(rng.random() * len(teams))
+    for _ in range(2 * len(teams) + 1):
+        one = int(rng.random() * len(teams))
+        other = int(rng.random() * len(teams)) if rng.random() < 0.6 else one
         for k in teams[one]:
             flipped[k] ^= k >= 0
         for k in teams[other]:

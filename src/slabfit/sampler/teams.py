@@ -3,8 +3,11 @@
 A team is two closely correlated columns, or one column in several responses whose errors are nearly dependent.
 """
 
+from collections import Counter
+
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.sampler.protocols import Columns, Gram, Target
@@ -50,7 +53,32 @@ def find_teams(
     z[support.index] = 0.0
     z = z.reshape(information.shape)
     pairs = np.unique(np.sort(_across_columns(columns, z, rng), axis=1), axis=0)
-    teams = [*_verify(pairs, support, target), *_across_responses(support, target, z)]
+    return _padded([*_verify(pairs, support, target), *_across_responses(support, target, z)])
+
+
+def more_teams(
+    known: Ints, columns: Columns, support: Support, target: Target, information: Floats, draws: csr_array
+) -> Ints:
+    """`known`, with the teams of responses that a chain's state suggests and that `draws` often hold."""
+    slab = support.slab
+    if slab.responses == 1:
+        return known
+    z = scores(columns, target, information) * (slab.weights > 0)
+    z[support.index] = 0.0
+    seen: Counter[tuple[int, ...]] = Counter()
+    for members in np.split(draws.indices, draws.indptr[1:-1])[:: draws.shape[0] // 1000 + 1]:
+        column = members % slab.columns
+        shared = np.flatnonzero(np.bincount(column) > 1)
+        seen.update(tuple(np.sort(members[column == j]).tolist()) for j in shared)
+    teams = [
+        *(np.array(team) for team, _ in seen.most_common(2 * KEPT)),
+        *_across_responses(support, target, z.reshape(information.shape)),
+        *(row[row >= 0] for row in known),
+    ]
+    return _padded(list({tuple(team.tolist()): team for team in teams}.values())[: 5 * KEPT])
+
+
+def _padded(teams: list[Ints]) -> Ints:
     padded = np.full((len(teams), max(map(len, teams), default=2)), -1)
     for row, team in zip(padded, teams, strict=True):
         row[: len(team)] = team
@@ -86,7 +114,7 @@ def _across_columns(columns: Columns, z: Floats, rng: np.random.Generator) -> In
 
 
 def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]:
-    """For the columns with most to say, the best set of responses that backward elimination passes through."""
+    """For the columns with most to say, the best sets of responses that backward elimination passes through."""
     responses, p = z.shape
     if responses == 1:
         return []
@@ -106,8 +134,8 @@ def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]
             gains.append((gain, team[kept]))
             kept = np.delete(kept, np.argmin((white @ inverse) ** 2 / np.sum(inverse**2, axis=0)))
         if len(gains) > 1 and gains[-1][0] < -3:
-            gain, best = max(gains[:-1], key=lambda entry: entry[0])
-            teams += [best] * bool(gain > max(-8, gains[-1][0] + 2))
+            best = sorted(gains[:-1], key=lambda entry: -entry[0])[:2]
+            teams += [team for gain, team in best if gain > max(-12, gains[-1][0] - 1)]
     return teams
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import vstack
 
 from slabfit.arrays import Floats, Ints
 from slabfit.priors import log_choose
 from slabfit.sampler.chain import Chain, Runner
-from slabfit.sampler.teams import NONE, find_teams
+from slabfit.sampler.teams import NONE, find_teams, more_teams
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
@@ -51,17 +52,22 @@ class WarmUp:
         changed = False
         for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
             guess = Estimate([chain.tallies[regression] for chain in self._chains], plan).pip
-            kept = [
-                chain.storage.coefficients(regression, slab.responses * slab.columns)
-                for chain in self._chains
-            ]
-            size = float(np.mean([theta.nnz / theta.shape[0] for theta in kept])) / slab.width
+            width, first = slab.responses * slab.columns, self._chains[0]
+            draws = vstack([chain.storage.coefficients(regression, width) for chain in self._chains], "csr")
+            size, teams = draws.nnz / draws.shape[0] / slab.width, plan.teams
+            if len(teams):
+                scout = (
+                    first.supports[regression],
+                    first.state.targets[regression],
+                    self._informed(regression),
+                )
+                teams = more_teams(teams, self._model.columns, *scout, draws)
             if len(plan.core) < slab.live:
                 seen = self._screen(regression).mean(axis=0)
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
             changed |= size > 1.25 * plan.size + 2
-            self.plans[regression] = Plan(slab, guess, size, plan.teams, self._model.fixed)
+            self.plans[regression] = Plan(slab, guess, size, teams, self._model.fixed)
         changed |= self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 
