@@ -2,7 +2,7 @@
 
 import secrets
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -148,7 +148,7 @@ def fit_design(design: Design, options: Options) -> Fit:
 
 
 @contextmanager
-def workers(options: Options) -> Iterator[Executor]:
+def workers(options: Options) -> Generator[Executor]:
     """A pool of threads, with BLAS kept from starting its own."""
     pool = ThreadPoolExecutor(options.cores, thread_name_prefix="slabfit")
     with single_threaded_blas():

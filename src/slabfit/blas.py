@@ -1,7 +1,7 @@
 """Keeping BLAS to one thread, so that it neither fights the chains nor lets `threads` change the numbers."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -18,7 +18,7 @@ def _controller() -> ThreadpoolController:
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> Generator[None]:
     """The limit is process-wide, so where fits overlap the first sets it and the last lifts it."""
     global _holders
     with _lock:

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from slabfit.exceptions import InputError
 
 
 @contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic(path: str | os.PathLike[str]) -> Generator[Path]:
     """Yield a temporary path beside `path`, and move it there if the block finishes."""
     target = Path(path)
     partial = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")

@@ -1,6 +1,6 @@
 """A progress bar on a terminal or in a notebook, and nothing in a pipe."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 
 @contextmanager
-def progress_bar(enabled: bool) -> Iterator[Callable[[str, float], None]]:
+def progress_bar(enabled: bool) -> Generator[Callable[[str, float], None]]:
     """Yield a function that takes the stage's name and the share of it that is done."""
     console = Console(stderr=True)
     if not (enabled and (console.is_terminal or console.is_jupyter)):

@@ -42,7 +42,7 @@ def step_in_days(step: object) -> float | None:
     """A `step` argument as a number. A length of time, such as "7D", is counted in days."""
     if isinstance(step, str | timedelta | np.timedelta64):
         try:
-            step = pd.Timedelta(step) / _DAY
+            step = pd.Timedelta(step).total_seconds() / _DAY.total_seconds()
         except ValueError:
             raise InputError(
                 f'step must be a number or a length of time such as "7D", not {step!r}.'

@@ -93,7 +93,7 @@ class PlainState:
     def log_density(self) -> float:
         data, residual = self._data, self._residual()
         prior = data.variance.log_prior(self.variance) if data.variance.learned else 0.0
-        return prior - (data.cells * math.log(self.variance) + residual @ residual / self.variance) / 2
+        return prior - (data.cells * math.log(self.variance) + float(residual @ residual) / self.variance) / 2
 
     def copy(self) -> "PlainState":
         return copy.copy(self)

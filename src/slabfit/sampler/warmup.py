@@ -16,7 +16,7 @@ from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
 
-ROUND = {True: 2, False: 20}
+ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
 LEAST_ROUNDS, MOST_ROUNDS = 3, 30
 SETTLING = 4
