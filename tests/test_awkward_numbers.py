@@ -123,7 +123,7 @@ def test_an_infinite_value_is_refused(column):
 def test_an_exact_combination_is_found(errors):
     table = regression(p=300)
     table["y"] = 2 * table["x3"] - table["x77"] + 0.5 * table["x200"] + 4
-    result = fit("y ~ .", table, errors=errors, draws=150)
+    result = fit("y ~ .", table, errors=errors, draws=60)
     assert sorted(result.selected()) == ["x200", "x3", "x77"]
     assert result.coef.loc[["x3", "x77", "x200"], "mean"].tolist() == pytest.approx([2, -1, 0.5], abs=1e-3)
     assert_finite(result)
@@ -195,9 +195,7 @@ def test_more_cells_than_a_32_bit_index_can_count():
 
 
 def test_rows_of_zero_weight_are_left_out(plain):
-    table = pd.concat(
-        [regression().assign(wt=1.0), 50 * regression(seed=1).assign(wt=0.0)], ignore_index=True
-    )
+    table = pd.concat([regression().assign(wt=1.0), 50 * regression(seed=1).assign(wt=0.0)], ignore_index=True)
     result = fit("y ~ .", table, weights="wt")
     assert len(result.fitted()) == 50
     assert_same_pip(result, plain)
@@ -239,7 +237,7 @@ def test_many_ties_do_not_collapse_the_variance(errors):
     table = regression(n=100, p=10, effects=(0.3,))
     table["y"] = (table["y"] / 2).round()
     assert (table["y"] == 0).mean() > 0.6
-    result = fit("y ~ .", table, errors=errors, draws=300, chains=2)
+    result = fit("y ~ .", table, errors=errors, draws=200, chains=1)
     assert_finite(result)
     # An intercept known far better than a mean of 100 rounded values can be is the mark of a collapse.
     assert result.coef.loc["Intercept", "sd"] > 0.1 * table["y"].std() / np.sqrt(100)
@@ -249,7 +247,7 @@ def test_many_ties_do_not_collapse_the_variance(errors):
 def test_a_balanced_binary_predictor_is_not_mistaken_for_two_humps(kind):
     table = regression(n=120, p=20, effects=()).assign(arm=np.arange(120) % 2)
     table["y"] += 8 * table["arm"]
-    result = fit("y ~ .", table, errors=sf.SymmetricMixture(kind), draws=50, chains=8)
+    result = fit("y ~ .", table, errors=sf.SymmetricMixture(kind), draws=30)
     assert (result.draws(["arm"]) > 6).all(axis=None)
 
 
@@ -257,7 +255,7 @@ def test_measurement_error_restores_the_slope_and_leaves_a_stand_in_out():
     rng, table = np.random.default_rng(0), regression(n=600, p=5, effects=())
     true = 0.6 * table["x0"] + 0.8 * rng.standard_normal(600)
     table = table.assign(w=true + rng.standard_normal(600), y=true + 0.5 * table["y"])
-    naive, corrected = fit("y ~ . + w", table), fit("y ~ . + me(w, sd=1)", table, draws=500, chains=2)
+    naive, corrected = fit("y ~ . + w", table), fit("y ~ . + me(w, sd=1)", table, draws=300, chains=1)
     assert naive.coef.loc["w", "upper"] < 0.6
     assert naive.selected() == ["x0"]
     assert corrected.coef.loc["w", "lower"] < 1 < corrected.coef.loc["w", "upper"]

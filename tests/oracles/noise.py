@@ -28,9 +28,7 @@ def _lags(errors, model):
     time = np.arange(model.n) if errors.time is None else model.table[errors.time].to_numpy()
     step, whole = errors.step or 1, np.all(time == np.rint(time))
     if errors.step is None and not whole:
-        step = (
-            model.table[model.rows].sort_values(errors.time).groupby(errors.by)[errors.time].diff().median()
-        )
+        step = model.table[model.rows].sort_values(errors.time).groupby(errors.by)[errors.time].diff().median()
     return np.abs(time[:, None] - time) / step, whole
 
 
@@ -58,9 +56,7 @@ def _variables(errors, model):
 
 
 def normal(errors, model, draws, values):
-    variances = np.stack(
-        [_variance(errors.variance, model, draws, r) for r in range(len(model.responses))], 1
-    )
+    variances = np.stack([_variance(errors.variance, model, draws, r) for r in range(len(model.responses))], 1)
     names = ["sigma2"] if len(model.responses) == 1 else [f"sigma2[{name}]" for name in model.responses]
     values |= dict(zip(names, variances.T, strict=True))
     return _diagonal(variances.repeat(model.n, axis=1)), 0
@@ -96,9 +92,7 @@ def ma1(errors, model, draws, values):
 
 def compound_symmetry(errors, model, draws, values):
     valid = (-1 / (model.table[errors.by][model.rows].value_counts().max() - 1), 1)
-    return _correlated(
-        errors, model, draws, values, lambda rho: np.where(np.eye(model.n), 1, rho), valid, (0, 1)
-    )
+    return _correlated(errors, model, draws, values, lambda rho: np.where(np.eye(model.n), 1, rho), valid, (0, 1))
 
 
 def unstructured(errors, model, draws, values):
@@ -107,9 +101,7 @@ def unstructured(errors, model, draws, values):
         covariance = draws.inverse_wishart(errors.prior.df, errors.prior.scale, len(labels))
     else:  # Huang and Wand's mixture, with 4 degrees of freedom.
         root = scale * np.sqrt(8 * np.stack([draws.gamma(0.5, 1) for _ in labels], axis=1))
-        covariance = (
-            draws.inverse_wishart(len(labels) + 3, 1.0, len(labels)) * root[:, None] * root[:, :, None]
-        )
+        covariance = draws.inverse_wishart(len(labels) + 3, 1.0, len(labels)) * root[:, None] * root[:, :, None]
     return _spread_out(covariance, errors, model, values)
 
 
@@ -138,9 +130,7 @@ def _degrees_of_freedom(prior, draws):
 def _independent(variances, offsets, values):
     """The last row's law, averaged over the draws, is the error density."""
     for x in (0, 1, 3):
-        values[f"density {x}"] = stats.norm.pdf([[x], [-x]], offsets[:, -1], np.sqrt(variances[:, -1])).mean(
-            0
-        )
+        values[f"density {x}"] = stats.norm.pdf([[x], [-x]], offsets[:, -1], np.sqrt(variances[:, -1])).mean(0)
     return _diagonal(variances), offsets
 
 
@@ -173,19 +163,15 @@ def symmetric_mixture(errors, model, draws, values):
     locations = sd * special.ndtri(tail + (1 - 2 * tail) * rng.random(shape))
     variances = sigma**2 * np.ones(shape)
     if errors.kind == "location-scale":
-        variances *= np.take_along_axis(
-            prior.spread.scale / rng.gamma(prior.spread.shape, size=shape), labels, 1
-        )
+        variances *= np.take_along_axis(prior.spread.scale / rng.gamma(prior.spread.shape, size=shape), labels, 1)
     if errors.kind == "student":
         df = _degrees_of_freedom(None, draws)[:, None]
         variances /= rng.gamma(df / 2, 2 / df, shape)
-    return _independent(
-        variances, rng.choice([-1, 1], shape) * np.take_along_axis(locations, labels, 1), values
-    )
+    return _independent(variances, rng.choice([-1, 1], shape) * np.take_along_axis(locations, labels, 1), values)
 
 
 def variance_spline(errors, model, draws, values):
-    z, size = model.table[errors.z].to_numpy(), errors.df or 8
+    z, size = model.table[errors.z].to_numpy(), errors.df or np.clip(model.rows.sum() // 10, 6, 12)
     if errors.prior is not None:
         coefficients = np.stack([draws.positive(errors.prior) for _ in range(size)], axis=1)
     else:

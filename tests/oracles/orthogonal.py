@@ -12,9 +12,7 @@ from oracles.supports import log_size_prior
 def bayes_factor(z, rate, copies=1):
     """For the sum of `copies` Laplace coefficients, which is normal with a gamma variance, against zero."""
     variance = np.geomspace(1e-9, 1e4, 4000)
-    density = stats.gamma.pdf(variance, copies, scale=2 / rate**2) * stats.norm.pdf(
-        z, 0, np.sqrt(1 + variance)
-    )
+    density = stats.gamma.pdf(variance, copies, scale=2 / rate**2) * stats.norm.pdf(z, 0, np.sqrt(1 + variance))
     return integrate.trapezoid(density * variance, np.log(variance)) / stats.norm.pdf(z)
 
 

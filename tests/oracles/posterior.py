@@ -38,9 +38,7 @@ def posterior(model, size, seed=0):
         log_weight = _weigh(model, pilot)[0]
         centre, spread = _aim(np.array(pilot.used), special.softmax(log_weight))
     step = CELLS_AT_ONCE * 10 // model.observed.size**2
-    rounds = [
-        _weigh(model, Draws(rng, min(step, size - done), centre, spread)) for done in range(0, size, step)
-    ]
+    rounds = [_weigh(model, Draws(rng, min(step, size - done), centre, spread)) for done in range(0, size, step)]
     log_weight, values, inclusion = zip(*rounds, strict=True)
     weight = special.softmax(np.concatenate(log_weight))
     return Sample(weight, pd.concat(values, ignore_index=True), pd.concat(inclusion, ignore_index=True))

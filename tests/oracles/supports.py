@@ -34,9 +34,7 @@ def log_shared_prior(size, weights, responses):
     """The prior over (response, column) pairs that takes a column for every response or for none."""
     p = len(weights)
     log_prior = np.full(2 ** (p * responses), -np.inf)
-    log_prior[np.arange(2**p) * sum(2 ** (p * r) for r in range(responses))] = log_support_prior(
-        size, weights
-    )
+    log_prior[np.arange(2**p) * sum(2 ** (p * r) for r in range(responses))] = log_support_prior(size, weights)
     return log_prior
 
 

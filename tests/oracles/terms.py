@@ -96,11 +96,7 @@ def measured(model, given, draws):
         mean, sd = (prior.slope.mean, prior.slope.sd) if prior.slope else (0, 5 * model.spread[0] / spread)
         given.values[name] = mean + sd * draws.normal()
     wishart = priors[0].covariance
-    true = (
-        _separately(spreads, draws)
-        if wishart is None
-        else draws.inverse_wishart(wishart.df, wishart.scale, k)
-    )
+    true = _separately(spreads, draws) if wishart is None else draws.inverse_wishart(wishart.df, wishart.scale, k)
     slopes = np.stack([given.values[name] for name in names], axis=1)
     loadings = np.concatenate([slopes[:, None], np.tile(np.eye(k), (draws.size, 1, 1))], axis=1)
     given.covariance += np.kron(loadings @ true @ loadings.mT, np.eye(model.n))

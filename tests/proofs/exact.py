@@ -36,8 +36,7 @@ def assert_exact(result, sample):
     )
     coefficients = found[0].index
     moments = (
-        pd.concat([part[coefficients], part[coefficients].add_suffix("^2") ** 2], axis=1)
-        for part in (draws, values)
+        pd.concat([part[coefficients], part[coefficients].add_suffix("^2") ** 2], axis=1) for part in (draws, values)
     )
     assert_agree(chain_mean(next(moments)), sample.mean(next(moments)))
 

@@ -22,7 +22,9 @@ def fit(formula, table, **options):
     with warnings.catch_warnings():
         if "draws" in options:
             warnings.simplefilter("ignore", sf.ConvergenceWarning)
-        return sf.fit(formula, table, **({"threads": 1, "progress": False, "seed": 1, "max_time": 120 * EFFORT} | options))
+        return sf.fit(
+            formula, table, **({"threads": 1, "progress": False, "seed": 1, "max_time": 120 * EFFORT} | options)
+        )
 
 
 def label(key):
@@ -42,9 +44,7 @@ def chain_mean(draws):
 
 
 def inclusion(result):
-    return result.pip.set_axis(map(label, result.pip.index)), result.pip_mcse.set_axis(
-        map(label, result.pip.index)
-    )
+    return result.pip.set_axis(map(label, result.pip.index)), result.pip_mcse.set_axis(map(label, result.pip.index))
 
 
 def assert_agree(found, expected, floor=1e-9):

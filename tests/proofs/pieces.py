@@ -113,11 +113,7 @@ def example(piece):
 def _telling(piece, table, truth):
     """With an effect to find, well measured, and not far in the tails of the prior."""
     effect = truth.filter(regex=r"^(y\d:)?x\d$").abs().max() > 0.4
-    return (
-        effect
-        and table[piece.responses].std().between(0.7, 2.5).all()
-        and (table[piece.measured].std() > 1.2).all()
-    )
+    return effect and table[piece.responses].std().between(0.7, 2.5).all() and (table[piece.measured].std() > 1.2).all()
 
 
 def in_units(piece, unit):
@@ -190,9 +186,7 @@ PIECES = [
     piece("smooth", "y ~ . + s(z)"),
     piece("smooth unpenalised", "y ~ . + s(z, df=5, penalty=False)"),
     piece("variance spline", errors=sf.VarianceSpline("z", df=5)),
-    piece(
-        "variance inverse gaussian", errors=sf.VarianceSpline("z", 4, sf.InverseGaussian(1, 2)), weights="wt"
-    ),
+    piece("variance inverse gaussian", errors=sf.VarianceSpline("z", 4, sf.InverseGaussian(1, 2)), weights="wt"),
     piece("variance spline with ar1", errors=[AR1, sf.VarianceSpline("z", df=4)]),
     piece("student", errors=sf.StudentT(df=sf.Gamma(4, 1)), rows=9),
     piece("student known df", "y ~ . + (1 | g)", errors=sf.StudentT(df=3), weights="wt", rows=9),

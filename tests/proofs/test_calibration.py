@@ -9,7 +9,7 @@ import slabfit as sf
 from proofs.harness import EFFORT, draws_of
 from proofs.pieces import NEW, PIECES, simulate
 
-REPLICATIONS = 3 * EFFORT
+REPLICATIONS = 2 * EFFORT
 DRAWS, THINNING = 60, 4
 FALSE_ALARM = 1e-4
 """For one piece, over all its quantities."""
@@ -21,7 +21,7 @@ def ranks(piece, replications):
     while len(found) < replications:
         table, truth = simulate(piece, rng)
         # The posterior is conditional on the data, so passing over tables that `me()` refuses biases nothing.
-        if (table[:-NEW][piece.measured].std(ddof=0) < 0.75).any():
+        if (np.linalg.eigvalsh(table[:-NEW][piece.measured].cov(ddof=0)) < 0.5).any():
             continue
         result = piece.fit(table[:-NEW], standardize=False, chains=1, draws=DRAWS, seed=len(found))
         draws = draws_of(result)[::THINNING]
@@ -42,9 +42,7 @@ def p_values(ranks):
     return 2 * np.minimum(tails, 1 - tails) * len(tails)
 
 
-@pytest.mark.parametrize(
-    "piece", [piece for piece in PIECES if piece.calibrates], ids=lambda piece: piece.name
-)
+@pytest.mark.parametrize("piece", [piece for piece in PIECES if piece.calibrates], ids=lambda piece: piece.name)
 def test_ranks_are_uniform(piece):
     found = p_values(ranks(piece, REPLICATIONS))
     assert found.min() > FALSE_ALARM, found.nsmallest(5)

@@ -76,9 +76,7 @@ def test_two_correlations_are_refused(table, errors):
         quick("y ~ .", table, errors)
 
 
-@pytest.mark.parametrize(
-    "errors", list(itertools.product(DENSITIES[:2], [*CORRELATIONS, SPLINE])), ids=_names
-)
+@pytest.mark.parametrize("errors", list(itertools.product(DENSITIES[:2], [*CORRELATIONS, SPLINE])), ids=_names)
 def test_a_density_with_a_correlation_or_a_variance_spline_is_refused(table, errors):
     with pytest.raises(sf.InputError, match="no correlation or variance spline"):
         quick("y ~ .", table, errors)
@@ -91,9 +89,7 @@ def test_a_random_intercept_on_the_groups_of_a_covariance_is_refused(table, erro
         quick(f"y ~ . + (1 | {by})", table.assign(renamed=-table["g"]), errors)
 
 
-@pytest.mark.parametrize(
-    "errors", [[errors] for errors in [*CORRELATIONS, *DENSITIES[:2], SPLINE]], ids=_names
-)
+@pytest.mark.parametrize("errors", [[errors] for errors in [*CORRELATIONS, *DENSITIES[:2], SPLINE]], ids=_names)
 def test_several_responses_refuse_the_other_error_models(table, errors):
     with pytest.raises(sf.InputError, match="several responses"):
         quick("y + y2 ~ .", table, errors)

@@ -44,10 +44,7 @@ def _pairs(monkeypatch):
 
 
 FORCED = [
-    *(
-        (name, [_working_sets])
-        for name in ["prior weights", "row weights", "responses shared", "me regressed"]
-    ),
+    *((name, [_working_sets]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
     *((name, [_blocks]) for name in ["prior weights", "responses unstructured"]),
     *((name, [_pairs]) for name in ["prior weights", "ar1"]),
     ("gamma", [_working_sets, _blocks]),
@@ -132,13 +129,17 @@ def test_many_copies_of_two_columns(plans, noise):
 
 
 def suppressors(rows, nulls):
-    """x0 - x1 and x2 - x3 are both the signal. Swapping the table's halves swaps only the pairs."""
+    """x0 - x1 and x2 - x3 are both the signal, and swapping the table's halves swaps only the pairs.
+
+    The part of the noise that differs between the halves is orthogonal to every column.
+    """
     rng = np.random.default_rng(0)
-    u, v, signal, noise = rng.standard_normal((4, rows // 2))
+    u, v, signal, same, opposite = rng.standard_normal((5, rows // 2))
+    opposite -= (u - v) * (opposite @ (u - v)) / np.sum((u - v) ** 2)
     first, second, signal = np.append(u, v), np.append(v, u), np.tile(signal, 2)
     pairs = [shared + sign * 0.15 * signal for shared in (first, second) for sign in (1, -1)]
     table = pd.DataFrame(np.column_stack([*pairs, np.tile(rng.standard_normal((rows // 2, nulls)), (2, 1))]))
-    return table.add_prefix("x").assign(y=signal + 0.7 * np.tile(noise, 2))
+    return table.add_prefix("x").assign(y=signal + 0.5 * np.append(same + opposite, same - opposite))
 
 
 def test_a_pair_that_matters_only_together_is_exact(plans):
@@ -150,7 +151,7 @@ def test_a_pair_that_matters_only_together_is_exact(plans):
     assert_exact(result, posterior(Model("y ~ .", table, ["x0", "x1", "x4"], prior=prior), 8000 * EFFORT))
 
 
-@pytest.mark.parametrize("errors", [None, sf.StudentT(df=8)], ids=["normal", "general"])
+@pytest.mark.parametrize("errors", [None, sf.AR1(rho=0)], ids=["normal", "general"])
 def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
     result = fit("y ~ .", suppressors(300, 1100), errors=errors, chains=2, draws=300 * EFFORT)
     half = pd.Series(0.5, ["x0", "x1", "x2", "x3"])

@@ -53,32 +53,26 @@ PAIRS = {
 def test_a_special_case_gives_the_simpler_model(pair):
     table = example(BY_NAME["random intercept"])[1][:-NEW].eval("w = a").assign(five=5.0)
     special, simple = (
-        fit(formula, table, candidates=["x1", "x2", "x3"], **options, **RUN)
-        for formula, options in PAIRS[pair]
+        fit(formula, table, candidates=["x1", "x2", "x3"], **options, **RUN) for formula, options in PAIRS[pair]
     )
     assert_same_pip(special, simple)
     compared = [*simple.coef.index, "size", "rate"]
     assert_same_law(draws_of(simple)[compared], draws_of(special))
 
 
-@pytest.mark.parametrize("piece", PIECES, ids=lambda piece: piece.name)
+@pytest.mark.parametrize("piece", [piece for piece in PIECES if not piece.measured], ids=lambda piece: piece.name)
 def test_a_candidate_of_weight_zero_is_no_candidate(piece):
+    """Not so under `me()`, where it still explains the true values."""
     scaled, table = example(piece)
     prior = piece.options.get("prior", sf.SpikeSlab())
     prior = replace(prior, weights={**(prior.weights or {}), "extra": 0})
     table = table[:-NEW].assign(extra=table[piece.responses[0]].fillna(0))
-    if piece.measured:
-        pytest.skip("the weights are those of the response's regression, not of the true values'")
-    result = scaled.fit(
-        table, candidates=[*piece.candidates, "extra"], prior=prior, chains=1, draws=90 * EFFORT
-    )
+    result = scaled.fit(table, candidates=[*piece.candidates, "extra"], prior=prior, chains=1, draws=90 * EFFORT)
     assert (result.pip.filter(like="extra") == 0).all()
     assert_same_law(draws_of(fitted(piece)), draws_of(result))
 
 
-@pytest.mark.parametrize(
-    "errors", [sf.Normal(4.0), sf.Unstructured(prior=NEARLY_IDENTITY)], ids=["normal", "full"]
-)
+@pytest.mark.parametrize("errors", [sf.Normal(4.0), sf.Unstructured(prior=NEARLY_IDENTITY)], ids=["normal", "full"])
 def test_a_diagonal_covariance_gives_separate_fits(errors):
     table = example(BY_NAME["responses apart"])[1][:-NEW]
     options = {"candidates": ["x1", "x2", "x3"], "prior": sf.SpikeSlab(sf.Bernoulli(0.4), 2.0), **RUN}

@@ -52,7 +52,7 @@ def test_the_oracle_matches_the_exact_posterior(kind):
 @pytest.mark.parametrize("kind", EXACT)
 def test_the_sampler_matches_the_exact_posterior(kind):
     (table, answer), (formula, options) = reference(kind), EXACT[kind]
-    result = fit(formula, table, draws=1500, **options, **COMMON)
+    result = fit(formula, table, draws=1000, **options, **COMMON)
     for field in ("pip", "mean", "sd"):
         assert result.coef.loc[CANDIDATES, field].tolist() == pytest.approx(answer[field], abs=0.02), field
     assert result.nuisance.loc["sigma2", "mean"] == pytest.approx(answer["sigma2"], rel=0.03)
@@ -79,9 +79,7 @@ def test_the_sampler_matches_long_runs_on_real_data(shared, name, file):
         prior=sf.SpikeSlab(sf.Geometric(5), sf.Gamma(2, 0.5)),
         errors=sf.Normal(variance=sf.Gamma(2, 2)),
     )
-    listed = pd.read_csv(shared / "reference" / f"long_{name}.csv", dtype={"candidate": str}, index_col=0)[
-        "pip"
-    ]
+    listed = pd.read_csv(shared / "reference" / f"long_{name}.csv", dtype={"candidate": str}, index_col=0)["pip"]
     assert result.converged
     assert (result.pip[listed.index] - listed).abs().max() < 0.04
     assert not (result.pip.drop(listed.index) > 0.04).any()

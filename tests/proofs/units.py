@@ -30,9 +30,7 @@ def _prior(prior, unit):
             return replace(prior, sd=prior.sd / factor, diagonal_rate=prior.diagonal_rate * factor)
         case sf.MixturePrior():
             powers = {"scale": prior.power, "max_variance": 2, "location_sd": 1, "bound": 1}
-            return replace(
-                prior, **{name: _times(getattr(prior, name), unit**k) for name, k in powers.items()}
-            )
+            return replace(prior, **{name: _times(getattr(prior, name), unit**k) for name, k in powers.items()})
     return _times(prior, unit**2)
 
 
@@ -44,9 +42,7 @@ def _errors(errors, unit):
 
 
 def options_in_units(options, unit):
-    changed = {
-        "term_priors": {name: _prior(prior, unit) for name, prior in options.get("term_priors", {}).items()}
-    }
+    changed = {"term_priors": {name: _prior(prior, unit) for name, prior in options.get("term_priors", {}).items()}}
     if "errors" in options:
         changed["errors"] = _errors(options["errors"], unit)
     return options | changed
