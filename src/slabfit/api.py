@@ -141,9 +141,7 @@ def fit_design(design: Design, options: Options) -> Fit:
         late = posterior.seconds > options.max_time
         cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"
         details = " ".join(posterior.unsettled[:5])
-        warnings.warn(
-            f"The fit has not converged within {cause}. {details}", ConvergenceWarning, stacklevel=3
-        )
+        warnings.warn(f"The fit has not converged within {cause}. {details}", ConvergenceWarning, stacklevel=3)
     return Fit(design, replace(options, seed=seed), posterior)
 
 

@@ -105,9 +105,7 @@ class InverseWishart:
         except (TypeError, ValueError):
             valid = False
         if not valid:
-            raise InputError(
-                "InverseWishart: scale must be a number or a symmetric positive definite matrix."
-            )
+            raise InputError("InverseWishart: scale must be a number or a symmetric positive definite matrix.")
         object.__setattr__(self, "scale", tuple(map(tuple, matrix.tolist())))
 
     def matrix(self, size: int) -> Floats:

@@ -23,9 +23,7 @@ LEVEL = 1e-4
 
 def test_polynomials_match_the_library_functions():
     x = np.append(0.0, np.geomspace(1e-6, 1e12, 400))
-    np.testing.assert_allclose(
-        [erfcx_pair(v, 2 * v) for v in x], np.column_stack((erfcx(x), erfcx(2 * x))), rtol=1e-9
-    )
+    np.testing.assert_allclose([erfcx_pair(v, 2 * v) for v in x], np.column_stack((erfcx(x), erfcx(2 * x))), rtol=1e-9)
     x = -np.append(0.0, np.geomspace(1e-6, 600, 400))
     np.testing.assert_allclose([exp_negative(v) for v in x], np.exp(x), rtol=1e-9)
 
@@ -57,12 +55,8 @@ def test_rank_one_updates_match_a_fresh_solve():
     fresh = np.linalg.inv(gram[np.ix_(inside, inside)] + np.diag(precision[inside]))
     np.testing.assert_allclose(c[:4, :4], fresh, atol=1e-12)
     np.testing.assert_allclose(a[:4], fresh @ gram[inside], atol=1e-10)
-    np.testing.assert_allclose(
-        vectors[weights.B], x @ y - gram[:, inside] @ fresh @ x[inside] @ y, atol=1e-10
-    )
-    np.testing.assert_allclose(
-        vectors[weights.D], np.diag(gram - gram[:, inside] @ fresh @ gram[inside]), atol=1e-10
-    )
+    np.testing.assert_allclose(vectors[weights.B], x @ y - gram[:, inside] @ fresh @ x[inside] @ y, atol=1e-10)
+    np.testing.assert_allclose(vectors[weights.D], np.diag(gram - gram[:, inside] @ fresh @ gram[inside]), atol=1e-10)
 
 
 def test_symmetric_ratios_match_sums_over_sets():
@@ -78,9 +72,7 @@ def follows(draws, grid, log_density):
     return stats.kstest(draws, lambda x: np.interp(x, grid, cdf / cdf[-1])).pvalue
 
 
-@pytest.mark.parametrize(
-    ("b", "d", "rate"), [(0.3, 1.0, 1.0), (-9.0, 4.0, 0.5), (1.0, 1e-9, 3.0), (2.0, 1.0, 2.0)]
-)
+@pytest.mark.parametrize(("b", "d", "rate"), [(0.3, 1.0, 1.0), (-9.0, 4.0, 0.5), (1.0, 1e-9, 3.0), (2.0, 1.0, 2.0)])
 def test_coefficient_draws(b, d, rate):
     rng, x = np.random.default_rng(0), np.linspace(-12, 12, 100_001)
     draws = [draw_coefficient(b, d, rate, rng) for _ in range(10_000)]
@@ -107,7 +99,5 @@ def test_slab_precision_draws(theta):
 )
 def test_variance_draws(shape, rate, scale, floor):
     rng, x = np.random.default_rng(0), np.linspace(math.log(floor), 8, 200_001)
-    draws = np.log(
-        [draw_variance(float(shape), float(rate), float(scale), floor, rng) for _ in range(10_000)]
-    )
+    draws = np.log([draw_variance(float(shape), float(rate), float(scale), floor, rng) for _ in range(10_000)])
     assert follows(draws, x, shape * x - rate * np.exp(x) - scale * np.exp(-x)) > LEVEL

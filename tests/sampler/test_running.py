@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 
 import slabfit as sf
+from slabfit.kernels.compiler import Stopwatch
 from slabfit.sampler import storage
 from slabfit.sampler.convergence import diagnose
 from slabfit.sampler.protocols import Trace
+from slabfit.sampler.warmup import WarmUp
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 
@@ -91,9 +93,7 @@ Chain.step = announced
 x = np.random.default_rng(0).normal(size=(30, 9))
 sf.fit("y ~ .", {"y": x[:, 0]}, candidates=x[:, 1:], precision=1e-9, max_time=float("inf"), progress=False)
 """
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         try:
             assert b"sampling" in child.stdout.readline()
             child.send_signal(signal.SIGINT)
@@ -121,3 +121,15 @@ sf.fit("y ~ .", {"y": x[:, 0]}, candidates=x[:, 1:], precision=1e-9, max_time=fl
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(sf.InputError, match=message):
         fit(**options)
+
+
+def test_a_restart_that_time_cuts_short_loses_no_draws(monkeypatch):
+    elapsed, learn = [0.0], WarmUp.learn
+
+    def learn_late(warm_up):
+        elapsed[0] += 1e6 * (warm_up._chains[0].blocks > 10)
+        return learn(warm_up)
+
+    monkeypatch.setattr(WarmUp, "learn", learn_late)
+    monkeypatch.setattr(Stopwatch, "seconds", lambda clock: elapsed[0])
+    assert len(fit(precision=1e-6, seed=1).draws(["x3"])) == 4 * 16 * 48

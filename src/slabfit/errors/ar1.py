@@ -50,9 +50,7 @@ class AR1(ErrorModel):
         typical = float(np.median(lags[linked])) if linked.any() else 1.0
         rho = Rho("AR1", self.rho, -1.0 if whole else 0.0, 1.0, first=0.2 ** (1 / typical))
         if rho.learned and not linked.any():
-            raise InputError(
-                f"AR1: every group of {self.by} has one row, so there is no correlation to estimate."
-            )
+            raise InputError(f"AR1: every group of {self.by} has one row, so there is no correlation to estimate.")
         reach = Reach(order, np.arange(len(order)) - linked)
         draws = partial(AR1Draws, timeline=timeline)
         notes = (timeline.describe(whole),)
@@ -87,9 +85,7 @@ class AR1Draws(CorrelatedDraws):
         order, lags = self.timeline.series(rows)
         return order, _steps(lags)
 
-    def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
-    ) -> Forecast | None:
+    def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         series = self.timeline.series(training)
         near = self.timeline.neighbours(training, series, rows)
         if near is None:
@@ -98,6 +94,4 @@ class AR1Draws(CorrelatedDraws):
         a, b = _correlation(rho, near.lag_before), _correlation(rho, near.lag_after)
         before, after = errors[:, :, series.order[near.before]], errors[:, :, series.order[near.after]]
         joint = 1 - (a * b) ** 2
-        return Forecast(
-            (a * (1 - b**2) * before + b * (1 - a**2) * after) / joint, (1 - a**2) * (1 - b**2) / joint
-        )
+        return Forecast((a * (1 - b**2) * before + b * (1 - a**2) * after) / joint, (1 - a**2) * (1 - b**2) / joint)

@@ -50,7 +50,9 @@ def _clash(first: str, second: str) -> str | None:
     if roles == {"correlation"}:
         return "the errors take at most one correlation, and these are two correlations"
     if roles in ({"density", "correlation"}, {"density", "spline"}):
-        return "a mixture or Student t makes the errors independent and alike, so takes no correlation or variance spline"
+        return (
+            "a mixture or Student t makes the errors independent and alike, so takes no correlation or variance spline"
+        )
     if roles == {"spline"}:
         return "the errors take at most one variance spline"
     return None if "spline" in roles else "each is a whole description of the errors, so choose one"

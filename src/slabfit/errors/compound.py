@@ -54,9 +54,7 @@ class CompoundSymmetry(ErrorModel):
         low = 0.0 if isinstance(self.rho, BoundaryDecay) else -1 / max(largest - 1, 1)
         rho = Rho("CompoundSymmetry", self.rho, low, 1.0, first=0.2)
         if rho.learned and largest in (1, len(reach.order)):
-            cause = (
-                f"every group of {self.by} has one row" if largest == 1 else f"{self.by} has only one group"
-            )
+            cause = f"every group of {self.by} has one row" if largest == 1 else f"{self.by} has only one group"
             raise InputError(f"CompoundSymmetry: {cause}, so there is no correlation to estimate.")
         draws = partial(CompoundDraws, by=self.by)
         return CorrelatedNoise(Variance(self.variance, setting), rho, reach, _steps(_places(reach)), draws)
@@ -103,9 +101,7 @@ class CompoundDraws(CorrelatedDraws):
         reach = _reach(rows, self.by)
         return reach.order, _steps(_places(reach))
 
-    def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
-    ) -> Forecast | None:
+    def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         group = known_codes(training, rows, self.by)
         if group.max() < 0:
             return None

@@ -80,9 +80,7 @@ class Rho:
         above, below = self._width / (1 + math.exp(-logit)), self._width / (1 + math.exp(logit))
         log_prior = math.log(above * below) if abs(logit) < 25 else -math.inf
         if self._decay is not None:
-            log_prior -= math.exp(
-                min(-self._decay.c1 * math.log(above) - self._decay.c2 * math.log(below), 600)
-            )
+            log_prior -= math.exp(min(-self._decay.c1 * math.log(above) - self._decay.c2 * math.log(below), 600))
         return log_prior, self._low + above
 
     def finish(self, free: Floats) -> Floats:
@@ -109,9 +107,7 @@ class CorrelatedDraws(NoiseDraws):
 
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
         order, steps = self.recursion(rows)
-        return lambda draws: Recursion(order, steps(self.rho[draws].mean())).precision(
-            self.sigma2[draws].mean()
-        )
+        return lambda draws: Recursion(order, steps(self.rho[draws].mean())).precision(self.sigma2[draws].mean())
 
 
 class CorrelatedNoise(Noise):

@@ -25,9 +25,7 @@ DEPENDENT = 0.02
 def require_long_form(model: Any) -> None:
     """Refuse `position` without `by`, or the reverse."""
     if (model.position is None) != (model.by is None):
-        raise InputError(
-            f"{type(model).__name__}: in long form give both position= and by=; otherwise neither."
-        )
+        raise InputError(f"{type(model).__name__}: in long form give both position= and by=; otherwise neither.")
 
 
 def _labels(column: pd.Series) -> list[str]:
@@ -65,9 +63,7 @@ class Layout:
             labels = sorted(_labels(column), key=_natural) if text else _labels(column.sort_values())
         if not 2 <= len(labels) <= MOST_VARIABLES:
             what = "The formula has" if several else f"The column {position} has"
-            raise InputError(
-                f"{what} {len(labels)} variables for the covariance; it takes 2 to {MOST_VARIABLES}."
-            )
+            raise InputError(f"{what} {len(labels)} variables for the covariance; it takes 2 to {MOST_VARIABLES}.")
         return cls(tuple(labels), position, by)
 
     def places(self, rows: Rows) -> Ints:
@@ -77,9 +73,7 @@ class Layout:
         labels = _labels(rows.table[self.position])
         places = pd.Index(self.labels).get_indexer(labels).astype(np.int64)
         if places.min() < 0:
-            raise InputError(
-                f"The fit has no {self.position} = {labels[places.argmin()]}, so no variance for it."
-            )
+            raise InputError(f"The fit has no {self.position} = {labels[places.argmin()]}, so no variance for it.")
         return places
 
     def cells(self, rows: Rows) -> Ints:
@@ -120,9 +114,7 @@ class _Arrangement:
             return Precision(log_dets.sum(axis=1)[patterns.which], across=across), precisions
         log_det = np.empty(self._rows)
         log_det[self.cells[patterns.observed]] = log_dets[patterns.which][patterns.observed]
-        return Precision(
-            log_det, filter=GroupFilter(self.cells, patterns.which, roots, whiteners)
-        ), precisions
+        return Precision(log_det, filter=GroupFilter(self.cells, patterns.which, roots, whiteners)), precisions
 
 
 @dataclass(frozen=True)
@@ -147,11 +139,7 @@ class CovarianceDraws(NoiseDraws):
 
     def variance(self, rows: Rows, draws: Ints) -> Floats:
         variances = np.einsum("djj->dj", self.covariance)[draws]
-        return (
-            variances[:, :, None]
-            if self.layout.position is None
-            else variances[:, None, self.layout.places(rows)]
-        )
+        return variances[:, :, None] if self.layout.position is None else variances[:, None, self.layout.places(rows)]
 
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
         arrangement = _Arrangement(self.layout, rows)
@@ -160,9 +148,7 @@ class CovarianceDraws(NoiseDraws):
     def across(self, draws: Ints) -> Floats | None:
         return self.covariance[draws] if self.correlated and self.layout.position is None else None
 
-    def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
-    ) -> Forecast | None:
+    def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         if self.layout.position is None:
             return None
         group = known_codes(training, rows, self.layout.by)
@@ -185,7 +171,8 @@ class CovarianceNoise(Noise):
         self.layout, self._correlated = layout, correlated
         self.arrangement = _Arrangement(layout, setting.design.rows)
         k, observed = len(layout.labels), self.arrangement.patterns.observed
-        require_memory(8 * k * k * (12 * len(observed) + 40_000), f"A covariance of {k} variables")
+        copies = 1 if observed.all() else len(observed)
+        require_memory(8 * k * k * (12 * copies + 40_000), f"A covariance of {k} variables")
         self.unit, self.spread = np.resize(setting.noise_scale, k), np.resize(setting.spread, k)
         self.together = observed.T.astype(float) @ observed
         if (cells := self.arrangement.cells) is not None:
@@ -213,17 +200,13 @@ class CovarianceNoise(Noise):
         return {"covariance": self.covariance}
 
     def finish(self, draws: dict[str, np.ndarray]) -> CovarianceDraws:
-        return CovarianceDraws(
-            self.layout, draws["covariance"] * np.outer(self.unit, self.unit), self._correlated
-        )
+        return CovarianceDraws(self.layout, draws["covariance"] * np.outer(self.unit, self.unit), self._correlated)
 
     def _unseen_pairs(self) -> list[str]:
         labels = self.layout.labels
         pairs = [f"{labels[j]} and {labels[k]}" for j, k in np.argwhere(np.triu(self.together == 0))]
         more = f", and {len(pairs) - 10} more pairs" if len(pairs) > 10 else ""
-        said = (
-            f"Never seen together, so the data cannot inform their covariance: {'; '.join(pairs[:10])}{more}."
-        )
+        said = f"Never seen together, so the data cannot inform their covariance: {'; '.join(pairs[:10])}{more}."
         return [said] * bool(pairs)
 
     def _dependence(self, vectors: Floats) -> list[str]:

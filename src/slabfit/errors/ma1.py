@@ -86,9 +86,7 @@ class MA1Draws(CorrelatedDraws):
         order, lags = self.timeline.series(rows)
         return order, partial(moving_average_steps, lags)
 
-    def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
-    ) -> Forecast | None:
+    def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         series = self.timeline.series(training)
         near = self.timeline.neighbours(training, series, rows)
         if near is None:
@@ -105,9 +103,7 @@ class MA1Draws(CorrelatedDraws):
             prediction, variance = np.zeros(shape), np.ones(shape)
             for depth in reversed(range(min(length.max(), MEMORY))):
                 gain = rho / variance * (depth < length)
-                prediction = gain * (
-                    errors.take(nearest + direction * depth, axis=2, mode="clip") - prediction
-                )
+                prediction = gain * (errors.take(nearest + direction * depth, axis=2, mode="clip") - prediction)
                 variance = 1 - gain * rho
             mean, share = mean + prediction, share + variance - 1
         return Forecast(mean, np.maximum(share, 0.0))

@@ -47,9 +47,7 @@ class SymmetricMixture(ErrorModel):
 
     def __post_init__(self) -> None:
         if self.kind not in list(LOCATION_RATIO):
-            raise InputError(
-                f"SymmetricMixture: kind must be one of {', '.join(LOCATION_RATIO)}, not {self.kind!r}."
-            )
+            raise InputError(f"SymmetricMixture: kind must be one of {', '.join(LOCATION_RATIO)}, not {self.kind!r}.")
         if self.prior is None:
             object.__setattr__(self, "prior", MixturePrior())
         require_prior(self, "prior", MixturePrior)
@@ -104,6 +102,10 @@ class _Mixture(Noise):
     def ready(self) -> bool:
         return self._age >= READY
 
+    @property
+    def comparable(self) -> bool:
+        return self._age <= HEAVY_START
+
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         return 0.0, self._precision
 
@@ -138,9 +140,7 @@ class _Mixture(Noise):
             move_components(errors, label, atoms, used, shape, self._hyper, ROUNDS, rng)
             used = mixture.update_mixture(errors, label, sign, weight, atoms, used, shape, self._hyper, rng)
         self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
-        self._precision = Precision.independent(
-            atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label]
-        )
+        self._precision = Precision.independent(atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label])
 
     def _keep(self, rng: np.random.Generator) -> None:
         """Draw the mixing measure given the clusters."""

@@ -20,7 +20,7 @@ class Normal(ErrorModel):
 
     Attributes:
         variance: A known number, `InverseGamma` or `Gamma`, in the units of the data. By default
-            `Gamma(2, 2)` on the standardised response.
+            `Gamma(2, 2)` on the standardised response, or on the response as it is with `standardize=False`.
     """
 
     variance: VariancePrior = None

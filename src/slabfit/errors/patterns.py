@@ -13,9 +13,7 @@ class Patterns:
 
     def __init__(self, observed: Flags) -> None:
         self.observed = observed
-        self.masks, self.which, self.counts = np.unique(
-            observed, axis=0, return_inverse=True, return_counts=True
-        )
+        self.masks, self.which, self.counts = np.unique(observed, axis=0, return_inverse=True, return_counts=True)
         self._pairs = self.masks[:, :, None] & self.masks[:, None, :]
 
     def roots(self, covariance: Floats) -> Floats:
@@ -26,9 +24,7 @@ class Patterns:
         """The inverses of `roots`, with zeros for the missing."""
         return np.tril(np.linalg.inv(roots)) * self._pairs
 
-    def complete(
-        self, values: Floats, covariance: Floats, precisions: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def complete(self, values: Floats, covariance: Floats, precisions: Floats, rng: np.random.Generator) -> Floats:
         """`values`, (vectors, k), with the missing drawn given the rest: an unconditional draw, corrected."""
         if self.masks.all():
             return values
@@ -56,9 +52,7 @@ class GroupFilter:
         return self._multiply(values, self.roots)
 
     def _multiply(self, values: Floats, matrices: Floats) -> Floats:
-        return multiply_groups(
-            np.ascontiguousarray(values), self.cells, self.which, np.ascontiguousarray(matrices)
-        )
+        return multiply_groups(np.ascontiguousarray(values), self.cells, self.which, np.ascontiguousarray(matrices))
 
 
 def condition(covariance: Floats, values: Floats, known: Flags, wanted: Ints) -> tuple[Floats, Floats]:

@@ -101,9 +101,7 @@ class NoiseDraws(Draws):
         """The covariance of a row's responses, (draws, R, R), if they are correlated."""
         return None
 
-    def forecast(
-        self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints
-    ) -> Forecast | None:
+    def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         """Condition new errors on the training rows' errors, or None where they are unrelated.
 
         `past()` gives those, (draws, R, training rows), divided by the root of the earlier factors' variance,

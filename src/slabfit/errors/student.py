@@ -72,9 +72,7 @@ class StudentNoise(Noise):
             return prior + len(squares) * each - (df + 1) / 2 * np.log1p(squares / (df * sigma2)).sum()
 
         if learned:
-            log_sigma2 = slice_step(
-                lambda x: log_density(math.exp(x), self.df), math.log(self.sigma2), width, rng
-            )
+            log_sigma2 = slice_step(lambda x: log_density(math.exp(x), self.df), math.log(self.sigma2), width, rng)
             self.sigma2 = math.exp(log_sigma2)
         if (prior := self._df_prior) is not None:
             # sigma (1 + 1 / df) is orthogonal to df in the Fisher information, so df moves with that held.
@@ -84,17 +82,11 @@ class StudentNoise(Noise):
                 if not math.log(LEAST_DF) <= log_df < 15:
                     return -math.inf
                 df = math.exp(log_df)
-                return (
-                    prior.shape * log_df
-                    - prior.rate * df
-                    + log_density(held / (1 + 1 / df) ** (2 * learned), df)
-                )
+                return prior.shape * log_df - prior.rate * df + log_density(held / (1 + 1 / df) ** (2 * learned), df)
 
             self.df = math.exp(slice_step(along, math.log(self.df), 1.5, rng))
             self.sigma2 = held / (1 + 1 / self.df) ** (2 * learned)
-        self._weights = (
-            2 * rng.standard_gamma((self.df + 1) / 2, len(squares)) / (self.df + squares / self.sigma2)
-        )
+        self._weights = 2 * rng.standard_gamma((self.df + 1) / 2, len(squares)) / (self.df + squares / self.sigma2)
 
     def record(self) -> dict[str, np.ndarray]:
         return {"shape": np.array([self.sigma2, self.df])}

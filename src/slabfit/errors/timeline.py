@@ -44,9 +44,7 @@ def step_in_days(step: object) -> float | None:
         try:
             step = pd.Timedelta(step).total_seconds() / _DAY.total_seconds()
         except ValueError:
-            raise InputError(
-                f'step must be a number or a length of time such as "7D", not {step!r}.'
-            ) from None
+            raise InputError(f'step must be a number or a length of time such as "7D", not {step!r}.') from None
     if step is not None and not (is_number(step) and isinstance(step, float | int | np.number) and step > 0):
         raise InputError(f"step must be a positive number or length of time, not {step!r}.")
     return None if step is None else float(step)
@@ -116,11 +114,7 @@ class Timeline:
         gaps = np.where(np.diff(group[order], prepend=-1) == 0, np.diff(times[order], prepend=0.0), np.inf)
         if np.any(gaps == 0):
             row = order[np.argmax(gaps == 0)]
-            where = (
-                f"within {self.by} = {rows.table[self.by].iloc[row]}"
-                if self.by
-                else "and by= names no groups"
-            )
+            where = f"within {self.by} = {rows.table[self.by].iloc[row]}" if self.by else "and by= names no groups"
             raise InputError(
                 f"The time {self.time} = {rows.table[self.time].iloc[row]} is repeated {where}. "
                 "Each row of a series needs a time of its own."
@@ -150,9 +144,7 @@ def _unit(column: pd.Series, may_be_months: bool) -> tuple[str, tuple[str, ...]]
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return "levels", tuple(map(str, column.cat.categories))
     if is_datetime64_any_dtype(column):
-        monthly = column.dt.time.nunique() == 1 and (
-            column.dt.day.nunique() == 1 or column.dt.is_month_end.all()
-        )
+        monthly = column.dt.time.nunique() == 1 and (column.dt.day.nunique() == 1 or column.dt.is_month_end.all())
         return "months" if monthly and may_be_months else "days", ()
     if is_timedelta64_dtype(column):
         return "days", ()

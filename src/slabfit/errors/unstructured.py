@@ -93,9 +93,7 @@ class _Unstructured(CovarianceNoise):
 
         for j, k in rng.permutation(self._seldom)[:8]:
             width = math.sqrt(covariance[j, j] * covariance[k, k])
-            covariance[j, k] = covariance[k, j] = slice_step(
-                partial(log_density, j, k), covariance[j, k], width, rng
-            )
+            covariance[j, k] = covariance[k, j] = slice_step(partial(log_density, j, k), covariance[j, k], width, rng)
         self.set(covariance)
 
 

@@ -90,9 +90,7 @@ class Stopwatch(event.Listener):
         if self._announce:
             self._announce = False
             kept = "later runs reuse it" if _cache_folder() else "set NUMBA_CACHE_DIR to keep it"
-            print(
-                f"slabfit: compiling the sampler, up to half a minute; {kept}.", file=sys.stderr, flush=True
-            )
+            print(f"slabfit: compiling the sampler, up to half a minute; {kept}.", file=sys.stderr, flush=True)
         if not self._depth:
             self._paused = time.monotonic()
         self._depth += 1

@@ -96,9 +96,7 @@ def update_graph(
 
 
 @kernel
-def rescale_graph(
-    omega: Floats, scales: Floats, sd: float, diagonal_rate: float, rng: np.random.Generator
-) -> None:
+def rescale_graph(omega: Floats, scales: Floats, sd: float, diagonal_rate: float, rng: np.random.Generator) -> None:
     """Update the `scales`, (k,), and `omega` together, leaving omega_jk / (scale_j scale_k) as it is.
 
     A scale's square is Gamma(2, 2). These are Metropolis steps on its log; the Jacobian has one factor for

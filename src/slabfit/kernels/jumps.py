@@ -71,9 +71,7 @@ def jump(
         gain = 0.0
         for side in range(2):
             chosen, own = sides[side, : counts[side]], values[side, : counts[side]]
-            gain += (2 * side - 1) * _weigh(
-                gram, xy, tilt, log_ratio, theta, scales, chosen, own, side == 1, rng
-            )
+            gain += (2 * side - 1) * _weigh(gram, xy, tilt, log_ratio, theta, scales, chosen, own, side == 1, rng)
         side = int(math.log(1 - rng.random()) < gain)
         for i in range(counts[side]):
             theta[sides[side, i]] = values[side, i]

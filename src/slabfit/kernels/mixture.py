@@ -96,15 +96,11 @@ def _reassign(
         for k in range(used + SPARE):
             for side in range(2):
                 z2 = (errors[i] - (1 - 2 * side) * atoms[LOCATION, k]) ** 2 / atoms[VARIANCE, k]
-                weight[2 * k + side] = (
-                    _log_kernel(z2, shape[DF]) if atoms[VARIANCE, k] >= hyper.least else -1e300
-                )
+                weight[2 * k + side] = _log_kernel(z2, shape[DF]) if atoms[VARIANCE, k] >= hyper.least else -1e300
                 top = max(top, weight[2 * k + side])
         total = 0.0
         for k in range(used + SPARE):
-            mass = (atoms[COUNT, k] if k < used else shape[CONCENTRATION] / SPARE) / math.sqrt(
-                atoms[VARIANCE, k]
-            )
+            mass = (atoms[COUNT, k] if k < used else shape[CONCENTRATION] / SPARE) / math.sqrt(atoms[VARIANCE, k])
             for side in range(2):
                 gap = weight[2 * k + side] - top
                 total += mass * math.exp(gap) if gap > -60 else 0.0
@@ -195,9 +191,7 @@ def update_mixture(
         squares += square
     for k in range(used if hyper.spread_shape > 0 else 0):
         scale = hyper.spread_scale * shape[SIGMA2] + sums[2, k] / 2
-        atoms[VARIANCE, k] = draw_variance(
-            -hyper.spread_shape - atoms[COUNT, k] / 2, 0.0, scale, hyper.least, rng
-        )
+        atoms[VARIANCE, k] = draw_variance(-hyper.spread_shape - atoms[COUNT, k] / 2, 0.0, scale, hyper.least, rng)
 
     step = 2.5 / math.sqrt(1 + (used if hyper.spread_shape > 0 else n / 2))
     for _ in range(6):

@@ -17,9 +17,7 @@ from slabfit.kernels.special import exp_negative
 
 
 @finite_kernel
-def _fill(
-    heights: Floats, errors: Floats, own: Ints, k: int, location: float, variance: float, df: float
-) -> None:
+def _fill(heights: Floats, errors: Floats, own: Ints, k: int, location: float, variance: float, df: float) -> None:
     """Component k's mirrored density at each error, up to a constant, or zero where the row may not use it.
 
     `own[i]` is k at k's anchor, and otherwise minus the number of anchors before row i.
@@ -96,6 +94,10 @@ def move_components(
                 atoms[VARIANCE, label[row]],
             )
             anchors += 1
+    # The draws above have the right shares, but the total of `used` standard exponentials is gamma too.
+    factor = rng.standard_gamma(float(used)) / now[COUNT].sum()
+    for k in range(used):
+        now[COUNT, k] *= factor
     table, total, df = np.empty((used, n)), np.empty(n), shape[DF]
     for k in range(used):
         _fill(table[k], ordered, own, k, now[LOCATION, k], now[VARIANCE, k], df)

@@ -60,9 +60,7 @@ def absorb(
 
 
 @kernel
-def release(
-    drop: int, size: int, members: Ints, width: int, vectors: Floats, a: Floats, c: Floats, mu: Floats
-) -> None:
+def release(drop: int, size: int, members: Ints, width: int, vectors: Floats, a: Floats, c: Floats, mu: Floats) -> None:
     """Remove member number `drop` by rank one. The last member takes its number."""
     b, d, gone = vectors[B], vectors[D], a[drop]
     inverse = 1 / c[drop, drop]

@@ -23,6 +23,7 @@ from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
 from slabfit.sampler.protocols import Record, State
 from slabfit.sampler.slab import Slab
+from slabfit.sampler.storage import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
 from slabfit.terms.measured import Measured
 from slabfit.terms.named import Named, NamedBasis
 from slabfit.terms.protocols import Term, TermDraws
@@ -36,7 +37,6 @@ class Assembly:
     def __init__(self, design: Design, options: Options, pool: Executor) -> None:
         errors = compose(options.errors, design)
         _check_term_priors(design, options.term_priors)
-        _check_memory(design, options)
         self.basis = NamedBasis(design, options.term_priors)
         robust = any(model.role == "density" for model in errors)
         self.setting, first = prepare(design, self.basis, options.standardize, robust)
@@ -55,6 +55,7 @@ class Assembly:
         only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
         factor = varying[0].factor if only_flat and len(varying) == 1 else None
         self.fixed = factor is not None
+        _check_memory(design, options, self.fixed)
         self._shared: PlainData | Effects
         if factor is not None:
             self._shared = PlainData(self.columns, self.setting.y[0], factor)
@@ -93,9 +94,7 @@ class Assembly:
                 state.mover = mover
         return count >= 20 * size + 20 and all(state.ready for state in general)
 
-    def finish(
-        self, draws: Record, coefficients: Sequence[csr_array] = ()
-    ) -> tuple[list[TermDraws], list[NoiseDraws]]:
+    def finish(self, draws: Record, coefficients: Sequence[csr_array] = ()) -> tuple[list[TermDraws], list[NoiseDraws]]:
         """Each piece's draws in the user's units. `coefficients` are those of the terms' own regressions."""
         own: list[Record] = [{} for _ in range(len(self.terms) + len(self.noises))]
         for name, values in draws.items():
@@ -121,11 +120,7 @@ class Assembly:
 
 def _unknown(what: str, name: object, known: Sequence[str]) -> InputError:
     nearest = difflib.get_close_matches(str(name), known, n=1)
-    hint = (
-        f"Did you mean {nearest[0]!r}?"
-        if nearest
-        else f"It takes: {', '.join(known[:12]) or 'nothing here'}."
-    )
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes: {', '.join(known[:12]) or 'nothing here'}."
     return InputError(f"{what} names {name!r}, which is not among them. {hint}")
 
 
@@ -149,12 +144,7 @@ def prior_weights(design: Design, prior: SpikeSlab) -> Floats:
             k: list(v) for k, v in design.factors.items()
         }
         for name, weight in prior.weights.items():
-            paired = (
-                isinstance(name, tuple)
-                and len(name) == 2
-                and name[0] in design.responses
-                and not prior.shared
-            )
+            paired = isinstance(name, tuple) and len(name) == 2 and name[0] in design.responses and not prior.shared
             response, column = (design.responses.index(name[0]), name[1]) if paired else (slice(None), name)
             if str(column) not in places:
                 raise _unknown("SpikeSlab(weights=) is by candidate, but it", name, list(places))
@@ -162,12 +152,11 @@ def prior_weights(design: Design, prior: SpikeSlab) -> Floats:
     return weights / max(weights.max(initial=0.0), 1e-300)
 
 
-def _check_memory(design: Design, options: Options) -> None:
+def _check_memory(design: Design, options: Options, fixed: bool) -> None:
     n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
     per_draw = 400 + responses * (12 * effects + 24 * len(design.named))
-    per_chain = 200 * responses * p + 24 * n * min(p, 300) + per_draw * (options.draws or 1024)
-    require_memory(
-        options.chains * per_chain + 600 * p,
-        f"Sampling {options.chains} chains on {n} rows and {p} candidates",
-    )
+    draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
+    working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)
+    needed = options.chains * (200 * responses * p + per_draw * draws) + working + 600 * p + 400 * n
+    require_memory(needed, f"Sampling {options.chains} chains on {n} rows and {p} candidates")

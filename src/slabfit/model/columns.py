@@ -76,10 +76,7 @@ class Columns:
         vectors = np.ascontiguousarray(vectors)
 
         def panel(start: int, stop: int) -> Floats:
-            return (
-                self._matrix.products(vectors, start, stop, self.centre[start:stop])
-                * self._inverse[start:stop]
-            )
+            return self._matrix.products(vectors, start, stop, self.centre[start:stop]) * self._inverse[start:stop]
 
         return self._pass(panel, max(PANEL // self.shape[0], 64), len(vectors))
 
@@ -119,9 +116,7 @@ class Columns:
         new = np.array([column for column in wanted if column not in self._rows], dtype=np.int64)
         if len(new):
             rows = self.gram_rows(new) / np.sqrt(self.norms) / np.sqrt(self.norms[new, None])
-            self._rows.update(
-                (column, row.astype(np.float32)) for column, row in zip(new.tolist(), rows, strict=True)
-            )
+            self._rows.update((column, row.astype(np.float32)) for column, row in zip(new.tolist(), rows, strict=True))
         found = np.empty((len(wanted), self.shape[1]))
         for place, column in enumerate(wanted):
             self._rows.move_to_end(column)
@@ -137,7 +132,5 @@ class Columns:
     def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
         """Draws of the coefficients, (D, R * p), from the sampler's units."""
         factors = np.outer(response_scale, self._inverse).ravel()
-        converted = csr_array(
-            (theta.data * factors[theta.indices], theta.indices, theta.indptr), shape=theta.shape
-        )
+        converted = csr_array((theta.data * factors[theta.indices], theta.indices, theta.indptr), shape=theta.shape)
         return converted.sorted_indices()

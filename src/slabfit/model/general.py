@@ -18,7 +18,7 @@ from slabfit.sampler.protocols import Gram, Record, Target, Trace
 from slabfit.terms.protocols import Term
 
 FARTHEST = 100.0
-"""No free parameter, a log or a logit, goes beyond this."""
+"""No free parameter goes beyond this: each is a log, a logit or a standardised slope."""
 HISTORY = 2000
 
 
@@ -80,8 +80,7 @@ class GeneralState:
     def _build(self, free: Floats) -> None:
         priors = [term.evaluate(free[part]) for term, part in zip(self._terms, self._parts, strict=False)]
         noises = [
-            noise.evaluate(free[part])
-            for noise, part in zip(self._noises, self._parts[len(priors) :], strict=True)
+            noise.evaluate(free[part]) for noise, part in zip(self._noises, self._parts[len(priors) :], strict=True)
         ]
         self._factors = [precision for _, precision in noises]
         self._log_prior = sum(prior.log_density for prior in priors) + sum(density for density, _ in noises)
@@ -98,8 +97,11 @@ class GeneralState:
         """The responses less the candidates and all offsets, (R, n)."""
         return self._unexplained - (self._offset + self._system.noise.offset)
 
-    def log_density(self) -> float:
+    def _log_density(self) -> float:
         return self._log_prior + self._system.log_likelihood(self.residual())
+
+    def height(self) -> float:
+        return self._log_density() if all(piece.comparable for piece in self._pieces) else -math.inf
 
     def _log_density_at(self, free: Floats) -> float:
         if np.abs(free).max() > FARTHEST:
@@ -107,12 +109,12 @@ class GeneralState:
         # Far out in the tails a factorisation may overflow. That point is then simply not on the slice.
         with np.errstate(all="ignore"):
             self._build(free)
-            height = self.log_density()
+            height = self._log_density()
         return height if math.isfinite(height) else -math.inf
 
     def advance(self, rng: np.random.Generator) -> Record:
         """Move the free parameters with the effects integrated out, draw the effects, then update the noise."""
-        height = self.log_density()
+        height = self._log_density()
         if len(self.free):
             self.free = self.mover.move(self._log_density_at, self.free, height, rng)
             self.history.append(self.free)
@@ -125,10 +127,7 @@ class GeneralState:
             self.refresh()
         record = {}
         for number, (piece, part) in enumerate(zip(self._pieces, self._parts, strict=True)):
-            record |= {
-                key(number, name): value
-                for name, value in (piece.record() | {"free": self.free[part]}).items()
-            }
+            record |= {key(number, name): value for name, value in (piece.record() | {"free": self.free[part]}).items()}
         for number, (term, drawn) in enumerate(zip(self._terms, effects, strict=True)):
             if term.keeps_effects:
                 record[key(number, "effects")] = drawn.astype(np.float32) if drawn.ndim == 3 else drawn
@@ -153,8 +152,6 @@ class GeneralState:
     def accept(self, trace: Trace, rng: np.random.Generator) -> None:
         inside = trace.theta[-1].nonzero()[0]
         theta = np.zeros((len(self._y), len(inside)))
-        theta[trace.index[inside] // max(self._columns.shape[1], 1), np.arange(len(inside))] = trace.theta[
-            -1, inside
-        ]
+        theta[trace.index[inside] // max(self._columns.shape[1], 1), np.arange(len(inside))] = trace.theta[-1, inside]
         self._unexplained = self._y - theta @ self._take(trace.index)[inside]
         self._taken = None

@@ -70,9 +70,7 @@ class PlainState:
 
     def _residual(self) -> Floats:
         data, inside = self._data, self._trace.theta[-1].nonzero()[0]
-        fitted = (
-            self._trace.theta[-1, inside] @ data.columns.take(self._trace.index[inside]) * data.columns.root
-        )
+        fitted = self._trace.theta[-1, inside] @ data.columns.take(self._trace.index[inside]) * data.columns.root
         return data.y - fitted + data.columns.basis @ fitted @ data.columns.basis
 
     def gradient(self) -> Floats:
@@ -90,7 +88,7 @@ class PlainState:
         effects = (mean + np.sqrt(trace.variance)[:, None] * rng.standard_normal(mean.shape)) @ data.back
         return {self._noise: np.log(trace.variance)[:, None], self._named: effects[:, None]}
 
-    def log_density(self) -> float:
+    def height(self) -> float:
         data, residual = self._data, self._residual()
         prior = data.variance.log_prior(self.variance) if data.variance.learned else 0.0
         return prior - (data.cells * math.log(self.variance) + float(residual @ residual) / self.variance) / 2

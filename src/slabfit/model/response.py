@@ -50,9 +50,7 @@ def prepare(design: Design, basis: NamedBasis, standardize: bool, robust: bool) 
             )
     scale = spread if standardize else np.ones(len(spread))
     centred = basis.constant is not None
-    return Setting(
-        design, standardize, y / scale[:, None], observed, scale, spread / scale, unit, centred
-    ), first
+    return Setting(design, standardize, y / scale[:, None], observed, scale, spread / scale, unit, centred), first
 
 
 def _regress(columns: Floats, y: Floats, robust: bool) -> tuple[Floats, float]:

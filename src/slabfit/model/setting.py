@@ -51,6 +51,11 @@ class Piece:
         """Whether the piece has had the warm-up that it needs."""
         return True
 
+    @property
+    def comparable(self) -> bool:
+        """Whether likelihoods given two chains' states of this piece say which chain is in the better place."""
+        return True
+
     def record(self) -> dict[str, np.ndarray]:
         """What to keep of the current state, beyond free parameters and effects."""
         return {}

@@ -85,9 +85,7 @@ class Elliptical:
         parts = [slice(None)] * 2
         if len(z) > TOGETHER:
             count = math.ceil(len(z) / TOGETHER)
-            parts = [
-                order[j::count] for order in (rng.permutation(len(z)) for _ in parts) for j in range(count)
-            ]
+            parts = [order[j::count] for order in (rng.permutation(len(z)) for _ in parts) for j in range(count)]
         for part in parts:
             now = z[part].copy()
             power, distance = (TAIL_DF + len(now)) / 2, TAIL_DF + now @ now

@@ -20,9 +20,7 @@ class Spline:
     knots: Floats
 
     @classmethod
-    def of(
-        cls, name: str, z: Floats, wanted: int | None, usual: int, even: bool
-    ) -> tuple["Spline", tuple[str, ...]]:
+    def of(cls, name: str, z: Floats, wanted: int | None, usual: int, even: bool) -> tuple["Spline", tuple[str, ...]]:
         """A basis of `wanted` functions, else `usual`, and a note if the column's values allow only fewer.
 
         The knots are evenly spaced if `even`, else at quantiles of the distinct values.
@@ -48,9 +46,7 @@ class Spline:
 
     def basis(self, z: Floats) -> Floats:
         """The functions at `z`, (len(z), size). They sum to 1."""
-        return BSpline(self.knots, np.eye(self.size), 3)(
-            np.clip((z - self.low) / (self.high - self.low), 0, 1)
-        )
+        return BSpline(self.knots, np.eye(self.size), 3)(np.clip((z - self.low) / (self.high - self.low), 0, 1))
 
     def line(self) -> Floats:
         """The coefficients of the straight line from 0 to 1."""

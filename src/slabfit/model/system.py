@@ -65,9 +65,7 @@ class System:
         self._log_det = np.sum(noise.log_det) * (1 if np.ndim(noise.log_det) else effects.own.shape[1])
         self._factor = None
         if (layout := effects.sparse) is not None:
-            data = layout.prior(
-                [prior for prior, grouped in zip(priors, effects.is_grouped, strict=True) if grouped]
-            )
+            data = layout.prior([prior for prior, grouped in zip(priors, effects.is_grouped, strict=True) if grouped])
             self._factor = (
                 layout.index,
                 noise.whiten(layout.values),
@@ -126,9 +124,7 @@ class System:
 
     def log_likelihood(self, residual: Floats) -> float:
         """Of the residual, less the half log determinant of the effects' prior precision, which terms supply."""
-        self._solved = cross, _, log_det = self._eliminated(
-            residual[:0], self._effects.each_response[:0], residual
-        )
+        self._solved = cross, _, log_det = self._eliminated(residual[:0], self._effects.each_response[:0], residual)
         return float(self._log_det - log_det - cross[-1, -1]) / 2
 
     def draw_effects(self, rng: np.random.Generator | None) -> list[Floats]:

@@ -56,9 +56,7 @@ class Chain:
 class Runner:
     """Runs chains on a pool of threads. A chain's numbers depend only on how many blocks it takes."""
 
-    def __init__(
-        self, pool: Executor, threads: int, late: Callable[[], bool], tick: Callable[[], None]
-    ) -> None:
+    def __init__(self, pool: Executor, threads: int, late: Callable[[], bool], tick: Callable[[], None]) -> None:
         self._pool, self._threads, self.late, self._tick = pool, threads, late, tick
 
     def run(self, chains: Sequence[Chain], blocks: int) -> None:

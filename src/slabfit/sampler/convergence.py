@@ -42,7 +42,7 @@ class Diagnosis:
 def diagnose(name: str, draws: Floats, chains: int) -> Diagnosis:
     """Diagnose one parameter from its draws, chain after chain."""
     values = draws.reshape(chains, -1)
-    if values.shape[1] < 8:
+    if values.shape[1] < 8 or not np.isfinite(values).all():
         return Diagnosis(name, 0.0, math.inf)
     if np.ptp(values) == 0:
         return Diagnosis(name, math.nan, math.nan)

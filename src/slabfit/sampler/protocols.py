@@ -88,8 +88,11 @@ class State(Protocol):
     def advance(self, rng: np.random.Generator) -> Record:
         """Update eta given the coefficients. Returns one draw for each in the trace last accepted."""
 
-    def log_density(self) -> float:
-        """The log likelihood, with the dense effects integrated out, plus the log prior of eta."""
+    def height(self) -> float:
+        """The log likelihood, with the dense effects integrated out, plus the log prior of eta.
+
+        It is minus infinity where chains cannot be compared by it.
+        """
 
     def copy(self) -> "State":
         """An independent state at the same place."""

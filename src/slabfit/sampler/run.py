@@ -60,7 +60,7 @@ def sample(
     runner = Runner(pool, options.cores, lambda: clock() > options.max_time, tick)
     warm_up = WarmUp(model, chains, runner)
     warm_up.run(rng)
-    patience = 2 * FIRST_CHECK[model.fixed]
+    patience, reserve = 2 * FIRST_CHECK[model.fixed], None
     while True:
         for chain in chains:
             chain.reset(warm_up.plans, thinning=options.draws is None)
@@ -68,14 +68,17 @@ def sample(
             goal = blocks if goal == math.inf else max(goal, blocks)
             runner.run(chains, blocks)
             check = _Check(model, chains, warm_up, options, label)
-            last = runner.late() or options.draws is not None
+            if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
+                return reserve[1]
             shortfall = check.shortfall()
-            if last or (shortfall <= 1 and not len(check.overlooked())):
+            if runner.late() or options.draws is not None or (shortfall <= 1 and not len(check.overlooked())):
                 return check.sample()
             goal = blocks * shortfall
             if shortfall <= 1 or (blocks >= patience and shortfall > 4):
                 break
         # Far from done: what has been drawn becomes more warm-up, so kept draws always follow one fixed plan.
+        # It is held in reserve, in case the time runs out before the new run is as long.
+        reserve = (blocks, check.sample())
         warm_up.learn()
         patience *= 8
 
@@ -126,7 +129,7 @@ class _Check:
 
     def shortfall(self) -> float:
         """Roughly how many times as many draws are needed, from the first test that fails; else at most 1."""
-        needed = (self._mcse.max(initial=0.0) / self._options.precision) ** 2 * (1 + 1e-9)
+        needed = (np.nan_to_num(self._mcse, nan=1.0).max(initial=0.0) / self._options.precision) ** 2 * (1 + 1e-9)
         for name in most_suspect(self._watched, len(self._chains)):
             if needed > 1:
                 break
@@ -142,12 +145,12 @@ class _Check:
     def sample(self) -> Sample:
         """The result, with everything that is unsettled in it."""
         unsettled = [str(found) for found in map(self._diagnose, self._watched) if found.shortfall > 1]
-        if rough := np.count_nonzero(self._mcse >= self._options.precision):
+        if rough := np.count_nonzero(~(self._mcse < self._options.precision)):
             worst = int(self._mcse.argmax())
             unsettled.insert(
                 0,
-                f"The Monte Carlo error is above {self._options.precision:g} for {rough} of the inclusion probabilities; "
-                f"the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
+                f"The Monte Carlo error is above {self._options.precision:g} for {rough} of the inclusion "
+                f"probabilities; the largest is {self._mcse[worst]:.2g}, for {self._label(worst)}.",
             )
         if not unsettled and len(self.overlooked()):
             unsettled.append(f"{self._label(int(self.overlooked()[0]))} looks likely but was seldom visited.")

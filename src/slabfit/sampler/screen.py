@@ -13,9 +13,7 @@ FIRM = 12.0
 """A member whose squared coefficient exceeds this many sampling variances has its stand-ins looked for."""
 
 
-def screen(
-    columns: Columns, supports: Sequence[Support], targets: Sequence[Target], information: Floats
-) -> Floats:
+def screen(columns: Columns, supports: Sequence[Support], targets: Sequence[Target], information: Floats) -> Floats:
     """Rough inclusion probabilities, (chains, units), at the cost of about one pass over the candidates.
 
     The residual products are exact. The Gram matrix is replaced by the candidates' plain correlations, scaled
@@ -26,9 +24,7 @@ def screen(
     gradients = gradients.reshape(len(targets), slab.responses, slab.columns)
     scaled = [_rescale(information, support) for support in supports]
     firm = [s.theta**2 * d.ravel()[s.index] > FIRM for s, d in zip(supports, scaled, strict=True)]
-    wanted = np.unique(
-        np.concatenate([s.index[f] for s, f in zip(supports, firm, strict=True)]) % slab.columns
-    )
+    wanted = np.unique(np.concatenate([s.index[f] for s, f in zip(supports, firm, strict=True)]) % slab.columns)
     correlations = columns.correlations(wanted)
     weights = np.broadcast_to(slab.weights.reshape(-1, slab.columns), information.shape)
 
@@ -41,9 +37,7 @@ def screen(
             own = firm[chain] & (response == r)
             rows = correlations[np.searchsorted(wanted, column[own])]
             b, d = gradients[chain, r], scaled[chain][r]
-            guesses[chain, r] = _inclusion(
-                b, d, rows, column[own], support.theta[own], weights[r], support.rate, odds
-            )
+            guesses[chain, r] = _inclusion(b, d, rows, column[own], support.theta[own], weights[r], support.rate, odds)
         if slab.width > 1:
             guesses[chain] = _together(guesses[chain], np.exp(odds) * slab.weights)
         guesses[chain, response, column] = np.maximum(guesses[chain, response, column], 0.01)

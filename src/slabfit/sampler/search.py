@@ -97,9 +97,7 @@ def _best_on_path(gram: Gram, support: Support) -> tuple[float, Ints, int]:
             continue
         explained = solve_triangular(root(gram.xx[order[:, None], order]), gram.xy[order], lower=True) ** 2
         left = np.maximum(gram.yy - np.append(0.0, np.cumsum(explained)), 1e-7 * gram.yy)
-        gains = np.cumsum(
-            (cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - cost[: len(order)]
-        )
+        gains = np.cumsum((cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - cost[: len(order)])
         if gains.max() > best[0]:
             best = (float(gains.max()), order, int(gains.argmax()) + 1)
         if active > 0.95 * min(cells, len(norms)) or (len(norms) < cells / 2 and active > 40 + 4 * best[2]):

@@ -9,6 +9,8 @@ from slabfit.sampler.protocols import Record, Trace
 
 MOST_DRAWS = 4096
 """When a chain holds this many draws it drops every second one, and keeps half as many from then on."""
+LEAST_DRAWS, DRAW_BYTES = 1024, 2**28
+"""It does so from this many draws already, if they take this much memory."""
 
 _Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Some draws of the coefficients: how many are non-zero in each, their numbers and their values."""
@@ -32,8 +34,10 @@ class Storage:
             self.count += count
             self._records.append({name: values[kept] for name, values in record.items()})
             self._coefficients.append([_sparse(trace.index, trace.theta[kept]) for trace in traces])
-        if self._thinning and self.count >= MOST_DRAWS:
-            self._halve()
+        if self._thinning and self.count >= min(LEAST_DRAWS, MOST_DRAWS):
+            per_draw = sum(values.nbytes for values in record.values()) / length
+            if self.count >= MOST_DRAWS or self.count * per_draw > DRAW_BYTES:
+                self._halve()
 
     def record(self) -> Record:
         """All kept draws but the coefficients."""

@@ -9,12 +9,12 @@ from scipy.sparse import vstack
 from slabfit.arrays import Floats, Ints
 from slabfit.priors import log_choose
 from slabfit.sampler.chain import Chain, Runner
-from slabfit.sampler.teams import NONE, find_teams, more_teams
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
+from slabfit.sampler.teams import NONE, find_teams, more_teams
 
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
@@ -124,11 +124,11 @@ class WarmUp:
 
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""
-        heights = [c.state.log_density() + sum(s.log_prior() for s in c.supports) for c in self._chains]
+        heights = [c.state.height() + sum(s.log_prior() for s in c.supports) for c in self._chains]
         best, slab, moved = self._chains[int(np.argmax(heights))], self._model.slabs[0], False
         for chain, height in zip(self._chains, heights, strict=True):
             supports = sum(log_choose(s.slab.live, len(s.index) // s.slab.width) for s in chain.supports)
-            if max(heights) - height > supports + 10 + 2 * math.sqrt(slab.cells):
+            if max(heights) > height + supports + 10 + 2 * math.sqrt(slab.cells) > -math.inf:
                 chain.follow(best)
                 moved = True
         return moved

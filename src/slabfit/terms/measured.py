@@ -18,9 +18,11 @@ from scipy.sparse import csr_array, hstack
 
 from slabfit.arrays import Floats, Ints
 from slabfit.data.rows import Rows
+from slabfit.exceptions import InputError
 from slabfit.kernels.covariance import unpack_covariances
 from slabfit.model.columns import Columns
 from slabfit.model.setting import Setting
+from slabfit.model.splines import Spline
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
 from slabfit.sampler.protocols import Target
 from slabfit.sampler.slab import Slab
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from slabfit.model.general import GeneralState
 
 SLOPE_SD = 5.0
+SPLINE_SIZE = 6
 
 
 def _observed(rows: Rows) -> tuple[Floats, Floats]:
@@ -42,18 +45,24 @@ def _observed(rows: Rows) -> tuple[Floats, Floats]:
     )
 
 
+def _covariates(rows: Rows, splines: Sequence[Spline]) -> Floats:
+    """The named columns, then a small basis in each smooth's variable."""
+    return np.hstack([rows.named, *(spline.basis(z) for spline, z in zip(splines, rows.smooths, strict=True))])
+
+
 @dataclass(frozen=True)
 class MeasuredDraws(TermDraws):
     """For k covariates: their slopes, (D, k), and their true values' covariance, (D, k, k).
 
-    The true values' means are `level`, (D, k), plus the named columns times `named`, (D, k, q), plus the p
-    candidates times `sparse`, (D, k * p).
+    The true values' means are `level`, (D, k), plus `_covariates` for these `splines` times `named`, (D, k, any),
+    plus the p candidates times `sparse`, (D, k * p).
     """
 
     names: tuple[str, ...]
     slopes: Floats
     covariance: Floats
     level: Floats
+    splines: tuple[Spline, ...]
     named: Floats
     sparse: csr_array
 
@@ -64,9 +73,7 @@ class MeasuredDraws(TermDraws):
         return {f"The coefficient of {name}": self.slopes[:, j] for j, name in enumerate(self.names)}
 
     def needed(self) -> Ints:
-        return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(
-            np.int64
-        )
+        return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(np.int64)
 
     def _doubt(self, error: Floats, draws: Ints) -> Floats:
         """P E slope, (draws, n or 1, k)."""
@@ -75,7 +82,7 @@ class MeasuredDraws(TermDraws):
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         (values, error), needed, k = _observed(rows), self.needed(), len(self.names)
-        centre = self.level[draws, :, None] + self.named[draws] @ rows.named.T
+        centre = self.level[draws, :, None] + self.named[draws] @ _covariates(rows, self.splines).T
         columns, sparse = rows.candidates.take(needed), self.sparse[draws]
         for j in range(k):
             centre[:, j] += sparse[:, needed + j * (sparse.shape[1] // k)] @ columns
@@ -83,18 +90,16 @@ class MeasuredDraws(TermDraws):
         return (self.slopes[draws] @ values.T - correction)[:, None]
 
     def unknown(self, rows: Rows, draws: Ints) -> Unknown:
-        variance = self._doubt(_observed(rows)[1], draws) @ (
-            self.covariance[draws] @ self.slopes[draws, :, None]
-        )
+        variance = self._doubt(_observed(rows)[1], draws) @ (self.covariance[draws] @ self.slopes[draws, :, None])
         loadings = np.broadcast_to(np.sqrt(np.maximum(variance, 0.0)), (len(draws), len(rows), 1))
         return Unknown(loadings[:, None], np.arange(len(rows)))
 
 
 class Measured(Term):
-    """All of a formula's `me()` terms. The free parameters are the slopes, then S.
+    """All of a formula's `me()` terms. The free parameters are the slopes, standardised, then S.
 
-    Each true value is regressed on an intercept and, unless it is `independent`, on the named columns, under a
-    flat prior, and on the candidates, under the default `SpikeSlab`.
+    Each true value is regressed on an intercept and, unless it is `independent`, on the named columns and a small
+    spline in each smooth's variable, under a flat prior, and on the candidates, under the default `SpikeSlab`.
     """
 
     keeps_effects = False
@@ -114,19 +119,17 @@ class Measured(Term):
         self._least = 1e-14 * float(setting.spread[0]) ** 2
 
         self._read_priors([priors.get(name) for name in self.names], spread / self.unit)
-        self._named_mean = design.rows.named.mean(axis=0)
-        self._named_transform = _orthogonalise(design.rows.named - self._named_mean)
-        self.flat = np.vstack(
-            (np.ones(n), ((design.rows.named - self._named_mean) @ self._named_transform).T)
-        )
-        self.slabs = [
-            Slab(SpikeSlab(), candidates.live[None] * float(not alone), n, n) for alone in self.independent
-        ]
+        self._splines = tuple(Spline.of("me()", z, None, SPLINE_SIZE, even=False)[0] for z in design.rows.smooths)
+        covariates = _covariates(design.rows, self._splines)
+        self._named_mean = covariates.mean(axis=0)
+        self._named_transform = _orthogonalise(covariates - self._named_mean)
+        self.flat = np.vstack((np.ones(n), ((covariates - self._named_mean) @ self._named_transform).T))
+        if len(self.flat) >= n and not all(self.independent):
+            raise InputError("me(): there are too few rows to regress the true value. Use independent=True.")
+        self.slabs = [Slab(SpikeSlab(), candidates.live[None] * float(not alone), n, n) for alone in self.independent]
         self.means, self.flat_effects = np.zeros((n, k)), np.zeros((k, len(self.flat)))
-        true_sd = np.sqrt(
-            np.maximum(self.values.var(axis=0) - np.einsum("njj->j", self.error) / len(error), 1e-4)
-        )
-        self.start = np.concatenate((self._slope_mean, np.log(true_sd), np.zeros(k * (k - 1) // 2)))
+        true_sd = np.sqrt(np.maximum(self.values.var(axis=0) - np.einsum("njj->j", self.error) / len(error), 1e-4))
+        self.start = np.concatenate((np.zeros(k), np.log(true_sd), np.zeros(k * (k - 1) // 2)))
 
     def _read_priors(self, given: list[object], spread: Floats) -> None:
         priors = [
@@ -136,7 +139,8 @@ class Measured(Term):
             for prior in given
         ]
         per_slope = self.unit / self._setting.scale[0]
-        self._slope_mean, self._slope_sd = np.zeros(len(priors)), SLOPE_SD * self._setting.spread[0] / spread
+        self._slope_unit = self._setting.spread[0] / spread
+        self._slope_mean, self._slope_sd = np.zeros(len(priors)), SLOPE_SD * self._slope_unit
         self.level_prior = np.zeros((len(priors), 2))
         self._df, self._scale = 0.0, np.diag(spread**2)[None]
         for j, prior in enumerate(priors):
@@ -154,6 +158,9 @@ class Measured(Term):
                 self._df = float(prior.covariance.df)
                 self._scale = (prior.covariance.matrix(len(priors)) / np.outer(self.unit, self.unit))[None]
 
+    def _slopes(self, free: Floats) -> Floats:
+        return self._slope_mean + self._slope_unit * free[..., : len(self.names)]
+
     def conditional(self, free: Floats) -> tuple[float, Floats, Floats, Floats]:
         """The log prior of S; S; P, (n or 1, k, k); and P E slope, (n or 1, k)."""
         k = len(self.names)
@@ -161,10 +168,10 @@ class Measured(Term):
         covariance = roots[0] @ roots[0].T
         total = covariance + self.error
         precision = 1 / total if k == 1 else np.linalg.inv(total + 1e-14 * total * np.eye(k))
-        return log_prior, covariance, precision, np.einsum("nij,nj->ni", precision, self.error @ free[:k])
+        return log_prior, covariance, precision, np.einsum("nij,nj->ni", precision, self.error @ self._slopes(free))
 
     def evaluate(self, free: Floats) -> Prior:
-        slopes, n = free[: len(self.names)], len(self.values)
+        slopes, n = self._slopes(free), len(self.values)
         log_prior, covariance, precision, doubt = self.conditional(free)
         gaps = self.values - self.means
         variance = np.maximum(doubt @ (covariance @ slopes), self._least)
@@ -194,8 +201,8 @@ class Measured(Term):
         for j, part in enumerate(sparse):
             level[:, j] -= part @ candidates.centre
         joined = csr_array(hstack(sparse, "csr")) if sparse else csr_array((len(free), 0))
-        slopes = free[:, :k] * self._setting.scale[0] / self.unit
-        return MeasuredDraws(self.names, slopes, roots @ roots.swapaxes(1, 2), level, named, joined)
+        slopes = self._slopes(free) * self._setting.scale[0] / self.unit
+        return MeasuredDraws(self.names, slopes, roots @ roots.swapaxes(1, 2), level, self._splines, named, joined)
 
 
 def _orthogonalise(centred: Floats) -> Floats:

@@ -29,8 +29,7 @@ class NamedBasis:
     def __init__(self, design: Design, priors: Mapping[str, object]) -> None:
         named, (n, q) = design.rows.named, design.rows.named.shape
         given = [
-            priors.get(name, priors.get(term))
-            for name, term in zip(design.named, design.named_terms, strict=True)
+            priors.get(name, priors.get(term)) for name, term in zip(design.named, design.named_terms, strict=True)
         ]
         normal = {j: prior for j, prior in enumerate(given) if isinstance(prior, Gaussian)}
         flat, proper = [j for j in range(q) if j not in normal], list(normal)

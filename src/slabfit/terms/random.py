@@ -58,9 +58,7 @@ class RandomDraws(TermDraws):
         group = rows.groups[self.number]
         if group.level.min() >= 0:
             return None
-        return Unknown(
-            group.values @ self.transform * (group.level < 0)[:, None] @ self.roots[draws], group.label
-        )
+        return Unknown(group.values @ self.transform * (group.level < 0)[:, None] @ self.roots[draws], group.label)
 
 
 class Random(Term):
@@ -92,9 +90,7 @@ class Random(Term):
         self.start = start.ravel()
 
     def evaluate(self, free: Floats) -> Prior:
-        _, precision, log_det, log_prior = unpack_covariances(
-            free.reshape(len(self._scale), -1), self._df, self._scale
-        )
+        _, precision, log_det, log_prior = unpack_covariances(free.reshape(len(self._scale), -1), self._df, self._scale)
         return Prior(log_prior + self._levels * log_det / 2, precision[:, None])
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:

@@ -72,9 +72,7 @@ class Smooth(Term):
         else:
             self._transform, self._lines = np.eye(self._spline.size) - setting.centred * self._centre, 0
         self.columns = np.ascontiguousarray((basis @ self._transform).T)
-        self._penalised_part = (
-            np.tile(np.arange(self._transform.shape[1]) >= self._lines, (responses, 1)) * 1.0
-        )
+        self._penalised_part = np.tile(np.arange(self._transform.shape[1]) >= self._lines, (responses, 1)) * 1.0
 
     def _penalised(self, basis: Floats, flat: Floats) -> tuple[Floats, int]:
         """B-spline coefficients of the line, unless the columns `flat` hold it already, and of the curves."""
@@ -110,6 +108,4 @@ class Smooth(Term):
         scale, responses = self._setting.scale, self._setting.design.responses
         values = draws["effects"] * scale[:, None] @ self._transform.T
         wiggle = np.exp(draws["free"]) * scale if self._spec.penalty else None
-        return SmoothDraws(
-            self._spec.name, self._number, responses, self._spline, self._centre, values, wiggle
-        )
+        return SmoothDraws(self._spec.name, self._number, responses, self._spline, self._centre, values, wiggle)

@@ -41,9 +41,7 @@ class TrueValues:
         weighted = columns * np.sqrt(own)
         cross = weighted @ weighted.T
         residual = self._state.residual() + doubt * now
-        cross += self._state.system().cross(
-            columns[:-1] * doubt, np.zeros(len(columns) - 1, np.int64), residual
-        )
+        cross += self._state.system().cross(columns[:-1] * doubt, np.zeros(len(columns) - 1, np.int64), residual)
         cross[0, 0] += firmness
         cross[0, -1] += firmness * level
         cross[-1, 0] += firmness * level
