@@ -114,7 +114,7 @@ sf.fit("y ~ .", {"y": x[:, 0]}, candidates=x[:, 1:], precision=1e-9, max_time=fl
         ({"errors": sf.Normal}, "errors must be"),
         ({"prior": sf.Geometric(2)}, "prior must be"),
         ({"term_priors": {"Intercpt": sf.Gaussian()}}, "Did you mean 'Intercept'"),
-        ({"prior": sf.SpikeSlab(weights={"x15000": 2})}, "Did you mean 'x1500?"),
+        ({"prior": sf.SpikeSlab(weights={"X_1499": 2})}, "Did you mean 'x1499'"),
         ({"draws": 10**13}, "memory"),
     ],
 )

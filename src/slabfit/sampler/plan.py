@@ -25,7 +25,7 @@ EXPLORERS = {True: 16, False: 8}
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
 OVERHEAD, PRODUCTS = 25_000, 100
-"""Between updates of eta the support gets about as much time as they take. Counted in weighings of one
+"""Between updates of eta the support gets up to as much time as they take. Counted in weighings of one
 candidate, an update costs the first of these, plus one for so many products in its Gram matrix."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
@@ -38,12 +38,13 @@ class Plan:
         guess: (units,): rough inclusion probabilities, on which all else here is based.
         chance: (units,): q.
         teams: Units that matter only together, a team to a row, padded with -1. They are offered joint moves.
+        effort: Where eta moves once a block, the share that the support takes of the most time that it may.
         iterations, kept: How many iterations a block takes, and how many of the last are its draws.
         blocks, stay, steps: As `kernels.support.sweep` takes them.
     """
 
-    def __init__(self, slab: Slab, guess: Floats, size: float, teams: Ints, fixed: bool) -> None:
-        self.guess, self.teams, self.size = guess, teams, size
+    def __init__(self, slab: Slab, guess: Floats, size: float, teams: Ints, fixed: bool, effort: float) -> None:
+        self.guess, self.teams, self.size, self.effort = guess, teams, size, effort
         self.chance = _chances(slab, guess, fixed)
         by_column = self.chance.reshape(-1, max(slab.columns, 1))
         columns = teams[teams >= 0] % by_column.shape[1]
@@ -61,8 +62,8 @@ class Plan:
         if not fixed and slab.width == 1:
             passes = self.blocks * self.steps + size + 1
             width = self.chance.sum()
-            budget = OVERHEAD + slab.cells / slab.responses * width**2 / PRODUCTS
-            self.iterations = min(math.ceil(budget / (passes * (width / self.blocks + 30))), 32)
+            budget = effort * (OVERHEAD + slab.cells / slab.responses * width**2 / PRODUCTS)
+            self.iterations = min(math.ceil(budget / (passes * (width / self.blocks + 50))), 32)
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process.

@@ -19,6 +19,8 @@ from slabfit.sampler.teams import NONE, find_teams, more_teams
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
 LEAST_ROUNDS, MOST_ROUNDS = 3, 30
+LEAST_EFFORT, EASY = 0.15, 0.15
+"""The support gets the least effort while a block estimates every probability to within the second of these."""
 SETTLING = 4
 """Updates of eta that let it catch up with a chain's first coefficients."""
 
@@ -51,7 +53,10 @@ class WarmUp:
         """Make new plans from the chains' draws and states. Returns whether anything of note changed."""
         changed = False
         for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
-            guess = Estimate([chain.tallies[regression] for chain in self._chains], plan).pip
+            estimate = Estimate([chain.tallies[regression] for chain in self._chains], plan)
+            guess, blocks = estimate.pip, sum(chain.blocks for chain in self._chains)
+            roughness = blocks * estimate.standard_error().max(initial=0.0) ** 2 / EASY**2
+            effort = min(max(plan.effort * roughness * (regression == 0), LEAST_EFFORT), 1.0)
             width, first = slab.responses * slab.columns, self._chains[0]
             draws = vstack([chain.storage.coefficients(regression, width) for chain in self._chains], "csr")
             size, teams = draws.nnz / draws.shape[0] / slab.width, plan.teams
@@ -67,7 +72,7 @@ class WarmUp:
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
             changed |= size > 1.25 * plan.size + 2
-            self.plans[regression] = Plan(slab, guess, size, teams, self._model.fixed)
+            self.plans[regression] = Plan(slab, guess, size, teams, self._model.fixed, effort)
         changed |= self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 
@@ -100,7 +105,7 @@ class WarmUp:
         slab, columns, first = self._model.slabs[regression], self._model.columns, self._chains[0]
         guess = np.zeros(len(slab.weights))
         if not slab.live:
-            return Plan(slab, guess, 0.0, NONE, self._model.fixed)
+            return Plan(slab, guess, 0.0, NONE, self._model.fixed, LEAST_EFFORT)
         scout = (
             columns,
             first.supports[regression],
@@ -120,7 +125,7 @@ class WarmUp:
         guess += 1 / slab.live
         guess[slab.units(found.runners_up)] = 0.01
         guess[slab.units(found.generous.index)] = 1.0
-        return Plan(slab, guess, len(slab.units(found.generous.index)), teams, self._model.fixed)
+        return Plan(slab, guess, len(slab.units(found.generous.index)), teams, self._model.fixed, LEAST_EFFORT)
 
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""
