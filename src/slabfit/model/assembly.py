@@ -92,7 +92,7 @@ class Assembly:
             mover = Elliptical(history)
             for state in general:
                 state.mover = mover
-        return count >= 20 * size + 20 and all(state.ready for state in general)
+        return count >= 5 * (size + 1) * len(general) and all(state.ready for state in general)
 
     def finish(self, draws: Record, coefficients: Sequence[csr_array] = ()) -> tuple[list[TermDraws], list[NoiseDraws]]:
         """Each piece's draws in the user's units. `coefficients` are those of the terms' own regressions."""
