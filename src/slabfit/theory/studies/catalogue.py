@@ -77,7 +77,7 @@ def _true_model(fits: pd.DataFrame) -> Row:
 def _selection(fits: pd.DataFrame) -> Tables:
     multiple = fits["smallest"] / np.sqrt(fits["s"] * np.log(fits["p"]) / fits["n"])
     fits = fits.assign(multiple=multiple.round(2))
-    crossing = fits[fits["n"] == fits["n"].min()]
+    crossing = fits[fits["n"] == fits["n"].min()].sort_values("multiple", kind="stable")
     return {
         "selection": tabulate(crossing, [*CELL, "n", "multiple"], _true_model),
         "selection-by-n": tabulate(fits[fits["arm"] == MAIN], [*CELL, "n"], _true_model),

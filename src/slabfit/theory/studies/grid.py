@@ -47,7 +47,7 @@ class Grid:
     n: tuple[int, ...] = (150, 400, 1200)
     p: int = 400
     s: int = 5
-    replicates: int = 6
+    replicates: int = 8
     chains: int = 2
     draws: int = 150
     seed: int = 1
