@@ -74,9 +74,7 @@ class Footprint(Timing):
     used: float
 
 
-def timed(
-    problem: Problem, settings: Settings, *, seeds: int = 1, threads: int = CORES, **options: Any
-) -> Timing:
+def timed(problem: Problem, settings: Settings, *, seeds: int = 1, threads: int = CORES, **options: Any) -> Timing:
     """Time the whole call of `sf.fit`, once its kernels are loaded."""
     problem.warm(settings)
     seconds, converged = [], True

@@ -8,9 +8,7 @@ def bars(axes: Axes, labels: list[str], series: dict[str, list[float | None]], u
     """Horizontal bars with their values: a group for each label, a colour for each series."""
     height = 0.8 / len(series)
     for k, (name, values) in enumerate(series.items()):
-        drawn = axes.barh(
-            np.arange(len(labels)) + k * height, np.array(values, dtype=float), height, label=name
-        )
+        drawn = axes.barh(np.arange(len(labels)) + k * height, np.array(values, dtype=float), height, label=name)
         axes.bar_label(drawn, fmt="%.3g", padding=3, fontsize=8)
     axes.set_yticks(np.arange(len(labels)) + (0.8 - height) / 2, labels)
     axes.invert_yaxis()

@@ -46,9 +46,7 @@ def test_sparse_input_gives_the_dense_answer(data):
 
 def test_columns_far_from_zero_predict_alike(data):
     x, y = data
-    np.testing.assert_allclose(
-        quick().fit(x + 1e6, y).predict(x + 1e6), quick().fit(x, y).predict(x), atol=0.1
-    )
+    np.testing.assert_allclose(quick().fit(x + 1e6, y).predict(x + 1e6), quick().fit(x, y).predict(x), atol=0.1)
 
 
 def test_without_an_intercept(data):

@@ -29,9 +29,7 @@ def _trial(rng: np.random.Generator, settings: Settings, kind: str) -> dict:
     truth = np.zeros(p)
     truth[rng.choice(p, 5, replace=False)] = [0.4, -0.6, 0.8, -1, 1.2]
     y = x @ truth + ERRORS[kind][0](rng, n)
-    mixture, normal = (
-        Problem.plain(x, y, errors).fit(settings) for errors in (sf.SymmetricMixture(), sf.Normal())
-    )
+    mixture, normal = (Problem.plain(x, y, errors).fit(settings) for errors in (sf.SymmetricMixture(), sf.Normal()))
     return {
         "mixture": squared_error(effects(mixture), truth),
         "normal": squared_error(effects(normal), truth),

@@ -56,9 +56,7 @@ def _susie(x: Floats, responses: Floats) -> list[Mapping]:
     with peers.start("susieR", x, responses.T, threads=1) as susie:
         answers = [susie.ask(k) for k in range(len(responses))]
     return [
-        Mapping(
-            answer["pip"], [members.astype(int) for key, members in answer.items() if key.startswith("set")]
-        )
+        Mapping(answer["pip"], [members.astype(int) for key, members in answer.items() if key.startswith("set")])
         for answer in answers
     ]
 
@@ -107,9 +105,7 @@ def _calibration(program: str, mappings: list[Mapping], truth: np.ndarray) -> li
 
 def run(settings: Settings) -> list[Row]:
     x, _ = datasets.regression("n3finemapping", settings)
-    responses, truth = map(
-        np.array, zip(*(_simulate(x, k) for k in range(settings.repeats(200))), strict=True)
-    )
+    responses, truth = map(np.array, zip(*(_simulate(x, k) for k in range(settings.repeats(200))), strict=True))
     ours = in_parallel(_slabfit, ((x, y, settings) for y in responses))
     halves = in_parallel(_susie, ((x, part) for part in np.array_split(responses, CORES)))
     theirs = [mapping for half in halves for mapping in half]

@@ -16,8 +16,6 @@ from benchmarks.structures import GROUPED, structured
 def run(settings: Settings) -> list[Row]:
     base, rows = settings.workload("W2"), []
     for name in list(GROUPED)[:1] if settings.quick else GROUPED:
-        small, large = (
-            weighed(partial(structured, name, size), settings) for size in (base, taller(base, 10))
-        )
+        small, large = (weighed(partial(structured, name, size), settings) for size in (base, taller(base, 10)))
         rows += growth(name, small, large, 12)
     return rows

@@ -21,18 +21,14 @@ FORMULA = "accel ~ s(times)"
 def _fold(train: pd.DataFrame, test: pd.DataFrame, errors: object, settings: Settings) -> pd.DataFrame:
     fit = Problem(FORMULA, train, errors=errors).fit(settings)
     lower, upper = fit.predict(test[["times"]])[["lower", "upper"]].to_numpy().T
-    return test.assign(
-        covered=test["accel"].between(lower, upper), width=upper - lower, converged=fit.converged
-    )
+    return test.assign(covered=test["accel"].between(lower, upper), width=upper - lower, converged=fit.converged)
 
 
 def run(settings: Settings) -> list[Row]:
     table, spline, rows = settings.table("mcycle.csv"), sf.VarianceSpline("times"), []
     folds = list(KFold(2 if settings.quick else 10, shuffle=True, random_state=0).split(table))
     for errors in (spline, sf.Normal()):
-        parts = in_parallel(
-            _fold, ((table.iloc[train], table.iloc[test], errors, settings) for train, test in folds)
-        )
+        parts = in_parallel(_fold, ((table.iloc[train], table.iloc[test], errors, settings) for train, test in folds))
         held = pd.concat(parts)
         for after, part in held.groupby(held["times"] >= 14):
             plausible = binomtest(int(part["covered"].sum()), len(part), 0.95).pvalue >= 0.05

@@ -67,6 +67,5 @@ def run(settings: Settings) -> list[Row]:
         *rows,
         figure("slabfit's error over the lasso's, geometric mean", means["slabfit's error"], high=1.0),
         figure("susieR's error over the lasso's, geometric mean", means["susieR's error"]),
-        figure("slabfit's predictors over the lasso's, geometric mean", sparsity)
-        | target("< 0.5", sparsity < 0.5),
+        figure("slabfit's predictors over the lasso's, geometric mean", sparsity) | target("< 0.5", sparsity < 0.5),
     ]

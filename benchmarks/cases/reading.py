@@ -23,9 +23,7 @@ def _times(n: int, p: int) -> tuple[float, float]:
         header = ",".join(["y", *(f"x{j}" for j in range(p))])
         values = np.random.default_rng(0).standard_normal((n, p + 1))
         np.savetxt(path, values, fmt="%.4f", delimiter=",", header=header, comments="")
-        ours = timeit.repeat(
-            lambda: build_design("y ~ .", path, threads=CORES), "gc.enable()", number=1, repeat=2
-        )
+        ours = timeit.repeat(lambda: build_design("y ~ .", path, threads=CORES), "gc.enable()", number=1, repeat=2)
         theirs = timeit.repeat(lambda: pd.read_csv(path, low_memory=False), "gc.enable()", number=1, repeat=2)
     return min(ours), min(theirs)
 
@@ -35,10 +33,7 @@ def run(settings: Settings) -> list[Row]:
     times = {columns: _times(n, columns) for columns in (p, 10 * p)}
     (narrow, _), (wide, alone) = times.values()
     return [
-        *(
-            {"Columns": key, "slabfit (s)": ours, "pandas (s)": theirs}
-            for key, (ours, theirs) in times.items()
-        ),
+        *({"Columns": key, "slabfit (s)": ours, "pandas (s)": theirs} for key, (ours, theirs) in times.items()),
         figure("slabfit over pandas, on the wider file", wide / alone, high=1.5),
         figure("The wider file over the narrower", wide / narrow, high=12),
     ]

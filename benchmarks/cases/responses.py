@@ -18,9 +18,7 @@ from benchmarks.settings import Settings
 def _problem(workload: workloads.Workload, responses: int) -> Problem:
     x, rng = workloads.matrix(workload)
     noise = workloads.equicorrelated(rng, workload.n, 10, 0.5)
-    table = pd.DataFrame(
-        {f"y{k}": workloads.signal(rng, x, workload) + noise[:, k] for k in range(responses)}
-    )
+    table = pd.DataFrame({f"y{k}": workloads.signal(rng, x, workload) + noise[:, k] for k in range(responses)})
     return Problem(f"{' + '.join(table)} ~ .", table, x)
 
 

@@ -35,6 +35,4 @@ def run(settings: Settings) -> list[Row]:
 def plot(rows: list[Row], axes: Axes) -> None:
     """Wall seconds of slabfit and susieR on each workload."""
     series = {name: [row[f"{name} (s)"] for row in rows] for name in ("slabfit", "susieR")}
-    plots.bars(
-        axes, [row["Workload"] for row in rows], series, "Wall seconds on two cores (shorter is better)"
-    )
+    plots.bars(axes, [row["Workload"] for row in rows], series, "Wall seconds on two cores (shorter is better)")

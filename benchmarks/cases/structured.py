@@ -29,8 +29,7 @@ from benchmarks.structures import STRUCTURES, structured
 def run(settings: Settings) -> list[Row]:
     workload, rows = settings.workload("W2"), []
     timings = {
-        name: timed(structured(name, workload), settings, seeds=3 if name == "Normal" else 1)
-        for name in STRUCTURES
+        name: timed(structured(name, workload), settings, seeds=3 if name == "Normal" else 1) for name in STRUCTURES
     }
     for name, timing in timings.items():
         ratio = timing.seconds / timings["Normal"].seconds
@@ -43,6 +42,4 @@ def run(settings: Settings) -> list[Row]:
 def plot(rows: list[Row], axes: Axes) -> None:
     """Each model's time as a multiple of the Normal fit's."""
     labels = [row["Model"] + ("" if row["Converged"] else " (not converged)") for row in rows]
-    plots.bars(
-        axes, labels, {"Ratio": [row["Ratio"] for row in rows]}, "Time as a multiple of the Normal fit's"
-    )
+    plots.bars(axes, labels, {"Ratio": [row["Ratio"] for row in rows]}, "Time as a multiple of the Normal fit's")

@@ -102,9 +102,7 @@ class SpikeSlabRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """The posterior mean of the response. For intervals, use `result_.predict`."""
         check_is_fitted(self)
-        return (
-            validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_ + self.intercept_
-        )
+        return validate_data(self, X, accept_sparse=("csr", "csc"), reset=False) @ self.coef_ + self.intercept_
 
     def get_support(self, indices: bool = False) -> np.ndarray:
         """Which columns have a probability above one half: a mask or, if `indices`, their positions."""

@@ -11,7 +11,9 @@ BASIS_SIZE = 200
 FACTOR_LEVELS = 2_000
 """Of a named factor or a text candidate. Grouping columns have no limit."""
 NAMED_COLUMNS = 5_000
-RESPONSES = 500
+RESPONSES = 200
+"""Or positions of a covariance in long form."""
+CHAINS = 256
 CANDIDATES = 20_000_000
 FILE_COLUMNS = 1_000_000
 TITLE_LINES = 100

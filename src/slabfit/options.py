@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+from slabfit import limits
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab, is_number
-
-MAX_CHAINS = 256
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Options:
         if not isinstance(self.prior, SpikeSlab):
             raise InputError(f"prior must be SpikeSlab(...), not {self.prior!r}.")
         self._whole_number("chains", 1)
-        if self.chains > MAX_CHAINS:
-            raise InputError(f"chains must be at most {MAX_CHAINS}, not {self.chains}.")
+        if self.chains > limits.CHAINS:
+            raise InputError(f"chains must be at most {limits.CHAINS}, not {self.chains}.")
         for name, least in (("threads", 1), ("draws", 1), ("seed", 0)):
             if getattr(self, name) is not None:
                 self._whole_number(name, least)

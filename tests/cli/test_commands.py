@@ -54,9 +54,7 @@ def test_fit_gives_what_python_gives_and_predict_reads_it_back(data, tmp_path):
 
 def test_several_responses(data, tmp_path):
     printed = json.loads(
-        run(
-            "fit", data, "y + e ~ . - id", "--seed", 1, "--draws", 50, "--json", "--out", tmp_path / "o"
-        ).stdout
+        run("fit", data, "y + e ~ . - id", "--seed", 1, "--draws", 50, "--json", "--out", tmp_path / "o").stdout
     )
     assert printed["selected"] == ["y~a"]
     predicted = json.loads(run("predict", tmp_path / "o", data, "--json").stdout)
@@ -126,9 +124,7 @@ def test_a_dry_run_says_what_was_understood_and_writes_nothing(data, table, tmp_
         (["--first", "b", "--last", "c"], ["b", "c"]),
         (["--candidates", tmp_path / "x.npy"], ["x0", "x1"]),
     ]:
-        assert (
-            json.loads(run("fit", data, "y ~ .", *flags, "--dry-run", "--json").stdout)["candidates"] == names
-        )
+        assert json.loads(run("fit", data, "y ~ .", *flags, "--dry-run", "--json").stdout)["candidates"] == names
 
 
 @pytest.mark.parametrize(
@@ -158,9 +154,7 @@ def test_the_destination_is_checked_before_fitting(data, tmp_path, monkeypatch):
     assert "overwrite an input" in run("fit", source, "y ~ .", "--out", tmp_path).stderr
 
 
-@pytest.mark.parametrize(
-    ("failure", "status"), [(OSError(28, "No space left"), 2), (KeyboardInterrupt(), 130)]
-)
+@pytest.mark.parametrize(("failure", "status"), [(OSError(28, "No space left"), 2), (KeyboardInterrupt(), 130)])
 def test_output_is_whole_or_not_at_all(data, tmp_path, monkeypatch, failure, status):
     def fail(*_):
         raise failure
@@ -176,9 +170,7 @@ def test_output_is_whole_or_not_at_all(data, tmp_path, monkeypatch, failure, sta
 
 def test_names_stay_text(table, tmp_path):
     names = {"a": "=1+1", "b": "[red]b", "c": "<script>c", "d": "d\x1b]0;title\x07"}
-    table.assign(y=table.y + 2 * (table.b + table.c + table.d)).rename(columns=names).to_csv(
-        tmp_path / "t.csv"
-    )
+    table.assign(y=table.y + 2 * (table.b + table.c + table.d)).rename(columns=names).to_csv(tmp_path / "t.csv")
     printed = run("fit", tmp_path / "t.csv", "y ~ .", "--seed", 1, "--out", tmp_path / "out").stdout
     printed += run("fit", tmp_path / "t.csv", "y ~ .", "--dry-run").stdout
     assert "[red]b" in printed

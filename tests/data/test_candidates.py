@@ -96,9 +96,7 @@ def test_origins_units_and_threads_do_not_matter():
     moved = build_design("y ~ .", data, candidates=x + origin)
     np.testing.assert_allclose(moved.sd, plain.sd, rtol=1e-12)
     vectors = rng.normal(size=(2, 40))
-    np.testing.assert_allclose(
-        moved.rows.candidates.products(vectors, 0, 5000, origin), vectors @ x, atol=1e-12
-    )
+    np.testing.assert_allclose(moved.rows.candidates.products(vectors, 0, 5000, origin), vectors @ x, atol=1e-12)
 
 
 @pytest.fixture

@@ -7,9 +7,7 @@ import pytest
 from slabfit import InputError
 from slabfit.data.design import Design, build_design
 
-RICH = (
-    "scale(y) + y2 ~ . + .:t + t + C(k)*site + poly(a, 2) + bs(b, df=4) + s(center(z)) + (1 + t | clinic/id)"
-)
+RICH = "scale(y) + y2 ~ . + .:t + t + C(k)*site + poly(a, 2) + bs(b, df=4) + s(center(z)) + (1 + t | clinic/id)"
 
 
 @pytest.fixture
@@ -113,9 +111,7 @@ def test_a_subset_is_the_design_of_its_rows(design, table):
     subset = design.subset(train)
     alone = build_design(RICH, table.iloc[train], weights="w", uses=("visit", "day"))
     np.testing.assert_allclose(numbers(subset.rows), numbers(alone.rows))
-    np.testing.assert_allclose(
-        numbers(design.held_out(test, subset)), numbers(alone.encode(table.iloc[test]))
-    )
+    np.testing.assert_allclose(numbers(design.held_out(test, subset)), numbers(alone.encode(table.iloc[test])))
 
 
 def test_what_new_rows_may_lack(design, table):

@@ -29,9 +29,7 @@ def assert_same(design, clean):
     everything = np.arange(len(clean.candidates))
     np.testing.assert_allclose(design.rows.y, clean.rows.y)
     np.testing.assert_allclose(design.rows.named, clean.rows.named)
-    np.testing.assert_allclose(
-        design.rows.candidates.take(everything), clean.rows.candidates.take(everything)
-    )
+    np.testing.assert_allclose(design.rows.candidates.take(everything), clean.rows.candidates.take(everything))
 
 
 def csv(frame, **options):

@@ -62,9 +62,7 @@ def test_a_new_gap_in_a_complete_column_and_an_absent_neighbour():
     design = build_design("y ~ .", pd.DataFrame({**data, "a": x[:, 0], "b": x[:, 1]}).dropna())
     kept = x[~np.isnan(x[:, 0])]
     expected = np.polyval(np.polyfit(kept[:, 0], kept[:, 1], 1), 2.0)
-    assert design.encode({"a": [2.0], "b": [None]}).candidates.take([1]).item() == pytest.approx(
-        expected, 1e-4
-    )
+    assert design.encode({"a": [2.0], "b": [None]}).candidates.take([1]).item() == pytest.approx(expected, 1e-4)
     alone = design.encode({"b": [None]}, needed=np.array([1]))
     assert alone.candidates.take([1]).item() == pytest.approx(design.mean[1])
 

@@ -86,9 +86,7 @@ def test_random_effects(text, expected):
 
 
 def test_smooths_and_measurements():
-    formula = parse(
-        "y ~ s(z) + s(log(u), df=6, penalty=False) + me(w, sd=e) + me(a, b, cov=[[1, 0], [0, 2]])"
-    )
+    formula = parse("y ~ s(z) + s(log(u), df=6, penalty=False) + me(w, sd=e) + me(a, b, cov=[[1, 0], [0, 2]])")
     smooths = [(smooth.argument.name, smooth.df, smooth.penalty) for smooth in formula.smooths]
     assert smooths == [("z", None, True), ("log(u)", 6, False)]
     assert (formula.measured[0].sd[0].name, formula.measured[1].cov) == ("e", ((1, 0), (0, 2)))

@@ -96,9 +96,7 @@ def test_term_picks_the_smooth_and_the_trace(fits):
     np.testing.assert_allclose(curve, fit.smooth("w", at=at)["mean"])
     assert "first of 2" in draw(fit, "smooth").get_xlabel()
     lines = draw(fit, "trace", term="x0").lines
-    np.testing.assert_array_equal(
-        np.concatenate([line.get_ydata() for line in lines]), fit.draws(["x0"])["x0"]
-    )
+    np.testing.assert_array_equal(np.concatenate([line.get_ydata() for line in lines]), fit.draws(["x0"])["x0"])
 
 
 def test_qq_is_against_the_fitted_law(fits):

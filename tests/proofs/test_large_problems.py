@@ -13,7 +13,7 @@ from proofs.exact import assert_exact, exact
 from proofs.harness import EFFORT, assert_agree, chain_mean, fit
 from proofs.pieces import BY_NAME, NEW, example
 from slabfit.model import plain
-from slabfit.sampler import plan, warmup
+from slabfit.sampler import flips, plan, warmup
 
 NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
 NULLS, DRAWS = {"normal": 1100, "general": 250}, {"normal": 3000, "general": 500}
@@ -43,7 +43,14 @@ def _pairs(monkeypatch):
     return lambda followed: len(followed.teams) == 2
 
 
+def _flips(monkeypatch):
+    monkeypatch.setattr(warmup, "EASY", 1e-9)
+    monkeypatch.setattr(flips, "RELATED", 0.0)
+    return lambda followed: followed.flips is not None
+
+
 FORCED = [
+    *((name, [_flips]) for name in ["student known df", "mixture location-scale", "mixture student"]),
     *((name, [_working_sets]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
     *((name, [_blocks]) for name in ["prior weights", "responses unstructured"]),
     *((name, [_pairs]) for name in ["prior weights", "ar1"]),

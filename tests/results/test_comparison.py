@@ -36,9 +36,7 @@ def test_scores_are_the_dense_normal_density(name, together):
     laws, expected = list(dense_law(name, table)), []
     for g in np.unique(group):
         own = (np.isfinite(cells) & (group == g)).ravel()
-        each = [
-            stats.multivariate_normal.logpdf(cells.ravel()[own], m[own], c[np.ix_(own, own)]) for m, c in laws
-        ]
+        each = [stats.multivariate_normal.logpdf(cells.ravel()[own], m[own], c[np.ix_(own, own)]) for m, c in laws]
         expected.append(logsumexp(each) - np.log(len(laws)))
     np.testing.assert_allclose(scores(name, group), expected, atol=1e-6)
 
@@ -139,18 +137,14 @@ def test_update_refuses_an_unknown_argument():
         fitted("normal").update(priors=None)
 
 
-@pytest.mark.parametrize(
-    "size", [sf.Geometric(2), sf.Complexity(0.3), sf.BetaBinomial(1, 2000), sf.Bernoulli(1e-3)]
-)
+@pytest.mark.parametrize("size", [sf.Geometric(2), sf.Complexity(0.3), sf.BetaBinomial(1, 2000), sf.Bernoulli(1e-3)])
 @pytest.mark.parametrize("factor", [0.25, 4])
 def test_the_prior_size_changes_by_the_factor(size, factor):
     def mean(law, p=5000):
         log_mass = np.append(0, np.cumsum(law.log_ratio(np.arange(p, dtype=float), p)))
         return np.exp(log_mass - logsumexp(log_mass)) @ np.arange(p + 1)
 
-    assert mean(with_size(sf.SpikeSlab(size), factor, 5000).size) == pytest.approx(
-        factor * mean(size), rel=0.01
-    )
+    assert mean(with_size(sf.SpikeSlab(size), factor, 5000).size) == pytest.approx(factor * mean(size), rel=0.01)
 
 
 def test_the_slabs_scale_changes_by_the_factor():

@@ -13,9 +13,7 @@ from slabfit.results.quantiles import lower_quantile
 
 
 def mixture_summary(means, sds, tail=0.05):
-    limits = [
-        brentq(lambda x, q=q: stats.norm.cdf(x, means, sds).mean() - q, -99, 99) for q in (tail, 1 - tail)
-    ]
+    limits = [brentq(lambda x, q=q: stats.norm.cdf(x, means, sds).mean() - q, -99, 99) for q in (tail, 1 - tail)]
     return [np.mean(means), *limits]
 
 
@@ -28,9 +26,7 @@ def conditional(laws, cells, wanted, given):
     return mixture_summary(means, sds)
 
 
-@pytest.mark.parametrize(
-    "name", ["weights", "ar1", "ma1", "compound", "long", "random", "random with ar1", "spline"]
-)
+@pytest.mark.parametrize("name", ["weights", "ar1", "ma1", "compound", "long", "random", "random with ar1", "spline"])
 def test_forecasts_are_the_conditional_normal(name):
     table, n = pd.concat([training(), new_rows()[:6]]), len(training())
     laws, cells = list(dense_law(name, table)), table["y"].to_numpy()

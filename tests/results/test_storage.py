@@ -58,19 +58,13 @@ def test_every_prior_error_model_and_draws_class_can_be_saved():
         below = [own for own in kind.__subclasses__() if own.__module__.startswith("slabfit.")]
         return {leaf for own in below for leaf in leaves(own)} or {kind}
 
-    wanted = (
-        leaves(ErrorModel)
-        | leaves(Draws)
-        | set(filter(is_dataclass, filter(callable, vars(priors).values())))
-    )
+    wanted = leaves(ErrorModel) | leaves(Draws) | set(filter(is_dataclass, filter(callable, vars(priors).values())))
     assert wanted <= set(codec.CLASSES.values())
 
 
 def test_a_small_fit_can_be_refitted_after_loading(saved):
     loaded, changes = sf.load(saved), {"prior": sf.SpikeSlab(rate=2.0), "max_time": float("inf")}
-    pd.testing.assert_series_equal(
-        loaded.update(**changes).pip, fitted("ar1").update(**changes).pip, atol=0.2
-    )
+    pd.testing.assert_series_equal(loaded.update(**changes).pip, fitted("ar1").update(**changes).pip, atol=0.2)
     with pytest.raises(sf.InputError, match="both data= and candidates="):
         loaded.update(formula="y ~ z")
 

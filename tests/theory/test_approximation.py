@@ -85,9 +85,7 @@ def test_autoregressive_errors_and_a_named_term(table):
 
 def test_a_smooth_is_projected_out_and_random_effects_join_the_covariance(table):
     fit = fitted(table, "y ~ . + s(z, df=4) + (1 | g)")
-    between = np.mean(fit.posterior.nuisance["sd(Intercept|g)"] ** 2) * np.kron(
-        np.eye(N // 3), np.ones((3, 3))
-    )
+    between = np.mean(fit.posterior.nuisance["sd(Intercept|g)"] ** 2) * np.kron(np.eye(N // 3), np.ones((3, 3)))
     covariance = fit.nuisance.loc["sigma2", "mean"] * np.eye(N) + between
     x, y, _ = own_columns(table)
     assert_equal(fit, *formula_13(fit, x, y, covariance, np.vander(table.z, 4)))

@@ -24,9 +24,9 @@ def test_renyi_divergence():
         fit.posterior.nuisance["sigma2"][3],
     )
     gap = curve - np.sin(2 * np.pi * sim.data["z"].to_numpy())
-    affinity = STEP * np.sqrt(
-        stats.norm.pdf(Y, (gap + SHIFT)[:, None], np.sqrt(sigma2)) * stats.norm.pdf(Y)
-    ).sum(axis=1)
+    affinity = STEP * np.sqrt(stats.norm.pdf(Y, (gap + SHIFT)[:, None], np.sqrt(sigma2)) * stats.norm.pdf(Y)).sum(
+        axis=1
+    )
     expected = np.sqrt([np.mean(gap**2) + (sigma2 - 1) ** 2, -np.log(affinity).mean()])
     assert _renyi(fit, sim, 3, SHIFT) == pytest.approx(expected, rel=1e-6)
 
@@ -34,9 +34,5 @@ def test_renyi_divergence():
 def test_hellinger_distances():
     fit, sim = fitted("unknown-density")
     law, true = fit.posterior.noise[-1].density, np.sqrt(sim.scenario.density(Y))
-    squares = [
-        STEP * np.sum((np.exp(law.log_pdf(Y - by, np.array([3])) / 2) - true) ** 2) for by in (0, *SHIFT)
-    ]
-    assert _hellinger(fit, sim, 3, SHIFT) == pytest.approx(
-        np.sqrt([squares[0], np.mean(squares[1:])]), rel=1e-3
-    )
+    squares = [STEP * np.sum((np.exp(law.log_pdf(Y - by, np.array([3])) / 2) - true) ** 2) for by in (0, *SHIFT)]
+    assert _hellinger(fit, sim, 3, SHIFT) == pytest.approx(np.sqrt([squares[0], np.mean(squares[1:])]), rel=1e-3)

@@ -11,15 +11,10 @@ PLANTED = 150
 
 
 def chain_of_columns(n, p, rho, rng):
-    return (
-        rng.standard_normal((n, p))
-        @ np.linalg.cholesky(rho ** np.abs(np.subtract.outer(range(p), range(p)))).T
-    )
+    return rng.standard_normal((n, p)) @ np.linalg.cholesky(rho ** np.abs(np.subtract.outer(range(p), range(p)))).T
 
 
-@pytest.mark.parametrize(
-    ("n", "rho", "prior"), [(50, 0.0, sf.SpikeSlab.theory()), (150, 0.93, sf.SpikeSlab())]
-)
+@pytest.mark.parametrize(("n", "rho", "prior"), [(50, 0.0, sf.SpikeSlab.theory()), (150, 0.93, sf.SpikeSlab())])
 def test_the_planted_effect_is_selected_as_often_as_promised(n, rho, prior):
     rng = np.random.default_rng(0)
     x = 4 * chain_of_columns(n, 24, rho, rng)

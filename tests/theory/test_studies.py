@@ -113,8 +113,6 @@ def test_help_imports_nothing_heavy():
 
 def test_a_slope_and_its_error():
     rng, n = np.random.default_rng(0), pd.Series(np.repeat([100, 400, 1600], 20))
-    slopes, errors = np.transpose(
-        [slope(n, n**-0.5 * np.exp(0.2 * rng.standard_normal(60))) for _ in range(300)]
-    )
+    slopes, errors = np.transpose([slope(n, n**-0.5 * np.exp(0.2 * rng.standard_normal(60))) for _ in range(300)])
     assert slopes.mean() == pytest.approx(-0.5, abs=4 * slopes.std() / np.sqrt(300))
     assert errors.mean() == pytest.approx(slopes.std(), rel=0.15)

@@ -54,9 +54,7 @@ def read_candidates(text: str | None, first: str | None, last: str | None, regex
     """What `.` stands for."""
     if (first, last, regex) != (None, None, None):
         if text is not None:
-            raise InputError(
-                "--first, --last and --regex choose among the data's columns. Drop --candidates."
-            )
+            raise InputError("--first, --last and --regex choose among the data's columns. Drop --candidates.")
         return sf.columns(first, last, regex)
     if text is None:
         return None
@@ -86,9 +84,7 @@ def _flag(name: str) -> str:
 def _errors(flags: dict[str, Any]) -> list[Any]:
     given = {flag: flags[flag] for flag in _TEXT_FLAGS if flags[flag] is not None}
     given |= {flag: _error_value(flag, flags[flag]) for flag in _VALUE_FLAGS if flags[flag] is not None}
-    written = [
-        part for text in flags["errors"] for part in ([text] if "(" in text else re.split("[,+]", text))
-    ]
+    written = [part for text in flags["errors"] for part in ([text] if "(" in text else re.split("[,+]", text))]
     models, unused = [], set(given)
     for text in written or ["normal"] * ("variance" in given):
         if "(" in text:
@@ -107,9 +103,7 @@ def _errors(flags: dict[str, Any]) -> list[Any]:
     if unused:
         flag = min(unused)
         name = (_TEXT_FLAGS | _VALUE_FLAGS)[flag]
-        takers = [
-            key for key, model in ERROR_MODELS.items() if name in getattr(sf, model).__dataclass_fields__
-        ]
+        takers = [key for key, model in ERROR_MODELS.items() if name in getattr(sf, model).__dataclass_fields__]
         raise InputError(f"{_flag(flag)} needs --errors to be one of {', '.join(takers)}.")
     return models
 
@@ -132,9 +126,7 @@ def _prior(flags: dict[str, Any]) -> Any:
     prior = sf.SpikeSlab.theory() if text == "theory" else read_value(text, "--prior")
     if not isinstance(prior, sf.SpikeSlab):
         raise InputError('--prior must be "theory" or "SpikeSlab(...)". Its parts have --size and --rate.')
-    changes = {
-        name: read_value(flags[name], _flag(name)) for name in ("size", "rate") if flags[name] is not None
-    }
+    changes = {name: read_value(flags[name], _flag(name)) for name in ("size", "rate") if flags[name] is not None}
     if flags["shared"]:
         changes["shared"] = True
     if flags["prior_weights"] is not None:

@@ -45,9 +45,7 @@ def diabetes_with_decoys(seed: int) -> "pd.DataFrame":
 
 @click.command()
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Also write the results here.")
-@click.option(
-    "--seed", type=click.IntRange(0), default=1, show_default=True, help="For the decoys and the fit."
-)
+@click.option("--seed", type=click.IntRange(0), default=1, show_default=True, help="For the decoys and the fit.")
 def demo(out: Path | None, seed: int) -> None:
     """Find what predicts diabetes progression among 2,000 decoys."""
     if out is not None:

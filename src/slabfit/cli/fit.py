@@ -20,19 +20,13 @@ _PATH = click.Path(path_type=Path)
 @click.command()
 @click.argument("data", type=_PATH)
 @click.argument("formula")
-@click.option(
-    "--out", type=_PATH, metavar="DIR", help=f"Write {COEFFICIENTS}, {REPORT} and {SAVED_FIT} here."
-)
+@click.option("--out", type=_PATH, metavar="DIR", help=f"Write {COEFFICIENTS}, {REPORT} and {SAVED_FIT} here.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the summary.")
 @click.option("--dry-run", is_flag=True, help="Print how the table and formula were understood, and stop.")
-@click.option(
-    "--candidates", metavar="FILE|A,B", help="What . stands for: a table, .bed, .npy or .npz, or names."
-)
+@click.option("--candidates", metavar="FILE|A,B", help="What . stands for: a table, .bed, .npy or .npz, or names.")
 @click.option("--first", metavar="COLUMN", help="The first of a range of candidate columns.")
 @click.option("--last", metavar="COLUMN", help="The last of that range.")
-@click.option(
-    "--regex", metavar="PATTERN", help="Candidates are the columns whose names contain this pattern."
-)
+@click.option("--regex", metavar="PATTERN", help="Candidates are the columns whose names contain this pattern.")
 @click.option("--match", metavar="COLUMN", help='The ID that matches a file of candidates, or "position".')
 @click.option("--missing", type=click.Choice(["impute", "drop", "raise"]), help="For empty candidate cells.")
 @click.option("--weights", metavar="COLUMN", help="Row i has variance sigma2 / weight.")
@@ -44,13 +38,9 @@ _PATH = click.Path(path_type=Path)
 @click.option("--variance", metavar="PRIOR", help='A known variance, "Gamma(2, 2)" or "InverseGamma(1, 1)".')
 @click.option("--position", metavar="COLUMN", help="unstructured, graphical: a row's place in its group.")
 @click.option("--z", metavar="COLUMN", help="variance-spline: the column that the variance follows.")
-@click.option(
-    "--df", metavar="NUMBER", help="variance-spline: its B-splines. student-t: known degrees of freedom."
-)
+@click.option("--df", metavar="NUMBER", help="variance-spline: its B-splines. student-t: known degrees of freedom.")
 @click.option("--kind", metavar="KIND", help="symmetric-mixture: location, location-scale or student.")
-@click.option(
-    "--error-prior", metavar="PRIOR", help='The error model\'s prior, such as "InverseWishart(6, 1)".'
-)
+@click.option("--error-prior", metavar="PRIOR", help='The error model\'s prior, such as "InverseWishart(6, 1)".')
 @click.option("--prior", metavar="PRIOR", help='On the candidates: "theory", or "SpikeSlab(...)".')
 @click.option("--size", metavar="PRIOR", help='On the number of effects, such as "Geometric(5)".')
 @click.option("--rate", metavar="PRIOR", help='The slab\'s rate: a number, or "Gamma(2, 0.5)".')
@@ -67,9 +57,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--standardize/--no-standardize", default=True, help="Put the priors on a scale free of units.")
 @click.option("--chains", type=int, help="The number of chains.  [default: 4]")
 @click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores]")
-@click.option(
-    "--precision", type=float, help="The largest Monte Carlo error of a probability.  [default: 0.01]"
-)
+@click.option("--precision", type=float, help="The largest Monte Carlo error of a probability.  [default: 0.01]")
 @click.option("--draws", type=int, help="A fixed number of draws per chain, instead of --precision.")
 @click.option("--max-time", type=float, metavar="SECONDS", help="Stop sampling then.  [default: 600]")
 @click.option("--seed", type=int, help="The same seed gives the same numbers.")

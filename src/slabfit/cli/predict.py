@@ -16,9 +16,7 @@ _PATH = click.Path(path_type=Path)
 @click.command()
 @click.argument("fitted", metavar="DIR", type=_PATH)
 @click.argument("new", type=_PATH)
-@click.option(
-    "--candidates", type=_PATH, metavar="FILE", help="The new rows' candidates, matched as in the fit."
-)
+@click.option("--candidates", type=_PATH, metavar="FILE", help="The new rows' candidates, matched as in the fit.")
 @click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' probability.")
 @click.option(
     "--interval",

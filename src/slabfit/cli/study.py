@@ -20,9 +20,7 @@ NAMES = ("contraction", "dimension", "selection", "shape", "coverage")
 @click.argument("name", type=click.Choice([*NAMES, "all"]), metavar="NAME")
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Repeatable. By default all nine.")
 @click.option("--priors", multiple=True, type=click.Choice(["papers", "default"]), help="By default both.")
-@click.option(
-    "--n", multiple=True, type=int, help="Rows in a data set; repeatable. By default 150, 400, 1200."
-)
+@click.option("--n", multiple=True, type=int, help="Rows in a data set; repeatable. By default 150, 400, 1200.")
 @click.option("--p", type=int, help="Candidates. By default 400.")
 @click.option("--s", type=int, help="True effects. By default 5.")
 @click.option("--replicates", type=int, help="Data sets for each model and n. By default 8.")
@@ -37,9 +35,7 @@ NAMES = ("contraction", "dimension", "selection", "shape", "coverage")
     metavar="DIR",
     help="For the tables, the plots and the finished fits.",
 )
-@click.option(
-    "--workers", type=click.IntRange(1, 1024), help="Local processes. By default one for each core."
-)
+@click.option("--workers", type=click.IntRange(1, 1024), help="Local processes. By default one for each core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
 def study(name: str, out: Path, workers: int | None, scheduler: str | None, **settings: Any) -> None:
     """Check the papers' theorems by simulation.
@@ -78,10 +74,7 @@ def study(name: str, out: Path, workers: int | None, scheduler: str | None, **se
         _write(name, fits, out)
     unconverged = int((fits["converged"] == 0).sum())
     say(f"Standard errors are in brackets. The tables and plots are in {out}.")
-    say(
-        f"Unconverged fits: {unconverged} of {len(fits)}, all included."
-        + " Raise --draws." * bool(unconverged)
-    )
+    say(f"Unconverged fits: {unconverged} of {len(fits)}, all included." + " Raise --draws." * bool(unconverged))
 
 
 def _write(name: str, fits: "pd.DataFrame", out: Path) -> None:

@@ -52,9 +52,7 @@ class Dense:
             cells = self.array[self.rows[:, None], columns].T
         else:
             # `take` is the faster, but it would first copy the whole of a strided array.
-            cells = (
-                self.array.take(columns, axis=1) if self.array.flags.c_contiguous else self.array[:, columns]
-            )
+            cells = self.array.take(columns, axis=1) if self.array.flags.c_contiguous else self.array[:, columns]
             cells = (cells if self.rows is None else cells[self.rows]).T
         return np.ascontiguousarray(self._with_gaps(cells), dtype=np.float64)
 

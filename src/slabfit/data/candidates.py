@@ -45,11 +45,7 @@ def find_gaps(stack: Stack, columns: Ints, names: list[str], row: RowNamer, *, a
         refused = np.isinf(values) if allowed else ~np.isfinite(values)
         if refused.any():
             j, i = np.argwhere(refused)[0]
-            what = (
-                'empty in {}. Fill it, or fit with missing="impute"'
-                if empty[j, i]
-                else "infinite in {}. Correct it"
-            )
+            what = 'empty in {}. Fill it, or fit with missing="impute"' if empty[j, i] else "infinite in {}. Correct it"
             raise InputError(f"The candidate {names[batch[j]]!r} is {what.format(row(int(i)))}.")
         counts[batch] = np.count_nonzero(empty, axis=1)
         rows |= empty.any(axis=0)
@@ -88,9 +84,7 @@ class Candidates:
     """`None` unless empty cells are imputed."""
 
     @classmethod
-    def learn(
-        cls, layout: Layout, stack: Stack, row: RowNamer, threads: int | None, *, impute: bool
-    ) -> "Candidates":
+    def learn(cls, layout: Layout, stack: Stack, row: RowNamer, threads: int | None, *, impute: bool) -> "Candidates":
         """Check and measure the columns, and fill their empty cells if `impute`."""
         n = stack.shape[0]
         mean, sd = stack.moments(threads)
@@ -137,9 +131,7 @@ class Candidates:
         unnamed = isinstance(source, ArraySource) and source.samples is None
         expected = layout.width or len(layout.columns)
         if unnamed and len(header.names) != expected:
-            raise InputError(
-                f"The new candidates have {len(header.names):,} columns, not the fit's {expected:,}."
-            )
+            raise InputError(f"The new candidates have {len(header.names):,} columns, not the fit's {expected:,}.")
         by_position = unnamed and expected == len(layout.columns)
         if not by_position:
             for j in layout.owners(needed):

@@ -153,6 +153,5 @@ def _refuse_stray_text(column: pd.Series, table: Table) -> None:
 
 def _refuse_cell(column: pd.Series, position: int, table: Table, remedy: str) -> NoReturn:
     raise InputError(
-        f"Column {column.name!r} should hold numbers, but {table.row(position)} has "
-        f"{column[position][:60]!r}. {remedy}"
+        f"Column {column.name!r} should hold numbers, but {table.row(position)} has {column[position][:60]!r}. {remedy}"
     )

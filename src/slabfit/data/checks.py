@@ -40,9 +40,7 @@ def _check_response(name: str, y: Floats, named: int) -> None:
     if len(y) == 0:
         raise InputError(f"The response {name!r} has no observed cell. Leave it out of the formula.")
     if len(y) < LEAST_ROWS:
-        raise InputError(
-            f"The response {name!r} has only {counted(len(y), 'row')}. A fit needs {LEAST_ROWS}."
-        )
+        raise InputError(f"The response {name!r} has only {counted(len(y), 'row')}. A fit needs {LEAST_ROWS}.")
     if np.abs(y).max() > 1e150:
         raise InputError(f"The response {name!r} is too large to square. Give it in larger units.")
     if np.ptp(y) <= 4 * _EPSILON * np.abs(y).max():
@@ -88,9 +86,7 @@ def _require_independent(columns: Floats, names: list[str], intercept: bool, whe
 def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None:
     sizes = np.bincount(group.level)
     if len(sizes) == 1:
-        raise InputError(
-            f"{name!r} has only one group, so no variance between groups can be learned. Remove its term."
-        )
+        raise InputError(f"{name!r} has only one group, so no variance between groups can be learned. Remove its term.")
     if sizes.max() == 1 and "Intercept" in effects:
         raise InputError(
             f"Every group of {name!r} has one row, so its random intercept cannot be told from the noise. "

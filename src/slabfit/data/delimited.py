@@ -30,9 +30,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 Line = tuple[int, str]
 
 
-def read_delimited(
-    text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str]
-) -> Table:
+def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str]) -> Table:
     """Read a table from its lines. The arguments are those of `as_table`."""
     lines = enumerate(text, start=1)
     top = _top(lines)
@@ -112,8 +110,7 @@ def _find_header(lines: list[Line], wanted: set[str]) -> tuple[int, str]:
                 continue  # With the wrong separator, a whole line can exceed the reader's limit for a cell.
             marks = (
                 not wanted or not wanted.isdisjoint(map(str.casefold, cells)),
-                2 * sum(map(bool, cells)) > len(cells) > 1
-                and not (separator == " " and _is_delimited(lines[at:])),
+                2 * sum(map(bool, cells)) > len(cells) > 1 and not (separator == " " and _is_delimited(lines[at:])),
                 any(len(row) - len(cells) in (0, 1) for row in below),
                 any(_NUMBER.fullmatch(cell) or cell in EMPTY[1:] for row in below[:1] for cell in row),
             )
@@ -147,9 +144,7 @@ def _decimal_mark(sample: list[str], separator: str) -> str:
     cells = [cell.strip() for line in sample for cell in _cells(line, separator)[:2000]]
     clear = [cell for cell in cells if not _THOUSANDS.fullmatch(cell)]
     for evidence in (clear, cells) if separator == ";" else (clear,):
-        commas, points = (
-            sum(bool(mark.fullmatch(c)) for c in evidence) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT)
-        )
+        commas, points = (sum(bool(mark.fullmatch(c)) for c in evidence) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT))
         if commas != points:
             return "," if commas > points else "."
     return "," if separator == ";" else "."

@@ -98,9 +98,7 @@ class Design:
     def encode_named(self, table: Any) -> Floats:
         """(rows, q): the named columns for a table that holds what they read."""
         new = as_table(table, "the table")
-        required = {
-            name for expression in self._call.formula.named.expressions for name in expression.columns
-        }
+        required = {name for expression in self._call.formula.named.expressions for name in expression.columns}
         return self._encoder.named(named_columns(self._call, new, self.rows.table, required), new.row)
 
     def subset(self, positions: Ints) -> "Design":
@@ -215,9 +213,7 @@ def _assemble(
         selects=bool(formula.dots),
         smooths=tuple(SmoothSpec(s.argument.name, s.df, s.penalty) for s in formula.smooths),
         groups=tuple(GroupSpec(":".join(g.by), g.levels, g.effects.names) for g in encoder.groupings),
-        measured=tuple(
-            MeasuredSpec(tuple(c.name for c in m.covariates), m.independent) for m in formula.measured
-        ),
+        measured=tuple(MeasuredSpec(tuple(c.name for c in m.covariates), m.independent) for m in formula.measured),
         candidates=tuple(names),
         mean=mean,
         sd=sd,
@@ -260,7 +256,5 @@ def _checked(design: Design, notes: list[str]) -> Design:
     check(design.rows, design._encoder)
     notes = notes + design._base.notes
     if constant := [design.candidates[j] for j in np.flatnonzero(design.sd == 0)]:
-        notes.append(
-            f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}."
-        )
+        notes.append(f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}.")
     return replace(design, notes=tuple(notes))

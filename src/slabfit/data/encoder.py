@@ -31,11 +31,7 @@ class Grouping:
         return pd.Index([":".join(map(str, key)) for key in zip(*parts, strict=True)], name=":".join(self.by))
 
     def _key(self, table: pd.DataFrame) -> pd.Index:
-        return (
-            pd.Index(table[self.by[0]])
-            if len(self.by) == 1
-            else pd.MultiIndex.from_frame(table[list(self.by)])
-        )
+        return pd.Index(table[self.by[0]]) if len(self.by) == 1 else pd.MultiIndex.from_frame(table[list(self.by)])
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> GroupRows:
         values = self.effects(table, row)
@@ -64,9 +60,7 @@ class Measurement:
         columns = [sd(table, row) if isinstance(sd, Variable) else np.array([sd]) for sd in self._sd]
         sd = np.column_stack(np.broadcast_arrays(*columns))
         if (sd < 0).any():
-            raise InputError(
-                f"The sd in me() is negative in {row(int(np.argwhere(sd < 0)[0, 0]))}. Correct it."
-            )
+            raise InputError(f"The sd in me() is negative in {row(int(np.argwhere(sd < 0)[0, 0]))}. Correct it.")
         return MeasuredRows(values, sd[:, :, None] ** 2 * np.eye(sd.shape[1]))
 
 
@@ -77,9 +71,7 @@ class Multiplier:
         self._columns = LinearColumns(Linear(True, (product,)), table)
         if len(self._columns.names) != 2:
             name = ":".join(expression.name for expression in product)
-            raise InputError(
-                f"In .:{name}, {name!r} must be a number or have two levels. Code it as numbers."
-            )
+            raise InputError(f"In .:{name}, {name!r} must be a number or have two levels. Code it as numbers.")
         self.name = self._columns.names[1]
         values = self._columns(table, row)[:, 1]
         self._centre = values[0] + (values - values[0]).mean()

@@ -98,9 +98,7 @@ class Variable:
             value = scope[code] if self.expression.bare else stateful_eval(code, scope, {}, self._state, None)
             values = np.asarray(getattr(value, "__wrapped__", value))
         if values.dtype.kind not in "biuf" or values.shape != rows.shape or isinstance(value, dict):
-            example = (
-                f", but it has {values[0]!r} in {row(int(rows[0]))}" if values.shape == rows.shape else ""
-            )
+            example = f", but it has {values[0]!r} in {row(int(rows[0]))}" if values.shape == rows.shape else ""
             raise InputError(f"{name!r} must be one number a row to be {self.purpose}{example}.")
         result[rows] = values
         _require_finite(result[rows, None], (name,), lambda i: row(int(rows[i])))

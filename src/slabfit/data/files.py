@@ -67,9 +67,7 @@ def _read_workbook(path: Path, expected: Collection[str]) -> Table:
     try:
         with pd.ExcelFile(path, engine="calamine") as book:
             for name in book.sheet_names:
-                sheet: Any = pd.read_excel(
-                    book, name, header=None, dtype=object, keep_default_na=False, na_values=[""]
-                )
+                sheet: Any = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False, na_values=[""])
                 sheet = sheet.dropna(how="all").dropna(how="all", axis="columns")
                 if not sheet.empty:
                     table, recognised = _read_sheet(sheet, wanted, str(path))

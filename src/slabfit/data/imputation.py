@@ -146,9 +146,7 @@ class _Search:
         result = Regressions.empty(columns)
         for places, pool in self._pools(columns):
             result.neighbours[places] = self._most_alike(columns[places], pool)
-        for places in batches(
-            np.flatnonzero(result.neighbours[:, 0] >= 0), n * NEIGHBOURS, _BATCH_CELLS // 4
-        ):
+        for places in batches(np.flatnonzero(result.neighbours[:, 0] >= 0), n * NEIGHBOURS, _BATCH_CELLS // 4):
             self._fit(result, places)
         return result
 

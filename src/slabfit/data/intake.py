@@ -38,9 +38,7 @@ class Call:
         """The columns without which a row is left out, besides its responses."""
         weights = () if self.weights is None else (self.weights,)
         return tuple(
-            dict.fromkeys(
-                (*self.formula.predictor_columns, *self.formula.group_columns, *self.uses, *weights)
-            )
+            dict.fromkeys((*self.formula.predictor_columns, *self.formula.group_columns, *self.uses, *weights))
         )
 
     @property
@@ -79,9 +77,7 @@ class _Sieve:
             self.notes.append(f"Left out {counted(int(unwanted.sum()), 'row')} {reason}.")
         if len(self.kept) < LEAST_ROWS:
             raise InputError(
-                " ".join(
-                    [f"Too few rows: {len(self.kept)} are usable, and a fit needs {LEAST_ROWS}.", *self.notes]
-                )
+                " ".join([f"Too few rows: {len(self.kept)} are usable, and a fit needs {LEAST_ROWS}.", *self.notes])
             )
 
     def row(self, position: int) -> str:
@@ -170,9 +166,7 @@ def _locate_candidates(call: Call, table: Table, candidates: Any, sieve: _Sieve)
     _require_usable(formula, table.header, candidates)
     if candidates is None or isinstance(candidates, Columns) or _is_list(candidates):
         if call.match is not None:
-            raise InputError(
-                "match= lines a separate matrix of candidates up with the data, and there is none."
-            )
+            raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
         unwanted = [*(call.columns if candidates is None else formula.response_columns), *formula.removed]
         places = _chosen(table.header, candidates) if formula.dots else np.arange(0)
         places = places[~np.isin(places, [table.header.place(name) for name in unwanted])]
@@ -185,9 +179,7 @@ def _locate_candidates(call: Call, table: Table, candidates: Any, sieve: _Sieve)
     if unused:
         sieve.notes.append(f"Ignored {counted(unused, 'row')} of the candidates, unmatched in the data.")
     header = source.header
-    unwanted = [
-        header.place(n) for n in formula.removed if header.find(n) is not None or table.header.find(n) is None
-    ]
+    unwanted = [header.place(n) for n in formula.removed if header.find(n) is not None or table.header.find(n) is None]
     if not isinstance(source, ArraySource):
         # A response among the candidates would explain itself.
         responses = [name for name in formula.response_columns if name in header]
@@ -209,9 +201,7 @@ def _chosen(header: Header, candidates: Any) -> Ints:
     first = 0 if candidates.first is None else header.place(candidates.first)
     last = len(header.names) - 1 if candidates.last is None else header.place(candidates.last)
     if first > last:
-        raise InputError(
-            f"columns: {candidates.first!r} comes after {candidates.last!r} in the table. Swap them."
-        )
+        raise InputError(f"columns: {candidates.first!r} comes after {candidates.last!r} in the table. Swap them.")
     pattern = re.compile(candidates.regex or "")
     places = [j for j in range(first, last + 1) if pattern.search(header.names[j])]
     if not places:

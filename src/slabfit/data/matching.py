@@ -37,9 +37,7 @@ def match_rows(table: Table, source: Source, match: str | None, *, from_file: bo
         )
     if match not in (None, POSITION):
         if other is None:
-            raise InputError(
-                f"An array has no IDs to match {match!r} with. Give a frame, or leave match out."
-            )
+            raise InputError(f"An array has no IDs to match {match!r} with. Give a frame, or leave match out.")
         theirs = _ids(other, "IID" if plink and other.header.find(match) is None else match, unnamed=True)
         return _locate(*_comparable(_ids(table, match), table, theirs, other), repr(match))
     if match is None and other is not None and other.indexed and table.indexed:
@@ -80,9 +78,7 @@ def _locate(ours: pd.Index, theirs: pd.Index, key: str) -> Ints:
     theirs = theirs[labelled]
     if theirs.has_duplicates:
         repeated = theirs[theirs.duplicated()].tolist()[0]
-        raise InputError(
-            f"The ID {repeated!r} is repeated in the candidates ({key}). Keep one row for each ID."
-        )
+        raise InputError(f"The ID {repeated!r} is repeated in the candidates ({key}). Keep one row for each ID.")
     found = theirs.get_indexer(ours) if ours.nlevels == theirs.nlevels else np.full(len(ours), -1)
     if (found < 0).all():
         raise InputError(

@@ -56,9 +56,7 @@ class Filled:
     def take(self, columns: Ints) -> Floats:
         columns = np.asarray(columns, dtype=np.int64)
         if not self.stack.holds(columns):
-            raise InputError(
-                "This needs candidates that were not saved with the fit. Fit again from the data."
-            )
+            raise InputError("This needs candidates that were not saved with the fit. Fit again from the data.")
         values = self.stack.take(columns)
         if self.patch is not None:
             self.patch.apply(values, columns)
@@ -125,8 +123,6 @@ class Crossed:
             if multiplier is None:
                 result[:, here] = self.base.products(vectors, left, right, centre[here])
             else:
-                result[:, here] = self.base.products(
-                    vectors * multiplier, left, right, self.origin[left:right]
-                )
+                result[:, here] = self.base.products(vectors * multiplier, left, right, self.origin[left:right])
                 result[:, here] -= np.outer(vectors.sum(axis=1), centre[here])
         return result

@@ -17,9 +17,7 @@ from slabfit.data.table import Table, as_table
 from slabfit.exceptions import InputError
 
 
-def open_new(
-    call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.DataFrame
-) -> tuple[Table, Source, Ints]:
+def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.DataFrame) -> tuple[Table, Source, Ints]:
     """The new table, the source of its candidates, and the source's row for each of the table's."""
     if candidates is None and is_matrix(new):
         new, candidates = None, new
@@ -39,9 +37,7 @@ def open_new(
     match = None if is_matrix(candidates) else call.match
     rows = match_rows(table, source, match, from_file=isinstance(candidates, str | os.PathLike))
     if (rows < 0).any():
-        raise InputError(
-            f"The candidates have no match for {table.row(int(np.argmin(rows)))}. Add or remove it."
-        )
+        raise InputError(f"The candidates have no match for {table.row(int(np.argmin(rows)))}. Add or remove it.")
     return table, source, rows
 
 
@@ -66,17 +62,13 @@ def _like(column: pd.Series, fitted: pd.Series, table: Table, *, label: bool) ->
     if is_factor(fitted):
         return _like_categories(column, fitted)
     if label:
-        values = as_labels(
-            as_text(column) if is_factor(column) else column, table, dates=fitted.dtype.kind == "M"
-        )
+        values = as_labels(as_text(column) if is_factor(column) else column, table, dates=fitted.dtype.kind == "M")
         # A new label such as "new" among numbers must not hide the known ones beside it.
         return _respell(values, fitted.drop_duplicates()) if is_text(values) else values
     values = require_numbers(column, table)
     if (values.dtype.kind == "M") != (fitted.dtype.kind == "M") and values.notna().any():
         kind = "dates" if fitted.dtype.kind == "M" else "numbers"
-        raise InputError(
-            f"Column {column.name!r} held {kind} in the fit. Give it {kind} in the new data too."
-        )
+        raise InputError(f"Column {column.name!r} held {kind} in the fit. Give it {kind} in the new data too.")
     return values
 
 

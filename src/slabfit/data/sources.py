@@ -45,9 +45,7 @@ class ArraySource:
             whole = len(runs) == 1 and len(places) == self.array.shape[1]
             return [(Sparse(self.array if whole else self.array[:, places]), np.arange(len(places)))]
         views = [self.array[:, places[run[0]] : places[run[-1]] + 1] for run in runs]
-        return [
-            (Dense(v, coded_gaps=self.samples is not None), run) for v, run in zip(views, runs, strict=True)
-        ]
+        return [(Dense(v, coded_gaps=self.samples is not None), run) for v, run in zip(views, runs, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -141,9 +139,7 @@ def open_source(candidates: Any, ids: Collection[str], labels: Collection[str] =
 def require_candidates(count: int) -> None:
     """Refuse more candidates than the limit, or than memory has room to describe."""
     if count > limits.CANDIDATES:
-        raise InputError(
-            f"{count:,} candidates are more than the limit of {limits.CANDIDATES:,}. Fit them in parts."
-        )
+        raise InputError(f"{count:,} candidates are more than the limit of {limits.CANDIDATES:,}. Fit them in parts.")
     require_memory(200 * count, f"{count:,} candidates")
 
 
@@ -158,9 +154,7 @@ def _checked_dense(matrix: Any) -> np.ndarray:
         array = np.asarray(matrix)
         return array.astype(np.float64) if array.dtype == object else array
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"candidates must be a matrix of numbers; give text columns in a frame: {error}."
-        ) from None
+        raise InputError(f"candidates must be a matrix of numbers; give text columns in a frame: {error}.") from None
 
 
 def _checked_sparse(matrix: Any) -> Any:
@@ -186,9 +180,7 @@ def _read_plink(path: Path) -> ArraySource:
             samples = Table.of(pd.DataFrame({"FID": bed.fid, "IID": bed.iid}), str(path.with_suffix(".fam")))
             names = [
                 f"{chromosome}:{position}" if name == "." else name
-                for name, chromosome, position in zip(
-                    bed.sid.tolist(), bed.chromosome, bed.bp_position, strict=True
-                )
+                for name, chromosome, position in zip(bed.sid.tolist(), bed.chromosome, bed.bp_position, strict=True)
             ]
             header = Header(names, str(path.with_suffix(".bim")))
             header.require_distinct()

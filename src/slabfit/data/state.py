@@ -56,9 +56,7 @@ def index_state(index: pd.Index) -> list[State]:
 
 def restore_index(state: list[State]) -> pd.Index:
     """The inverse of `index_state`."""
-    levels = [
-        pd.Index(restore_column(level["labels"]).infer_objects(), name=level["name"]) for level in state
-    ]
+    levels = [pd.Index(restore_column(level["labels"]).infer_objects(), name=level["name"]) for level in state]
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 

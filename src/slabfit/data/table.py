@@ -79,9 +79,7 @@ class Table:
     decimal: str = "."
 
     @classmethod
-    def of(
-        cls, frame: pd.DataFrame, origin: str, names: Sequence[Any] | None = None, **known: Any
-    ) -> "Table":
+    def of(cls, frame: pd.DataFrame, origin: str, names: Sequence[Any] | None = None, **known: Any) -> "Table":
         """Wrap a frame, tidying its column names or the given ones."""
         given = frame.columns.tolist() if names is None else names
         header = Header([str(name).strip() or f"Unnamed: {j}" for j, name in enumerate(given)], origin)
@@ -127,9 +125,7 @@ def _from_columns(columns: Mapping[Any, Any], origin: str) -> pd.DataFrame:
     try:
         return pd.DataFrame(dict(columns), copy=False)
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"The columns of {origin} must be one-dimensional and equally long: {error}."
-        ) from None
+        raise InputError(f"The columns of {origin} must be one-dimensional and equally long: {error}.") from None
 
 
 def _from_other_frame(data: Any, origin: str) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slabfit import limits
 from slabfit.arrays import Floats, Ints
 from slabfit.data.rows import Rows
 from slabfit.errors.grouping import group_codes, known_codes
@@ -17,7 +18,6 @@ from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.model.setting import Setting, by_response
 
-MOST_VARIABLES = 200
 DEPENDENT = 0.02
 """Responses are nearly dependent if their correlation matrix has an eigenvalue below this."""
 
@@ -61,9 +61,9 @@ class Layout:
             ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
             text = not ordered and column.dtype.kind in "OUT"
             labels = sorted(_labels(column), key=_natural) if text else _labels(column.sort_values())
-        if not 2 <= len(labels) <= MOST_VARIABLES:
+        if not 2 <= len(labels) <= limits.RESPONSES:
             what = "The formula has" if several else f"The column {position} has"
-            raise InputError(f"{what} {len(labels)} variables for the covariance; it takes 2 to {MOST_VARIABLES}.")
+            raise InputError(f"{what} {len(labels)} variables for the covariance; it takes 2 to {limits.RESPONSES}.")
         return cls(tuple(labels), position, by)
 
     def places(self, rows: Rows) -> Ints:

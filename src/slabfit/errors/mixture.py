@@ -8,8 +8,9 @@ import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance, robust_sd
+from slabfit.errors.memberships import Memberships
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
-from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT
+from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights
 from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
 from slabfit.kernels import mixture
@@ -17,6 +18,7 @@ from slabfit.kernels.mixture import CONCENTRATION, COUNT, DF, LOCATION, SIGMA2, 
 from slabfit.kernels.mixture_moves import move_components
 from slabfit.model.setting import Setting
 from slabfit.priors import Gamma, MixturePrior, require_prior
+from slabfit.sampler.protocols import Marginal
 
 LOCATION_RATIO = {"location": 2.0, "location-scale": 1.0, "student": 2.0}
 """By kind, the default standard deviation of the locations, as a multiple of sigma."""
@@ -141,6 +143,21 @@ class _Mixture(Noise):
             used = mixture.update_mixture(errors, label, sign, weight, atoms, used, shape, self._hyper, rng)
         self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
         self._precision = Precision.independent(atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label])
+
+    def summed_out(self, rng: np.random.Generator) -> Marginal | None:
+        if self._age <= HEAVY_START:
+            return None
+        df = float(self._shape[DF])
+        memberships = Memberships(self._label, self._atoms, df, rng)
+
+        def settle(errors: Floats) -> None:
+            self._label, sign = memberships.draw(errors, rng)
+            self._atoms = np.vstack((np.bincount(self._label), self._atoms[1:]))
+            offset, variance = sign * self._atoms[LOCATION, self._label], self._atoms[VARIANCE, self._label]
+            weight = draw_weights((errors - offset) ** 2 / variance, df, rng) if df else 1.0
+            self._precision = Precision.independent(variance / weight, offset)
+
+        return Marginal(memberships.log_likelihood, settle)
 
     def _keep(self, rng: np.random.Generator) -> None:
         """Draw the mixing measure given the clusters."""

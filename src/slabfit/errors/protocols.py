@@ -10,6 +10,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.data.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.model.setting import Draws, Piece, Setting
+from slabfit.sampler.protocols import Marginal
 
 if TYPE_CHECKING:
     from slabfit.errors.density import ErrorDensity
@@ -126,6 +127,10 @@ class Noise(Piece):
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
         """Update any further state, given the errors, (R, n), scaled by the earlier factors."""
+
+    def summed_out(self, rng: np.random.Generator) -> Marginal | None:
+        """If independent rows have latent variables: the likelihood without them, as a function of the errors."""
+        return None
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         """Turn the draws of `free` and of whatever `record` keeps into the user's units."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.model.setting import Setting
 from slabfit.model.slices import slice_step
 from slabfit.priors import Gamma, require_prior
+from slabfit.sampler.protocols import Marginal
 
 DF_PRIOR = Gamma(2.0, 0.1)
 LEAST_DF = 1.0
@@ -46,6 +48,11 @@ class StudentDraws(DensityDraws):
 
     def nuisance(self) -> dict[str, Floats]:
         return {"sigma2": self.typical**2} | ({} if self.law.df is None else {"df": self.law.df})
+
+
+def draw_weights(squares: Floats, df: float, rng: np.random.Generator) -> Floats:
+    """The rows' gamma weights, given their squared errors in units of the scale."""
+    return 2 * rng.standard_gamma((df + 1) / 2, len(squares)) / (df + squares)
 
 
 class StudentNoise(Noise):
@@ -86,7 +93,16 @@ class StudentNoise(Noise):
 
             self.df = math.exp(slice_step(along, math.log(self.df), 1.5, rng))
             self.sigma2 = held / (1 + 1 / self.df) ** (2 * learned)
-        self._weights = 2 * rng.standard_gamma((self.df + 1) / 2, len(squares)) / (self.df + squares / self.sigma2)
+        self._reweigh(errors[0], rng)
+
+    def _reweigh(self, errors: Floats, rng: np.random.Generator) -> None:
+        self._weights = draw_weights(errors**2 / self.sigma2, self.df, rng)
+
+    def summed_out(self, rng: np.random.Generator) -> Marginal:
+        return Marginal(
+            lambda errors: -(self.df + 1) / 2 * float(np.log1p(errors**2 / (self.df * self.sigma2)).sum()),
+            partial(self._reweigh, rng=rng),
+        )
 
     def record(self) -> dict[str, np.ndarray]:
         return {"shape": np.array([self.sigma2, self.df])}

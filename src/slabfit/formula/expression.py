@@ -70,10 +70,7 @@ def alias(role: Role, name: str) -> str:
 
 def aliases(code: str) -> list[tuple[Role, str]]:
     """What each alias in `code` stands for."""
-    return [
-        (Role(role), bytes.fromhex(digits).decode(errors="surrogatepass"))
-        for role, digits in _ALIAS.findall(code)
-    ]
+    return [(Role(role), bytes.fromhex(digits).decode(errors="surrogatepass")) for role, digits in _ALIAS.findall(code)]
 
 
 def spell(code: str) -> str:
@@ -107,9 +104,7 @@ class Expression:
         code = ast.unparse(node)
         expression = cls(code)
         if not expression.columns:
-            raise InputError(
-                f"{expression.name} in the formula uses no column. Write `backticks` round a name."
-            )
+            raise InputError(f"{expression.name} in the formula uses no column. Write `backticks` round a name.")
         return cls.column(expression.columns[0]) if isinstance(node, ast.Name) else expression
 
     @property
@@ -157,9 +152,7 @@ def called(node: ast.AST) -> str | None:
 
 def _rewrite(token: re.Match[str], columns: Container[str]) -> str:
     if token["other"]:
-        raise InputError(
-            f"Unexpected {token[0]!r} in {token.string}. Write `backticks` round a name that has it."
-        )
+        raise InputError(f"Unexpected {token[0]!r} in {token.string}. Write `backticks` round a name that has it.")
     if token["quoted"]:
         return f" {alias(Role.VALUE, token['quoted'])} "
     if token["text"]:

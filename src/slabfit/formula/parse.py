@@ -96,9 +96,7 @@ def _algebra(tokens: Tokens, columns: Container[str], places: dict[_Atom, int]) 
             words.append(f"({_algebra(token, columns, places)})")
         elif isinstance(token, Token) and token.kind in ("operator", "symbol") and token.text != ".":
             if token.text in ("|", "||", "~"):
-                raise InputError(
-                    f"Misplaced {token.text} in the formula. Write random effects as (1 + t | g)."
-                )
+                raise InputError(f"Misplaced {token.text} in the formula. Write random effects as (1 + t | g).")
             words.append(token.text)
         else:
             words.append(f"a{places.setdefault(_atom(token, columns), len(places))}")

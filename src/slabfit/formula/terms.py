@@ -91,7 +91,5 @@ class Formula:
     @property
     def value_columns(self) -> set[str]:
         """The columns that are read somewhere as values, and not only as labels."""
-        found = (
-            pair for expression in (*self.responses, *self.predictors) for pair in aliases(expression.code)
-        )
+        found = (pair for expression in (*self.responses, *self.predictors) for pair in aliases(expression.code))
         return {name for role, name in found if role in (Role.BARE, Role.VALUE)}

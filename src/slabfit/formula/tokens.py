@@ -79,13 +79,9 @@ def _most_in_interaction(tokens: Tokens) -> int:
         for exponent in exponents:
             power = exponent[0].text if len(exponent) == 1 and isinstance(exponent[0], Token) else ""
             if not re.fullmatch("[1-9]", power):
-                raise InputError(
-                    "A power of terms must be a whole number from 1 to 9. For arithmetic write I(...)."
-                )
+                raise InputError("A power of terms must be a whole number from 1 to 9. For arithmetic write I(...).")
             if size == 1:
-                raise InputError(
-                    "In a formula x^2 crosses x with itself, which is x. For its square write I(x^2)."
-                )
+                raise InputError("In a formula x^2 crosses x with itself, which is x. For its square write I(x^2).")
             size = min(size ** int(power), 10**9)
         count = min(count * size, 10**9)
     return count

@@ -34,7 +34,7 @@ class Columns:
     """
 
     def __init__(self, setting: Setting, flat: Floats, pool: Executor) -> None:
-        design, self._pool = setting.design, pool
+        design, self.pool = setting.design, pool
         self._matrix, weights = design.rows.candidates, design.rows.weights
         n, p = self.shape
         self.centre = design.mean if setting.centred else np.zeros(p)
@@ -92,7 +92,7 @@ class Columns:
         def fill(start: int) -> None:
             out[:, start : start + width] = task(start, min(start + width, p))
 
-        list(self._pool.map(fill, range(0, p, width)))
+        list(self.pool.map(fill, range(0, p, width)))
         return out
 
     def _residual_products(self, vectors: Floats) -> Floats:

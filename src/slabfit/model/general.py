@@ -14,7 +14,7 @@ from slabfit.model.columns import Columns
 from slabfit.model.setting import Piece
 from slabfit.model.slices import Coordinates, Elliptical
 from slabfit.model.system import Effects, System
-from slabfit.sampler.protocols import Gram, Record, Target, Trace
+from slabfit.sampler.protocols import Gram, Marginal, Record, Target, Trace
 from slabfit.terms.protocols import Term
 
 FARTHEST = 100.0
@@ -44,6 +44,7 @@ class GeneralState:
         self.mover: Coordinates | Elliptical = Coordinates()
         self.history: deque[Floats] = deque(maxlen=HISTORY)
         self._taken: tuple[Ints, Floats] | None = None
+        self._errors = y
         self.refresh()
 
     def _adopt(self, terms: Sequence[Term], noises: Sequence[Noise]) -> None:
@@ -123,6 +124,7 @@ class GeneralState:
             errors = self._unexplained - self._offset - self._effects.fitted(effects)
             for noise, factor in zip(self._noises, self._factors, strict=True):
                 noise.update(errors, rng)
+                self._errors = errors
                 errors = errors * factor.scale
             self.refresh()
         record = {}
@@ -132,6 +134,18 @@ class GeneralState:
             if term.keeps_effects:
                 record[key(number, "effects")] = drawn.astype(np.float32) if drawn.ndim == 3 else drawn
         return {name: value[None] for name, value in record.items()}
+
+    def marginal(self, index: Ints, rng: np.random.Generator) -> Marginal | None:
+        summed = self._noises[-1].summed_out(rng)
+        if summed is None:
+            return None
+        errors, columns = self._errors[0], self._columns.take(index) * self._columns.root
+
+        def settle(change: Floats) -> None:
+            summed.settle(errors - change @ columns)
+            self.refresh()
+
+        return Marginal(lambda change: summed.log_likelihood(errors - change @ columns), settle)
 
     def _take(self, index: Ints) -> Floats:
         if self._taken is None or self._taken[0] is not index:

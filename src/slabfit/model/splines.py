@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import BSpline
 
+from slabfit import limits
 from slabfit.arrays import Floats
 from slabfit.exceptions import InputError
 
-LEAST_FUNCTIONS, MOST_FUNCTIONS = 4, 500
+LEAST_FUNCTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Spline:
         The knots are evenly spaced if `even`, else at quantiles of the distinct values.
         """
         distinct, size = np.unique(z), usual if wanted is None else wanted
-        if not LEAST_FUNCTIONS <= size <= MOST_FUNCTIONS:
-            raise InputError(f"{name}: df must be from {LEAST_FUNCTIONS} to {MOST_FUNCTIONS}, not {size}.")
+        if not LEAST_FUNCTIONS <= size <= limits.BASIS_SIZE:
+            raise InputError(f"{name}: df must be from {LEAST_FUNCTIONS} to {limits.BASIS_SIZE}, not {size}.")
         if len(distinct) < LEAST_FUNCTIONS:
             raise InputError(
                 f"{name}: the column has only {len(distinct)} distinct values, and a spline needs "

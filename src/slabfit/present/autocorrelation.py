@@ -40,9 +40,7 @@ def sequence_of(fit: "Fit") -> Sequence:
         if isinstance(noise, AR1Draws | MA1Draws):
             return Sequence(noise.timeline.series(rows), noise.timeline.time, noise.timeline.by)
         if isinstance(noise, CovarianceDraws) and (layout := noise.layout).position is not None:
-            return Sequence(
-                _series(group_codes(rows, layout.by), layout.places(rows)), layout.position, layout.by
-            )
+            return Sequence(_series(group_codes(rows, layout.by), layout.places(rows)), layout.position, layout.by)
     for spec, group in zip(design.groups, rows.groups, strict=True):
         if spec.columns[-1] != "Intercept":
             return Sequence(_ranked(group.label, group.values[:, -1]), spec.columns[-1], spec.name)
@@ -54,9 +52,7 @@ def sequence_of(fit: "Fit") -> Sequence:
 
 def _series(group: Ints, times: Ints | Floats) -> Series:
     order = np.lexsort((times, group))
-    return Series(
-        order, np.where(np.diff(group[order], prepend=-1) == 0, np.diff(times[order], prepend=0), np.inf)
-    )
+    return Series(order, np.where(np.diff(group[order], prepend=-1) == 0, np.diff(times[order], prepend=0), np.inf))
 
 
 def _ranked(group: Ints, times: Floats) -> Series:
@@ -83,9 +79,7 @@ def autocorrelation(values: Floats, series: Series) -> Autocorrelation:
             break
         near &= np.isfinite(values[apart:] + values[:-apart]) & (lag > 0)
         a, b = values[apart:][near], values[:-apart][near]
-        sums += [
-            np.bincount(lag[near].astype(int), part, MOST_LAGS + 1) for part in (None, a * b, a * a, b * b)
-        ]
+        sums += [np.bincount(lag[near].astype(int), part, MOST_LAGS + 1) for part in (None, a * b, a * a, b * b)]
     lags = np.flatnonzero((sums[0] >= sums[0].max() / 20) & (sums[2] > 0) & (sums[3] > 0))
     pairs, products, first, second = sums[:, lags]
     return Autocorrelation(lags * width, products / np.sqrt(first) / np.sqrt(second), pairs)

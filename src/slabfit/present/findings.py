@@ -93,11 +93,7 @@ def settings(fit: "Fit") -> dict[str, str]:
 def remedy(fit: "Fit") -> str:
     """What to do about a run that has not converged."""
     out_of_time = fit.options.draws is None or fit.posterior.seconds > fit.options.max_time
-    return (
-        "Fit again with a larger max_time."
-        if out_of_time
-        else "Fit again with more draws, or without draws=."
-    )
+    return "Fit again with a larger max_time." if out_of_time else "Fit again with more draws, or without draws=."
 
 
 def _slab(fit: "Fit") -> str:

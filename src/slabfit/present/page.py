@@ -45,24 +45,16 @@ def _lines(section: Section) -> list[str]:
 
 
 def _wrap(text: str, first: str, later: str) -> list[str]:
-    return textwrap.wrap(
-        plain(text), WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
-    )
+    return textwrap.wrap(plain(text), WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
 
 
 def _table(section: Section) -> list[str]:
     rows = [section.header, *section.rows] if section.header else section.rows
-    columns = [
-        _column(cells, align) for cells, align in zip(zip(*rows, strict=True), section.align, strict=True)
-    ]
+    columns = [_column(cells, align) for cells, align in zip(zip(*rows, strict=True), section.align, strict=True)]
     lines = []
     for *cells, last in zip(*columns, strict=True):
         start = (INDENT if section.title else "") + "".join(f"{cell}  " for cell in cells)
-        lines += (
-            _wrap(last, start, " " * cell_len(start))
-            if section.align[-1] == "~"
-            else [(start + last).rstrip()]
-        )
+        lines += _wrap(last, start, " " * cell_len(start)) if section.align[-1] == "~" else [(start + last).rstrip()]
     return lines
 
 

@@ -57,9 +57,7 @@ def _sections(fit: "Fit") -> Iterator[Section]:
 def _warning(fit: "Fit") -> Section:
     unsettled = fit.unsettled
     sentences = [*unsettled[:MOST_UNSETTLED], *_more(len(unsettled) - MOST_UNSETTLED, "unsettled")]
-    return Section(
-        "NOT CONVERGED", "do not rely on these numbers", sentences=[*sentences, findings.remedy(fit)]
-    )
+    return Section("NOT CONVERGED", "do not rely on these numbers", sentences=[*sentences, findings.remedy(fit)])
 
 
 def _verdict(fit: "Fit") -> str:
@@ -93,9 +91,7 @@ def _sets(fit: "Fit") -> Section:
     header, align = ["response"] * several + ["probability", "purity", "members"], "<" * several + ">>~"
     sentences = [f"Sets of one, each at least 0.95: {listing(alone, MOST_NAMED)}."] * bool(alone)
     sentences += _more(len(listed) - len(rows), "credible_sets()")
-    return Section(
-        "Credible sets", "at least one member of each has an effect", header, align, rows, sentences
-    )
+    return Section("Credible sets", "at least one member of each has an effect", header, align, rows, sentences)
 
 
 def _candidates(fit: "Fit") -> Section:
@@ -110,9 +106,7 @@ def _candidates(fit: "Fit") -> Section:
         for best in rest
     ]
     header = ("candidate", "probability", "effect", "95% interval")
-    return Section(
-        "Likeliest candidates", "the effect of one unit, if included", header, "<>>=", rows, others
-    )
+    return Section("Likeliest candidates", "the effect of one unit, if included", header, "<>>=", rows, others)
 
 
 def _text_columns(fit: "Fit") -> Section:

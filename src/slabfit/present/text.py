@@ -61,9 +61,7 @@ def as_written(value: Any) -> str:
         return f"<{len(value):,} given>"
     if isinstance(value, tuple):
         return f"<{len(value)} x {len(value)} matrix>"
-    return (
-        f"{value:g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value)
-    )
+    return f"{value:g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value)
 
 
 def _default(field: dataclasses.Field) -> Any:

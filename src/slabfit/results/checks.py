@@ -81,9 +81,7 @@ def _errors(rows: Rows, posterior: Posterior, draws: Ints, rng: np.random.Genera
     if (law := posterior.noise[-1].density) is not None:
         return law.sample(draws, len(rows), rng)[:, None] * np.sqrt(noise_variance(posterior, rows, draws))
     precision = noise_precision(posterior, replace(rows, y=np.zeros_like(rows.y)))
-    return np.array(
-        [_colour(precision(draw), rng.standard_normal(rows.y.T.shape)) for draw in draws[:, None]]
-    )
+    return np.array([_colour(precision(draw), rng.standard_normal(rows.y.T.shape)) for draw in draws[:, None]])
 
 
 def _colour(precision: Precision, white: Floats) -> Floats:

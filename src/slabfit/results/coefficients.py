@@ -16,9 +16,7 @@ from slabfit.results.posterior import Posterior
 FIELDS = ("pip", "mean", "sd", "lower", "upper", "mean_in", "sd_in", "lower_in", "upper_in")
 
 
-def coefficient_table(
-    design: Design, posterior: Posterior, pip: Floats, free_intercept: bool
-) -> pd.DataFrame:
+def coefficient_table(design: Design, posterior: Posterior, pip: Floats, free_intercept: bool) -> pd.DataFrame:
     """Named terms, then candidates, for each response. `pip` is (R * p,)."""
     responses, p = posterior.pip.shape
     own = band(posterior.named) | {"sd": posterior.named.std(axis=0)}
@@ -104,9 +102,7 @@ def draws_frame(design: Design, posterior: Posterior, names: Any) -> pd.DataFram
         values[:, column] = posterior.nuisance[labels[column]]
     columns = pd.Index(labels)
     if len(responses) > 1:
-        keys = [
-            (responses[r], label) if j >= 0 else label for (r, j), label in zip(wanted, labels, strict=True)
-        ]
+        keys = [(responses[r], label) if j >= 0 else label for (r, j), label in zip(wanted, labels, strict=True)]
         columns = pd.Index(keys, tupleize_cols=bool((place >= 0).all()))
     runs = [range(posterior.chains), range(count // posterior.chains)]
     return pd.DataFrame(values, pd.MultiIndex.from_product(runs, names=["chain", "draw"]), columns)

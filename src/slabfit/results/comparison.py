@@ -63,9 +63,7 @@ def compare(fits: Mapping[str, Fit], folds: int = 10, by: Any = None, *, seed: i
     scores = np.concatenate([own for own, _ in results]).reshape(len(fits), -1)
     unconverged = np.reshape([not converged for _, converged in results], (len(fits), -1)).sum(axis=1)
     if unconverged.any():
-        counts = ", ".join(
-            f"{n} of {len(held)} for {name}" for name, n in zip(fits, unconverged, strict=True) if n
-        )
+        counts = ", ".join(f"{n} of {len(held)} for {name}" for name, n in zip(fits, unconverged, strict=True) if n)
         warnings.warn(f"Some refits have not converged: {counts}.", ConvergenceWarning, stacklevel=2)
     differences = scores - scores[scores.sum(axis=1).argmax()]
     table = {
@@ -102,9 +100,7 @@ def _separate(fit: Fit, group: Ints) -> bool:
     return own is not None and not nested(own, group)
 
 
-def _score(
-    name: str, design: Design, options: Options, out: Ints, group: Ints, separate: bool
-) -> tuple[Floats, bool]:
+def _score(name: str, design: Design, options: Options, out: Ints, group: Ints, separate: bool) -> tuple[Floats, bool]:
     """Refit without the rows `out`. Returns their groups' scores, and whether the refit converged."""
     try:
         trained = design.subset(np.setdiff1d(np.arange(len(design.rows)), out))

@@ -26,9 +26,7 @@ def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by
         raise InputError("contrast: term and by must be different columns.")
     *strata, levels = (table[name].drop_duplicates().sort_values().tolist() for name in names)
     if np.prod([float(len(values)) for values in (*strata, levels)]) > MOST_CELLS:
-        raise InputError(
-            f"contrast: {', '.join(names)} have over {MOST_CELLS:,} combinations. It is for factors."
-        )
+        raise InputError(f"contrast: {', '.join(names)} have over {MOST_CELLS:,} combinations. It is for factors.")
     base = _reference(levels, reference, names[-1])
     keys, differences = [], []
     for stratum in product(*strata):

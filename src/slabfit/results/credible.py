@@ -49,9 +49,7 @@ def credible_sets(
 class _Search:
     """Works on units: classes of identical candidates that were drawn at least once."""
 
-    def __init__(
-        self, design: Design, theta: csr_array, classes: Ints, coverage: float, min_purity: float
-    ) -> None:
+    def __init__(self, design: Design, theta: csr_array, classes: Ints, coverage: float, min_purity: float) -> None:
         self._design, self._classes, self._draws = design, classes, theta.shape[0]
         self._needed, self._least = coverage * self._draws - ROUNDING, min_purity - ROUNDING
         draws, columns = theta.nonzero()

@@ -56,18 +56,14 @@ def _own_groups(fits: Sequence[Fit]) -> Ints | None:
         return None
     coarsest = min(groupings, key=np.max)
     if not all(nested(codes, coarsest) for codes in groupings):
-        raise InputError(
-            f"The models' groups ({', '.join(found)}) are crossed. Say with by= which to hold out."
-        )
+        raise InputError(f"The models' groups ({', '.join(found)}) are crossed. Say with by= which to hold out.")
     return coarsest
 
 
 def _given_groups(fits: Sequence[Fit], by: Any) -> Ints:
     index = fits[0].design.rows.index
     if isinstance(by, str):
-        columns: dict[str, Any] = {
-            str(name): index.get_level_values(name) for name in index.names if name is not None
-        }
+        columns: dict[str, Any] = {str(name): index.get_level_values(name) for name in index.names if name is not None}
         columns |= {str(name): column for fit in fits for name, column in fit.design.rows.table.items()}
         if by not in columns and isinstance(data := fits[0].inputs.get("data"), pd.DataFrame) and by in data:
             return _given_groups(fits, data[by])
@@ -78,9 +74,7 @@ def _given_groups(fits: Sequence[Fit], by: Any) -> Ints:
             raise InputError("compare: by has repeated row labels. Give an array, one label for each row.")
         by = by.reindex(index)
     if np.shape(by) != (len(index),) or pd.isna(np.asarray(by)).any():
-        raise InputError(
-            f"compare: by must be a column or a label for each of the {len(index):,} fitted rows."
-        )
+        raise InputError(f"compare: by must be a column or a label for each of the {len(index):,} fitted rows.")
     return pd.factorize(np.asarray(by))[0].astype(np.int64)
 
 

@@ -43,8 +43,7 @@ def pick_rows(rows: Rows, places: Ints) -> Rows:
         smooths=tuple(z[places] for z in rows.smooths),
         groups=tuple(GroupRows(g.level[places], g.label[places], g.values[places]) for g in rows.groups),
         measured=tuple(
-            MeasuredRows(m.values[places], m.error if len(m.error) == 1 else m.error[places])
-            for m in rows.measured
+            MeasuredRows(m.values[places], m.error if len(m.error) == 1 else m.error[places]) for m in rows.measured
         ),
         candidates=rows.candidates.pick(places),
     )

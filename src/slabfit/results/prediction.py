@@ -40,9 +40,7 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
                 target[some] = part
         summary = _summarise(moments.reshape(3, len(draws), -1), pieces, (1 - level) / 2)
         found[:, :, places] = summary.reshape(3, responses, -1)
-    return field_frame(
-        dict(zip(("mean", "lower", "upper"), found, strict=True)), design.responses, rows.index
-    )
+    return field_frame(dict(zip(("mean", "lower", "upper"), found, strict=True)), design.responses, rows.index)
 
 
 def _summarise(moments: Floats, pieces: tuple[Ints, Floats, Floats] | None, tail: float) -> Floats:
@@ -76,9 +74,7 @@ def _moments(
         return mean + shift * np.sqrt(outer), np.zeros(1), left * outer
     # Where a term is unknown on the training rows, so are their errors.
     if not unknown_parts(posterior, training, draws[:1]):
-        forecast = inner.forecast(
-            training, partial(_training_errors, training, posterior, draws), rows, draws
-        )
+        forecast = inner.forecast(training, partial(_training_errors, training, posterior, draws), rows, draws)
         if forecast is not None:
             return mean + forecast.mean * np.sqrt(outer), unknown, variance * forecast.share
     return mean, unknown, variance

@@ -117,9 +117,7 @@ def _other_law(
     return logsumexp(joint, axis=2) - math.log(joint.shape[2]) - jacobian
 
 
-def _propose(
-    errors: Floats, loadings: Floats, variance: float, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+def _propose(errors: Floats, loadings: Floats, variance: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Samples of z, (draws, groups, SAMPLES, k), and the log of their prior over their proposal density."""
     k, weights = loadings.shape[2], (TAIL + 1) / (TAIL * variance + errors**2)
     for _ in range(REFINEMENTS):

@@ -44,10 +44,7 @@ def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
     )
     # A covariance in long form has a variance for each position: take their mean over the rows.
     level = np.concatenate(
-        [
-            noise_variance(others, design.rows, some).mean(axis=2)
-            for some in batches(draws, len(design.rows), CELLS)
-        ]
+        [noise_variance(others, design.rows, some).mean(axis=2) for some in batches(draws, len(design.rows), CELLS)]
     )
     bands = [band((spline.curve(points[some], draws) * level)[:, None]) for some in _runs(points, draws)]
     return _curve_frame(bands, design.responses, points, spline.z)
@@ -121,8 +118,6 @@ def _runs(points: Floats, draws: Ints) -> list[Ints]:
     return list(batches(np.arange(len(points)), len(draws), CELLS))
 
 
-def _curve_frame(
-    bands: list[dict[str, Floats]], responses: Sequence[str], points: Floats, name: str
-) -> pd.DataFrame:
+def _curve_frame(bands: list[dict[str, Floats]], responses: Sequence[str], points: Floats, name: str) -> pd.DataFrame:
     joined = {field: np.concatenate([part[field] for part in bands], axis=1) for field in bands[0]}
     return field_frame(joined, responses, pd.Index(points, name=name))

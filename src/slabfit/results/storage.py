@@ -91,9 +91,7 @@ def _kept_candidates(fit: Fit) -> Ints:
     n, p = matrix.shape
     if fit.design.complete and n * p <= WHOLE_MATRIX_BYTES:
         cells = (matrix.take(columns) for columns in batches(np.arange(p), n))
-        if 8 * n * p <= WHOLE_MATRIX_BYTES or all(
-            np.array_equal(c, c.clip(-128, 127).round()) for c in cells
-        ):
+        if 8 * n * p <= WHOLE_MATRIX_BYTES or all(np.array_equal(c, c.clip(-128, 127).round()) for c in cells):
             return np.arange(p)
     needed = needed_candidates(fit.posterior)
     return np.union1d(needed, fit.twin_classes.reshape(-1, p)[:, needed] % p)
@@ -104,8 +102,7 @@ def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
     header = json.loads(archive.read(HEADER))
     if header["format"] > FORMAT:
         raise InputError(
-            f"It has format {header['format']}, from a newer slabfit; this one reads format {FORMAT}. "
-            "Upgrade slabfit."
+            f"It has format {header['format']}, from a newer slabfit; this one reads format {FORMAT}. Upgrade slabfit."
         )
 
     def fetch(name: str) -> np.ndarray:

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.sampler.flips import Flips
 from slabfit.sampler.slab import Slab
 
 WORKING_SET = {True: 192, False: 56}
@@ -24,7 +25,7 @@ EXPLORERS = {True: 16, False: 8}
 """How many more units join a working set, chosen uniformly."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
-OVERHEAD, PRODUCTS = 25_000, 100
+OVERHEAD, PRODUCTS = 25_000, 160
 """Between updates of eta the support gets up to as much time as they take. Counted in weighings of one
 candidate, an update costs the first of these, plus one for so many products in its Gram matrix."""
 ONE_BLOCK = 48
@@ -38,6 +39,7 @@ class Plan:
         guess: (units,): rough inclusion probabilities, on which all else here is based.
         chance: (units,): q.
         teams: Units that matter only together, a team to a row, padded with -1. They are offered joint moves.
+        flips: Set by warm-up where the probabilities are hard to pin down.
         effort: Where eta moves once a block, the share that the support takes of the most time that it may.
         iterations, kept: How many iterations a block takes, and how many of the last are its draws.
         blocks, stay, steps: As `kernels.support.sweep` takes them.
@@ -45,6 +47,7 @@ class Plan:
 
     def __init__(self, slab: Slab, guess: Floats, size: float, teams: Ints, fixed: bool, effort: float) -> None:
         self.guess, self.teams, self.size, self.effort = guess, teams, size, effort
+        self.flips: Flips | None = None
         self.chance = _chances(slab, guess, fixed)
         by_column = self.chance.reshape(-1, max(slab.columns, 1))
         columns = teams[teams >= 0] % by_column.shape[1]

@@ -4,7 +4,8 @@ Given its other parameters eta, a model is one or more Gaussian regressions on t
 effect integrated out of the precision Q. Candidate j of response r has the number `r * p + j`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -44,6 +45,10 @@ class Columns(Protocol):
     def shape(self) -> tuple[int, int]:
         """n and p."""
 
+    @property
+    def pool(self) -> Executor:
+        """The threads for passes over them."""
+
     def products(self, vectors: Floats) -> Floats:
         """`vectors @ X`, (k, p)."""
 
@@ -52,6 +57,14 @@ class Columns(Protocol):
 
     def sketch(self, size: int, rng: np.random.Generator) -> Floats:
         """Random projections of the columns, (size, p), whose angles estimate those correlations."""
+
+
+class Marginal(NamedTuple):
+    """The likelihood with the rows' latent variables summed out, as some coefficients change."""
+
+    log_likelihood: Callable[[Floats], float]
+    settle: Callable[[Floats], None]
+    """Takes the final change, and draws the latent variables again."""
 
 
 class Target(Protocol):
@@ -84,6 +97,9 @@ class State(Protocol):
     @property
     def targets(self) -> Sequence[Target]:
         """The regressions. The first is the user's."""
+
+    def marginal(self, index: Ints, rng: np.random.Generator) -> Marginal | None:
+        """For the coefficients `index` of the first target, just after `advance`; None if nothing is latent."""
 
     def advance(self, rng: np.random.Generator) -> Record:
         """Update eta given the coefficients. Returns one draw for each in the trace last accepted."""

@@ -29,7 +29,8 @@ def screen(columns: Columns, supports: Sequence[Support], targets: Sequence[Targ
     weights = np.broadcast_to(slab.weights.reshape(-1, slab.columns), information.shape)
 
     guesses = np.empty((len(supports), *information.shape))
-    for chain, support in enumerate(supports):
+
+    def guess(chain: int, support: Support) -> None:
         response, column = np.divmod(support.index, slab.columns)
         size = len(slab.units(support.index))
         odds = float(slab.log_ratio(size)[min(size, slab.live - 1)])
@@ -41,6 +42,8 @@ def screen(columns: Columns, supports: Sequence[Support], targets: Sequence[Targ
         if slab.width > 1:
             guesses[chain] = _together(guesses[chain], np.exp(odds) * slab.weights)
         guesses[chain, response, column] = np.maximum(guesses[chain, response, column], 0.01)
+
+    list(columns.pool.map(guess, range(len(supports)), supports))
     return np.minimum(guesses[:, 0] if slab.width > 1 else guesses.reshape(len(supports), -1), 1.0)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.jumps import jump
 from slabfit.kernels.support import sweep
+from slabfit.sampler.flips import Flips
 from slabfit.sampler.plan import Plan
-from slabfit.sampler.protocols import Target, Trace
+from slabfit.sampler.protocols import State, Target, Trace
 from slabfit.sampler.shared import sweep_shared
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.tally import Tally
@@ -29,6 +30,15 @@ class Support:
         """Put the chain at these coefficients, with zeros among them left out."""
         trace = Trace(index, theta[None], np.array([self.rate]), np.array([target.variance]))
         self._accept(target, trace, rng)
+
+    def flip(self, flips: Flips, state: State, rng: np.random.Generator) -> None:
+        """Offer these flips, if the model has latent variables to sum out. A `move` must follow."""
+        if (marginal := state.marginal(flips.index, rng)) is not None:
+            among = self.index[:, None] == flips.index
+            others = ~among.any(axis=1)
+            theta = flips.move(marginal, self.slab, self.rate, self.theta @ among, int(others.sum()), rng)
+            self.index = np.append(self.index[others], flips.index[theta != 0])
+            self.theta = np.append(self.theta[others], theta[theta != 0])
 
     def move(self, target: Target, plan: Plan, tally: Tally, rng: np.random.Generator) -> Trace:
         """Draw a working set and take some iterations on it."""

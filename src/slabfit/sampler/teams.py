@@ -19,7 +19,7 @@ SKETCH = 32
 CLOSE = 0.75
 """The estimated correlation above which two columns are tried as a pair."""
 COMPARISONS = 10_000_000
-"""About this many pairs are compared, or as many as the matrix has cells if that is more."""
+"""About this many pairs are compared, or more in a matrix with many rows, whose passes cost more."""
 LEANING = 2.5
 """A member whose variance the others inflate by this factor leans on them."""
 VERIFIED, KEPT = 64, 8
@@ -99,18 +99,24 @@ def _across_columns(columns: Columns, z: Floats, rng: np.random.Generator) -> In
     n, p = columns.shape
     sketch = columns.sketch(SKETCH, rng)
     sketch = np.ascontiguousarray((sketch / np.maximum(np.linalg.norm(sketch, axis=0), 1e-100)).T, np.float32)
-    leaders = np.argsort(-np.abs(z).ravel())[: max(COMPARISONS // p, n)]
-    pairs, correlation = NONE, np.zeros(0)
-    for chunk in np.array_split(leaders, len(leaders) // 256 + 1):
+    leaders = np.argsort(-np.abs(z).ravel())[: max(COMPARISONS // p, min(n, 2000))]
+
+    def partners(chunk: Ints) -> tuple[Ints, Floats]:
+        own, pairs = sketch[chunk % p], [NONE]
+        correlations: list[Floats] = [np.zeros(0)]
         for first in range(0, p, 1024):
-            similarity = (sketch[chunk % p] @ sketch[first : first + 1024].T).ravel()
+            similarity = (own @ sketch[first : first + 1024].T).ravel()
             hits = np.flatnonzero(np.abs(similarity) > CLOSE)
             leader, partner = np.divmod(hits, min(1024, p - first))
             found = np.column_stack((chunk[leader], chunk[leader] // p * p + first + partner))
-            pairs, correlation = _most_surprising(
-                np.concatenate((pairs, found)), np.concatenate((correlation, similarity[hits])), z
-            )
-    return pairs
+            found, correlation = _most_surprising(found, similarity[hits], z)
+            pairs.append(found)
+            correlations.append(correlation)
+        return _most_surprising(np.concatenate(pairs), np.concatenate(correlations), z)
+
+    parts = zip(*columns.pool.map(partners, np.array_split(leaders, len(leaders) // 256 + 1)), strict=True)
+    pairs, correlations = map(np.concatenate, parts)
+    return _most_surprising(pairs, correlations, z)[0]
 
 
 def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]:

@@ -9,6 +9,7 @@ from scipy.sparse import vstack
 from slabfit.arrays import Floats, Ints
 from slabfit.priors import log_choose
 from slabfit.sampler.chain import Chain, Runner
+from slabfit.sampler.flips import Flips
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
@@ -55,8 +56,8 @@ class WarmUp:
         for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
             estimate = Estimate([chain.tallies[regression] for chain in self._chains], plan)
             guess, blocks = estimate.pip, sum(chain.blocks for chain in self._chains)
-            roughness = blocks * estimate.standard_error().max(initial=0.0) ** 2 / EASY**2
-            effort = min(max(plan.effort * roughness * (regression == 0), LEAST_EFFORT), 1.0)
+            roughness = estimate.standard_error() * math.sqrt(blocks) / EASY * (regression == 0)
+            effort = min(max(plan.effort * roughness.max(initial=0.0) ** 2, LEAST_EFFORT), 1.0)
             width, first = slab.responses * slab.columns, self._chains[0]
             draws = vstack([chain.storage.coefficients(regression, width) for chain in self._chains], "csr")
             size, teams = draws.nnz / draws.shape[0] / slab.width, plan.teams
@@ -73,6 +74,8 @@ class WarmUp:
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
             changed |= size > 1.25 * plan.size + 2
             self.plans[regression] = Plan(slab, guess, size, teams, self._model.fixed, effort)
+            if roughness.max(initial=0.0) > 1 and slab.responses == 1 and not self._model.fixed:
+                self.plans[regression].flips = Flips.learn(roughness, draws, first.state.targets[0])
         changed |= self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 

@@ -95,9 +95,7 @@ class Limits:
                 "are not normal. Fit with normal errors, or without those terms."
             )
         if len(model.draws) < LEAST_DRAWS:
-            raise InputError(
-                f"The approximation needs a fit with at least {LEAST_DRAWS} draws. Raise draws=."
-            )
+            raise InputError(f"The approximation needs a fit with at least {LEAST_DRAWS} draws. Raise draws=.")
         self._model, self._points, self._rng = model, points, rng
         self._regression = model.at(model.draws, project=True)
         self._comparison = Comparison(model, self._regression, points)
@@ -123,9 +121,7 @@ class Limits:
         support = tuple(np.unique(positions("support", labels, self._model.fit.pip.index)).tolist())
         mixture = self._checked(single_normal(self._model, self._regression, support))
         authors = "Jeong and Ghosal" if self._model.law is None else "Lee, Chae and Lin"
-        return self._result(
-            f"{authors}, Corollary 3", mixture, self._comparison.to_normal(mixture, self._rng)
-        )
+        return self._result(f"{authors}, Corollary 3", mixture, self._comparison.to_normal(mixture, self._rng))
 
     def _checked(self, mixture: Mixture) -> Mixture:
         if not mixture.weights:
@@ -138,8 +134,6 @@ class Limits:
     def _result(self, theorem: str, mixture: Mixture, distance: tuple[float, float]) -> NormalApproximation:
         index, unit = self._model.fit.pip.index, self._model.unit
         summary = marginals(mixture.weights, mixture.parts, len(unit))
-        coef = pd.DataFrame(
-            {"pip": mixture.pip} | {name: part * unit for name, part in summary.items()}, index
-        )
+        coef = pd.DataFrame({"pip": mixture.pip} | {name: part * unit for name, part in summary.items()}, index)
         mcse = pd.Series(mixture.pip_mcse, index, name="pip_mcse")
         return NormalApproximation(theorem, coef["pip"], mcse, coef, *distance, exact=mixture.path is None)

@@ -36,7 +36,5 @@ def positions(name: str, labels: Any, index: pd.Index) -> Ints:
     wanted = list(labels)
     for label in wanted:
         if not isinstance(label, Hashable) or label not in places:
-            raise InputError(
-                f"{name} names {label!r}, which is not a label of fit.pip, such as {index[0]!r}."
-            )
+            raise InputError(f"{name} names {label!r}, which is not a label of fit.pip, such as {index[0]!r}.")
     return np.array([places[label] for label in wanted], np.int64)

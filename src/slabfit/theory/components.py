@@ -84,9 +84,7 @@ def components(regression: Regression, supports: Iterable[Support]) -> dict[Supp
 def marginals(weights: dict[Support, float], parts: dict[Support, Component], size: int) -> dict[str, Floats]:
     """Each coefficient's mean, standard deviation and 95% interval under a mixture, (size,) each."""
     kept = [support for support, weight in weights.items() if weight > 1e-14]
-    used, owner = np.unique(
-        np.concatenate([np.array(support, np.int64) for support in kept]), return_inverse=True
-    )
+    used, owner = np.unique(np.concatenate([np.array(support, np.int64) for support in kept]), return_inverse=True)
     weight = np.repeat([weights[support] for support in kept], [len(support) for support in kept])
     centre = np.concatenate([parts[support].mean for support in kept])
     sd = np.sqrt(np.concatenate([np.sum(parts[support].inverse_root ** 2, axis=0) for support in kept]))

@@ -38,17 +38,13 @@ def check_prior(fit: Fit) -> pd.DataFrame:
     prior, live = fit.options.prior, fit.posterior.candidate_scale > 0
     p = int(live.sum()) * (1 if prior.shared else len(fit.design.responses))
     verdicts = _support(prior, p) | _size(prior, max(p, 2)) | _rate(fit, max(p, 2))
-    return pd.DataFrame(
-        list(verdicts.values()), pd.Index(list(verdicts), name="condition"), ["verdict", "reason"]
-    )
+    return pd.DataFrame(list(verdicts.values()), pd.Index(list(verdicts), name="condition"), ["verdict", "reason"])
 
 
 def _support(prior: SpikeSlab, p: int) -> Verdicts:
     given = list((prior.weights or {}).values())
     even = len(set(given) | ({1.0} if len(given) < p else set())) == 1
-    verdict = (
-        (MEETS, "Sets of one size are equally likely.") if even else (FAILS, "weights favours some sets.")
-    )
+    verdict = (MEETS, "Sets of one size are equally likely.") if even else (FAILS, "weights favours some sets.")
     return {f"support: {JG} (2)": verdict}
 
 
@@ -64,9 +60,7 @@ def _size(prior: SpikeSlab, p: int) -> Verdicts:
         reason = f"P(s + 1) / P(s) reaches {math.exp(log_ratio):.3g}; it must fall as a power of p."
         decay = strict = FAILS, reason
     else:
-        reason = (
-            f"P(s + 1) / P(s) is at most p^{-power:.3g} here; it depends on how the prior changes with p."
-        )
+        reason = f"P(s + 1) / P(s) is at most p^{-power:.3g} here; it depends on how the prior changes with p."
         decay = strict = UNDECIDED, reason
     if strict[0] == MEETS:
         strict = MEETS, f"{strict[1]} The true size must also grow more slowly than p^{power - 1:.3g}."

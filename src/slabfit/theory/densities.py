@@ -23,9 +23,7 @@ class Densities:
         self.detail = min(float(law.scale[draws][law.weight[draws] > 0.01].min(initial=np.inf)), typical)
         grid = np.linspace(0, BULK * typical, min(int(6 * BULK * typical / self.detail), 4096))
         splines = CubicSpline(grid, law.log_pdf(grid, draws).T, bc_type=("clamped", "not-a-knot"))
-        self._splines = [
-            CubicSpline.construct_fast(splines.c[..., d].copy(), grid) for d in range(len(draws))
-        ]
+        self._splines = [CubicSpline.construct_fast(splines.c[..., d].copy(), grid) for d in range(len(draws))]
 
     def __len__(self) -> int:
         return len(self._draws)

@@ -109,9 +109,7 @@ def _scaled(X: Any) -> Floats:
         raise InputError(f"X must be a matrix with rows and columns, not of shape {matrix.shape}.")
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
-        raise InputError(
-            f"X has an empty or infinite cell in row {row}, column {column}. Fill it in or drop it."
-        )
+        raise InputError(f"X has an empty or infinite cell in row {row}, column {column}. Fill it in or drop it.")
     if not matrix.any():
         raise InputError("X is all zeros, so it has no compatibility numbers.")
     matrix /= max(matrix.max(), -matrix.min())

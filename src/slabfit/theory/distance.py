@@ -54,9 +54,7 @@ class Comparison:
     def to_limit(self, mixture: Mixture, largest: int, rng: np.random.Generator) -> tuple[float, float]:
         """The distance from (13), on supports of up to `largest` units, and its error."""
         width, log_height = self._model.slab.width, math.log(self._model.rates.mean() / 2)
-        parts = {
-            key: part for key, part in (self._parts | mixture.parts).items() if len(key) <= largest * width
-        }
+        parts = {key: part for key, part in (self._parts | mixture.parts).items() if len(key) <= largest * width}
         # The prior of the support is common to P and Q, so both leave it out.
         log_weights = {key: part.log_evidence + len(key) * log_height for key, part in parts.items()}
         return self._distance(mixture.supports(len(self._supports), rng), parts, log_weights, rng)

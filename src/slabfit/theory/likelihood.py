@@ -46,9 +46,7 @@ class DensityLikelihood:
         self._model, self._densities = model, model.densities(draws)
         self._centre = model.theta[draws].mean(axis=0)
         used, values = self._columns(model.theta[draws])
-        self._errors = (
-            model.errors(draws) + (model.theta[draws][:, used].toarray() - self._centre[used]) @ values
-        )
+        self._errors = model.errors(draws) + (model.theta[draws][:, used].toarray() - self._centre[used]) @ values
 
     def _columns(self, points: csr_array) -> tuple[Ints, Floats]:
         """The candidates in use, and what a unit of each takes from the errors, (used, n)."""
@@ -80,9 +78,7 @@ class DensityLikelihood:
         """The coefficients of log f(error - reach * x) on -1 <= x <= 1, (degree + 1, rows, draws)."""
         degree = min(5 + int(3 * reach.max() / self._densities.detail), 40)
         nodes = chebpts1(degree + 1)
-        heights = [
-            self._densities.log_pdf(number, own - np.outer(nodes, reach)) for number, own in enumerate(errors)
-        ]
+        heights = [self._densities.log_pdf(number, own - np.outer(nodes, reach)) for number, own in enumerate(errors)]
         return np.tensordot(np.linalg.inv(chebvander(nodes, degree)), np.stack(heights, axis=2), 1)
 
 

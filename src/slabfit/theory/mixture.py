@@ -119,9 +119,7 @@ class _Explorer:
         self._index = slab.coefficients(self._live).reshape(-1, slab.width)
         self._blocks, self._products = regression.diagonal(self._index)
         self._floor = regression.floor[self._index]
-        self._log_prior = np.log(slab.weights[self._live]) + slab.width * (
-            log_height + math.log(2 * math.pi) / 2
-        )
+        self._log_prior = np.log(slab.weights[self._live]) + slab.width * (log_height + math.log(2 * math.pi) / 2)
         kept = max(CACHE_BYTES // (16 * self._index.size * slab.width), 2 * largest)
         self._row, self._chances = lru_cache(kept)(self._new_row), lru_cache(kept)(self._new_chances)
 

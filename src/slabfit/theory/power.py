@@ -102,9 +102,7 @@ class _GivenSelected:
         """The correlations in a group, and its `odds`, without the rivals that have no information left."""
         gram = self._regression.gram(group)[0] - self._rows[:, group].T @ self._slopes[:, group]
         if (place := self._place.get(group[0])) is not None:
-            gram += (
-                np.outer(self._slopes[place, group], self._slopes[place, group]) / self._inverse[place, place]
-            )
+            gram += np.outer(self._slopes[place, group], self._slopes[place, group]) / self._inverse[place, place]
         kept = (gram.diagonal() > self._regression.floor[group]) | (group == group[0])
         sd = np.sqrt(gram.diagonal()[kept])
         return gram[np.ix_(kept, kept)] / np.outer(sd, sd), odds[kept]
@@ -150,9 +148,7 @@ def _rivals(model: FittedModel, index: Ints) -> Iterator[tuple[int, Ints]]:
     open_to, step = model.slab.weights.reshape(-1, p) > 0, max(2**22 // p, 16)
     for start in range(0, len(index), step):
         response, own = np.divmod(index[start : start + step], p)
-        closeness = (
-            np.abs(columns.gram_rows(own)) / np.sqrt(columns.norms) / np.sqrt(columns.norms[own, None])
-        )
+        closeness = np.abs(columns.gram_rows(own)) / np.sqrt(columns.norms) / np.sqrt(columns.norms[own, None])
         closeness *= open_to[response]
         closeness[np.arange(len(own)), own] = 0.0
         for row in np.flatnonzero(closeness.max(axis=1) > RIVAL):
@@ -161,9 +157,7 @@ def _rivals(model: FittedModel, index: Ints) -> Iterator[tuple[int, Ints]]:
             yield start + int(row), response[row] * p + np.append(own[row], near)
 
 
-def _mean_among_rivals(
-    alone: float, correlation: Floats, odds: Floats, normals: Floats, power: float
-) -> float:
+def _mean_among_rivals(alone: float, correlation: Floats, odds: Floats, normals: Floats, power: float) -> float:
     """The mean at which the candidate, alone or with one rival, outweighs none and each rival alone.
 
     The z statistics are simulated. A column's odds are exp((z^2 - threshold^2) / 2) times its `odds`, with
@@ -187,6 +181,4 @@ def _mean_among_rivals(
         against = np.exp(np.minimum(((z * shared + own_part) ** 2 / 2 + log_odds) - favour, 1.0)).sum(axis=1)
         return bool(np.mean(np.exp(np.minimum(-favour[:, 0], 1.0)) + against < 1) >= power)
 
-    return float(
-        _bisect(reached, np.array(alone + 12 / math.sqrt(apart.min())), 12 - int(math.log2(apart.min()) / 2))
-    )
+    return float(_bisect(reached, np.array(alone + 12 / math.sqrt(apart.min())), 12 - int(math.log2(apart.min()) / 2)))

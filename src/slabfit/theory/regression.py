@@ -83,9 +83,7 @@ class FittedModel:
         self._rows, self._scale = fit.design.rows, posterior.response_scale
         self.unit = np.outer(self._scale, 1 / np.where(model.columns.live, model.columns.scale, 1.0)).ravel()
         drawn = posterior.theta
-        self.theta = csr_array(
-            (drawn.data / self.unit[drawn.indices], drawn.indices, drawn.indptr), drawn.shape
-        )
+        self.theta = csr_array((drawn.data / self.unit[drawn.indices], drawn.indices, drawn.indptr), drawn.shape)
         self.draws = np.arange(drawn.shape[0])
         self.rates = posterior.nuisance["rate"] if posterior.rate is None else np.array([posterior.rate])
         self.law = posterior.noise[-1].density
@@ -119,9 +117,7 @@ class FittedModel:
             np.ones(1) if noise.across is None else np.einsum("rri->ri", noise.across).mean(axis=1)
         )
         pieces = zip(self.model.terms, self.fit.posterior.terms, strict=True)
-        priors = [
-            self._precision(term, drawn, few) for term, drawn in pieces if _is_grouped(term) or not project
-        ]
+        priors = [self._precision(term, drawn, few) for term, drawn in pieces if _is_grouped(term) or not project]
         if not project:
             return Regression(self.model.columns, System(self._effects, noise, priors), y, level)
         # A response's empty cells can leave the basis singular on its rows, hence a ridge in place of zeros.
@@ -192,8 +188,6 @@ def fitted_model(fit: Fit, tool: str) -> Generator[FittedModel]:
     """A fit's model, for as long as `tool` needs it."""
     require_candidates(fit, tool)
     if not fit.design.complete:
-        raise InputError(
-            f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again."
-        )
+        raise InputError(f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again.")
     with workers(fit.options) as pool:
         yield FittedModel(fit, Assembly(fit.design, fit.options, pool))

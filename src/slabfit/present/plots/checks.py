@@ -109,9 +109,9 @@ def _quantiles(noise: DensityDraws, levels: Floats) -> Floats:
     which, component = np.nonzero(law.weight[draws])
     cells = draws[which], component
     x = np.sinh(np.linspace(-12, 0, 400))
-    z = (x * noise.typical.mean() + np.multiply.outer((-1, 1), law.location[cells])[..., None]) / law.scale[
-        cells
-    ][:, None]
+    z = (x * noise.typical.mean() + np.multiply.outer((-1, 1), law.location[cells])[..., None]) / law.scale[cells][
+        :, None
+    ]
     parts = stats.norm.cdf(z) if law.df is None else stats.t.cdf(z, law.df[cells[0], None])
     below = law.weight[cells] @ parts.mean(axis=0) / len(draws)
     return np.sign(0.5 - levels) * np.interp(np.minimum(levels, 1 - levels), below, x)

@@ -78,9 +78,7 @@ def density(fit: "Fit", ax: "Axes") -> None:
     counts, bins = np.histogram(errors, int(np.clip(1.5 * len(errors) ** 0.5, 8, 60)), (-edge, edge))
     bars = ax.stairs(counts / (len(errors) * np.diff(bins)), bins, fill=True, color=GREY, alpha=0.35)
     line = _band(ax, at, fit.error_density(at=at), BLUE)
-    (normal,) = ax.plot(
-        at, norm.pdf(at, scale=np.sqrt(np.mean(errors**2))), "--", color=ORANGE, linewidth=1.2
-    )
+    (normal,) = ax.plot(at, norm.pdf(at, scale=np.sqrt(np.mean(errors**2))), "--", color=ORANGE, linewidth=1.2)
     legend(ax, [line, normal, bars], ["Fitted", "Normal", "Residuals"])
     beyond = len(errors) - counts.sum()
     ax.set(xlabel="Error" + f" (residuals beyond the axis: {beyond:,})" * bool(beyond), ylabel="Density")

@@ -36,9 +36,7 @@ def graph(fit: "Fit", ax: "Axes") -> None:
     for j, k in np.argwhere(np.triu(chance, 1) >= 0.1):
         value = chance[j, k]
         colour, dashes = (BLUE, "-") if value > 0.5 else (GREY, "--")
-        ax.plot(
-            x[[j, k]], y[[j, k]], dashes, color=colour, linewidth=0.4 + 1.8 * value, alpha=0.2 + 0.8 * value
-        )
+        ax.plot(x[[j, k]], y[[j, k]], dashes, color=colour, linewidth=0.4 + 1.8 * value, alpha=0.2 + 0.8 * value)
     ax.scatter(x, y, s=min(70, 1500 / count), color="white", edgecolors=BLUE, linewidths=1.5, zorder=3)
     for name, across, up, angle in zip(edges.index, x, y, np.degrees(angles), strict=True):
         left, radial = across < -1e-9, count > 12

@@ -33,9 +33,7 @@ def run(
     report(len(found) - len(waiting), len(found))
     if waiting:
         with _local(workers) if scheduler is None else _cluster(scheduler, store):
-            results = Parallel(return_as="generator_unordered", batch_size=1)(
-                map(delayed(_labelled), waiting)
-            )
+            results = Parallel(return_as="generator_unordered", batch_size=1)(map(delayed(_labelled), waiting))
             for done, (job, measures) in enumerate(results, len(found) - len(waiting) + 1):
                 store.write(job, measures)
                 found[job] = measures
@@ -67,6 +65,4 @@ def _cluster(address: str, store: Store) -> Generator[None]:
             with parallel_config("dask", n_jobs=-1, client=client, wait_for_workers_timeout=CONNECT_SECONDS):
                 yield
         except (OSError, CancelledError, KilledWorker) as error:
-            raise InputError(
-                f"The Dask cluster at {address} did not finish the work: {error}. {kept}"
-            ) from None
+            raise InputError(f"The Dask cluster at {address} did not finish the work: {error}. {kept}") from None

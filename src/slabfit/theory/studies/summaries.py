@@ -29,9 +29,7 @@ def slope(n: pd.Series, values: pd.Series) -> Estimate:
     return fitted, math.sqrt(variance) / float(x @ x)
 
 
-def tabulate(
-    fits: pd.DataFrame, keys: Sequence[str], summarise: Callable[[pd.DataFrame], Row]
-) -> pd.DataFrame:
+def tabulate(fits: pd.DataFrame, keys: Sequence[str], summarise: Callable[[pd.DataFrame], Row]) -> pd.DataFrame:
     """A row for each group of fits, with how many there are and how many have not converged.
 
     `summarise` gives the other columns. An `Estimate` becomes two: `name` and `name_se`.
