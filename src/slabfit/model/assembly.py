@@ -21,6 +21,7 @@ from slabfit.model.slices import Elliptical
 from slabfit.model.system import Effects
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
+from slabfit.sampler import protocols
 from slabfit.sampler.protocols import Record, State
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.storage import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
@@ -56,9 +57,11 @@ class Assembly:
         factor = varying[0].factor if only_flat and len(varying) == 1 else None
         self.fixed = factor is not None
         _check_memory(design, options, self.fixed)
+        self.scouted: protocols.Columns = self.columns
         self._shared: PlainData | Effects
         if factor is not None:
             self._shared = PlainData(self.columns, self.setting.y[0], factor)
+            self.scouted = self._shared.whole or self.columns
         else:
             self._shared = Effects([term.columns for term in self.terms], responses, self.noises[-1].reach)
 

@@ -14,6 +14,8 @@ PANEL = 2**21
 """Cells to a task in a pass. The cuts never depend on the number of threads, so neither do the numbers."""
 CHUNK = 2**17
 """Cells to a task that copies its columns: small enough to stay in the cache."""
+SHARES = 4
+"""Partial sums of the whole Gram matrix."""
 CACHE_BYTES = 2**28
 """The budget for kept rows of the correlation matrix."""
 REPEATS = 1e-10
@@ -66,7 +68,9 @@ class Columns:
 
     def take(self, columns: Ints) -> Floats:
         """Some candidates, (len(columns), n)."""
-        values = self._matrix.take(columns)
+        return self._standardise(self._matrix.take(columns), columns)
+
+    def _standardise(self, values: Floats, columns: Ints) -> Floats:
         values -= self.centre[columns, None]
         values *= self._inverse[columns, None]
         return values
@@ -109,6 +113,24 @@ class Columns:
                 values *= self.root**2
             parts.append(self.products(values) - self.loadings[:, some].T @ self.loadings)
         return np.concatenate(parts)
+
+    def whole_gram(self) -> Floats:
+        """All of its rows, from one pass over blocks of the data's rows."""
+        n, p = self.shape
+        height, everything = max(PANEL // max(p, 1), 1024), np.arange(p)
+
+        def add_up(starts: range) -> Floats:
+            total = np.zeros((p, p))
+            for start in starts:
+                rows = np.arange(start, min(start + height, n))
+                values = self._standardise(self._matrix.pick(rows).take(everything), everything)
+                if self.weighted:
+                    values *= self.root[rows]
+                total += values @ values.T
+            return total
+
+        shares = [range(first, n, SHARES * height) for first in range(0, min(n, SHARES * height), height)]
+        return sum(self.pool.map(add_up, shares), -self.loadings.T @ self.loadings)
 
     def correlations(self, columns: Ints) -> Floats:
         """Those rows as correlations. Chains, responses and rounds share them through a cache."""

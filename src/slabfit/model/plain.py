@@ -12,6 +12,7 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.errors.variance import Variance
 from slabfit.model.columns import Columns
+from slabfit.model.whole import WholeGram
 from slabfit.sampler.protocols import Gram, Record, Target, Trace
 
 WHOLE_GRAM = 1024
@@ -31,18 +32,14 @@ class PlainData:
         self.xy, self.yy = columns.products((self.y * columns.root)[None])[0], float(self.y @ self.y)
         self.cells = n - len(columns.basis)
         self.back = np.linalg.inv(columns.triangle).T
-        self._whole = None
-        if p <= WHOLE_GRAM or p <= min(n, 4 * WHOLE_GRAM):
-            rows = columns.gram_rows(np.arange(p))
-            self._whole = (rows + rows.T) / 2
+        self.whole = WholeGram(columns) if p <= WHOLE_GRAM or p <= min(n, 4 * WHOLE_GRAM) else None
         prior = (variance.shape - self.cells / 2, variance.rate, variance.scale, variance.floor)
         self.variance_prior = np.array(prior) * variance.learned
 
     def gram(self, index: Ints) -> Gram:
         """Cross products at unit variance."""
-        if self._whole is not None:
-            everything = np.array_equal(index, np.arange(len(self._whole)))
-            xx = self._whole if everything else self._whole[index[:, None], index]
+        if self.whole is not None:
+            xx = self.whole.xx[index[:, None], index]
         else:
             values, loadings = self.columns.take(index), self.columns.loadings[:, index]
             if self.columns.weighted:
@@ -68,13 +65,17 @@ class PlainState:
     def gram(self, index: Ints) -> Gram:
         return self._data.gram(index)
 
-    def _residual(self) -> Floats:
-        data, inside = self._data, self._trace.theta[-1].nonzero()[0]
-        fitted = self._trace.theta[-1, inside] @ data.columns.take(self._trace.index[inside]) * data.columns.root
-        return data.y - fitted + data.columns.basis @ fitted @ data.columns.basis
+    def _members(self) -> tuple[Ints, Floats]:
+        inside = self._trace.theta[-1].nonzero()[0]
+        return self._trace.index[inside], self._trace.theta[-1, inside]
 
     def gradient(self) -> Floats:
-        return (self._residual() * self._data.columns.root / self.variance)[None]
+        data, (index, theta) = self._data, self._members()
+        if data.whole is not None:
+            return (data.xy - theta @ data.whole.xx[index])[None] / self.variance
+        columns = data.columns
+        fitted = theta @ columns.take(index) * columns.root
+        return (data.y - fitted + columns.basis @ fitted @ columns.basis)[None] * columns.root / self.variance
 
     def information(self) -> Floats:
         return self._data.columns.norms[None] / self.variance
@@ -92,9 +93,11 @@ class PlainState:
         return {self._noise: np.log(trace.variance)[:, None], self._named: effects[:, None]}
 
     def height(self) -> float:
-        data, residual = self._data, self._residual()
+        data, (index, theta) = self._data, self._members()
+        gram = data.gram(index)
+        squares = max(gram.yy + float(theta @ (gram.xx @ theta - 2 * gram.xy)), 0.0)
         prior = data.variance.log_prior(self.variance) if data.variance.learned else 0.0
-        return prior - (data.cells * math.log(self.variance) + float(residual @ residual) / self.variance) / 2
+        return prior - (data.cells * math.log(self.variance) + squares / self.variance) / 2
 
     def copy(self) -> "PlainState":
         return copy.copy(self)

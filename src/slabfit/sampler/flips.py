@@ -14,7 +14,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.sampler.protocols import Marginal, Target
 from slabfit.sampler.slab import Slab
 
-MOST_UNDECIDED, PROPOSALS = 10, 10
+MOST_UNDECIDED, MOST_PROPOSALS = 16, 40
 RELATED = 0.5
 """Two candidates with a larger correlation are also flipped together."""
 
@@ -29,9 +29,10 @@ class Flips:
     def learn(cls, roughness: Floats, draws: csr_array, target: Target) -> "Flips | None":
         """Flips for the candidates whose probabilities are roughest, among those drawn often enough."""
         counts = np.bincount(draws.indices, minlength=len(roughness))
-        roughness = roughness * (counts >= 3)
+        share = counts / draws.shape[0]
+        roughness = (roughness + 2 * np.sqrt(share * (1 - share))) * (counts >= 2)
         index = np.argsort(-roughness, kind="stable")[:MOST_UNDECIDED]
-        index = index[roughness[index] > 0.15 * roughness.max(initial=0.0)]
+        index = index[roughness[index] > 0.08 * roughness.max(initial=0.0)]
         if not len(index):
             return None
         xx = target.gram(index).xx
@@ -39,7 +40,9 @@ class Flips:
         values = [draws.data[draws.indices == k] for k in index]
         sd = 1.2 * np.sqrt(np.maximum([part.var() for part in values], 1 / information))
         related = np.argwhere(np.triu(xx**2 > RELATED**2 * np.outer(information, information), 1)).tolist()
-        sets = [[j] for j in range(len(index))] + 3 * related
+        # A pair is offered more often if one of it is often in. A stand-in seldom gains by flipping alone.
+        sets = [[j] for j in range(len(index)) if not any(j in pair for pair in related)]
+        sets += [pair for pair in related for _ in range(1 + int(8 * share[index[pair]].max()))]
         return cls(index, np.array([part.mean() for part in values]), sd, sets)
 
     def move(
@@ -56,8 +59,9 @@ class Flips:
             return prior + marginal.log_likelihood(values - theta)
 
         now, level = theta, height(theta)
-        fresh = self._mean + self._sd * rng.standard_normal((PROPOSALS, len(theta)))
-        for number, values in zip(rng.integers(len(self._sets), size=PROPOSALS), fresh, strict=True):
+        count = min(2 * len(self._sets), MOST_PROPOSALS)
+        fresh = self._mean + self._sd * rng.standard_normal((count, len(theta)))
+        for number, values in zip(rng.integers(len(self._sets), size=count), fresh, strict=True):
             flipped, trial = self._sets[number], now.copy()
             trial[flipped] = values[flipped] * (now[flipped] == 0)
             if (proposed := height(trial)) > level - rng.standard_exponential():

@@ -50,7 +50,7 @@ class Columns(Protocol):
         """The threads for passes over them."""
 
     def products(self, vectors: Floats) -> Floats:
-        """`vectors @ X`, (k, p)."""
+        """The products of k gradients with the candidates, (k, p)."""
 
     def correlations(self, columns: Ints) -> Floats:
         """The correlations of some columns with all, (k, p), once the flat named terms are regressed out."""
@@ -82,7 +82,7 @@ class Target(Protocol):
         """Cross products of the candidates `index` at the current eta."""
 
     def gradient(self) -> Floats:
-        """Q (y - X theta), (responses, n)."""
+        """One row for each response, which `Columns.products` turns into X'Q (y - X theta)."""
 
     def information(self) -> Floats:
         """Roughly diag(X'QX), (responses, p)."""
@@ -118,8 +118,8 @@ class Model(Protocol):
     """What the chains share."""
 
     @property
-    def columns(self) -> Columns:
-        """The candidates."""
+    def scouted(self) -> Columns:
+        """The candidates, as warm-up looks through them."""
 
     @property
     def slabs(self) -> Sequence[Slab]:

@@ -67,7 +67,7 @@ class WarmUp:
                     first.state.targets[regression],
                     self._informed(regression),
                 )
-                teams = more_teams(teams, self._model.columns, *scout, draws)
+                teams = more_teams(teams, self._model.scouted, *scout, draws)
             if len(plan.core) < slab.live:
                 seen = self._screen(regression).mean(axis=0)
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
@@ -90,7 +90,7 @@ class WarmUp:
     def _screen(self, regression: int) -> Floats:
         supports = [chain.supports[regression] for chain in self._chains]
         targets = [chain.state.targets[regression] for chain in self._chains]
-        return screen(self._model.columns, supports, targets, self._informed(regression))
+        return screen(self._model.scouted, supports, targets, self._informed(regression))
 
     def _informed(self, regression: int) -> Floats:
         if regression not in self._information:
@@ -105,7 +105,7 @@ class WarmUp:
 
     def _start(self, regression: int, rng: np.random.Generator) -> Plan:
         """Search with the first chain, then give each chain its own start."""
-        slab, columns, first = self._model.slabs[regression], self._model.columns, self._chains[0]
+        slab, columns, first = self._model.slabs[regression], self._model.scouted, self._chains[0]
         guess = np.zeros(len(slab.weights))
         if not slab.live:
             return Plan(slab, guess, 0.0, NONE, self._model.fixed, LEAST_EFFORT)
