@@ -118,7 +118,7 @@ def test_an_error_variance_above_the_columns_own_is_refused():
 @pytest.fixture(scope="module")
 def curved():
     table = visits().assign(z=np.linspace(0, 1, 120), site=list("abc") * 40)
-    table["y"] += np.sin(6 * table["z"]) + table["g"] % 2
+    table["y"] += np.sin(6 * table["z"]) + 3 * (table["g"] % 2)
     formula = "y ~ . + C(site) + s(z) + (1 | g)"
     return fit(formula, table, errors=sf.VarianceSpline("z"), draws=200, chains=1), table
 

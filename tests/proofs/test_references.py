@@ -52,7 +52,7 @@ def test_the_oracle_matches_the_exact_posterior(kind):
 @pytest.mark.parametrize("kind", EXACT)
 def test_the_sampler_matches_the_exact_posterior(kind):
     (table, answer), (formula, options) = reference(kind), EXACT[kind]
-    result = fit(formula, table, draws=16_000 if kind == "normal" else 1200, **options, **COMMON)
+    result = fit(formula, table, precision=0.004, **options, **COMMON)
     assert result.pip_mcse.max() < 0.004
     for field in ("pip", "mean", "sd"):
         assert result.coef.loc[CANDIDATES, field].tolist() == pytest.approx(answer[field], abs=0.02), field

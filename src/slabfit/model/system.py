@@ -1,5 +1,6 @@
 """The Gaussian regression at one value of eta, with every dense and grouped effect integrated out."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from slabfit.model.sparse import SparseLayout
 from slabfit.terms.protocols import Grouped
 
 _ONE = np.ones((1, 1, 1))
+LOST = 1e-13
+"""A pivot below this share of the entry that it began as is mostly rounding error."""
 
 
 class Effects:
@@ -100,12 +103,14 @@ class System:
     def _eliminated(self, vectors: Floats, response: Ints, residual: Floats) -> tuple[Floats, Floats, float]:
         """`eliminate` applied to the products of the dense columns, `vectors` and the residual, in that order.
 
-        Also returns their projections on the grouped effects, and the dense block's log determinant.
+        Also returns their projections on the grouped effects, and the dense block's log determinant. That is
+        infinite where rounding has swamped the result, as far out in the tails, so that no chain goes there.
         """
         effects = self._effects
         white = self.noise.whiten(np.concatenate((effects.dense, vectors, residual)))
         response = np.concatenate((effects.dense_response, response, effects.each_response))
         cross, projected = self._products(white, response), white[:0, :0]
+        sizes = cross.diagonal().copy()
         if self._factor is not None:
             projected = project(*self._factor, white, response)
             cross -= projected.T @ projected
@@ -115,7 +120,9 @@ class System:
             cross[last] = cross[last:].sum(axis=0)
             cross[:, last] = cross[:, last:].sum(axis=1)
             cross = cross[: last + 1, : last + 1].copy()
-        return cross, projected, eliminate(cross, self._prior)
+        log_det, q = eliminate(cross, self._prior), len(self._prior)
+        sound = (cross.diagonal()[:q] ** 2 > LOST * sizes[:q]).all() and cross[-1, -1] >= -1e-9 * sizes[q:].sum()
+        return cross, projected, log_det if sound else math.inf
 
     def cross(self, vectors: Floats, response: Ints, residual: Floats) -> Floats:
         """The products under Q of `vectors`, (m, n), and, last, of `residual`, (R, n): (m + 1, m + 1)."""

@@ -58,7 +58,7 @@ def sample(
         report("warming up" if goal == math.inf else "sampling", min(chain.blocks for chain in chains) / goal)
 
     runner = Runner(pool, options.cores, lambda: clock() > options.max_time, tick)
-    warm_up = WarmUp(model, chains, runner)
+    warm_up = WarmUp(model, chains, runner, options.precision)
     warm_up.run(rng)
     patience, reserve = 2 * FIRST_CHECK[model.fixed], None
     while True:

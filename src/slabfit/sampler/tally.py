@@ -86,4 +86,4 @@ class Estimate:
         if len(means) > 1:
             variance = np.maximum(variance, means.var(axis=0, ddof=1) / len(means))
         # A few visits say little about their own spread: take each to be as uncertain as it is large.
-        return np.sqrt(np.maximum(variance, (self._plan.chance < 1) * self.pip**2 / (self._visits + 1)))
+        return np.sqrt(np.clip(variance, (self._plan.chance < 1) * self.pip**2 / (self._visits + 1), 0.25))

@@ -20,8 +20,8 @@ from slabfit.sampler.teams import NONE, find_teams, more_teams
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
 LEAST_ROUNDS, MOST_ROUNDS = 3, 30
-LEAST_EFFORT, EASY = 0.15, 0.15
-"""The support gets the least effort while a block estimates every probability to within the second of these."""
+LEAST_EFFORT, EASY = 0.15, 15.0
+"""The support gets the least effort while one block estimates every probability to so many times the precision."""
 SETTLING = 4
 """Updates of eta that let it catch up with a chain's first coefficients."""
 
@@ -29,8 +29,8 @@ SETTLING = 4
 class WarmUp:
     """Holds what has been learnt, and makes the plans from it."""
 
-    def __init__(self, model: Model, chains: Sequence[Chain], runner: Runner) -> None:
-        self._model, self._chains, self._runner = model, chains, runner
+    def __init__(self, model: Model, chains: Sequence[Chain], runner: Runner, precision: float) -> None:
+        self._model, self._chains, self._runner, self._precision = model, chains, runner, precision
         self._information: dict[int, Floats] = {}
         self.plans: list[Plan] = []
 
@@ -56,7 +56,7 @@ class WarmUp:
         for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
             estimate = Estimate([chain.tallies[regression] for chain in self._chains], plan)
             guess, blocks = estimate.pip, sum(chain.blocks for chain in self._chains)
-            roughness = estimate.standard_error() * math.sqrt(blocks) / EASY * (regression == 0)
+            roughness = estimate.standard_error() * math.sqrt(blocks) / (EASY * self._precision) * (regression == 0)
             effort = min(max(plan.effort * roughness.max(initial=0.0) ** 2, LEAST_EFFORT), 1.0)
             width, first = slab.responses * slab.columns, self._chains[0]
             draws = vstack([chain.storage.coefficients(regression, width) for chain in self._chains], "csr")
