@@ -36,7 +36,7 @@ def test_bayes_factors_match_the_normal_tail_formula(rate, largest):
     sides = [(rate - s * b) ** 2 / (2 * d) + log_ndtr((s * b - rate) / np.sqrt(d)) for s in (1, -1)]
     expected = np.log(rate / 2 * np.sqrt(2 * np.pi / d)) + np.logaddexp(*sides)
     out, tilt = np.empty(37), np.linspace(1, 2, 37)
-    total, shift = weights.bayes_factors(b, d, 0 * d, 0 * d, 0.0, 0.0, rate, tilt, out, np.empty((2, 37)))
+    total, shift = weights.bayes_factors(b, d, rate, tilt, out)
     np.testing.assert_allclose(np.log(out / tilt) + shift, expected, atol=1e-7)
     assert total == pytest.approx(out.sum())
 

@@ -1,4 +1,4 @@
-"""Proof 1 for the moves that only large problems take: random working sets, blocks and flips of pairs."""
+"""Proof 1 for the moves that only large problems take: random working sets, blocks, parts, teams and flips."""
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ import slabfit as sf
 from proofs.exact import assert_exact, exact
 from proofs.harness import EFFORT, assert_agree, chain_mean, fit
 from proofs.pieces import BY_NAME, NEW, example
+from slabfit.errors import student
 from slabfit.model import plain
-from slabfit.sampler import flips, plan, warmup
+from slabfit.sampler import plan, support, warmup
 
 NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
 NULLS, DRAWS = {"normal": 1100, "general": 250}, {"normal": 3000, "general": 500}
@@ -43,17 +44,47 @@ def _pairs(monkeypatch):
     return lambda followed: len(followed.teams) == 2
 
 
-def _flips(monkeypatch):
-    monkeypatch.setattr(warmup, "EASY", 1e-9)
-    monkeypatch.setattr(flips, "RELATED", 0.0)
-    return lambda followed: followed.flips is not None
+def _parts(monkeypatch):
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.6)
+    monkeypatch.setattr(plan, "PART", 0.7)
+    return lambda followed: followed.parts > 1
+
+
+def _no_steps(monkeypatch):
+    """No down-up step is taken, so only the other moves change the support."""
+    monkeypatch.setattr(student, "FLIPS", 100.0)
+    make = plan.Plan.__init__
+    monkeypatch.setattr(plan.Plan, "__init__", lambda self, *given: make(self, *given) or setattr(self, "steps", 0))
+    return lambda followed: followed.steps == 0
+
+
+def _teams(monkeypatch):
+    """Of two responses with two candidates each: every coefficient, each column, and both."""
+    teams = np.array([[0, 2, -1, -1], [1, 3, -1, -1], [0, 1, 2, 3], *([k, -1, -1, -1] for k in range(4))])
+    monkeypatch.setattr(warmup, "find_teams", lambda *_: teams)
+    monkeypatch.setattr(warmup, "more_teams", lambda *_: teams)
+    return lambda followed: followed.teams is teams
+
+
+def _no_jumps(monkeypatch):
+    monkeypatch.setattr(support, "jump", lambda *_: None)
+    return lambda followed: True
+
+
+def _unintegrated(monkeypatch):
+    monkeypatch.setattr(support, "MOST_INTEGRATED", 0)
+    return lambda followed: True
 
 
 FORCED = [
-    *((name, [_flips]) for name in ["student known df", "mixture location-scale", "mixture student"]),
+    *((name, [_no_steps]) for name in ["student known df", "mixture location-scale", "mixture student"]),
     *((name, [_working_sets]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
-    *((name, [_blocks]) for name in ["prior weights", "responses unstructured"]),
+    *((name, [_blocks]) for name in ["prior weights", "me regressed"]),
+    *((name, [_parts]) for name in ["responses unstructured", "student known df", "me regressed"]),
     *((name, [_pairs]) for name in ["prior weights", "ar1"]),
+    *((name, [_teams, _no_steps, _no_jumps]) for name in ["responses unstructured", "responses wishart"]),
+    ("responses apart", [_teams, _no_steps]),
+    ("responses apart", [_teams, _no_steps, _unintegrated]),
     ("gamma", [_working_sets, _blocks]),
 ]
 
@@ -103,7 +134,7 @@ def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
         draws=DRAWS[noise] * EFFORT,
     )
     assert len(plans[-1].core) < len(classes) / 2
-    assert (plans[-1].blocks > 1) == blocks
+    assert (plans[-1].blocks * plans[-1].parts > 1) == blocks
     pip = pd.Series(orthogonal.inclusion(z, counts, weights, size, 0.15))
     counted, error = chain_mean(_members(result, classes))
     assert_agree((counted, error), (pip * counts, 0 * pip), floor=0.01)

@@ -14,6 +14,7 @@ from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
 from slabfit.errors.timeline import Timeline, step_in_days
 from slabfit.errors.variance import Variance, VariancePrior
 from slabfit.exceptions import InputError
+from slabfit.kernels.filters import autoregressive_steps
 from slabfit.model.setting import Setting
 
 
@@ -54,25 +55,15 @@ class AR1(ErrorModel):
         reach = Reach(order, np.arange(len(order)) - linked)
         draws = partial(AR1Draws, timeline=timeline)
         notes = (timeline.describe(whole),)
-        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, _steps(lags), draws, notes)
+        return CorrelatedNoise(
+            Variance(self.variance, setting), rho, reach, partial(autoregressive_steps, lags), draws, notes
+        )
 
 
 def _correlation(rho: Floats | float, lags: Floats) -> Floats:
     """rho ** lag. A negative rho has no meaning at a fractional lag, which then counts as unrelated."""
     whole = np.isfinite(lags) & (lags == np.rint(lags))
     return np.where(whole, rho, np.maximum(rho, 0.0)) ** lags
-
-
-def _steps(lags: Floats) -> Steps:
-    distinct, which = np.unique(lags, return_inverse=True)
-
-    def steps(rho: float) -> Floats:
-        table = np.zeros((3, len(distinct)))
-        table[1] = _correlation(rho, distinct)
-        table[2] = np.maximum(1 - table[1] ** 2, 1e-15) ** -0.5
-        return table.take(which, axis=1)
-
-    return steps
 
 
 @dataclass(frozen=True)
@@ -83,7 +74,7 @@ class AR1Draws(CorrelatedDraws):
 
     def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
         order, lags = self.timeline.series(rows)
-        return order, _steps(lags)
+        return order, partial(autoregressive_steps, lags)
 
     def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         series = self.timeline.series(training)

@@ -21,6 +21,7 @@ from slabfit.errors.grouping import group_codes, known_codes
 from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
 from slabfit.errors.variance import Variance, VariancePrior
 from slabfit.exceptions import InputError
+from slabfit.kernels.filters import exchangeable_steps
 from slabfit.model.setting import Setting
 from slabfit.priors import BoundaryDecay
 
@@ -57,7 +58,7 @@ class CompoundSymmetry(ErrorModel):
             cause = f"every group of {self.by} has one row" if largest == 1 else f"{self.by} has only one group"
             raise InputError(f"CompoundSymmetry: {cause}, so there is no correlation to estimate.")
         draws = partial(CompoundDraws, by=self.by)
-        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, _steps(_places(reach)), draws)
+        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, _steps(reach), draws)
 
 
 def _reach(rows: Rows, by: str | None) -> Reach:
@@ -81,14 +82,8 @@ def _condition(rho: Floats | float, known: Ints) -> tuple[Floats, Floats]:
     return gain, np.maximum(1 - known * gain * rho, 1e-15)
 
 
-def _steps(places: Ints) -> Steps:
-    known = np.arange(places.max() + 1)
-
-    def steps(rho: float) -> Floats:
-        gain, variance = _condition(rho, known)
-        return np.array([(1 - gain) * (known > 0), gain, variance**-0.5]).take(places, axis=1)
-
-    return steps
+def _steps(reach: Reach) -> Steps:
+    return partial(exchangeable_steps, _places(reach))
 
 
 @dataclass(frozen=True)
@@ -99,7 +94,7 @@ class CompoundDraws(CorrelatedDraws):
 
     def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
         reach = _reach(rows, self.by)
-        return reach.order, _steps(_places(reach))
+        return reach.order, _steps(reach)
 
     def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         group = known_codes(training, rows, self.by)

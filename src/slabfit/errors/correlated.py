@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -13,7 +13,7 @@ from slabfit.data.rows import Rows
 from slabfit.errors.protocols import Noise, NoiseDraws, Precision, Reach
 from slabfit.errors.variance import Variance, require_variance
 from slabfit.exceptions import InputError
-from slabfit.kernels.filters import colour_series, whiten_series, whiten_series_transposed
+from slabfit.kernels.filters import colour_series, series_log_dets, whiten_series, whiten_series_transposed
 from slabfit.priors import BoundaryDecay, Uniform, is_number
 
 RhoPrior = float | Uniform | BoundaryDecay | None
@@ -30,8 +30,7 @@ def require_fields(model: Any) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Recursion:
+class Recursion(NamedTuple):
     """A filter that predicts each row from those before it in its group."""
 
     order: Ints
@@ -48,9 +47,7 @@ class Recursion:
 
     def precision(self, variance: float) -> Precision:
         """The precision of errors with this correlation and this marginal variance."""
-        log_det = np.empty(len(self.order))
-        log_det[self.order] = 2 * np.log(self.steps[2]) - math.log(variance)
-        return Precision(log_det, variance**-0.5, self)
+        return Precision(series_log_dets(self.order, self.steps, variance), variance**-0.5, self)
 
 
 class Rho:
@@ -136,7 +133,7 @@ class CorrelatedNoise(Noise):
         (variance_prior, variance), (rho_prior, rho) = self._variance.evaluate(free), self._rho.evaluate(free)
         steps = self._steps(rho)
         # An exact fit would otherwise slip under the variance's floor by taking rho to 1.
-        if self._variance.learned and variance < self._variance.floor * steps[2].max() ** 2:
+        if self._variance.learned and variance < self._variance.floor * steps[2, steps[2].argmax()] ** 2:
             variance_prior = -math.inf
         return variance_prior + rho_prior, Recursion(self._order, steps).precision(variance)
 

@@ -15,9 +15,13 @@ from slabfit.errors.grouping import group_codes, known_codes
 from slabfit.errors.patterns import GroupFilter, Patterns, condition
 from slabfit.errors.protocols import Forecast, Noise, NoiseDraws, Precision, Reach
 from slabfit.exceptions import InputError
+from slabfit.kernels.wishart import factor_patterns
 from slabfit.memory import require_memory
 from slabfit.model.setting import Setting, by_response
 
+RIDGE = 1e-6
+"""Under the default priors, this share of each variable's variance is added to the scatter matrix, so that exactly
+dependent responses still have a proper posterior."""
 DEPENDENT = 0.02
 """Responses are nearly dependent if their correlation matrix has an eigenvalue below this."""
 
@@ -95,26 +99,24 @@ class _Arrangement:
     def __init__(self, layout: Layout, rows: Rows) -> None:
         self.cells = None if layout.position is None else layout.cells(rows)
         self.patterns = Patterns(np.isfinite(rows.y) if self.cells is None else self.cells >= 0)
-        self._rows = len(rows)
+        if self.cells is not None:
+            group, place = np.nonzero(self.patterns.observed)
+            self._entries = np.empty(len(rows), np.int64)
+            self._entries[self.cells[group, place]] = self.patterns.which[group] * len(layout.labels) + place
 
     def vectors(self, errors: Floats) -> Floats:
-        """Errors, (R, n), as (vectors, k)."""
-        return (errors.T if self.cells is None else errors[0, self.cells]) * self.patterns.observed
+        """Errors, (R, n), as (k, vectors). Missing entries hold anything."""
+        return errors if self.cells is None else errors[0].take(self.cells.T)
 
-    def precision(self, covariance: Floats) -> tuple[Precision, Floats]:
-        """The errors' precision, and each pattern's."""
-        patterns = self.patterns
-        roots = patterns.roots(covariance)
-        whiteners = patterns.whiteners(roots)
-        precisions = whiteners.transpose(0, 2, 1) @ whiteners
-        log_dets = -2 * np.log(np.einsum("pjj->pj", roots))
+    def precision(self, covariance: Floats) -> Precision:
+        """The errors' precision."""
+        which = self.patterns.which
+        roots, whiteners, precisions, log_dets = factor_patterns(np.ascontiguousarray(covariance), self.patterns.masks)
         if self.cells is None:
             across = np.ascontiguousarray(precisions.transpose(1, 2, 0))
-            across = across if len(roots) == 1 else across.take(patterns.which, axis=2)
-            return Precision(log_dets.sum(axis=1)[patterns.which], across=across), precisions
-        log_det = np.empty(self._rows)
-        log_det[self.cells[patterns.observed]] = log_dets[patterns.which][patterns.observed]
-        return Precision(log_det, filter=GroupFilter(self.cells, patterns.which, roots, whiteners)), precisions
+            across = across if len(roots) == 1 else across.take(which, axis=2)
+            return Precision(log_dets.sum(axis=1)[which], across=across)
+        return Precision(log_dets.take(self._entries), filter=GroupFilter(self.cells, which, roots, whiteners))
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class CovarianceDraws(NoiseDraws):
 
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
         arrangement = _Arrangement(self.layout, rows)
-        return lambda draws: arrangement.precision(self.covariance[draws].mean(axis=0))[0]
+        return lambda draws: arrangement.precision(self.covariance[draws].mean(axis=0))
 
     def across(self, draws: Ints) -> Floats | None:
         return self.covariance[draws] if self.correlated and self.layout.position is None else None
@@ -167,6 +169,8 @@ class CovarianceNoise(Noise):
     the matrix's own update.
     """
 
+    stateful = True
+
     def __init__(self, setting: Setting, layout: Layout, correlated: bool = True) -> None:
         self.layout, self._correlated = layout, correlated
         self.arrangement = _Arrangement(layout, setting.design.rows)
@@ -179,19 +183,13 @@ class CovarianceNoise(Noise):
             counts = observed.sum(axis=1)
             self.reach = Reach(cells[observed], np.repeat(np.cumsum(counts) - counts, counts))
         if correlated:
-            self.notes = (*self._unseen_pairs(), *self._dependence(self.arrangement.vectors(setting.y)))
+            self.notes = (*self._unseen_pairs(), *self._dependence(self.arrangement.vectors(setting.y).T))
         self.set(np.diag(self.spread**2 / 2))
 
     def set(self, covariance: Floats) -> None:
         """Make this the current covariance."""
         self.covariance = covariance
-        self._precision, self._precisions = self.arrangement.precision(covariance)
-
-    def scatter(self, errors: Floats, rng: np.random.Generator) -> Floats:
-        """The sum of the error vectors' outer products, with their missing entries drawn."""
-        patterns = self.arrangement.patterns
-        vectors = patterns.complete(self.arrangement.vectors(errors), self.covariance, self._precisions, rng)
-        return vectors.T @ vectors
+        self._precision = self.arrangement.precision(covariance)
 
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         return 0.0, self._precision

@@ -6,17 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.errors.covariance import CovarianceDraws, CovarianceNoise, Layout, require_long_form
+from slabfit.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
 from slabfit.errors.protocols import ErrorModel, Noise
 from slabfit.kernels.graph import rescale_graph, update_graph
+from slabfit.kernels.wishart import complete
 from slabfit.model.setting import Setting
 from slabfit.priors import GraphPrior, require_prior
 
 SWEEPS = 3
 """Sweeps over the matrix in one update. They cost little beside a move of the support."""
-RIDGE = 1e-6
-"""With learned scales, this share of each variable's variance is added to the scatter matrix, so that exactly
-dependent responses still have a proper posterior."""
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,14 @@ class _Graphical(CovarianceNoise):
         self._omega, self._edges = np.diag(self._scales**2 / self.covariance.diagonal()), np.zeros((k, k))
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        prior, count = self._prior, len(self.arrangement.patterns.observed)
-        scatter = self.scatter(errors, rng) + np.diag(RIDGE * self.spread**2 * prior.learn_scale)
+        prior, observed = self._prior, self.arrangement.patterns.observed
+        whole = complete(self.arrangement.vectors(errors), observed, self.covariance, rng)
+        scatter = whole @ whole.T + np.diag(RIDGE * self.spread**2 * prior.learn_scale)
         omega, scales, edges = self._omega.copy(), self._scales.copy(), np.zeros_like(self._omega)
         for _ in range(SWEEPS):
             scaled = scatter / np.outer(scales, scales)
             sd, rate = float(prior.sd), float(prior.diagonal_rate)
-            update_graph(omega, np.linalg.inv(omega), scaled, count, self._log_odds, sd, rate, edges, rng)
+            update_graph(omega, np.linalg.inv(omega), scaled, len(observed), self._log_odds, sd, rate, edges, rng)
             if prior.learn_scale:
                 rescale_graph(omega, scales, sd, rate, rng)
         self._omega, self._scales, self._edges = omega, scales, edges / SWEEPS

@@ -8,17 +8,17 @@ import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance, robust_sd
-from slabfit.errors.memberships import Memberships
-from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
-from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Regressors
+from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights, flip_support
 from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
 from slabfit.kernels import mixture
+from slabfit.kernels.flips import draw_sides
 from slabfit.kernels.mixture import CONCENTRATION, COUNT, DF, LOCATION, SIGMA2, SPARE, VARIANCE, Hyper
 from slabfit.kernels.mixture_moves import move_components
 from slabfit.model.setting import Setting
 from slabfit.priors import Gamma, MixturePrior, require_prior
-from slabfit.sampler.protocols import Marginal
+from slabfit.sampler.protocols import Selection
 
 LOCATION_RATIO = {"location": 2.0, "location-scale": 1.0, "student": 2.0}
 """By kind, the default standard deviation of the locations, as a multiple of sigma."""
@@ -92,6 +92,8 @@ def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:
 class _Mixture(Noise):
     """Each row has a cluster and a sign, which give it an offset and a variance."""
 
+    stateful = True
+
     def __init__(self, model: SymmetricMixture, setting: Setting) -> None:
         self._hyper, self._unit, self._age = _hyper(model, setting), float(setting.noise_scale[0]), 0
         self._heavy = StudentNoise(StudentT(df=4.0), setting)
@@ -144,20 +146,22 @@ class _Mixture(Noise):
         self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
         self._precision = Precision.independent(atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label])
 
-    def summed_out(self, rng: np.random.Generator) -> Marginal | None:
-        if self._age <= HEAVY_START:
-            return None
-        df = float(self._shape[DF])
-        memberships = Memberships(self._label, self._atoms, df, rng)
+    def holds(self, selection: Selection) -> bool:
+        return self._age > HEAVY_START
 
-        def settle(errors: Floats) -> None:
-            self._label, sign = memberships.draw(errors, rng)
-            self._atoms = np.vstack((np.bincount(self._label), self._atoms[1:]))
-            offset, variance = sign * self._atoms[LOCATION, self._label], self._atoms[VARIANCE, self._label]
-            weight = draw_weights((errors - offset) ** 2 / variance, df, rng) if df else 1.0
-            self._precision = Precision.independent(variance / weight, offset)
-
-        return Marginal(memberships.log_likelihood, settle)
+    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
+        """As in `kernels.mixture_moves`, each cluster keeps its first row, and any other may join one before it."""
+        df, atoms = float(self._shape[DF]), self._atoms[[LOCATION, VARIANCE]]
+        anchors = (self._label == np.arange(atoms.shape[1])[:, None]).argmax(axis=1)
+        allowed = np.arange(len(self._label)) > anchors[:, None]
+        allowed[:, anchors] = np.eye(len(anchors), dtype=bool)
+        masses = allowed * (rng.standard_gamma(self._atoms[COUNT]) / np.sqrt(atoms[1]))[:, None]
+        errors = flip_support(errors, regressors, selection, masses, atoms, df, rng)
+        self._label, mirrored = np.divmod(draw_sides(errors, masses, atoms, df, rng), 2)
+        self._atoms = np.vstack((np.bincount(self._label), atoms))
+        offset, variance = (1 - 2 * mirrored) * atoms[0, self._label], atoms[1, self._label]
+        weight = draw_weights((errors - offset) ** 2 / variance, df, rng) if df else 1.0
+        self._precision = Precision.independent(variance / weight, offset)
 
     def _keep(self, rng: np.random.Generator) -> None:
         """Draw the mixing measure given the clusters."""

@@ -12,25 +12,9 @@ class Patterns:
     """The distinct rows of `observed`, (vectors, k), as `masks`, and `which` of them each vector has."""
 
     def __init__(self, observed: Flags) -> None:
-        self.observed = observed
-        self.masks, self.which, self.counts = np.unique(observed, axis=0, return_inverse=True, return_counts=True)
-        self._pairs = self.masks[:, :, None] & self.masks[:, None, :]
-
-    def roots(self, covariance: Floats) -> Floats:
-        """Each pattern's Cholesky factor, (patterns, k, k), with the identity's entries for the missing."""
-        return np.linalg.cholesky(np.where(self._pairs, covariance, np.eye(len(covariance))))
-
-    def whiteners(self, roots: Floats) -> Floats:
-        """The inverses of `roots`, with zeros for the missing."""
-        return np.tril(np.linalg.inv(roots)) * self._pairs
-
-    def complete(self, values: Floats, covariance: Floats, precisions: Floats, rng: np.random.Generator) -> Floats:
-        """`values`, (vectors, k), with the missing drawn given the rest: an unconditional draw, corrected."""
-        if self.masks.all():
-            return values
-        free = rng.standard_normal(values.shape) @ np.linalg.cholesky(covariance).T
-        pull = np.einsum("vjk,vk->vj", precisions[self.which], values - free)
-        return np.where(self.observed, values, free + pull @ covariance)
+        self.observed = np.ascontiguousarray(observed)
+        self.masks, self.which = np.unique(observed, axis=0, return_inverse=True)
+        self.complete = bool(self.masks.all())
 
 
 @dataclass(frozen=True)

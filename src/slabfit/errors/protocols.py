@@ -1,7 +1,6 @@
 """What an error model is: a frozen value, the noise that a chain updates, and the draws that it leaves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +9,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.data.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.model.setting import Draws, Piece, Setting
-from slabfit.sampler.protocols import Marginal
+from slabfit.sampler.protocols import Selection
 
 if TYPE_CHECKING:
     from slabfit.errors.density import ErrorDensity
@@ -37,8 +36,7 @@ class Reach(NamedTuple):
     first: Ints
 
 
-@dataclass(frozen=True)
-class Precision:
+class Precision(NamedTuple):
     """The errors, less `offset`, times `scale`, through `filter`, have precision `across` in each row."""
 
     log_det: Floats | float
@@ -70,6 +68,14 @@ class Precision:
         if self.across is not None:
             white = (self.across * white).sum(axis=1)
         return (white if self.filter is None else self.filter.transposed(white)) * self.scale
+
+
+class Regressors(NamedTuple):
+    """Coefficient k multiplies `columns[source[k]]`, (n,), in the mean of `response[k]`."""
+
+    columns: Floats
+    source: Ints
+    response: Ints
 
 
 class Forecast(NamedTuple):
@@ -120,17 +126,23 @@ class Noise(Piece):
     """Its variance, if that is all there is to it."""
     constant: bool = False
     """Whether it has no parameter at all."""
+    stateful: bool = False
+    """Whether it has further state, which `update` moves. Only the last factor of a model may."""
 
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         """The log prior density of `free`, up to a constant, and the precision there."""
         raise NotImplementedError
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        """Update any further state, given the errors, (R, n), scaled by the earlier factors."""
+        """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
 
-    def summed_out(self, rng: np.random.Generator) -> Marginal | None:
-        """If independent rows have latent variables: the likelihood without them, as a function of the errors."""
-        return None
+    def holds(self, selection: Selection) -> bool:
+        """Whether that state adapts to these coefficients enough to hold them in place."""
+        return False
+
+    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
+        """If so, move them with it integrated out, then draw it again. `errors` are those of the last `update`."""
+        raise NotImplementedError
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         """Turn the draws of `free` and of whatever `record` keeps into the user's units."""

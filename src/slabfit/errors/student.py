@@ -2,21 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance
-from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Regressors
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
+from slabfit.kernels.flips import flip, student_log_kernel
 from slabfit.model.setting import Setting
 from slabfit.model.slices import slice_step
 from slabfit.priors import Gamma, require_prior
-from slabfit.sampler.protocols import Marginal
+from slabfit.sampler.protocols import Selection
 
 DF_PRIOR = Gamma(2.0, 0.1)
 LEAST_DF = 1.0
+FLIPS = 3.0
+"""At full effort, the attempts at a flip for each candidate of a working set, over the density's components."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,20 @@ def draw_weights(squares: Floats, df: float, rng: np.random.Generator) -> Floats
     return 2 * rng.standard_gamma((df + 1) / 2, len(squares)) / (df + squares)
 
 
+def flip_support(
+    errors: Floats, regressors: Regressors, selection: Selection, masses: Floats, atoms: Floats, df: float,
+    rng: np.random.Generator,
+) -> Floats:  # fmt: skip
+    """Move the coefficients under a density as `kernels.flips` describes it. Returns the new errors, (n,)."""
+    theta, tilt, log_ratio, rate, _, effort = selection
+    attempts = math.ceil(FLIPS * effort * len(theta) / len(masses))
+    return flip(errors[0], regressors.columns, masses, atoms, df, tilt, log_ratio, rate, attempts, theta, rng)
+
+
 class StudentNoise(Noise):
     """Each row has a gamma weight. The scale and the degrees of freedom move with the weights summed out."""
+
+    stateful = True
 
     def __init__(self, model: StudentT, setting: Setting) -> None:
         self._variance = Variance(model.variance, setting)
@@ -65,18 +79,19 @@ class StudentNoise(Noise):
         self._df_prior, self.df = (df, 4.0) if isinstance(df, Gamma) else (None, float(df))
         self.sigma2 = self._variance.first
         self._weights = (self.df + 1) / (self.df + setting.y[0] ** 2 / self.sigma2)
+        self._masses = np.ones(setting.y.shape)
 
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         return 0.0, Precision.independent(self.sigma2 / self._weights)
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        squares, learned = errors[0] ** 2, self._variance.learned
-        width = min(2.0, 8 / math.sqrt(len(squares)))
+        own, learned = errors[0], self._variance.learned
+        width = min(2.0, 8 / math.sqrt(len(own)))
 
         def log_density(sigma2: float, df: float) -> float:
             each = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * sigma2) / 2
             prior = self._variance.log_prior(sigma2) if learned else 0.0
-            return prior + len(squares) * each - (df + 1) / 2 * np.log1p(squares / (df * sigma2)).sum()
+            return prior + len(own) * each + student_log_kernel(own, sigma2, df)
 
         if learned:
             log_sigma2 = slice_step(lambda x: log_density(math.exp(x), self.df), math.log(self.sigma2), width, rng)
@@ -93,16 +108,17 @@ class StudentNoise(Noise):
 
             self.df = math.exp(slice_step(along, math.log(self.df), 1.5, rng))
             self.sigma2 = held / (1 + 1 / self.df) ** (2 * learned)
-        self._reweigh(errors[0], rng)
+        self._reweigh(own, rng)
 
     def _reweigh(self, errors: Floats, rng: np.random.Generator) -> None:
         self._weights = draw_weights(errors**2 / self.sigma2, self.df, rng)
 
-    def summed_out(self, rng: np.random.Generator) -> Marginal:
-        return Marginal(
-            lambda errors: -(self.df + 1) / 2 * float(np.log1p(errors**2 / (self.df * self.sigma2)).sum()),
-            partial(self._reweigh, rng=rng),
-        )
+    def holds(self, selection: Selection) -> bool:
+        return True
+
+    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
+        atoms = np.array([[0.0], [self.sigma2]])
+        self._reweigh(flip_support(errors, regressors, selection, self._masses, atoms, self.df, rng), rng)
 
     def record(self) -> dict[str, np.ndarray]:
         return {"shape": np.array([self.sigma2, self.df])}

@@ -7,20 +7,23 @@ from functools import partial
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.errors.covariance import CovarianceNoise, Layout, require_long_form
-from slabfit.errors.protocols import ErrorModel, Noise
+from slabfit.errors.covariance import RIDGE, CovarianceNoise, Layout, require_long_form
+from slabfit.errors.protocols import ErrorModel, Noise, Regressors
+from slabfit.kernels.products import add_fit, plain_products
+from slabfit.kernels.toggles import toggle
+from slabfit.kernels.wishart import complete, draw_inverse_wishart, update_covariance
 from slabfit.model.setting import Setting
 from slabfit.model.slices import slice_step
 from slabfit.priors import InverseWishart, require_prior
+from slabfit.sampler.protocols import Selection
 
 HALF_T = 4.0
 """The default prior's degrees of freedom for a standard deviation. With 4, the density of the smallest
 eigenvalue vanishes at zero as `Gamma(2, 2)` does, which keeps chains out of spurious near-perfect fits."""
 IMPUTATIONS = 4
 """With missing entries, an update draws them and the covariance in turn this many times."""
-RIDGE = 1e-6
-"""This share of each variable's variance is added to the default scale matrix, so that exactly dependent
-responses still have a proper posterior."""
+TOGGLE_WORK = 400_000
+"""Each team is offered about one toggle a block, but there are at most this many over the cube of the responses."""
 SELDOM = 0.2
 """A pair seen together in less than this share of the vectors also gets an update that imputes nothing."""
 
@@ -56,26 +59,40 @@ class Unstructured(ErrorModel):
 class _Unstructured(CovarianceNoise):
     def __init__(self, setting: Setting, layout: Layout, prior: InverseWishart | None) -> None:
         super().__init__(setting, layout)
-        k, self._count = len(layout.labels), len(self.arrangement.patterns.observed)
-        self._df = HALF_T + k - 1 if prior is None else prior.df
-        self._scale = None if prior is None else prior.matrix(k) / np.outer(self.unit, self.unit)
-        self._seldom = np.argwhere(np.triu(self.together < SELDOM * self._count, 1))
+        k, patterns = len(layout.labels), self.arrangement.patterns
+        self._df, self._half_t, self._scale = HALF_T + k - 1, HALF_T, np.diag(RIDGE * self.spread**2)
+        if prior is not None:
+            self._df, self._half_t = float(prior.df), 0.0
+            self._scale = np.ascontiguousarray(prior.matrix(k) / np.outer(self.unit, self.unit))
+        self._rounds = 1 if patterns.complete else IMPUTATIONS
+        self._seldom = np.argwhere(np.triu(self.together < SELDOM * len(patterns.observed), 1))
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        for _ in range(1 if self.arrangement.patterns.masks.all() else IMPUTATIONS):
-            scale = self._draw_scale(rng) if self._scale is None else self._scale
-            self.set(_inverse_wishart(self._df + self._count, scale + self.scatter(errors, rng), rng))
+        vectors, observed = self.arrangement.vectors(errors), self.arrangement.patterns.observed
+        covariance, self._drawn_scale = update_covariance(
+            vectors, observed, self.covariance, self._df, self._scale, self._half_t, self._rounds, rng
+        )
         if len(self._seldom):
-            self._move_seldom_pairs(self.arrangement.vectors(errors), scale, rng)
+            self._move_seldom_pairs(covariance, vectors.T * observed, self._drawn_scale, rng)
+        self.set(covariance)
 
-    def _draw_scale(self, rng: np.random.Generator) -> Floats:
-        rates = HALF_T * np.linalg.inv(self.covariance).diagonal() + 1
-        mixing = rng.standard_gamma((self._df + 1) / 2, len(rates)) / rates
-        return np.diag(2 * HALF_T * mixing + RIDGE * self.spread**2)
+    def holds(self, selection: Selection) -> bool:
+        return len(selection.teams) > 0 and self.layout.position is None
 
-    def _move_seldom_pairs(self, vectors: Floats, scale: Floats, rng: np.random.Generator) -> None:
-        """Imputed entries would hold such a covariance almost still, so slice-sample it without them."""
-        covariance, patterns = self.covariance.copy(), self.arrangement.patterns
+    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
+        (theta, tilt, log_ratio, rate, teams, _), (k, count) = selection, errors.shape
+        whole = complete(errors, self.arrangement.patterns.observed, self.covariance, rng)
+        y = add_fit(whole, *regressors, theta, 1.0)
+        products = plain_products(np.concatenate((regressors.columns, y)))
+        products[-k:, -k:] += self._drawn_scale
+        attempts, df = math.ceil(min(len(teams), TOGGLE_WORK / k**3)), self._df + count
+        toggle(products, k, df, *regressors[1:], tilt, log_ratio, rate, teams, attempts, theta, rng)
+        scatter = plain_products(add_fit(y, *regressors, theta, -1.0))
+        self.set(draw_inverse_wishart(df, self._drawn_scale + scatter, rng))
+
+    def _move_seldom_pairs(self, covariance: Floats, vectors: Floats, scale: Floats, rng: np.random.Generator) -> None:
+        """Imputed entries would hold such a covariance almost still, so slice-sample it without them, in place."""
+        patterns = self.arrangement.patterns
 
         def log_density(j: int, k: int, value: float) -> float:
             covariance[j, k] = covariance[k, j] = value
@@ -94,12 +111,3 @@ class _Unstructured(CovarianceNoise):
         for j, k in rng.permutation(self._seldom)[:8]:
             width = math.sqrt(covariance[j, j] * covariance[k, k])
             covariance[j, k] = covariance[k, j] = slice_step(partial(log_density, j, k), covariance[j, k], width, rng)
-        self.set(covariance)
-
-
-def _inverse_wishart(df: float, scale: Floats, rng: np.random.Generator) -> Floats:
-    """By Bartlett's decomposition. SciPy's version spends most of its time checking its arguments."""
-    k = len(scale)
-    lower = np.tril(rng.standard_normal((k, k)), -1) + np.diag(np.sqrt(rng.chisquare(df - np.arange(k))))
-    half = np.linalg.solve(lower, np.linalg.cholesky(scale).T)
-    return half.T @ half

@@ -39,12 +39,12 @@ def _cache_folder() -> str | None:
     return None
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, nogil: bool = True, **options: Any) -> Function:
     folder = _cache_folder()
     config: Any = numba.config
     outer, config.CACHE_DIR = config.CACHE_DIR, folder or ""
     try:
-        decorate = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
+        decorate = numba.njit(cache=folder is not None, nogil=nogil, error_model="numpy", **options)
         return cast(Function, decorate(function))
     finally:
         config.CACHE_DIR = outer
@@ -53,6 +53,11 @@ def _compile(function: Function, **options: Any) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a function that releases the GIL. Sums may be reordered, so that they vectorise."""
     return _compile(function, fastmath=_REORDER)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, because handing it over would take longer than the work."""
+    return _compile(function, nogil=False, fastmath=_REORDER)
 
 
 def finite_kernel(function: Function) -> Function:

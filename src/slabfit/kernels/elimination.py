@@ -11,7 +11,11 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.kernels.compiler import kernel
+from slabfit.kernels.compiler import brief_kernel, kernel
+from slabfit.kernels.products import plain_products, weighted_products
+
+LOST = 1e-13
+"""A pivot below this share of the entry that it began as is mostly rounding error."""
 
 
 @kernel
@@ -101,19 +105,22 @@ def project(
     columns: Ints,
     data: Floats,
     vectors: Floats,
+    source: Ints,
     response: Ints,
 ) -> Floats:
-    """L^-1 Z'W v for each whitened row v of `vectors`, (m, n), which acts on `response`, (m,): (effects, m)."""
-    m, varies = len(vectors), across.shape[2] > 1
-    out = np.zeros((len(starts) - 1, m))
-    for a in range(len(index)):
-        between = across[slot_response[a]]
-        for first in range(0, m, 16):
-            for i in range(index.shape[1]):
-                effect, value, place = index[a, i], values[a, i], i * varies
-                if effect >= 0:
-                    for k in range(first, min(first + 16, m)):
-                        out[effect, k] += value * between[response[k], place] * vectors[k, i]
+    """L^-1 Z'W v for each whitened v = `vectors[source[k]]`, which acts on `response[k]`: (effects, len(source))."""
+    m, varies = len(source), across.shape[2] > 1
+    out, sums = np.empty((len(starts) - 1, m)), np.empty(len(starts))
+    for k in range(m):
+        vector = vectors[source[k]]
+        for effect in range(len(sums)):
+            sums[effect] = 0.0
+        for a in range(len(index)):
+            effects, own, between = index[a], values[a], across[slot_response[a], response[k]]
+            for i in range(len(own)):
+                sums[np.uint64(effects[i] + 1)] += own[i] * vector[i] * between[np.uint64(i * varies)]
+        for effect in range(len(out)):
+            out[effect, k] = sums[effect + 1]
     for row in range(len(out)):
         last = starts[row + 1] - 1
         for entry in range(starts[row], last):
@@ -126,10 +133,61 @@ def project(
 
 
 @kernel
-def solve_transposed(starts: Ints, columns: Ints, data: Floats, vector: Floats) -> None:
-    """Solve L'x = vector in place."""
-    for row in range(len(vector) - 1, -1, -1):
+def integrate(
+    index: Ints, values: Floats, slot_response: Ints, across: Floats, starts: Ints, columns: Ints, data: Floats,
+    vectors: Floats, source: Ints, response: Ints, prior: Floats,
+) -> tuple[Floats, Floats, float]:  # fmt: skip
+    """Integrate the sparse effects, then the dense ones, out of the products of the whitened `vectors[source]`.
+
+    The first q = len(prior) of those are the dense columns. The last R are the residual of each response, and
+    count as one. Returns the products as `eliminate` leaves them, the result of `project`, and the dense block's
+    log determinant. That is infinite where rounding has swamped the result, as far out in the tails, so that no
+    chain goes there.
+    """
+    q, m, last = len(prior), len(source), len(source) - len(across)
+    products = weighted_products(vectors, source, response, across)
+    least, squares = np.empty(q), 0.0
+    for j in range(m):
+        if j < q:
+            least[j] = LOST * products[j, j]
+        else:
+            squares += products[j, j]
+    projected = project(index, values, slot_response, across, starts, columns, data, vectors, source, response)
+    if len(projected):
+        explained = plain_products(projected.T.copy())
+        for j in range(m):
+            for k in range(m):
+                products[j, k] -= explained[j, k]
+    cross = products
+    if len(across) > 1:
+        cross = np.zeros((last + 1, last + 1))
+        for j in range(m):
+            for k in range(last):
+                cross[min(j, last), k] += products[j, k]
+            for k in range(last, m):
+                cross[min(j, last), last] += products[j, k]
+    log_det = eliminate(cross, prior)
+    sound = cross[last, last] >= -1e-9 * squares
+    for j in range(q):
+        sound &= cross[j, j] ** 2 > least[j]
+    return cross, projected, log_det if sound else math.inf
+
+
+@brief_kernel
+def solve_effects(cross: Floats, projected: Floats, starts: Ints, columns: Ints, data: Floats, effects: Floats) -> None:
+    """Turn standard normals into a draw of the dense effects and then the sparse ones, in place.
+
+    `cross` and `projected` come from `integrate`, given only the dense columns and a residual.
+    """
+    q = len(cross) - 1
+    dense, sparse = effects[:q], effects[q:]
+    for j in range(q):
+        dense[j] += cross[j, q]
+    back_substitute(cross, dense)
+    for row in range(len(sparse) - 1, -1, -1):
+        for j in range(projected.shape[1]):
+            sparse[row] += projected[row, j] * (-dense[j] if j < q else 1.0)
         last = starts[row + 1] - 1
-        vector[row] /= data[last]
+        sparse[row] /= data[last]
         for entry in range(starts[row], last):
-            vector[columns[entry]] -= data[entry] * vector[row]
+            sparse[columns[entry]] -= data[entry] * sparse[row]

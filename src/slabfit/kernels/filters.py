@@ -12,21 +12,33 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.kernels.compiler import kernel
+from slabfit.kernels.compiler import brief_kernel, kernel
 
 
 @kernel
 def whiten_series(values: Floats, order: Ints, steps: Floats) -> Floats:
-    """Whiten each row of `values`, (m, n)."""
+    """Whiten each row of `values`, (m, n). Two at a time keep the processor busy while each waits on itself."""
     out = np.empty_like(values)
-    for k in range(len(values)):
-        source, target = values[k], out[k]
-        prediction = value = 0.0
+    for k in range(0, len(values), 2):
+        next_k = min(k + 1, len(values) - 1)
+        one, other, white_one, white_other = values[k], values[next_k], out[k], out[next_k]
+        first = second = first_value = second_value = 0.0
         for t in range(len(order)):
-            prediction = steps[0, t] * prediction + steps[1, t] * value
-            value = source[order[t]]
-            target[order[t]] = (value - prediction) * steps[2, t]
+            row, keep, gain, scale = np.uint64(order[t]), steps[0, t], steps[1, t], steps[2, t]
+            first, second = keep * first + gain * first_value, keep * second + gain * second_value
+            first_value, second_value = one[row], other[row]
+            white_one[row], white_other[row] = (first_value - first) * scale, (second_value - second) * scale
     return out
+
+
+@brief_kernel
+def series_log_dets(order: Ints, steps: Floats, variance: float) -> Floats:
+    """Each row's part in the log determinant of the precision, at this marginal variance."""
+    log_dets = np.empty(len(order))
+    for t in range(len(order)):
+        repeated = t > 0 and steps[2, t] == steps[2, t - 1]
+        log_dets[order[t]] = log_dets[order[t - 1]] if repeated else math.log(steps[2, t] ** 2 / variance)
+    return log_dets
 
 
 @kernel
@@ -56,7 +68,39 @@ def colour_series(values: Floats, order: Ints, steps: Floats) -> Floats:
     return out
 
 
-@kernel
+@brief_kernel
+def autoregressive_steps(lags: Floats, rho: float) -> Floats:
+    """The recursion for correlation `rho ** lag`, where `lags`, (n,), is infinite at the start of a series.
+
+    A negative rho has no meaning at a fractional lag, which then counts as unrelated.
+    """
+    steps = np.zeros((3, len(lags)))
+    known, gain, scale = 0.0, 0.0, 1.0
+    for t, lag in enumerate(lags):
+        steps[2, t] = 1.0
+        if lag < math.inf:
+            if lag != known:
+                known, gain = lag, (rho if lag == np.rint(lag) else max(rho, 0.0)) ** lag
+                scale = 1 / math.sqrt(max(1 - gain * gain, 1e-15))
+            steps[1, t], steps[2, t] = gain, scale
+    return steps
+
+
+@brief_kernel
+def exchangeable_steps(places: Ints, rho: float) -> Floats:
+    """The recursion for one correlation in a group, where `places`, (n,), counts the rows before each in its own."""
+    steps = np.zeros((3, len(places)))
+    for t, known in enumerate(places):
+        steps[2, t] = 1.0
+        if known:
+            possible = max(rho, -(1 - 1e-12) / known)
+            gain = possible / (1 + (known - 1) * possible)
+            steps[0, t], steps[1, t] = 1 - gain, gain
+            steps[2, t] = 1 / math.sqrt(max(1 - known * gain * possible, 1e-15))
+    return steps
+
+
+@brief_kernel
 def moving_average_steps(lags: Floats, rho: float) -> Floats:
     """The recursion for correlation `rho` between neighbours whose entry in `lags`, (n,), is 1."""
     steps = np.empty((3, len(lags)))

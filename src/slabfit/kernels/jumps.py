@@ -1,4 +1,9 @@
-"""Metropolis moves that flip candidates which matter only together, so that none has to enter alone."""
+"""Down-up steps for teams: candidates that matter only together, so that none would enter alone.
+
+The down half takes out one of the teams that are wholly in, or none. The up half draws coefficients for every
+other team that is now wholly out, from their normal conditional under a wide normal slab, and picks one team, or
+none, by its importance weight. That is a Gibbs step on the space that includes those draws.
+"""
 
 import math
 
@@ -7,71 +12,131 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import kernel
 from slabfit.kernels.elimination import back_substitute, eliminate
+from slabfit.kernels.special import draw_slab_precision
 
 PROPOSAL_SD = 5.0
-"""The proposal's normal stand-in for the slab has this standard deviation, in units of 1 / rate."""
+"""The normal stand-in for the slab has this standard deviation, in units of 1 / rate."""
 
 
 @kernel
-def _weigh(
-    gram: Floats, xy: Floats, tilt: Floats, log_ratio: Floats, rest: Floats, scales: Floats, side: Ints,
-    values: Floats, fresh: bool, rng: np.random.Generator,
-) -> float:  # fmt: skip
-    """The log importance weight of adding `side` to `rest` with `values`, which are first drawn if `fresh`."""
-    size, rate, others = len(side), scales[0], 0
+def _inside(teams: Ints, theta: Floats) -> Ints:
+    """The numbers of the teams that are wholly in."""
+    found, count = np.empty(len(teams), np.int64), 0
+    for team in range(len(teams)):
+        place = 0
+        while place < teams.shape[1] and (teams[team, place] < 0 or theta[teams[team, place]] != 0):
+            place += 1
+        if place == teams.shape[1]:
+            found[count] = team
+            count += 1
+    return found[:count]
+
+
+@kernel
+def _given_base(
+    gram: Floats, xy: Floats, teams: Ints, most: int, theta: Floats, scales: Floats, rng: np.random.Generator
+) -> tuple[Floats, Ints, Ints, int]:
+    """The products of the members, the teams' other candidates and y, with the members eliminated.
+
+    Also returns the candidate in each row, each candidate's row, and the number eliminated.
+    """
+    rows, row_of, count = np.empty(len(theta), np.int64), np.full(len(theta), -1), 0
+    for k in range(len(theta)):
+        if theta[k] != 0:
+            rows[count] = k
+            count += 1
+    integrated = count = count if count <= most else 0
+    precisions = np.empty(integrated)
+    for j in range(integrated):
+        precisions[j] = draw_slab_precision(theta[rows[j]], scales[0], rng)
+    for k in teams.ravel():
+        if k >= 0 and theta[k] == 0 and row_of[k] < 0:
+            rows[count], row_of[k] = k, count
+            count += 1
+    table = np.zeros((count + 1, count + 1))
+    for j in range(count):
+        pull = xy[rows[j]]
+        for k in range(0 if integrated else len(theta)):
+            pull -= gram[rows[j], k] * theta[k]
+        for k in range(count):
+            table[j, k] = gram[rows[j], rows[k]] / scales[1]
+        table[j, j] *= 1 + 1e-13
+        table[j, count] = table[count, j] = pull / scales[1]
+    eliminate(table, precisions)
+    return table, rows, row_of, integrated
+
+
+@kernel
+def _log_weight(table: Floats, rows: Ints, rate: float, values: Floats, fresh: bool, rng: np.random.Generator) -> float:
+    """The likelihood and slab of `values` in these rows over their proposal's density. Draws them if `fresh`."""
+    size = len(rows)
     cross = np.zeros((size + 1, size + 1))
-    for k in range(len(rest)):
-        if rest[k] != 0:
-            others += 1
-            for i in range(size):
-                cross[i, size] -= gram[side[i], k] * rest[k] / scales[1]
-    for i in range(size):
-        cross[size, i] = cross[i, size] = cross[i, size] + xy[side[i]] / scales[1]
-        for j in range(size):
-            cross[i, j] = gram[side[i], side[j]] / scales[1]
+    for j in range(size):
+        cross[size, j] = cross[j, size] = table[rows[j], -1]
+        for k in range(size):
+            cross[j, k] = table[rows[j], rows[k]]
     log_det = eliminate(cross, np.full(size, (rate / PROPOSAL_SD) ** 2))
     if fresh:
-        for i in range(size):
-            values[i] = cross[i, size] + rng.standard_normal()
+        for j in range(size):
+            values[j] = cross[j, size] + rng.standard_normal()
         back_substitute(cross, values)
-    weight = (size * math.log(2 * math.pi) - log_det - cross[size, size]) / 2
-    for i in range(size):
-        weight += log_ratio[others + i] + math.log(tilt[side[i]] * rate / 2) - rate * abs(values[i])
-        weight += (rate * values[i] / PROPOSAL_SD) ** 2 / 2
+    weight = (size * math.log(math.pi * rate * rate / 2) - log_det - cross[size, size]) / 2
+    for j in range(size):
+        weight += (rate * values[j] / PROPOSAL_SD) ** 2 / 2 - rate * abs(values[j])
     return weight
 
 
 @kernel
 def jump(
-    gram: Floats, xy: Floats, tilt: Floats, log_ratio: Floats, teams: Ints, theta: Floats, scales: Floats,
-    rng: np.random.Generator,
+    gram: Floats, xy: Floats, tilt: Floats, log_ratio: Floats, teams: Ints, steps: int, most: int,
+    theta: Floats, scales: Floats, rng: np.random.Generator,
 ) -> None:  # fmt: skip
-    """Offer to flip one of `teams`, rows padded with -1, or two at once, given the other coefficients; several times.
+    """Take `steps` steps among `teams`, rows padded with -1.
 
-    The entrants are drawn from their normal conditional under a wide normal slab. The choice of flip does not
-    depend on the state, so the acceptance ratio is that of the two sides' importance weights. The other
-    arguments are as for `sweep`, and `theta` is updated.
+    The other members are integrated out, so that they can make room, unless there are more than `most`. The rest
+    is as for `sweep`, and `theta` is updated.
     """
-    most, flipped = 2 * teams.shape[1], np.zeros(len(theta), np.int64)
-    sides, values, counts = np.empty((2, most), np.int64), np.empty((2, most)), np.empty(2, np.int64)
-    for _ in range(2 * len(teams) + 1):
-        one = int(rng.random() * len(teams))
-        other = int(rng.random() * len(teams)) if rng.random() < 0.6 else one
-        for k in teams[one]:
-            flipped[k] ^= k >= 0
-        for k in teams[other]:
-            flipped[k] ^= k >= 0 and one != other
-        counts[0] = counts[1] = 0
-        for k in range(len(theta)):
-            if flipped[k]:
-                side = int(theta[k] == 0)
-                sides[side, counts[side]], values[side, counts[side]] = k, theta[k]
-                theta[k], flipped[k] = 0.0, 0
-                counts[side] += 1
-        gain = 0.0
-        for side in range(2):
-            chosen, own = sides[side, : counts[side]], values[side, : counts[side]]
-            gain += (2 * side - 1) * _weigh(gram, xy, tilt, log_ratio, theta, scales, chosen, own, side == 1, rng)
-        side = int(math.log(1 - rng.random()) < gain)
-        for i in range(counts[side]):
-            theta[sides[side, i]] = values[side, i]
+    values, rows = np.empty(teams.shape), np.empty(teams.shape[1], np.int64)
+    for _ in range(steps):
+        inside = _inside(teams, theta)
+        pick = int(rng.random() * (len(inside) + 1))
+        leaver = inside[pick] if pick < len(inside) else -1
+        for j, k in enumerate(teams[leaver]):
+            if leaver >= 0 and k >= 0:
+                values[leaver, j], theta[k] = theta[k], 0.0
+        table, members, row_of, integrated = _given_base(gram, xy, teams, most, theta, scales, rng)
+        base = 0
+        for value in theta:
+            base += value != 0
+
+        # The largest log weight plus a Gumbel variable is a draw in proportion to the weights.
+        chosen, chosen_size = -1, 0
+        best = -math.log((len(_inside(teams, theta)) + 1) * -math.log(1 - rng.random()))
+        for team in range(len(teams)):
+            size, free = 0, True
+            while size < teams.shape[1] and teams[team, size] >= 0:
+                rows[size] = row_of[teams[team, size]]
+                free &= rows[size] >= 0
+                size += 1
+            if free:
+                weight = _log_weight(table, rows[:size], scales[0], values[team, :size], team != leaver, rng)
+                for j in range(size):
+                    weight += log_ratio[base + j] + math.log(tilt[teams[team, j]])
+                    theta[teams[team, j]] = 1.0
+                weight -= math.log((len(_inside(teams, theta)) + 1) * -math.log(1 - rng.random()))
+                for j in range(size):
+                    theta[teams[team, j]] = 0.0
+                if weight > best:
+                    chosen, chosen_size, best = team, size, weight
+
+        drawn = np.empty(integrated)
+        for j in range(integrated):
+            drawn[j] = table[j, -1] + rng.standard_normal()
+        for place in range(chosen_size):
+            k = teams[chosen, place]
+            theta[k] = values[chosen, place]
+            for j in range(integrated):
+                drawn[j] -= table[j, row_of[k]] * theta[k]
+        back_substitute(table, drawn)
+        for j in range(integrated):
+            theta[members[j]] = drawn[j]

@@ -13,7 +13,7 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import finite_kernel, kernel
 from slabfit.kernels.mixture import COUNT, DF, LOCATION, SIGMA2, VARIANCE, Hyper, sigma2_prior
-from slabfit.kernels.special import exp_negative
+from slabfit.kernels.special import exp_negative, log_positive
 
 
 @finite_kernel
@@ -27,7 +27,8 @@ def _fill(heights: Floats, errors: Floats, own: Ints, k: int, location: float, v
         for i in range(len(errors)):
             left, right = (errors[i] - location) ** 2, (errors[i] + location) ** 2
             power, unit = -(df + 1) / 2, 1 / (df * variance)
-            heights[i] = (1 + left * unit) ** power + (1 + right * unit) ** power
+            heights[i] = exp_negative(power * log_positive(1 + left * unit))
+            heights[i] += exp_negative(power * log_positive(1 + right * unit))
     else:
         for i in range(len(errors)):
             left, right = (errors[i] - location) ** 2, (errors[i] + location) ** 2
@@ -46,15 +47,10 @@ def _log_likelihood(table: Floats, masses: Floats, total: Floats) -> float:
         mass += masses[k]
         for i in range(n):
             total[i] += masses[k] * table[k, i]
-    result, product = -mass - (n - len(masses)) * math.log(mass), 1.0
+    result = -mass - (n - len(masses)) * math.log(mass)
     for i in range(n):
-        if not 1e-10 < total[i] < 1e10:
-            result += math.log(total[i])
-        elif 1e-250 < product < 1e250:
-            product *= total[i]
-        else:
-            result, product = result + math.log(product), total[i]
-    return result + math.log(product)
+        result += log_positive(total[i])
+    return result
 
 
 @kernel

@@ -23,6 +23,7 @@ def _erfcx_coefficients() -> tuple[float, ...]:
 _ERFCX = _erfcx_coefficients()
 _EXP = tuple(1 / math.factorial(k) for k in range(10))
 _LN2 = math.log(2)
+_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 
 @intrinsic
@@ -31,6 +32,14 @@ def _from_bits(typing_context: Any, bits: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(types.float64))
 
     return types.float64(types.int64), generate
+
+
+@intrinsic
+def _to_bits(typing_context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(types.int64))
+
+    return types.int64(types.float64), generate
 
 
 @inline
@@ -61,6 +70,18 @@ def exp_negative(x: float) -> float:
     even = c[0] + v * (c[2] + v * (c[4] + v * (c[6] + v * c[8])))
     odd = c[1] + v * (c[3] + v * (c[5] + v * (c[7] + v * c[9])))
     return (even + r * odd) * _from_bits((np.int64(np.int32(power)) + 1023) << 52)  # ty: ignore
+
+
+@inline
+def log_positive(x: float) -> float:
+    """log(x) for a positive, finite x that is not subnormal, to 1e-13: the series of 2 artanh((m - 1) / (m + 1))."""
+    bits = _to_bits(x)  # ty: ignore
+    power = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = _from_bits(bits - (power << 52))  # ty: ignore
+    s = (mantissa - 1) / (mantissa + 1)
+    v = s * s
+    series = 1 + v * (1 / 3 + v * (1 / 5 + v * (1 / 7 + v * (1 / 9 + v * (1 / 11 + v * (1 / 13 + v / 15))))))
+    return 2 * s * series + _LN2 * np.int32(power)
 
 
 @kernel

@@ -8,33 +8,23 @@ from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import finite_kernel, kernel
 from slabfit.kernels.special import erfcx_pair, exp_negative
 
+NEGLIGIBLE = 1e-10
+"""Candidates that together have less than this share of a base's weight, the polynomials' own error, get none."""
+
 
 @finite_kernel
-def bayes_factors(
-    b: Floats,
-    d: Floats,
-    least: Floats,
-    a: Floats,
-    mean_step: float,
-    variance_step: float,
-    rate: float,
-    tilt: Floats,
-    out: Floats,
-    work: Floats,
-) -> tuple[float, float]:
+def bayes_factors(b: Floats, d: Floats, rate: float, tilt: Floats, out: Floats) -> tuple[float, float]:
     """Write `tilt * BF * exp(-shift)` to `out`, and return its sum and the shift.
 
-    With b' = b + a * mean_step and d' = max(d + a^2 * variance_step, least), which remove one member,
+        BF = (rate / 2) sqrt(pi / (2 d)) [erfcx((rate - b) / sqrt(2 d)) + erfcx((rate + b) / sqrt(2 d))].
 
-        BF = (rate / 2) sqrt(pi / (2 d')) [erfcx((rate - b') / sqrt(2 d')) + erfcx((rate + b') / sqrt(2 d'))].
-
-    `b` has shape (m,); the other vectors have at least m entries, and `work` is (2, at least m).
+    `b` has shape (m,), and the other vectors at least m entries. `b` and `d` are used up.
     """
-    near, scale = work[0], work[1]
+    near, scale = b, d
     lowest = 0.0
     for k in range(len(b)):
-        scale[k] = 1 / math.sqrt(2 * max(d[k] + a[k] * a[k] * variance_step, least[k]))
-        near[k] = (rate - abs(b[k] + a[k] * mean_step)) * scale[k] if tilt[k] > 0 else 0.0
+        scale[k] = 1 / math.sqrt(2 * d[k])
+        near[k] = (rate - abs(b[k])) * scale[k] if tilt[k] > 0 else 0.0
         lowest = min(lowest, near[k])
     shift = lowest * lowest
     damping = math.exp(-min(shift, 600.0))
@@ -49,7 +39,37 @@ def bayes_factors(
     return total, shift
 
 
-@kernel
+@finite_kernel
+def _least_square(own: int, b: Floats, d: Floats, rate: float, tilt: Floats) -> float:
+    """The b^2 / d below which candidates are negligible beside candidate `own`. No BF exceeds exp(b^2 / 2d)."""
+    exponent = max(abs(b[own]) - rate, 0.0) ** 2 / (2 * d[own])
+    if exponent < -math.log(NEGLIGIBLE):
+        return 0.0
+    total = 0.0
+    for k in range(len(b)):
+        total += tilt[k]
+    return 2 * (exponent + math.log(NEGLIGIBLE * tilt[own] / total * rate * math.sqrt(math.pi / (8 * d[own]))))
+
+
+@finite_kernel
+def _weigh_rivals(least_square: float, width: int, rate: float, vectors: Floats) -> tuple[float, float]:
+    """`bayes_factors` for the few candidates whose b^2 / d is above `least_square`. The others get zero."""
+    count = 0
+    for k in range(width):
+        vectors[WEIGHT, k] = 0.0
+    for k in range(width):
+        b, d = vectors[WORK, k], vectors[WORK + 1, k]
+        if b * b > least_square * d:
+            vectors[WORK, count], vectors[WORK + 1, count] = b, d
+            vectors[WORK + 2, count], vectors[WORK + 3, count] = vectors[OPEN, k], k
+            count += 1
+    found = bayes_factors(vectors[WORK, :count], vectors[WORK + 1], rate, vectors[WORK + 2], vectors[WORK + 4])
+    for k in range(count):
+        vectors[WEIGHT, int(vectors[WORK + 3, k])] = vectors[WORK + 4, k]
+    return found
+
+
+@finite_kernel
 def weigh_base(
     drop: int,
     size: int,
@@ -70,24 +90,21 @@ def weigh_base(
     Fills the row WEIGHT, and returns its sum and the base's own weight on the same scale.
     """
     mean_step, variance_step, base = 0.0, 0.0, size
-    removed = vectors[LEAST]
+    removed, b, d = vectors[LEAST], vectors[WORK, :width], vectors[WORK + 1]
     if drop >= 0:
         variance_step = 1 / c[drop, drop]
         mean_step = mu[drop] * variance_step
         base, removed = size - 1, a[drop]
         vectors[OPEN, members[drop]] = vectors[TILT, members[drop]]
-    total, shift = bayes_factors(
-        vectors[B][:width],
-        vectors[D],
-        vectors[LEAST],
-        removed,
-        mean_step,
-        variance_step,
-        rate,
-        vectors[OPEN],
-        vectors[WEIGHT],
-        vectors[WORK:],
-    )
+    for k in range(width):
+        b[k] = vectors[B, k] + removed[k] * mean_step
+    for k in range(width):
+        d[k] = max(vectors[D, k] + removed[k] * removed[k] * variance_step, vectors[LEAST, k])
+    least_square = _least_square(members[drop], b, d, rate, vectors[OPEN]) if drop >= 0 else 0.0
+    if least_square > 3:
+        total, shift = _weigh_rivals(least_square, width, rate, vectors)
+    else:
+        total, shift = bayes_factors(b, d, rate, vectors[OPEN], vectors[WEIGHT])
     if drop >= 0:
         vectors[OPEN, members[drop]] = 0.0
     own = stay * (stay + base + 1) / (stay + base) * math.exp(min(-log_ratio[base] - shift, 600.0))
@@ -135,6 +152,6 @@ def symmetric_ratios(weights: Floats, count: int) -> Floats:
 
 
 # The rows of `vectors`: b; d; d's floor against rounding; each candidate's prior tilt; the same with members
-# set to zero; the weights of the last base; inclusion estimates; two rows of scratch.
+# set to zero; the weights of the last base; inclusion estimates; five rows of scratch.
 B, D, LEAST, TILT, OPEN, WEIGHT, PIP, WORK = range(8)
-ROWS = WORK + 2
+ROWS = WORK + 5

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
+from slabfit.kernels.products import standardise
 from slabfit.model.setting import Setting
 
 PANEL = 2**21
@@ -71,8 +72,7 @@ class Columns:
         return self._standardise(self._matrix.take(columns), columns)
 
     def _standardise(self, values: Floats, columns: Ints) -> Floats:
-        values -= self.centre[columns, None]
-        values *= self._inverse[columns, None]
+        standardise(values, columns, self.centre, self._inverse)
         return values
 
     def products(self, vectors: Floats) -> Floats:

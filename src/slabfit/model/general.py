@@ -4,17 +4,17 @@ import copy
 import math
 from collections import deque
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.errors.protocols import Noise, Precision
+from slabfit.errors.protocols import Noise, Regressors
+from slabfit.kernels.products import add_fit
 from slabfit.model.columns import Columns
 from slabfit.model.setting import Piece
 from slabfit.model.slices import Coordinates, Elliptical
 from slabfit.model.system import Effects, System
-from slabfit.sampler.protocols import Gram, Marginal, Record, Target, Trace
+from slabfit.sampler.protocols import Gram, Record, Selection, Target, Trace
 from slabfit.terms.protocols import Term
 
 FARTHEST = 100.0
@@ -36,14 +36,16 @@ class GeneralState:
     def __init__(
         self, columns: Columns, y: Floats, effects: Effects, terms: Sequence[Term], noises: Sequence[Noise]
     ) -> None:
-        self._columns, self._y, self._effects, self._unexplained = columns, y, effects, y
+        self._columns, self._y, self._effects, self._width = columns, y, effects, max(columns.shape[1], 1)
+        # The responses less the fit of all the candidates, and less that of those which are held.
+        self._unexplained = self._free_y = y
         self._adopt(terms, noises)
         self.free = np.concatenate([piece.start for piece in self._pieces])
         ends = np.cumsum([len(piece.start) for piece in self._pieces]).tolist()
         self._parts = [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
         self.mover: Coordinates | Elliptical = Coordinates()
         self.history: deque[Floats] = deque(maxlen=HISTORY)
-        self._taken: tuple[Ints, Floats] | None = None
+        self._taken: tuple[Ints, Regressors] | None = None
         self._errors = y
         self.refresh()
 
@@ -79,16 +81,19 @@ class GeneralState:
         self._build(self.free)
 
     def _build(self, free: Floats) -> None:
-        priors = [term.evaluate(free[part]) for term, part in zip(self._terms, self._parts, strict=False)]
-        noises = [
-            noise.evaluate(free[part]) for noise, part in zip(self._noises, self._parts[len(priors) :], strict=True)
-        ]
-        self._factors = [precision for _, precision in noises]
-        self._log_prior = sum(prior.log_density for prior in priors) + sum(density for density, _ in noises)
-        self._offset = sum(prior.offset for prior in priors)
-        self._system = System(
-            self._effects, reduce(Precision.then, self._factors), [prior.precision for prior in priors]
-        )
+        log_prior, offset, precisions, factors, parts = 0.0, 0.0, [], [], iter(self._parts)
+        for term in self._terms:
+            prior = term.evaluate(free[next(parts)])
+            log_prior, offset = log_prior + prior.log_density, offset + prior.offset
+            precisions.append(prior.precision)
+        whole = None
+        for noise in self._noises:
+            density, factor = noise.evaluate(free[next(parts)])
+            log_prior, whole = log_prior + density, factor if whole is None else whole.then(factor)
+            factors.append(factor)
+        assert whole is not None
+        self._log_prior, self._factors, self._offset, self._offsets = log_prior, factors, offset, offset + whole.offset
+        self._system = System(self._effects, whole, precisions)
 
     def system(self) -> System:
         """The regression at the current eta."""
@@ -96,65 +101,72 @@ class GeneralState:
 
     def residual(self) -> Floats:
         """The responses less the candidates and all offsets, (R, n)."""
-        return self._unexplained - (self._offset + self._system.noise.offset)
+        return self._unexplained - self._offsets
 
     def _log_density(self) -> float:
-        return self._log_prior + self._system.log_likelihood(self.residual())
+        self._solution = self._system.solve(self.residual())
+        return self._log_prior + self._solution.log_likelihood
 
     def height(self) -> float:
         return self._log_density() if all(piece.comparable for piece in self._pieces) else -math.inf
 
     def _log_density_at(self, free: Floats) -> float:
-        if np.abs(free).max() > FARTHEST:
+        if max(map(abs, free.tolist())) > FARTHEST:
             return -math.inf
-        # Far out in the tails a factorisation may overflow. That point is then simply not on the slice.
-        with np.errstate(all="ignore"):
-            self._build(free)
-            height = self._log_density()
+        self._build(free)
+        height = self._log_density()
         return height if math.isfinite(height) else -math.inf
 
     def advance(self, rng: np.random.Generator) -> Record:
         """Move the free parameters with the effects integrated out, draw the effects, then update the noise."""
         height = self._log_density()
         if len(self.free):
-            self.free = self.mover.move(self._log_density_at, self.free, height, rng)
+            # Far out in the tails a factorisation may overflow. That point is then simply not on the slice.
+            with np.errstate(all="ignore"):
+                self.free = self.mover.move(self._log_density_at, self.free, height, rng)
             self.history.append(self.free)
-        effects = self._system.draw_effects(rng)
-        if any(type(noise).update is not Noise.update for noise in self._noises):
+        effects = self._system.draw_effects(self._solution, rng)
+        if self._noises[-1].stateful:
             errors = self._unexplained - self._offset - self._effects.fitted(effects)
-            for noise, factor in zip(self._noises, self._factors, strict=True):
-                noise.update(errors, rng)
-                self._errors = errors
-                errors = errors * factor.scale
+            for factor in self._factors[:-1]:
+                errors *= factor.scale
+            self._noises[-1].update(errors, rng)
+            self._errors = errors
             self.refresh()
+        return self._record(effects)
+
+    def _record(self, effects: Sequence[Floats]) -> Record:
         record = {}
         for number, (piece, part) in enumerate(zip(self._pieces, self._parts, strict=True)):
-            record |= {key(number, name): value for name, value in (piece.record() | {"free": self.free[part]}).items()}
+            record[key(number, "free")] = self.free[None, part]
+            for name, value in piece.record().items():
+                record[key(number, name)] = value[None]
         for number, (term, drawn) in enumerate(zip(self._terms, effects, strict=True)):
             if term.keeps_effects:
-                record[key(number, "effects")] = drawn.astype(np.float32) if drawn.ndim == 3 else drawn
-        return {name: value[None] for name, value in record.items()}
+                record[key(number, "effects")] = (drawn.astype(np.float32) if drawn.ndim == 3 else drawn)[None]
+        return record
 
-    def marginal(self, index: Ints, rng: np.random.Generator) -> Marginal | None:
-        summed = self._noises[-1].summed_out(rng)
-        if summed is None:
-            return None
-        errors, columns = self._errors[0], self._columns.take(index) * self._columns.root
-
-        def settle(change: Floats) -> None:
-            summed.settle(errors - change @ columns)
+    def loosen(self, index: Ints, selection: Selection, rng: np.random.Generator) -> None:
+        if (noise := self._noises[-1]).holds(selection):
+            taken = self._take(index)
+            if self._columns.weighted:
+                taken = taken._replace(columns=taken.columns * self._columns.root)
+            noise.loosen(self._errors, taken, selection, rng)
             self.refresh()
 
-        return Marginal(lambda change: summed.log_likelihood(errors - change @ columns), settle)
-
-    def _take(self, index: Ints) -> Floats:
+    def _take(self, index: Ints) -> Regressors:
+        """Kept until `accept`."""
         if self._taken is None or self._taken[0] is not index:
-            self._taken = (index, self._columns.take(index % max(self._columns.shape[1], 1)))
+            response, column = np.divmod(index, self._width)
+            distinct = np.unique(column, return_inverse=True) if len(self._y) > 1 else (column, np.arange(len(index)))
+            self._taken = (index, Regressors(self._columns.take(distinct[0]), distinct[1], response))
         return self._taken[1]
 
+    def hold(self, index: Ints, theta: Floats) -> None:
+        self._free_y = add_fit(self._unexplained, *self._take(index), theta, 1.0)
+
     def gram(self, index: Ints) -> Gram:
-        y = self._y - (self._offset + self._system.noise.offset)
-        cross = self._system.cross(self._take(index), index // max(self._columns.shape[1], 1), y)
+        cross = self._system.cross(*self._take(index), self._free_y - self._offsets)
         return Gram(cross[:-1, :-1].copy(), cross[:-1, -1].copy(), float(cross[-1, -1]))
 
     def gradient(self) -> Floats:
@@ -164,8 +176,5 @@ class GeneralState:
         return self._columns.each_chunk(self._system.information, len(self._y))
 
     def accept(self, trace: Trace, rng: np.random.Generator) -> None:
-        inside = trace.theta[-1].nonzero()[0]
-        theta = np.zeros((len(self._y), len(inside)))
-        theta[trace.index[inside] // max(self._columns.shape[1], 1), np.arange(len(inside))] = trace.theta[-1, inside]
-        self._unexplained = self._y - theta @ self._take(trace.index)[inside]
-        self._taken = None
+        self._unexplained = add_fit(self._free_y, *self._take(trace.index), trace.theta[-1], -1.0)
+        self._free_y, self._taken = self._y, None

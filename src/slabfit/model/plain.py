@@ -83,9 +83,6 @@ class PlainState:
     def accept(self, trace: Trace, rng: np.random.Generator) -> None:
         self._trace, self.variance = trace, float(trace.variance[-1])
 
-    def marginal(self, index: Ints, rng: np.random.Generator) -> None:
-        return None
-
     def advance(self, rng: np.random.Generator) -> Record:
         data, trace = self._data, self._trace
         mean = data.named_fit - trace.theta @ data.columns.loadings[:, trace.index].T

@@ -1,42 +1,44 @@
 """The Gaussian regression at one value of eta, with every dense and grouped effect integrated out."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.errors.protocols import Precision, Reach
-from slabfit.kernels.elimination import back_substitute, eliminate, factorise, project, solve_transposed
+from slabfit.kernels.elimination import factorise, integrate, project, solve_effects
 from slabfit.model.sparse import SparseLayout
 from slabfit.terms.protocols import Grouped
 
 _ONE = np.ones((1, 1, 1))
-LOST = 1e-13
-"""A pivot below this share of the entry that it began as is mostly rounding error."""
+_NO_SLOTS, _NO_VALUES, _NO_DATA = np.zeros((0, 0), np.int64), np.zeros((0, 0)), np.zeros(0)
+_NO_ENTRIES, _ONE_START = np.zeros(0, np.int64), np.zeros(1, np.int64)
 
 
 class Effects:
-    """The columns of all the terms, which never change."""
+    """The columns of all the terms, which never change.
+
+    Attributes:
+        own: (columns, n): the dense columns. Each response has its own effects for them.
+        source, response: For each dense effect and then each row of a residual: its place among `own` and that
+            residual, one after the other, and the response that it acts on.
+    """
 
     def __init__(self, columns: Sequence[Floats | Grouped], responses: int, reach: Reach | None) -> None:
         self.responses, self.terms = responses, columns
-        self.is_grouped = [isinstance(part, Grouped) for part in columns]
+        self.grouped_terms = [term for term, part in enumerate(columns) if isinstance(part, Grouped)]
+        self.dense_terms = [term for term in range(len(columns)) if term not in self.grouped_terms]
         self.own = np.concatenate([part for part in columns if not isinstance(part, Grouped)])
-        self.dense = np.tile(self.own, (responses, 1))
-        self.dense_response = np.repeat(np.arange(responses), len(self.own))
-        self.each_response = np.arange(responses)
+        self.source = np.append(np.tile(np.arange(len(self.own)), responses), len(self.own) + np.arange(responses))
+        self.response = np.append(np.repeat(np.arange(responses), len(self.own)), np.arange(responses))
         grouped = [part for part in columns if isinstance(part, Grouped)]
         self.sparse = SparseLayout(grouped, responses, reach) if grouped else None
 
     def split(self, dense: Floats, grouped: Floats) -> list[Floats]:
         """Each term's effects: (R, columns), or (R, levels, k)."""
-        places, table, start, parts = (
-            iter(self.sparse.places if self.sparse else ()),
-            dense.reshape(self.responses, -1),
-            0,
-            [],
-        )
+        places = iter(self.sparse.places if self.sparse else ())
+        table, start, parts = dense.reshape(self.responses, -1), 0, []
         for part in self.terms:
             if isinstance(part, Grouped):
                 parts.append(grouped[next(places)])
@@ -57,114 +59,85 @@ class Effects:
         return total
 
 
+class Solution(NamedTuple):
+    """A residual's log likelihood, less the half log determinant of the effects' prior precision, which terms supply.
+
+    The arrays are as `kernels.elimination.integrate` returns them.
+    """
+
+    log_likelihood: float
+    cross: Floats
+    projected: Floats
+
+
 class System:
     """Q = W - W Z (Z'WZ + prior precision)^-1 Z'W, never formed. Grouped effects go first, then dense ones."""
 
     def __init__(self, effects: Effects, noise: Precision, priors: Sequence[Floats]) -> None:
         self._effects, self.noise = effects, noise
-        self._across = _ONE if noise.across is None else noise.across
-        dense = [prior for prior, grouped in zip(priors, effects.is_grouped, strict=True) if not grouped]
-        self._prior = (dense[0] if len(dense) == 1 else np.concatenate(dense, axis=1)).ravel()
-        self._log_det = np.sum(noise.log_det) * (1 if np.ndim(noise.log_det) else effects.own.shape[1])
-        self._factor = None
-        if (layout := effects.sparse) is not None:
-            data = layout.prior([prior for prior, grouped in zip(priors, effects.is_grouped, strict=True) if grouped])
-            self._factor = (
-                layout.index,
-                noise.whiten(layout.values),
-                layout.response,
-                self._across,
-                layout.starts,
-                layout.columns,
-                data,
+        # The scale joins the weights of the products wherever it can, which saves a pass over the vectors.
+        self._scale, across = None, noise.across
+        if not isinstance(noise.scale, np.ndarray):
+            across = (
+                _ONE * noise.scale**2 if across is None else across if noise.scale == 1 else across * noise.scale**2
             )
+        elif across is None and noise.filter is None:
+            across = np.square(noise.scale)[None, None]
+        else:
+            self._scale, across = noise.scale, _ONE if across is None else across
+        self._across = across
+        dense = [priors[term] for term in effects.dense_terms]
+        self._prior = (dense[0] if len(dense) == 1 else np.concatenate(dense, axis=1)).ravel()
+        by_row = noise.log_det
+        self._log_det = np.add.reduce(by_row) if isinstance(by_row, np.ndarray) else by_row * effects.own.shape[1]
+        if (layout := effects.sparse) is None:
+            self._factor = (_NO_SLOTS, _NO_VALUES, _NO_ENTRIES, across, _ONE_START, _NO_ENTRIES, _NO_DATA)
+        else:
+            data, values = layout.prior([priors[term] for term in effects.grouped_terms]), self._whiten(layout.values)
+            self._factor = (layout.index, values, layout.response, across, layout.starts, layout.columns, data)
             self._log_det -= factorise(*self._factor)
 
-    def _products(self, white: Floats, response: Ints) -> Floats:
-        """The products under W of whitened vectors, each of which acts on one response."""
-        across = self.noise.across
-        if across is None:
-            return white @ white.T
-        if across.shape[2] == 1:
-            products = white @ white.T
-            products *= across[:, response, 0][response]
-            return products
-        order = np.argsort(response, kind="stable")
-        white, ends = white[order], np.cumsum(np.bincount(response, minlength=len(across)))
-        products = np.empty((len(white), len(white)))
-        for r, (start, stop) in enumerate(zip((0, *ends), ends, strict=False)):
-            weighted = across[r][response[order[:stop]]]
-            weighted *= white[:stop]
-            products[start:stop, :stop] = block = white[start:stop] @ weighted.T
-            products[:stop, start:stop] = block.T
-        back = np.argsort(order)
-        return products[back].take(back, axis=1)
+    def _whiten(self, values: Floats) -> Floats:
+        """As `Precision.whiten`, but for the part of the scale that `_across` holds."""
+        scaled = values if self._scale is None else values * self._scale
+        return scaled if self.noise.filter is None else self.noise.filter.whiten(scaled)
 
-    def _eliminated(self, vectors: Floats, response: Ints, residual: Floats) -> tuple[Floats, Floats, float]:
-        """`eliminate` applied to the products of the dense columns, `vectors` and the residual, in that order.
+    def cross(self, vectors: Floats, source: Ints, response: Ints, residual: Floats) -> Floats:
+        """The products under Q of `vectors[source]`, each on its `response`, and, last, of `residual`, (R, n)."""
+        effects, q = self._effects, len(self._prior)
+        white = self._whiten(np.concatenate((effects.own, residual, vectors)))
+        source = np.concatenate((effects.source[:q], source + (len(white) - len(vectors)), effects.source[q:]))
+        response = np.concatenate((effects.response[:q], response, effects.response[q:]))
+        return integrate(*self._factor, white, source, response, self._prior)[0][q:, q:]
 
-        Also returns their projections on the grouped effects, and the dense block's log determinant. That is
-        infinite where rounding has swamped the result, as far out in the tails, so that no chain goes there.
-        """
+    def solve(self, residual: Floats) -> Solution:
+        """Integrate the effects out of `residual`, (R, n)."""
         effects = self._effects
-        white = self.noise.whiten(np.concatenate((effects.dense, vectors, residual)))
-        response = np.concatenate((effects.dense_response, response, effects.each_response))
-        cross, projected = self._products(white, response), white[:0, :0]
-        sizes = cross.diagonal().copy()
-        if self._factor is not None:
-            projected = project(*self._factor, white, response)
-            cross -= projected.T @ projected
-        if effects.responses > 1:
-            # The residual came as one vector for each response: add them up.
-            last = len(cross) - effects.responses
-            cross[last] = cross[last:].sum(axis=0)
-            cross[:, last] = cross[:, last:].sum(axis=1)
-            cross = cross[: last + 1, : last + 1].copy()
-        log_det, q = eliminate(cross, self._prior), len(self._prior)
-        sound = (cross.diagonal()[:q] ** 2 > LOST * sizes[:q]).all() and cross[-1, -1] >= -1e-9 * sizes[q:].sum()
-        return cross, projected, log_det if sound else math.inf
+        white = self._whiten(np.concatenate((effects.own, residual)))
+        cross, projected, log_det = integrate(*self._factor, white, effects.source, effects.response, self._prior)
+        return Solution(float(self._log_det - log_det - cross[-1, -1]) / 2, cross, projected)
 
-    def cross(self, vectors: Floats, response: Ints, residual: Floats) -> Floats:
-        """The products under Q of `vectors`, (m, n), and, last, of `residual`, (R, n): (m + 1, m + 1)."""
-        q = len(self._prior)
-        return self._eliminated(vectors, response, residual)[0][q:, q:]
-
-    def log_likelihood(self, residual: Floats) -> float:
-        """Of the residual, less the half log determinant of the effects' prior precision, which terms supply."""
-        self._solved = cross, _, log_det = self._eliminated(residual[:0], self._effects.each_response[:0], residual)
-        return float(self._log_det - log_det - cross[-1, -1]) / 2
-
-    def draw_effects(self, rng: np.random.Generator | None) -> list[Floats]:
-        """Each term's effects given the residual last passed to `log_likelihood`; without `rng`, their means."""
-        (cross, projected, _), q = self._solved, len(self._prior)
-        dense = cross[:q, -1] + (0.0 if rng is None else rng.standard_normal(q))
-        back_substitute(cross, dense)
-        grouped = dense[:0]
-        if self._factor is not None:
-            grouped = projected[:, q:].sum(axis=1) - projected[:, :q] @ dense
-            grouped += 0.0 if rng is None else rng.standard_normal(len(grouped))
-            solve_transposed(*self._factor[4:], grouped)
-        return self._effects.split(dense, grouped)
+    def draw_effects(self, solution: Solution, rng: np.random.Generator | None) -> list[Floats]:
+        """Each term's effects given the residual that was solved; without `rng`, their means."""
+        q, count = len(self._prior), len(self._prior) + len(solution.projected)
+        effects = np.zeros(count) if rng is None else rng.standard_normal(count)
+        solve_effects(solution.cross, solution.projected, *self._factor[4:], effects)
+        return self._effects.split(effects[:q], effects[q:])
 
     def gradient(self, residual: Floats) -> Floats:
         """Q times the residual, (R, n)."""
-        solved = getattr(self, "_solved", None)
-        self.log_likelihood(residual)
-        gradient = self.noise.apply(residual - self._effects.fitted(self.draw_effects(None)))
-        if solved is not None:
-            self._solved = solved
-        return gradient
+        return self.noise.apply(residual - self._effects.fitted(self.draw_effects(self.solve(residual), None)))
 
     def information(self, vectors: Floats) -> Floats:
         """v'Qv for each of `vectors` on each response, (R, m), ignoring other responses' dense effects."""
         own, responses = self._effects.own, self._effects.responses
-        white = self.noise.whiten(np.concatenate((own, vectors)))
+        white = self._whiten(np.concatenate((own, vectors)))
         weights = np.broadcast_to(np.einsum("rri->ri", self._across), (responses, white.shape[1]))
         squares = weights @ (white**2).T
         for r, prior in enumerate(self._prior.reshape(responses, -1)):
             shared = (white[: len(own)] * weights[r]) @ white.T
-            if self._factor is not None:
-                projected = project(*self._factor, white, np.full(len(white), r))
+            if self._effects.sparse is not None:
+                projected = project(*self._factor, white, np.arange(len(white)), np.full(len(white), r))
                 squares[r] -= np.einsum("em,em->m", projected, projected)
                 shared -= projected[:, : len(own)].T @ projected
             squares[r] -= np.sum(

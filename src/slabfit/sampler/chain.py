@@ -41,8 +41,6 @@ class Chain:
 
     def step(self) -> None:
         """One block: each support moves on a fresh working set, then the rest of the model is updated."""
-        if (flips := self.plans[0].flips) is not None:
-            self.supports[0].flip(flips, self.state, self.rng)
         traces = [
             support.move(target, plan, tally, self.rng)
             for support, target, plan, tally in zip(

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.sampler.flips import Flips
+from slabfit.sampler.protocols import Model
 from slabfit.sampler.slab import Slab
 
 WORKING_SET = {True: 192, False: 56}
@@ -18,18 +18,22 @@ WORKING_SET = {True: 192, False: 56}
 EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.03
-"""A unit that is likelier than this is in every working set, however large that makes it."""
+"""A unit that is likelier than this is in every working set. For large supports, see `_chances`."""
 LEAST_FACTOR = 6.0
 """Any other has a chance of at least this many times its probability."""
 EXPLORERS = {True: 16, False: 8}
-"""How many more units join a working set, chosen uniformly."""
+"""How many more units join a working set, chosen uniformly; or half as many as are expected in the support."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
-OVERHEAD, PRODUCTS = 25_000, 160
-"""Between updates of eta the support gets up to as much time as they take. Counted in weighings of one
-candidate, an update costs the first of these, plus one for so many products in its Gram matrix."""
+OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
+"""Between updates of eta the support gets up to about as much time as they take. Counted in weighings of one
+candidate, an update costs the first of these, plus one for so many cells read and products in its Gram matrix."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
+PART = 8
+"""Where the Gram matrix is rebuilt each time, they move in parts of this size instead, each with its own."""
+MOST_ITERATIONS = {True: 3, False: 32}
+"""By whether the support moves in parts. A part soon settles, and then waits on the others."""
 
 
 class Plan:
@@ -39,34 +43,42 @@ class Plan:
         guess: (units,): rough inclusion probabilities, on which all else here is based.
         chance: (units,): q.
         teams: Units that matter only together, a team to a row, padded with -1. They are offered joint moves.
-        flips: Set by warm-up where the probabilities are hard to pin down.
         effort: Where eta moves once a block, the share that the support takes of the most time that it may.
+        parts: How many pieces of the working set move in turn, each given the coefficients of the others.
+        by_rows: Whether the target is a `RowTarget`.
         iterations, kept: How many iterations a block takes, and how many of the last are its draws.
         blocks, stay, steps: As `kernels.support.sweep` takes them.
     """
 
-    def __init__(self, slab: Slab, guess: Floats, size: float, teams: Ints, fixed: bool, effort: float) -> None:
+    def __init__(self, model: Model, regression: int, guess: Floats, size: float, teams: Ints, effort: float) -> None:
+        slab, fixed = model.slabs[regression], model.fixed
         self.guess, self.teams, self.size, self.effort = guess, teams, size, effort
-        self.flips: Flips | None = None
-        self.chance = _chances(slab, guess, fixed)
-        by_column = self.chance.reshape(-1, max(slab.columns, 1))
-        columns = teams[teams >= 0] % by_column.shape[1]
-        by_column[:, columns] = by_column[:, columns] > 0
+        self.chance = _chances(slab, guess, size, fixed)
+        self.chance[teams[teams >= 0]] = 1.0
         self.core = np.flatnonzero(self.chance == 1)
         self._others = np.flatnonzero((self.chance > 0) & (self.chance < 1))
         self._arrivals = np.cumsum(-np.log1p(-self.chance[self._others]))
-        self.blocks = 1 if size <= ONE_BLOCK or slab.width > 1 else math.ceil(2 * size / ONE_BLOCK)
+        self.by_rows = not fixed and regression == 0
+        self.parts = self.blocks = 1
+        if size > ONE_BLOCK and slab.width == 1:
+            if self.by_rows:
+                self.parts = math.ceil(size / PART)
+            else:
+                self.blocks = math.ceil(2 * size / ONE_BLOCK)
+        width, pieces = self.chance.sum() / self.parts, self.parts * self.blocks
         # The size changes only through the base that drops nobody, so that base is taken as often as all
         # the members that come and go.
         loose = max(size - float(np.sum(guess[guess > 0.9])), 0.0)
-        self.stay = max(1.0, loose / self.blocks)
-        self.steps = math.ceil(size / self.blocks + self.stay) + 2
+        self.stay = max(1.0, loose / pieces)
+        self.steps = math.ceil(size / pieces + self.stay) + 2
         self.kept = self.iterations = KEPT[fixed]
         if not fixed and slab.width == 1:
-            passes = self.blocks * self.steps + size + 1
-            width = self.chance.sum()
-            budget = effort * (OVERHEAD + slab.cells / slab.responses * width**2 / PRODUCTS)
-            self.iterations = min(math.ceil(budget / (passes * (width / self.blocks + 50))), 32)
+            passes = self.blocks * self.steps + size / self.parts + 1
+            read = min(width, slab.columns)
+            budget = OVERHEAD / self.parts + slab.cells / slab.responses * read * (1 / CELLS + read / PRODUCTS)
+            self.iterations = min(
+                math.ceil(effort * budget / (passes * (width / self.blocks + 50))), MOST_ITERATIONS[self.parts > 1]
+            )
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process.
@@ -80,7 +92,7 @@ class Plan:
         return self._others[hits]
 
 
-def _chances(slab: Slab, guess: Floats, fixed: bool) -> Floats:
+def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     live = slab.weights > 0
     if slab.live <= EVERYTHING[fixed]:
         return live.astype(float)
@@ -91,6 +103,10 @@ def _chances(slab: Slab, guess: Floats, fixed: bool) -> Floats:
     top = min(int(wanted), len(ranked))
     factors = (wanted - np.arange(top)) / np.maximum(tails[:top], 1e-300)
     factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR)
-    chance = np.minimum(factor * guess + (guess / ALWAYS) ** 2 + EXPLORERS[fixed] / slab.live, 1.0) * live
+    # A large support is many weak effects, and a wide working set gains it little.
+    always = ALWAYS * min(max(size / ONE_BLOCK, 1.0), 3.0)
+    chance = (
+        np.minimum(factor * guess + (guess / always) ** 2 + max(EXPLORERS[fixed], size / 2) / slab.live, 1.0) * live
+    )
     chance[chance > 0.7] = 1.0
     return chance

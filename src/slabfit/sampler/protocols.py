@@ -4,7 +4,7 @@ Given its other parameters eta, a model is one or more Gaussian regressions on t
 effect integrated out of the precision Q. Candidate j of response r has the number `r * p + j`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -59,12 +59,17 @@ class Columns(Protocol):
         """Random projections of the columns, (size, p), whose angles estimate those correlations."""
 
 
-class Marginal(NamedTuple):
-    """The likelihood with the rows' latent variables summed out, as some coefficients change."""
+class Selection(NamedTuple):
+    """Some coefficients and their prior given all others, as the kernels take them."""
 
-    log_likelihood: Callable[[Floats], float]
-    settle: Callable[[Floats], None]
-    """Takes the final change, and draws the latent variables again."""
+    theta: Floats
+    """Updated in place."""
+    tilt: Floats
+    log_ratio: Floats
+    rate: float
+    teams: Ints
+    effort: float
+    """The share of its most time that the move should take."""
 
 
 class Target(Protocol):
@@ -91,15 +96,25 @@ class Target(Protocol):
         """Take the last of these draws as the current coefficients."""
 
 
+class RowTarget(Target, Protocol):
+    """The first target of a model that is not `fixed`. It keeps the residual, so it can do more."""
+
+    def hold(self, index: Ints, theta: Floats) -> None:
+        """Until the next `accept`, take the other coefficients' fit off y. `theta` are those of `index`."""
+
+    def loosen(self, index: Ints, selection: Selection, rng: np.random.Generator) -> None:
+        """Just after `advance`: move these coefficients without a part of eta that holds them in place, if any does.
+
+        That part is then drawn again. `gram` and `accept` must follow.
+        """
+
+
 class State(Protocol):
     """One chain's eta."""
 
     @property
     def targets(self) -> Sequence[Target]:
         """The regressions. The first is the user's."""
-
-    def marginal(self, index: Ints, rng: np.random.Generator) -> Marginal | None:
-        """For the coefficients `index` of the first target, just after `advance`; None if nothing is latent."""
 
     def advance(self, rng: np.random.Generator) -> Record:
         """Update eta given the coefficients. Returns one draw for each in the trace last accepted."""

@@ -21,6 +21,10 @@ from slabfit.sampler.warmup import WarmUp
 
 FIRST_CHECK = {True: 24, False: 160}
 """Blocks before the first test for stopping."""
+FAR = 4
+"""A run that seems to need more than this many times its draws is worth a better plan."""
+LOOKS = 6
+"""For that plan, all candidates are scored this many times between two tests."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,10 @@ def sample(
             chain.reset(warm_up.plans, thinning=options.draws is None)
         for blocks in _checkpoints(options, model.fixed):
             goal = blocks if goal == math.inf else max(goal, blocks)
+            if goal > FAR * blocks and blocks <= patience:
+                for stop in np.linspace(chains[0].blocks, blocks, LOOKS, endpoint=False).astype(int).tolist():
+                    runner.run(chains, stop)
+                    warm_up.look()
             runner.run(chains, blocks)
             check = _Check(model, chains, warm_up, options, label)
             if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
@@ -74,7 +82,7 @@ def sample(
             if runner.late() or options.draws is not None or (shortfall <= 1 and not len(check.overlooked())):
                 return check.sample()
             goal = blocks * shortfall
-            if shortfall <= 1 or (blocks >= patience and shortfall > 4):
+            if shortfall <= 1 or (blocks >= patience and shortfall > FAR):
                 break
         # Far from done: what has been drawn becomes more warm-up, so kept draws always follow one fixed plan.
         # It is held in reserve, in case the time runs out before the new run is as long.

@@ -59,7 +59,7 @@ def search(
         if gain <= top_gain + 1:
             break
         wider = order[: min(2 * size + 2, slab.cells // 2)]
-        top_gain, best, generous = gain, _fit(gram, index, order[:size]), _fit(gram, index, wider)
+        top_gain, best, generous = gain, least_squares(gram, index, order[:size]), least_squares(gram, index, wider)
         support.place(target, best.index, best.theta, rng)
         if everything:
             break
@@ -78,7 +78,8 @@ def root(xx: Floats) -> Floats:
     return np.linalg.cholesky(xx + np.diag(1e-9 * np.abs(xx.diagonal()) + 1e-9 * xx.max(initial=1e-100)))
 
 
-def _fit(gram: Gram, index: Ints, chosen: Ints) -> Start:
+def least_squares(gram: Gram, index: Ints, chosen: Ints) -> Start:
+    """The fit of those among the candidates `index` that `chosen` numbers."""
     xx = gram.xx[chosen[:, None], chosen]
     return Start(index[chosen], np.linalg.solve(xx + 1e-6 * np.diag(xx.diagonal()), gram.xy[chosen]))
 

@@ -45,7 +45,7 @@ class Slab:
 
     def coefficients(self, units: Ints) -> Ints:
         """The numbers of these units' coefficients, unit by unit."""
-        return (units[:, None] + self.columns * np.arange(self.width)).ravel()
+        return units if self.width == 1 else (units[:, None] + self.columns * np.arange(self.width)).ravel()
 
     def units(self, coefficients: Ints) -> Ints:
         """The distinct units that these coefficients belong to, sorted."""

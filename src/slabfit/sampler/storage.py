@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from slabfit.kernels.bookkeeping import non_zeros
 from slabfit.sampler.protocols import Record, Trace
 
 MOST_DRAWS = 4096
@@ -33,7 +34,9 @@ class Storage:
         if count := len(range(length)[kept]):
             self.count += count
             self._records.append({name: values[kept] for name, values in record.items()})
-            self._coefficients.append([_sparse(trace.index, trace.theta[kept]) for trace in traces])
+            self._coefficients.append(
+                [non_zeros(trace.index, np.ascontiguousarray(trace.theta[kept])) for trace in traces]
+            )
         if self._thinning and self.count >= min(LEAST_DRAWS, MOST_DRAWS):
             per_draw = sum(values.nbytes for values in record.values()) / length
             if self.count >= MOST_DRAWS or self.count * per_draw > DRAW_BYTES:
@@ -63,11 +66,6 @@ class Storage:
         self._coefficients = [halves]
         self.count = (self.count + 1) // 2
         self._spacing *= 2
-
-
-def _sparse(index: np.ndarray, theta: np.ndarray) -> _Sparse:
-    draw, place = theta.nonzero()
-    return np.bincount(draw, minlength=len(theta)), index[place], theta[draw, place]
 
 
 def join(records: Sequence[Record]) -> Record:

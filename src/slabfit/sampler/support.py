@@ -1,18 +1,40 @@
 """One chain's coefficients in one regression, and the moves that update them."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.kernels.bookkeeping import working_set
 from slabfit.kernels.jumps import jump
 from slabfit.kernels.support import sweep
-from slabfit.sampler.flips import Flips
 from slabfit.sampler.plan import Plan
-from slabfit.sampler.protocols import State, Target, Trace
+from slabfit.sampler.protocols import Gram, RowTarget, Selection, Target, Trace
 from slabfit.sampler.shared import sweep_shared
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.tally import Tally
+
+JUMPS, JUMP_EVERY = 3, 2
+"""The teams take so many steps once in so many iterations."""
+MOST_INTEGRATED = 48
+"""Such a step costs the cube of the number of members that it integrates out."""
+
+
+@dataclass
+class _Set:
+    """Some units of a working set, their prior given the coefficients of all others, and room for their draws."""
+
+    units: Ints
+    index: Ints
+    theta: Floats
+    tilt: Floats
+    log_ratio: Floats
+    rate_prior: Floats
+    teams: Ints
+    pip: Floats
+    thetas: Floats
+    scales: Floats
 
 
 @dataclass
@@ -29,73 +51,106 @@ class Support:
     def place(self, target: Target, index: Ints, theta: Floats, rng: np.random.Generator) -> None:
         """Put the chain at these coefficients, with zeros among them left out."""
         trace = Trace(index, theta[None], np.array([self.rate]), np.array([target.variance]))
-        self._accept(target, trace, rng)
-
-    def flip(self, flips: Flips, state: State, rng: np.random.Generator) -> None:
-        """Offer these flips, if the model has latent variables to sum out. A `move` must follow."""
-        if (marginal := state.marginal(flips.index, rng)) is not None:
-            among = self.index[:, None] == flips.index
-            others = ~among.any(axis=1)
-            theta = flips.move(marginal, self.slab, self.rate, self.theta @ among, int(others.sum()), rng)
-            self.index = np.append(self.index[others], flips.index[theta != 0])
-            self.theta = np.append(self.theta[others], theta[theta != 0])
+        target.accept(trace, rng)
+        self._adopt(trace)
 
     def move(self, target: Target, plan: Plan, tally: Tally, rng: np.random.Generator) -> Trace:
         """Draw a working set and take some iterations on it."""
-        slab = self.slab
-        visitors = plan.visitors(rng)
-        members = self.index % slab.columns if slab.width > 1 else self.index
-        units = np.unique(np.concatenate((plan.core, visitors, members)))
-        index = slab.coefficients(units)
-        theta = np.zeros((len(units), slab.width))
-        theta[np.searchsorted(units, members), self.index // len(slab.weights)] = self.theta
-        theta = theta.ravel()
-
-        gram = target.gram(index)
-        tilt = slab.weights[units] / plan.chance[units]
-        log_ratio = slab.log_ratio(len(units))
-        scales = np.array([self.rate, target.variance])
-        pip, thetas = np.empty((plan.iterations, len(units))), np.empty((plan.iterations, len(index)))
-        scale_draws = np.empty((plan.iterations, 2))
-        if slab.width > 1:
-            sweep_shared(gram, slab, tilt, plan, theta, scales, pip, thetas, scale_draws, rng)
+        count, visitors = len(self.slab.weights), plan.visitors(rng)
+        listed = np.concatenate((plan.core, visitors, self.index % count))
+        listed.sort()
+        units, theta = working_set(listed, self.index, self.theta, count, self.slab.width)
+        if plan.parts == 1:
+            chosen = self._set(units, theta, plan)
+            if plan.by_rows:
+                self._loosen(cast(RowTarget, target), plan, chosen, rng)
+            trace, information = self._iterate(target, plan, chosen, rng)
+            pip, thetas = chosen.pip, chosen.thetas
         else:
-            orders, teams = (
-                self._orders(units, plan, rng),
-                np.searchsorted(units, plan.teams) - (plan.teams < 0),
-            )
-            stride = 1 if len(teams) else plan.iterations
-            for part in (slice(start, start + stride) for start in range(0, plan.iterations, stride)):
-                if len(teams):
-                    jump(gram.xx, gram.xy, tilt, log_ratio, teams, theta, scales, rng)
-                sweep(
-                    gram.xx, gram.xy, gram.yy, tilt, log_ratio, orders, plan.blocks, plan.stay, plan.steps,
-                    slab.rate_prior, target.variance_prior, theta, scales, pip[part], thetas[part],
-                    scale_draws[part], rng,
-                )  # fmt: skip
-        tally.add(units, pip, thetas[:, :: slab.width] != 0, visitors)
-        self.seen = (index, gram.xx.diagonal() / scales[1])
-        kept = slice(-plan.kept, None)
-        trace = Trace(index, thetas[kept], scale_draws[kept, 0], scale_draws[kept, 1])
-        self._accept(target, trace, rng)
+            pip, thetas, information = self._move_parts(cast(RowTarget, target), plan, units, theta, rng)
+            trace = Trace(units, thetas[-1:], np.array([self.rate]), np.array([target.variance]))
+        tally.add(units, pip, thetas, visitors)
+        self.seen = (trace.index, information)
+        self._adopt(trace)
         return trace
 
-    def _accept(self, target: Target, trace: Trace, rng: np.random.Generator) -> None:
-        inside = trace.theta[-1].nonzero()[0]
-        self.index, self.theta, self.rate = (
-            trace.index[inside],
-            trace.theta[-1, inside],
-            float(trace.rate[-1]),
-        )
-        target.accept(trace, rng)
+    def _adopt(self, trace: Trace) -> None:
+        theta = trace.theta[-1]
+        inside = theta.nonzero()[0]
+        self.index, self.theta = trace.index[inside], theta[inside]
 
-    def _orders(self, units: Ints, plan: Plan, rng: np.random.Generator) -> Ints:
-        """Orderings to cut blocks from: neighbours together, a column's responses together, and any at all."""
-        natural = np.arange(len(units))
-        if plan.blocks == 1:
-            return natural[None]
-        by_column = np.argsort(units % self.slab.columns, kind="stable")
-        return np.stack((natural, by_column, rng.permutation(len(units))))
+    def _set(self, units: Ints, theta: Floats, plan: Plan, outside: int = 0, outside_sum: float = 0.0) -> _Set:
+        """`outside` more coefficients are not zero, and their absolute values add up to `outside_sum`."""
+        slab, iterations = self.slab, plan.iterations
+        return _Set(
+            units,
+            slab.coefficients(units),
+            theta,
+            slab.weights[units] / plan.chance[units],
+            slab.log_ratio(outside + len(units))[outside:],
+            slab.rate_prior + np.array([outside, outside_sum]) if outside and slab.learns_rate else slab.rate_prior,
+            _within(plan.teams, units),
+            np.empty((iterations, len(units))),
+            np.empty((iterations, len(theta))),
+            np.empty((iterations, 2)),
+        )
+
+    def _move_parts(
+        self, target: RowTarget, plan: Plan, units: Ints, theta: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, Floats]:
+        """Cut the working set at random, and move each part given the rest: the cost is then linear in its size."""
+        (pip, thetas), information = np.empty((2, plan.iterations, len(units))), np.empty(len(units))
+        order = np.roll(rng.choice(self._orders(units, rng)), rng.integers(len(units) + 1))
+        for number, part in enumerate(map(np.sort, np.array_split(order, plan.parts))):
+            own, theta[part] = theta[part], 0.0
+            chosen = self._set(units[part], own, plan, int(np.count_nonzero(theta)), np.abs(theta).sum())
+            target.hold(chosen.index, own)
+            if number == 0:
+                self._loosen(target, plan, chosen, rng)
+            information[part] = self._iterate(target, plan, chosen, rng)[1]
+            pip[:, part], thetas[:, part], theta[part] = chosen.pip, chosen.thetas, own
+        return pip, thetas, information
+
+    def _loosen(self, target: RowTarget, plan: Plan, chosen: _Set, rng: np.random.Generator) -> None:
+        selection = Selection(chosen.theta, chosen.tilt, chosen.log_ratio, self.rate, chosen.teams, plan.effort)
+        target.loosen(chosen.index, selection, rng)
+
+    def _iterate(self, target: Target, plan: Plan, chosen: _Set, rng: np.random.Generator) -> tuple[Trace, Floats]:
+        """Fill in the set's draws and pass the last ones to the target. Also returns diag(X'QX)."""
+        gram, scales = target.gram(chosen.index), np.array([self.rate, target.variance])
+        if self.slab.width > 1:
+            draws = (chosen.pip, chosen.thetas, chosen.scales)
+            sweep_shared(gram, self.slab, chosen.tilt, plan, chosen.theta, scales, *draws, rng)
+        else:
+            self._sweep(gram, target.variance_prior, plan, chosen, scales, rng)
+        kept = slice(-plan.kept, None)
+        trace = Trace(chosen.index, chosen.thetas[kept], chosen.scales[kept, 0], chosen.scales[kept, 1])
+        target.accept(trace, rng)
+        self.rate = float(scales[0])
+        return trace, gram.xx.diagonal() / scales[1]
+
+    def _sweep(
+        self, gram: Gram, variance_prior: Floats, plan: Plan, chosen: _Set, scales: Floats, rng: np.random.Generator
+    ) -> None:
+        orders = self._orders(chosen.units, rng) if plan.blocks > 1 else np.arange(len(chosen.units))[None]
+        teams = chosen.teams
+        stride = JUMP_EVERY if len(teams) else plan.iterations
+        for start in range(0, plan.iterations, stride):
+            if len(teams):
+                prior = (chosen.tilt, chosen.log_ratio)
+                jump(gram.xx, gram.xy, *prior, teams, JUMPS, MOST_INTEGRATED, chosen.theta, scales, rng)
+            some = slice(start, start + stride)
+            sweep(
+                gram.xx, gram.xy, gram.yy, chosen.tilt, chosen.log_ratio, orders, plan.blocks, plan.stay, plan.steps,
+                chosen.rate_prior, variance_prior, chosen.theta, scales, chosen.pip[some], chosen.thetas[some],
+                chosen.scales[some], rng,
+            )  # fmt: skip
+
+    def _orders(self, units: Ints, rng: np.random.Generator) -> Ints:
+        """Orderings to cut from: neighbours together; a column's responses too; and those alone."""
+        columns, column = np.unique(units % self.slab.columns, return_inverse=True)
+        shuffled = rng.permutation(len(columns))[column]
+        return np.stack((np.arange(len(units)), np.argsort(column, kind="stable"), np.argsort(shuffled, kind="stable")))
 
     def log_prior(self) -> float:
         """Roughly the log prior mass of this support and of the coefficients that the data allow on it."""
@@ -105,3 +160,12 @@ class Support:
         slab = len(self.index) * np.log(self.rate / 2) - self.rate * np.abs(self.theta).sum()
         size = self.slab.log_ratio(len(units))[: len(units)].sum() + np.log(self.slab.weights[units]).sum()
         return float(size + slab + volume.sum())
+
+
+def _within(teams: Ints, units: Ints) -> Ints:
+    """The teams that lie wholly among `units`, as places in it."""
+    if not len(teams) or not len(units):
+        return teams[:0]
+    places = np.searchsorted(units, teams)
+    whole = ((units.take(places, mode="clip") == teams) | (teams < 0)).all(axis=1)
+    return (places - (teams < 0))[whole]

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from slabfit.arrays import Flags, Floats, Ints
+from slabfit.arrays import Floats, Ints
+from slabfit.kernels.bookkeeping import count_block
 from slabfit.sampler.plan import Plan
 
 BATCHES = 16
@@ -32,12 +33,9 @@ class Tally:
         self.batch_length = 1
         self._before = np.zeros(len(self.sums))
 
-    def add(self, units: Ints, pip: Floats, inside: Flags, visitors: Ints) -> None:
-        """Count one block, from each iteration's estimates and members among the working set `units`."""
-        core, share = np.searchsorted(units, self._core), np.full(len(pip), 1 / len(pip))
-        self.sums[units] += share @ pip
-        self.sums[self._units :] += (share @ inside)[core]
-        self.departures += (share @ (inside * (1 - pip)))[core]
+    def add(self, units: Ints, pip: Floats, theta: Floats, visitors: Ints) -> None:
+        """Count one block, from each iteration's estimates and coefficients on the working set `units`."""
+        count_block(units, pip, theta, self._core, self.sums, self.departures)
         self.visits[visitors] += 1  # A repeated index counts once.
         self.blocks += 1
         if self.blocks % self.batch_length == 0:

@@ -1,9 +1,11 @@
 """Finding teams: candidates that explain the response only together, so that none would enter alone.
 
 A team is two closely correlated columns, or one column in several responses whose errors are nearly dependent.
+Two teams of the second kind can form a team in turn.
 """
 
 from collections import Counter
+from itertools import combinations
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,7 +13,7 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.sampler.protocols import Columns, Gram, Target
-from slabfit.sampler.search import Start, entry_cost, root, scores
+from slabfit.sampler.search import Start, entry_cost, least_squares, root, scores
 from slabfit.sampler.support import Support
 
 SKETCH = 32
@@ -23,6 +25,10 @@ COMPARISONS = 10_000_000
 LEANING = 2.5
 """A member whose variance the others inflate by this factor leans on them."""
 VERIFIED, KEPT = 64, 8
+MOST_TEAMS, VARIANTS = 48, 4
+"""A plan holds at most this many teams, and at most this many on the same columns."""
+CROWD = 256
+"""The most coefficients in a start from whole columns."""
 NONE = np.zeros((0, 2), np.int64)
 
 
@@ -65,17 +71,44 @@ def more_teams(
         return known
     z = scores(columns, target, information) * (slab.weights > 0)
     z[support.index] = 0.0
-    seen: Counter[tuple[int, ...]] = Counter()
+    suggested = _across_responses(support, target, z.reshape(information.shape))
+    teams, variants = [], Counter()
+    listed = (*_drawn_teams(draws, slab.columns), *suggested, *(row[row >= 0] for row in known))
+    for team in dict.fromkeys(tuple(sorted(map(int, team))) for team in listed):
+        variants[own := frozenset(unit % slab.columns for unit in team)] += 1
+        if variants[own] <= VARIANTS:
+            teams.append(np.array(team))
+    return _padded(teams[:MOST_TEAMS])
+
+
+def whole_columns(columns: Columns, support: Support, target: Target, information: Floats) -> Start:
+    """A start with the most telling columns in every response.
+
+    The errors' covariance adapts to the support and holds it in place, so chains that only ever add to a small
+    support can all miss a larger one. Chains that come down from this start pass through it.
+    """
+    slab = support.slab
+    z = scores(columns, target, information) * (slab.weights > 0)
+    count = max(min(CROWD, slab.cells // 8) // slab.responses, 1)
+    best = np.argsort(-_evidence(target, z.reshape(information.shape)))[:count]
+    index = np.union1d(support.index, best[:, None] + slab.columns * np.arange(slab.responses))
+    index = index[slab.weights[index] > 0]
+    return least_squares(target.gram(index), index, np.arange(len(index)))
+
+
+def _drawn_teams(draws: csr_array, p: int) -> list[tuple[int, ...]]:
+    """The commonest sets of responses that share a column, and unions of two whose columns come and go together."""
+    sets = []
     for members in np.split(draws.indices, draws.indptr[1:-1])[:: draws.shape[0] // 1000 + 1]:
-        column = members % slab.columns
-        shared = np.flatnonzero(np.bincount(column) > 1)
-        seen.update(tuple(np.sort(members[column == j]).tolist()) for j in shared)
-    teams = [
-        *(np.array(team) for team, _ in seen.most_common(2 * KEPT)),
-        *_across_responses(support, target, z.reshape(information.shape)),
-        *(row[row >= 0] for row in known),
-    ]
-    return _padded(list({tuple(team.tolist()): team for team in teams}.values())[: 5 * KEPT])
+        column = members % p
+        sets.append({j: tuple(members[column == j].tolist()) for j in np.flatnonzero(np.bincount(column) > 1).tolist()})
+    shares = Counter(j for found in sets for j in found)
+    loose = {j for j, count in shares.most_common(4 * KEPT) if count < 0.95 * len(sets)}
+    pairs = [(found, j, k) for found in sets for j, k in combinations(sorted(loose & found.keys()), 2)]
+    together = Counter((j, k) for _, j, k in pairs)
+    unions = (found[j] + found[k] for found, j, k in pairs if together[j, k] > 0.6 * max(shares[j], shares[k]))
+    singles = (team for found in sets for team in found.values())
+    return [team for team, _ in Counter(singles).most_common(2 * KEPT) + Counter(unions).most_common(KEPT)]
 
 
 def _padded(teams: list[Ints]) -> Ints:
@@ -119,16 +152,20 @@ def _across_columns(columns: Columns, z: Floats, rng: np.random.Generator) -> In
     return _most_surprising(pairs, correlations, z)[0]
 
 
+def _evidence(target: Target, z: Floats) -> Floats:
+    """Each column's chi-square for an effect on any response, from the z scores, (R, p)."""
+    xx = target.gram(np.abs(z).max(axis=0).argmax() + z.shape[1] * np.arange(len(z))).xx
+    norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
+    return np.sum(solve_triangular(root(xx), z * norms[:, None], lower=True) ** 2, axis=0)
+
+
 def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]:
     """For the columns with most to say, the best sets of responses that backward elimination passes through."""
     responses, p = z.shape
     if responses == 1:
         return []
-    xx = target.gram(np.abs(z).max(axis=0).argmax() + p * np.arange(responses)).xx
-    norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
-    evidence = np.sum(solve_triangular(root(xx), z * norms[:, None], lower=True) ** 2, axis=0)
-    rate, teams = support.rate, []
-    for column in np.argsort(-evidence)[:KEPT]:
+    rate, rows, teams = support.rate, support.slab.cells / responses, []
+    for column in np.argsort(-_evidence(target, z))[:KEPT]:
         team = np.flatnonzero(z[:, column]) * p + column
         gram, kept, gains = _given_support(team, support, target), np.arange(len(team)), []
         odds = support.slab.log_ratio(len(support.index) + len(team))[len(support.index) :]
@@ -136,7 +173,9 @@ def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]
             inverse = np.linalg.inv(root(gram.xx[kept[:, None], kept] + rate**2 * np.eye(len(kept))))
             white = inverse @ gram.xy[kept]
             slab = len(kept) * np.log(rate * np.sqrt(np.pi / 2)) - rate * np.abs(white @ inverse).sum()
-            gain = white @ white / 2 + np.log(inverse.diagonal()).sum() + slab + odds[: len(kept)].sum()
+            # The errors' covariance will shrink once the team is in, which makes a large team worth more.
+            fit = -rows / 2 * np.log1p(-min(white @ white / rows, 0.9))
+            gain = fit + np.log(inverse.diagonal()).sum() + slab + odds[: len(kept)].sum()
             gains.append((gain, team[kept]))
             kept = np.delete(kept, np.argmin((white @ inverse) ** 2 / np.sum(inverse**2, axis=0)))
         if len(gains) > 1 and gains[-1][0] < -3:

@@ -9,13 +9,12 @@ from scipy.sparse import vstack
 from slabfit.arrays import Floats, Ints
 from slabfit.priors import log_choose
 from slabfit.sampler.chain import Chain, Runner
-from slabfit.sampler.flips import Flips
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
-from slabfit.sampler.teams import NONE, find_teams, more_teams
+from slabfit.sampler.teams import NONE, find_teams, more_teams, whole_columns
 
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
@@ -32,10 +31,11 @@ class WarmUp:
     def __init__(self, model: Model, chains: Sequence[Chain], runner: Runner, precision: float) -> None:
         self._model, self._chains, self._runner, self._precision = model, chains, runner, precision
         self._information: dict[int, Floats] = {}
+        self._looks: dict[int, tuple[int, Floats]] = {}
         self.plans: list[Plan] = []
 
     def run(self, rng: np.random.Generator) -> None:
-        """Take rounds until no new candidate of note turns up and the size has stopped growing."""
+        """Take rounds until no new candidate of note turns up and the size has settled."""
         self._settle(self._chains[:1])
         self.plans = [self._start(regression, rng) for regression in range(len(self._model.slabs))]
         self._settle(self._chains)
@@ -50,9 +50,17 @@ class WarmUp:
             if not self.learn() and number >= LEAST_ROUNDS:
                 break
 
+    def look(self) -> None:
+        """Score every candidate from the chains' states, for the next plans. The chains do not notice."""
+        for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
+            if len(plan.core) < slab.live:
+                seen, (count, sums) = self._screen(regression), self._looks.get(regression, (0, 0.0))
+                self._looks[regression] = (count + len(seen), sums + seen.sum(axis=0))
+
     def learn(self) -> bool:
         """Make new plans from the chains' draws and states. Returns whether anything of note changed."""
-        changed = False
+        changed = moving = False
+        self.look()
         for regression, (slab, plan) in enumerate(zip(self._model.slabs, self.plans, strict=True)):
             estimate = Estimate([chain.tallies[regression] for chain in self._chains], plan)
             guess, blocks = estimate.pip, sum(chain.blocks for chain in self._chains)
@@ -62,21 +70,16 @@ class WarmUp:
             draws = vstack([chain.storage.coefficients(regression, width) for chain in self._chains], "csr")
             size, teams = draws.nnz / draws.shape[0] / slab.width, plan.teams
             if len(teams):
-                scout = (
-                    first.supports[regression],
-                    first.state.targets[regression],
-                    self._informed(regression),
-                )
+                scout = (first.supports[regression], first.state.targets[regression], self._informed(regression))
                 teams = more_teams(teams, self._model.scouted, *scout, draws)
-            if len(plan.core) < slab.live:
-                seen = self._screen(regression).mean(axis=0)
+            if regression in self._looks:
+                count, sums = self._looks.pop(regression)
+                seen = sums / count
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
-            changed |= size > 1.25 * plan.size + 2
-            self.plans[regression] = Plan(slab, guess, size, teams, self._model.fixed, effort)
-            if roughness.max(initial=0.0) > 1 and slab.responses == 1 and not self._model.fixed:
-                self.plans[regression].flips = Flips.learn(roughness, draws, first.state.targets[0])
-        changed |= self._rescue()
+            moving |= size > 1.25 * plan.size + 2 or plan.size > 1.25 * size + 5
+            self.plans[regression] = Plan(self._model, regression, guess, size, teams, effort)
+        changed |= moving or self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 
     def overlooked(self, pip: Floats) -> Ints:
@@ -108,7 +111,7 @@ class WarmUp:
         slab, columns, first = self._model.slabs[regression], self._model.scouted, self._chains[0]
         guess = np.zeros(len(slab.weights))
         if not slab.live:
-            return Plan(slab, guess, 0.0, NONE, self._model.fixed, LEAST_EFFORT)
+            return Plan(self._model, regression, guess, 0.0, NONE, LEAST_EFFORT)
         scout = (
             columns,
             first.supports[regression],
@@ -117,8 +120,9 @@ class WarmUp:
         )
         found = search(*scout, rng)
         teams = find_teams(*scout, found.best, rng)
+        crowd = whole_columns(*scout) if len(teams) and slab.responses > 1 else None
         for number, chain in enumerate(self._chains):
-            start = _starting_point(number, found, rng)
+            start = _starting_point(number, found, rng) if crowd is None or number % 4 < 2 else crowd
             # A shared column enters for every response, those that the search left out at almost zero.
             index = slab.coefficients(slab.units(start.index))
             theta = np.full(len(index), 1e-8)
@@ -128,7 +132,9 @@ class WarmUp:
         guess += 1 / slab.live
         guess[slab.units(found.runners_up)] = 0.01
         guess[slab.units(found.generous.index)] = 1.0
-        return Plan(slab, guess, len(slab.units(found.generous.index)), teams, self._model.fixed, LEAST_EFFORT)
+        if crowd is not None:
+            guess[crowd.index] = 1.0
+        return Plan(self._model, regression, guess, len(slab.units(found.generous.index)), teams, LEAST_EFFORT)
 
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""

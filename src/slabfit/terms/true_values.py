@@ -41,7 +41,8 @@ class TrueValues:
         weighted = columns * np.sqrt(own)
         cross = weighted @ weighted.T
         residual = self._state.residual() + doubt * now
-        cross += self._state.system().cross(columns[:-1] * doubt, np.zeros(len(columns) - 1, np.int64), residual)
+        each = np.arange(len(columns) - 1)
+        cross += self._state.system().cross(columns[:-1] * doubt, each, 0 * each, residual)
         cross[0, 0] += firmness
         cross[0, -1] += firmness * level
         cross[-1, 0] += firmness * level

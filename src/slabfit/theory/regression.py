@@ -48,7 +48,7 @@ class Regression:
     def gram(self, index: Ints, values: Floats | None = None) -> tuple[Floats, Floats]:
         """X'QX and X'Qy for the coefficients `index`, whose columns are `values` if those are at hand."""
         values = self._columns.take(index % self._p) if values is None else values
-        cross = self._system.cross(values, index // self._p, self._y)
+        cross = self._system.cross(values, np.arange(len(index)), index // self._p, self._y)
         return cross[:-1, :-1], cross[:-1, -1]
 
     def rows(self, index: Ints) -> Floats:

@@ -1,0 +1,171 @@
+"""Metropolis moves of the support with the rows' latent weights or clusters summed out.
+
+The latent variables adapt to the current support and hold it in place: given them, a member looks far better
+than its stand-ins. Without them, row i has the density
+
+    sum over k of masses[k, i] * (f((e - location_k) / scale_k) + f((e + location_k) / scale_k)),
+
+where f is the kernel of a normal density or, if `df` is positive, of a Student t.
+"""
+
+import math
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.kernels.compiler import finite_kernel, kernel
+from slabfit.kernels.products import plain_products
+from slabfit.kernels.special import exp_negative, log_positive
+
+RELATED = 0.4
+"""A member is offered swaps with the candidates that have a larger correlation with it."""
+SWAPS = 0.6
+"""The share of the attempts that are swaps. The others add or drop one candidate."""
+
+
+@finite_kernel
+def student_log_kernel(errors: Floats, variance: float, df: float) -> float:
+    """The sum of -(df + 1) / 2 * log(1 + e^2 / (df * variance))."""
+    total, unit = 0.0, 1 / (df * variance)
+    for i in range(len(errors)):
+        total += log_positive(1 + errors[i] * errors[i] * unit)
+    return -(df + 1) / 2 * total
+
+
+@finite_kernel
+def _add_side(errors: Floats, masses: Floats, location: float, variance: float, df: float, out: Floats) -> None:
+    """Add one side of one component to each row's density, `out[0]`, and to minus its slope, `out[1]`."""
+    density, slope = out[0], out[1]
+    if df > 0:
+        for i in range(len(errors)):
+            gap = errors[i] - location
+            spread = 1 + gap * gap / (df * variance)
+            height = masses[i] * exp_negative(-(df + 1) / 2 * log_positive(spread))
+            density[i] += height
+            slope[i] += height * gap * (df + 1) / (df * variance * spread)
+    else:
+        for i in range(len(errors)):
+            gap = errors[i] - location
+            height = masses[i] * exp_negative(-gap * gap / (2 * variance))
+            density[i] += height
+            slope[i] += height * gap / variance
+
+
+@finite_kernel
+def _log_likelihood(errors: Floats, masses: Floats, atoms: Floats, df: float, work: Floats) -> float:
+    """Up to a constant. Leaves the score, minus its derivative in each error, in `work[1]`."""
+    density, score = work[0], work[1]
+    if df > 0 and len(masses) == 1 and atoms[0, 0] == 0:
+        for i in range(len(errors)):
+            score[i] = (df + 1) * errors[i] / (df * atoms[1, 0] + errors[i] * errors[i])
+        return student_log_kernel(errors, atoms[1, 0], df)
+    for i in range(len(errors)):
+        density[i], score[i] = 1e-290, 0.0
+    for k in range(len(masses)):
+        _add_side(errors, masses[k], atoms[0, k], atoms[1, k], df, work)
+        _add_side(errors, masses[k], -atoms[0, k], atoms[1, k], df, work)
+    total = 0.0
+    for i in range(len(errors)):
+        total += log_positive(density[i])
+        score[i] /= density[i]
+    return total
+
+
+@kernel
+def _scoring_step(column: Floats, squares: float, score: Floats) -> tuple[float, float]:
+    """The mean and precision of an entrant's proposal: one step of Fisher scoring from zero."""
+    pull = information = 0.0
+    for i in range(len(score)):
+        pull += column[i] * score[i]
+        information += score[i] * score[i]
+    precision = max(information / len(score) * squares, 1e-100)
+    return pull / precision, 0.7 * precision
+
+
+@kernel
+def _affinities(cross: Floats) -> tuple[Floats, Floats]:
+    """Symmetric weights for choosing a swap, (m, m), and each row's sum."""
+    weights, totals = np.zeros(cross.shape), np.zeros(len(cross))
+    for j in range(len(cross)):
+        for k in range(len(cross)):
+            square = cross[j, k] ** 2 / max(cross[j, j] * cross[k, k], 1e-300)
+            weights[j, k] = square * square if j != k and square > RELATED**2 else 0.0
+            totals[j] += weights[j, k]
+    return weights, totals
+
+
+@kernel
+def _pick(weights: Floats, mass: float) -> int:
+    chosen = -1
+    for k in range(len(weights)):
+        if weights[k] > 0 and mass >= 0:
+            chosen, mass = k, mass - weights[k]
+    return chosen
+
+
+@kernel
+def flip(
+    errors: Floats, columns: Floats, masses: Floats, atoms: Floats, df: float, tilt: Floats, log_ratio: Floats,
+    rate: float, attempts: int, theta: Floats, rng: np.random.Generator,
+) -> Floats:  # fmt: skip
+    """Update `theta`, (m,), the coefficients of `columns`, (m, n), and return the new `errors`, (n,).
+
+    `atoms`, (2, components), holds the locations and the squared scales. `tilt` and `log_ratio` are as for `sweep`.
+    In a swap, a stand-in takes over a member's coefficient, rescaled to its own length.
+    """
+    m, n = columns.shape
+    cross = plain_products(columns)
+    affinity, totals = _affinities(cross)
+    now, trial, work, trial_work = errors.copy(), np.empty(n), np.empty((2, n)), np.empty((2, n))
+    height, inside, size = _log_likelihood(now, masses, atoms, df, work), np.zeros(m), 0
+    for k in range(m):
+        inside[k] = theta[k] != 0
+        size += theta[k] != 0
+    for _ in range(attempts if m else 0):
+        leaver, entrant, k = -1, -1, int(rng.random() * m)
+        if rng.random() < SWAPS:
+            leaver = _pick(inside, rng.random() * size)
+            entrant = _pick(affinity[leaver], rng.random() * totals[leaver]) if size else -1
+            if entrant < 0 or inside[entrant]:
+                continue
+            stretch = math.sqrt(cross[leaver, leaver] / cross[entrant, entrant])
+            value = theta[leaver] * math.copysign(stretch, cross[leaver, entrant])
+            gain = math.log(stretch * totals[leaver] / totals[entrant] * tilt[entrant] / tilt[leaver])
+        elif inside[k]:
+            leaver, value = k, 0.0
+            gain = -log_ratio[size - 1] - math.log(tilt[k] * rate / 2)
+        else:
+            mean, precision = _scoring_step(columns[k], cross[k, k], work[1])
+            normal = rng.standard_normal()
+            entrant, value = k, mean + normal / math.sqrt(precision)
+            gain = log_ratio[size] + math.log(tilt[k] * rate / 2 * math.sqrt(2 * math.pi / precision)) + normal**2 / 2
+        gone = theta[leaver] if leaver >= 0 else 0.0
+        lost, won = columns[leaver], columns[entrant]
+        for i in range(n):
+            trial[i] = now[i] + gone * lost[i] - value * won[i]
+        proposed = _log_likelihood(trial, masses, atoms, df, trial_work)
+        if entrant < 0:
+            mean, precision = _scoring_step(lost, cross[leaver, leaver], trial_work[1])
+            gain += (math.log(precision / (2 * math.pi)) - precision * (gone - mean) ** 2) / 2
+        if math.log(1 - rng.random()) < proposed - height + gain + rate * (abs(gone) - abs(value)):
+            now, trial, work, trial_work, height = trial, now, trial_work, work, proposed
+            if leaver >= 0:
+                theta[leaver], inside[leaver], size = 0.0, 0.0, size - 1
+            if entrant >= 0:
+                theta[entrant], inside[entrant], size = value, 1.0, size + 1
+    return now
+
+
+@kernel
+def draw_sides(errors: Floats, masses: Floats, atoms: Floats, df: float, rng: np.random.Generator) -> np.ndarray:
+    """For each row, twice the number of its component, plus one if it belongs to the mirror image."""
+    n = len(errors)
+    sides, work, before = np.zeros(n, np.int64), np.zeros((2, n)), np.zeros(n)
+    for side in range(2 * len(masses)):
+        k = side // 2
+        _add_side(errors, masses[k], atoms[0, k] * (1 - 2 * (side % 2)), atoms[1, k], df, work)
+        for i in range(n):
+            if masses[k, i] > 0 and rng.random() * work[0, i] >= before[i]:
+                sides[i] = side
+            before[i] = work[0, i]
+    return sides

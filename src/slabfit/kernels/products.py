@@ -1,0 +1,104 @@
+"""Cross products under a precision that differs by row and by pair of responses.
+
+BLAS would need a weighted copy of the vectors for every response. Nine sums at a time fill the registers, and
+match its speed without one.
+"""
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.kernels.compiler import kernel
+
+PANEL = 512
+"""Rows summed at a time, so that some hundred vectors stay in the cache."""
+
+
+@kernel
+def _in_threes(group: Ints, groups: int) -> Ints:
+    """The numbers of the entries, group after group, each group padded to a multiple of three with its last."""
+    order, count = np.empty(len(group) + 2 * groups, np.int64), 0
+    for g in range(groups):
+        for k in range(len(group)):
+            if group[k] == g:
+                order[count] = k
+                count += 1
+        while count % 3:
+            order[count] = order[count - 1]
+            count += 1
+    return order[:count]
+
+
+@kernel
+def _products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> Floats:
+    """As `weighted_products`, where `across` has an entry for every row, or none to stand for ones."""
+    n, order = vectors.shape[1], _in_threes(response, len(across))
+    sums, ones = np.zeros((len(order), len(order))), np.ones(min(n, PANEL))
+    picked = np.empty(len(order), np.int64)
+    for j in range(len(order)):
+        picked[j] = source[order[j]]
+    for start in range(0, n, PANEL):
+        rows = slice(start, min(start + PANEL, n))
+        for j in range(0, len(order), 3):
+            a0, a1, a2 = vectors[picked[j], rows], vectors[picked[j + 1], rows], vectors[picked[j + 2], rows]
+            for k in range(0, j + 1, 3):
+                b0, b1, b2 = vectors[picked[k], rows], vectors[picked[k + 1], rows], vectors[picked[k + 2], rows]
+                weight = across[response[order[j]], response[order[k]], rows] if across.shape[2] else ones
+                s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+                for t in range(len(a0)):
+                    x0, x1, x2 = a0[t] * weight[t], a1[t] * weight[t], a2[t] * weight[t]
+                    s00, s01, s02 = s00 + x0 * b0[t], s01 + x0 * b1[t], s02 + x0 * b2[t]
+                    s10, s11, s12 = s10 + x1 * b0[t], s11 + x1 * b1[t], s12 + x1 * b2[t]
+                    s20, s21, s22 = s20 + x2 * b0[t], s21 + x2 * b1[t], s22 + x2 * b2[t]
+                for i, (first, second, third) in enumerate(((s00, s01, s02), (s10, s11, s12), (s20, s21, s22))):
+                    sums[j + i, k] += first
+                    sums[j + i, k + 1] += second
+                    sums[j + i, k + 2] += third
+    products = np.empty((len(source), len(source)))
+    for j in range(len(order)):
+        for k in range(j + 1):
+            products[order[j], order[k]] = products[order[k], order[j]] = sums[j, k]
+    return products
+
+
+@kernel
+def plain_products(vectors: Floats) -> Floats:
+    """`vectors @ vectors.T`."""
+    return _products(vectors, np.arange(len(vectors)), np.zeros(len(vectors), np.int64), np.empty((1, 1, 0)))
+
+
+@kernel
+def weighted_products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> Floats:
+    """The sums over rows t of `vectors[source[j], t] * across[response[j], response[k], t] * vectors[source[k], t]`.
+
+    `across` is (R, R, n), or (R, R, 1) if it is the same in every row. Then a vector that several responses share
+    is multiplied out only once.
+    """
+    if across.shape[2] > 1:
+        return _products(vectors, source, response, across)
+    plain, products = plain_products(vectors), np.empty((len(source), len(source)))
+    for j in range(len(source)):
+        own, between = plain[source[j]], across[response[j]]
+        for k in range(len(source)):
+            products[j, k] = own[np.uint64(source[k])] * between[np.uint64(response[k]), 0]
+    return products
+
+
+@kernel
+def add_fit(base: Floats, vectors: Floats, source: Ints, response: Ints, theta: Floats, sign: float) -> Floats:
+    """`base`, (R, n), plus `sign * theta[j] * vectors[source[j]]` on `response[j]` for each j."""
+    total = base.copy()
+    for j in range(len(theta)):
+        if theta[j] != 0:
+            own, vector, factor = total[response[j]], vectors[source[j]], sign * theta[j]
+            for t in range(len(own)):
+                own[t] += factor * vector[t]
+    return total
+
+
+@kernel
+def standardise(values: Floats, columns: Ints, centre: Floats, factor: Floats) -> None:
+    """In place, take `centre[columns[j]]` off row j of `values` and multiply it by `factor[columns[j]]`."""
+    for j in range(len(columns)):
+        row, shift, times = values[j], centre[columns[j]], factor[columns[j]]
+        for t in range(len(row)):
+            row[t] = (row[t] - shift) * times
