@@ -1,6 +1,6 @@
 """Real data: convergence and agreement between seeds.
 
-Two default fits with different seeds, one core each; the time is the slower one's. The last figure is the
+Two default fits with different seeds; the time is the slower one's. The last figure is the
 largest difference of any inclusion probability in units of its stated error: `pip_mcse` of the two fits
 combined, and at least 0.001. It is a maximum over up to tens of thousands of candidates, so honest errors
 give up to about 5.

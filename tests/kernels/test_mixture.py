@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from slabfit.kernels.flips import within_reach
 from slabfit.kernels.mixture import SPARE, Hyper, update_mixture
 from slabfit.kernels.mixture_moves import move_components
 
@@ -50,3 +51,14 @@ def test_a_move_keeps_the_joint_law(own_variances, heavy, summed_out):
         changes.append(np.subtract(statistics(errors, label, atoms, used, shape), before))
     assert np.std(changes, axis=0)[0] > 0
     assert np.all(np.abs(np.mean(changes, axis=0)) <= 4.5 * np.std(changes, axis=0) / math.sqrt(len(changes)))
+
+
+@pytest.mark.parametrize(("outlier", "reached"), [(20.0, True), (50.0, False)])
+def test_clusters_are_not_summed_out_past_the_range_of_the_densities(outlier, reached):
+    hyper = Hyper(*map(float, (2, 2, 0, 2, 1e-10, math.inf, 0, 1, math.inf, 0, 1, 2, 4, 2, 0.1)))
+    errors, shape = np.append(np.linspace(-2, 2, ROWS - 1), outlier), np.array([1.0, 1.0, 0.0])
+    atoms = np.zeros((3, ROWS + SPARE))
+    atoms[:, 0] = ROWS, 0.1, 1.0
+    assert within_reach(errors, np.ones((1, ROWS)), atoms[1:, :1].copy(), 0.0) == reached
+    move_components(errors, np.zeros(ROWS, np.int64), atoms, 1, shape, hyper, 20, np.random.default_rng(0))
+    assert (atoms[1, 0] != 0.1) == reached

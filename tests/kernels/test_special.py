@@ -15,6 +15,7 @@ from slabfit.kernels.special import (
     draw_variance,
     erfcx_pair,
     exp_negative,
+    log_positive,
 )
 from slabfit.kernels.support import absorb, release
 
@@ -26,6 +27,8 @@ def test_polynomials_match_the_library_functions():
     np.testing.assert_allclose([erfcx_pair(v, 2 * v) for v in x], np.column_stack((erfcx(x), erfcx(2 * x))), rtol=1e-9)
     x = -np.append(0.0, np.geomspace(1e-6, 600, 400))
     np.testing.assert_allclose([exp_negative(v) for v in x], np.exp(x), rtol=1e-9)
+    x = np.append(np.geomspace(1e-300, 1e300, 401), np.linspace(0.5, 2, 101))
+    np.testing.assert_allclose([log_positive(v) for v in x], np.log(x), rtol=1e-13, atol=1e-13)
 
 
 @pytest.mark.parametrize("rate", [0.01, 1.0, 50.0])
@@ -39,6 +42,19 @@ def test_bayes_factors_match_the_normal_tail_formula(rate, largest):
     total, shift = weights.bayes_factors(b, d, rate, tilt, out)
     np.testing.assert_allclose(np.log(out / tilt) + shift, expected, atol=1e-7)
     assert total == pytest.approx(out.sum())
+
+
+@pytest.mark.parametrize("z", [12.0, 30.0, 1e9, 1e12])
+def test_a_sure_member_sheds_only_rivals_that_do_not_matter(z):
+    b = np.append([z, z - 0.5, z - 1.5], np.linspace(-3, 3, 30))
+    vectors, members = np.zeros((weights.ROWS, len(b))), np.zeros(1, np.int64)
+    vectors[weights.B], vectors[[weights.D, weights.TILT, weights.OPEN]] = b, 1.0
+    vectors[weights.OPEN, 0] = 0.0
+    weights.weigh_base(0, 1, members, vectors, np.zeros((1, len(b))), np.eye(1), np.zeros(1), len(b), 1.0, 1.0, b[:2])
+    found, full = vectors[weights.WEIGHT], np.empty(len(b))
+    weights.bayes_factors(b.copy(), np.ones(len(b)), 1.0, np.ones(len(b)), full)
+    assert np.count_nonzero(found) <= 3
+    np.testing.assert_allclose(found / found.sum(), full / full.sum(), atol=1e-10)
 
 
 def test_rank_one_updates_match_a_fresh_solve():

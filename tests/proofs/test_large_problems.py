@@ -95,7 +95,7 @@ FORCED = [
 def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, plans, name, forces):
     scaled, table = example(BY_NAME[name])
     taken = [force(monkeypatch) for force in forces]
-    draws = 8000 if name in ("gamma", "prior weights", "row weights") else 600
+    draws = 8000 if name in ("gamma", "prior weights", "row weights") else 1500
     result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
     assert all(any(map(was_taken, plans[-2:])) for was_taken in taken)
     assert_exact(result, exact(BY_NAME[name]))
@@ -195,3 +195,12 @@ def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
     half = pd.Series(0.5, ["x0", "x1", "x2", "x3"])
     assert result.pip_mcse[half.index].max() < 0.05
     assert_agree((result.pip[half.index], result.pip_mcse[half.index]), (half, 0 * half), floor=0.02)
+
+
+def test_teams_that_the_covariance_holds_in_or_out_are_found_and_mix(shared):
+    """Two factors enter together about half the time. Chains that only add to a small support never see them."""
+    table = pd.read_csv(shared / "data" / "spls_yeast.csv.gz")
+    result = fit(" + ".join(table.columns[:18]) + " ~ .", table, draws=150 * EFFORT)
+    present = (result.draws([("alpha0", "STE12_YPD")]).to_numpy() != 0).reshape(4, -1)
+    assert np.abs(np.diff(present)).sum(axis=1).min() > 0
+    assert result.pip_any["SWI5_YPD"] > 0.9

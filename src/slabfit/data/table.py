@@ -1,6 +1,5 @@
 """A user's table, whatever it came as, with its columns found by name."""
 
-import difflib
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
+from slabfit.data.wording import suggestion
 from slabfit.exceptions import InputError
 
 
@@ -59,9 +59,8 @@ class Header:
         return place
 
     def _hint(self, name: str) -> str:
-        spellings = {other.casefold(): other for other in self.names[:100_000]}
-        if nearest := difflib.get_close_matches(name.casefold(), spellings, n=1):
-            return f"Did you mean {spellings[nearest[0]]!r}?"
+        if question := suggestion(name, self.names):
+            return question
         shown = ", ".join(repr(other[:40]) for other in self.names[:8])
         return f"Its columns are {shown}{', ...' * (len(self.names) > 8)}." if shown else "It has no columns."
 

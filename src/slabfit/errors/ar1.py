@@ -3,23 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.data.rows import Rows
-from slabfit.errors.correlated import CorrelatedDraws, CorrelatedNoise, Rho, RhoPrior, Steps, require_fields
-from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
-from slabfit.errors.timeline import Timeline, step_in_days
-from slabfit.errors.variance import Variance, VariancePrior
+from slabfit.errors.correlated import CorrelatedDraws, CorrelatedNoise, Rho, Serial, Steps
+from slabfit.errors.protocols import Forecast, Noise, Reach
+from slabfit.errors.timeline import Timeline
+from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.filters import autoregressive_steps
 from slabfit.model.setting import Setting
 
 
 @dataclass(frozen=True)
-class AR1(ErrorModel):
+class AR1(Serial):
     """Errors with correlation `rho ** lag` within a group.
 
     Attributes:
@@ -31,18 +30,6 @@ class AR1(ErrorModel):
             divisor of the gaps or, for times off any grid, the median gap.
         variance: The marginal variance, as for `Normal`.
     """
-
-    time: str | None = None
-    by: str | None = None
-    rho: RhoPrior = None
-    step: Any = None
-    variance: VariancePrior = None
-
-    role = "correlation"
-
-    def __post_init__(self) -> None:
-        require_fields(self)
-        object.__setattr__(self, "step", step_in_days(self.step))
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
         timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)

@@ -10,8 +10,9 @@ from scipy.special import expit
 
 from slabfit.arrays import Floats, Ints
 from slabfit.data.rows import Rows
-from slabfit.errors.protocols import Noise, NoiseDraws, Precision, Reach
-from slabfit.errors.variance import Variance, require_variance
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Reach
+from slabfit.errors.timeline import step_in_days
+from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.filters import colour_series, series_log_dets, whiten_series, whiten_series_transposed
 from slabfit.priors import BoundaryDecay, Uniform, is_number
@@ -28,6 +29,23 @@ def require_fields(model: Any) -> None:
         raise InputError(
             f"{type(model).__name__}: rho must be a number, Uniform(...) or BoundaryDecay(...), not {model.rho!r}."
         )
+
+
+@dataclass(frozen=True)
+class Serial(ErrorModel):
+    """The arguments of a correlation along time."""
+
+    time: str | None = None
+    by: str | None = None
+    rho: RhoPrior = None
+    step: Any = None
+    variance: VariancePrior = None
+
+    role = "correlation"
+
+    def __post_init__(self) -> None:
+        require_fields(self)
+        object.__setattr__(self, "step", step_in_days(self.step))
 
 
 class Recursion(NamedTuple):

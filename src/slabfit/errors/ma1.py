@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from slabfit.errors.correlated import (
     CorrelatedDraws,
     CorrelatedNoise,
     Rho,
-    RhoPrior,
+    Serial,
     Steps,
-    require_fields,
     run_starts,
 )
-from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
-from slabfit.errors.timeline import Timeline, step_in_days
-from slabfit.errors.variance import Variance, VariancePrior
+from slabfit.errors.protocols import Forecast, Noise, Reach
+from slabfit.errors.timeline import Timeline
+from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.filters import moving_average_steps
 from slabfit.model.setting import Setting
@@ -30,7 +28,7 @@ MEMORY = 64
 
 
 @dataclass(frozen=True)
-class MA1(ErrorModel):
+class MA1(Serial):
     """Errors with correlation `rho` at lag 1 within a group, and none beyond.
 
     Attributes:
@@ -40,18 +38,6 @@ class MA1(ErrorModel):
         step: The length of one lag, as for `AR1`.
         variance: The marginal variance, as for `Normal`.
     """
-
-    time: str | None = None
-    by: str | None = None
-    rho: RhoPrior = None
-    step: Any = None
-    variance: VariancePrior = None
-
-    role = "correlation"
-
-    def __post_init__(self) -> None:
-        require_fields(self)
-        object.__setattr__(self, "step", step_in_days(self.step))
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
         timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)

@@ -13,7 +13,7 @@ from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weight
 from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
 from slabfit.kernels import mixture
-from slabfit.kernels.flips import draw_sides
+from slabfit.kernels.flips import draw_sides, within_reach
 from slabfit.kernels.mixture import CONCENTRATION, COUNT, DF, LOCATION, SIGMA2, SPARE, VARIANCE, Hyper
 from slabfit.kernels.mixture_moves import move_components
 from slabfit.model.setting import Setting
@@ -155,7 +155,9 @@ class _Mixture(Noise):
         anchors = (self._label == np.arange(atoms.shape[1])[:, None]).argmax(axis=1)
         allowed = np.arange(len(self._label)) > anchors[:, None]
         allowed[:, anchors] = np.eye(len(anchors), dtype=bool)
-        masses = allowed * (rng.standard_gamma(self._atoms[COUNT]) / np.sqrt(atoms[1]))[:, None]
+        masses = np.where(allowed, (rng.standard_gamma(self._atoms[COUNT]) / np.sqrt(atoms[1]))[:, None], 0.0)
+        if not within_reach(errors[0], masses, atoms, df):
+            return
         errors = flip_support(errors, regressors, selection, masses, atoms, df, rng)
         self._label, mirrored = np.divmod(draw_sides(errors, masses, atoms, df, rng), 2)
         self._atoms = np.vstack((np.bincount(self._label), atoms))

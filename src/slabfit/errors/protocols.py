@@ -50,7 +50,8 @@ class Precision(NamedTuple):
     @classmethod
     def independent(cls, variance: Floats | float, offset: Floats | float = 0.0) -> "Precision":
         """Independent errors with these variances."""
-        return cls(-np.log(variance), variance**-0.5, offset=offset)
+        precision = 1 / variance
+        return cls(np.log(precision), precision**0.5, offset=offset)
 
     def then(self, inner: "Precision") -> "Precision":
         """This precision, which may only scale, applied before another."""

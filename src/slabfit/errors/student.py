@@ -17,6 +17,8 @@ from slabfit.sampler.protocols import Selection
 
 DF_PRIOR = Gamma(2.0, 0.1)
 LEAST_DF = 1.0
+NORMAL_DF = 1e8
+"""More degrees of freedom are computed as this many: the density is the same to eight digits, and rounding is not."""
 FLIPS = 3.0
 """At full effort, the attempts at a flip for each candidate of a working set, over the density's components."""
 
@@ -91,7 +93,7 @@ class StudentNoise(Noise):
         def log_density(sigma2: float, df: float) -> float:
             each = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * sigma2) / 2
             prior = self._variance.log_prior(sigma2) if learned else 0.0
-            return prior + len(own) * each + student_log_kernel(own, sigma2, df)
+            return prior + len(own) * each + student_log_kernel(own, sigma2, min(df, NORMAL_DF))
 
         if learned:
             log_sigma2 = slice_step(lambda x: log_density(math.exp(x), self.df), math.log(self.sigma2), width, rng)
@@ -117,8 +119,8 @@ class StudentNoise(Noise):
         return True
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        atoms = np.array([[0.0], [self.sigma2]])
-        self._reweigh(flip_support(errors, regressors, selection, self._masses, atoms, self.df, rng), rng)
+        atoms, df = np.array([[0.0], [self.sigma2]]), min(self.df, NORMAL_DF)
+        self._reweigh(flip_support(errors, regressors, selection, self._masses, atoms, df, rng), rng)
 
     def record(self) -> dict[str, np.ndarray]:
         return {"shape": np.array([self.sigma2, self.df])}

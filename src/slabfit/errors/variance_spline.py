@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from pandas.api.types import is_numeric_dtype
@@ -94,7 +95,7 @@ class _SplineNoise(Noise):
         name = f"VarianceSpline({model.z})"
         self._spline, self.notes = Spline.of(name, z, model.df, usual, even=model.prior is not None)
         self._z, self._prior, self._alone = model.z, model.prior, alone
-        self._basis, self._level = self._spline.basis(z), Variance(None, setting)
+        self._basis, self._level = np.asfortranarray(self._spline.basis(z)), Variance(None, setting)
         self._shares = self._basis.mean(axis=0)
         self._unit = self._level.unit if alone else 1.0
         self.start = np.full(self._spline.size, math.log(self._level.first) if alone else 0.0)
@@ -102,16 +103,17 @@ class _SplineNoise(Noise):
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         coefficients = np.exp(free)
         if self._prior is None:
-            steps = (free[1:] - free[:-1]) / STEP_SCALE
-            log_prior = self._level.log_prior(coefficients.sum() / len(free))
-            log_prior -= (STEP_DF + 1) / 2 * np.log1p(steps**2 / STEP_DF).sum()
+            # Plain Python is faster than NumPy on so few numbers.
+            steps = (((b - a) / STEP_SCALE) ** 2 for a, b in pairwise(free.tolist()))
+            log_prior = self._level.log_prior(sum(coefficients.tolist()) / len(free))
+            log_prior -= (STEP_DF + 1) / 2 * sum(math.log1p(square / STEP_DF) for square in steps)
         else:
             mean, shape = self._prior.mean / self._unit, self._prior.shape / self._unit
             log_prior = -np.sum(free + shape * (coefficients / mean**2 + 1 / coefficients)) / 2
         if not self._alone:
             coefficients = coefficients / (self._shares @ coefficients)
         variance = self._basis @ coefficients
-        too_small = self._alone and variance.min() < self._level.floor
+        too_small = self._alone and variance[variance.argmin()] < self._level.floor
         return -math.inf if too_small else float(log_prior), Precision.independent(variance)
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:

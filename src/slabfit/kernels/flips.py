@@ -15,7 +15,7 @@ import numpy as np
 from slabfit.arrays import Floats
 from slabfit.kernels.compiler import finite_kernel, kernel
 from slabfit.kernels.products import plain_products
-from slabfit.kernels.special import exp_negative, log_positive
+from slabfit.kernels.special import LEAST_DENSITY, UNREACHED, exp_negative, log_positive
 
 RELATED = 0.4
 """A member is offered swaps with the candidates that have a larger correlation with it."""
@@ -64,11 +64,17 @@ def _log_likelihood(errors: Floats, masses: Floats, atoms: Floats, df: float, wo
     for k in range(len(masses)):
         _add_side(errors, masses[k], atoms[0, k], atoms[1, k], df, work)
         _add_side(errors, masses[k], -atoms[0, k], atoms[1, k], df, work)
-    total = 0.0
+    total, least = 0.0, 1.0
     for i in range(len(errors)):
-        total += log_positive(density[i])
+        total, least = total + log_positive(density[i]), min(least, density[i])
         score[i] /= density[i]
-    return total
+    return total if least > LEAST_DENSITY else UNREACHED
+
+
+@kernel
+def within_reach(errors: Floats, masses: Floats, atoms: Floats, df: float) -> bool:
+    """Whether every row is near enough to some component for `flip` and `draw_sides` to be exact."""
+    return _log_likelihood(errors, masses, atoms, df, np.empty((2, len(errors)))) > UNREACHED
 
 
 @kernel

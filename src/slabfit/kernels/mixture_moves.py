@@ -13,7 +13,7 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import finite_kernel, kernel
 from slabfit.kernels.mixture import COUNT, DF, LOCATION, SIGMA2, VARIANCE, Hyper, sigma2_prior
-from slabfit.kernels.special import exp_negative, log_positive
+from slabfit.kernels.special import LEAST_DENSITY, UNREACHED, exp_negative, log_positive
 
 
 @finite_kernel
@@ -48,9 +48,10 @@ def _log_likelihood(table: Floats, masses: Floats, total: Floats) -> float:
         for i in range(n):
             total[i] += masses[k] * table[k, i]
     result = -mass - (n - len(masses)) * math.log(mass)
+    least = 1.0
     for i in range(n):
-        result += log_positive(total[i])
-    return result
+        result, least = result + log_positive(total[i]), min(least, total[i])
+    return result if least > LEAST_DENSITY else UNREACHED
 
 
 @kernel
@@ -97,7 +98,10 @@ def move_components(
     table, total, df = np.empty((used, n)), np.empty(n), shape[DF]
     for k in range(used):
         _fill(table[k], ordered, own, k, now[LOCATION, k], now[VARIANCE, k], df)
-    height = _log_likelihood(table, now[COUNT], total) + _log_prior(now, shape[SIGMA2], hyper)
+    height = _log_likelihood(table, now[COUNT], total)
+    if height == UNREACHED:
+        return
+    height += _log_prior(now, shape[SIGMA2], hyper)
 
     for turn in range(3 * used * rounds):
         k, kind = turn // 3 % used, turn % 3

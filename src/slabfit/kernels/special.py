@@ -12,6 +12,9 @@ from scipy.special import erfcx
 from slabfit.kernels.compiler import inline, kernel
 
 _KNEE = 3.0
+LEAST_DENSITY, UNREACHED = 1e-240, -1e300
+"""A row's mixture density below the first may be `exp_negative`'s floor. A move with the clusters summed out gives
+such a state the second as its log likelihood, and neither enters nor leaves it."""
 
 
 def _erfcx_coefficients() -> tuple[float, ...]:

@@ -48,7 +48,10 @@ def _least_square(own: int, b: Floats, d: Floats, rate: float, tilt: Floats) -> 
     total = 0.0
     for k in range(len(b)):
         total += tilt[k]
-    return 2 * (exponent + math.log(NEGLIGIBLE * tilt[own] / total * rate * math.sqrt(math.pi / (8 * d[own]))))
+    # The first factor keeps `own` above the bound even where rounding swamps the logarithm.
+    return 2 * (
+        (1 - 1e-9) * exponent + math.log(NEGLIGIBLE * tilt[own] / total * rate * math.sqrt(math.pi / (8 * d[own])))
+    )
 
 
 @finite_kernel

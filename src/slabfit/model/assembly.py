@@ -1,6 +1,5 @@
 """Joining a design, its terms and its errors into the model that the sampler runs."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 
@@ -9,6 +8,7 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
 from slabfit.data.design import Design
+from slabfit.data.wording import suggestion
 from slabfit.errors.composition import bind, compose
 from slabfit.errors.protocols import NoiseDraws
 from slabfit.exceptions import InputError
@@ -91,7 +91,7 @@ class Assembly:
             return all(state.ready for state in general)
         history = np.concatenate([np.array(state.history)[len(state.history) // 2 :] for state in general])
         count, size = history.shape
-        if count >= 4 * size + 8:
+        if count >= 2 * size + 8:
             mover = Elliptical(history)
             for state in general:
                 state.mover = mover
@@ -122,8 +122,7 @@ class Assembly:
 
 
 def _unknown(what: str, name: object, known: Sequence[str]) -> InputError:
-    nearest = difflib.get_close_matches(str(name), known, n=1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes: {', '.join(known[:12]) or 'nothing here'}."
+    hint = suggestion(str(name), known) or f"It takes: {', '.join(known[:12]) or 'nothing here'}."
     return InputError(f"{what} names {name!r}, which is not among them. {hint}")
 
 

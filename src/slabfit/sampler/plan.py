@@ -13,8 +13,9 @@ from slabfit.arrays import Floats, Ints
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.slab import Slab
 
-WORKING_SET = {True: 192, False: 56}
-"""The usual size of a working set, by whether the Gram matrix is fixed."""
+WORKING_SET, PER_LOOSE = {True: (96, 192), False: (56, 56)}, 24
+"""The usual size of a working set, by whether the Gram matrix is fixed: within this range, so many units for each
+member that comes and goes."""
 EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.03
@@ -30,7 +31,7 @@ OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
 candidate, an update costs the first of these, plus one for so many cells read and products in its Gram matrix."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
-PART = 8
+PART = 10
 """Where the Gram matrix is rebuilt each time, they move in parts of this size instead, each with its own."""
 MOST_ITERATIONS = {True: 3, False: 32}
 """By whether the support moves in parts. A part soon settles, and then waits on the others."""
@@ -96,7 +97,7 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     live = slab.weights > 0
     if slab.live <= EVERYTHING[fixed]:
         return live.astype(float)
-    wanted = WORKING_SET[fixed] / math.sqrt(slab.width)
+    wanted = np.clip(PER_LOOSE * np.sum(guess[guess < 0.9]), *WORKING_SET[fixed]) / math.sqrt(slab.width)
     ranked = np.sort(guess)[::-1]
     tails = np.cumsum(ranked[::-1])[::-1]
     # With the first j units always in, the rest share what is left in proportion to their probabilities.

@@ -6,7 +6,6 @@ number `r * p + j`.
 
 from collections.abc import Generator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -110,9 +109,9 @@ class FittedModel:
             y = y + (densities.score(errors) / information - errors) / (self.root_weights * self._scale[0])
             noise = Precision.independent(1 / (information * self.root_weights**2))
         if noise.across is None:
-            noise = replace(noise, scale=noise.scale * self._scale[0])
+            noise = noise._replace(scale=noise.scale * self._scale[0])
         else:
-            noise = replace(noise, across=noise.across * np.outer(self._scale, self._scale)[..., None])
+            noise = noise._replace(across=noise.across * np.outer(self._scale, self._scale)[..., None])
         level = np.mean(noise.whiten(np.ones((1, y.shape[1]))) ** 2) * (
             np.ones(1) if noise.across is None else np.einsum("rri->ri", noise.across).mean(axis=1)
         )
