@@ -35,10 +35,13 @@ def assert_exact(result, sample):
         chain_mean(features(draws, centre, spread)), sample.mean(features(values, centre, spread)), 1 / len(draws)
     )
     coefficients = found[0].index
-    moments = (
+    drawn, true = (
         pd.concat([part[coefficients], part[coefficients].add_suffix("^2") ** 2], axis=1) for part in (draws, values)
     )
-    assert_agree(chain_mean(next(moments)), sample.mean(next(moments)))
+    # A chain that happens to miss a rare large value also understates its error, which independent draws bound.
+    (mean, error), expected = chain_mean(drawn), sample.mean(true)
+    independent = np.sqrt(sample.mean((true - expected[0]) ** 2)[0] / len(draws))
+    assert_agree((mean, np.maximum(error, independent)), expected)
 
 
 def assert_means(result, found, sample, values):

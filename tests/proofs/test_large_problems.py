@@ -84,6 +84,7 @@ FORCED = [
     *((name, [_pairs]) for name in ["prior weights", "ar1"]),
     *((name, [_teams, _no_steps, _no_jumps]) for name in ["responses unstructured", "responses wishart"]),
     ("responses apart", [_teams, _no_steps]),
+    ("responses unstructured", [_teams, _no_steps, _parts]),
     ("responses apart", [_teams, _no_steps, _unintegrated]),
     ("gamma", [_working_sets, _blocks]),
 ]

@@ -151,11 +151,11 @@ class _Mixture(Noise):
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
         """As in `kernels.mixture_moves`, each cluster keeps its first row, and any other may join one before it."""
-        df, atoms = float(self._shape[DF]), self._atoms[[LOCATION, VARIANCE]]
+        df, atoms = float(self._shape[DF]), np.array(self._atoms[[LOCATION, VARIANCE]], dtype=float)
         anchors = (self._label == np.arange(atoms.shape[1])[:, None]).argmax(axis=1)
         allowed = np.arange(len(self._label)) > anchors[:, None]
         allowed[:, anchors] = np.eye(len(anchors), dtype=bool)
-        masses = np.where(allowed, (rng.standard_gamma(self._atoms[COUNT]) / np.sqrt(atoms[1]))[:, None], 0.0)
+        masses = allowed * (rng.standard_gamma(self._atoms[COUNT]) / np.sqrt(atoms[1]))[:, None]
         if not within_reach(errors[0], masses, atoms, df):
             return
         errors = flip_support(errors, regressors, selection, masses, atoms, df, rng)

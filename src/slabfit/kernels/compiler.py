@@ -40,11 +40,16 @@ def _cache_folder() -> str | None:
 
 
 def _compile(function: Function, nogil: bool = True, **options: Any) -> Function:
+    """Every kernel is copied into those that call it.
+
+    A call could go to either of two copies that order their sums differently: the callee's own in the process that
+    compiled it, and the caller's in later ones. A seed would then give other last digits.
+    """
     folder = _cache_folder()
     config: Any = numba.config
     outer, config.CACHE_DIR = config.CACHE_DIR, folder or ""
     try:
-        decorate = numba.njit(cache=folder is not None, nogil=nogil, error_model="numpy", **options)
+        decorate = numba.njit(cache=folder is not None, nogil=nogil, error_model="numpy", forceinline=True, **options)
         return cast(Function, decorate(function))
     finally:
         config.CACHE_DIR = outer
@@ -63,11 +68,6 @@ def brief_kernel(function: Function) -> Function:
 def finite_kernel(function: Function) -> Function:
     """A kernel that never meets an infinity or a NaN, which lets maxima vectorise too."""
     return _compile(function, fastmath=True)
-
-
-def inline(function: Function) -> Function:
-    """A scalar function that is copied into each loop that calls it, so that the loop vectorises."""
-    return _compile(function, fastmath=True, forceinline=True)
 
 
 class Stopwatch(event.Listener):

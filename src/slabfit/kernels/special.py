@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-from slabfit.kernels.compiler import inline, kernel
+from slabfit.kernels.compiler import finite_kernel, kernel
 
 _KNEE = 3.0
 LEAST_DENSITY, UNREACHED = 1e-240, -1e300
@@ -45,7 +45,7 @@ def _to_bits(typing_context: Any, value: Any) -> Any:
     return types.int64(types.float64), generate
 
 
-@inline
+@finite_kernel
 def _erfcx_series(t: float) -> float:
     c = _ERFCX
     u = 2 * t - 1
@@ -55,14 +55,14 @@ def _erfcx_series(t: float) -> float:
     return t * (even + u * odd)
 
 
-@inline
+@finite_kernel
 def erfcx_pair(x: float, y: float) -> tuple[float, float]:
     """exp(x^2) erfc(x) for two arguments that are not negative, to ten digits, with one division."""
     share = _KNEE / ((_KNEE + x) * (_KNEE + y))
     return _erfcx_series(share * (_KNEE + y)), _erfcx_series(share * (_KNEE + x))
 
 
-@inline
+@finite_kernel
 def exp_negative(x: float) -> float:
     """exp(x) for x <= 0, to ten digits. It stops falling at -600, short of the slow subnormal numbers."""
     x = max(x, -600.0)
@@ -75,7 +75,7 @@ def exp_negative(x: float) -> float:
     return (even + r * odd) * _from_bits((np.int64(np.int32(power)) + 1023) << 52)  # ty: ignore
 
 
-@inline
+@finite_kernel
 def log_positive(x: float) -> float:
     """log(x) for a positive, finite x that is not subnormal, to 1e-13: the series of 2 artanh((m - 1) / (m + 1))."""
     bits = _to_bits(x)  # ty: ignore

@@ -19,7 +19,7 @@ member that comes and goes."""
 EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.03
-"""A unit that is likelier than this is in every working set. For large supports, see `_chances`."""
+"""A unit that is likelier than this is in every working set. A large support raises the bar up to threefold."""
 LEAST_FACTOR = 6.0
 """Any other has a chance of at least this many times its probability."""
 EXPLORERS = {True: 16, False: 8}
@@ -77,9 +77,8 @@ class Plan:
             passes = self.blocks * self.steps + size / self.parts + 1
             read = min(width, slab.columns)
             budget = OVERHEAD / self.parts + slab.cells / slab.responses * read * (1 / CELLS + read / PRODUCTS)
-            self.iterations = min(
-                math.ceil(effort * budget / (passes * (width / self.blocks + 50))), MOST_ITERATIONS[self.parts > 1]
-            )
+            affordable = math.ceil(effort * budget / (passes * (width / self.blocks + 50)))
+            self.iterations = min(affordable, MOST_ITERATIONS[self.parts > 1])
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process.
@@ -106,8 +105,7 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR)
     # A large support is many weak effects, and a wide working set gains it little.
     always = ALWAYS * min(max(size / ONE_BLOCK, 1.0), 3.0)
-    chance = (
-        np.minimum(factor * guess + (guess / always) ** 2 + max(EXPLORERS[fixed], size / 2) / slab.live, 1.0) * live
-    )
+    explorers = max(EXPLORERS[fixed], size / 2)
+    chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
     chance[chance > 0.7] = 1.0
     return chance

@@ -15,10 +15,10 @@ from slabfit.sampler.shared import sweep_shared
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.tally import Tally
 
-JUMPS, JUMP_EVERY = 3, 2
-"""The teams take so many steps once in so many iterations."""
+JUMPS, JUMP_EVERY = 6, 2
+"""The steps that the teams take at a time, and the iterations between those times."""
 MOST_INTEGRATED = 48
-"""Such a step costs the cube of the number of members that it integrates out."""
+"""Such a step integrates out up to this many other members, at a cost that grows with their cube."""
 
 
 @dataclass
@@ -101,7 +101,11 @@ class Support:
         """Cut the working set at random, and move each part given the rest: the cost is then linear in its size."""
         (pip, thetas), information = np.empty((2, plan.iterations, len(units))), np.empty(len(units))
         order = np.roll(rng.choice(self._orders(units, rng)), rng.integers(len(units) + 1))
-        for number, part in enumerate(map(np.sort, np.array_split(order, plan.parts))):
+        parts = [np.sort(part) for part in np.array_split(order, plan.parts)]
+        if len(plan.teams):
+            # The cuts would separate rival teams. Only the first part can be loosened, so theirs is first by turns.
+            parts.insert(len(parts) * int(rng.integers(2)), np.flatnonzero(np.isin(units, plan.teams)))
+        for number, part in enumerate(parts):
             own, theta[part] = theta[part], 0.0
             chosen = self._set(units[part], own, plan, int(np.count_nonzero(theta)), np.abs(theta).sum())
             target.hold(chosen.index, own)
@@ -133,21 +137,20 @@ class Support:
         self, gram: Gram, variance_prior: Floats, plan: Plan, chosen: _Set, scales: Floats, rng: np.random.Generator
     ) -> None:
         orders = self._orders(chosen.units, rng) if plan.blocks > 1 else np.arange(len(chosen.units))[None]
-        teams = chosen.teams
+        teams, prior = chosen.teams, (chosen.tilt, chosen.log_ratio)
         stride = JUMP_EVERY if len(teams) else plan.iterations
         for start in range(0, plan.iterations, stride):
             if len(teams):
-                prior = (chosen.tilt, chosen.log_ratio)
                 jump(gram.xx, gram.xy, *prior, teams, JUMPS, MOST_INTEGRATED, chosen.theta, scales, rng)
             some = slice(start, start + stride)
             sweep(
-                gram.xx, gram.xy, gram.yy, chosen.tilt, chosen.log_ratio, orders, plan.blocks, plan.stay, plan.steps,
+                gram.xx, gram.xy, gram.yy, *prior, orders, plan.blocks, plan.stay, plan.steps,
                 chosen.rate_prior, variance_prior, chosen.theta, scales, chosen.pip[some], chosen.thetas[some],
                 chosen.scales[some], rng,
             )  # fmt: skip
 
     def _orders(self, units: Ints, rng: np.random.Generator) -> Ints:
-        """Orderings to cut from: neighbours together; a column's responses too; and those alone."""
+        """Orderings to cut from: by response and then column, by column, and by column after a shuffle."""
         columns, column = np.unique(units % self.slab.columns, return_inverse=True)
         shuffled = rng.permutation(len(columns))[column]
         return np.stack((np.arange(len(units)), np.argsort(column, kind="stable"), np.argsort(shuffled, kind="stable")))
