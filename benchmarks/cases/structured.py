@@ -1,8 +1,7 @@
 """Structured models beside Normal.
 
 Converged default fits to W2's matrix and effects, each with the noise or curve that its model describes, of
-variance near 1. The grouped models have 100 groups of five rows. `Normal` is the median of three seeds; the
-others have one.
+variance near 1. The grouped models have 100 groups of five rows. Each time is the median of three seeds.
 
 | Model | What is simulated |
 | --- | --- |
@@ -28,9 +27,7 @@ from benchmarks.structures import STRUCTURES, structured
 
 def run(settings: Settings) -> list[Row]:
     workload, rows = settings.workload("W2"), []
-    timings = {
-        name: timed(structured(name, workload), settings, seeds=3 if name == "Normal" else 1) for name in STRUCTURES
-    }
+    timings = {name: timed(structured(name, workload), settings, seeds=3) for name in STRUCTURES}
     for name, timing in timings.items():
         ratio = timing.seconds / timings["Normal"].seconds
         verdict = at_most(ratio, 5 if name == "SymmetricMixture" else 3, timing.converged)
