@@ -46,7 +46,7 @@ def _pairs(monkeypatch):
 
 def _parts(monkeypatch):
     monkeypatch.setattr(plan, "ONE_BLOCK", 0.6)
-    monkeypatch.setattr(plan, "PART", 0.7)
+    monkeypatch.setattr(plan, "PART_OVERHEAD", 1e-4)
     return lambda followed: followed.parts > 1
 
 

@@ -64,7 +64,7 @@ def flip_support(
     rng: np.random.Generator,
 ) -> Floats:  # fmt: skip
     """Move the coefficients under a density as `kernels.flips` describes it. Returns the new errors, (n,)."""
-    theta, tilt, log_ratio, rate, _, effort = selection
+    theta, tilt, log_ratio, rate, _, _, effort = selection
     attempts = math.ceil(FLIPS * effort * len(theta) / len(masses))
     return flip(errors[0], regressors.columns, masses, atoms, df, tilt, log_ratio, rate, attempts, theta, rng)
 

@@ -23,7 +23,7 @@ eigenvalue vanishes at zero as `Gamma(2, 2)` does, which keeps chains out of spu
 IMPUTATIONS = 4
 """With missing entries, an update draws them and the covariance in turn this many times."""
 TOGGLE_WORK = 400_000
-"""Each team is offered about one toggle a block, but there are at most this many over the cube of the responses."""
+"""Each team is offered about one toggle a block, unless their factorisations would take more products than this."""
 SELDOM = 0.2
 """A pair seen together in less than this share of the vectors also gets an update that imputes nothing."""
 
@@ -80,12 +80,12 @@ class _Unstructured(CovarianceNoise):
         return len(selection.teams) > 0 and self.layout.position is None
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        (theta, tilt, log_ratio, rate, teams, _), (k, count) = selection, errors.shape
+        (theta, tilt, log_ratio, rate, teams, size, _), (k, count) = selection, errors.shape
         whole = complete(errors, self.arrangement.patterns.observed, self.covariance, rng)
         y = add_fit(whole, *regressors, theta, 1.0)
         products = plain_products(np.concatenate((regressors.columns, y)))
         products[-k:, -k:] += self._drawn_scale
-        attempts, df = math.ceil(min(len(teams), TOGGLE_WORK / k**3)), self._df + count
+        attempts, df = math.ceil(min(len(teams), TOGGLE_WORK / (k**3 + size**3 / 3))), self._df + count
         toggle(products, k, df, *regressors[1:], tilt, log_ratio, rate, teams, attempts, theta, rng)
         scatter = plain_products(add_fit(y, *regressors, theta, -1.0))
         self.set(draw_inverse_wishart(df, self._drawn_scale + scatter, rng))

@@ -19,11 +19,11 @@ member that comes and goes."""
 EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.03
-"""A unit that is likelier than this is in every working set. A large support raises the bar up to threefold."""
+"""A unit that is likelier than this is in every working set."""
 LEAST_FACTOR = 6.0
-"""Any other has a chance of at least this many times its probability."""
+"""Any other has a chance of at least this many times its probability. A large support relaxes both."""
 EXPLORERS = {True: 16, False: 8}
-"""How many more units join a working set, chosen uniformly; or half as many as are expected in the support."""
+"""How many more units join a working set, chosen uniformly; or half as many as the members that come and go."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
 OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
@@ -31,10 +31,11 @@ OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
 candidate, an update costs the first of these, plus one for so many cells read and products in its Gram matrix."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
-PART = 10
-"""Where the Gram matrix is rebuilt each time, they move in parts of this size instead, each with its own."""
-MOST_ITERATIONS = {True: 3, False: 32}
-"""By whether the support moves in parts. A part soon settles, and then waits on the others."""
+PART_OVERHEAD, LEAST_PARTS = 8_000, 6
+"""Where the Gram matrix is rebuilt each time, they may also move in parts, each with a matrix of its own and this
+further cost. The number of parts that costs least is used if it is at least the second."""
+MOST_ITERATIONS, MOST_IF_DIFFUSE = 32, 3
+"""In a block. Where most members come and go, a part soon settles, and then waits on the others."""
 
 
 class Plan:
@@ -61,12 +62,13 @@ class Plan:
         self._arrivals = np.cumsum(-np.log1p(-self.chance[self._others]))
         self.by_rows = not fixed and regression == 0
         self.parts = self.blocks = 1
+        rows, width = slab.cells / slab.responses, self.chance.sum()
         if size > ONE_BLOCK and slab.width == 1:
-            if self.by_rows:
-                self.parts = math.ceil(size / PART)
-            else:
-                self.blocks = math.ceil(2 * size / ONE_BLOCK)
-        width, pieces = self.chance.sum() / self.parts, self.parts * self.blocks
+            cheapest = round(width * math.sqrt(rows / PRODUCTS / PART_OVERHEAD))
+            if self.by_rows and cheapest >= LEAST_PARTS:
+                self.parts = min(cheapest, math.ceil(size))
+            self.blocks = math.ceil(2 * size / self.parts / ONE_BLOCK)
+        width, pieces = width / self.parts, self.parts * self.blocks
         # The size changes only through the base that drops nobody, so that base is taken as often as all
         # the members that come and go.
         loose = max(size - float(np.sum(guess[guess > 0.9])), 0.0)
@@ -74,11 +76,16 @@ class Plan:
         self.steps = math.ceil(size / pieces + self.stay) + 2
         self.kept = self.iterations = KEPT[fixed]
         if not fixed and slab.width == 1:
-            passes = self.blocks * self.steps + size / self.parts + 1
+            # Without a sure member, few candidates are worth weighing.
+            passes = (self.blocks * self.steps + size / self.parts + 1) * (
+                1 - 0.6 * (size - loose) / (size + self.stay)
+            )
             read = min(width, slab.columns)
-            budget = OVERHEAD / self.parts + slab.cells / slab.responses * read * (1 / CELLS + read / PRODUCTS)
+            budget = OVERHEAD / self.parts + rows * read * (1 / CELLS + read / PRODUCTS)
             affordable = math.ceil(effort * budget / (passes * (width / self.blocks + 50)))
-            self.iterations = min(affordable, MOST_ITERATIONS[self.parts > 1])
+            self.iterations = min(
+                affordable, MOST_IF_DIFFUSE if self.parts > 1 and loose > size / 2 else MOST_ITERATIONS
+            )
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process.
@@ -96,16 +103,17 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     live = slab.weights > 0
     if slab.live <= EVERYTHING[fixed]:
         return live.astype(float)
-    wanted = np.clip(PER_LOOSE * np.sum(guess[guess < 0.9]), *WORKING_SET[fixed]) / math.sqrt(slab.width)
+    loose = np.sum(guess[guess < 0.9])
+    wanted = np.clip(PER_LOOSE * loose, *WORKING_SET[fixed]) / math.sqrt(slab.width)
     ranked = np.sort(guess)[::-1]
     tails = np.cumsum(ranked[::-1])[::-1]
     # With the first j units always in, the rest share what is left in proportion to their probabilities.
     top = min(int(wanted), len(ranked))
     factors = (wanted - np.arange(top)) / np.maximum(tails[:top], 1e-300)
-    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR)
-    # A large support is many weak effects, and a wide working set gains it little.
-    always = ALWAYS * min(max(size / ONE_BLOCK, 1.0), 3.0)
-    explorers = max(EXPLORERS[fixed], size / 2)
-    chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
+    # A large support gains little from a wide working set, whose Gram matrix is most of its cost.
+    thrift = min(max(size / ONE_BLOCK, 1.0), 3.0)
+    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR / math.sqrt(thrift))
+    explorers = max(EXPLORERS[fixed], loose / 2)
+    chance = np.minimum(factor * guess + (guess / (ALWAYS * thrift)) ** 2 + explorers / slab.live, 1.0) * live
     chance[chance > 0.7] = 1.0
     return chance

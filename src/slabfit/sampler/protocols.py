@@ -68,6 +68,8 @@ class Selection(NamedTuple):
     log_ratio: Floats
     rate: float
     teams: Ints
+    size: float
+    """How many are expected to be in, whatever is in now."""
     effort: float
     """The share of its most time that the move should take."""
 

@@ -116,7 +116,8 @@ class Support:
         return pip, thetas, information
 
     def _loosen(self, target: RowTarget, plan: Plan, chosen: _Set, rng: np.random.Generator) -> None:
-        selection = Selection(chosen.theta, chosen.tilt, chosen.log_ratio, self.rate, chosen.teams, plan.effort)
+        prior = (chosen.tilt, chosen.log_ratio, self.rate)
+        selection = Selection(chosen.theta, *prior, chosen.teams, plan.size / plan.parts, plan.effort)
         target.loosen(chosen.index, selection, rng)
 
     def _iterate(self, target: Target, plan: Plan, chosen: _Set, rng: np.random.Generator) -> tuple[Trace, Floats]:
@@ -150,10 +151,10 @@ class Support:
             )  # fmt: skip
 
     def _orders(self, units: Ints, rng: np.random.Generator) -> Ints:
-        """Orderings to cut from: by response and then column, by column, and by column after a shuffle."""
+        """Orderings to cut from: most often by response and then column; else by column, or by shuffled column."""
         columns, column = np.unique(units % self.slab.columns, return_inverse=True)
         shuffled = rng.permutation(len(columns))[column]
-        return np.stack((np.arange(len(units)), np.argsort(column, kind="stable"), np.argsort(shuffled, kind="stable")))
+        return np.stack([np.arange(len(units))] * 3 + [np.argsort(key, kind="stable") for key in (column, shuffled)])
 
     def log_prior(self) -> float:
         """Roughly the log prior mass of this support and of the coefficients that the data allow on it."""

@@ -73,12 +73,18 @@ def more_teams(
     z[support.index] = 0.0
     suggested = _across_responses(support, target, z.reshape(information.shape))
     teams, variants = [], Counter()
-    listed = (*_drawn_teams(draws, slab.columns), *suggested, *(row[row >= 0] for row in known))
+    drawn = _drawn_teams(draws, slab.columns) if spans_responses(known, slab.columns) else []
+    listed = (*drawn, *suggested, *(row[row >= 0] for row in known))
     for team in dict.fromkeys(tuple(sorted(map(int, team))) for team in listed):
         variants[own := frozenset(unit % slab.columns for unit in team)] += 1
         if variants[own] <= VARIANTS:
             teams.append(np.array(team))
     return _padded(teams[:MOST_TEAMS])
+
+
+def spans_responses(teams: Ints, p: int) -> bool:
+    """Whether any team has members in more than one response."""
+    return bool(np.any((teams // p != teams[:, :1] // p) & (teams >= 0)))
 
 
 def whole_columns(columns: Columns, support: Support, target: Target, information: Floats) -> Start:

@@ -14,7 +14,7 @@ from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
-from slabfit.sampler.teams import NONE, find_teams, more_teams, whole_columns
+from slabfit.sampler.teams import NONE, find_teams, more_teams, spans_responses, whole_columns
 
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
@@ -120,7 +120,7 @@ class WarmUp:
         )
         found = search(*scout, rng)
         teams = find_teams(*scout, found.best, rng)
-        crowd = whole_columns(*scout) if len(teams) and slab.responses > 1 else None
+        crowd = whole_columns(*scout) if spans_responses(teams, slab.columns) else None
         for number, chain in enumerate(self._chains):
             start = _starting_point(number, found, rng) if crowd is None or number % 4 < 2 else crowd
             # A shared column enters for every response, those that the search left out at almost zero.
