@@ -40,11 +40,9 @@ class AR1(Serial):
         if rho.learned and not linked.any():
             raise InputError(f"AR1: every group of {self.by} has one row, so there is no correlation to estimate.")
         reach = Reach(order, np.arange(len(order)) - linked)
-        draws = partial(AR1Draws, timeline=timeline)
+        steps, draws = partial(autoregressive_steps, lags), partial(AR1Draws, timeline=timeline)
         notes = (timeline.describe(whole),)
-        return CorrelatedNoise(
-            Variance(self.variance, setting), rho, reach, partial(autoregressive_steps, lags), draws, notes
-        )
+        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, steps, draws, notes)
 
 
 def _correlation(rho: Floats | float, lags: Floats) -> Floats:

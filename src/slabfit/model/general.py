@@ -50,10 +50,7 @@ class GeneralState:
         self.refresh()
 
     def _adopt(self, terms: Sequence[Term], noises: Sequence[Noise]) -> None:
-        self._terms, self._noises = (
-            [copy.copy(term) for term in terms],
-            [copy.copy(noise) for noise in noises],
-        )
+        self._terms, self._noises = list(map(copy.copy, terms)), list(map(copy.copy, noises))
         self._pieces: list[Piece] = [*self._terms, *self._noises]
         self.targets: Sequence[Target] = [
             self,
@@ -92,7 +89,8 @@ class GeneralState:
             log_prior, whole = log_prior + density, factor if whole is None else whole.then(factor)
             factors.append(factor)
         assert whole is not None
-        self._log_prior, self._factors, self._offset, self._offsets = log_prior, factors, offset, offset + whole.offset
+        self._log_prior, self._factors = log_prior, factors
+        self._term_offset, self._offset = offset, offset + whole.offset
         self._system = System(self._effects, whole, precisions)
 
     def system(self) -> System:
@@ -101,7 +99,7 @@ class GeneralState:
 
     def residual(self) -> Floats:
         """The responses less the candidates and all offsets, (R, n)."""
-        return self._unexplained - self._offsets
+        return self._unexplained - self._offset
 
     def _log_density(self) -> float:
         self._solution = self._system.solve(self.residual())
@@ -127,7 +125,7 @@ class GeneralState:
             self.history.append(self.free)
         effects = self._system.draw_effects(self._solution, rng)
         if self._noises[-1].stateful:
-            errors = self._unexplained - self._offset - self._effects.fitted(effects)
+            errors = self._unexplained - self._term_offset - self._effects.fitted(effects)
             for factor in self._factors[:-1]:
                 errors *= factor.scale
             self._noises[-1].update(errors, rng)
@@ -166,7 +164,7 @@ class GeneralState:
         self._free_y = add_fit(self._unexplained, *self._take(index), theta, 1.0)
 
     def gram(self, index: Ints) -> Gram:
-        cross = self._system.cross(*self._take(index), self._free_y - self._offsets)
+        cross = self._system.cross(*self._take(index), self._free_y - self._offset)
         return Gram(cross[:-1, :-1].copy(), cross[:-1, -1].copy(), float(cross[-1, -1]))
 
     def gradient(self) -> Floats:

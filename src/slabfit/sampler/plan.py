@@ -19,11 +19,11 @@ member that comes and goes."""
 EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.03
-"""A unit that is likelier than this is in every working set."""
+"""A unit that is likelier than this is in every working set. A large support raises the bar up to threefold."""
 LEAST_FACTOR = 6.0
-"""Any other has a chance of at least this many times its probability. A large support relaxes both."""
+"""Any other has a chance of at least this many times its probability."""
 EXPLORERS = {True: 16, False: 8}
-"""How many more units join a working set, chosen uniformly; or half as many as the members that come and go."""
+"""How many more units join a working set, chosen uniformly; or as many as the members that come and go."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
 OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
@@ -110,10 +110,9 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     # With the first j units always in, the rest share what is left in proportion to their probabilities.
     top = min(int(wanted), len(ranked))
     factors = (wanted - np.arange(top)) / np.maximum(tails[:top], 1e-300)
-    # A large support gains little from a wide working set, whose Gram matrix is most of its cost.
-    thrift = min(max(size / ONE_BLOCK, 1.0), 3.0)
-    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR / math.sqrt(thrift))
-    explorers = max(EXPLORERS[fixed], loose / 2)
-    chance = np.minimum(factor * guess + (guess / (ALWAYS * thrift)) ** 2 + explorers / slab.live, 1.0) * live
+    factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR)
+    # Among many weak effects, the time is better spent on rare units: one that is seldom visited seldom leaves.
+    always, explorers = ALWAYS * min(max(size / ONE_BLOCK, 1.0), 3.0), max(EXPLORERS[fixed], loose)
+    chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
     chance[chance > 0.7] = 1.0
     return chance

@@ -70,10 +70,8 @@ def sample(
             chain.reset(warm_up.plans, thinning=options.draws is None)
         for blocks in _checkpoints(options, model.fixed):
             goal = blocks if goal == math.inf else max(goal, blocks)
-            if goal > FAR * blocks and blocks <= patience:
-                for stop in np.linspace(chains[0].blocks, blocks, LOOKS, endpoint=False).astype(int).tolist():
-                    runner.run(chains, stop)
-                    warm_up.look()
+            if goal > FAR * blocks and patience / 2 < blocks <= patience:
+                _look_on_the_way(runner, chains, warm_up, blocks)
             runner.run(chains, blocks)
             check = _Check(model, chains, warm_up, options, label)
             if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
@@ -89,6 +87,14 @@ def sample(
         reserve = (blocks, check.sample())
         warm_up.learn()
         patience *= 8
+
+
+def _look_on_the_way(runner: Runner, chains: Sequence[Chain], warm_up: WarmUp, blocks: int) -> None:
+    """Gather scores for a better plan while the chains go most of the way to `blocks`."""
+    for stop in np.linspace(chains[0].blocks, blocks, LOOKS, endpoint=False).astype(int).tolist():
+        runner.run(chains, stop)
+        if not runner.late():
+            warm_up.look()
 
 
 def _checkpoints(options: Options, fixed: bool) -> Iterator[int]:

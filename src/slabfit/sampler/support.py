@@ -15,6 +15,8 @@ from slabfit.sampler.shared import sweep_shared
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.tally import Tally
 
+BLOCK_ORDERS = [0, 0, 0, 1, 2]
+"""An iteration in blocks takes one of these orderings. The first keeps most stand-ins together."""
 JUMPS, JUMP_EVERY = 6, 2
 """The steps that the teams take at a time, and the iterations between those times."""
 MOST_INTEGRATED = 48
@@ -137,7 +139,9 @@ class Support:
     def _sweep(
         self, gram: Gram, variance_prior: Floats, plan: Plan, chosen: _Set, scales: Floats, rng: np.random.Generator
     ) -> None:
-        orders = self._orders(chosen.units, rng) if plan.blocks > 1 else np.arange(len(chosen.units))[None]
+        orders = np.arange(len(chosen.units))[None]
+        if plan.blocks > 1:
+            orders = self._orders(chosen.units, rng)[BLOCK_ORDERS]
         teams, prior = chosen.teams, (chosen.tilt, chosen.log_ratio)
         stride = JUMP_EVERY if len(teams) else plan.iterations
         for start in range(0, plan.iterations, stride):
@@ -151,10 +155,10 @@ class Support:
             )  # fmt: skip
 
     def _orders(self, units: Ints, rng: np.random.Generator) -> Ints:
-        """Orderings to cut from: most often by response and then column; else by column, or by shuffled column."""
+        """Orderings to cut from: by response and then column, by column, and by shuffled column."""
         columns, column = np.unique(units % self.slab.columns, return_inverse=True)
         shuffled = rng.permutation(len(columns))[column]
-        return np.stack([np.arange(len(units))] * 3 + [np.argsort(key, kind="stable") for key in (column, shuffled)])
+        return np.stack([np.argsort(key, kind="stable") for key in (units, column, shuffled)])
 
     def log_prior(self) -> float:
         """Roughly the log prior mass of this support and of the coefficients that the data allow on it."""
