@@ -27,6 +27,8 @@ LEANING = 2.5
 VERIFIED, KEPT = 64, 8
 MOST_TEAMS, VARIANTS = 48, 4
 """A plan holds at most this many teams, and at most this many on the same columns."""
+RELATED, LEAST_TOGETHER, LEAST_EXCESS = 0.5, 5, 0.08
+"""Partners have a larger correlation, share so many draws, and one raises the other's probability by this much."""
 CROWD = 256
 """The most coefficients in a start from whole columns."""
 NONE = np.zeros((0, 2), np.int64)
@@ -80,6 +82,25 @@ def more_teams(
         if variants[own] <= VARIANTS:
             teams.append(np.array(team))
     return _padded(teams[:MOST_TEAMS])
+
+
+def with_partners(known: Ints, columns: Columns, draws: csr_array, roughness: Floats) -> Ints:
+    """`known`, and pairs of close columns that come and go together in many `draws`, for the roughest units.
+
+    An effect that two correlated responses share enters in both or in neither, on one column or on stand-ins.
+    """
+    p, drawn = columns.shape[1], np.unique(draws.indices)
+    inside = (draws[:, drawn] != 0).astype(float)
+    counts, rough = inside.sum(axis=0), np.argsort(-roughness[drawn])[:MOST_TEAMS]
+    together = (inside[:, rough].T @ inside).toarray()
+    close = np.abs(columns.correlations(drawn[rough] % p)[:, drawn % p]) > RELATED
+    excess = (together / counts[rough, None] - counts / draws.shape[0]) * (close & (together >= LEAST_TOGETHER))
+    excess[np.arange(len(rough)), rough] = 0.0
+    j, k = np.nonzero(excess > LEAST_EXCESS)
+    order = np.argsort(-excess[j, k] * roughness[drawn[rough[j]]] ** 2)
+    pairs = np.sort(np.column_stack((drawn[rough[j]], drawn[k]))[order]).tolist()
+    teams = dict.fromkeys(map(tuple, (*(row[row >= 0].tolist() for row in known), *pairs)))
+    return _padded([np.array(team) for team in teams][:MOST_TEAMS])
 
 
 def spans_responses(teams: Ints, p: int) -> bool:
