@@ -91,21 +91,21 @@ def _resident(field: str) -> float:
     return int(re.search(rf"{field}:\s+(\d+) kB", STATUS.read_text())[1]) * 1024 / 1e9
 
 
-def _weigh(make: Callable[[], Problem], settings: Settings) -> Footprint:
+def _weigh(make: Callable[[], Problem], settings: Settings, seeds: int) -> Footprint:
     problem = make()
     problem.warm(settings)
     before, matrix = _resident("VmRSS"), problem.candidates.nbytes / 1e9
-    timing = timed(problem, settings)
+    timing = timed(problem, settings, seeds=seeds)
     peak = _resident("VmHWM")
     return Footprint(timing.seconds, timing.converged, matrix, peak, matrix + peak - before)
 
 
-def weighed(make: Callable[[], Problem], settings: Settings) -> Footprint:
+def weighed(make: Callable[[], Problem], settings: Settings, seeds: int = 1) -> Footprint:
     """Make a problem and fit it in a fresh process."""
     if not STATUS.exists():
         raise Unavailable("peak memory is read from /proc, which only Linux has.")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_weigh, make, settings).result()
+        return pool.submit(_weigh, make, settings, seeds).result()
 
 
 @cache

@@ -1,7 +1,8 @@
 """Ten responses against one.
 
 Converged default fits to W2's matrix, each in a fresh process. Every response has ten effects of its own,
-and the errors are correlated 0.5. The target on memory is for the whole process; the last row leaves out
+and the errors are correlated 0.5. Times are medians of five seeds, and memory is the peak over them.
+The target on memory is for the whole process; the last row leaves out
 Python and the libraries.
 """
 
@@ -23,7 +24,7 @@ def _problem(workload: workloads.Workload, responses: int) -> Problem:
 
 
 def run(settings: Settings) -> list[Row]:
-    one, ten = (weighed(partial(_problem, settings.workload("W2"), k), settings) for k in (1, 10))
+    one, ten = (weighed(partial(_problem, settings.workload("W2"), k), settings, seeds=5) for k in (1, 10))
     converged = one.converged and ten.converged
     figures = [
         ("Seconds", one.seconds, ten.seconds, 20),
