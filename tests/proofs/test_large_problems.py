@@ -35,7 +35,7 @@ def _working_sets(monkeypatch):
 
 
 def _blocks(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.6)
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
     return lambda followed: followed.blocks > 1
 
 
@@ -45,7 +45,7 @@ def _pairs(monkeypatch):
 
 
 def _parts(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.6)
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
     monkeypatch.setattr(plan, "PART_OVERHEAD", 1e-4)
     return lambda followed: followed.parts > 1
 
@@ -97,6 +97,7 @@ def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, plans, name
     scaled, table = example(BY_NAME[name])
     taken = [force(monkeypatch) for force in forces]
     draws = 8000 if name in ("gamma", "prior weights", "row weights") else 1500
+    draws *= 1 + 2 * (_parts in forces)  # Parts of one unit mix slowly.
     result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
     assert all(any(map(was_taken, plans[-2:])) for was_taken in taken)
     assert_exact(result, exact(BY_NAME[name]))

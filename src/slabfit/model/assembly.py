@@ -91,7 +91,7 @@ class Assembly:
             return all(state.ready for state in general)
         history = np.concatenate([np.array(state.history)[len(state.history) // 2 :] for state in general])
         count, size = history.shape
-        if count >= 2 * size + 8:
+        if count >= 4 * size + 8:
             mover = Elliptical(history)
             for state in general:
                 state.mover = mover

@@ -66,7 +66,7 @@ class Plan:
         if size > ONE_BLOCK and slab.width == 1:
             cheapest = round(width * math.sqrt(rows / PRODUCTS / PART_OVERHEAD))
             if self.by_rows and cheapest >= LEAST_PARTS:
-                self.parts = min(cheapest, math.ceil(size))
+                self.parts = min(cheapest, math.ceil(width))
             self.blocks = math.ceil(2 * size / self.parts / ONE_BLOCK)
         width, pieces = width / self.parts, self.parts * self.blocks
         # The size changes only through the base that drops nobody, so that base is taken as often as all
