@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.kernels.gather import GATHERED, gather
 
 TILE = 2**16
 """The cells converted at once: half a megabyte, which stays in a core's cache."""
@@ -45,15 +46,13 @@ class Dense:
         return replace(self, rows=None if np.array_equal(rows, np.arange(len(self.array))) else rows)
 
     def take(self, columns: Ints) -> Floats:
-        if self._by_column and (self.rows is None or 8 * len(self.rows) > len(self.array)):
+        rows = np.arange(len(self.array)) if self.rows is None else self.rows
+        if self._by_column and self.rows is None:
             cells = self.array.T[columns]
-            cells = cells if self.rows is None else cells.take(self.rows, axis=1)
-        elif self.rows is not None and 2 * len(self.rows) < len(self.array):
-            cells = self.array[self.rows[:, None], columns].T
+        elif self.array.dtype in GATHERED:
+            cells = gather(self.array, rows, columns, self._by_column)
         else:
-            # `take` is the faster, but it would first copy the whole of a strided array.
-            cells = self.array.take(columns, axis=1) if self.array.flags.c_contiguous else self.array[:, columns]
-            cells = (cells if self.rows is None else cells[self.rows]).T
+            cells = self.array[rows, columns[:, None]]
         return np.ascontiguousarray(self._with_gaps(cells), dtype=np.float64)
 
     def products(self, vectors: Floats, start: int, stop: int) -> Floats:

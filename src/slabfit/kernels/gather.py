@@ -1,0 +1,25 @@
+"""Reading scattered cells of a matrix, in one pass where NumPy would take up to five."""
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.kernels.compiler import kernel
+
+GATHERED = (np.int8, np.float32, np.float64)
+"""The types that are worth compiling for."""
+BAND = 16
+"""Rows read together from a matrix that is stored by row, so that each write fills whole cache lines."""
+
+
+@kernel
+def gather(array: np.ndarray, rows: Ints, columns: Ints, by_column: bool) -> Floats:
+    """`array[rows][:, columns].T`. The positions must be in range and not negative."""
+    values = np.empty((len(columns), len(rows)))
+    height = max(len(rows), 1) if by_column else BAND
+    for top in range(0, len(rows), height):
+        band = rows[top : top + height]
+        for j in range(len(columns)):
+            own, cells = values[j, top : top + height], array[:, columns[j]]
+            for t in range(len(band)):
+                own[t] = cells[np.uint64(band[t])]
+    return values
