@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from slabfit.kernels.products import PANEL, weighted_products
+from slabfit.kernels.products import PANEL, products_with, weighted_products
 from slabfit.kernels.wishart import complete, draw_inverse_wishart, factor_patterns
 
 COVARIANCE = np.array([[2.0, 0.9, -0.4], [0.9, 1.0, 0.1], [-0.4, 0.1, 0.5]])
@@ -19,6 +19,16 @@ def test_weighted_products(m, n, varies):
     across = across + across.transpose(1, 0, 2)
     expected = (vectors[source, None] * across[response[:, None], response] * vectors[source]).sum(axis=2)
     np.testing.assert_allclose(weighted_products(vectors, source, response, across), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("varies", [True, False])
+@pytest.mark.parametrize(("m", "q"), [(0, 1), (5, 0), (11, 1), (11, 7)])
+def test_products_with_other_columns(m, q, varies):
+    rng = np.random.default_rng(0)
+    vectors, source, response = rng.normal(size=(7, 21)), rng.integers(7, size=m), rng.integers(3, size=m)
+    across, others = rng.normal(size=(4, 4, 21 if varies else 1)), rng.normal(size=(q, 21))
+    expected = (vectors[source, None] * across[response]) @ others.T
+    np.testing.assert_allclose(products_with(vectors, source, response, across, others), expected, atol=1e-10)
 
 
 def test_each_pattern_gets_the_precision_of_its_observed_part():

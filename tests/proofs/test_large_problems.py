@@ -14,7 +14,7 @@ from proofs.harness import EFFORT, assert_agree, chain_mean, fit
 from proofs.pieces import BY_NAME, NEW, example
 from slabfit.errors import student
 from slabfit.model import plain
-from slabfit.sampler import plan, support, warmup
+from slabfit.sampler import plan, subset, warmup
 
 NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
 NULLS, DRAWS = {"normal": 1100, "general": 250}, {"normal": 3000, "general": 500}
@@ -35,7 +35,7 @@ def _working_sets(monkeypatch):
 
 
 def _blocks(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.15)
     return lambda followed: followed.blocks > 1
 
 
@@ -45,9 +45,9 @@ def _pairs(monkeypatch):
 
 
 def _parts(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
-    monkeypatch.setattr(plan, "PART_OVERHEAD", 1e-4)
-    return lambda followed: followed.parts > 1
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.15)
+    monkeypatch.setattr(plan, "_parts", lambda *_: (2, 4))
+    return lambda followed: followed.part > 0
 
 
 def _no_steps(monkeypatch):
@@ -67,12 +67,12 @@ def _teams(monkeypatch):
 
 
 def _no_jumps(monkeypatch):
-    monkeypatch.setattr(support, "jump", lambda *_: None)
+    monkeypatch.setattr(subset, "jump", lambda *_: None)
     return lambda followed: True
 
 
 def _unintegrated(monkeypatch):
-    monkeypatch.setattr(support, "MOST_INTEGRATED", 0)
+    monkeypatch.setattr(subset, "MOST_INTEGRATED", 0)
     return lambda followed: True
 
 
@@ -81,6 +81,8 @@ FORCED = [
     *((name, [_working_sets]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
     *((name, [_blocks]) for name in ["prior weights", "me regressed"]),
     *((name, [_parts]) for name in ["responses unstructured", "student known df", "me regressed"]),
+    ("random effects with ar1", [_working_sets, _parts]),
+    ("student known df", [_no_steps, _parts]),
     *((name, [_pairs]) for name in ["prior weights", "ar1"]),
     *((name, [_teams, _no_steps, _no_jumps]) for name in ["responses unstructured", "responses wishart"]),
     ("responses apart", [_teams, _no_steps]),
@@ -136,7 +138,7 @@ def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
         draws=DRAWS[noise] * EFFORT,
     )
     assert len(plans[-1].core) < len(classes) / 2
-    assert (plans[-1].blocks * plans[-1].parts > 1) == blocks
+    assert (plans[-1].blocks > 1 or plans[-1].part > 0) == blocks
     pip = pd.Series(orthogonal.inclusion(z, counts, weights, size, 0.15))
     counted, error = chain_mean(_members(result, classes))
     assert_agree((counted, error), (pip * counts, 0 * pip), floor=0.01)
@@ -166,6 +168,21 @@ def test_many_copies_of_two_columns(plans, noise):
         assert_agree(chain_mean(found), (law[:4], 0 * law[:4]), floor=0.003)
         total = result.pip[classes == column].sum()
         assert total == pytest.approx(law @ law.index, abs=5 * chain_mean(members)[1][column])
+
+
+def test_copies_far_apart_in_a_large_support_share_the_probability(plans):
+    """Each effect is too strong to leave, so a copy can enter only from a part that holds the other."""
+    rng = np.random.default_rng(0)
+    x, places = rng.standard_normal((600, 500)), rng.permutation(500)
+    effects, copies = places[:60], places[60:120]
+    x[:, copies] = x[:, effects]
+    y = x[:, effects].sum(axis=1) + rng.standard_normal(600)
+    result = fit("y ~ .", {"y": y}, candidates=x, errors=sf.AR1(rho=0), chains=2, draws=150 * EFFORT)
+    assert plans[-1].part
+    difference = result.pip.to_numpy()[effects] - result.pip.to_numpy()[copies]
+    error = result.pip_mcse.to_numpy()[effects] + result.pip_mcse.to_numpy()[copies]
+    assert np.median(error) < 0.05
+    assert np.all(np.abs(difference) < 5 * error)
 
 
 def suppressors(rows, nulls):

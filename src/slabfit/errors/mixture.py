@@ -146,7 +146,7 @@ class _Mixture(Noise):
         self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
         self._precision = Precision.independent(atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label])
 
-    def holds(self, selection: Selection) -> bool:
+    def holds(self, teamed: bool) -> bool:
         return self._age > HEAVY_START
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:

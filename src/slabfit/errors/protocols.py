@@ -137,8 +137,8 @@ class Noise(Piece):
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
         """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
 
-    def holds(self, selection: Selection) -> bool:
-        """Whether that state adapts to these coefficients enough to hold them in place."""
+    def holds(self, teamed: bool) -> bool:
+        """Whether that state adapts to the coefficients enough to hold them in place, given any teams or none."""
         return False
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:

@@ -64,9 +64,8 @@ def flip_support(
     rng: np.random.Generator,
 ) -> Floats:  # fmt: skip
     """Move the coefficients under a density as `kernels.flips` describes it. Returns the new errors, (n,)."""
-    theta, tilt, log_ratio, rate, _, _, effort = selection
-    attempts = math.ceil(FLIPS * effort * len(theta) / len(masses))
-    return flip(errors[0], regressors.columns, masses, atoms, df, tilt, log_ratio, rate, attempts, theta, rng)
+    attempts = math.ceil(FLIPS * selection.effort * len(selection.theta) / len(masses))
+    return flip(errors[0], regressors.columns, masses, atoms, df, *selection.prior, attempts, selection.theta, rng)
 
 
 class StudentNoise(Noise):
@@ -115,7 +114,7 @@ class StudentNoise(Noise):
     def _reweigh(self, errors: Floats, rng: np.random.Generator) -> None:
         self._weights = draw_weights(errors**2 / self.sigma2, self.df, rng)
 
-    def holds(self, selection: Selection) -> bool:
+    def holds(self, teamed: bool) -> bool:
         return True
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:

@@ -76,17 +76,17 @@ class _Unstructured(CovarianceNoise):
             self._move_seldom_pairs(covariance, vectors.T * observed, self._drawn_scale, rng)
         self.set(covariance)
 
-    def holds(self, selection: Selection) -> bool:
-        return len(selection.teams) > 0 and self.layout.position is None
+    def holds(self, teamed: bool) -> bool:
+        return teamed and self.layout.position is None
 
     def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        (theta, tilt, log_ratio, rate, teams, size, _), (k, count) = selection, errors.shape
+        theta, teams, (k, count) = selection.theta, selection.teams, errors.shape
         whole = complete(errors, self.arrangement.patterns.observed, self.covariance, rng)
         y = add_fit(whole, *regressors, theta, 1.0)
         products = plain_products(np.concatenate((regressors.columns, y)))
         products[-k:, -k:] += self._drawn_scale
-        attempts, df = math.ceil(min(len(teams), TOGGLE_WORK / (k**3 + size**3 / 3))), self._df + count
-        toggle(products, k, df, *regressors[1:], tilt, log_ratio, rate, teams, attempts, theta, rng)
+        attempts, df = math.ceil(min(len(teams), TOGGLE_WORK / (k**3 + selection.size**3 / 3))), self._df + count
+        toggle(products, k, df, regressors.source, regressors.response, *selection.prior, teams, attempts, theta, rng)
         scatter = plain_products(add_fit(y, *regressors, theta, -1.0))
         self.set(draw_inverse_wishart(df, self._drawn_scale + scatter, rng))
 

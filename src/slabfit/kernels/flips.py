@@ -16,6 +16,7 @@ from slabfit.arrays import Floats
 from slabfit.kernels.compiler import finite_kernel, kernel
 from slabfit.kernels.products import plain_products
 from slabfit.kernels.special import LEAST_DENSITY, UNREACHED, exp_negative, log_positive
+from slabfit.kernels.support import choose
 
 RELATED = 0.4
 """A member is offered swaps with the candidates that have a larger correlation with it."""
@@ -101,15 +102,6 @@ def _affinities(cross: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _pick(weights: Floats, mass: float) -> int:
-    chosen = -1
-    for k in range(len(weights)):
-        if weights[k] > 0 and mass >= 0:
-            chosen, mass = k, mass - weights[k]
-    return chosen
-
-
-@kernel
 def flip(
     errors: Floats, columns: Floats, masses: Floats, atoms: Floats, df: float, tilt: Floats, log_ratio: Floats,
     rate: float, attempts: int, theta: Floats, rng: np.random.Generator,
@@ -130,8 +122,8 @@ def flip(
     for _ in range(attempts if m else 0):
         leaver, entrant, k = -1, -1, int(rng.random() * m)
         if rng.random() < SWAPS:
-            leaver = _pick(inside, rng.random() * size)
-            entrant = _pick(affinity[leaver], rng.random() * totals[leaver]) if size else -1
+            leaver = choose(inside, rng.random() * size)
+            entrant = choose(affinity[leaver], rng.random() * totals[leaver]) if size else -1
             if entrant < 0 or inside[entrant]:
                 continue
             stretch = math.sqrt(cross[leaver, leaver] / cross[entrant, entrant])

@@ -14,6 +14,15 @@ PANEL = 512
 
 
 @kernel
+def dot(a: Floats, b: Floats, count: int) -> float:
+    """The product of the first `count` entries."""
+    total = 0.0
+    for t in range(count):
+        total += a[t] * b[t]
+    return total
+
+
+@kernel
 def _in_threes(group: Ints, groups: int) -> Ints:
     """The numbers of the entries, group after group, each group padded to a multiple of three with its last."""
     order, count = np.empty(len(group) + 2 * groups, np.int64), 0
@@ -29,6 +38,25 @@ def _in_threes(group: Ints, groups: int) -> Ints:
 
 
 @kernel
+def _tile(
+    a: Floats, left: Ints, j: int, b: Floats, right: Ints, k: int, rows: slice, weight: Floats, sums: Floats
+) -> None:
+    """Add to `sums[j:j + 3, k:k + 3]` the weighted products over `rows` of `a[left[j:]]` and `b[right[k:]]`."""
+    a0, a1, a2 = a[left[j], rows], a[left[j + 1], rows], a[left[j + 2], rows]
+    b0, b1, b2 = b[right[k], rows], b[right[k + 1], rows], b[right[k + 2], rows]
+    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+    for t in range(len(a0)):
+        x0, x1, x2 = a0[t] * weight[t], a1[t] * weight[t], a2[t] * weight[t]
+        s00, s01, s02 = s00 + x0 * b0[t], s01 + x0 * b1[t], s02 + x0 * b2[t]
+        s10, s11, s12 = s10 + x1 * b0[t], s11 + x1 * b1[t], s12 + x1 * b2[t]
+        s20, s21, s22 = s20 + x2 * b0[t], s21 + x2 * b1[t], s22 + x2 * b2[t]
+    for i, (first, second, third) in enumerate(((s00, s01, s02), (s10, s11, s12), (s20, s21, s22))):
+        sums[j + i, k] += first
+        sums[j + i, k + 1] += second
+        sums[j + i, k + 2] += third
+
+
+@kernel
 def _products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> Floats:
     """As `weighted_products`, where `across` has an entry for every row, or none to stand for ones."""
     n, order = vectors.shape[1], _in_threes(response, len(across))
@@ -39,20 +67,9 @@ def _products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> 
     for start in range(0, n, PANEL):
         rows = slice(start, min(start + PANEL, n))
         for j in range(0, len(order), 3):
-            a0, a1, a2 = vectors[picked[j], rows], vectors[picked[j + 1], rows], vectors[picked[j + 2], rows]
             for k in range(0, j + 1, 3):
-                b0, b1, b2 = vectors[picked[k], rows], vectors[picked[k + 1], rows], vectors[picked[k + 2], rows]
                 weight = across[response[order[j]], response[order[k]], rows] if across.shape[2] else ones
-                s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
-                for t in range(len(a0)):
-                    x0, x1, x2 = a0[t] * weight[t], a1[t] * weight[t], a2[t] * weight[t]
-                    s00, s01, s02 = s00 + x0 * b0[t], s01 + x0 * b1[t], s02 + x0 * b2[t]
-                    s10, s11, s12 = s10 + x1 * b0[t], s11 + x1 * b1[t], s12 + x1 * b2[t]
-                    s20, s21, s22 = s20 + x2 * b0[t], s21 + x2 * b1[t], s22 + x2 * b2[t]
-                for i, (first, second, third) in enumerate(((s00, s01, s02), (s10, s11, s12), (s20, s21, s22))):
-                    sums[j + i, k] += first
-                    sums[j + i, k + 1] += second
-                    sums[j + i, k + 2] += third
+                _tile(vectors, picked, j, vectors, picked, k, rows, weight, sums)
     products = np.empty((len(source), len(source)))
     for j in range(len(order)):
         for k in range(j + 1):
@@ -61,25 +78,71 @@ def _products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> 
 
 
 @kernel
+def _unweighted(vectors: Floats, source: Ints) -> Floats:
+    return _products(vectors, source, np.zeros(len(source), np.int64), np.empty((1, 1, 0)))
+
+
+@kernel
 def plain_products(vectors: Floats) -> Floats:
     """`vectors @ vectors.T`."""
-    return _products(vectors, np.arange(len(vectors)), np.zeros(len(vectors), np.int64), np.empty((1, 1, 0)))
+    return _unweighted(vectors, np.arange(len(vectors)))
 
 
 @kernel
 def weighted_products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> Floats:
     """The sums over rows t of `vectors[source[j], t] * across[response[j], response[k], t] * vectors[source[k], t]`.
 
-    `across` is (R, R, n), or (R, R, 1) if it is the same in every row. Then a vector that several responses share
-    is multiplied out only once.
+    `across` is (R, R, n), or (R, R, 1) if it is the same in every row. Then, if `source` is the longer, a vector
+    that several responses share is multiplied out only once.
     """
     if across.shape[2] > 1:
         return _products(vectors, source, response, across)
-    plain, products = plain_products(vectors), np.empty((len(source), len(source)))
+    picked, place = np.arange(min(len(source), len(vectors))), source
+    if len(source) < len(vectors):
+        picked, place = source, picked
+    plain, products = _unweighted(vectors, picked), np.empty((len(source), len(source)))
     for j in range(len(source)):
-        own, between = plain[source[j]], across[response[j]]
+        own, between = plain[place[j]], across[response[j]]
         for k in range(len(source)):
-            products[j, k] = own[np.uint64(source[k])] * between[np.uint64(response[k]), 0]
+            products[j, k] = own[np.uint64(place[k])] * between[np.uint64(response[k]), 0]
+    return products
+
+
+@kernel
+def _rectangle(a: Floats, left: Ints, b: Floats, weight: Floats) -> Floats:
+    """`(a[left] * weight) @ b.T`, with two columns to spare. The length of `left` is a multiple of three."""
+    right, sums = np.empty(len(b) + 2, np.int64), np.zeros((len(left), len(b) + 2))
+    for k in range(len(right)):
+        right[k] = min(k, len(b) - 1)
+    for j in range(0, len(left), 3):
+        for k in range(0, len(b), 3):
+            _tile(a, left, j, b, right, k, slice(0, len(weight)), weight, sums)
+    return sums
+
+
+@kernel
+def products_with(vectors: Floats, source: Ints, response: Ints, across: Floats, others: Floats) -> Floats:
+    """As `weighted_products`, but with each of `others`, (q, n), on each response: (len(source), R, q)."""
+    responses, q, order = len(across), len(others), _in_threes(response, len(across))
+    products, ones, left = np.empty((len(source), responses, q)), np.ones(vectors.shape[1]), np.empty(3, np.int64)
+    for first in range(0, len(order), 3):
+        three, between = order[first : first + 3], across[response[order[first]]]
+        for j in range(3):
+            left[j] = source[three[j]]
+        if across.shape[2] == 1:
+            sums = _rectangle(vectors, left, others, ones)
+            for j, s, k in np.ndindex(3, responses, q):
+                products[three[j], s, k] = sums[j, k] * between[s, 0]
+        elif q < responses:  # Either of the other two factors can be the weight. The more numerous fills the tiles.
+            for k in range(q):
+                sums = _rectangle(vectors, left, between, others[k])
+                for j, s in np.ndindex(3, responses):
+                    products[three[j], s, k] = sums[j, s]
+        else:
+            for s in range(responses):
+                sums = _rectangle(vectors, left, others, between[s])
+                for j, k in np.ndindex(3, q):
+                    products[three[j], s, k] = sums[j, k]
     return products
 
 

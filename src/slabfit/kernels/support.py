@@ -86,10 +86,10 @@ def release(drop: int, size: int, members: Ints, width: int, vectors: Floats, a:
 
 
 @kernel
-def _choose(weight: Floats, width: int, mass: float) -> int:
-    """The candidate at which the running sum of `weight` passes `mass`."""
+def choose(weight: Floats, mass: float) -> int:
+    """The candidate at which the running sum of `weight` passes `mass`, or -1 if none has any weight."""
     chosen = -1
-    for k in range(width):
+    for k in range(len(weight)):
         if weight[k] > 0:
             chosen = k
             mass -= weight[k]
@@ -165,7 +165,7 @@ def _move_block(
             weight[members[drop]] = 0.0
             release(drop, size, members, width, vectors, a, c, mu)
             size -= 1
-        k = _choose(weight, width, mass - own) if mass >= own else -1
+        k = choose(weight[:width], mass - own) if mass >= own else -1
         if k >= 0:
             entrant = draw_coefficient(b[k], max(d[k], vectors[LEAST, k]), rate, rng)
             precision = draw_slab_precision(entrant, rate, rng)

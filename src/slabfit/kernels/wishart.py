@@ -7,15 +7,7 @@ import numpy as np
 from slabfit.arrays import Flags, Floats
 from slabfit.kernels.compiler import kernel
 from slabfit.kernels.elimination import back_substitute, eliminate
-from slabfit.kernels.products import plain_products
-
-
-@kernel
-def _dot(a: Floats, b: Floats, count: int) -> float:
-    total = 0.0
-    for t in range(count):
-        total += a[t] * b[t]
-    return total
+from slabfit.kernels.products import dot, plain_products
 
 
 @kernel
@@ -24,8 +16,8 @@ def _cholesky(matrix: Floats, mask: Flags, root: Floats) -> None:
     for i in range(len(mask)):
         for j in range(i):
             if mask[i] and mask[j]:
-                root[i, j] = (matrix[i, j] - _dot(root[i], root[j], j)) / root[j, j]
-        root[i, i] = math.sqrt(max(matrix[i, i] - _dot(root[i], root[i], i), 1e-15 * matrix[i, i])) if mask[i] else 1.0
+                root[i, j] = (matrix[i, j] - dot(root[i], root[j], j)) / root[j, j]
+        root[i, i] = math.sqrt(max(matrix[i, i] - dot(root[i], root[i], i), 1e-15 * matrix[i, i])) if mask[i] else 1.0
 
 
 @kernel
@@ -111,7 +103,7 @@ def draw_inverse_wishart(df: float, scale: Floats, rng: np.random.Generator) -> 
             triangle[t] = rng.standard_normal()
         pivot = math.sqrt(2 * rng.standard_gamma((df - j) / 2))
         for i in range(k):
-            half[i, j] = (half[i, j] - _dot(triangle, half[i], j)) / pivot
+            half[i, j] = (half[i, j] - dot(triangle, half[i], j)) / pivot
     return plain_products(half)
 
 

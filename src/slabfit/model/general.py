@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from slabfit.model.columns import Columns
 from slabfit.model.setting import Piece
 from slabfit.model.slices import Coordinates, Elliptical
 from slabfit.model.system import Effects, System
-from slabfit.sampler.protocols import Gram, Record, Selection, Target, Trace
+from slabfit.sampler.protocols import Factored, Gram, Record, Selection, Target, Trace
 from slabfit.terms.protocols import Term
 
 FARTHEST = 100.0
@@ -144,13 +144,15 @@ class GeneralState:
                 record[key(number, "effects")] = (drawn.astype(np.float32) if drawn.ndim == 3 else drawn)[None]
         return record
 
+    def holds(self, teamed: bool) -> bool:
+        return self._noises[-1].holds(teamed)
+
     def loosen(self, index: Ints, selection: Selection, rng: np.random.Generator) -> None:
-        if (noise := self._noises[-1]).holds(selection):
-            taken = self._take(index)
-            if self._columns.weighted:
-                taken = taken._replace(columns=taken.columns * self._columns.root)
-            noise.loosen(self._errors, taken, selection, rng)
-            self.refresh()
+        taken = self._take(index)
+        if self._columns.weighted:
+            taken = taken._replace(columns=taken.columns * self._columns.root)
+        self._noises[-1].loosen(self._errors, taken, selection, rng)
+        self.refresh()
 
     def _take(self, index: Ints) -> Regressors:
         """Kept until `accept`."""
@@ -166,6 +168,10 @@ class GeneralState:
     def gram(self, index: Ints) -> Gram:
         cross = self._system.cross(*self._take(index), self._free_y - self._offset)
         return Gram(cross[:-1, :-1].copy(), cross[:-1, -1].copy(), float(cross[-1, -1]))
+
+    def factoriser(self) -> Callable[[Ints], Factored]:
+        factor = self._system.factoriser(self.residual())
+        return lambda index: factor(*self._take(index))
 
     def gradient(self) -> Floats:
         return self._system.gradient(self.residual())

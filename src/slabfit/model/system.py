@@ -1,6 +1,6 @@
 """The Gaussian regression at one value of eta, with every dense and grouped effect integrated out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.errors.protocols import Precision, Reach
 from slabfit.kernels.elimination import factorise, integrate, project, solve_effects
+from slabfit.kernels.products import products_with
 from slabfit.model.sparse import SparseLayout
+from slabfit.sampler.protocols import Factored
 from slabfit.terms.protocols import Grouped
 
 _ONE = np.ones((1, 1, 1))
@@ -116,6 +118,23 @@ class System:
         white = self._whiten(np.concatenate((effects.own, residual)))
         cross, projected, log_det = integrate(*self._factor, white, effects.source, effects.response, self._prior)
         return Solution(float(self._log_det - log_det - cross[-1, -1]) / 2, cross, projected)
+
+    def factoriser(self, residual: Floats) -> Callable[[Floats, Ints, Ints], Factored]:
+        """A function of `vectors`, `source` and `response`, as `cross` takes them, that multiplies out no pairs."""
+        q, solution, own = len(self._prior), self.solve(residual), self._whiten(self._effects.own)
+        pull = np.ascontiguousarray(np.einsum("rsi,si->ri", self._across, self._whiten(residual)))
+        explained = np.concatenate((solution.cross[:q, q], solution.projected[:, q:].sum(axis=1)))
+        inverse = np.linalg.inv(np.triu(solution.cross[:q, :q]))
+
+        def factor(vectors: Floats, source: Ints, response: Ints) -> Factored:
+            white = self._whiten(vectors)
+            grouped = project(*self._factor, white, source, response).T
+            dense = products_with(white, source, response, self._across, own).reshape(len(source), q)
+            projected = np.empty((len(source), len(explained)))
+            projected[:, :q], projected[:, q:] = (dense - grouped @ solution.projected[:, :q]) @ inverse, grouped
+            return Factored(white, source, response, self._across, projected, pull, explained)
+
+        return factor
 
     def draw_effects(self, solution: Solution, rng: np.random.Generator | None) -> list[Floats]:
         """Each term's effects given the residual that was solved; without `rng`, their means."""

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.sampler.orderings import find_leaders
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.slab import Slab
 
@@ -20,8 +21,8 @@ EVERYTHING = {True: 256, False: 64}
 """Up to this many units, the working set holds them all."""
 ALWAYS = 0.03
 """A unit that is likelier than this is in every working set. A large support raises the bar up to threefold."""
-LEAST_FACTOR = 6.0
-"""Any other has a chance of at least this many times its probability."""
+LEAST_FACTOR, MOST_BOOST = 6.0, 2.5
+"""Any other has a chance of at least this many times its probability; a large support raises that up to so much."""
 EXPLORERS = {True: 16, False: 8}
 """How many more units join a working set, chosen uniformly; or as many as the members that come and go."""
 KEPT = {True: 16, False: 1}
@@ -31,11 +32,14 @@ OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
 candidate, an update costs the first of these, plus one for so many cells read and products in its Gram matrix."""
 ONE_BLOCK = 48
 """The largest expected size of support that moves as a whole. Larger ones move in blocks of about half this."""
-PART_OVERHEAD, LEAST_PARTS = 8_000, 6
-"""Where the Gram matrix is rebuilt each time, they may also move in parts, each with a matrix of its own and this
-further cost. The number of parts that costs least is used if it is at least the second."""
-MOST_ITERATIONS, MOST_IF_DIFFUSE = 32, 3
-"""In a block. Where most members come and go, a part soon settles, and then waits on the others."""
+LEAST_WIDTH, LEAST_PRODUCTS = 128, 10**7
+"""Where the Gram matrix is rebuilt each time, they move instead in parts, each with a matrix of its own, if the whole
+matrix would have at least so many columns and take so many products."""
+PART, PART_CELLS, SHELF_CELLS = (21, 48), 36_000, 2**19
+"""A part has a number of units in this range, with about so many cells, which stay in a core's cache. Several parts
+are read together, up to the last number of cells."""
+MOST_ITERATIONS, UNITS_PER_ITERATION = 32, 10
+"""The most in a block. A part soon settles and then waits on the others, so it takes one for so many units."""
 
 
 class Plan:
@@ -46,7 +50,8 @@ class Plan:
         chance: (units,): q.
         teams: Units that matter only together, a team to a row, padded with -1. They are offered joint moves.
         effort: Where eta moves once a block, the share that the support takes of the most time that it may.
-        parts: How many pieces of the working set move in turn, each given the coefficients of the others.
+        part, shelf: Where the working set moves in parts, the most units in one, and to read at a time. Otherwise 0.
+        leader: For a large support, as `orderings.find_leaders` gives it.
         by_rows: Whether the target is a `RowTarget`.
         iterations, kept: How many iterations a block takes, and how many of the last are its draws.
         blocks, stay, steps: As `kernels.support.sweep` takes them.
@@ -55,20 +60,17 @@ class Plan:
     def __init__(self, model: Model, regression: int, guess: Floats, size: float, teams: Ints, effort: float) -> None:
         slab, fixed = model.slabs[regression], model.fixed
         self.guess, self.teams, self.size, self.effort = guess, teams, size, effort
+        large = size > ONE_BLOCK and slab.width == 1
         self.chance = _chances(slab, guess, size, fixed)
         self.chance[teams[teams >= 0]] = 1.0
         self.core = np.flatnonzero(self.chance == 1)
         self._others = np.flatnonzero((self.chance > 0) & (self.chance < 1))
         self._arrivals = np.cumsum(-np.log1p(-self.chance[self._others]))
-        self.by_rows = not fixed and regression == 0
-        self.parts = self.blocks = 1
-        rows, width = slab.cells / slab.responses, self.chance.sum()
-        if size > ONE_BLOCK and slab.width == 1:
-            cheapest = round(width * math.sqrt(rows / PRODUCTS / PART_OVERHEAD))
-            if self.by_rows and cheapest >= LEAST_PARTS:
-                self.parts = min(cheapest, math.ceil(width))
-            self.blocks = math.ceil(2 * size / self.parts / ONE_BLOCK)
-        width, pieces = width / self.parts, self.parts * self.blocks
+        self.by_rows, width = not fixed and regression == 0, self.chance.sum()
+        self.leader = find_leaders(model.scouted, guess, math.ceil(2 * size)) if large else self.core[:0]
+        self.part, self.shelf = _parts(slab, width) if large and self.by_rows else (0, 0)
+        self.blocks = math.ceil(2 * size / ONE_BLOCK) if large and not self.part else 1
+        pieces = max(width / self.part, 1.0) if self.part else self.blocks
         # The size changes only through the base that drops nobody, so that base is taken as often as all
         # the members that come and go.
         loose = max(size - float(np.sum(guess[guess > 0.9])), 0.0)
@@ -76,16 +78,17 @@ class Plan:
         self.steps = math.ceil(size / pieces + self.stay) + 2
         self.kept = self.iterations = KEPT[fixed]
         if not fixed and slab.width == 1:
-            # Without a sure member, few candidates are worth weighing.
-            passes = (self.blocks * self.steps + size / self.parts + 1) * (
-                1 - 0.6 * (size - loose) / (size + self.stay)
+            self.iterations = (
+                max(self.part // UNITS_PER_ITERATION, 1) if self.part else self._affordable(slab, width, size - loose)
             )
-            read = min(width, slab.columns)
-            budget = OVERHEAD / self.parts + rows * read * (1 / CELLS + read / PRODUCTS)
-            affordable = math.ceil(effort * budget / (passes * (width / self.blocks + 50)))
-            self.iterations = min(
-                affordable, MOST_IF_DIFFUSE if self.parts > 1 and loose > size / 2 else MOST_ITERATIONS
-            )
+
+    def _affordable(self, slab: Slab, width: float, sure: float) -> int:
+        """The iterations that take the support's share of a block, with about `sure` members always in."""
+        # Without a sure member, few candidates are worth weighing.
+        passes = (self.blocks * self.steps + self.size + 1) * (1 - 0.6 * sure / (self.size + self.stay))
+        read = min(width, slab.columns)
+        budget = OVERHEAD + slab.cells / slab.responses * read * (1 / CELLS + read / PRODUCTS)
+        return min(math.ceil(self.effort * budget / (passes * (width / self.blocks + 50))), MOST_ITERATIONS)
 
     def visitors(self, rng: np.random.Generator) -> Ints:
         """The units outside the core that join this working set: those hit by a Poisson process.
@@ -97,6 +100,15 @@ class Plan:
         total = self._arrivals[-1]
         hits = np.searchsorted(self._arrivals, total * rng.random(rng.poisson(total)))
         return self._others[hits]
+
+
+def _parts(slab: Slab, width: float) -> tuple[int, int]:
+    """The units to a part and to a shelf, or zeros if one Gram matrix of this width is cheap enough."""
+    rows = slab.cells / slab.responses
+    if width < LEAST_WIDTH or rows * width**2 / 2 < LEAST_PRODUCTS:
+        return 0, 0
+    part = int(np.clip(PART_CELLS / rows, *PART))
+    return part, max(int(SHELF_CELLS / rows), part)
 
 
 def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
@@ -113,6 +125,10 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     factor = max(float(factors[np.argmax(factors * ranked[:top] <= 1)]), LEAST_FACTOR)
     # Among many weak effects, the time is better spent on rare units: one that is seldom visited seldom leaves.
     always, explorers = ALWAYS * min(max(size / ONE_BLOCK, 1.0), 3.0), max(EXPLORERS[fixed], loose)
+    if size > ONE_BLOCK and not fixed:
+        # Sure members make a block costly, so more visitors add little to it.
+        boost = size / max(loose, size / MOST_BOOST)
+        factor, explorers = max(factor, boost * LEAST_FACTOR), max(explorers, size)
     chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
     chance[chance > 0.7] = 1.0
     return chance

@@ -4,7 +4,7 @@ Given its other parameters eta, a model is one or more Gaussian regressions on t
 effect integrated out of the precision Q. Candidate j of response r has the number `r * p + j`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -24,6 +24,29 @@ class Gram(NamedTuple):
     xx: Floats
     xy: Floats
     yy: float
+
+
+class Factored(NamedTuple):
+    """Q on m candidates, in a form that gives any of their products in time linear in n.
+
+    With v_k = vectors[source[k]] and the residual e = y - X theta,
+
+        x_j'Q x_k = sum(v_j * across[response[j], response[k]] * v_k) - projected[j] @ projected[k],
+        x_k'Q e = v_k @ pull[response[k]] - projected[k] @ explained.
+    """
+
+    vectors: Floats
+    """(any, n)."""
+    source: Ints
+    response: Ints
+    across: Floats
+    """(R, R, n), or (R, R, 1) if it is the same in every row."""
+    projected: Floats
+    """(m, effects)."""
+    pull: Floats
+    """(R, n)."""
+    explained: Floats
+    """(effects,)."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +87,11 @@ class Selection(NamedTuple):
 
     theta: Floats
     """Updated in place."""
-    tilt: Floats
-    log_ratio: Floats
-    rate: float
+    prior: tuple[Floats, Floats, float]
+    """`tilt`, `log_ratio` and the rate."""
     teams: Ints
     size: float
-    """How many are expected to be in, whatever is in now."""
+    """How many of them are expected to be in, whatever is in now."""
     effort: float
     """The share of its most time that the move should take."""
 
@@ -104,10 +126,19 @@ class RowTarget(Target, Protocol):
     def hold(self, index: Ints, theta: Floats) -> None:
         """Until the next `accept`, take the other coefficients' fit off y. `theta` are those of `index`."""
 
-    def loosen(self, index: Ints, selection: Selection, rng: np.random.Generator) -> None:
-        """Just after `advance`: move these coefficients without a part of eta that holds them in place, if any does.
+    def factoriser(self) -> Callable[[Ints], Factored]:
+        """Factors any candidates until eta next moves.
 
-        That part is then drawn again. `gram` and `accept` must follow.
+        All its results share one `pull` and one `explained`. Whoever moves the coefficients updates them.
+        """
+
+    def holds(self, teamed: bool) -> bool:
+        """Whether a part of eta adapts to the coefficients enough to hold them in place, given any teams or none."""
+
+    def loosen(self, index: Ints, selection: Selection, rng: np.random.Generator) -> None:
+        """If so, just after `advance`: move these coefficients without that part, and then draw it again.
+
+        `accept` must follow.
         """
 
 

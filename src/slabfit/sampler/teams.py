@@ -27,8 +27,6 @@ LEANING = 2.5
 VERIFIED, KEPT = 64, 8
 MOST_TEAMS, VARIANTS = 48, 4
 """A plan holds at most this many teams, and at most this many on the same columns."""
-RELATED, LEAST_TOGETHER, LEAST_EXCESS = 0.5, 5, 0.08
-"""Partners have a larger correlation, share so many draws, and one raises the other's probability by this much."""
 CROWD = 256
 """The most coefficients in a start from whole columns."""
 NONE = np.zeros((0, 2), np.int64)
@@ -57,9 +55,7 @@ def find_teams(
     base = np.flatnonzero(firm & (variances * gram.xx.diagonal() < LEANING))
     lower = root(gram.xx[base[:, None], base])
     support.place(target, best.index[base], np.linalg.solve(lower @ lower.T, gram.xy[base]), rng)
-    z = scores(columns, target, information) * (slab.weights > 0)
-    z[support.index] = 0.0
-    z = z.reshape(information.shape)
+    z = _open_scores(columns, support, target, information)
     pairs = np.unique(np.sort(_across_columns(columns, z, rng), axis=1), axis=0)
     return _padded([*_verify(pairs, support, target), *_across_responses(support, target, z)])
 
@@ -71,9 +67,7 @@ def more_teams(
     slab = support.slab
     if slab.responses == 1:
         return known
-    z = scores(columns, target, information) * (slab.weights > 0)
-    z[support.index] = 0.0
-    suggested = _across_responses(support, target, z.reshape(information.shape))
+    suggested = _across_responses(support, target, _open_scores(columns, support, target, information))
     teams, variants = [], Counter()
     drawn = _drawn_teams(draws, slab.columns) if spans_responses(known, slab.columns) else []
     listed = (*drawn, *suggested, *(row[row >= 0] for row in known))
@@ -82,25 +76,6 @@ def more_teams(
         if variants[own] <= VARIANTS:
             teams.append(np.array(team))
     return _padded(teams[:MOST_TEAMS])
-
-
-def with_partners(known: Ints, columns: Columns, draws: csr_array, roughness: Floats) -> Ints:
-    """`known`, and pairs of close columns that come and go together in many `draws`, for the roughest units.
-
-    An effect that two correlated responses share enters in both or in neither, on one column or on stand-ins.
-    """
-    p, drawn = columns.shape[1], np.unique(draws.indices)
-    inside = (draws[:, drawn] != 0).astype(float)
-    counts, rough = inside.sum(axis=0), np.argsort(-roughness[drawn])[:MOST_TEAMS]
-    together = (inside[:, rough].T @ inside).toarray()
-    close = np.abs(columns.correlations(drawn[rough] % p)[:, drawn % p]) > RELATED
-    excess = (together / counts[rough, None] - counts / draws.shape[0]) * (close & (together >= LEAST_TOGETHER))
-    excess[np.arange(len(rough)), rough] = 0.0
-    j, k = np.nonzero(excess > LEAST_EXCESS)
-    order = np.argsort(-excess[j, k] * roughness[drawn[rough[j]]] ** 2)
-    pairs = np.sort(np.column_stack((drawn[rough[j]], drawn[k]))[order]).tolist()
-    teams = dict.fromkeys(map(tuple, (*(row[row >= 0].tolist() for row in known), *pairs)))
-    return _padded([np.array(team) for team in teams][:MOST_TEAMS])
 
 
 def spans_responses(teams: Ints, p: int) -> bool:
@@ -121,6 +96,13 @@ def whole_columns(columns: Columns, support: Support, target: Target, informatio
     index = np.union1d(support.index, best[:, None] + slab.columns * np.arange(slab.responses))
     index = index[slab.weights[index] > 0]
     return least_squares(target.gram(index), index, np.arange(len(index)))
+
+
+def _open_scores(columns: Columns, support: Support, target: Target, information: Floats) -> Floats:
+    """The z scores, (R, p), with zero for the members and for those that cannot enter."""
+    z = scores(columns, target, information) * (support.slab.weights > 0)
+    z[support.index] = 0.0
+    return z.reshape(information.shape)
 
 
 def _drawn_teams(draws: csr_array, p: int) -> list[tuple[int, ...]]:

@@ -14,7 +14,7 @@ from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
-from slabfit.sampler.teams import NONE, find_teams, more_teams, spans_responses, whole_columns, with_partners
+from slabfit.sampler.teams import NONE, find_teams, more_teams, spans_responses, whole_columns
 
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
@@ -72,8 +72,6 @@ class WarmUp:
             if len(teams):
                 scout = (first.supports[regression], first.state.targets[regression], self._informed(regression))
                 teams = more_teams(teams, self._model.scouted, *scout, draws)
-            if slab.responses > slab.width and first.blocks > ROUND[False] and slab.live:
-                teams = with_partners(teams, self._model.scouted, draws, roughness)
             if regression in self._looks:
                 count, sums = self._looks.pop(regression)
                 seen = sums / count
