@@ -210,3 +210,14 @@ def test_limits_on_candidates_levels_and_memory(table, monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
     with pytest.raises(InputError, match=r"needs about 0\.20 GB, and 0\.10 GB"):
         build_design("y ~ .", table, candidates=sparse.coo_array((30, 10**6)))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_positions_outside_a_matrix_wrap_or_are_refused_as_in_numpy(order):
+    x = np.arange(20.0).reshape(5, 4).copy(order=order)
+    last = Dense(x).pick(np.array([-2, -1]))
+    np.testing.assert_array_equal(last.take(np.array([-1, 0])), x[-2:, [-1, 0]].T)
+    with pytest.raises(IndexError):
+        last.take(np.array([4]))
+    with pytest.raises(IndexError):
+        Dense(x).pick(np.array([5]))

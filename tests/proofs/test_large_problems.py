@@ -35,7 +35,9 @@ def _working_sets(monkeypatch):
 
 
 def _blocks(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.15)
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
+    make = plan.Plan.__init__
+    monkeypatch.setattr(plan.Plan, "__init__", lambda self, *given: make(self, *given[:3], 1.0, *given[4:]))
     return lambda followed: followed.blocks > 1
 
 
@@ -45,7 +47,7 @@ def _pairs(monkeypatch):
 
 
 def _parts(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.15)
+    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
     monkeypatch.setattr(plan, "_parts", lambda *_: (2, 4))
     return lambda followed: followed.part > 0
 

@@ -60,3 +60,10 @@ def test_every_ordering_keeps_a_leader_with_its_columns(kind):
     order = ordering(kind, units, leader, np.random.default_rng(0))
     assert sorted(order) == list(units)
     assert np.ptp(np.argsort(order)[[6, 10, 11]]) == 2
+
+
+def test_closely_coupled_responses_visit_each_other_s_columns():
+    coupling = np.array([[1, -0.6, 0.1], [-0.6, 1, 0.3], [0.1, 0.3, 1]])
+    chance = np.array([[1, 0.01, 0.5], [0.01, 0.2, 0], [0.01, 0.01, 1]])
+    expected = [[1, 0.12, 0.5], [0.6, 0.2, 0], [0.01, 0.01, 1]]
+    np.testing.assert_allclose(plan._shared_chances(chance.ravel(), coupling), np.ravel(expected))

@@ -42,8 +42,9 @@ class Dense:
     """Whether `GAP` marks an empty cell."""
 
     def pick(self, rows: Ints) -> "Dense":
-        rows = rows if self.rows is None else self.rows[rows]
-        return replace(self, rows=None if np.array_equal(rows, np.arange(len(self.array))) else rows)
+        everything = np.arange(len(self.array))
+        rows = (everything if self.rows is None else self.rows)[rows]
+        return replace(self, rows=None if np.array_equal(rows, everything) else rows)
 
     def take(self, columns: Ints) -> Floats:
         rows = np.arange(len(self.array)) if self.rows is None else self.rows

@@ -13,7 +13,10 @@ BAND = 16
 
 @kernel
 def gather(array: np.ndarray, rows: Ints, columns: Ints, by_column: bool) -> Floats:
-    """`array[rows][:, columns].T`. The positions must be in range and not negative."""
+    """`array[rows][:, columns].T`. The rows must be in range and not negative."""
+    for column in columns:
+        if not -array.shape[1] <= column < array.shape[1]:
+            raise IndexError("A column is out of range.")
     values = np.empty((len(columns), len(rows)))
     height = max(len(rows), 1) if by_column else BAND
     for top in range(0, len(rows), height):

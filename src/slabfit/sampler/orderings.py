@@ -7,6 +7,8 @@ from slabfit.sampler.protocols import Columns
 
 LIKELY, CLOSE = 0.1, 0.6
 """A column with a larger probability leads the columns whose correlation with it is larger."""
+MOST_CORRELATIONS = 2**23
+"""Among very many columns there are fewer leaders, so that finding them takes little time and memory."""
 BY_RESPONSE, BY_COLUMN, SHUFFLED = range(3)
 KINDS = [BY_RESPONSE] * 3 + [BY_COLUMN, SHUFFLED]
 """Each cut takes one of these."""
@@ -16,7 +18,7 @@ def find_leaders(columns: Columns, guess: Floats, most: int) -> Ints:
     """For each column, the likeliest of up to `most` leaders that it is close to, or else itself."""
     p = columns.shape[1]
     chance = guess.reshape(-1, p).max(axis=0)
-    likely = np.argsort(-chance, kind="stable")[: min(most, np.count_nonzero(chance > LIKELY))]
+    likely = np.argsort(-chance, kind="stable")[: min(most, MOST_CORRELATIONS // p, np.count_nonzero(chance > LIKELY))]
     leader, led = np.arange(p), np.zeros(p, bool)
     for column, correlations in zip(likely, columns.correlations(likely), strict=True):
         if not led[column]:

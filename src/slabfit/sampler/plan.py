@@ -23,8 +23,12 @@ ALWAYS = 0.03
 """A unit that is likelier than this is in every working set. A large support raises the bar up to threefold."""
 LEAST_FACTOR, MOST_BOOST = 6.0, 2.5
 """Any other has a chance of at least this many times its probability; a large support raises that up to so much."""
+NEARLY_ALWAYS = 0.7
+"""A larger chance becomes 1."""
+COUPLED = 0.5
+"""Responses are closely coupled if their errors have a larger partial correlation."""
 EXPLORERS = {True: 16, False: 8}
-"""How many more units join a working set, chosen uniformly; or as many as the members that come and go."""
+"""At least this many more units join a working set, chosen uniformly."""
 KEPT = {True: 16, False: 1}
 """Draws from a block, by whether the Gram matrix is fixed. Where it is not, eta moves once a block."""
 OVERHEAD, CELLS, PRODUCTS = 24_000, 8, 700
@@ -57,11 +61,16 @@ class Plan:
         blocks, stay, steps: As `kernels.support.sweep` takes them.
     """
 
-    def __init__(self, model: Model, regression: int, guess: Floats, size: float, teams: Ints, effort: float) -> None:
+    def __init__(
+        self, model: Model, regression: int, guess: Floats, size: float, teams: Ints, effort: float, coupling: Floats
+    ) -> None:
+        """`size` is the expected size of the support, and `coupling` is as `teams.coupling` gives it."""
         slab, fixed = model.slabs[regression], model.fixed
         self.guess, self.teams, self.size, self.effort = guess, teams, size, effort
         large = size > ONE_BLOCK and slab.width == 1
         self.chance = _chances(slab, guess, size, fixed)
+        if large:
+            self.chance = _shared_chances(self.chance, coupling)
         self.chance[teams[teams >= 0]] = 1.0
         self.core = np.flatnonzero(self.chance == 1)
         self._others = np.flatnonzero((self.chance > 0) & (self.chance < 1))
@@ -130,5 +139,17 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
         boost = size / max(loose, size / MOST_BOOST)
         factor, explorers = max(factor, boost * LEAST_FACTOR), max(explorers, size)
     chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
-    chance[chance > 0.7] = 1.0
+    chance[chance > NEARLY_ALWAYS] = 1.0
     return chance
+
+
+def _shared_chances(chance: Floats, coupling: Floats) -> Floats:
+    """Visit a column in one response nearly as often as in any that is closely coupled to it.
+
+    A rare unit that has joined the same column in such a response leaves only as often as it would be visited.
+    """
+    own = chance.reshape(len(coupling), -1)
+    shared = own.copy()
+    for r, s in np.argwhere(np.abs(coupling - np.eye(len(coupling))) > COUPLED):
+        shared[r] = np.maximum(shared[r], abs(coupling[r, s]) * own[s] * (own[r] > 0))
+    return np.where(shared > NEARLY_ALWAYS, 1.0, shared).ravel()

@@ -17,6 +17,9 @@ from slabfit.sampler.slab import Slab
 from slabfit.sampler.subset import Subset
 from slabfit.sampler.tally import Tally
 
+MOST_LOOSENED = 128
+"""Of a working set in parts, a run of up to this many units is loosened: the cost grows with their square."""
+
 
 @dataclass
 class Support:
@@ -71,7 +74,7 @@ class Support:
         # The cuts would separate rival teams, so they also move together.
         teamed = np.searchsorted(units, np.unique(plan.teams[plan.teams >= 0]))
         if target.holds(len(teamed) > 0):
-            with given_rest(np.sort(shelves[0]) if target.holds(False) else teamed) as some:
+            with given_rest(np.sort(shelves[0][:MOST_LOOSENED]) if target.holds(False) else teamed) as some:
                 some.loosen(target, rng)
         if len(teamed):
             with given_rest(teamed) as some:

@@ -98,6 +98,14 @@ def whole_columns(columns: Columns, support: Support, target: Target, informatio
     return least_squares(target.gram(index), index, np.arange(len(index)))
 
 
+def coupling(target: Target, merit: Floats) -> Floats:
+    """The correlations under Q of one column in all responses, (R, R): the column with most `merit`, (R, p)."""
+    responses, p = merit.shape
+    xx = target.gram(merit.max(axis=0).argmax() + p * np.arange(responses)).xx + 1e-100 * np.eye(responses)
+    norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
+    return xx / norms / norms[:, None]
+
+
 def _open_scores(columns: Columns, support: Support, target: Target, information: Floats) -> Floats:
     """The z scores, (R, p), with zero for the members and for those that cannot enter."""
     z = scores(columns, target, information) * (support.slab.weights > 0)
@@ -163,9 +171,7 @@ def _across_columns(columns: Columns, z: Floats, rng: np.random.Generator) -> In
 
 def _evidence(target: Target, z: Floats) -> Floats:
     """Each column's chi-square for an effect on any response, from the z scores, (R, p)."""
-    xx = target.gram(np.abs(z).max(axis=0).argmax() + z.shape[1] * np.arange(len(z))).xx
-    norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
-    return np.sum(solve_triangular(root(xx), z * norms[:, None], lower=True) ** 2, axis=0)
+    return np.sum(solve_triangular(root(coupling(target, np.abs(z))), z, lower=True) ** 2, axis=0)
 
 
 def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]:

@@ -14,7 +14,7 @@ from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
-from slabfit.sampler.teams import NONE, find_teams, more_teams, spans_responses, whole_columns
+from slabfit.sampler.teams import NONE, coupling, find_teams, more_teams, spans_responses, whole_columns
 
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
@@ -78,7 +78,7 @@ class WarmUp:
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
             moving |= size > 1.25 * plan.size + 2 or plan.size > 1.25 * size + 5
-            self.plans[regression] = Plan(self._model, regression, guess, size, teams, effort)
+            self.plans[regression] = self._plan(regression, guess, size, teams, effort)
         changed |= moving or self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 
@@ -89,6 +89,12 @@ class WarmUp:
             return plan.core[:0]
         seen = np.median(self._screen(0), axis=0)
         return np.flatnonzero((seen > 0.2) & (seen > 10 * pip) & (plan.chance < 0.2))
+
+    def _plan(self, regression: int, guess: Floats, size: float, teams: Ints, effort: float) -> Plan:
+        slab, coupled = self._model.slabs[regression], np.ones((1, 1))
+        if slab.responses > slab.width and slab.live:
+            coupled = coupling(self._chains[0].state.targets[regression], guess.reshape(slab.responses, -1))
+        return Plan(self._model, regression, guess, size, teams, effort, coupled)
 
     def _screen(self, regression: int) -> Floats:
         supports = [chain.supports[regression] for chain in self._chains]
@@ -111,7 +117,7 @@ class WarmUp:
         slab, columns, first = self._model.slabs[regression], self._model.scouted, self._chains[0]
         guess = np.zeros(len(slab.weights))
         if not slab.live:
-            return Plan(self._model, regression, guess, 0.0, NONE, LEAST_EFFORT)
+            return self._plan(regression, guess, 0.0, NONE, LEAST_EFFORT)
         scout = (
             columns,
             first.supports[regression],
@@ -134,7 +140,7 @@ class WarmUp:
         guess[slab.units(found.generous.index)] = 1.0
         if crowd is not None:
             guess[crowd.index] = 1.0
-        return Plan(self._model, regression, guess, len(slab.units(found.generous.index)), teams, LEAST_EFFORT)
+        return self._plan(regression, guess, len(slab.units(found.generous.index)), teams, LEAST_EFFORT)
 
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""
