@@ -35,6 +35,7 @@ PAIRS = {
     "known diagonal covariance": (call(errors=sf.Unstructured(**LONG, prior=NEARLY_IDENTITY)), KNOWN),
     "constant variance spline": (call(errors=sf.VarianceSpline("z", 4, sf.InverseGaussian(4, 1e7))), KNOWN),
     "student with many degrees of freedom": (call(errors=sf.StudentT(df=1e5)), call()),
+    "student with a huge number of them": (call(errors=sf.StudentT(df=1e18)), call()),
     "mixture with no locations": (
         call(errors=sf.SymmetricMixture("location", sf.MixturePrior(location_sd=1e-4))),
         call(),

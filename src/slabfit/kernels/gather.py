@@ -5,8 +5,8 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import kernel
 
-GATHERED = (np.int8, np.float32, np.float64)
-"""The types that are worth compiling for."""
+GATHERED = tuple(map(np.dtype, ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")))
+"""The types that Numba can read."""
 BAND = 16
 """Rows read together from a matrix that is stored by row, so that each write fills whole cache lines."""
 

@@ -20,22 +20,24 @@ def _take_off(target: Floats, factor: float, vector: Floats) -> None:
 @kernel
 def _shift_pull(vectors: Floats, source: Ints, response: Ints, across: Floats, change: Floats, pull: Floats) -> None:
     """Keep `pull` true to the residual, when the coefficients of these vectors grow by `change`."""
-    step = np.empty(pull.shape[1])
+    step = np.zeros(pull.shape[1])
     for r in range(len(pull)):
         moved = False
         for j in range(len(change)):
             if response[j] == r and change[j] != 0:
-                for t in range(0 if moved else len(step)):
-                    step[t] = 0.0
                 _take_off(step, -change[j], vectors[source[j]])
                 moved = True
-        for s in range(len(pull) if moved else 0):
+        if not moved:
+            continue
+        for s in range(len(pull)):
             own, weight = pull[s], across[r, s]
             if len(weight) == 1:
                 _take_off(own, weight[0], step)
             else:
                 for t in range(len(step)):
                     own[t] -= weight[t] * step[t]
+        for t in range(len(step)):
+            step[t] = 0.0
 
 
 @kernel
