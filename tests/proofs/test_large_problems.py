@@ -101,7 +101,7 @@ def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, plans, name
     scaled, table = example(BY_NAME[name])
     taken = [force(monkeypatch) for force in forces]
     draws = 8000 if name in ("gamma", "prior weights", "row weights") else 1500
-    draws *= 1 + 2 * (_parts in forces)  # Parts of one unit mix slowly.
+    draws *= 1 + 2 * (_parts in forces)  # Parts of one or two units mix slowly.
     result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
     assert all(any(map(was_taken, plans[-2:])) for was_taken in taken)
     assert_exact(result, exact(BY_NAME[name]))

@@ -50,9 +50,11 @@ class Dense:
         if self._by_column and self.rows is None:
             cells = self.array.T[columns]
         else:
-            array, rows = self.array, np.arange(len(self.array)) if self.rows is None else self.rows
-            compiled = array.dtype in GATHERED
-            cells = gather(array, rows, columns, self._by_column) if compiled else array[rows, columns[:, None]]
+            rows = np.arange(len(self.array)) if self.rows is None else self.rows
+            if self.array.dtype in GATHERED:
+                cells = gather(self.array, rows, columns, self._by_column)
+            else:
+                cells = self.array[rows, columns[:, None]]
         return np.ascontiguousarray(self._with_gaps(cells), dtype=np.float64)
 
     def products(self, vectors: Floats, start: int, stop: int) -> Floats:

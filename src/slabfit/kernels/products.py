@@ -110,13 +110,12 @@ def weighted_products(vectors: Floats, source: Ints, response: Ints, across: Flo
 
 @kernel
 def _rectangle(a: Floats, left: Ints, b: Floats, weight: Floats) -> Floats:
-    """`(a[left] * weight) @ b.T`, with two columns to spare. The length of `left` is a multiple of three."""
-    right, sums = np.empty(len(b) + 2, np.int64), np.zeros((len(left), len(b) + 2))
+    """`(a[left] * weight) @ b.T`, for three rows `left`, with two columns to spare."""
+    right, sums = np.empty(len(b) + 2, np.int64), np.zeros((3, len(b) + 2))
     for k in range(len(right)):
         right[k] = min(k, len(b) - 1)
-    for j in range(0, len(left), 3):
-        for k in range(0, len(b), 3):
-            _tile(a, left, j, b, right, k, slice(0, len(weight)), weight, sums)
+    for k in range(0, len(b), 3):
+        _tile(a, left, 0, b, right, k, slice(0, len(weight)), weight, sums)
     return sums
 
 

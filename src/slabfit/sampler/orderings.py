@@ -17,8 +17,8 @@ KINDS = [BY_RESPONSE] * 3 + [BY_COLUMN, SHUFFLED]
 def find_leaders(columns: Columns, guess: Floats, most: int) -> Ints:
     """For each column, the likeliest of up to `most` leaders that it is close to, or else itself."""
     p = columns.shape[1]
-    chance = guess.reshape(-1, p).max(axis=0)
-    likely = np.argsort(-chance, kind="stable")[: min(most, MOST_CORRELATIONS // p, np.count_nonzero(chance > LIKELY))]
+    best = guess.reshape(-1, p).max(axis=0)
+    likely = np.argsort(-best, kind="stable")[: min(most, MOST_CORRELATIONS // p, np.count_nonzero(best > LIKELY))]
     leader, led = np.arange(p), np.zeros(p, bool)
     for column, correlations in zip(likely, columns.correlations(likely), strict=True):
         if not led[column]:
