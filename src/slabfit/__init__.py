@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from slabfit import theory
     from slabfit.api import fit
-    from slabfit.data.selection import columns
     from slabfit.errors.ar1 import AR1
     from slabfit.errors.compound import CompoundSymmetry
     from slabfit.errors.graphical import Graphical
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
         SpikeSlab,
         Uniform,
     )
+    from slabfit.read.selection import columns
     from slabfit.results.comparison import compare
     from slabfit.results.fit import Fit
     from slabfit.results.storage import load
@@ -47,7 +47,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "api": "fit",
-    "data.selection": "columns",
+    "read.selection": "columns",
     "errors.ar1": "AR1",
     "errors.compound": "CompoundSymmetry",
     "errors.graphical": "Graphical",

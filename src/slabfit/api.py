@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from slabfit.blas import single_threaded_blas
-from slabfit.data.design import Design, build_design
+from slabfit.design.design import Design, build_design
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import ConvergenceWarning
 from slabfit.kernels.compiler import Stopwatch

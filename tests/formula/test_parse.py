@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slabfit import InputError, limits
-from slabfit.data.design import build_design
+from slabfit.design.design import build_design
 from slabfit.formula.parse import parse
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from slabfit.api import design_for, workers
 from slabfit.cli.terminal import say, say_json
-from slabfit.data.cells import is_factor
-from slabfit.data.wording import counted, listing
 from slabfit.model.assembly import Assembly
 from slabfit.options import Options
+from slabfit.read.cells import is_factor
+from slabfit.wording import counted, listing
 
 
 def explain(formula: str, data: Path, candidates: Any, arguments: dict[str, Any], *, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 from slabfit.errors.grouping import group_codes
 from slabfit.errors.normal import Normal
 from slabfit.errors.protocols import ErrorModel, Noise

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.correlated import (
     CorrelatedDraws,
     CorrelatedNoise,

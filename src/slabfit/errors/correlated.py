@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Reach
 from slabfit.errors.timeline import step_in_days
 from slabfit.errors.variance import Variance, VariancePrior, require_variance

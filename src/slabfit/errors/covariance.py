@@ -10,7 +10,7 @@ import pandas as pd
 
 from slabfit import limits
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.grouping import group_codes, known_codes
 from slabfit.errors.patterns import GroupFilter, Patterns, condition
 from slabfit.errors.protocols import Forecast, Noise, NoiseDraws, Precision, Reach

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import NoiseDraws, Precision
 from slabfit.errors.variance import FLOOR
 from slabfit.model.setting import Setting

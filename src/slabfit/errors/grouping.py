@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 
 
 def group_codes(rows: Rows, by: str | None) -> Ints:

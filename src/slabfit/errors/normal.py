@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.covariance import CovarianceNoise, Layout
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.variance import Variance, VariancePrior, require_variance

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.model.setting import Draws, Piece, Setting
 from slabfit.sampler.protocols import Selection

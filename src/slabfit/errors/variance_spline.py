@@ -9,7 +9,7 @@ import numpy as np
 from pandas.api.types import is_numeric_dtype
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Noise, NoiseDraws, Precision
 
 

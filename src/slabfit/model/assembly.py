@@ -7,8 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
-from slabfit.data.design import Design
-from slabfit.data.wording import suggestion
+from slabfit.design.design import Design
 from slabfit.errors.composition import bind, compose
 from slabfit.errors.protocols import NoiseDraws
 from slabfit.exceptions import InputError
@@ -30,6 +29,7 @@ from slabfit.terms.named import Named, NamedBasis
 from slabfit.terms.protocols import Term, TermDraws
 from slabfit.terms.random import Random
 from slabfit.terms.smooth import Smooth
+from slabfit.wording import suggestion
 
 
 class Assembly:

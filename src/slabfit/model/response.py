@@ -3,7 +3,7 @@
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 from slabfit.exceptions import InputError
 from slabfit.model.setting import Setting
 from slabfit.terms.named import NamedBasis

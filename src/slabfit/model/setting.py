@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Flags, Floats, Ints
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 
 
 @dataclass(frozen=True)

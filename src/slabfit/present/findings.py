@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from slabfit.data.wording import counted
 from slabfit.present.text import as_written
+from slabfit.wording import counted
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit

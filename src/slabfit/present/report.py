@@ -8,13 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from slabfit import __version__
-from slabfit.data.wording import counted, listing
 from slabfit.output import atomic
 from slabfit.present import findings
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, kinds_of
 from slabfit.present.text import estimate, label, percent, plain
+from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.cells import cell_len
 
-from slabfit.data.wording import listing
 from slabfit.present import findings
 from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, shorten
+from slabfit.wording import listing
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.rows import Rows
-from slabfit.data.stack import batches
+from slabfit.design.design import Design
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Precision
 from slabfit.memory import require_memory
 from slabfit.model.setting import spaced
+from slabfit.read.stack import batches
 from slabfit.results.labels import by_response
 from slabfit.results.moments import (
     CELLS,

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.table import Header
+from slabfit.design.design import Design
 from slabfit.memory import require_memory
+from slabfit.read.table import Header
 from slabfit.results.labels import as_names, band, by_response, split_name
 from slabfit.results.posterior import Posterior
 

@@ -12,7 +12,7 @@ import pandas as pd
 from slabfit.api import fit_design
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 from slabfit.exceptions import ConvergenceWarning, InputError
 from slabfit.options import Options
 from slabfit.results.fit import Fit

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats
-from slabfit.data.cells import as_text
-from slabfit.data.design import Design
-from slabfit.data.table import Header
+from slabfit.design.design import Design
 from slabfit.exceptions import InputError
+from slabfit.read.cells import as_text
+from slabfit.read.table import Header
 from slabfit.results.labels import as_names, band, field_frame
 from slabfit.results.posterior import Posterior
 

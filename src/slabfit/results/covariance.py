@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 from slabfit.errors.covariance import CovarianceDraws
 from slabfit.errors.grouping import group_codes
 from slabfit.errors.protocols import ErrorModel

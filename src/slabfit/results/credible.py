@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.stack import batches
+from slabfit.design.design import Design
+from slabfit.read.stack import batches
 from slabfit.results.labels import require_share
 
 LEAST_SEED = 0.005

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 from slabfit.model.assembly import prior_weights
 from slabfit.options import Options
 from slabfit.results import checks, coefficients, credible, prediction, selection, shapes, twins

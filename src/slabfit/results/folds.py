@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
-from slabfit.data.table import Header
 from slabfit.errors.grouping import group_codes
 from slabfit.exceptions import InputError
+from slabfit.read.table import Header
 from slabfit.results.fit import Fit
 
 RUN = 20

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats
-from slabfit.data.table import Header
 from slabfit.exceptions import InputError
 from slabfit.priors import is_number
+from slabfit.read.table import Header
 
 
 def by_response(responses: Sequence[str], labels: pd.Index) -> pd.Index:

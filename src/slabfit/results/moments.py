@@ -7,10 +7,10 @@ from functools import reduce
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import GroupRows, MeasuredRows, Rows
-from slabfit.data.stack import batches
+from slabfit.design.rows import GroupRows, MeasuredRows, Rows
 from slabfit.errors.protocols import Precision
 from slabfit.model.setting import spaced
+from slabfit.read.stack import batches
 from slabfit.results.posterior import Posterior
 from slabfit.terms.protocols import Unknown
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.rows import Rows
-from slabfit.data.stack import batches
+from slabfit.design.design import Design
+from slabfit.design.rows import Rows
+from slabfit.read.stack import batches
 from slabfit.results.labels import field_frame
 from slabfit.results.moments import (
     CELLS,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.api import design_for, fit_design
-from slabfit.data.design import Design
+from slabfit.design.design import Design
 from slabfit.exceptions import InputError
 from slabfit.model.assembly import prior_weights
 from slabfit.options import Options

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
-from slabfit.data.stack import batches
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Precision
 from slabfit.memory import require_memory
+from slabfit.read.stack import batches
 from slabfit.results.moments import (
     CELLS,
     kept_draws,

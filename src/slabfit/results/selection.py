@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
-from slabfit.data.design import Design
-from slabfit.data.table import Header
+from slabfit.design.design import Design
 from slabfit.exceptions import InputError
+from slabfit.read.table import Header
 from slabfit.results.labels import as_names, require_count, require_share, split_name
 
 

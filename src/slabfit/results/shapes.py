@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.stack import batches
+from slabfit.design.design import Design
 from slabfit.errors.covariance import CovarianceDraws
 from slabfit.errors.density import DensityDraws
 from slabfit.errors.variance_spline import VarianceSplineDraws
 from slabfit.errors.weights import WeightDraws
 from slabfit.exceptions import InputError
+from slabfit.read.stack import batches
 from slabfit.results.labels import band, field_frame
 from slabfit.results.moments import CELLS, kept_draws, noise_variance
 from slabfit.results.posterior import Posterior

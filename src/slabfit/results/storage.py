@@ -11,11 +11,11 @@ import numpy as np
 
 from slabfit import __version__
 from slabfit.arrays import Ints
-from slabfit.data.design import Design
-from slabfit.data.stack import batches
+from slabfit.design.design import Design
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.output import atomic
+from slabfit.read.stack import batches
 from slabfit.results.codec import decode, encode
 from slabfit.results.fit import Fit
 from slabfit.results.moments import needed_candidates, noise_variance, pick_rows, regression_mean

@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.stack import batches
+from slabfit.design.design import Design
+from slabfit.read.stack import batches
 
 PANEL = 2**16
 """Columns to a product."""

@@ -17,7 +17,7 @@ from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.kernels.covariance import unpack_covariances
 from slabfit.model.columns import Columns

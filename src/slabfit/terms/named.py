@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.design import Design
-from slabfit.data.rows import Rows
+from slabfit.design.design import Design
+from slabfit.design.rows import Rows
 from slabfit.model.setting import by_response
 from slabfit.priors import Gaussian
 from slabfit.terms.protocols import Prior, Term, TermDraws

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.model.setting import Draws, Piece
 from slabfit.sampler.protocols import Target
 from slabfit.sampler.slab import Slab

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.kernels.covariance import unpack_covariances
 from slabfit.model.setting import Setting, by_response
 from slabfit.priors import InverseWishart

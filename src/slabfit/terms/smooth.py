@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.model.setting import Setting, by_response, spaced
 from slabfit.model.splines import Spline
 from slabfit.terms.protocols import Prior, Term, TermDraws

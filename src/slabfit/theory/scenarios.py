@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from slabfit.arrays import Floats
-from slabfit.data.rows import Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.ar1 import AR1
 from slabfit.errors.graphical import Graphical
 from slabfit.errors.mixture import SymmetricMixture

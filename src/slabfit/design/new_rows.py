@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
-from slabfit.data.cells import as_labels, as_text, is_factor, is_text, require_numbers
-from slabfit.data.intake import Call
-from slabfit.data.layout import Layout
-from slabfit.data.matching import id_column, match_rows
-from slabfit.data.sources import Source, TableSource, is_matrix, open_source
-from slabfit.data.table import Table, as_table
+from slabfit.design.intake import Call
+from slabfit.design.layout import Layout
 from slabfit.exceptions import InputError
+from slabfit.read.cells import as_labels, as_text, is_factor, is_text, require_numbers
+from slabfit.read.frames import as_table
+from slabfit.read.matching import id_column, match_rows
+from slabfit.read.sources import Source, TableSource, is_matrix, open_source
+from slabfit.read.table import Table
 
 
 def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.DataFrame) -> tuple[Table, Source, Ints]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from slabfit.data.dates import as_dates
-from slabfit.data.table import Table
 from slabfit.exceptions import InputError
+from slabfit.read.dates import as_dates
+from slabfit.read.table import Table
 
 EMPTY = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "#N/A", "#NA", "<NA>", "NULL", "null")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from slabfit.data.table import Table
 from slabfit.exceptions import InputError
+from slabfit.read.table import Table
 
 _TIME = r"(?:[ T,]+[0-9]{1,2}:[0-9]{2}.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

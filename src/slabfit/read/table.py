@@ -1,18 +1,16 @@
 """A user's table, whatever it came as, with its columns found by name."""
 
-import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
-from slabfit.data.wording import suggestion
 from slabfit.exceptions import InputError
+from slabfit.wording import suggestion
 
 
 @dataclass(frozen=True)
@@ -97,53 +95,3 @@ class Table:
         if self.lines is not None:
             return f"line {self.lines[position]} of {self.header.origin}"
         return f"row {self.frame.index[position : position + 1].tolist()[0]!r}"
-
-
-def as_table(data: Any, origin: str, expected: Collection[str] = (), labels: Collection[str] = ()) -> Table:
-    """Read a frame, a dict of columns or a file.
-
-    Args:
-        data: What the user gave.
-        origin: What messages call it, unless it is a file.
-        expected: Names that show which line of a file is its header.
-        labels: Columns of a text file to keep as written, so that `1.1` and `1.10` stay distinct.
-    """
-    if isinstance(data, str | os.PathLike):
-        from slabfit.data.files import read_table
-
-        return read_table(data, expected, labels)
-    if isinstance(data, pd.DataFrame):
-        return Table.of(data, origin, indexed=True)
-    if isinstance(data, Mapping):
-        indexed = any(isinstance(column, pd.Series) for column in data.values())
-        return Table.of(_from_columns(data, origin), origin, indexed=indexed)
-    return Table.of(_from_other_frame(data, origin), origin)
-
-
-def _from_columns(columns: Mapping[Any, Any], origin: str) -> pd.DataFrame:
-    try:
-        return pd.DataFrame(dict(columns), copy=False)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"The columns of {origin} must be one-dimensional and equally long: {error}.") from None
-
-
-def _from_other_frame(data: Any, origin: str) -> pd.DataFrame:
-    import narwhals as nw
-
-    frame = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
-        raise InputError(
-            f"Cannot read {origin} from a {type(data).__name__}. Give a pandas or polars frame, a dict of "
-            "columns or a file's path. A matrix goes in candidates=."
-        )
-    columns = {}
-    for series in frame.iter_columns():
-        values = series.to_numpy() if series.dtype.is_numeric() else np.array(series.to_list(), dtype=object)
-        if isinstance(series.dtype, nw.Enum):
-            values = pd.Categorical(values, categories=series.dtype.categories, ordered=True)
-        elif series.dtype == nw.Categorical:
-            values = pd.Categorical(values)
-        columns[series.name] = values
-    return _from_columns(columns, origin)

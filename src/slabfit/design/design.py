@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data import state as saved
-from slabfit.data.candidates import Candidates, RowNamer, measure
-from slabfit.data.checks import check
-from slabfit.data.encoder import Encoder
-from slabfit.data.intake import Call, take_in
-from slabfit.data.matching import id_column
-from slabfit.data.new_rows import named_columns, open_new
-from slabfit.data.rows import Rows
-from slabfit.data.sources import require_candidates
-from slabfit.data.table import Header, as_table
-from slabfit.data.wording import counted, listing
+from slabfit.design import state as saved
+from slabfit.design.candidates import Candidates, RowNamer, measure
+from slabfit.design.checks import check
+from slabfit.design.encoder import Encoder
+from slabfit.design.intake import Call, take_in
+from slabfit.design.new_rows import named_columns, open_new
+from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
+from slabfit.read.frames import as_table
+from slabfit.read.matching import id_column
+from slabfit.read.sources import require_candidates
+from slabfit.read.table import Header
+from slabfit.wording import counted, listing
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.blocks import TILE, Block
+from slabfit.read.blocks import TILE, Block
 
 # The columns in one task of the scan. It is fixed, so that the sums do not depend on the number of threads.
 _TASK = 2048

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
-from slabfit.data.cells import as_labels, as_text
-from slabfit.data.sources import ArraySource, Source
-from slabfit.data.table import Table
 from slabfit.exceptions import InputError
+from slabfit.read.cells import as_labels, as_text
+from slabfit.read.sources import ArraySource, Source
+from slabfit.read.table import Table
 
 POSITION = "position"
 

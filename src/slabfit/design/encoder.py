@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats
-from slabfit.data.candidates import RowNamer
-from slabfit.data.cells import as_text
-from slabfit.data.evaluation import LinearColumns, Variable
-from slabfit.data.matrices import Crossed, Filled
-from slabfit.data.rows import GroupRows, MeasuredRows, Rows
+from slabfit.design.candidates import RowNamer
+from slabfit.design.evaluation import LinearColumns, Variable
+from slabfit.design.matrices import Crossed, Filled
+from slabfit.design.rows import GroupRows, MeasuredRows, Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression
 from slabfit.formula.terms import Formula, Linear, Measured, Product, Random
+from slabfit.read.cells import as_text
 
 
 class Grouping:

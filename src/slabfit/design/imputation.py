@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from slabfit.arrays import Flags, Floats, Ints
-from slabfit.data.matrices import Patch
-from slabfit.data.stack import Stack, batches
+from slabfit.design.matrices import Patch
 from slabfit.memory import require_memory
+from slabfit.read.stack import Stack, batches
 
 NEIGHBOURS = 8
 

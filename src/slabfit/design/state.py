@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Ints
-from slabfit.data.blocks import Dense
-from slabfit.data.candidates import Candidates
-from slabfit.data.imputation import Imputer, Regressions
-from slabfit.data.layout import Layout
-from slabfit.data.matrices import Filled
-from slabfit.data.stack import Stack, batches
+from slabfit.design.candidates import Candidates
+from slabfit.design.imputation import Imputer, Regressions
+from slabfit.design.layout import Layout
+from slabfit.design.matrices import Filled
 from slabfit.memory import require_memory
+from slabfit.read.blocks import Dense
+from slabfit.read.stack import Stack, batches
 
 State = dict[str, Any]
 

@@ -13,10 +13,11 @@ from scipy import sparse
 
 from slabfit import limits
 from slabfit.arrays import Ints
-from slabfit.data.blocks import Block, Dense, Sparse
-from slabfit.data.table import Header, Table, as_table
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
+from slabfit.read.blocks import Block, Dense, Sparse
+from slabfit.read.frames import as_table
+from slabfit.read.table import Header, Table
 
 # A frame's run of columns is viewed in place if it has this many cells. Shorter runs are copied together.
 _LONG_RUN = 2**18

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Flags, Ints
-from slabfit.data.candidates import Candidates, RowNamer, find_gaps
-from slabfit.data.cells import as_labels, as_values, require_numbers
-from slabfit.data.checks import LEAST_ROWS
-from slabfit.data.layout import plan
-from slabfit.data.matching import id_column, match_rows
-from slabfit.data.selection import Columns
-from slabfit.data.sources import ArraySource, Source, TableSource, is_matrix, open_source
-from slabfit.data.table import Header, Table
-from slabfit.data.wording import counted, listing
+from slabfit.design.candidates import Candidates, RowNamer, find_gaps
+from slabfit.design.checks import LEAST_ROWS
+from slabfit.design.layout import plan
 from slabfit.exceptions import InputError
 from slabfit.formula.terms import Formula
+from slabfit.read.cells import as_labels, as_values, require_numbers
+from slabfit.read.matching import id_column, match_rows
+from slabfit.read.selection import Columns
+from slabfit.read.sources import ArraySource, Source, TableSource, is_matrix, open_source
+from slabfit.read.table import Header, Table
+from slabfit.wording import counted, listing
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Flags, Floats, Ints
-from slabfit.data.imputation import Imputer
-from slabfit.data.layout import Layout
-from slabfit.data.matrices import Filled
-from slabfit.data.sources import ArraySource, Source
-from slabfit.data.stack import Stack, batches
-from slabfit.data.wording import counted, listing
+from slabfit.design.imputation import Imputer
+from slabfit.design.layout import Layout
+from slabfit.design.matrices import Filled
 from slabfit.exceptions import InputError
+from slabfit.read.sources import ArraySource, Source
+from slabfit.read.stack import Stack, batches
+from slabfit.wording import counted, listing
 
 RowNamer = Callable[[int], str]
 

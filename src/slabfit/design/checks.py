@@ -4,10 +4,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from slabfit.arrays import Floats
-from slabfit.data.encoder import Encoder
-from slabfit.data.rows import GroupRows, MeasuredRows, Rows
-from slabfit.data.wording import counted, listing
+from slabfit.design.encoder import Encoder
+from slabfit.design.rows import GroupRows, MeasuredRows, Rows
 from slabfit.exceptions import InputError
+from slabfit.wording import counted, listing
 
 LEAST_ROWS = 3
 

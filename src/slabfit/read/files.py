@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from slabfit import limits
-from slabfit.data.delimited import PARSING_FACTOR, read_delimited
-from slabfit.data.table import Table
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
+from slabfit.read.delimited import PARSING_FACTOR, read_delimited
+from slabfit.read.table import Table
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

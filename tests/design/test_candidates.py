@@ -7,8 +7,8 @@ from scipy import sparse
 
 import slabfit as sf
 from slabfit import InputError, limits, memory
-from slabfit.data.blocks import Dense
-from slabfit.data.design import build_design
+from slabfit.design.design import build_design
+from slabfit.read.blocks import Dense
 
 
 def values(design_or_rows):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.data.stack import Stack, batches
 from slabfit.exceptions import InputError
+from slabfit.read.stack import Stack, batches
 
 # Centring after multiplying loses about this factor of accuracy, so larger centres are subtracted first.
 _LARGEST_CENTRE = 1e3

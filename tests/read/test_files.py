@@ -7,7 +7,7 @@ import pytest
 from bed_reader import to_bed
 
 from slabfit import InputError, limits
-from slabfit.data.design import build_design
+from slabfit.design.design import build_design
 
 FORMULA = "y ~ . + dose + (1 | clinic)"
 

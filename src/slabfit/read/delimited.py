@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from slabfit import limits
-from slabfit.data.cells import EMPTY
-from slabfit.data.table import Header, Table
-from slabfit.data.wording import counted
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
+from slabfit.read.cells import EMPTY
+from slabfit.read.table import Header, Table
+from slabfit.wording import counted
 
 PARSING_FACTOR = 3
 """Parsing holds the text, an offset for each cell and the numbers at once."""

@@ -17,13 +17,13 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from slabfit import limits
 from slabfit.arrays import Floats
-from slabfit.data.candidates import RowNamer
-from slabfit.data.cells import is_factor
-from slabfit.data.layout import require_levels
+from slabfit.design.candidates import RowNamer
+from slabfit.design.layout import require_levels
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import COLUMN_ROLES, MATHEMATICAL, Expression, Role, alias, aliases, spell
 from slabfit.formula.terms import Linear
 from slabfit.memory import require_memory
+from slabfit.read.cells import is_factor
 
 
 def _function(name: str) -> Any:

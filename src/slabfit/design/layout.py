@@ -9,15 +9,15 @@ import pandas as pd
 
 from slabfit import limits
 from slabfit.arrays import Ints
-from slabfit.data.blocks import GAP, Block, Dense
-from slabfit.data.cells import EMPTY, as_text, as_values, is_factor, is_text, require_numbers
-from slabfit.data.dates import looks_like_dates
-from slabfit.data.sources import Source, TableSource, require_candidates
-from slabfit.data.stack import Stack
-from slabfit.data.table import Header, Table
-from slabfit.data.wording import listing
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
+from slabfit.read.blocks import GAP, Block, Dense
+from slabfit.read.cells import EMPTY, as_text, as_values, is_factor, is_text, require_numbers
+from slabfit.read.dates import looks_like_dates
+from slabfit.read.sources import Source, TableSource, require_candidates
+from slabfit.read.stack import Stack
+from slabfit.read.table import Header, Table
+from slabfit.wording import listing
 
 _UNNAMED = re.compile(r"Unnamed: [0-9]+(\.[0-9]+)?|__index_level_[0-9]+__")
 _COUNTERS = {"index", "level_0", "row", "rowid", "rownames", "row.names", "id", "obs", "...1", "x"}

@@ -1,0 +1,1 @@
+"""Files and frames to checked tables and matrices. Nothing here knows a formula."""
