@@ -58,8 +58,9 @@ def fit(
         weights: The name of a column. Row i has its variance divided by its weight.
         missing: For empty candidate cells: `"impute"` them from the columns most like their own, `"drop"` the
             row, or `"raise"`.
-        standardize: Apply the slab and the default priors to candidates of unit variance and a response of unit
-            spread, so that no result depends on units. Results are in the user's units either way.
+        standardize: Apply the slab to candidates of unit variance and a response of unit spread, so that no result
+            depends on units. Either way, default priors follow the response's spread, and results are in the
+            user's units.
         chains: The number of Markov chains.
         threads: The number of threads; all cores by default. The result does not depend on it.
         precision: Sample until every inclusion probability has a Monte Carlo standard error below this, and

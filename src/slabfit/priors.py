@@ -226,16 +226,23 @@ class MeasurementPrior:
 
 @dataclass(frozen=True)
 class Geometric:
-    """Size s has probability proportional to `(mean / (1 + mean)) ** s`."""
+    """Size s has probability proportional to `(mean / (1 + mean)) ** s`.
+
+    With s of p candidates in, that gives any one more the prior odds `mean / (1 + mean) * (s + 1) / (p - s)`, which
+    come to favour it as the model fills up. With `max_odds` they stop rising there.
+    """
 
     mean: float
+    max_odds: float | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "mean")
+        require_positive(self, "max_odds", optional=True)
 
     def log_ratio(self, s: Floats, p: int) -> Floats:
         """The log of P(size s + 1) / P(size s), among p candidates."""
-        return np.full(len(s), -math.log1p(1 / self.mean))
+        most = math.inf if self.max_odds is None else self.max_odds
+        return np.minimum(-math.log1p(1 / self.mean), np.log(most * (p - s) / (s + 1)))
 
 
 @dataclass(frozen=True)
@@ -293,21 +300,22 @@ class SpikeSlab:
 
     Attributes:
         size: The law of the number of non-zero coefficients.
-        rate: The Laplace rate: a number, a `Gamma` to learn it, or `"theory"` (see `SpikeSlab.theory`).
-        weights: By candidate name, 1 where not given. Among sets of one size, a set's probability is
-            proportional to the product of its weights. A weight of 0 leaves the candidate out.
+        rate: The Laplace rate: a number, a `Gamma` to learn it, or `"theory"` (see `SpikeSlab.theory`). By default
+            it is `Gamma(2, 0.5)` for a response of unit spread, even with `standardize=False`.
+        weights: By candidate name. Among sets of one size, a set's probability is proportional to the product of
+            its weights. A weight of 0 leaves the candidate out. See the manual for names that are not given.
         shared: With several responses, select a column for all of them at once.
     """
 
-    size: Geometric | Complexity | BetaBinomial | Bernoulli = Geometric(5.0)
-    rate: float | Gamma | str = Gamma(2.0, 0.5)
+    size: Geometric | Complexity | BetaBinomial | Bernoulli = Geometric(5.0, max_odds=0.5)
+    rate: float | Gamma | str | None = None
     weights: Mapping[Any, float] | None = field(default=None, hash=False)
     shared: bool = False
 
     def __post_init__(self) -> None:
         require_prior(self, "size", Geometric, Complexity, BetaBinomial, Bernoulli)
         if not (isinstance(self.rate, str) and self.rate == "theory"):
-            require_prior(self, "rate", Gamma, number=True)
+            require_prior(self, "rate", Gamma, type(None), number=True)
         if self.weights is None:
             return
         if not hasattr(self.weights, "items"):
@@ -316,6 +324,11 @@ class SpikeSlab:
             if not (is_number(weight) and weight >= 0):
                 raise InputError(f"SpikeSlab: the weight of {name!r} must be 0 or more, not {weight!r}.")
         object.__setattr__(self, "weights", {name: float(weight) for name, weight in self.weights.items()})
+
+    @property
+    def rate_in_use(self) -> float | Gamma | str:
+        """`rate`, or its default."""
+        return Gamma(2.0, 0.5) if self.rate is None else self.rate
 
     @classmethod
     def theory(cls, a: float = 1.1) -> "SpikeSlab":

@@ -7,13 +7,16 @@ from oracles.formula import parse
 from oracles.noise import noise
 from oracles.supports import every_support
 from oracles.terms import TERMS
-from slabfit import Gamma, Geometric, Normal, SpikeSlab, Unstructured
+from slabfit import Geometric, Normal, SpikeSlab, Unstructured
 
-DEFAULT_PRIOR = SpikeSlab(Geometric(5), Gamma(2, 0.5))
+DEFAULT_PRIOR = SpikeSlab(Geometric(5, max_odds=0.5))
 
 
 class Model:
-    """Cells run through each response, then each `me()` covariate. The last `held_out` rows are new."""
+    """Cells run through each response, then each `me()` covariate. The last `held_out` rows are new.
+
+    With `spread`, the default priors follow that number instead of the responses, so that data can come from them.
+    """
 
     def __init__(
         self,
@@ -26,6 +29,7 @@ class Model:
         weights=None,
         standardize=True,
         held_out=0,
+        spread=None,
     ):
         self.formula, self.table, self.n = parse(formula), table, len(table)
         self.responses, self.candidates = self.formula.responses, list(candidates)
@@ -43,9 +47,18 @@ class Model:
             f"forecast {row} {self.responses[r]}": r * self.n + row
             for r, row in np.argwhere(np.isnan(cells) & ~self.rows)
         }
-        self.spread = np.array([self._spread(name) for name in self.responses])
-        self.scale = self.spread if standardize else np.ones(len(self.responses))
-        self.noise_scale = self.scale * np.sqrt(self.weights[self.rows].mean() if standardize else 1)
+        self.spread = np.array([spread or self._spread(name) for name in self.responses], dtype=float)
+        self.slab_scale = self.spread if standardize or prior.rate is None else np.ones(len(self.responses))
+        self.noise_scale = self.spread * np.sqrt(self.weights[self.rows].mean())
+
+    def default_variance(self, response):
+        """The shape and the mean of the gamma prior on a response's variance."""
+        rows, fitted = self.fitted[self.block(response)].sum(), self.table[self.rows]
+        columns = len(self.candidates) + len(fitted) * bool(self.measured)
+        columns += sum(fitted[by].nunique() * len(names) for by, names in self.formula.groups)
+        columns += sum(words.get("df", 20) for _, words in self.formula.smooths)
+        left = rows - len(self.formula.named)
+        return np.clip(2 * (columns / left) ** 3, 0.25, 2), self.noise_scale[response] ** 2 * rows / left
 
     def _spread(self, response):
         """The root mean square about the named terms, with the weights scaled to a mean of 1."""

@@ -14,7 +14,10 @@ from slabfit import Gamma
 
 def _variance(prior, model, draws, response=0):
     if prior is None:
-        return draws.gamma(2, 2) * model.noise_scale[response] ** 2
+        shape, mean = model.default_variance(response)
+        variance, floor = draws.gamma(shape, shape) * mean, 1e-10 * model.noise_scale[response] ** 2
+        draws.valid &= variance >= floor
+        return np.maximum(variance, floor)
     return draws.positive(prior)
 
 
@@ -153,7 +156,7 @@ def _partition(concentration, rows, rng):
 def symmetric_mixture(errors, model, draws, values):
     prior, rng, shape = errors.prior, draws.rng, (draws.size, model.n)
     if prior.scale is None:
-        sigma = np.sqrt(_variance(None, model, draws))[:, None]
+        sigma = np.sqrt(draws.gamma(2, 2))[:, None] * model.noise_scale[0]
     else:
         limit = prior.max_variance and prior.max_variance ** (prior.power / 2)
         sigma = draws.positive(prior.scale, below=limit)[:, None] ** (1 / prior.power)

@@ -10,11 +10,20 @@ def every_support(p):
     return (np.arange(2**p)[:, None] >> np.arange(p)) % 2 == 1
 
 
+def _geometric(size, p):
+    """Each set of s + 1 is at most `max_odds` times as likely as each set of s."""
+    ratios = np.full(p, size.mean / (1 + size.mean))
+    if size.max_odds:
+        sets = special.comb(p, np.arange(p + 1))
+        ratios = np.minimum(ratios, size.max_odds * sets[1:] / sets[:-1])
+    return np.append(0, np.cumsum(np.log(ratios)))
+
+
 def log_size_prior(size, p):
     """The log probability of each size from 0 to p."""
     s = np.arange(p + 1)
     log_mass = {
-        "Geometric": lambda: s * np.log(size.mean / (1 + size.mean)),
+        "Geometric": lambda: _geometric(size, p),
         "Complexity": lambda: -size.a * s * np.log(max(p, 1)),
         "BetaBinomial": lambda: stats.betabinom.logpmf(s, p, size.a, size.b),
         "Bernoulli": lambda: stats.binom.logpmf(s, p, size.q),

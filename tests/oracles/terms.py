@@ -33,10 +33,10 @@ def candidates(model, given, draws):
     if prior.rate == "theory":
         rate = max(1, np.sqrt(model.rows.sum()) / len(names))
     else:
-        rate = given.values["rate"] = draws.positive(prior.rate)
+        rate = given.values["rate"] = draws.positive(prior.rate or Gamma(2, 0.5))
     for r in range(responses):
         for name in names:
-            variance = _laplace_variance(rate, draws) * (model.scale[r] / model.unit(name)) ** 2
+            variance = _laplace_variance(rate, draws) * (model.slab_scale[r] / model.unit(name)) ** 2
             given.add_sparse(model.coefficient(r, name), model.place(r, model.column(name)), 1 / variance)
     weights = [(prior.weights or {}).get(name, 1.0) for name in names]
     if prior.shared:
@@ -55,7 +55,7 @@ def random_effects(model, given, draws):
             standard = columns - columns[model.rows].mean(axis=0) * ("Intercept" in names)
             standard[:, np.array(names) == "Intercept"] = 1
             standard = standard / np.sqrt(np.mean(standard[model.rows] ** 2, axis=0))
-        for r, scale in enumerate(model.scale):
+        for r, scale in enumerate(model.spread):
             if prior is None:
                 back = np.linalg.lstsq(columns, standard)[0]
                 covariance = back @ _separately([scale] * len(names), draws) @ back.T
@@ -73,7 +73,7 @@ def random_effects(model, given, draws):
 def smooths(model, given, draws):
     for (name,), words in model.formula.smooths:
         z, size = model.column(name), words.get("df", min(20, max(6, model.rows.sum() // 4)))
-        for r, scale in enumerate(model.scale):
+        for r, scale in enumerate(model.spread):
             if words.get("penalty", True):
                 wiggle = given.values[model.parameter(r, f"sd(s({name}))")] = scale * draws.half_t(3)
                 covariance = wiggle[:, None, None] ** 2 * curvature_covariance(z, model.rows, size)
@@ -120,7 +120,7 @@ def _true_values(model, given, draws, name, prior, loading):
     for other in model.candidates:
         variance = _laplace_variance(rate, draws) * (model.unit(name) / model.unit(other)) ** 2
         given.add_sparse(f"true {name} {other}", column(other), 1 / variance)
-    given.add_support_prior(log_support_prior(Geometric(5), [1.0] * len(model.candidates)))
+    given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.5), [1.0] * len(model.candidates)))
 
 
 def _measurement_errors(model, given):

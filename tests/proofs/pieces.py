@@ -50,7 +50,8 @@ class Piece:
 
 
 def piece(name, formula="y ~ .", *, rows=14, p=3, calibrates=True, **options):
-    return Piece(name, formula, options, rows, p, calibrates)
+    usual = sf.Normal() if len(parse(formula).responses) == 1 else None
+    return Piece(name, formula, ({"errors": usual} if usual else {}) | options, rows, p, calibrates)
 
 
 def covariates(rows):
@@ -87,7 +88,7 @@ def simulate(piece, rng):
     table, cells = covariates(piece.rows), piece.responses + piece.measured
     table[cells] = rng.standard_normal((len(table), len(cells)))
     draws = Draws(rng, 40)
-    model = Model(piece.formula, table, piece.candidates, **piece.options, standardize=False, held_out=NEW)
+    model = Model(piece.formula, table, piece.candidates, **piece.options, standardize=False, held_out=NEW, spread=1)
     given, first = model.given(draws), np.flatnonzero(draws.valid)[0]
     coefficients = given.prior_coefficients(rng)
     table[cells] = given.simulate(coefficients, rng)[first].reshape(len(cells), -1).T

@@ -66,7 +66,8 @@ class _Graphical(CovarianceNoise):
             sd, rate = float(prior.sd), float(prior.diagonal_rate)
             update_graph(omega, np.linalg.inv(omega), scaled, len(observed), self._log_odds, sd, rate, edges, rng)
             if prior.learn_scale:
-                rescale_graph(omega, scales, sd, rate, rng)
+                rescale_graph(omega, relative := scales / self.spread, sd, rate, rng)
+                scales = relative * self.spread
         self._omega, self._scales, self._edges = omega, scales, edges / SWEEPS
         covariance = np.linalg.inv(omega) * np.outer(scales, scales)
         self.set((covariance + covariance.T) / 2)

@@ -72,8 +72,9 @@ def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:
     prior, unit = model.prior, float(setting.noise_scale[0])
     mass = prior.concentration
     most = (prior.max_variance or math.inf) / unit**2
+    usual = Gamma(2.0, 2.0 / (unit * float(setting.spread[0])) ** prior.power)
     values = (
-        *kernel_form(prior.scale, unit**prior.power),
+        *kernel_form(prior.scale or usual, unit**prior.power),
         prior.power,
         min(least_variance(setting), most / 2),
         most,

@@ -19,8 +19,9 @@ class Normal(ErrorModel):
     """Independent normal errors; with several responses, one variance each.
 
     Attributes:
-        variance: A known number, `InverseGamma` or `Gamma`, in the units of the data. By default
-            `Gamma(2, 2)` on the standardised response, or on the response as it is with `standardize=False`.
+        variance: A known number, `InverseGamma` or `Gamma`, in the units of the data. By default a gamma
+            about the variance that the named terms leave: `Gamma(2, 2)` times it if the candidates could fit the
+            response exactly, and the vaguer the fewer they are.
     """
 
     variance: VariancePrior = None

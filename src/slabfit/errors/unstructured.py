@@ -70,7 +70,7 @@ class _Unstructured(CovarianceNoise):
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
         vectors, observed = self.arrangement.vectors(errors), self.arrangement.patterns.observed
         covariance, self._drawn_scale = update_covariance(
-            vectors, observed, self.covariance, self._df, self._scale, self._half_t, self._rounds, rng
+            vectors, observed, self.covariance, self._df, self._scale, self._half_t, self.spread, self._rounds, rng
         )
         if len(self._seldom):
             self._move_seldom_pairs(covariance, vectors.T * observed, self._drawn_scale, rng)

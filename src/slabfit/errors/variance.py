@@ -10,7 +10,8 @@ from slabfit.priors import Gamma, InverseGamma, require_prior
 
 VariancePrior = float | Gamma | InverseGamma | None
 
-DEFAULT = Gamma(2.0, 2.0)
+LEAST_SHAPE, MOST_SHAPE = 0.25, 2.0
+"""The range of the default prior's shape."""
 FLOOR = 1e-10
 """A learned variance stays above this share of the response's, so that an exact fit has a proper posterior."""
 
@@ -20,10 +21,20 @@ def require_variance(owner: object) -> None:
     require_prior(owner, "variance", Gamma, InverseGamma, type(None), number=True)
 
 
-def kernel_form(prior: Gamma | InverseGamma | None, unit: float) -> tuple[float, float, float]:
+def default_prior(setting: Setting, response: int = 0) -> Gamma:
+    """In the user's units: a gamma whose mean is the variance that the named terms leave.
+
+    A shape of a costs the posterior 2a degrees of freedom. With few columns that is too much for a few rows, so the
+    prior is nearly flat in the log. Columns that can fit the response exactly keep the likelihood from vanishing
+    with the variance, and then only the prior keeps a chain from settling there.
+    """
+    rows, shape = setting.observed[response].sum(), MOST_SHAPE * setting.saturation[response] ** 3
+    mean = (setting.noise_scale * setting.spread)[response] ** 2 * rows / max(rows - len(setting.design.named), 1)
+    return Gamma(shape := max(float(shape), LEAST_SHAPE), shape / float(mean))
+
+
+def kernel_form(prior: Gamma | InverseGamma, unit: float) -> tuple[float, float, float]:
     """Shape, rate and scale of v^(shape - 1) exp(-rate v - scale / v), where the user's value is v * unit."""
-    if prior is None:
-        return DEFAULT.shape, DEFAULT.rate, 0.0
     if isinstance(prior, Gamma):
         return prior.shape, prior.rate * unit, 0.0
     return -prior.shape, 0.0, prior.scale / unit
@@ -37,7 +48,7 @@ class Variance:
         self.floor = FLOOR * float(setting.spread[response]) ** 2
         self.shape = self.rate = self.scale = 0.0
         if prior is None or isinstance(prior, Gamma | InverseGamma):
-            self.shape, self.rate, self.scale = kernel_form(prior, self.unit)
+            self.shape, self.rate, self.scale = kernel_form(prior or default_prior(setting, response), self.unit)
             self.learned, self.first = True, float(setting.spread[response]) ** 2 / 2
         else:
             self.learned, self.first = False, prior / self.unit

@@ -32,8 +32,8 @@ class VarianceSpline(ErrorModel):
         z: The column.
         df: The number of B-splines. By default one for every ten rows, between 6 and 12.
         prior: `InverseGaussian` on each coefficient, in the units of the data, with evenly spaced knots: Jeong
-            and Ghosal's form. By default the knots are at quantiles, the coefficients' mean is `Gamma(2, 2)` on
-            the standardised response, and their logs follow a random walk with Student t steps (3 degrees of
+            and Ghosal's form. By default the knots are at quantiles, the coefficients' mean has the default
+            prior of `Normal`'s variance, and their logs follow a random walk with Student t steps (3 degrees of
             freedom, scale 0.8).
     """
 

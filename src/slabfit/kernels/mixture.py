@@ -11,7 +11,7 @@ import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import kernel
-from slabfit.kernels.special import draw_variance
+from slabfit.kernels.special import MOST_TRIES, draw_variance
 
 COUNT, LOCATION, VARIANCE = range(3)
 SIGMA2, CONCENTRATION, DF = range(3)
@@ -48,7 +48,7 @@ class Hyper(NamedTuple):
 def draw_atom(atoms: Floats, k: int, sigma2: float, hyper: Hyper, rng: np.random.Generator) -> None:
     """Fill column k from the base measure."""
     sd = hyper.location_sd + hyper.location_ratio * math.sqrt(sigma2)
-    while True:
+    for _ in range(MOST_TRIES):
         if hyper.bound > sd:
             location = sd * rng.standard_normal()
             accepted = abs(location) < hyper.bound
@@ -57,6 +57,8 @@ def draw_atom(atoms: Floats, k: int, sigma2: float, hyper: Hyper, rng: np.random
             accepted = rng.random() < math.exp(-0.5 * (location / sd) ** 2)
         if accepted:
             break
+    else:
+        location = math.nan
     ratio = hyper.spread_scale / rng.standard_gamma(hyper.spread_shape) if hyper.spread_shape > 0 else 1.0
     atoms[COUNT, k], atoms[LOCATION, k], atoms[VARIANCE, k] = 0.0, location, sigma2 * ratio
 

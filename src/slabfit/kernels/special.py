@@ -12,6 +12,9 @@ from scipy.special import erfcx
 from slabfit.kernels.compiler import finite_kernel, kernel
 
 _KNEE = 3.0
+MOST_TRIES = 1000
+"""A rejection sampler accepts at least a tenth of its proposals, so only arguments that are not finite use these up.
+It then returns NaN, which the chain turns into an error."""
 LEAST_DENSITY, UNREACHED = 1e-240, -1e300
 """A row's mixture density below the first may be `exp_negative`'s floor. A move with the clusters summed out gives
 such a state the second as its log likelihood, and neither enters nor leaves it."""
@@ -99,15 +102,16 @@ def draw_coefficient(b: float, d: float, rate: float, rng: np.random.Generator) 
     if rng.random() * (near_mass + far_mass) < far_mass:
         sign, cut = -sign, far
     # What remains is the excess of a standard normal over `cut`, given that it is positive.
-    while cut < 0.3:
+    for _ in range(MOST_TRIES if cut < 0.3 else 0):
         excess = rng.standard_normal() - cut
         if excess > 0:
             return sign * excess / root
     gap = 2 / (cut + math.sqrt(cut * cut + 4))
-    while True:
+    for _ in range(MOST_TRIES):
         excess = -math.log(1 - rng.random()) / (cut + gap)
         if excess > 0 and rng.random() < math.exp(-0.5 * (excess - gap) ** 2):
             return sign * excess / root
+    return math.nan
 
 
 @kernel
@@ -137,7 +141,7 @@ def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np
     at_left = -shape * width - up * math.expm1(-width) - down * math.expm1(width)
     right = math.exp(at_right) / fall_right
     left = math.exp(at_left) / fall_left if lowest < -width else 0.0
-    while True:
+    for _ in range(MOST_TRIES):
         u = rng.random() * (2 * width + right + left)
         excess = -math.log(1 - rng.random())
         if u < 2 * width:
@@ -150,3 +154,4 @@ def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np
             height = shape * x - up * math.expm1(x) - down * math.expm1(-x)
             if not math.log(1 - rng.random()) > height - bound:
                 return mode * math.exp(x)
+    return math.nan

@@ -109,20 +109,21 @@ def draw_inverse_wishart(df: float, scale: Floats, rng: np.random.Generator) -> 
 
 @kernel
 def update_covariance(
-    values: Floats, observed: Flags, covariance: Floats, df: float, fixed_scale: Floats, half_t: float, rounds: int,
-    rng: np.random.Generator,
+    values: Floats, observed: Flags, covariance: Floats, df: float, fixed_scale: Floats, half_t: float, spread: Floats,
+    rounds: int, rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     """Draw the prior's scale matrix, the missing entries and the covariance in turn. Returns the last and the first.
 
     The prior is inverse Wishart with `df` degrees of freedom. Its scale is `fixed_scale` plus, if `half_t` is
-    positive, the gamma diagonal that makes each standard deviation half-t with that many degrees of freedom.
+    positive, the gamma diagonal that makes each standard deviation half-t with that many degrees of freedom and
+    the scale `spread`, (k,).
     """
     scale = fixed_scale.copy()
     for _ in range(rounds):
         if half_t > 0:
             precision = invert_covariance(covariance)
             for j in range(len(scale)):
-                mixing = rng.standard_gamma((df + 1) / 2) / (half_t * precision[j, j] + 1)
+                mixing = rng.standard_gamma((df + 1) / 2) / (half_t * precision[j, j] + 1 / spread[j] ** 2)
                 scale[j, j] = fixed_scale[j, j] + 2 * half_t * mixing
         total = plain_products(complete(values, observed, covariance, rng))
         for j in range(len(scale)):

@@ -40,7 +40,7 @@ class Assembly:
         _check_term_priors(design, options.term_priors)
         self.basis = NamedBasis(design, options.term_priors)
         robust = any(model.role == "density" for model in errors)
-        self.setting, first = prepare(design, self.basis, options.standardize, robust)
+        self.setting, first = prepare(design, self.basis, options, robust)
         self.noises = bind(errors, self.setting)
         self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool)
         self.terms = [Named(design, self.basis, first, self.setting.scale), *self._terms(options.term_priors)]

@@ -28,11 +28,6 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         named = replace(named, coefficients=named.coefficients - centres[:, :, None] * model.basis.constant)
 
     notes = [note for piece in (*model.terms, *model.noises) for note in piece.notes]
-    if not np.all((setting.spread > 0.1) & (setting.spread < 3)):
-        notes.append(
-            f"With standardize=False, default priors suit a response of spread near 1, and here it is "
-            f"{', '.join(f'{spread:.3g}' for spread in setting.spread[:5])}. Give priors in its units, or standardize."
-        )
     if len(columns.repeats):
         names = [design.candidates[j] for j in columns.repeats[:10]] + ["..."] * (len(columns.repeats) > 10)
         notes.append(f"Left out of the candidates, because they repeat named terms: {', '.join(names)}.")

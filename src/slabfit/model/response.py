@@ -6,20 +6,21 @@ from slabfit.arrays import Floats
 from slabfit.design.design import Design
 from slabfit.exceptions import InputError
 from slabfit.model.setting import Setting
+from slabfit.options import Options
 from slabfit.terms.named import NamedBasis
 
 EXACT = 1e-11
 """A residual below this share of the response's own spread is rounding error."""
 
 
-def prepare(design: Design, basis: NamedBasis, standardize: bool, robust: bool) -> tuple[Setting, Floats]:
+def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -> tuple[Setting, Floats]:
     """The setting, and the named coefficients, (R, q), that were taken off the responses to make it.
 
     Taking off a fit of flat terms changes no posterior, and spares every later sum their cancellation.
     """
     rows = design.rows
     observed = np.isfinite(rows.y.T)
-    unit = float(rows.weights.mean()) if standardize and rows.weights is not None else 1.0
+    unit = float(rows.weights.mean()) if rows.weights is not None else 1.0
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights / unit
     y, first, spread = (
         np.zeros(observed.shape),
@@ -48,9 +49,10 @@ def prepare(design: Design, basis: NamedBasis, standardize: bool, robust: bool) 
                 f"The named terms fit {name} exactly on its {seen.sum()} rows, which leaves nothing to explain. "
                 "Drop a term, or add rows."
             )
-    scale = spread if standardize else np.ones(len(spread))
-    centred = basis.constant is not None
-    return Setting(design, standardize, y / scale[:, None], observed, scale, spread / scale, unit, centred), first
+    # All responses share the slab's rate, so one that is given in their own units needs them unscaled.
+    scale = spread if options.standardize or options.prior.rate is None else np.ones(len(spread))
+    centred, y = basis.constant is not None, y / scale[:, None]
+    return Setting(design, options.standardize, y, observed, scale, spread / scale, unit, centred), first
 
 
 def _regress(columns: Floats, y: Floats, robust: bool) -> tuple[Floats, float]:

@@ -8,6 +8,9 @@ import numpy as np
 from slabfit.arrays import Flags, Floats, Ints
 from slabfit.design.design import Design
 
+SMOOTH_SIZE = 20
+"""The basis functions of a smooth, by default, unless the rows are few."""
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -22,7 +25,7 @@ class Setting:
     scale: Floats
     """(R,): one unit of `y` in the user's units."""
     spread: Floats
-    """(R,): the spread of `y` about the named terms: 1 if standardised."""
+    """(R,): the spread of `y` about the named terms, which every default prior follows."""
     weight_unit: float
     """What the row weights are divided by, so that default priors do not depend on their units."""
     centred: bool
@@ -32,6 +35,15 @@ class Setting:
     def noise_scale(self) -> Floats:
         """(R,): one unit of error at unit weight, in the user's units."""
         return self.scale * np.sqrt(self.weight_unit)
+
+    @property
+    def saturation(self) -> Floats:
+        """(R,): the columns that can enter the mean, as a share of the number that would fit a response exactly."""
+        design = self.design
+        columns = np.count_nonzero(design.sd) + len(design.rows) * bool(design.measured)
+        columns += sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
+        columns += sum(spec.df or SMOOTH_SIZE for spec in design.smooths)
+        return np.minimum(columns / np.maximum(self.observed.sum(axis=1) - len(design.named), 1), 1.0)
 
 
 class Piece:

@@ -7,7 +7,8 @@ import numpy as np
 
 from slabfit.arrays import Floats
 
-MOST_STEPS = 30
+MOST_STEPS, MOST_SHRINKS = 30, 100
+"""How often a slice's bracket may widen, and shrink. By the last shrinking nothing is left of it but the old point."""
 TAIL_DF = 6.0
 """Degrees of freedom of the elliptical sampler's reference law: heavy tails forgive a poor fit."""
 TOGETHER = 4
@@ -33,7 +34,7 @@ def slice_step(
         if not log_density(high) > level:
             break
         high += width
-    while high - low > 1e-13 * width:
+    for _ in range(MOST_SHRINKS):
         point = low + (high - low) * rng.random()
         if log_density(point) > level:
             return point
@@ -93,12 +94,13 @@ class Elliptical:
             level = height + power * math.log(distance) - rng.standard_exponential()
             angle = 2 * math.pi * rng.random()
             low, high = angle - 2 * math.pi, angle
-            while True:
+            for left in reversed(range(MOST_SHRINKS)):
+                angle *= left > 0
                 z[part] = point = now * math.cos(angle) + other * math.sin(angle)
                 x = self._centre + self._root @ z
                 height = log_density(x)
-                if height + power * math.log(TAIL_DF + point @ point) > level or angle == 0:
+                if height + power * math.log(TAIL_DF + point @ point) > level:
                     break
                 low, high = (angle, high) if angle < 0 else (low, angle)
-                angle = low + (high - low) * rng.random() if high - low > 1e-12 else 0.0
+                angle = low + (high - low) * rng.random()
         return x

@@ -98,7 +98,7 @@ def remedy(fit: "Fit") -> str:
 
 def _slab(fit: "Fit") -> str:
     prior = fit.options.prior
-    rate = prior.rate if fit.posterior.rate is None else float(f"{fit.posterior.rate:.4g}")
+    rate = prior.rate_in_use if fit.posterior.rate is None else float(f"{fit.posterior.rate:.4g}")
     parts = [f"size={as_written(prior.size)}", f"rate={as_written(rate)}"]
     parts += [] if prior.weights is None else [f"weights={as_written(prior.weights)}"]
     return f"SpikeSlab({', '.join(parts + ['shared=True'] * prior.shared)})"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 from slabfit.api import design_for, fit_design
 from slabfit.design.design import Design
@@ -65,8 +66,10 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
     live = prior_weights(fit.design, prior) * fit.posterior.candidate_scale > 0
     count = int(np.count_nonzero(live[0] if prior.shared else live))
     priors = {f"size {name}": with_size(prior, factor, count) for name, factor in FACTORS.items()}
+    # Without standardising, a rate that is given is in the response's units, as the default is not.
+    unit = 1.0 if fit.options.standardize else float(gmean(fit.posterior.response_scale))
     for name, factor in FACTORS.items():
-        priors[f"scale {name}"] = with_scale(prior, factor, fit.posterior.rate)
+        priors[f"scale {name}"] = with_scale(prior, factor * unit, fit.posterior.rate)
     refits = {name: update(fit, {"prior": other}).pip for name, other in priors.items()}
     return pd.DataFrame({"pip": fit.pip} | refits)
 
@@ -74,8 +77,8 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
 def with_size(prior: SpikeSlab, factor: float, p: int) -> SpikeSlab:
     """Multiply the prior mean size among p candidates; or its odds, where the mean is a share of p."""
     match prior.size:
-        case Geometric(mean):
-            size = Geometric(mean * factor)
+        case Geometric(mean, most):
+            size = Geometric(mean * factor, most and most * factor)
         case Complexity(a):
             # The same law as a geometric one with this mean.
             size = Geometric(factor / math.expm1(min(a * math.log(max(p, 2)), 600)))
@@ -88,7 +91,7 @@ def with_size(prior: SpikeSlab, factor: float, p: int) -> SpikeSlab:
 
 def with_scale(prior: SpikeSlab, factor: float, fixed_rate: float | None) -> SpikeSlab:
     """Multiply the slab's scale, which is one over its rate."""
-    if isinstance(prior.rate, Gamma):
-        return replace(prior, rate=Gamma(prior.rate.shape, prior.rate.rate * factor))
+    if isinstance(rate := prior.rate_in_use, Gamma):
+        return replace(prior, rate=Gamma(rate.shape, rate.rate * factor))
     assert fixed_rate is not None
     return replace(prior, rate=fixed_rate / factor)

@@ -28,13 +28,13 @@ class Slab:
         self.live = int(np.count_nonzero(self.weights))
         self.cells = cells
         self.rate_prior = np.zeros(2)
-        if isinstance(prior.rate, Gamma):
-            self.rate_prior += (prior.rate.shape, prior.rate.rate)
-            self.rate = prior.rate.shape / prior.rate.rate
-        elif isinstance(prior.rate, str):
+        if isinstance(rate := prior.rate_in_use, Gamma):
+            self.rate_prior += (rate.shape, rate.rate)
+            self.rate = rate.shape / rate.rate
+        elif isinstance(rate, str):
             self.rate = max(1.0, math.sqrt(rows) / max(self.live, 1))
         else:
-            self.rate = float(prior.rate)
+            self.rate = float(rate)
         self._size = prior.size
         self._log_ratio = np.zeros(1 if self.live == 0 else 0)
 

@@ -64,8 +64,8 @@ class RandomDraws(TermDraws):
 class Random(Term):
     """Each response has its own effects and its own covariance.
 
-    By default each standard deviation is half-t with 3 degrees of freedom and scale 1, and the correlation matrix
-    is uniform, for columns scaled to a mean square of 1 and, beside an intercept, centred.
+    By default each standard deviation is half-t with 3 degrees of freedom and the response's spread as its scale, and
+    the correlation matrix is uniform, for columns scaled to a mean square of 1 and, beside an intercept, centred.
     """
 
     def __init__(self, setting: Setting, number: int, prior: InverseWishart | None) -> None:
@@ -80,7 +80,7 @@ class Random(Term):
             self._transform /= np.where(size > 0, size, 1.0)
         self._levels = len(self._spec.levels)
         self.columns = Grouped(rows.level, rows.values @ self._transform, self._levels)
-        self._df, self._scale = 0.0, np.tile(np.eye(k), (len(setting.y), 1, 1))
+        self._df, self._scale = 0.0, np.eye(k) * setting.spread[:, None, None] ** 2
         if prior is not None:
             inverse = np.linalg.inv(self._transform)
             self._df = float(prior.df)

@@ -8,11 +8,9 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.rows import Rows
-from slabfit.model.setting import Setting, by_response, spaced
+from slabfit.model.setting import SMOOTH_SIZE, Setting, by_response, spaced
 from slabfit.model.splines import Spline
 from slabfit.terms.protocols import Prior, Term, TermDraws
-
-USUAL_SIZE = 20
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,14 @@ class Smooth(Term):
     Penalised, it has knots at quantiles, a flat prior on its straight line and, on the rest, a normal prior
     whose precision is the integrated squared curvature. That rest is made orthogonal to the line on the data
     and scaled to a mean variance of wiggle^2 a row, and wiggle is half-t with 3 degrees of freedom and scale 1.
-    Unpenalised, it has evenly spaced knots and standard normal B-spline coefficients.
+    Unpenalised, it has evenly spaced knots and standard normal B-spline coefficients. Both are for a response of
+    unit spread.
     """
 
     def __init__(self, setting: Setting, number: int, flat: Floats) -> None:
         self._spec, self._number, self._setting = setting.design.smooths[number], number, setting
         spec, z, responses = self._spec, setting.design.rows.smooths[number], len(setting.y)
-        usual = min(USUAL_SIZE, max(6, len(z) // 4))
+        usual = min(SMOOTH_SIZE, max(6, len(z) // 4))
         self._spline, self.notes = Spline.of(f"s({spec.name})", z, spec.df, usual, even=not spec.penalty)
         basis = self._spline.basis(z)
         self._centre = basis.mean(axis=0)
@@ -99,9 +98,9 @@ class Smooth(Term):
 
     def evaluate(self, free: Floats) -> Prior:
         if not len(free):
-            return Prior(0.0, self._penalised_part)
+            return Prior(0.0, self._penalised_part / self._setting.spread[:, None] ** 2)
         variance, count = np.exp(2 * free), self._transform.shape[1] - self._lines
-        log_density = np.sum((1 - count) * free - 2 * np.log1p(variance / 3))
+        log_density = np.sum((1 - count) * free - 2 * np.log1p(variance / (3 * self._setting.spread**2)))
         return Prior(float(log_density), self._penalised_part / variance[:, None])
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
