@@ -1,6 +1,5 @@
 """Blocks of different types, side by side as one matrix with its empty cells still empty."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.memory import available_cores
 from slabfit.read.blocks import TILE, Block
 
 # The columns in one task of the scan. It is fixed, so that the sums do not depend on the number of threads.
@@ -83,7 +83,7 @@ class Stack:
                 sums[:, positions[start:stop]] = block.sums(start, stop)
 
         tasks = [(block, at, start) for block, at in self.parts for start in range(0, len(at), _TASK)]
-        with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+        with ThreadPoolExecutor(threads or available_cores()) as pool:
             list(pool.map(scan, tasks) if len(tasks) > 1 else map(scan, tasks))
         with np.errstate(invalid="ignore", over="ignore"):
             shift = sums[1] / n
