@@ -1,6 +1,5 @@
 """The arguments of a fit, checked."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -9,6 +8,7 @@ from typing import Any
 from slabfit import limits
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
+from slabfit.memory import available_cores
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab, is_number
 
 
@@ -63,9 +63,7 @@ class Options:
     @property
     def cores(self) -> int:
         """How many threads to run."""
-        if self.threads is not None:
-            return self.threads
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return self.threads or available_cores()
 
 
 def _error_models(errors: Any) -> tuple[ErrorModel, ...]:
