@@ -155,6 +155,43 @@ def test_a_formula_runs_no_code(table, term, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("terms", "lost"),
+    [
+        ("a:b", ""),
+        ("I(a^2) + {b*c} + square(k)", ""),
+        ("a:b - a", "a"),
+        ("a:b + b:c - (a + c)", "a c"),
+        ("a*b", "a b"),
+        ("log(a):b", "a"),
+        ("I(a^2) + s(a) + poly(b, 2) + I(2*c)", "a b c"),
+        ("I(a/b) + C(k):c", "a b k"),
+        ("a:k + (a | k)", "a k"),
+    ],
+)
+def test_a_column_used_only_in_a_product_or_power_stays_in_the_dot(table, terms, lost):
+    design = build_design(f"y ~ . + {terms}", table[["y", "a", "b", "c", "k"]])
+    assert [name for name in "abck" if name not in design.candidates] == lost.split()
+
+
+def test_a_double_bar_gives_independent_effects_or_is_refused(table):
+    with pytest.raises(InputError, match="'site' has several columns"):
+        build_design("y ~ (1 + site || k)", table)
+    design = build_design("y ~ (1 + a + I(site == 'q') || k)", table)
+    assert [len(group.columns) for group in design.groups] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("terms", ["a*a", "a:b:a", "(a:a | k)"])
+def test_a_column_crossed_with_itself_is_refused(table, terms):
+    with pytest.raises(InputError, match=r"I\(a\^2\)"):
+        build_design(f"y ~ {terms}", table)
+
+
+def test_a_product_that_looks_like_a_range_gets_a_note():
+    assert "x1:x20 is the product" in parse("y ~ x1:x20").notes[0]
+    assert not parse("y ~ x1:x2 + x1*x5 + a1:b5").notes
+
+
 PIECES = [
     *("a", "b", "site", "k", ".", "0", "1", "2", "+", "+", "-", "*", ":", "/", "**", "|", "(", ")", ",", "="),
     *(

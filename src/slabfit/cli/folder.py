@@ -4,10 +4,12 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slabfit.exceptions import InputError
+from slabfit.output import atomic, input_files, require_no_input, unwinding_on_sigterm
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,30 +21,31 @@ COEFFICIENTS, REPORT, SAVED_FIT = "coefficients.csv", "report.html", "fit.slabfi
 
 def check_destination(targets: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, files that cannot be written or that are inputs."""
-    sources = [path for path in inputs if path is not None]
+    sources = input_files(*inputs)
     for target in targets:
         try:
             if target.is_dir():
                 raise InputError(f"Cannot write {target}: it is a folder. Choose another --out.")
-            if target.exists() and any(path.exists() and path.samefile(target) for path in sources):
-                raise InputError(f"Writing {target} would overwrite an input. Choose another --out.")
+            require_no_input(target, sources)
             with tempfile.TemporaryFile(dir=_nearest_existing(target.parent)):
                 pass
         except OSError as error:
             raise InputError(f"Cannot write {target}: {error.strerror}. Choose another --out.") from None
 
 
+@unwinding_on_sigterm()
 def write_results(fit: "Fit", folder: Path) -> None:
     """Write all three files beside their destination, and only then move them there."""
     staging = _nearest_existing(folder) / f".slabfit-{uuid.uuid4().hex}"
     try:
-        staging.mkdir()
+        staging.mkdir(0o700 if folder.is_dir() else 0o777)
         (staging / COEFFICIENTS).write_text(as_csv(fit.coef, index=True, unnamed="term"), encoding="utf-8")
         fit.report(staging / REPORT)
         fit.save(staging / SAVED_FIT)
         if folder.is_dir():
-            for name in (COEFFICIENTS, REPORT, SAVED_FIT):
-                (staging / name).replace(folder / name)
+            with ExitStack() as replacements:
+                for name in (COEFFICIENTS, REPORT, SAVED_FIT):
+                    shutil.copyfile(staging / name, replacements.enter_context(atomic(folder / name)))
         else:
             folder.parent.mkdir(parents=True, exist_ok=True)
             staging.rename(folder)

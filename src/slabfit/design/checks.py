@@ -17,8 +17,7 @@ _EPSILON = np.finfo(float).eps
 def check(rows: Rows, encoder: Encoder) -> None:
     """Refuse constant responses, collinear terms, and groups or measurements that say nothing."""
     formula = encoder.formula
-    measured = [[covariate.name for covariate in term.covariates] for term in formula.measured]
-    names = [*encoder.named.names, *(name for term in measured for name in term)]
+    names = [*encoder.named.names, *(name for term in formula.measured for name in term.names)]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Two named terms are both called {repeated!r}. Rename the column.")
@@ -30,10 +29,15 @@ def check(rows: Rows, encoder: Encoder) -> None:
         if np.isnan(y).any():
             where = f" in the rows that have {response.name!r}"
             _require_independent(columns[~np.isnan(y)], names, formula.named.intercept, where)
-    for grouping, group in zip(encoder.groupings, rows.groups, strict=True):
-        _check_groups(":".join(grouping.by), grouping.effects.names, group)
-    for term, values in zip(measured, rows.measured, strict=True):
-        _check_measurement(term, values)
+    for term, grouping, group in zip(formula.random, encoder.groupings, rows.groups, strict=True):
+        if term.independent and len(grouping.columns) > 1:
+            raise InputError(
+                f"{grouping.effects.terms[0]!r} has several columns, which || cannot make independent. Write | for "
+                f"correlated effects, (1 | {grouping.name}/factor) for a factor, or give each column as a term."
+            )
+        _check_groups(grouping.name, grouping.columns, group)
+    for term, values in zip(formula.measured, rows.measured, strict=True):
+        _check_measurement(term.names, values)
 
 
 def _check_response(name: str, y: Floats, named: int) -> None:
@@ -97,7 +101,7 @@ def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None
             raise InputError(f"The random effect {effect!r} of {name!r} is zero in every row. Remove it.")
 
 
-def _check_measurement(names: list[str], term: MeasuredRows) -> None:
+def _check_measurement(names: tuple[str, ...], term: MeasuredRows) -> None:
     observed = np.atleast_2d(np.cov(term.values, rowvar=False))
     error = term.error.mean(axis=0)
     for name, own, noise in zip(names, observed.diagonal(), error.diagonal(), strict=True):

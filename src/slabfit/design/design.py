@@ -1,6 +1,7 @@
 """The checked design: a formula applied to a table and its candidates."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,44 +11,20 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design import state as saved
 from slabfit.design.candidates import Candidates, RowNamer, measure
 from slabfit.design.checks import check
-from slabfit.design.encoder import Encoder
+from slabfit.design.encoder import Encoder, Grouping
 from slabfit.design.intake import Call, take_in
 from slabfit.design.new_rows import named_columns, open_new
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
+from slabfit.formula.terms import Measured, Smooth
+from slabfit.output import input_files
 from slabfit.read.frames import as_table
 from slabfit.read.matching import id_column
 from slabfit.read.sources import require_candidates
 from slabfit.read.table import Header
 from slabfit.wording import counted, listing
-
-
-@dataclass(frozen=True)
-class SmoothSpec:
-    """`s(name, df=, penalty=)`."""
-
-    name: str
-    df: int | None
-    penalty: bool
-
-
-@dataclass(frozen=True)
-class GroupSpec:
-    """`(columns | name)`, with the groups that the fit has seen."""
-
-    name: str
-    levels: pd.Index
-    columns: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class MeasuredSpec:
-    """`me(names, independent=)`."""
-
-    names: tuple[str, ...]
-    independent: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,9 +41,9 @@ class Design:
     intercept: bool
     selects: bool
     """Whether the formula has a `.`."""
-    smooths: tuple[SmoothSpec, ...]
-    groups: tuple[GroupSpec, ...]
-    measured: tuple[MeasuredSpec, ...]
+    smooths: tuple[Smooth, ...]
+    groups: tuple[Grouping, ...]
+    measured: tuple[Measured, ...]
     candidates: tuple[str, ...]
     mean: Floats
     sd: Floats
@@ -77,6 +54,8 @@ class Design:
     """What was left out, imputed or unmatched, a sentence each."""
     complete: bool
     """False for a design restored without all of its candidates."""
+    files: tuple[Path, ...] = ()
+    """What it was read from, which no output may replace."""
     _call: Call = field(kw_only=True)
     _encoder: Encoder = field(kw_only=True)
     _base: Candidates = field(kw_only=True)
@@ -178,13 +157,16 @@ def build_design(
     if weights is not None and not isinstance(weights, str):
         raise InputError("weights must be the name of a column. Add the weights to the table.")
     call = Call(parse(formula, CONSTANTS), weights, tuple(uses), match, missing)
+    for name in call.formula.self_crossed:
+        raise InputError(f"In a formula, {name} crossed with itself is just {name}. For its square write I({name}^2).")
     key = id_column(candidates, match)
     table = as_table(data, "the data", call.formula.response_columns, [*call.labels, *([key] if key else [])])
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
     if not set(CONSTANTS).isdisjoint(call.columns):
         call = replace(call, formula=parse(formula, table.header))
     intake = take_in(call, table, candidates, threads)
-    return _checked(_assemble(call, intake.table, intake.index, intake.candidates, intake.row), intake.notes)
+    design = _assemble(call, intake.table, intake.index, intake.candidates, intake.row)
+    return _checked(replace(design, files=input_files(data, candidates)), intake.notes)
 
 
 def _namer(index: pd.Index) -> RowNamer:
@@ -212,9 +194,9 @@ def _assemble(
         named_terms=encoder.named.terms,
         intercept=formula.named.intercept,
         selects=bool(formula.dots),
-        smooths=tuple(SmoothSpec(s.argument.name, s.df, s.penalty) for s in formula.smooths),
-        groups=tuple(GroupSpec(":".join(g.by), g.levels, g.effects.names) for g in encoder.groupings),
-        measured=tuple(MeasuredSpec(tuple(c.name for c in m.covariates), m.independent) for m in formula.measured),
+        smooths=formula.smooths,
+        groups=tuple(encoder.groupings),
+        measured=formula.measured,
         candidates=tuple(names),
         mean=mean,
         sd=sd,
@@ -255,7 +237,7 @@ def _moments(rows: Rows, base: Candidates, encoder: Encoder) -> tuple[Floats, Fl
 
 def _checked(design: Design, notes: list[str]) -> Design:
     check(design.rows, design._encoder)
-    notes = notes + design._base.notes
+    notes = notes + design._call.formula.notes + design._base.notes
     if constant := [design.candidates[j] for j in np.flatnonzero(design.sd == 0)]:
         notes.append(f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}.")
     return replace(design, notes=tuple(notes))

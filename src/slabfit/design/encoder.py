@@ -1,5 +1,7 @@
 """From the small table of named columns to `Rows`, alike for the fitted rows and for new ones."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -18,17 +20,18 @@ class Grouping:
     """One random-effect term."""
 
     def __init__(self, term: Random, table: pd.DataFrame) -> None:
-        self.by = term.by
+        self.by, self.name = term.by, ":".join(term.by)
         self.effects = LinearColumns(term.effects, table)
+        self.columns = self.effects.names
         self._keys = self._key(table).unique().sort_values()
 
-    @property
+    @cached_property
     def levels(self) -> pd.Index:
         """The groups' labels. Those of `a:b` are joined by colons."""
         if len(self.by) == 1:
             return pd.Index(self._keys.tolist(), name=self.by[0])
         parts = [as_text(pd.Series(self._keys.get_level_values(j))) for j in range(len(self.by))]
-        return pd.Index([":".join(map(str, key)) for key in zip(*parts, strict=True)], name=":".join(self.by))
+        return pd.Index([":".join(map(str, key)) for key in zip(*parts, strict=True)], name=self.name)
 
     def _key(self, table: pd.DataFrame) -> pd.Index:
         return pd.Index(table[self.by[0]]) if len(self.by) == 1 else pd.MultiIndex.from_frame(table[list(self.by)])

@@ -167,7 +167,8 @@ def _locate_candidates(call: Call, table: Table, candidates: Any, sieve: _Sieve)
     if candidates is None or isinstance(candidates, Columns) or _is_list(candidates):
         if call.match is not None:
             raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
-        unwanted = [*(call.columns if candidates is None else formula.response_columns), *formula.removed]
+        taken = set(call.columns) - (formula.product_columns - {*call.uses, call.weights})
+        unwanted = [*(taken if candidates is None else formula.response_columns), *formula.removed]
         places = _chosen(table.header, candidates) if formula.dots else np.arange(0)
         places = places[~np.isin(places, [table.header.place(name) for name in unwanted])]
         return TableSource(table), places, np.arange(len(table))

@@ -122,6 +122,20 @@ class Expression:
         """Whether it is one column as it is."""
         return self.code.startswith(f"_sf{Role.BARE}")
 
+    @property
+    def monomial(self) -> bool:
+        """Whether it is a column as it is, or a product or power of such columns."""
+        if self.bare:
+            return True
+        steps = [
+            (called(node) or "").removeprefix("np.") if isinstance(node, ast.Call) else type(node)
+            for node in ast.walk(ast.parse(self.code))
+            if isinstance(node, ast.Call | ast.operator | ast.cmpop)
+        ]
+        raised = not {ast.Pow, "square", "power"}.isdisjoint(steps)
+        multiplied = sum(role is Role.VALUE for role, _ in aliases(self.code)) > 1
+        return set(steps) <= {"I", "square", "power", ast.Mult, ast.Pow} and (raised or multiplied)
+
 
 def syntax_tree(text: str, columns: Container[str]) -> ast.expr:
     """Parse a function call. `pi` is the number unless it is among the table's `columns`."""

@@ -16,7 +16,7 @@ from slabfit.exceptions import InputError
 from slabfit.formula import calls
 from slabfit.formula.expression import Expression, called, syntax_tree
 from slabfit.formula.terms import Formula, Linear, Measured, Product, Random, Smooth
-from slabfit.formula.tokens import Token, Tokens, most_terms, split, tokenize
+from slabfit.formula.tokens import Token, Tokens, most_terms, self_crossed, split, subtracted, tokenize
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,11 @@ def parse(text: str, columns: Container[str] = ()) -> Formula:
     if len(sides) != 2 or not all(sides):
         raise InputError('The formula needs a response, one ~, and terms, as in "y ~ ." or "y ~ . + age".')
     intercept, products, atoms = _expand(sides[1], columns)
+    bare = [atom for atom in atoms if isinstance(atom, Expression) and atom.bare]
     products = [part for product in products for part in _without_exact_measurements(product)]
     alone = [product[0] for product in products if len(product) == 1]
     kept = {atom for product in products for atom in product}
+    taken_out = subtracted(sides[1])
     dots = [tuple(atom for atom in product if atom != _Dot()) for product in products if _Dot() in product]
     named = [p for p in products if _Dot() not in p and (len(p) > 1 or isinstance(p[0], Expression))]
     formula = Formula(
@@ -57,10 +59,11 @@ def parse(text: str, columns: Container[str] = ()) -> Formula:
         responses=_responses(sides[0], columns),
         named=Linear(intercept, _ordinary(named)),
         dots=_ordinary(dots),
-        removed=tuple(a.name for a in atoms if isinstance(a, Expression) and a.bare and a not in kept),
+        removed=tuple(a.name for a in bare if a not in kept or a.name in taken_out),
         smooths=tuple(atom for atom in alone if isinstance(atom, Smooth)),
         random=tuple(dict.fromkeys(term for atom in alone if isinstance(atom, _Bar) for term in atom.terms)),
         measured=tuple(atom for atom in alone if isinstance(atom, Measured)),
+        self_crossed=tuple(self_crossed(sides[1])),
     )
     _require_distinct_roles(formula)
     return formula
@@ -122,12 +125,12 @@ def _bar(tokens: Tokens, columns: Container[str]) -> _Bar:
     effects = [Linear(intercept, _ordinary(products))]
     if not intercept and not products:
         raise InputError("A random-effect term has no effects. Write (1 | g) or (0 + t | g).")
-    if Token("operator", "||") in tokens:
+    if independent := Token("operator", "||") in tokens:
         effects = [Linear(True, ())] * intercept + [Linear(False, (p,)) for p in effects[0].products]
     groupings = _ordinary(_expand(sides[1], columns)[1])
     if not groupings or not all(expression.bare for grouping in groupings for expression in grouping):
         raise InputError("After the bar, name the grouping columns: (1 | g), (1 | a/b) or (1 | a:b).")
-    return _Bar(tuple(Random(linear, tuple(e.name for e in by)) for by in groupings for linear in effects))
+    return _Bar(tuple(Random(linear, tuple(e.name for e in by), independent) for by in groupings for linear in effects))
 
 
 def _ordinary(products: Iterable[tuple[_Atom, ...]]) -> tuple[Product, ...]:

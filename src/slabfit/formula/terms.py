@@ -1,6 +1,8 @@
 """What a formula asks for."""
 
-from dataclasses import dataclass
+import re
+from collections import Counter
+from dataclasses import dataclass, field
 
 from slabfit.formula.expression import Expression, Role, aliases
 
@@ -28,6 +30,11 @@ class Smooth:
     df: int | None
     penalty: bool
 
+    @property
+    def name(self) -> str:
+        """The argument's."""
+        return self.argument.name
+
 
 @dataclass(frozen=True)
 class Random:
@@ -35,6 +42,8 @@ class Random:
 
     effects: Linear
     by: tuple[str, ...]
+    independent: bool = field(default=False, compare=False)
+    """Whether it was written with `||`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,11 @@ class Measured:
     sd: tuple[float | Expression, ...]
     cov: tuple[tuple[float, ...], ...]
     independent: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The covariates'."""
+        return tuple(covariate.name for covariate in self.covariates)
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,8 @@ class Formula:
     smooths: tuple[Smooth, ...]
     random: tuple[Random, ...]
     measured: tuple[Measured, ...]
+    self_crossed: tuple[str, ...]
+    """What is crossed with itself, as in `x*x`."""
 
     @property
     def predictors(self) -> list[Expression]:
@@ -87,6 +103,25 @@ class Formula:
     def group_columns(self) -> tuple[str, ...]:
         """The columns after a bar."""
         return tuple(dict.fromkeys(name for random in self.random for name in random.by))
+
+    @property
+    def product_columns(self) -> set[str]:
+        """The columns that are used only inside named products and powers, and so stay in `.`."""
+        inside = [e for p in self.named.products for e in p if e.monomial and (len(p) > 1 or not e.bare)]
+        elsewhere = Counter(self.predictors) - Counter(inside)
+        taken = {name for expression in (*elsewhere, *self.responses) for name in expression.columns}
+        return {name for expression in inside for name in expression.columns} - taken - set(self.group_columns)
+
+    @property
+    def notes(self) -> list[str]:
+        """On products that may have been meant as ranges of numbered columns."""
+        notes = []
+        for product in self.named.products:
+            name = ":".join(expression.name for expression in product)
+            ends = re.fullmatch(r"(.*?)([0-9]{1,9}):\1([0-9]{1,9})", name)
+            if ends and int(ends[3]) > int(ends[2]) + 1 and (product[0],) not in self.named.products:
+                notes.append(f"{name} is the product of two columns. For a range, use candidates=columns(first, last).")
+        return notes
 
     @property
     def value_columns(self) -> set[str]:

@@ -1,6 +1,8 @@
 """A formula's text as nested lists of names, calls and operators."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,6 +59,27 @@ def split(tokens: Tokens, *operators: str) -> list[Tokens]:
         else:
             parts[-1].append(token)
     return parts
+
+
+def subtracted(tokens: Tokens) -> set[str]:
+    """The names that stand alone after a minus sign: `- a`, `- (a + b)`."""
+    after = [split(part, "+")[0] for part in split(tokens, "-")[1:]]
+    terms = [term for first, *rest in filter(None, after) if not rest for term in _summands(first)]
+    return {first.text for first, *rest in filter(None, terms) if not rest and isinstance(first, Token)}
+
+
+def _summands(token: Token | Tokens) -> list[Tokens]:
+    return split(token, "+") if isinstance(token, list) else [[token]]
+
+
+def self_crossed(tokens: Tokens) -> Iterator[str]:
+    """The names and calls that come twice in one product."""
+    for term in split(tokens, "+", "-", "|", "||", "/"):
+        factors = Counter(part.text for part in term if isinstance(part, Token) and part.kind in ("name", "call"))
+        yield from (text for text, count in factors.items() if count > 1)
+        for part in term:
+            if isinstance(part, list):
+                yield from self_crossed(part)
 
 
 def most_terms(tokens: Tokens) -> int:

@@ -37,7 +37,7 @@ MEANINGS = {
 
 def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
     """Write the report, whole or not at all."""
-    with atomic(path) as partial_file:
+    with atomic(path, fit.design.files) as partial_file:
         partial_file.write_text(_environment().get_template("report.html").render(_contents(fit)), "utf-8")
 
 

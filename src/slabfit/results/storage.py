@@ -4,6 +4,7 @@ import io
 import json
 import os
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,8 @@ WHOLE_MATRIX_BYTES = 32 * 2**20
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write the file whole or not at all, and never over a file that the fit was read from."""
     target, arrays = _as_path(path), {}
-    for source in fit.inputs.values():
-        if isinstance(source, str | os.PathLike) and target.resolve() == Path(source).resolve():
-            raise InputError(f"Saving to {target} would overwrite the fit's data. Choose another name.")
+    # A loaded fit, which has no inputs, may go back to its own file.
+    protected = fit.design.files if fit.inputs else ()
 
     def store(array: np.ndarray) -> str:
         arrays[name := f"arrays/{len(arrays)}.npy"] = array
@@ -45,7 +45,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     }
     text = json.dumps(encode(content, store), allow_nan=False)
     with (
-        atomic(target) as partial,
+        atomic(target, protected) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr(HEADER, json.dumps({"format": FORMAT, "written_by": __version__}))
@@ -68,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
     try:
         with file, zipfile.ZipFile(file) as archive:
-            return _restore(_read(archive))
+            return _restore(_read(archive), source)
     except InputError as error:
         raise InputError(f"Cannot load {source}. {error}") from error
     except Exception as error:
@@ -82,7 +82,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 def _as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or not Path(path).name:
         raise InputError(f"path must be a file's name, not {path!r}.")
-    return Path(path)
+    return Path(path).expanduser()
 
 
 def _kept_candidates(fit: Fit) -> Ints:
@@ -112,10 +112,10 @@ def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
     return decode(json.loads(archive.read(CONTENT)), fetch)
 
 
-def _restore(content: dict[str, Any]) -> Fit:
+def _restore(content: dict[str, Any], source: Path) -> Fit:
     """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
     design, posterior = Design.from_state(content["design"]), content["posterior"]
-    fit = Fit(design, content["options"], posterior)
+    fit = Fit(replace(design, files=(source.absolute(),)), content["options"], posterior)
     fit.twin_classes = content["twin_classes"]
     row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
     regression_mean(posterior, row, last)
