@@ -9,6 +9,7 @@ import pandas as pd
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design import state as saved
+from slabfit.design.bystanders import Bystander
 from slabfit.design.candidates import Candidates, RowNamer, measure
 from slabfit.design.checks import check
 from slabfit.design.encoder import Encoder, Grouping
@@ -56,6 +57,8 @@ class Design:
     """False for a design restored without all of its candidates."""
     files: tuple[Path, ...] = ()
     """What it was read from, which no output may replace."""
+    bystanders: tuple[Bystander, ...] = ()
+    """For the checks: columns of the table that might group or order the rows. Subsets and loaded fits have none."""
     _call: Call = field(kw_only=True)
     _encoder: Encoder = field(kw_only=True)
     _base: Candidates = field(kw_only=True)
@@ -166,7 +169,7 @@ def build_design(
         call = replace(call, formula=parse(formula, table.header))
     intake = take_in(call, table, candidates, threads)
     design = _assemble(call, intake.table, intake.index, intake.candidates, intake.row)
-    return _checked(replace(design, files=input_files(data, candidates)), intake.notes)
+    return _checked(replace(design, files=input_files(data, candidates), bystanders=intake.bystanders), intake.notes)
 
 
 def _namer(index: pd.Index) -> RowNamer:

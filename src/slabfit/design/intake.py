@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Flags, Ints
+from slabfit.design.bystanders import Bystander, find_bystanders
 from slabfit.design.candidates import Candidates, RowNamer, find_gaps
 from slabfit.design.checks import LEAST_ROWS
 from slabfit.design.layout import plan
@@ -61,6 +62,7 @@ class Intake:
     candidates: Candidates
     notes: list[str]
     row: RowNamer
+    bystanders: tuple[Bystander, ...]
 
 
 class _Sieve:
@@ -103,7 +105,8 @@ def take_in(call: Call, table: Table, candidates: Any, threads: int | None) -> I
         notes.append("No column is left for . to stand for, so nothing is selected.")
     learned = Candidates.learn(layout, stack, sieve.row, threads, impute=call.missing == "impute")
     small = small.iloc[sieve.kept].reset_index(drop=True)
-    return Intake(small, table.frame.index[sieve.kept], learned, sieve.notes + notes, sieve.row)
+    bystanders = find_bystanders(table, sieve.kept, call.columns, layout.columns)
+    return Intake(small, table.frame.index[sieve.kept], learned, sieve.notes + notes, sieve.row, bystanders)
 
 
 def _named_columns(call: Call, table: Table) -> pd.DataFrame:
