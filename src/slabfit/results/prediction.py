@@ -35,7 +35,7 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
         block = pick_rows(rows, places)
         moments = np.empty((3, len(draws), responses, len(block)))
         for some in batches(np.arange(len(draws)), responses * max(len(block), len(design.rows)), CELLS):
-            parts = _moments(design.rows, posterior, block, draws[some], observed)
+            parts = cell_moments(design.rows, posterior, block, draws[some], observed)
             for target, part in zip(moments, parts, strict=True):
                 target[some] = part
         summary = _summarise(moments.reshape(3, len(draws), -1), pieces, (1 - level) / 2)
@@ -44,7 +44,7 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
 
 
 def _summarise(moments: Floats, pieces: tuple[Ints, Floats, Floats] | None, tail: float) -> Floats:
-    """The mean and both limits of each cell, from `_moments` as (3, draws, cells)."""
+    """The mean and both limits of each cell, from `cell_moments` as (3, draws, cells)."""
     found = np.empty((3, moments.shape[2]))
     for cells in batches(np.arange(moments.shape[2]), moments.shape[1], IN_CACHE):
         centres, unknown, noise = np.ascontiguousarray(moments[:, :, cells[0] : cells[-1] + 1].swapaxes(1, 2))
@@ -58,7 +58,7 @@ def _summarise(moments: Floats, pieces: tuple[Ints, Floats, Floats] | None, tail
     return found
 
 
-def _moments(
+def cell_moments(
     training: Rows, posterior: Posterior, rows: Rows, draws: Ints, observed: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Each cell's mean, the variance of its unknown terms, and that of its error, draw by draw."""
