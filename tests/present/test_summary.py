@@ -8,7 +8,8 @@ from rich.cells import cell_len
 
 import slabfit as sf
 from slabfit.present.page import Section, as_text
-from slabfit.present.text import as_written, estimate, percent, probability
+from slabfit.present.text import estimate, percent, probability
+from slabfit.results.written import as_written
 
 
 def test_every_model_fits_a_screen(fits, model):

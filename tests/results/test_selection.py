@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 
 import slabfit as sf
 from results.examples import fitted, short_fit, training
-from slabfit.results.coefficients import coefficient_table
 from slabfit.results.selection import any_in, selected
 
 
@@ -28,8 +27,7 @@ def stand_ins():
 def test_coefficients_summarise_the_draws():
     result, _ = stand_ins()
     draws = result.draws(result.coef.index)
-    shares = (draws != 0).mean()
-    table = coefficient_table(result.design, result.posterior, shares[1:].to_numpy(), free_intercept=True)
+    table = result.coef
     inside = draws.where(draws != 0)
     for suffix, own in (("", draws), ("_in", inside)):
         np.testing.assert_allclose(table["mean" + suffix], own.mean(), atol=1e-12)
@@ -40,14 +38,16 @@ def test_coefficients_summarise_the_draws():
         assert table[field].between(near.iloc[0], near.iloc[1]).all()
 
 
-def test_means_follow_the_probabilities_and_still_fit_the_centre():
-    table = training().assign(x1=lambda t: t["x1"] + 1e6)
-    result = short_fit("y ~ .", table, candidates=["x0", "x1", "x2"])
-    coef = result.coef
-    assert coef.loc["Intercept", "pip"] == 1
-    assert coef.loc["x2", "mean"] == pytest.approx(coef.loc["x2", "pip"] * coef.loc["x2", "mean_in"])
-    centre = coef["mean"] @ np.append(1, table[["x0", "x1", "x2"]].mean())
-    assert centre == pytest.approx(result.fitted().mean(), abs=1e-6)
+def test_the_tables_means_predict_as_the_fit_does():
+    """Stand-ins far from zero, twins among them, cancel only if every mean comes from the same draws."""
+    x = stand_ins()[1][:, :9] + 1e4
+    y = x[:, 0] + x[:, 1] - x[:, 4] + np.random.default_rng(2).standard_normal(100)
+    result = short_fit("y ~ .", {"y": y}, candidates=x, draws=100)
+    mean, intercept = result.coef["mean"].to_numpy(), result.coef.loc["Intercept"]
+    assert intercept["lower"] < intercept["mean"] < intercept["upper"]
+    new = x + np.random.default_rng(3).standard_normal(x.shape)
+    np.testing.assert_allclose(mean[0] + new @ mean[1:], result.predict(new)["mean"], atol=1e-6)
+    np.testing.assert_allclose(mean[0] + x @ mean[1:], result.fitted(), atol=1e-6)
 
 
 def test_a_candidate_never_drawn():

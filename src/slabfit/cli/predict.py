@@ -25,6 +25,13 @@ _PATH = click.Path(path_type=Path)
     show_default=True,
     help="For a new observation, or for its mean alone.",
 )
+@click.option(
+    "--scale",
+    type=click.Choice(["response", "link", "original"]),
+    default="response",
+    show_default=True,
+    help="original undoes a log or sqrt of the response in the formula.",
+)
 @click.option("--out", type=_PATH, metavar="FILE", help="Write the CSV here instead of printing it.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with a list for each column.")
 def predict(
@@ -33,6 +40,7 @@ def predict(
     candidates: Path | None,
     level: float,
     interval: str,
+    scale: str,
     out: Path | None,
     as_json: bool,
 ) -> None:
@@ -45,7 +53,7 @@ def predict(
         check_destination([out], [saved, new, candidates])
     matrix = None if candidates is None else read_matrix(candidates)
     with plain_warnings():
-        frame = sf.load(saved).predict(new, candidates=matrix, level=level, interval=interval)
+        frame = sf.load(saved).predict(new, candidates=matrix, level=level, interval=interval, scale=scale)
     if frame.columns.nlevels > 1:
         frame.columns = [f"{response}_{field}" for response, field in frame.columns]
     if out is not None:

@@ -44,7 +44,7 @@ def sequence_of(fit: "Fit") -> Sequence:
     for spec, group in zip(design.groups, rows.groups, strict=True):
         if spec.columns[-1] != "Intercept":
             return Sequence(_ranked(group.label, group.values[:, -1]), spec.columns[-1], spec.name)
-    by = next((model.groups for model in fit.options.errors if model.groups), None)
+    by = next((model.groups for model in fit.errors if model.groups), None)
     if by is None and design.groups:
         return Sequence(_ranked(rows.groups[0].label, np.zeros(len(rows))), None, design.groups[0].name)
     return Sequence(_ranked(group_codes(rows, by), np.zeros(len(rows))), None, by)

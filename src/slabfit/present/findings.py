@@ -1,53 +1,120 @@
 """What the summary, the plots and the report all say of a fit, cut down to what a page can hold."""
 
 from collections.abc import Hashable
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from slabfit.present.text import as_written
+from slabfit.arrays import Floats, Ints
+from slabfit.results.affected import FEWEST_DRAWS, clear_effects
+from slabfit.results.written import as_written
 from slabfit.wording import counted
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit
 
-FEWEST_DRAWS = 20
+STRONGEST = 3
+ANY_RESPONSE = "any response"
 
 
 class CredibleSet(NamedTuple):
     """A row of `fit.credible_sets()`, alike for one response or several."""
 
-    response: str
+    responses: list[str]
+    """One; or, under a shared prior, those that it clearly affects, which may be none."""
     members: list[str]
     keys: list[Hashable]
-    """The members' labels in `fit.pip` and `fit.coef`."""
+    """The members' labels in `fit.pip` and `fit.coef`; under a shared prior, their bare names."""
     probability: float
     purity: float
 
 
+def is_shared(fit: "Fit") -> bool:
+    """Whether columns are selected for several responses at once, so that `pip` says nothing of any one."""
+    return fit.options.prior.shared and len(fit.design.responses) > 1
+
+
 def credible_sets(fit: "Fit") -> list[CredibleSet]:
-    """The credible sets of all responses, the most probable first."""
-    sets = []
-    for row in fit.credible_sets().to_dict("records"):
-        response, members = row.get("response", fit.design.responses[0]), row["members"]
-        keys = [(response, name) if "response" in row else name for name in members]
-        sets.append(CredibleSet(response, members, keys, row["probability"], row["purity"]))
-    return sorted(sets, key=lambda found: -found.probability)
+    """The credible sets of all responses, the strongest effects first."""
+    design, records = fit.design, fit.credible_sets().to_dict("records")
+    if is_shared(fit):
+        records = [row for row in records if row["response"] == design.responses[0]]
+    places = [fit.pip_any.index.get_indexer(row["members"]) for row in records]
+    if is_shared(fit):
+        affects = clear_effects(design, fit.posterior, places)
+    else:
+        whose = [design.responses.index(row.get("response", design.responses[0])) for row in records]
+        affects = np.equal.outer(whose, range(len(design.responses)))
+    strength, sets = _strength(fit), []
+    for row, members, flags in zip(records, places, affects, strict=True):
+        responses, names = list(compress(design.responses, flags)), row["members"]
+        paired = "response" in row and not is_shared(fit)
+        keys: list[Hashable] = [(responses[0], name) if paired else name for name in names]
+        size = strength[flags][:, members].sum(axis=1).max(initial=0)
+        sets.append((size, CredibleSet(responses, names, keys, row["probability"], row["purity"])))
+    return [found for _, found in sorted(sets, key=lambda pair: -pair[0])]
 
 
 def likeliest(fit: "Fit", most: int) -> pd.DataFrame:
-    """The rows of `fit.coef` for the likeliest candidates, likeliest first.
+    """The rows of `fit.coef` for the likeliest candidates, and the strongest first among those equally likely.
 
-    Those below 0.05 are left out, except that there are five rows if five candidates can enter at all.
-    An unlikely candidate's effect given inclusion is blank where it would rest on only a few draws.
+    Those below 0.05 are left out, except that there are five rows if five candidates can enter at all. The few
+    strongest effects are never crowded out. An unlikely candidate's effect given inclusion is blank where it
+    would rest on only a few draws.
+
+    Under a shared prior a column has a row for each response that it clearly affects, or else one blank row
+    for the response `ANY_RESPONSE`.
     """
-    pip = fit.pip.nlargest(most)
-    pip = pip[(pip >= 0.05) | ((np.arange(len(pip)) < 5) & (pip > 0))]
-    top = fit.coef.loc[pip.index].copy()
-    scarce = (pip < 0.25) & (pip * len(fit.posterior.named) < FEWEST_DRAWS)
-    top.loc[scarce.to_numpy(), ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
+    pip, strength = fit.pip.to_numpy(), _strength(fit).ravel()
+    shown, vague = _clear_pairs(fit, most) if is_shared(fit) else (np.arange(len(pip)), np.zeros(0, np.int64))
+    # Probabilities that differ by less than their Monte Carlo error count as equal.
+    level = np.where(pip[shown] > 0.05, np.minimum(pip[shown].round(2), 0.99), pip[shown])
+    order = shown[np.lexsort((-strength[shown], -level))]
+    order = order[(pip[order] >= 0.05) | ((np.arange(len(order)) < 5) & (pip[order] > 0))]
+    strongest = np.argsort(-strength[order], kind="stable")[: min(STRONGEST, most)]
+    order = order[np.sort(np.append(strongest, np.delete(np.arange(len(order)), strongest))[:most])]
+    top = fit.coef.loc[fit.pip.index[order]].copy()
+    blank = np.isin(order, vague)
+    scarce = (pip[order] < 0.25) & (pip[order] * len(fit.posterior.named) < FEWEST_DRAWS)
+    top.loc[scarce | blank, ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
+    if blank.any():
+        responses = np.where(blank, ANY_RESPONSE, top.index.get_level_values(0))
+        top.index = pd.MultiIndex.from_arrays([responses, top.index.get_level_values(1)])
     return top
+
+
+def not_shown(fit: "Fit", top: pd.DataFrame) -> pd.Series:
+    """The probabilities of the candidates that a table from `likeliest` leaves out."""
+    if is_shared(fit):
+        return fit.pip_any[~fit.pip_any.index.isin(top.index.get_level_values(1))]
+    return fit.pip[~fit.pip.index.isin(top.index)]
+
+
+def _strength(fit: "Fit") -> Floats:
+    """(R, p): each effect's mean size, zeros included, in standard deviations of the column and the response."""
+    theta, design = fit.posterior.theta, fit.design
+    sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
+    return sizes / theta.shape[0] * design.sd / np.nanstd(design.rows.y, axis=0)[:, None]
+
+
+def _clear_pairs(fit: "Fit", most: int) -> tuple[Ints, Ints]:
+    """As places in `pip`: the likely columns' pairs to show, and those that stand for no response in particular."""
+    chance = fit.pip_any.to_numpy()
+    columns = np.argsort(-chance, kind="stable")[: max(most, np.count_nonzero(chance >= 0.05))]
+    chosen = np.count_nonzero(chance > 0.5)
+    clear = np.zeros((len(columns), len(fit.design.responses)), bool)
+    clear[:chosen] = fit.affected().to_numpy()
+    column, response = np.nonzero(clear)
+    vague = columns[~clear.any(axis=1)]
+    return np.append(response * len(chance) + columns[column], vague), vague
+
+
+def failed_checks(fit: "Fit") -> pd.DataFrame:
+    """The rows of `fit.checks()` that did not pass."""
+    checks = fit.checks()
+    return checks[~checks["passed"]]
 
 
 def named_terms(fit: "Fit") -> pd.DataFrame:
@@ -70,15 +137,14 @@ def extent(fit: "Fit") -> str:
     parts += [counted(len(design.responses), "response")] * (len(design.responses) > 1)
     parts += [counted(len(design.candidates), "candidate")] * design.selects
     groups = {group.name: len(group.levels) for group in design.groups}
-    groups |= {by: design.rows.table[by].nunique() for model in fit.options.errors if (by := model.groups)}
+    groups |= {by: design.rows.table[by].nunique() for model in fit.errors if (by := model.groups)}
     return ", ".join(parts + [f"{counted(count, 'group')} of {name}" for name, count in groups.items()])
 
 
 def settings(fit: "Fit") -> dict[str, str]:
     """The errors, the priors and the run, a line each."""
     options, posterior = fit.options, fit.posterior
-    usual = "Normal()" if len(fit.design.responses) == 1 else "Unstructured()"
-    lines = {"Errors": ", ".join(map(as_written, options.errors)) or usual}
+    lines = {"Errors": ", ".join(map(as_written, fit.errors))}
     if options.weights is not None:
         lines["Errors"] += f", weighted by {options.weights}"
     priors = [_slab(fit)] if fit.design.candidates else []

@@ -33,6 +33,16 @@ MEANINGS = {
     "cor(": "how two group effects go together",
 }
 """By how a nuisance parameter's name starts; the first match counts."""
+QUESTIONS = {
+    "tails": "Are extreme values as rare as the model expects?",
+    "variance": "Is the noise about as large throughout?",
+    "curvature": "Do the effects follow the shapes in the model?",
+    "groups": "Are rows from one group as unrelated as the model takes them to be?",
+    "serial": "Are neighbouring rows as unrelated as the model takes them to be?",
+    "influence": "Does every finding rest on more than one or two rows?",
+    "range": "Does the model keep to the values that the outcome can take?",
+}
+"""What each check asks."""
 
 
 def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
@@ -66,6 +76,9 @@ def _contents(fit: "Fit") -> dict[str, Any]:
         "named": findings.named_terms(fit),
         "settings": findings.settings(fit),
         "remedy": findings.remedy(fit),
+        "checks": fit.checks(),
+        "failed": findings.failed_checks(fit),
+        "questions": QUESTIONS,
         "noise": _noise(fit),
         "kinds": kinds_of(fit),
         "smooths": curves.smooths(fit),
@@ -77,22 +90,23 @@ def _contents(fit: "Fit") -> dict[str, Any]:
 
 
 def _selection(fit: "Fit") -> dict[str, Any]:
-    sets, pip = findings.credible_sets(fit), fit.pip
+    sets, shared = findings.credible_sets(fit), findings.is_shared(fit)
     in_sets = {key for found in sets for key in found.keys}
     top = findings.likeliest(fit, MOST_CANDIDATES)
     return {
         "sets": sets,
-        "likely": [key for key in fit.selected() if key not in in_sets],
+        "shared": shared,
+        "likely": [key for key in (fit.affected().index if shared else fit.selected()) if key not in in_sets],
         "top": top,
-        "runner_up": pip.nlargest(len(top) + 1).tolist()[len(top) :],
+        "rest": findings.not_shown(fit, top),
         "text_columns": findings.text_columns(fit),
     }
 
 
 def _noise(fit: "Fit") -> str:
     """What the error models assume, in plain words."""
-    roles = {model.role for model in fit.options.errors}
-    related = "correlation" in roles or (not roles and len(fit.design.responses) > 1)
+    roles = {model.role for model in fit.errors}
+    related = "correlation" in roles
     shape = "symmetric, with a shape learned from the data" if "density" in roles else "bell-shaped"
     link = "correlated between related measurements" if related else "independent between measurements"
     varies = "spline" in roles or fit.options.weights is not None

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from slabfit.present import findings
 from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, shorten
-from slabfit.wording import listing
+from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
     from slabfit.results.fit import Fit
@@ -21,6 +21,7 @@ MOST_ROWS = 10
 MOST_NAMED = 20
 """Of named terms, text columns and sets of one."""
 MOST_UNSETTLED = 3
+MOST_RESPONSES = 4
 
 
 class Summary(str):
@@ -46,6 +47,7 @@ def summarise(fit: "Fit") -> Summary:
 def _sections(fit: "Fit") -> Iterator[Section]:
     if not fit.converged:
         yield _warning(fit)
+    yield _failed_checks(fit)
     yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({findings.extent(fit)})"])
     if fit.design.candidates:
         yield from (_sets(fit), _candidates(fit), _text_columns(fit))
@@ -60,12 +62,26 @@ def _warning(fit: "Fit") -> Section:
     return Section("NOT CONVERGED", "do not rely on these numbers", sentences=[*sentences, findings.remedy(fit)])
 
 
+def _failed_checks(fit: "Fit") -> Section:
+    failed = findings.failed_checks(fit)
+    rows = []
+    for name, row in failed.iterrows():
+        rows += [(str(name), row["finding"]), ("", f"Try: {row['remedy']}")]
+    title = f"{'CONVERGED, BUT ' * fit.converged}THE MODEL FAILS {counted(len(failed), 'check').upper()}"
+    return Section(title, "these numbers may mislead", align="<~", rows=rows)
+
+
 def _verdict(fit: "Fit") -> str:
+    failed, run = list(findings.failed_checks(fit).index), len(fit.checks())
+    fails = f"the model fails the check{'s' * (len(failed) > 1)} of {', '.join(failed)}"
     if not fit.converged:
-        return "Not converged: see the top of this page."
-    if not len(fit.pip):
-        return "Converged."
-    return f"Converged. The largest Monte Carlo error of a probability is {fit.pip_mcse.max():.4f}."
+        return f"Not converged{f', and {fails}' * bool(failed)}: see the top of this page."
+    verdict = f"Converged, but {fails}: see the top of this page." if failed else "Converged."
+    if run and not failed:
+        verdict += f" The model passes its {counted(run, 'check')}."
+    if len(fit.pip):
+        verdict += f" The largest Monte Carlo error of a probability is {fit.pip_mcse.max():.4f}."
+    return verdict
 
 
 def _sets(fit: "Fit") -> Section:
@@ -77,34 +93,50 @@ def _sets(fit: "Fit") -> Section:
         )
     # Where there are many, those of one member share a sentence, to leave room for the rest.
     crowded, several = len(sets) > MOST_SETS, len(fit.design.responses) > 1
-    alone = [shorten(label(found.keys[0])) for found in sets if crowded and len(found.keys) == 1]
+    alone = [
+        shorten(label(found.members[0])) + f" on {_responses(found, ' + ')}" * several
+        for found in sets
+        if crowded and len(found.keys) == 1
+    ]
     listed = [found for found in sets if not crowded or len(found.keys) > 1]
     rows = [
         (
-            *[found.response] * several,
+            *[_responses(found, ", ")] * several,
             probability(found.probability),
             f"{found.purity:.2f}",
             listing([shorten(label(member)) for member in found.members], 6),
         )
         for found in listed[:MOST_SETS]
     ]
-    header, align = ["response"] * several + ["probability", "purity", "members"], "<" * several + ">>~"
+    whose = "clearly affects" if findings.is_shared(fit) else "response"
+    header, align = [whose] * several + ["probability", "purity", "members"], "<" * several + ">>~"
     sentences = [f"Sets of one, each at least 0.95: {listing(alone, MOST_NAMED)}."] * bool(alone)
     sentences += _more(len(listed) - len(rows), "credible_sets()")
     return Section("Credible sets", "at least one member of each has an effect", header, align, rows, sentences)
 
 
+def _responses(found: findings.CredibleSet, joint: str) -> str:
+    shown = joint.join(shorten(label(name)) for name in found.responses[:MOST_RESPONSES])
+    rest = len(found.responses) - MOST_RESPONSES
+    return shown + f" and {rest:,} more" * (rest > 0) or "no one response"
+
+
 def _candidates(fit: "Fit") -> Section:
-    top, pip = findings.likeliest(fit, MOST_ROWS), fit.pip
+    top = findings.likeliest(fit, MOST_ROWS)
     rows = [
         (label(key), probability(row["pip"]), *estimate(row["mean_in"], row["lower_in"], row["upper_in"]))
         for key, row in top.iterrows()
     ]
-    rest = pip.nlargest(len(top) + 1).iloc[len(top) :]
+    rest = findings.not_shown(fit, top)
     others = [
-        f"{len(pip) - len(top):,} more in fit.coef, none above {max(math.ceil(100 * best), 1) / 100:.2f}."
-        for best in rest
+        f"{len(rest):,} more in fit.coef, none above {max(math.ceil(100 * best), 1) / 100:.2f}."
+        for best in rest.nlargest(1)
     ]
+    if findings.is_shared(fit):
+        others.append(
+            "With shared=True a probability is the column's, for any response. A response is named only where the "
+            "effect on it is clear of zero: fit.affected() has them all."
+        )
     header = ("candidate", "probability", "effect", "95% interval")
     return Section("Likeliest candidates", "the effect of one unit, if included", header, "<>>=", rows, others)
 

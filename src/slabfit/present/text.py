@@ -1,9 +1,7 @@
 """Names and numbers as they are shown."""
 
-import dataclasses
 import math
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable
 
 LONGEST_NAME = 44
 
@@ -46,23 +44,3 @@ def estimate(mean: float, lower: float, upper: float) -> tuple[str, str]:
     last = max(math.floor(math.log10((upper - lower) / 3)) - 1, largest - 13)
     style = f"z,.{max(-last, 0)}f" if -5 < largest < 10 else f"z.{largest - last}e"
     return f"{mean:{style}}", f"{lower:{style}} to {upper:{style}}"
-
-
-def as_written(value: Any) -> str:
-    """A model or a prior as one would type it, less the arguments left at their defaults."""
-    if dataclasses.is_dataclass(value):
-        given = [
-            ("" if _default(field) is dataclasses.MISSING else f"{field.name}=") + as_written(own)
-            for field in dataclasses.fields(value)
-            if (own := getattr(value, field.name)) != _default(field)
-        ]
-        return f"{type(value).__name__}({', '.join(given)})"
-    if isinstance(value, Mapping):
-        return f"<{len(value):,} given>"
-    if isinstance(value, tuple):
-        return f"<{len(value)} x {len(value)} matrix>"
-    return f"{value:g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value)
-
-
-def _default(field: dataclasses.Field) -> Any:
-    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()

@@ -16,25 +16,23 @@ from slabfit.results.posterior import Posterior
 FIELDS = ("pip", "mean", "sd", "lower", "upper", "mean_in", "sd_in", "lower_in", "upper_in")
 
 
-def coefficient_table(design: Design, posterior: Posterior, pip: Floats, free_intercept: bool) -> pd.DataFrame:
+def coefficient_table(design: Design, posterior: Posterior, pip: Floats) -> pd.DataFrame:
     """Named terms, then candidates, for each response. `pip` is (R * p,)."""
     responses, p = posterior.pip.shape
     own = band(posterior.named) | {"sd": posterior.named.std(axis=0)}
     named = np.stack([np.ones_like(own["sd"]), *(own[name.removesuffix("_in")] for name in FIELDS[1:])], -1)
     selected = _candidate_rows(posterior.theta, pip).reshape(responses, p, len(FIELDS))
-    if free_intercept:
-        # The candidates' means use `pip`, not the share of draws. The intercept must move with them, or
-        # columns far from zero would turn that small difference into a large error in every fitted value.
-        counted = np.asarray(posterior.theta.mean(axis=0)).reshape(responses, p)
-        shift = (counted - selected[:, :, FIELDS.index("mean")]) @ design.mean
-        named[:, 0, [FIELDS.index("mean"), FIELDS.index("mean_in")]] += shift[:, None]
     index = by_response(design.responses, pd.Index(posterior.named_names + design.candidates, name="term"))
     values = np.concatenate((named, selected), axis=1).reshape(-1, len(FIELDS))
     return pd.DataFrame(values, index=index, columns=pd.Index(FIELDS))
 
 
 def _candidate_rows(theta: csr_array, pip: Floats) -> Floats:
-    """Each coefficient's law is zero with probability 1 - pip, and otherwise one of its non-zero draws."""
+    """`pip`, then summaries of the draws.
+
+    `pip` is more precise than the share of draws, but must not weight them: stand-ins cancel only draw by draw,
+    so the slightest change in their weights would spoil their sum, and with it the intercept.
+    """
     table = np.zeros((len(pip), len(FIELDS)))
     table[:, 0], table[:, 5:] = pip, np.nan
     order = np.lexsort((theta.data, theta.indices))
@@ -42,8 +40,7 @@ def _candidate_rows(theta: csr_array, pip: Floats) -> Floats:
     drawn, start, count = np.unique(theta.indices[order], return_index=True, return_counts=True)
     if not len(drawn):
         return table
-    # Noise in the probability of a coefficient that is always in must not widen its spread.
-    share = np.where(count == theta.shape[0], 1.0, np.maximum(pip[drawn], 1e-300))
+    share = count / theta.shape[0]
     mean = np.add.reduceat(values, start) / count
     variance = np.add.reduceat((values - mean.repeat(count)) ** 2, start) / count
     negatives = np.add.reduceat((values < 0).astype(np.int64), start)

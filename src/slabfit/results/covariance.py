@@ -17,7 +17,7 @@ MOST_ROWS = 200
 """Of a longer series, the covariance of the first so many rows is given."""
 
 
-def error_covariance(design: Design, posterior: Posterior, errors: tuple[ErrorModel, ...]) -> pd.DataFrame:
+def error_covariance(design: Design, posterior: Posterior, errors: list[ErrorModel]) -> pd.DataFrame:
     """Across responses or positions; else across the rows of the largest group; else the one variance."""
     noise = posterior.noise[-1]
     if noise.density is not None:

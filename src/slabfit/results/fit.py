@@ -9,10 +9,15 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
+from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
+from slabfit.errors.composition import compose
+from slabfit.errors.protocols import ErrorModel
 from slabfit.model.assembly import prior_weights
 from slabfit.options import Options
-from slabfit.results import checks, coefficients, credible, prediction, selection, shapes, twins
+from slabfit.results import coefficients, credible, original, prediction, residuals, selection, shapes, twins
+from slabfit.results.affected import clear_effects
+from slabfit.results.checks import Evidence, Record, check_table, run_checks
 from slabfit.results.contrast import contrast
 from slabfit.results.covariance import error_covariance
 from slabfit.results.labels import by_response, require_choice, require_count, require_share
@@ -39,6 +44,8 @@ class Fit:
     def __repr__(self) -> str:
         n, p = self.design.rows.candidates.shape
         verdict = "converged" if self.converged else "not converged"
+        if failed := [name for name, passed, *_ in self.check_records if not passed]:
+            verdict += f", fails the checks of {', '.join(failed)}"
         return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {verdict}>"
 
     def _repr_html_(self) -> str:
@@ -64,6 +71,24 @@ class Fit:
         """What was left out, imputed or assumed, a sentence each."""
         return self.design.notes + self.posterior.notes
 
+    @property
+    def family(self) -> str:
+        """The likelihood's name."""
+        return "gaussian"
+
+    @property
+    def errors(self) -> list[ErrorModel]:
+        """The error models in use, whether given or chosen."""
+        return list(compose(self.options.errors, self.design))
+
+    def checks(self) -> pd.DataFrame:
+        """Whether the model suits the data, by check: `passed`, `finding` and `remedy`, the text to type.
+
+        The checks are `tails`, `variance`, `curvature`, `groups`, `serial`, `influence` and `range`, each where
+        it applies. One fails only on a fault that is both beyond chance and large enough to matter.
+        """
+        return check_table(self.check_records)
+
     @cached_property
     def pip(self) -> pd.Series:
         """Each candidate's posterior inclusion probability. Identical columns get equal ones."""
@@ -87,9 +112,9 @@ class Fit:
 
         `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`,
         `sd_in`, `lower_in` and `upper_in` are given inclusion, and NaN for a candidate never drawn.
+        All but `pip` summarise the same draws, so the means together give what `predict` gives.
         """
-        free = self.design.intercept and "Intercept" not in self.options.term_priors
-        return coefficients.coefficient_table(self.design, self.posterior, self._pip, free)
+        return coefficients.coefficient_table(self.design, self.posterior, self._pip)
 
     @cached_property
     def nuisance(self) -> pd.DataFrame:
@@ -125,6 +150,22 @@ class Fit:
         theta = self.posterior.theta
         return credible.credible_sets(self.design, theta, self._pip, self.twin_classes, coverage, min_purity)
 
+    def affected(self) -> pd.DataFrame:
+        """By selected column and response: whether the column affects it.
+
+        Under `SpikeSlab(shared=True)` a column is in for every response or none, so it counts as affecting
+        those on which its effect is clear of zero, by 95% intervals that hold for the whole table at once.
+        Otherwise it affects those for which its probability is above one half.
+        """
+        responses = self.design.responses
+        chance = self._pip.reshape(len(responses), -1).T
+        columns = np.argsort(-chance.max(axis=1), kind="stable")[: np.count_nonzero(chance.max(axis=1) > 0.5)]
+        flags = chance[columns] > 0.5
+        if self.options.prior.shared and len(responses) > 1:
+            flags = clear_effects(self.design, self.posterior, list(columns[:, None]))
+        names = pd.Index([self.design.candidates[j] for j in columns], name="candidate")
+        return pd.DataFrame(flags, names, pd.Index(responses, name="response"))
+
     def group_pip(self, groups: Mapping[Any, Any]) -> pd.Series:
         """The probability that any of a group is in the model.
 
@@ -146,7 +187,12 @@ class Fit:
         return coefficients.draws_frame(self.design, self.posterior, names)
 
     def predict(
-        self, new: Any, candidates: Any = None, level: float = 0.95, interval: str = "observation"
+        self,
+        new: Any,
+        candidates: Any = None,
+        level: float = 0.95,
+        interval: str = "observation",
+        scale: str = "response",
     ) -> pd.DataFrame:
         """Predict new rows, each by itself. A known group uses its effects, and a new group draws them.
 
@@ -157,18 +203,24 @@ class Fit:
             interval: `"observation"` for a new response, given the related errors: those of the group's
                 fitted rows, or of the row's other responses if `new` has them. `"mean"` for the regression
                 mean, without any error.
+            scale: `"response"` for the formula's response, which `"link"` is too. `"original"` undoes its
+                logarithm or square root: the limits directly, and the mean by Duan's smearing.
 
         Returns:
             `mean`, `lower` and `upper` for each row; by (response, field) for several responses.
         """
         require_share("level", level)
         require_choice("interval", interval, "observation", "mean")
+        require_choice("scale", scale, "response", "link", "original")
+        undo = scale == "original" and any(transform.function for transform in original.transforms(self.design))
         rows = self.design.encode(new, candidates, needed=needed_candidates(self.posterior))
-        return prediction.predict(self.design, self.posterior, rows, level, interval == "observation")
+        observed = interval == "observation"
+        found = prediction.predict(self.design, self.posterior, rows, level, observed)
+        return original.to_original(self.design, self.posterior, self._fitted, rows, found, observed) if undo else found
 
     def fitted(self) -> pd.Series | pd.DataFrame:
         """Each fitted row's regression mean, with its group's effects; a frame for several responses."""
-        return checks.as_response(self.design, self._fitted, "fitted")
+        return residuals.as_response(self.design, self._fitted, "fitted")
 
     def residuals(self, kind: str = "raw") -> pd.Series | pd.DataFrame:
         """The responses less `fitted()`.
@@ -179,8 +231,8 @@ class Fit:
         require_choice("kind", kind, "raw", "whitened")
         values = self.design.rows.y.T - self._fitted
         if kind == "whitened":
-            values = checks.whitened(self.design.rows, self.posterior, values)
-        return checks.as_response(self.design, values, "residual")
+            values = residuals.whitened(self.design.rows, self.posterior, values)
+        return residuals.as_response(self.design, values, "residual")
 
     def simulate(self, draws: int = 100, seed: int | None = None) -> pd.DataFrame:
         """Replicates of the responses, a column each, with the fitted groups' effects and new errors.
@@ -191,7 +243,7 @@ class Fit:
         """
         require_count("draws", draws)
         require_count("seed", seed := self.seed if seed is None else seed, 0)
-        return checks.replicates(self.design, self.posterior, draws, np.random.default_rng([seed, 1]))
+        return residuals.replicates(self.design, self.posterior, draws, np.random.default_rng([seed, 1]))
 
     def contrast(self, term: str, reference: Any = None, by: Any = None) -> pd.DataFrame:
         """Differences between a named factor's levels, averaged over the fitted rows.
@@ -236,7 +288,7 @@ class Fit:
         It is across the responses or the positions. Under `AR1`, `MA1` and `CompoundSymmetry` it is across
         the rows of the largest group, up to 200. For independent errors it is their one variance.
         """
-        return error_covariance(self.design, self.posterior, self.options.errors)
+        return error_covariance(self.design, self.posterior, self.errors)
 
     def edges(self) -> pd.DataFrame:
         """The probability of each edge under `Graphical`."""
@@ -291,9 +343,16 @@ class Fit:
         return twins.twin_classes(first, prior_weights(self.design, self.options.prior))
 
     @cached_property
+    def check_records(self) -> list[Record]:
+        """The rows of `checks()`. A call to fit computes them at once, and a saved fit keeps them."""
+        pip = self.posterior.pip
+        with single_threaded_blas():
+            return run_checks(Evidence(self.design, self.posterior, self.errors, pip, chosen=not self.options.errors))
+
+    @cached_property
     def _pip(self) -> Floats:
         return twins.pooled(self.posterior.pip.ravel(), self.twin_classes)
 
     @cached_property
     def _fitted(self) -> Floats:
-        return checks.fitted_values(self.design.rows, self.posterior)
+        return residuals.fitted_values(self.design.rows, self.posterior)

@@ -129,7 +129,7 @@ def acf(fit: "Fit", ax: "Axes") -> None:
         names, values = [literal(name) for name in responses], _by_response(fit.residuals())
         shades = colours(len(names))
     else:
-        kinds = ["whitened"] + ["raw"] * any(model.role == "correlation" for model in fit.options.errors)
+        kinds = ["whitened"] + ["raw"] * any(model.role == "correlation" for model in fit.errors)
         names, shades = [kind.capitalize() for kind in kinds], (BLUE, ORANGE)[: len(kinds)]
         values = np.vstack([_by_response(fit.residuals(kind)) for kind in kinds])
     found = [autocorrelation(row, sequence.series) for row in values]

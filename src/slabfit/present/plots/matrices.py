@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.errors.covariance import CovarianceDraws
+from slabfit.present.findings import is_shared
 from slabfit.present.plots.style import BLUE, GREY, literal
 
 if TYPE_CHECKING:
@@ -68,6 +69,8 @@ def heatmap(fit: "Fit", ax: "Axes") -> None:
         chance = pd.DataFrame(
             fit.pip.to_numpy().reshape(len(fit.design.responses), -1)[:, rows].T, names, fit.design.responses
         )
+        if is_shared(fit):
+            chance *= fit.affected().reindex(names, fill_value=False).to_numpy()
         _cells(ax, chance, "Probability of an effect", signed=False)
     elif _covariance(fit) is not None:
         covariance = fit.covariance()

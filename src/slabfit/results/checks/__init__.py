@@ -1,0 +1,41 @@
+"""Whether the model suits the data. Each check is one file, with one function from `Evidence` to a `Verdict`."""
+
+import numpy as np
+import pandas as pd
+
+from slabfit.results.checks.bounds import check_range
+from slabfit.results.checks.curvature import check_curvature
+from slabfit.results.checks.evidence import Evidence
+from slabfit.results.checks.groups import check_groups
+from slabfit.results.checks.influence import check_influence
+from slabfit.results.checks.serial import check_serial
+from slabfit.results.checks.tails import check_tails
+from slabfit.results.checks.variance import check_variance
+
+__all__ = ["Evidence", "Record", "check_table", "run_checks"]
+
+CHECKS = {
+    "tails": check_tails,
+    "variance": check_variance,
+    "curvature": check_curvature,
+    "groups": check_groups,
+    "serial": check_serial,
+    "influence": check_influence,
+    "range": check_range,
+}
+"""Each gives None where it does not apply."""
+
+Record = tuple[str, bool, str, str]
+"""A check's name, then its verdict."""
+
+
+def run_checks(evidence: Evidence) -> list[Record]:
+    """The checks that apply."""
+    return [(name, *verdict) for name, check in CHECKS.items() if (verdict := check(evidence)) is not None]
+
+
+def check_table(records: list[Record]) -> pd.DataFrame:
+    """By check: `passed`, `finding` and `remedy`."""
+    names, passed, findings, remedies = ([record[j] for record in records] for j in range(4))
+    columns = {"passed": np.array(passed, bool), "finding": np.array(findings, str), "remedy": np.array(remedies, str)}
+    return pd.DataFrame(columns, pd.Index(names, str, name="check"))

@@ -1,0 +1,125 @@
+"""A finding that rests on one or two rows."""
+
+from collections import Counter
+
+import numpy as np
+
+from slabfit.arrays import Floats, Ints
+from slabfit.read.stack import batches
+from slabfit.results.checks.evidence import Evidence, Response, likeliest
+from slabfit.results.checks.regression import standardised
+from slabfit.results.checks.verdict import Verdict
+from slabfit.results.moments import CELLS
+from slabfit.wording import listing
+
+MOST_COLUMNS = 100
+"""Of the named columns, and of the candidates."""
+LEAST_PIP, STAND_IN = 0.01, 0.7
+"""Candidates above this probability count towards a likelier one's, if they are correlated with it by this."""
+CLEAR_BEFORE, CLEAR_AFTER, SHARE_LEFT = 3.0, 2.0, 1 / 3
+"""In standard errors: an effect that is above the first fails if it falls below the second, and to this share."""
+TAIL = 4.0
+"""Under a law that is not normal, rows are weighted as by a Student t with these degrees of freedom."""
+
+
+def check_influence(evidence: Evidence) -> Verdict | None:
+    """Refit the findings by least squares, each without the one or two rows that support it most."""
+    tested, failing = False, []
+    for response in evidence.responses:
+        names, columns = _columns(evidence, response)
+        if not any(names) or len(columns) > len(response.y) - 4:
+            continue
+        x, y = _whitened(evidence, response, columns)
+        before, after, rows = _without_two(x, y, np.flatnonzero([bool(name) for name in names]))
+        tested = True
+        for name, size, left, gone in zip(filter(None, names), before, after, rows, strict=True):
+            lost = left < min(CLEAR_AFTER, SHARE_LEFT * size)
+            if size >= CLEAR_BEFORE and lost.any():
+                count, whose = int(lost.argmax()) + 1, f" on {response.name}" * evidence.several
+                failing.append((size, left[count - 1], name + whose, response.rows[gone[:count]]))
+    if not failing:
+        return Verdict(True, "No finding rests on one or two rows.") if tested else None
+    (before, after, name, rows), *rest = sorted(failing, key=lambda found: -found[0])
+    labels = evidence.rows.index[np.sort(rows)].tolist()
+    finding = (
+        f"The effect of {name} rests on row{'s' * (len(labels) > 1)} {' and '.join(map(str, labels))}, without which "
+        f"it falls from {before:.1f} standard errors to {max(after, 0):.1f}."
+    )
+    if rest:
+        finding += f" Also resting on one or two rows: {listing([found[2] for found in rest], 3)}."
+    return Verdict(False, finding, f"data.drop(index={labels!r})")
+
+
+def _columns(evidence: Evidence, response: Response) -> tuple[list[str], Floats]:
+    """Names, empty for what cannot be a finding, and the columns, (k, m): named terms, then candidates.
+
+    The levels of a factor are no findings: a rare level is known to rest on its few rows.
+    """
+    design, widths = evidence.design, Counter(evidence.design.named_terms)
+    named = np.argsort([widths[term] for term in design.named_terms], kind="stable")[:MOST_COLUMNS]
+    single = [widths[design.named_terms[j]] == 1 and not (design.intercept and j == 0) for j in named]
+    names = [design.named[j] * alone for j, alone in zip(named, single, strict=True)]
+    found = _found(evidence, response)
+    columns = np.vstack((evidence.rows.named[:, named].T, evidence.rows.candidates.take(found)))[:, response.rows]
+    if design.intercept:
+        columns[1:] = standardised(columns[1:])
+    return names + [design.candidates[j] for j in found], columns
+
+
+def _found(evidence: Evidence, response: Response) -> Ints:
+    """The candidates that, with their stand-ins, are more likely in than not."""
+    pip = evidence.readable[response.number]
+    best = likeliest(pip, 2 * MOST_COLUMNS, LEAST_PIP)
+    best = best[: max(4 * CELLS // len(evidence.rows), np.count_nonzero(pip > 0.5))]
+    x = standardised(evidence.rows.candidates.take(best)[:, response.rows[response.sample[:2000]]])
+    near, left, found = np.abs(x @ x.T) >= STAND_IN * x.shape[1], pip[best] * (pip[best] <= 0.5), []
+    for place, candidate in enumerate(best):
+        if pip[candidate] > 0.5 or (left[place] > 0 and left @ near[place] > 0.5):
+            found.append(candidate)
+            left[near[place]] = 0
+    return np.array(found[:MOST_COLUMNS], np.int64)
+
+
+def _whitened(evidence: Evidence, response: Response, columns: Floats) -> tuple[Floats, Floats]:
+    """The columns, and the response less the smooths, group effects and `me()`, with errors of unit variance."""
+    y = response.y
+    for term in evidence.posterior.terms[1:]:
+        y = y - term.mean(evidence.rows, evidence.draws)[:, response.number, response.rows].mean(axis=0)
+    white = response.whiten(np.vstack((columns, y - y.mean() * evidence.design.intercept)))
+    if evidence.law is not None:
+        typical = float(np.mean(evidence.posterior.noise[-1].precision(evidence.rows)(evidence.draws).scale)) ** -2
+        white *= np.sqrt((TAIL + 1) / (TAIL * typical + response.errors.mean(axis=0) ** 2))
+    return white[:-1], white[-1]
+
+
+def _without_two(x: Floats, y: Floats, which: Ints) -> tuple[Floats, Floats, Ints]:
+    """For the coefficients `which` of y on x, (k, m): their sizes in standard errors; the same after each of two
+    rows has gone, (len(which), 2), negative if the sign has changed; and those rows.
+
+    A coefficient is `a @ y`, of variance `a @ a`. Leaving out row i, with leverage h and residual e, takes
+    `a[i] e / (1 - h)` from it and adds `a[i]^2 / (1 - h)` to its variance.
+    """
+    x = x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300)
+    solver = np.linalg.pinv(x @ x.T, 1e-12, hermitian=True) @ x
+    estimates = solver @ y
+    residuals, room = y - estimates @ x, 1 - np.einsum("km,km->m", x, solver)
+    before, after, rows = np.empty(len(which)), np.empty((len(which), 2)), np.empty((len(which), 2), np.int64)
+    for some in batches(np.arange(len(which)), len(y), CELLS // 16):
+        a, own = solver[which[some]] * np.sign(estimates[which[some], None]), np.arange(len(some))
+        size, variance = np.abs(estimates[which[some], None]), np.sum(a**2, axis=1, keepdims=True) + 1e-300
+        before[some] = (size / np.sqrt(variance))[:, 0]
+        e, free = np.broadcast_to(residuals, a.shape), np.broadcast_to(np.maximum(room, 1e-9), a.shape)
+        for step in range(2):
+            pull = a / free
+            sizes, variances = size - pull * e, variance + pull * a
+            ratios = sizes / np.sqrt(variances)
+            if step:
+                ratios[own, rows[some, 0]] = np.inf
+            rows[some, step] = gone = ratios.argmin(axis=1)
+            after[some, step] = ratios[own, gone]
+            if not step:
+                size, variance, hat = sizes[own, gone, None], variances[own, gone, None], solver[:, gone].T @ x
+                spill = hat / free[own, gone, None]
+                a, e = a + spill * a[own, gone, None], e + spill * e[own, gone, None]
+                free = np.maximum(free - spill * hat, 1e-9)
+    return before, after, rows

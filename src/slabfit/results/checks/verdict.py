@@ -1,0 +1,32 @@
+"""What a check says, and the text of its remedies."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+LEVEL = 0.005
+"""Each check's chance of failing under the right model. A check shares it out among all its tests."""
+
+
+class Verdict(NamedTuple):
+    """The remedy is text to type: a response, a term, an argument of `fit`, or a call. Empty if it passed."""
+
+    passed: bool
+    finding: str
+    remedy: str = ""
+
+
+def in_formula(name: str) -> str:
+    """A column as a formula spells it."""
+    return name if name.replace(".", "_").isidentifier() else f"`{name}`"
+
+
+def quoted(name: str) -> str:
+    """A column as an argument spells it."""
+    return f'"{name}"' if name.isprintable() and not set(name) & set('"\\') else repr(name)
+
+
+def errors_argument(models: Sequence[str], keep: str | None = None) -> str:
+    """`errors=` for some models. A candidate that they read leaves `.`, so the one to `keep` becomes a term."""
+    listed = ", ".join(f"sf.{model}" for model in models)
+    argument = f"errors={listed}" if len(models) == 1 else f"errors=[{listed}]"
+    return argument if keep is None else f"+ {in_formula(keep)}, {argument}"

@@ -1,0 +1,114 @@
+"""Predictions in the units of a column whose logarithm or root was fitted."""
+
+import ast
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats
+from slabfit.design.design import Design
+from slabfit.design.rows import Rows
+from slabfit.exceptions import InputError
+from slabfit.formula.expression import Expression, called
+from slabfit.formula.parse import parse
+from slabfit.read.stack import batches
+from slabfit.results.labels import field_frame
+from slabfit.results.moments import CELLS, kept_draws, noise_variance, pick_rows, regression_mean, unknown_variance
+from slabfit.results.posterior import Posterior
+from slabfit.results.prediction import cell_moments
+
+DRAWS = 50
+"""Variances are averaged over so many."""
+BINS = 4000
+"""Residuals are pooled in so many bins, so that the work for a new row does not grow with the fitted ones."""
+_LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+
+
+class Transform(NamedTuple):
+    """The response is `function(column + shift)`, or the column itself if there is no function."""
+
+    column: str
+    function: str | None = None
+    shift: float = 0.0
+
+    def undo(self, values: Floats) -> Floats:
+        """The column's values. A root below zero counts as zero."""
+        if self.function is None:
+            return values
+        inside = np.maximum(values, 0) ** 2 if self.function == "sqrt" else np.exp(_LOG_BASES[self.function] * values)
+        return inside - self.shift
+
+    def smear(self, centre: Floats, variance: Floats | float, sd: Floats, residuals: Floats) -> Floats:
+        """The mean of `undo(centre + normal + sd * residual)`, over a normal of this variance and the residuals."""
+        if self.function is None:
+            return centre
+        if self.function == "sqrt":
+            return self.undo(centre + sd * residuals.mean()) + sd**2 * residuals.var() + variance
+        counts, totals = (np.histogram(residuals, BINS, weights=weights)[0] for weights in (None, residuals))
+        points, shares = totals[counts > 0] / counts[counts > 0], counts[counts > 0] / len(residuals)
+        rate, (distinct, which) = _LOG_BASES[self.function], np.unique(sd, return_inverse=True)
+        blocks = batches(np.arange(len(distinct)), len(points), CELLS)
+        factor = np.concatenate([np.exp(rate * np.outer(distinct[some], points)) @ shares for some in blocks])
+        return self.undo(centre + rate * variance / 2 + np.log(factor[which]) / rate)
+
+
+def transforms(design: Design) -> list[Transform]:
+    """Each response's. One that cannot be undone is refused."""
+    return [_transform(response) for response in parse(design.formula, design.rows.table).responses]
+
+
+def _transform(response: Expression) -> Transform:
+    if response.bare:
+        return Transform(response.name)
+    node = ast.parse(response.code, mode="eval").body
+    function = (called(node) or "").removeprefix("np.")
+    if function in (*_LOG_BASES, "sqrt") and isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+        column, shift = response.columns[0], float(function == "log1p")
+        match node.args[0]:
+            case ast.Name():
+                return Transform(column, function, shift)
+            case ast.BinOp(ast.Name(), ast.Add(), ast.Constant(int() | float() as number)) | ast.BinOp(
+                ast.Constant(int() | float() as number), ast.Add(), ast.Name()
+            ):
+                return Transform(column, function, shift + number)
+    raise InputError(
+        f'scale="original" cannot undo {response.name}. It undoes log, log2, log10, log1p and sqrt, of a column '
+        'or of a column plus a number. Use scale="response", and transform the limits yourself.'
+    )
+
+
+def to_original(
+    design: Design, posterior: Posterior, fitted: Floats, rows: Rows, predicted: pd.DataFrame, observed: bool
+) -> pd.DataFrame:
+    """Turn what `predict` gave for `rows`. The limits of an observation are undone, and all that is a mean is smeared.
+
+    Duan's smearing averages over the fitted rows' residuals. Here each is first rescaled to the new row's error.
+    """
+    undone, draws = transforms(design), kept_draws(posterior, DRAWS)
+    training, shape = design.rows, (len(undone), len(rows))
+    total, shrunk = np.empty((2, *fitted.shape))
+    for at in batches(np.arange(len(training)), len(draws) * len(undone), CELLS):
+        block = pick_rows(training, at)
+        total[:, at] = (noise_variance(posterior, block, draws) + unknown_variance(posterior, block, draws)).mean(0)
+        # Group effects are fitted to few rows each, and take with them a part of the errors that matters.
+        shrunk[:, at] = regression_mean(posterior, block, draws).var(axis=0) if design.groups else 0.0
+    unknown, noise = np.empty((2, *shape))
+    for at in batches(np.arange(len(rows)), len(draws) * len(undone), CELLS):
+        block = pick_rows(rows, at)
+        _, doubt, error = cell_moments(training, posterior, block, draws, observed)
+        error = error if observed else noise_variance(posterior, block, draws)
+        unknown[:, at], noise[:, at] = doubt.mean(axis=0), error.mean(axis=0)
+    fields = predicted.to_numpy().T.reshape(shape[0], 3, shape[1]).copy()
+    with np.errstate(over="ignore"):
+        for r, transform in enumerate(undone):
+            seen = np.isfinite(training.y[:, r])
+            residuals = ((training.y[:, r] - fitted[r]) / np.sqrt(total[r]))[seen]
+            sd, lost = np.sqrt(noise[r]), noise[r] * np.mean(shrunk[r, seen] / total[r, seen])
+            fields[r, 0] = transform.smear(fields[r, 0], unknown[r] + lost, sd, residuals)
+            for limit in fields[r, 1:]:
+                limit[:] = transform.undo(limit) if observed else transform.smear(limit, lost, sd, residuals)
+    names = [transform.column for transform in undone]
+    names = names if len(set(names)) == len(names) else design.responses
+    return field_frame(dict(zip(("mean", "lower", "upper"), fields.swapaxes(0, 1), strict=True)), names, rows.index)

@@ -1,0 +1,25 @@
+"""A model or a prior as the user would type it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+
+def as_written(value: Any) -> str:
+    """A model or a prior as one would type it, less the arguments left at their defaults."""
+    if dataclasses.is_dataclass(value):
+        given = [
+            ("" if _default(field) is dataclasses.MISSING else f"{field.name}=") + as_written(own)
+            for field in dataclasses.fields(value)
+            if (own := getattr(value, field.name)) != _default(field)
+        ]
+        return f"{type(value).__name__}({', '.join(given)})"
+    if isinstance(value, Mapping):
+        return f"<{len(value):,} given>"
+    if isinstance(value, tuple):
+        return f"<{len(value)} x {len(value)} matrix>"
+    return f"{value:g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value)
+
+
+def _default(field: dataclasses.Field) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
