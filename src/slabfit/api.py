@@ -101,6 +101,7 @@ def fit(
     )
     result = fit_design(design_for(formula, data, candidates, options), options)
     result.inputs = {"data": data, "candidates": candidates}
+    result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
     return result
 
 

@@ -55,6 +55,7 @@ def update(fit: Fit, changes: dict[str, Any]) -> Fit:
     require_complete(design)
     result = fit_design(design, options)
     result.inputs = inputs
+    result.checks()
     return result
 
 

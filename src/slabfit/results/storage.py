@@ -42,6 +42,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "options": fit.options,
         "posterior": fit.posterior,
         "twin_classes": fit.twin_classes,
+        "checks": fit.check_records,
     }
     text = json.dumps(encode(content, store), allow_nan=False)
     with (
@@ -117,6 +118,8 @@ def _restore(content: dict[str, Any], source: Path) -> Fit:
     design, posterior = Design.from_state(content["design"]), content["posterior"]
     fit = Fit(replace(design, files=(source.absolute(),)), content["options"], posterior)
     fit.twin_classes = content["twin_classes"]
+    if "checks" in content:
+        fit.check_records = content["checks"]
     row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
     regression_mean(posterior, row, last)
     noise_variance(posterior, row, last)
