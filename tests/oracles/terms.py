@@ -103,7 +103,7 @@ def measured(model, given, draws):
     for j, (name, prior) in enumerate(zip(names, priors, strict=True)):
         given.values[f"sd(true {name})"] = np.sqrt(true[:, j, j])
         _true_values(model, given, draws, name, prior, loadings[:, :, j])
-    _measurement_errors(model, given)
+    given.covariance += measurement_errors(model)
 
 
 def _true_values(model, given, draws, name, prior, loading):
@@ -116,21 +116,24 @@ def _true_values(model, given, draws, name, prior, loading):
         return
     for other in model.formula.named[1:]:
         given.add_dense(f"true {name} {other}", column(other), 0, 0)
-    rate = draws.positive(Gamma(2, 0.5))
+    rate = given.values[f"rate of true {name}"] = draws.positive(Gamma(2, 0.5))
     for other in model.candidates:
         variance = _laplace_variance(rate, draws) * (model.unit(name) / model.unit(other)) ** 2
         given.add_sparse(f"true {name} {other}", column(other), 1 / variance)
     given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.5), [1.0] * len(model.candidates)))
 
 
-def _measurement_errors(model, given):
+def measurement_errors(model):
+    """Their covariance, over all cells."""
+    covariance = np.zeros((model.observed.size,) * 2)
     for names, words in model.formula.measured:
         cells = slice(*(model.n * (1 + model.measured.index(names[0]) + end) for end in (0, len(names))))
         if "cov" in words:
-            given.covariance[:, cells, cells] += np.kron(words["cov"], np.eye(model.n))
+            covariance[cells, cells] = np.kron(words["cov"], np.eye(model.n))
         else:
             sd = model.column(words["sd"]) if isinstance(words["sd"], str) else words["sd"]
-            given.covariance[:, cells, cells] += sd**2 * np.eye(model.n)
+            covariance[cells, cells] = sd**2 * np.eye(model.n)
+    return covariance
 
 
 TERMS = (named, candidates, random_effects, smooths, measured)

@@ -9,7 +9,9 @@ import pandas as pd
 import slabfit as sf
 
 EFFORT = int(os.environ.get("SLABFIT_PROOF_EFFORT", "1"))
-"""Multiplies the draws of the enumeration and the replications of the calibration."""
+"""Multiplies the draws of the enumeration and the steps of the joint test."""
+SEED = int(os.environ.get("SLABFIT_PROOF_SEED", "1"))
+"""Of the samplers and of the joint test. The proofs must hold for any."""
 SIGMAS = 5.0
 """A run makes some thousands of comparisons, with errors that are themselves estimated."""
 BATCHES = 30
@@ -23,7 +25,7 @@ def fit(formula, table, **options):
         if "draws" in options:
             warnings.simplefilter("ignore", sf.ConvergenceWarning)
         return sf.fit(
-            formula, table, **({"threads": 1, "progress": False, "seed": 1, "max_time": 120 * EFFORT} | options)
+            formula, table, **({"threads": 1, "progress": False, "seed": SEED, "max_time": 120 * EFFORT} | options)
         )
 
 

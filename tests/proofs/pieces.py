@@ -27,8 +27,6 @@ class Piece:
     options: dict = field(default_factory=dict)
     rows: int = 14
     p: int = 3
-    calibrates: bool = True
-    """False where a prior is scaled to the data even with `standardize=False`: no data can come from it."""
 
     @property
     def responses(self):
@@ -49,9 +47,9 @@ class Piece:
         return fit(self.formula, table, **({"candidates": self.candidates} | self.options | options))
 
 
-def piece(name, formula="y ~ .", *, rows=14, p=3, calibrates=True, **options):
+def piece(name, formula="y ~ .", *, rows=14, p=3, **options):
     usual = sf.Normal() if len(parse(formula).responses) == 1 else None
-    return Piece(name, formula, ({"errors": usual} if usual else {}) | options, rows, p, calibrates)
+    return Piece(name, formula, ({"errors": usual} if usual else {}) | options, rows, p)
 
 
 def covariates(rows):
@@ -103,7 +101,7 @@ def example(piece):
 
     Of several responses, the last new row keeps the first, from which the others are to be filled.
     """
-    attempts = (simulate(piece, piece.rng(attempt)) for attempt in range(200))
+    attempts = (simulate(piece, piece.rng(attempt)) for attempt in range(2000))
     table = next(table for table, truth in attempts if _telling(piece, table[:-NEW], truth))
     table[piece.responses] *= 3
     table.loc[len(table) - 2, piece.responses] = np.nan
@@ -119,7 +117,7 @@ def _telling(piece, table, truth):
 
 def in_units(piece, unit):
     options = options_in_units(piece.options, unit)
-    return Piece(piece.name, piece.formula, options, piece.rows, piece.p, piece.calibrates)
+    return Piece(piece.name, piece.formula, options, piece.rows, piece.p)
 
 
 @cache
@@ -195,7 +193,7 @@ PIECES = [
     piece("mixture location-scale", errors=sf.SymmetricMixture(), rows=6, p=2),
     piece("mixture student", errors=sf.SymmetricMixture("student"), weights="wt", rows=6, p=2),
     piece("mixture of the paper", errors=sf.SymmetricMixture("location", PAPERS_MIXTURE), rows=6, p=2),
-    piece("me", "y ~ . + a + me(w, sd=0.6)", p=2, rows=10, calibrates=False),
+    piece("me", "y ~ . + a + me(w, sd=0.6)", p=2, rows=10),
     piece("me regressed", "y ~ . + me(w, sd='e')", term_priors={"w": MEASURED}, p=2, rows=10),
     piece("me independent", "y ~ . + me(w, sd=0.6, independent=True)", term_priors={"w": MEASURED}, rows=10),
     piece(
@@ -211,7 +209,6 @@ PIECES = [
         term_priors=dict.fromkeys(["w", "w2"], sf.MeasurementPrior(slope=sf.Gaussian(0, 0.6))),
         p=1,
         rows=8,
-        calibrates=False,
     ),
     piece("me with ar1", "y ~ . + me(w, sd=0.6)", errors=AR1, term_priors={"w": MEASURED}, p=2, rows=10),
 ]

@@ -11,99 +11,21 @@ from scipy import sparse
 import slabfit as sf
 from proofs.exact import assert_exact, exact
 from proofs.harness import EFFORT, assert_agree, chain_mean, fit
+from proofs.internals import LARGE_IN_PARTS, expecting, with_chances, with_teams
+from proofs.paths import FORCED, case_id, forced
 from proofs.pieces import BY_NAME, NEW, example
-from slabfit.errors import student
-from slabfit.model import plain
-from slabfit.sampler import plan, subset, warmup
 
 NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
 NULLS, DRAWS = {"normal": 1100, "general": 250}, {"normal": 3000, "general": 500}
 
 
-@pytest.fixture
-def plans(monkeypatch):
-    """The plans that the sampler follows, so that a test can see that it took the path in question."""
-    followed, visitors = [], plan.Plan.visitors
-    monkeypatch.setattr(plan.Plan, "visitors", lambda self, rng: followed.append(self) or visitors(self, rng))
-    return followed
-
-
-def _working_sets(monkeypatch):
-    monkeypatch.setattr(plan, "_chances", lambda slab, *_: np.resize([0.5, 0.25, 1.0], len(slab.weights)))
-    monkeypatch.setattr(plain, "WHOLE_GRAM", 0)
-    return lambda followed: followed.chance.min() < 0.7
-
-
-def _blocks(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
-    make = plan.Plan.__init__
-    monkeypatch.setattr(plan.Plan, "__init__", lambda self, *given: make(self, *given[:3], 1.0, *given[4:]))
-    return lambda followed: followed.blocks > 1
-
-
-def _pairs(monkeypatch):
-    monkeypatch.setattr(warmup, "find_teams", lambda *_: np.array([[0, 1], [1, 2]]))
-    return lambda followed: len(followed.teams) == 2
-
-
-def _parts(monkeypatch):
-    monkeypatch.setattr(plan, "ONE_BLOCK", 0.3)
-    monkeypatch.setattr(plan, "_parts", lambda *_: (2, 4))
-    return lambda followed: followed.part > 0
-
-
-def _no_steps(monkeypatch):
-    """No down-up step is taken, so only the other moves change the support."""
-    monkeypatch.setattr(student, "FLIPS", 100.0)
-    make = plan.Plan.__init__
-    monkeypatch.setattr(plan.Plan, "__init__", lambda self, *given: make(self, *given) or setattr(self, "steps", 0))
-    return lambda followed: followed.steps == 0
-
-
-def _teams(monkeypatch):
-    """Of two responses with two candidates each: every coefficient, each column, and both."""
-    teams = np.array([[0, 2, -1, -1], [1, 3, -1, -1], [0, 1, 2, 3], *([k, -1, -1, -1] for k in range(4))])
-    monkeypatch.setattr(warmup, "find_teams", lambda *_: teams)
-    monkeypatch.setattr(warmup, "more_teams", lambda *_: teams)
-    return lambda followed: followed.teams is teams
-
-
-def _no_jumps(monkeypatch):
-    monkeypatch.setattr(subset, "jump", lambda *_: None)
-    return lambda followed: True
-
-
-def _unintegrated(monkeypatch):
-    monkeypatch.setattr(subset, "MOST_INTEGRATED", 0)
-    return lambda followed: True
-
-
-FORCED = [
-    *((name, [_no_steps]) for name in ["student known df", "mixture location-scale", "mixture student"]),
-    *((name, [_working_sets]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
-    *((name, [_blocks]) for name in ["prior weights", "me regressed"]),
-    *((name, [_parts]) for name in ["responses unstructured", "student known df", "me regressed"]),
-    ("random effects with ar1", [_working_sets, _parts]),
-    ("student known df", [_no_steps, _parts]),
-    *((name, [_pairs]) for name in ["prior weights", "ar1"]),
-    *((name, [_teams, _no_steps, _no_jumps]) for name in ["responses unstructured", "responses wishart"]),
-    ("responses apart", [_teams, _no_steps]),
-    ("responses unstructured", [_teams, _no_steps, _parts]),
-    ("responses apart", [_teams, _no_steps, _unintegrated]),
-    ("gamma", [_working_sets, _blocks]),
-]
-
-
-@pytest.mark.parametrize(
-    ("name", "forces"), FORCED, ids=lambda x: x if isinstance(x, str) else "".join(f.__name__ for f in x)
-)
-def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, plans, name, forces):
+@pytest.mark.parametrize(("name", "paths"), FORCED, ids=case_id)
+def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, name, paths):
     scaled, table = example(BY_NAME[name])
-    taken = [force(monkeypatch) for force in forces]
     draws = 8000 if name in ("gamma", "prior weights", "row weights") else 1500
-    draws *= 1 + 2 * (_parts in forces)  # Parts of one or two units mix slowly.
-    result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
-    assert all(any(map(was_taken, plans[-2:])) for was_taken in taken)
+    draws *= 1 + 2 * ("parts" in paths)  # Parts of one or two units mix slowly.
+    with forced(monkeypatch, paths):
+        result = scaled.fit(table[:-NEW], chains=1, draws=draws * EFFORT)
     assert_exact(result, exact(BY_NAME[name]))
 
 
@@ -114,14 +36,14 @@ def _members(result, classes):
 
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize(
-    ("size", "counts", "blocks"),
+    ("size", "counts", "expected"),
     [
-        (sf.Geometric(5), [40, 20, 6, 4, 2], False),
-        (sf.BetaBinomial(1, 300), [10, 6, 4, 4, 52], True),
+        (sf.Geometric(5), [40, 20, 6, 4, 2], (0, 40)),
+        (sf.BetaBinomial(1, 300), [10, 6, 4, 4, 52], (60, np.inf)),
     ],
     ids=["sparse", "in blocks"],
 )
-def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
+def test_many_orthogonal_candidates(monkeypatch, noise, size, counts, expected):
     z, weights, counts = (
         np.array([0.3, -1.5, 2.5, -3.3, 4, 6]),
         np.array([1, 3, 1, 0.5, 1, 1]),
@@ -129,18 +51,17 @@ def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
     )
     classes = np.random.default_rng(0).permutation(np.repeat(np.arange(6), counts))
     prior = sf.SpikeSlab(size, 0.15, weights={f"x{j}": weights[c] for j, c in enumerate(classes)})
-    result = fit(
-        "y ~ 0 + .",
-        {"y": z[classes]},
-        candidates=sparse.eye_array(len(classes), format="csc"),
-        errors=NOISES[noise],
-        prior=prior,
-        standardize=False,
-        chains=1,
-        draws=DRAWS[noise] * EFFORT,
-    )
-    assert len(plans[-1].core) < len(classes) / 2
-    assert (plans[-1].blocks > 1 or plans[-1].part > 0) == blocks
+    with forced(monkeypatch, changes=[*with_chances(np.where(classes == 0, 0.5, 1.0)), *expecting(*expected)]):
+        result = fit(
+            "y ~ 0 + .",
+            {"y": z[classes]},
+            candidates=sparse.eye_array(len(classes), format="csc"),
+            errors=NOISES[noise],
+            prior=prior,
+            standardize=False,
+            chains=1,
+            draws=DRAWS[noise] * EFFORT,
+        )
     pip = pd.Series(orthogonal.inclusion(z, counts, weights, size, 0.15))
     counted, error = chain_mean(_members(result, classes))
     assert_agree((counted, error), (pip * counts, 0 * pip), floor=0.01)
@@ -150,19 +71,19 @@ def test_many_orthogonal_candidates(plans, noise, size, counts, blocks):
 
 
 @pytest.mark.parametrize("noise", NOISES)
-def test_many_copies_of_two_columns(plans, noise):
+def test_many_copies_of_two_columns(monkeypatch, noise):
     z, copies, classes = np.array([5.0, 1.5, 0.0]), 600, np.arange(1200) % 2
-    result = fit(
-        "y ~ 0 + .",
-        {"y": z},
-        candidates=np.eye(3)[:, classes],
-        errors=NOISES[noise],
-        prior=sf.SpikeSlab(sf.Bernoulli(1 / copies), 0.7),
-        standardize=False,
-        chains=1,
-        draws=DRAWS[noise] * EFFORT,
-    )
-    assert len(plans[-1].core) < copies
+    with forced(monkeypatch, changes=with_chances(0.5)):
+        result = fit(
+            "y ~ 0 + .",
+            {"y": z},
+            candidates=np.eye(3)[:, classes],
+            errors=NOISES[noise],
+            prior=sf.SpikeSlab(sf.Bernoulli(1 / copies), 0.7),
+            standardize=False,
+            chains=1,
+            draws=DRAWS[noise] * EFFORT,
+        )
     members = _members(result, classes)
     for column in (0, 1):
         law = pd.Series(orthogonal.copies_in(z[column], copies, 1 / copies, 0.7))
@@ -172,15 +93,15 @@ def test_many_copies_of_two_columns(plans, noise):
         assert total == pytest.approx(law @ law.index, abs=5 * chain_mean(members)[1][column])
 
 
-def test_copies_far_apart_in_a_large_support_share_the_probability(plans):
+def test_copies_far_apart_in_a_large_support_share_the_probability(monkeypatch):
     """Each effect is too strong to leave, so a copy can enter only from a part that holds the other."""
     rng = np.random.default_rng(0)
     x, places = rng.standard_normal((600, 500)), rng.permutation(500)
     effects, copies = places[:60], places[60:120]
     x[:, copies] = x[:, effects]
     y = x[:, effects].sum(axis=1) + rng.standard_normal(600)
-    result = fit("y ~ .", {"y": y}, candidates=x, errors=sf.AR1(rho=0), chains=2, draws=150 * EFFORT)
-    assert plans[-1].part
+    with forced(monkeypatch, changes=LARGE_IN_PARTS):
+        result = fit("y ~ .", {"y": y}, candidates=x, errors=sf.AR1(rho=0), chains=2, draws=150 * EFFORT)
     difference = result.pip.to_numpy()[effects] - result.pip.to_numpy()[copies]
     error = result.pip_mcse.to_numpy()[effects] + result.pip_mcse.to_numpy()[copies]
     assert np.median(error) < 0.05
@@ -201,13 +122,14 @@ def suppressors(rows, nulls):
     return table.add_prefix("x").assign(y=signal + 0.5 * np.append(same + opposite, same - opposite))
 
 
-def test_a_pair_that_matters_only_together_is_exact(plans):
+def test_a_pair_that_matters_only_together_is_exact(monkeypatch):
     table, prior = suppressors(40, 1).drop(columns=["x2", "x3"]), sf.SpikeSlab(sf.Bernoulli(0.02), 0.5)
     table["y"] += np.random.default_rng(1).standard_normal(40)
-    result = fit("y ~ .", table, prior=prior, draws=2000 * EFFORT)
-    assert len(plans[-1].teams)
-    assert 0.05 < result.pip["x0"] < 0.95
-    assert_exact(result, posterior(Model("y ~ .", table, ["x0", "x1", "x4"], prior=prior), 8000 * EFFORT))
+    with forced(monkeypatch, changes=with_teams([0, 1])):
+        result = fit("y ~ .", table, errors=sf.Normal(), prior=prior, draws=2000 * EFFORT)
+    sample = posterior(Model("y ~ .", table, ["x0", "x1", "x4"], prior=prior), 8000 * EFFORT)
+    assert 0.05 < sample.mean(sample.inclusion["x0"])[0] < 0.95
+    assert_exact(result, sample)
 
 
 @pytest.mark.parametrize("errors", [None, sf.AR1(rho=0)], ids=["normal", "general"])

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import slabfit as sf
-from proofs.harness import EFFORT, assert_agree, assert_same_law, assert_same_pip, draws_of, fit
+from proofs.harness import EFFORT, SEED, assert_agree, assert_same_law, assert_same_pip, draws_of, fit
 from proofs.pieces import BY_NAME, LONG, NEW, PIECES, example, fitted
 
-RUN = {"chains": 1, "draws": 450 * EFFORT, "seed": 3}
+RUN = {"chains": 1, "draws": 450 * EFFORT, "seed": SEED + 2}
 NEARLY_IDENTITY = sf.InverseWishart(1e7, 4e7)
 WIDE = {"w": sf.Gaussian(0, 1e3)}
 

@@ -1,0 +1,37 @@
+"""Small problems sent down the paths that only large ones take by themselves."""
+
+from contextlib import contextmanager
+
+from proofs.internals import MOVES, PATHS, watch
+
+FORCED = [
+    *((name, ["flips"]) for name in ["student known df", "mixture location-scale", "mixture student"]),
+    *((name, ["working sets"]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
+    *((name, ["blocks"]) for name in ["prior weights", "me regressed"]),
+    *((name, ["parts"]) for name in ["responses unstructured", "student known df", "me regressed"]),
+    ("random effects with ar1", ["working sets", "parts"]),
+    ("student known df", ["flips", "parts"]),
+    *((name, ["pairs"]) for name in ["prior weights", "ar1"]),
+    *((name, ["teams", "toggles"]) for name in ["responses unstructured", "responses wishart"]),
+    ("responses apart", ["teams", "jumps"]),
+    ("responses unstructured", ["teams", "jumps", "parts"]),
+    ("responses apart", ["teams", "jumps", "unintegrated"]),
+    ("gamma", ["working sets", "blocks"]),
+    ("long wishart", ["seldom pairs"]),
+    ("ar1", ["coordinates"]),
+]
+"""Each is a piece's name and some of `PATHS`."""
+
+
+def case_id(part):
+    return part if isinstance(part, str) else ", ".join(part)
+
+
+@contextmanager
+def forced(monkeypatch, paths=(), changes=()):
+    """Inside, the sampler takes these paths. On leaving, it must have made each move that they name."""
+    for change in (*(change for path in paths for change in PATHS[path]), *changes):
+        change(monkeypatch)
+    calls = {move: watch(monkeypatch, move) for move in paths if move in MOVES}
+    yield
+    assert all(calls.values()), {move: len(made) for move, made in calls.items()}

@@ -1,0 +1,68 @@
+"""Proof 2: every move leaves the joint law of parameters and data alone, and the test sees it when one does not."""
+
+import pytest
+
+import slabfit as sf
+from proofs.internals import FAULTS
+from proofs.joint import departures
+from proofs.paths import FORCED, case_id, forced
+from proofs.pieces import BY_NAME, PIECES, V, piece
+
+EXTRA = [
+    piece("student known scale", errors=sf.StudentT(df=sf.Gamma(4, 1), variance=1.0), rows=9),
+    piece("student of few df", errors=sf.StudentT(df=3, variance=V), rows=9),
+    piece("responses of like variance", "y1 + y2 ~ .", errors=sf.Normal(V), p=2, rows=10),
+]
+"""Where one update does all the work, and the error variance is never tiny, so that a planted error stands out."""
+NAMED = BY_NAME | {one.name: one for one in EXTRA}
+
+PLANTED = [
+    ("size odds", "inverse gamma", []),
+    ("likelihood", "inverse gamma", []),
+    ("variance", "inverse gamma", []),
+    ("rate", "inverse gamma", []),
+    ("flat effects", "inverse gamma", []),
+    ("visits", "gamma", ["working sets"]),
+    ("blocks", "inverse gamma", ["blocks"]),
+    ("parts", "responses unstructured", ["parts"]),
+    ("jumps", "responses of like variance", ["teams", "jumps"]),
+    ("toggles", "responses wishart", ["teams", "toggles"]),
+    ("flips", "student of few df", ["flips"]),
+    ("shared sweep", "responses shared", []),
+    ("coordinates", "ar1", ["coordinates"]),
+    ("elliptical", "ar1", []),
+    ("effects", "random intercept", []),
+    ("several variances", "responses of like variance", []),
+    ("student shape", "student of few df", []),
+    ("student shape", "student known scale", []),
+    ("student weights", "student of few df", []),
+    ("mixture clusters", "mixture location", []),
+    ("mixture components", "mixture location", []),
+    ("mixture sides", "mixture location", []),
+    ("inverse wishart", "responses wishart", []),
+    ("covariance after toggles", "responses wishart", ["teams", "toggles"]),
+    ("imputation", "long wishart", []),
+    ("seldom pairs", "long wishart", ["seldom pairs"]),
+    ("graph edges", "responses fixed graph", []),
+    ("graph scales", "responses graphical", []),
+    ("graph imputation", "responses fixed graph", []),
+    ("true values' gram", "me regressed", []),
+    ("true values' effects", "me regressed", []),
+]
+"""Each is one of `FAULTS`, a piece, and the paths that lead to it."""
+_WANTED = [*((one.name, []) for one in PIECES), *FORCED, *(case[1:] for case in PLANTED)]
+CASES = list(dict.fromkeys((name, tuple(paths)) for name, paths in _WANTED))
+"""Whatever fails with an error planted must pass without it."""
+
+
+@pytest.mark.parametrize(("name", "paths"), CASES, ids=case_id)
+def test_the_joint_law_is_kept(monkeypatch, name, paths):
+    with forced(monkeypatch, paths):
+        found = departures(NAMED[name])
+    assert found.empty, f"\n{found.to_string()}"
+
+
+@pytest.mark.parametrize(("fault", "name", "paths"), PLANTED, ids=case_id)
+def test_a_planted_error_is_caught(monkeypatch, fault, name, paths):
+    with forced(monkeypatch, paths, [FAULTS[fault]]):
+        assert not departures(NAMED[name]).empty
