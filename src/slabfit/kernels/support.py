@@ -181,7 +181,17 @@ def _move_block(
 
 
 @kernel
-def _residual_squares(gram: Floats, xy: Floats, yy: float, theta: Floats) -> float:
+def draw_rate(prior: Floats, theta: Floats, rng: np.random.Generator) -> float:
+    """The slab's rate given the coefficients, under a Gamma `prior`."""
+    shape, total = prior[0], prior[1]
+    for value in theta:
+        shape, total = shape + (value != 0), total + abs(value)
+    return draw_variance(shape, total, 0.0, 1e-100, rng)
+
+
+@kernel
+def residual_squares(gram: Floats, xy: Floats, yy: float, theta: Floats) -> float:
+    """(y - X theta)'Q (y - X theta), as the Gram matrix is scaled."""
     squares = yy
     for k in range(len(theta)):
         if theta[k] != 0:
@@ -236,14 +246,10 @@ def sweep(
     members, block = np.empty(width, np.int64), np.empty(width, np.int64)
     for iteration in range(len(theta_draws)):
         if variance_prior[3] > 0:
-            spread = variance_prior[2] + _residual_squares(gram, xy, yy, theta) / 2
+            spread = variance_prior[2] + residual_squares(gram, xy, yy, theta) / 2
             scales[1] = draw_variance(variance_prior[0], variance_prior[1], spread, variance_prior[3], rng)
         if rate_prior[0] > 0:
-            shape, total = rate_prior[0], rate_prior[1]
-            for k in range(m):
-                shape += theta[k] != 0
-                total += abs(theta[k])
-            scales[0] = draw_variance(shape, total, 0.0, 1e-100, rng)
+            scales[0] = draw_rate(rate_prior, theta, rng)
         order = orders[int(rng.random() * len(orders))]
         offset = int(rng.random() * m) if blocks > 1 else 0
         for part in range(blocks):

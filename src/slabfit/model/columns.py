@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.products import standardise
 from slabfit.model.setting import Setting
+from slabfit.model.sketch import sketch
+from slabfit.sampler.protocols import Sketch
 
 PANEL = 2**21
 """Cells to a task in a pass. The cuts never depend on the number of threads, so neither do the numbers."""
@@ -77,12 +79,15 @@ class Columns:
 
     def products(self, vectors: Floats) -> Floats:
         """`vectors @ X`, (k, p)."""
+        return self._pass(self._panels(vectors), max(PANEL // self.shape[0], 64), len(vectors))
+
+    def _panels(self, vectors: Floats) -> Callable[[int, int], Floats]:
         vectors = np.ascontiguousarray(vectors)
 
         def panel(start: int, stop: int) -> Floats:
             return self._matrix.products(vectors, start, stop, self.centre[start:stop]) * self._inverse[start:stop]
 
-        return self._pass(panel, max(PANEL // self.shape[0], 64), len(vectors))
+        return panel
 
     def each_chunk(self, function: Callable[[Floats], Floats], results: int = 1) -> Floats:
         """`function` of the candidates, a chunk (m, n) at a time, with its results (results, m) side by side."""
@@ -99,9 +104,8 @@ class Columns:
         list(self.pool.map(fill, range(0, p, width)))
         return out
 
-    def _residual_products(self, vectors: Floats) -> Floats:
-        """Products with the weighted candidates, once the flat terms are regressed out of them."""
-        return self.products((vectors - vectors @ self.basis.T @ self.basis) * self.root)
+    def _beside_flat(self, vectors: Floats) -> Floats:
+        return vectors - vectors @ self.basis.T @ self.basis
 
     def gram_rows(self, columns: Ints) -> Floats:
         """Rows of the weighted Gram matrix with the flat terms regressed out, (len(columns), p)."""
@@ -147,9 +151,10 @@ class Columns:
             self._rows.popitem(last=False)
         return found
 
-    def sketch(self, size: int, rng: np.random.Generator) -> Floats:
-        """Random projections of the columns, (size, p), whose angles estimate their correlations."""
-        return self._residual_products(rng.standard_normal((size, self.shape[0])))
+    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
+        """The weighted columns, once the flat terms and the columns `members` are regressed out."""
+        own = self._beside_flat(self.take(members) * self.root)
+        return sketch(lambda v: self._panels(self._beside_flat(v) * self.root), own, self.norms, self.pool, rng)
 
     def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
         """Draws of the coefficients, (D, R * p), from the sampler's units."""

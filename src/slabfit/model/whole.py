@@ -1,9 +1,13 @@
 """The whole Gram matrix, where it is small. After the pass that makes it, nothing depends on the rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.model.columns import Columns
+from slabfit.model.sketch import sketch
+from slabfit.sampler.protocols import Sketch
 from slabfit.sampler.search import root
 
 
@@ -11,7 +15,7 @@ class WholeGram:
     """Stands in for the candidates, as `sampler.protocols.Columns`. Its gradients are X'Q (y - X theta) already."""
 
     def __init__(self, columns: Columns) -> None:
-        self.shape, self.pool = columns.shape, columns.pool
+        self.shape, self.pool, self._live = columns.shape, columns.pool, columns.live
         self.xx, self._norms = columns.whole_gram(), np.sqrt(columns.norms)
 
     def products(self, vectors: Floats) -> Floats:
@@ -20,6 +24,13 @@ class WholeGram:
     def correlations(self, columns: Ints) -> Floats:
         return self.xx[columns] / self._norms / self._norms[columns, None]
 
-    def sketch(self, size: int, rng: np.random.Generator) -> Floats:
-        correlations = self.correlations(np.arange(len(self.xx))) + 1e-4 * np.eye(len(self.xx))
-        return rng.standard_normal((size, len(self.xx))) @ root(correlations).T
+    @cached_property
+    def _root(self) -> Floats:
+        """Its rows have the candidates' correlations as their products, so they can stand in for them."""
+        correlations = self.correlations(np.arange(len(self.xx))) * np.outer(self._live, self._live)
+        return root(correlations + np.diag(~self._live))
+
+    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
+        rows = self._root
+        norms = np.einsum("jk,jk->j", rows, rows)
+        return sketch(lambda v: lambda start, stop: v @ rows[start:stop].T, rows[members], norms, self.pool, rng)

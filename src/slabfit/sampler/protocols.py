@@ -61,6 +61,17 @@ class Trace:
     variance: Floats
 
 
+class Sketch(NamedTuple):
+    """What is left of the columns, in brief."""
+
+    projections: np.ndarray
+    """(p, 128): random projections, of columns scaled alike, as 16-bit whole numbers."""
+    signatures: np.ndarray
+    """(2, p): their signs."""
+    share: Floats
+    """(p,): the share of each column's sum of squares that is left."""
+
+
 class Columns(Protocol):
     """The candidates apart from any noise, for deciding where to look. Nothing exact rests on these."""
 
@@ -78,8 +89,8 @@ class Columns(Protocol):
     def correlations(self, columns: Ints) -> Floats:
         """The correlations of some columns with all, (k, p), once the flat named terms are regressed out."""
 
-    def sketch(self, size: int, rng: np.random.Generator) -> Floats:
-        """Random projections of the columns, (size, p), whose angles estimate those correlations."""
+    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
+        """The columns once those terms and the columns `members` are regressed out."""
 
 
 class Selection(NamedTuple):

@@ -84,6 +84,16 @@ def least_squares(gram: Gram, index: Ints, chosen: Ints) -> Start:
     return Start(index[chosen], np.linalg.solve(xx + 1e-6 * np.diag(xx.diagonal()), gram.xy[chosen]))
 
 
+def given_members(index: Ints, members: Ints, target: Target) -> Gram:
+    """The cross products of some candidates, with the `members` regressed out."""
+    size, gram = len(members), target.gram(np.concatenate((members, index)))
+    shared = np.column_stack((gram.xx[:size, size:], gram.xy[:size]))
+    known = solve_triangular(root(gram.xx[:size, :size]), shared, lower=True)
+    explained = known.T @ known
+    xx = gram.xx[size:, size:] - explained[:-1, :-1] + np.diag(1e-8 * gram.xx.diagonal()[size:] + 1e-100)
+    return Gram(xx, gram.xy[size:] - explained[-1, :-1], max(gram.yy - explained[-1, -1], 1e-7 * gram.yy))
+
+
 def _best_on_path(gram: Gram, support: Support) -> tuple[float, Ints, int]:
     """Rank the lasso's coefficients at each penalty, and find the ranking whose best prefix gains most."""
     cells, norms = support.slab.cells, np.sqrt(np.maximum(gram.xx.diagonal(), 1e-100))

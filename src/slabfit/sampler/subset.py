@@ -6,6 +6,7 @@ import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.jumps import jump
+from slabfit.kernels.leaps import leap
 from slabfit.kernels.parts import sweep_parts
 from slabfit.kernels.support import sweep
 from slabfit.sampler.orderings import KINDS, ordering
@@ -14,8 +15,8 @@ from slabfit.sampler.protocols import Factored, Gram, RowTarget, Selection, Targ
 from slabfit.sampler.shared import sweep_shared
 from slabfit.sampler.slab import Slab
 
-JUMPS, JUMP_EVERY = 6, 2
-"""The steps that the teams take at a time, and the iterations between those times."""
+JUMPS, LEAPS, JUMP_EVERY = 6, 4, 2
+"""The down-up steps and the leaps that the teams take at a time, and the iterations between those times."""
 MOST_INTEGRATED = 48
 """Such a step integrates out up to this many other members, at a cost that grows with their cube."""
 
@@ -54,6 +55,7 @@ class Subset:
         """Take the plan's iterations with one Gram matrix, and return those it keeps. The units must be sorted."""
         gram, plan, scale_draws = target.gram(self.index), self._plan, np.empty((self._plan.iterations, 2))
         if self._slab.width > 1:
+            self._leap(gram, target.variance_prior, _within(plan.teams, self.units), rng)
             draws = (self.pip, self.thetas, scale_draws)
             sweep_shared(gram, self._slab, self._tilt, plan, self.theta, self.scales, *draws, rng)
         else:
@@ -79,10 +81,18 @@ class Subset:
         for start in range(0, plan.iterations, stride):
             if len(teams):
                 jump(gram.xx, gram.xy, *prior, teams, JUMPS, MOST_INTEGRATED, self.theta, self.scales, rng)
+            self._leap(gram, variance_prior, teams, rng)
             some = slice(start, start + stride)
             sweep(
                 gram.xx, gram.xy, gram.yy, *prior, orders, plan.blocks, plan.stay, plan.steps, self._rate_prior,
                 variance_prior, self.theta, self.scales, self.pip[some], self.thetas[some], scale_draws[some], rng,
+            )  # fmt: skip
+
+    def _leap(self, gram: Gram, variance_prior: Floats, teams: Ints, rng: np.random.Generator) -> None:
+        if len(teams):
+            leap(
+                *gram, self._tilt, self._log_ratio, teams, LEAPS, MOST_INTEGRATED, self._rate_prior, variance_prior,
+                self.theta, self.scales, rng,
             )  # fmt: skip
 
 

@@ -50,7 +50,7 @@ class Support:
             trace = Trace(units, theta[None], scales[:1], scales[1:])
         else:
             whole = Subset(self.slab, plan, units, theta, scales, theta[:0])
-            if plan.by_rows and cast(RowTarget, target).holds(len(plan.teams) > 0):
+            if plan.by_rows and cast(RowTarget, target).holds(len(plan.teams) > 0 and self.slab.width == 1):
                 whole.loosen(cast(RowTarget, target), rng)
             target.accept(trace := whole.iterate(target, rng), rng)
             pip, thetas, information = whole.pip, whole.thetas, whole.information

@@ -1,6 +1,7 @@
 """Warm-up: start the chains in different places, and learn where they should look."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,18 +10,21 @@ from scipy.sparse import vstack
 from slabfit.arrays import Floats, Ints
 from slabfit.priors import log_choose
 from slabfit.sampler.chain import Chain, Runner
+from slabfit.sampler.pairs import find_pairs
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
-from slabfit.sampler.screen import screen
+from slabfit.sampler.screen import rescaled, screen
 from slabfit.sampler.search import Findings, Start, search
 from slabfit.sampler.tally import Estimate
-from slabfit.sampler.teams import NONE, coupling, find_teams, more_teams, spans_responses, whole_columns
+from slabfit.sampler.teams import NONE, coupling, find_teams, more_teams, padded, spans_responses, whole_columns
 
 ROUND = {True: 2, False: 14}
 """Blocks to a round, by whether the Gram matrix is fixed."""
 LEAST_ROUNDS, MOST_ROUNDS = 3, 30
 LEAST_EFFORT, EASY = 0.15, 15.0
 """The support gets the least effort while one block estimates every probability to so many times the precision."""
+MOST_SEARCHES = 4
+"""A pair that enters can uncover another, so the search for pairs is repeated while it finds new ones that do."""
 SETTLING = 4
 """Updates of eta that let it catch up with a chain's first coefficients."""
 
@@ -32,20 +36,46 @@ class WarmUp:
         self._model, self._chains, self._runner, self._precision = model, chains, runner, precision
         self._information: dict[int, Floats] = {}
         self._looks: dict[int, tuple[int, Floats]] = {}
+        self._teams: dict[int, Ints] = {}
+        self._pairs: dict[int, list[tuple[int, ...]]] = defaultdict(list)
         self.plans: list[Plan] = []
 
     def run(self, rng: np.random.Generator) -> None:
-        """Take rounds until no new candidate of note turns up and the size has settled."""
+        """Let the chains settle, and search for pairs from where they are."""
         self._settle(self._chains[:1])
         self.plans = [self._start(regression, rng) for regression in range(len(self._model.slabs))]
         self._settle(self._chains)
+        self._rounds(first=True)
+        for _ in range(MOST_SEARCHES):
+            found = [self._add_pairs(regression, rng) for regression in range(len(self.plans))]
+            if not any(found):
+                break
+            self._rounds(first=False)
+            inside = [set(support.slab.units(support.index).tolist()) for support in self._chains[0].supports]
+            if not any(own.issuperset(pair) for own, pairs in zip(inside, found, strict=True) for pair in pairs):
+                break
+
+    def _add_pairs(self, regression: int, rng: np.random.Generator) -> list[tuple[int, ...]]:
+        """Search from a copy of the first chain, and offer joint moves to the new pairs. Returns them."""
+        support, plan, known = self._chains[0].supports[regression], self.plans[regression], self._pairs[regression]
+        if support.slab.live < 2 or self._runner.late():
+            return []
+        target, information = self._chains[0].state.copy().targets[regression], self._informed(regression)
+        found = find_pairs(self._model.scouted, support, target, rescaled(information, support), self._runner.late, rng)
+        if new := [pair for pair in dict.fromkeys(tuple(pair.tolist()) for pair in found) if pair not in known]:
+            known += new
+            self.plans[regression] = self._plan(regression, plan.guess, plan.size, plan.effort)
+        return new
+
+    def _rounds(self, first: bool) -> None:
+        """Take rounds until no new candidate of note turns up and the size has settled."""
         for number in range(1, MOST_ROUNDS + 1):
             for chain in self._chains:
                 chain.reset(self.plans, thinning=True)
             self._runner.run(self._chains, ROUND[self._model.fixed])
             if self._runner.late():
                 break
-            if number == 1 and not self._model.fixed:
+            if first and number == 1 and not self._model.fixed:
                 self._information.clear()
             if not self.learn() and number >= LEAST_ROUNDS:
                 break
@@ -68,17 +98,17 @@ class WarmUp:
             effort = min(max(plan.effort * roughness.max(initial=0.0) ** 2, LEAST_EFFORT), 1.0)
             width, first = slab.responses * slab.columns, self._chains[0]
             draws = vstack([chain.storage.coefficients(regression, width) for chain in self._chains], "csr")
-            size, teams = draws.nnz / draws.shape[0] / slab.width, plan.teams
-            if len(teams):
+            size = draws.nnz / draws.shape[0] / slab.width
+            if len(plan.teams):
                 scout = (first.supports[regression], first.state.targets[regression], self._informed(regression))
-                teams = more_teams(teams, self._model.scouted, *scout, draws)
+                self._teams[regression] = more_teams(self._teams[regression], self._model.scouted, *scout, draws)
             if regression in self._looks:
                 count, sums = self._looks.pop(regression)
                 seen = sums / count
                 changed |= bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
                 guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
             moving |= size > 1.25 * plan.size + 2 or plan.size > 1.25 * size + 5
-            self.plans[regression] = self._plan(regression, guess, size, teams, effort)
+            self.plans[regression] = self._plan(regression, guess, size, effort)
         changed |= moving or self._rescue()
         return not self._model.tune([chain.state for chain in self._chains]) or changed
 
@@ -90,10 +120,13 @@ class WarmUp:
         seen = np.median(self._screen(0), axis=0)
         return np.flatnonzero((seen > 0.2) & (seen > 10 * pip) & (plan.chance < 0.2))
 
-    def _plan(self, regression: int, guess: Floats, size: float, teams: Ints, effort: float) -> Plan:
+    def _plan(self, regression: int, guess: Floats, size: float, effort: float) -> Plan:
         slab, coupled = self._model.slabs[regression], np.ones((1, 1))
         if slab.responses > slab.width and slab.live:
             coupled = coupling(self._chains[0].state.targets[regression], guess.reshape(slab.responses, -1))
+        teams = self._teams.get(regression, NONE)
+        if pairs := self._pairs[regression]:
+            teams = padded([*(team[team >= 0] for team in teams), *map(np.array, pairs)])
         return Plan(self._model, regression, guess, size, teams, effort, coupled)
 
     def _screen(self, regression: int) -> Floats:
@@ -117,7 +150,7 @@ class WarmUp:
         slab, columns, first = self._model.slabs[regression], self._model.scouted, self._chains[0]
         guess = np.zeros(len(slab.weights))
         if not slab.live:
-            return self._plan(regression, guess, 0.0, NONE, LEAST_EFFORT)
+            return self._plan(regression, guess, 0.0, LEAST_EFFORT)
         scout = (
             columns,
             first.supports[regression],
@@ -125,7 +158,7 @@ class WarmUp:
             self._informed(regression),
         )
         found = search(*scout, rng)
-        teams = find_teams(*scout, found.best, rng)
+        teams = self._teams[regression] = find_teams(*scout, rng)
         crowd = whole_columns(*scout) if spans_responses(teams, slab.columns) else None
         for number, chain in enumerate(self._chains):
             start = _starting_point(number, found, rng) if crowd is None or number % 4 < 2 else crowd
@@ -140,7 +173,7 @@ class WarmUp:
         guess[slab.units(found.generous.index)] = 1.0
         if crowd is not None:
             guess[crowd.index] = 1.0
-        return self._plan(regression, guess, len(slab.units(found.generous.index)), teams, LEAST_EFFORT)
+        return self._plan(regression, guess, len(slab.units(found.generous.index)), LEAST_EFFORT)
 
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""
