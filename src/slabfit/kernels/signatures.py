@@ -59,7 +59,7 @@ def _note(i: int, j: int, scored: Scored, pairs: Ints, gains: Floats) -> None:
     for k in range(BITS):
         a, b = np.float32(one[k]), np.float32(other[k])
         plus, minus = plus + (a + b) * (a + b), minus + (a - b) * (a - b)
-    ratio, inverse, slack = plus / minus, minus / plus, scored.slack
+    ratio, inverse, slack = float(plus / minus), float(minus / plus), scored.slack
     # The gain is convex in k, so it is largest at one of the bounds.
     high = _gain(scored.z[i], scored.z[j], ratio * slack, inverse / slack)
     if max(high, _gain(scored.z[i], scored.z[j], ratio / slack, inverse * slack)) > scored.least:
@@ -148,6 +148,6 @@ def compare_buckets(scored: Scored, ends: Ints, masks: np.ndarray, most_met: int
                     hits[found, 0], hits[found, 1], links[count], seekers[count] = i, j, before[i], j
                     found, count = found + np.uint64((gain > least) & (i < j)), count + np.uint64(before[i] > 0)
                 for k in range(found):
-                    _note(np.int64(hits[k, 0]), np.int64(hits[k, 1]), scored, pairs, gains)
+                    _note(int(hits[k, 0]), int(hits[k, 1]), scored, pairs, gains)
                 if not count:
                     break
