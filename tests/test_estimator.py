@@ -64,6 +64,14 @@ def test_feature_names_reach_the_prior_and_the_result(data):
     assert model.result_.selected()[0] == "a b"
 
 
+@pytest.mark.parametrize("name", ["Unnamed: 0", "IID", "index"])
+def test_every_column_is_used_whatever_its_name(data, name):
+    x = pd.DataFrame(data[0][:, :3], columns=[name, "b", "c"]).assign(**{name: np.arange(80.0)})
+    model = quick().fit(x, x[name] + data[0][:, 4])
+    assert model.get_support(indices=True).tolist() == [0]
+    np.testing.assert_allclose(model.result_.predict(x)["mean"], model.predict(x), atol=1e-6)
+
+
 def test_grid_search_over_a_pipeline(data):
     priors = [sf.SpikeSlab(rate=1e4), sf.SpikeSlab()]
     pipeline = make_pipeline(StandardScaler(), quick())

@@ -116,6 +116,7 @@ def design_for(formula: str, data: Any, candidates: Any, options: Options) -> De
             missing=options.missing,
             weights=options.weights,
             uses=options.columns,
+            by=tuple(model.groups for model in options.errors if model.groups),
             threads=options.cores,
         )
 

@@ -1,9 +1,9 @@
 """The scikit-learn estimator."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from slabfit.api import fit
 from slabfit.arrays import Floats
 from slabfit.priors import SpikeSlab
+from slabfit.read.sources import ArraySource
+from slabfit.read.table import Header
 
 
 class SpikeSlabRegressor(RegressorMixin, BaseEstimator):
@@ -69,10 +71,12 @@ class SpikeSlabRegressor(RegressorMixin, BaseEstimator):
         """Sample the posterior for a dense or sparse X, (rows, columns), and y, (rows,)."""
         X, y = validate_data(self, X, y, accept_sparse="csc", y_numeric=True, ensure_min_samples=3)
         names = [f"x{j}" for j in range(X.shape[1])]
-        given = list(getattr(self, "feature_names_in_", ()))
-        if given and isinstance(X, np.ndarray):
-            names = [name.strip() for name in given]
-            X = pd.DataFrame(X, columns=pd.Index(names), copy=False)
+        given: Any = list(getattr(self, "feature_names_in_", ()))
+        if given:
+            # Unlike a frame, this has no column that could be taken for labels of the rows.
+            names = [str(name).strip() for name in given]
+            X = replace(ArraySource.of(X), header=Header(names, "X"))
+            X.header.require_distinct()
         response = "y"
         while response in {name.casefold() for name in names}:
             response += "_"
@@ -93,9 +97,7 @@ class SpikeSlabRegressor(RegressorMixin, BaseEstimator):
         )
         # Means of the draws themselves keep the sum over stand-ins exact, which prediction needs.
         posterior, pip = self.result_.posterior, self.result_.pip
-        table = pd.DataFrame({"coef": posterior.theta.mean(axis=0), "pip": pip})
-        # A saved row index among the columns is no candidate, and gets zeros.
-        self.coef_, self.pip_ = np.array(table.reindex(names, fill_value=0.0)).T
+        self.coef_, self.pip_ = np.asarray(posterior.theta.mean(axis=0)), np.array(pip)
         self.intercept_ = float(posterior.named.mean()) if self.fit_intercept else 0.0
         return self
 

@@ -40,3 +40,19 @@ def test_times_off_any_grid_use_the_median_gap_and_a_positive_rho():
     assert result.draws(["rho"])["rho"].min() > 0
     with pytest.raises(sf.InputError, match="between 0 and 1"):
         fit(times, rho=-0.3)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London", "America/New_York", "Australia/Lord_Howe"])
+@pytest.mark.parametrize(
+    ("start", "frequency"), [("2024-01-07", "5W"), ("2024-01-01", "MS"), ("2024-03-05 09:30", "4D")]
+)
+def test_a_change_of_the_clocks_changes_no_lag(zone, start, frequency):
+    local = pd.date_range(start, periods=12, freq=frequency)
+    zoned, plain = fit(local[STEPS].tz_localize(zone)), fit(STEPS)
+    np.testing.assert_allclose(zoned.nuisance["mean"], plain.nuisance["mean"])
+    np.testing.assert_allclose(zoned.predict({"t": local[11:].tz_localize(zone)}), plain.predict({"t": [11]}))
+
+
+def test_hours_across_a_change_of_the_clocks_are_elapsed_time():
+    hours = pd.date_range("2024-10-26 23:00", periods=11, freq="h", tz="Europe/Berlin")[STEPS]
+    np.testing.assert_allclose(fit(hours).nuisance["mean"], fit(STEPS).nuisance["mean"])

@@ -66,6 +66,13 @@ SPELLINGS = {
     "#N/A": lambda f: csv(f, na_rep="#N/A"),
     "R write.csv": lambda f: csv(f.rename(index=lambda i: str(i + 1)), index=True, quoting=2),
     "R write.table": lambda f: csv(f, index=True, index_label=False, sep=" ", na_rep="NA", quoting=2),
+    "old Mac line ends": lambda f: csv(f, lineterminator="\r"),
+    "a header that is a comment": lambda f: "# " + csv(f),
+    "accents as separate characters": lambda f: csv(f).replace("ü", "u\u0308", 2),
+    "blanks and decimal commas": lambda f: csv(f, sep=" ", decimal=",", na_rep="NA"),
+    "a title of as many words": lambda f: "A study of y by site\nin three clinics\n" + csv(f, sep=" ", na_rep="NA"),
+    "a total": lambda f: csv(f) + f"{f.y.sum()},{f.dose.sum()},Total,,,\n",
+    "a total without a label": lambda f: csv(f) + f"{f.y.sum():.4f},{f.dose.sum()},,,,\n",
     "unused columns": lambda f: csv(f).replace("\n", ",,\n"),
     "rows that end in a separator": lambda f: csv(f).replace("\n", ",\n").replace(",\n", "\n", 1),
 }
@@ -126,6 +133,13 @@ def test_a_mostly_censored_column_is_not_a_factor(frame, word):
         ("y a b\n1 2 3\n4 5\n6 7 8\n", "line 3 .* 2 cells"),
         ("y\ta\n1.5\t1,234\n2.5\t2,345\n3.1\t5,678\n", "'1,234'"),
         ("y;a\n1,5;1.234\n2,5;2.345\n3,1;5.678\n", "'1.234'"),
+        ("y;a\n1;882\n2;2.139\n3;1.500\n", "'a'.*line 3 .*'2.139'.*thousands or decimals"),
+        ("y;a\n1;1,882\n2;2,139\n3;1,500\n", "'1,882'.*thousands or decimals"),
+        ("y\ta\n" + "1\t882\n" * 200 + "2\t2.139\n", "line 202 .*thousands or decimals"),
+        ('y,a,b\n1,",3\n2,x,4\n3,",5\n4,x,6\n', "line 2 .*stray quote"),
+        ('y,a\n1,x\n2,"\n3,"\n4,x\n', "line 3 .*stray quote"),
+        ("0.5,a,2\n1.5,b,3\n2.5,c,1\n", "no header"),
+        ("1,1,2\n1,0,3\n2,0,1\n", "no header"),
         ("", "is empty"),
         ("y,a\n", "no rows"),
         ('y,a\n1,"2\n3,4\n', "Cannot read"),
@@ -143,6 +157,11 @@ def test_absent_and_damaged_files(tmp_path, name):
     (tmp_path / name).write_bytes("y,é\n1,2\n".encode("utf-16"))
     with pytest.raises(InputError, match=name):
         build_design("y ~ .", tmp_path / name)
+
+
+@pytest.mark.parametrize("text", ["y,a\n1,1.882\n2,2.139\n4,1.500\n", "y;a\n1,5;1,882\n2;2,139\n4;1,5\n"])
+def test_three_decimals_are_decimals_where_the_file_shows_it(tmp_path, text):
+    assert build_design("y ~ a", write(tmp_path, text)).rows.named[:, 1].tolist() == [1.882, 2.139, 1.5]
 
 
 def test_too_many_columns(tmp_path, monkeypatch):

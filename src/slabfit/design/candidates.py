@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from slabfit.arrays import Flags, Floats, Ints
 from slabfit.design.imputation import Imputer
 from slabfit.design.layout import Layout
 from slabfit.design.matrices import Filled
 from slabfit.exceptions import InputError
+from slabfit.read.plink import aligned
 from slabfit.read.sources import ArraySource, Source
 from slabfit.read.stack import Stack, batches
+from slabfit.read.table import Header
 from slabfit.wording import counted, listing
 
 RowNamer = Callable[[int], str]
@@ -20,23 +23,8 @@ RowNamer = Callable[[int], str]
 _ROUNDING = 4 * np.finfo(float).eps
 
 
-@dataclass(frozen=True)
-class Gaps:
-    """Where the empty cells are."""
-
-    counts: Ints
-    """(p,): by column."""
-    rows: Flags
-    """(n,): whether a row has any."""
-
-    @property
-    def columns(self) -> Ints:
-        """The columns that have any."""
-        return np.flatnonzero(self.counts)
-
-
-def find_gaps(stack: Stack, columns: Ints, names: list[str], row: RowNamer, *, allowed: bool) -> Gaps:
-    """Count the empty cells of some columns. Refuse an infinite cell, and an empty one unless `allowed`."""
+def find_gaps(stack: Stack, columns: Ints, layout: Layout, row: RowNamer, *, allowed: bool) -> tuple[Ints, Flags]:
+    """Each column's count of empty cells, if these are `allowed`, and the rows that have any. None may be infinite."""
     n, p = stack.shape
     counts, rows = np.zeros(p, dtype=np.int64), np.zeros(n, dtype=bool)
     for batch in batches(columns, n):
@@ -46,10 +34,10 @@ def find_gaps(stack: Stack, columns: Ints, names: list[str], row: RowNamer, *, a
         if refused.any():
             j, i = np.argwhere(refused)[0]
             what = 'empty in {}. Fill it, or fit with missing="impute"' if empty[j, i] else "infinite in {}. Correct it"
-            raise InputError(f"The candidate {names[batch[j]]!r} is {what.format(row(int(i)))}.")
+            raise InputError(f"The candidate {layout.sources(batch[[j]])[0]!r} is {what.format(row(int(i)))}.")
         counts[batch] = np.count_nonzero(empty, axis=1)
         rows |= empty.any(axis=0)
-    return Gaps(counts, rows)
+    return counts, rows
 
 
 def measure(take: Callable[[Ints], Floats], columns: Ints, n: int) -> tuple[Floats, Floats]:
@@ -89,16 +77,16 @@ class Candidates:
         n = stack.shape[0]
         mean, sd = stack.moments(threads)
         suspect = np.flatnonzero(~np.isfinite(sd))
-        gaps = find_gaps(stack, suspect, layout.names, row, allowed=impute)
+        gaps, _ = find_gaps(stack, suspect, layout, row, allowed=impute)
         mean[suspect], sd[suspect] = measure(stack.take, suspect, n)
         if not np.isfinite(sd).all():
             name = layout.names[np.argmin(np.isfinite(sd))]
             raise InputError(f"The candidate {name!r} is too large to square. Give it in larger units.")
         sd = _without_rounding(mean, sd)
-        imputer = Imputer.learn(stack, mean.copy(), sd.copy(), gaps.columns) if impute else None
+        imputer = Imputer.learn(stack, mean.copy(), sd.copy(), np.flatnonzero(gaps)) if impute else None
         matrix = Filled(stack, None, sd)
-        if imputer is not None and gaps.rows.any():
-            matrix = Filled(stack, imputer.patch(stack, imputer.known, gaps.counts), sd)
+        if imputer is not None and gaps.any():
+            matrix = Filled(stack, imputer.patch(stack, imputer.known, gaps)[0], sd)
             mean[suspect], sd[suspect] = measure(matrix.take, suspect, n)
         return cls(layout, matrix, mean, imputer)
 
@@ -107,42 +95,48 @@ class Candidates:
         """What was imputed."""
         if self.matrix.patch is None:
             return []
-        counts = np.diff(self.matrix.patch.pointers)
-        names = [self.layout.names[j] for j in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
-        return [
-            f"Imputed {counted(int(counts.sum()), 'empty cell')} in {counted(len(names), 'candidate')} "
-            f"from the most similar columns: {listing(names)}."
-        ]
+        counts = np.diff(self.matrix.patch.indptr)
+        names = self.layout.sources(np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)])
+        what = f"{counted(int(counts.sum()), 'empty cell')} in {counted(len(names), 'candidate')}"
+        return [f"Imputed {what} from the most similar columns: {listing(names)}."]
 
     def fill(self, read: Callable[[Ints], Stack], needed: Ints, row: RowNamer) -> Filled:
         """Other rows, filled as the fitted rows were. `read` gives the candidates asked for, if present."""
         stack = read(needed)
-        gaps = find_gaps(stack, needed, self.layout.names, row, allowed=self.imputer is not None)
-        if self.imputer is None or not gaps.rows.any():
-            return Filled(stack, None, self.matrix.sd)
-        regressions = self.imputer.regressions(gaps.columns)
-        wider = read(np.union1d(needed, regressions.neighbours[regressions.neighbours >= 0]))
-        return Filled(stack, self.imputer.patch(wider, regressions, gaps.counts), self.matrix.sd)
+        gaps, _ = find_gaps(stack, needed, self.layout, row, allowed=self.imputer is not None)
+        patch, doubt = None, self._unseen_levels(stack)
+        if self.imputer is not None and gaps.any():
+            regressions = self.imputer.regressions(np.flatnonzero(gaps))
+            wider = read(np.union1d(needed, regressions.neighbours[regressions.neighbours >= 0]))
+            patch, sd = self.imputer.patch(wider, regressions, gaps)
+            doubt += sd
+        return Filled(stack, patch, self.matrix.sd, doubt.tocsr() if doubt.nnz else None)
+
+    def _unseen_levels(self, stack: Stack) -> csc_array:
+        """The doubt about rows that have none of a factor's levels: as much as if they might have any."""
+        cells = [np.empty((2, 0), dtype=np.int64)]
+        for positions in filter(stack.holds, map(np.array, self.layout.factors.values())):
+            levels = sum(stack.take(part).sum(axis=0) for part in batches(positions, stack.shape[0]))
+            cells.append(np.reshape(np.meshgrid(np.flatnonzero(levels == 0), positions), (2, -1)))
+        rows, columns = np.hstack(cells)
+        return csc_array((self.matrix.sd[columns], (rows, columns)), stack.shape)
 
     def encode(self, source: Source, rows: Ints, needed: Ints, row: RowNamer) -> Filled:
-        """New rows of the `needed` candidates, found in `source` by name, or by position in an array."""
+        """New rows of the `needed` candidates: found by name, as variants, or by position in an array."""
         layout = self.layout
-        header = source.header
-        unnamed = isinstance(source, ArraySource) and source.samples is None
-        expected = layout.width or len(layout.columns)
-        if unnamed and len(header.names) != expected:
-            raise InputError(f"The new candidates have {len(header.names):,} columns, not the fit's {expected:,}.")
-        by_position = unnamed and expected == len(layout.columns)
-        if not by_position:
-            for j in layout.owners(needed):
-                header.place(layout.columns[j])
+        if isinstance(source, ArraySource) and source.variants and layout.variants:
+            source = aligned(source, layout.columns, layout.variants, needed.tolist())
+        elif isinstance(source, ArraySource) and source.samples is None:
+            if (width := len(source.header.names)) != (expected := layout.width or len(layout.columns)):
+                raise InputError(f"The new candidates have {width:,} columns, not the fit's {expected:,}.")
+            if width == len(layout.columns):
+                source = ArraySource(source.array, Header(layout.columns, source.header.origin))
+        for name in layout.sources(needed):
+            source.header.place(name)
 
         def read(candidates: Ints) -> Stack:
-            owners = layout.owners(candidates)
-            if by_position:
-                return layout.read(source, owners, owners, rows)
-            found = [(j, place) for j in owners if (place := header.find(layout.columns[j])) is not None]
-            owners, places = np.array(found, dtype=np.int64).reshape(-1, 2).T
-            return layout.read(source, owners, places, rows)
+            places = {j: source.header.find(layout.columns[j]) for j in layout.owners(candidates).tolist()}
+            found = np.array([pair for pair in places.items() if pair[1] is not None], dtype=np.int64).reshape(-1, 2)
+            return layout.read(source, found[:, 0], found[:, 1], rows)
 
         return self.fill(read, needed, row)

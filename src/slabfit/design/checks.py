@@ -1,5 +1,7 @@
 """Refusing fitted rows that cannot inform the model."""
 
+from collections import Counter
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -17,17 +19,16 @@ _EPSILON = np.finfo(float).eps
 def check(rows: Rows, encoder: Encoder) -> None:
     """Refuse constant responses, collinear terms, and groups or measurements that say nothing."""
     formula = encoder.formula
+    if name := next(iter(formula.self_crossed), None):
+        raise InputError(f"In a formula, {name} crossed with itself is just {name}. For its square write I({name}^2).")
     names = [*encoder.named.names, *(name for term in formula.measured for name in term.names)]
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
+    if repeated := next((name for name, count in Counter(names).items() if count > 1), None):
         raise InputError(f"Two named terms are both called {repeated!r}. Rename the column.")
     columns = np.column_stack([rows.named, *(term.values for term in rows.measured)])
     for response, y in zip(formula.responses, rows.y.T, strict=True):
         _check_response(response.name, y[~np.isnan(y)], len(names))
-    _require_independent(columns, names, formula.named.intercept, "")
-    for response, y in zip(formula.responses, rows.y.T, strict=True):
-        if np.isnan(y).any():
-            where = f" in the rows that have {response.name!r}"
+        where = f" in the rows that have {response.name!r}" if np.isnan(y).any() else ""
+        if where or response is formula.responses[0]:
             _require_independent(columns[~np.isnan(y)], names, formula.named.intercept, where)
     for term, grouping, group in zip(formula.random, encoder.groupings, rows.groups, strict=True):
         if term.independent and len(grouping.columns) > 1:
@@ -41,8 +42,6 @@ def check(rows: Rows, encoder: Encoder) -> None:
 
 
 def _check_response(name: str, y: Floats, named: int) -> None:
-    if len(y) == 0:
-        raise InputError(f"The response {name!r} has no observed cell. Leave it out of the formula.")
     if len(y) < LEAST_ROWS:
         raise InputError(f"The response {name!r} has only {counted(len(y), 'row')}. A fit needs {LEAST_ROWS}.")
     if np.abs(y).max() > 1e150:
@@ -92,10 +91,7 @@ def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None
     if len(sizes) == 1:
         raise InputError(f"{name!r} has only one group, so no variance between groups can be learned. Remove its term.")
     if sizes.max() == 1 and "Intercept" in effects:
-        raise InputError(
-            f"Every group of {name!r} has one row, so its random intercept cannot be told from the noise. "
-            "Remove its term."
-        )
+        raise InputError(f"Every group of {name!r} has one row, so its intercepts are just noise. Remove its term.")
     for effect, values in zip(effects, group.values.T, strict=True):
         if not values.any():
             raise InputError(f"The random effect {effect!r} of {name!r} is zero in every row. Remove it.")

@@ -1,77 +1,91 @@
 """The checked design: a formula applied to a table and its candidates."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design import state as saved
-from slabfit.design.bystanders import Bystander
+from slabfit.design.bystanders import Bystander, find_bystanders
 from slabfit.design.candidates import Candidates, RowNamer, measure
 from slabfit.design.checks import check
-from slabfit.design.encoder import Encoder, Grouping
-from slabfit.design.intake import Call, take_in
+from slabfit.design.encoder import Encoder
+from slabfit.design.intake import Call, as_meant, take_in
 from slabfit.design.new_rows import named_columns, open_new
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
-from slabfit.formula.terms import Measured, Smooth
 from slabfit.output import input_files
 from slabfit.read.frames import as_table
-from slabfit.read.matching import id_column
+from slabfit.read.matching import id_columns
 from slabfit.read.sources import require_candidates
-from slabfit.read.table import Header
+from slabfit.read.stack import Stack
+from slabfit.read.table import Header, row_label
 from slabfit.wording import counted, listing
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """The fitted rows, what their columns are, and how to encode other rows alike."""
+    """The fitted rows, what their columns are, and how to encode other rows alike.
 
-    formula: str
-    responses: tuple[str, ...]
-    rows: Rows
-    named: tuple[str, ...]
-    """The named columns, with `Intercept` first if there is one."""
-    named_terms: tuple[str, ...]
-    """Each named column's term."""
-    intercept: bool
-    selects: bool
-    """Whether the formula has a `.`."""
-    smooths: tuple[Smooth, ...]
-    groups: tuple[Grouping, ...]
-    measured: tuple[Measured, ...]
-    candidates: tuple[str, ...]
+    Attributes:
+        named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
+        selects: Whether the formula has a `.`.
+        mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
+        factors: The indicators of each text column with three levels or more.
+        notes: What was left out, imputed or unmatched, a sentence each.
+        complete: False for a design restored without all of its candidates.
+        files: What it was read from, which no output may replace.
+        bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
+    """
+
+    notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    bystanders: tuple[Bystander, ...] = ()
     mean: Floats
     sd: Floats
-    """(p,) each, with divisor n. The standard deviation of a constant is exactly 0."""
-    factors: dict[str, tuple[int, ...]]
-    """The indicators of each text column with three levels or more."""
-    notes: tuple[str, ...]
-    """What was left out, imputed or unmatched, a sentence each."""
-    complete: bool
-    """False for a design restored without all of its candidates."""
-    files: tuple[Path, ...] = ()
-    """What it was read from, which no output may replace."""
-    bystanders: tuple[Bystander, ...] = ()
-    """For the checks: columns of the table that might group or order the rows. Subsets and loaded fits have none."""
-    _call: Call = field(kw_only=True)
-    _encoder: Encoder = field(kw_only=True)
-    _base: Candidates = field(kw_only=True)
+
+    def __init__(self, call: Call, table: pd.DataFrame, index: pd.Index, base: Candidates, row: RowNamer) -> None:
+        formula = call.formula
+        self._call, self._base, self._encoder = call, base, Encoder(formula, table, call.weights, row)
+        self.formula, self.intercept, self.selects = formula.text, formula.named.intercept, bool(formula.dots)
+        self.responses = tuple(response.name for response in formula.responses)
+        self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
+        self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
+        self.rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
+        self.complete = base.matrix.stack.holds(np.arange(p := len(base.mean)))
+        suffixes = [f":{multiplier.name}" if multiplier else "" for multiplier in self._encoder.multipliers]
+        require_candidates(p * len(suffixes))
+        self.candidates = tuple(name + suffix for suffix in suffixes for name in base.layout.names)
+        if any(suffixes):
+            Header(list(self.candidates), "the candidates").require_distinct()
+        self.factors = {
+            column + suffix: tuple(number * p + j for j in positions)
+            for number, suffix in enumerate(suffixes)
+            for column, positions in base.layout.factors.items()
+        }
+
+    def checked(self, notes: list[str]) -> Self:
+        """Measure the candidates, and refuse rows that cannot inform the model."""
+        base, multipliers = self._base, self._encoder.multipliers
+        self.mean, self.sd = np.tile(base.mean, len(multipliers)), np.tile(base.matrix.sd, len(multipliers))
+        products = np.flatnonzero(np.repeat([multiplier is not None for multiplier in multipliers], len(base.mean)))
+        self.mean[products], sd = measure(self.rows.candidates.take, products, len(self.rows))
+        self.sd[products] = np.where((self.sd[products] == 0) & self.intercept, 0, sd)
+        check(self.rows, self._encoder)
+        constant = [self.candidates[j] for j in np.flatnonzero(self.sd == 0)]
+        note = f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}."
+        self.notes = (*notes, *self._call.formula.notes, *base.notes, *[note] * bool(constant))
+        return self
 
     def encode(self, new: Any, candidates: Any = None, *, needed: Ints | None = None) -> Rows:
-        """Encode new rows. None is dropped: one that cannot be encoded is refused by name.
+        """Encode new rows, with their separate `candidates` if they have any. A row is refused, never dropped.
 
-        Responses, weights, groups and the error models' columns may be absent.
-
-        Args:
-            new: A table, as `build_design` takes it.
-            candidates: A separate matrix for the new rows. Without it the candidates are columns of `new`.
-            needed: The candidates that will be read, by position; by default all. Only they must be present.
+        Responses, weights, groups, the error models' columns and candidates that are not `needed` may be absent.
         """
         table, source, rows = open_new(self._call, new, candidates, self._base.layout, self.rows.table)
         small = named_columns(self._call, table, self.rows.table, self._call.formula.predictor_columns)
@@ -84,35 +98,29 @@ class Design:
         required = {name for expression in self._call.formula.named.expressions for name in expression.columns}
         return self._encoder.named(named_columns(self._call, new, self.rows.table, required), new.row)
 
+    def base_values(self, candidates: Ints) -> Floats:
+        """(len(candidates), n): the fitted rows of the columns of `.` that they are, or are products of."""
+        return self._base.matrix.take(candidates % len(self._base.mean))
+
     def subset(self, positions: Ints) -> "Design":
         """Some rows as a design of their own, with the same candidates, learning nothing from the rest."""
-        self._require_complete()
-        table, index = self._pick(positions)
-        stack, row = self._base.matrix.stack.pick(np.asarray(positions)), _namer(index)
+        table, index, stack, row = self._pick(positions)
         base = Candidates.learn(self._base.layout, stack, row, 1, impute=self._base.imputer is not None)
-        return _checked(_assemble(self._call, table, index, base, row), [])
+        return Design(self._call, table, index, base, row).checked([])
 
     def held_out(self, positions: Ints, trained: "Design") -> Rows:
         """Some rows, encoded as new rows for `trained`, which is a `subset` of this design."""
-        self._require_complete()
-        table, index = self._pick(positions)
-        stack, row = self._base.matrix.stack.pick(np.asarray(positions)), _namer(index)
+        table, index, stack, row = self._pick(positions)
         base = trained._base.fill(lambda _: stack, self._base_columns(None), row)
         return trained._encoder.rows(table, index, base, trained._base.mean, row)
 
     def to_state(self, keep: Ints) -> dict[str, Any]:
         """JSON values and plain arrays that hold the named columns and the candidates `keep`."""
-        call, table = self._call, self.rows.table
-        return {
+        call = self._call
+        return saved.frame_state(self.rows.table, self.rows.index) | {
             "formula": self.formula,
-            "call": {
-                "weights": call.weights,
-                "uses": list(call.uses),
-                "match": call.match,
-                "missing": call.missing,
-            },
-            "table": [[name, saved.column_state(table[name])] for name in table],
-            "index": saved.index_state(self.rows.index),
+            "call": {"weights": call.weights, "uses": list(call.uses), "match": call.match, "missing": call.missing},
+            "subjects": [[by, saved.frame_state(values, values.index)] for by, values in call.subjects.items()],
             "candidates": saved.candidates_state(self._base, self._base_columns(keep)),
             "mean": self.mean,
             "sd": self.sd,
@@ -122,25 +130,25 @@ class Design:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Design":
         """The inverse of `to_state`. The formula is checked and applied to the stored table afresh."""
-        table = pd.DataFrame({name: saved.restore_column(column) for name, column in state["table"]})
-        index, given = saved.restore_index(state["index"]), state["call"]
+        (table, index), given = saved.restore_frame(state), state["call"]
+        subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state.get("subjects", ())}
         formula = parse(state["formula"], table)
-        call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"])
+        call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"], subjects)
         base = saved.restore_candidates(state["candidates"], len(table))
-        design = _assemble(call, table, index, base, _namer(index), (state["mean"], state["sd"]))
-        return replace(design, notes=tuple(state["notes"]))
+        design = cls(call, table, index, base, partial(row_label, index))
+        design.mean, design.sd, design.notes = state["mean"], state["sd"], tuple(state["notes"])
+        return design
 
     def _base_columns(self, candidates: Ints | None) -> Ints:
         """The columns of `.` that some candidates are, or are products of."""
         p = len(self._base.mean)
         return np.arange(p) if candidates is None else np.unique(np.asarray(candidates, np.int64) % max(p, 1))
 
-    def _pick(self, positions: Ints) -> tuple[pd.DataFrame, pd.Index]:
-        return self.rows.table.iloc[positions].reset_index(drop=True), self.rows.index[positions]
-
-    def _require_complete(self) -> None:
+    def _pick(self, positions: Ints) -> tuple[pd.DataFrame, pd.Index, Stack, RowNamer]:
         if not self.complete:
             raise InputError("A saved fit keeps only the candidates that it used. Fit again from the data.")
+        table, index = self.rows.table.iloc[positions].reset_index(drop=True), self.rows.index[positions]
+        return table, index, self._base.matrix.stack.pick(np.asarray(positions)), partial(row_label, index)
 
 
 def build_design(
@@ -152,95 +160,22 @@ def build_design(
     missing: str = "impute",
     weights: str | None = None,
     uses: tuple[str, ...] = (),
+    by: tuple[str, ...] = (),
     threads: int | None = None,
 ) -> Design:
-    """Apply a formula to data. The arguments are those of `fit`; `uses` are the error models' columns."""
+    """Apply a formula to data, as `fit` does. `uses` are the error models' columns, and `by` their groups."""
     if not isinstance(missing, str) or missing not in ("impute", "drop", "raise"):
         raise InputError(f'missing must be "impute", "drop" or "raise", not {missing!r}.')
     if weights is not None and not isinstance(weights, str):
         raise InputError("weights must be the name of a column. Add the weights to the table.")
     call = Call(parse(formula, CONSTANTS), weights, tuple(uses), match, missing)
-    for name in call.formula.self_crossed:
-        raise InputError(f"In a formula, {name} crossed with itself is just {name}. For its square write I({name}^2).")
-    key = id_column(candidates, match)
-    table = as_table(data, "the data", call.formula.response_columns, [*call.labels, *([key] if key else [])])
+    table = as_table(data, "the data", call.formula.response_columns, [*call.labels, *id_columns(match)])
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
     if not set(CONSTANTS).isdisjoint(call.columns):
         call = replace(call, formula=parse(formula, table.header))
-    intake = take_in(call, table, candidates, threads)
-    design = _assemble(call, intake.table, intake.index, intake.candidates, intake.row)
-    return _checked(replace(design, files=input_files(data, candidates), bystanders=intake.bystanders), intake.notes)
-
-
-def _namer(index: pd.Index) -> RowNamer:
-    return lambda position: f"row {index[position : position + 1].tolist()[0]!r}"
-
-
-def _assemble(
-    call: Call,
-    table: pd.DataFrame,
-    index: pd.Index,
-    base: Candidates,
-    row: RowNamer,
-    moments: tuple[Floats, Floats] | None = None,
-) -> Design:
-    formula = call.formula
-    encoder = Encoder(formula, table, call.weights, row)
-    rows = encoder.rows(table, index, base.matrix, base.mean, row)
-    names, factors = _candidate_names(base, encoder)
-    mean, sd = moments or _moments(rows, base, encoder)
-    return Design(
-        formula=formula.text,
-        responses=tuple(response.name for response in formula.responses),
-        rows=rows,
-        named=encoder.named.names,
-        named_terms=encoder.named.terms,
-        intercept=formula.named.intercept,
-        selects=bool(formula.dots),
-        smooths=formula.smooths,
-        groups=tuple(encoder.groupings),
-        measured=formula.measured,
-        candidates=tuple(names),
-        mean=mean,
-        sd=sd,
-        factors=factors,
-        notes=(),
-        complete=base.matrix.stack.holds(np.arange(len(base.mean))),
-        _call=call,
-        _encoder=encoder,
-        _base=base,
-    )
-
-
-def _candidate_names(base: Candidates, encoder: Encoder) -> tuple[list[str], dict[str, tuple[int, ...]]]:
-    require_candidates(len(base.mean) * len(encoder.multipliers))
-    names: list[str] = []
-    factors = {}
-    for multiplier in encoder.multipliers:
-        suffix = f":{multiplier.name}" if multiplier else ""
-        for column, positions in base.layout.factors.items():
-            factors[column + suffix] = tuple(len(names) + j for j in positions)
-        names += [name + suffix for name in base.layout.names] if suffix else base.layout.names
-    if any(encoder.multipliers):
-        Header(names, "the candidates").require_distinct()
-    return names, factors
-
-
-def _moments(rows: Rows, base: Candidates, encoder: Encoder) -> tuple[Floats, Floats]:
-    p = len(base.mean)
-    mean, sd = np.tile(base.mean, len(encoder.multipliers)), np.tile(base.matrix.sd, len(encoder.multipliers))
-    for number, multiplier in enumerate(encoder.multipliers):
-        if multiplier is not None:
-            columns = np.arange(number * p, (number + 1) * p)
-            mean[columns], sd[columns] = measure(rows.candidates.take, columns, len(rows))
-            if encoder.formula.named.intercept:
-                sd[columns[base.matrix.sd == 0]] = 0
-    return mean, sd
-
-
-def _checked(design: Design, notes: list[str]) -> Design:
-    check(design.rows, design._encoder)
-    notes = notes + design._call.formula.notes + design._base.notes
-    if constant := [design.candidates[j] for j in np.flatnonzero(design.sd == 0)]:
-        notes.append(f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}.")
-    return replace(design, notes=tuple(notes))
+    call, table = as_meant(call, table, by)
+    small, base, sieve = take_in(call, table, candidates, threads)
+    design = Design(call, small, table.frame.index[sieve.kept], base, sieve.row).checked(sieve.notes)
+    design.bystanders = find_bystanders(table, sieve.kept, call.columns, base.layout.columns)
+    design.files = input_files(data, candidates)
+    return design

@@ -87,8 +87,7 @@ class Encoder:
     """What the formula learns from the fitted rows. The same table always gives the same encoder."""
 
     def __init__(self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer) -> None:
-        self.formula = formula
-        self.weights = weights
+        self.formula, self.weights = formula, weights
         self.named = LinearColumns(formula.named, table)
         self.groupings = [Grouping(term, table) for term in formula.random]
         self.multipliers = [Multiplier(product, table, row) if product else None for product in formula.dots]

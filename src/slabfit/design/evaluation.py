@@ -27,8 +27,7 @@ from slabfit.read.cells import is_factor
 
 
 def _function(name: str) -> Any:
-    name = name.removeprefix("np.")
-    if name == "pi" or name in MATHEMATICAL:
+    if (name := name.removeprefix("np.")) == "pi" or name in MATHEMATICAL:
         return getattr(np, name)
     root, _, member = name.partition(".")
     return attrgetter(member)(TRANSFORMS[root]) if member else TRANSFORMS[root]
@@ -68,6 +67,14 @@ def _evaluating(what: str) -> Generator[None]:
         raise InputError(f"Cannot compute {what}: {spell(str(error.__cause__ or error))}") from error
 
 
+def _evaluate(expression: Expression, scope: dict[str, Any], state: dict[str, Any]) -> tuple[Any, bool]:
+    """Its value, and whether `C()` marks it as a factor. What its transforms learn is kept in `state`."""
+    with _evaluating(expression.name):
+        value = scope[expression.code] if expression.bare else stateful_eval(expression.code, scope, {}, state, None)
+    kind = getattr(getattr(value, "__formulaic_metadata__", None), "kind", None)
+    return getattr(value, "__wrapped__", value), kind is Factor.Kind.CATEGORICAL
+
+
 def _require_finite(values: Floats, names: tuple[str, ...], row: RowNamer) -> None:
     if not np.isfinite(values).all():
         i, j = np.argwhere(~np.isfinite(values))[0]
@@ -79,25 +86,19 @@ class Variable:
     """An expression that gives one number a row."""
 
     def __init__(self, expression: Expression, purpose: str) -> None:
-        self.expression = expression
-        self.purpose = purpose
+        self.expression, self.purpose = expression, purpose
         self._state: dict[str, Any] = {}
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
         """(n,): NaN where a column is empty or absent. The first call fixes what transforms learn."""
         name, columns = self.expression.name, list(self.expression.columns)
         result = np.full(len(table), np.nan)
-        if not all(column in table for column in columns):
-            return result
-        rows = np.flatnonzero(np.logical_and.reduce([table[column].notna().to_numpy() for column in columns]))
+        rows = np.flatnonzero(table.reindex(columns=columns).notna().all(axis="columns"))
         if len(rows) == 0:
             return result
         scope = _scope([self.expression], table if len(rows) == len(table) else table.iloc[rows])
-        with _evaluating(name):
-            code = self.expression.code
-            value = scope[code] if self.expression.bare else stateful_eval(code, scope, {}, self._state, None)
-            values = np.asarray(getattr(value, "__wrapped__", value))
-        if values.dtype.kind not in "biuf" or values.shape != rows.shape or isinstance(value, dict):
+        values = np.asarray(_evaluate(self.expression, scope, self._state)[0])
+        if values.dtype.kind not in "biuf" or values.shape != rows.shape:
             example = f", but it has {values[0]!r} in {row(int(rows[0]))}" if values.shape == rows.shape else ""
             raise InputError(f"{name!r} must be one number a row to be {self.purpose}{example}.")
         result[rows] = values
@@ -123,13 +124,11 @@ class LinearColumns:
             return np.ones((len(table), len(self.names)))
         scope = _scope(self._linear.expressions, table)
         for expression, levels in self._levels.items():
-            values = self._factor_values(expression, scope, self._spec.transform_state)
-            unseen = ~values.isin(levels).to_numpy()
-            if unseen.any():
+            values = pd.Series(_evaluate(expression, scope, self._spec.transform_state)[0])
+            if (unseen := ~values.isin(levels).to_numpy()).any():
                 raise InputError(
-                    f"{expression.name!r} has the level {values[unseen].tolist()[0]!r} in "
-                    f"{row(int(unseen.argmax()))}, which the fit does not know. "
-                    f"Its levels are {levels[:10].tolist()}."
+                    f"{expression.name!r} has the level {values[unseen].tolist()[0]!r} in {row(int(unseen.argmax()))}, "
+                    f"which the fit does not know. Its levels are {levels[:10].tolist()}."
                 )
         values = np.array(self._materialise(self._spec, scope, len(table)), dtype=np.float64, order="C")
         _require_finite(values, self.names, row)
@@ -157,15 +156,10 @@ class LinearColumns:
         """Refuse terms with too many columns before any is built."""
         widths = {}
         for expression in dict.fromkeys(self._linear.expressions):
-            with _evaluating(expression.name):
-                value = stateful_eval(expression.code, scope, {}, {}, None)
-            kind = getattr(getattr(value, "__formulaic_metadata__", None), "kind", None)
-            value = getattr(value, "__wrapped__", value)
-            if isinstance(value, dict):
-                widths[expression] = len(value)
-            elif np.ndim(value) == 2:
-                widths[expression] = np.shape(value)[1]
-            elif kind is Factor.Kind.CATEGORICAL or is_factor(pd.Series(value)):
+            value, categorical = _evaluate(expression, scope, {})
+            if isinstance(value, dict) or np.ndim(value) == 2:
+                widths[expression] = len(value) if isinstance(value, dict) else np.shape(value)[1]
+            elif categorical or is_factor(pd.Series(value)):
                 widths[expression] = pd.Series(value).nunique()
                 require_levels(expression.columns[0], widths[expression])
                 if widths[expression] == 1 and self._linear.intercept:
@@ -177,12 +171,6 @@ class LinearColumns:
                 "Make a large factor a random effect, or use fewer interactions."
             )
         require_memory(4 * 8 * n * width, "the named terms")
-
-    @staticmethod
-    def _factor_values(expression: Expression, scope: dict[str, Any], state: dict[str, Any]) -> pd.Series:
-        with _evaluating(expression.name):
-            value = stateful_eval(expression.code, scope, {}, state, None)
-        return pd.Series(getattr(value, "__wrapped__", value))
 
     @staticmethod
     def _materialise(spec: ModelSpec, scope: dict[str, Any], n: int) -> Any:

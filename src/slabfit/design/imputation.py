@@ -7,13 +7,12 @@ would leave a remainder that a neighbour predicts. The response is never used.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from slabfit.arrays import Flags, Floats, Ints
-from slabfit.design.matrices import Patch
+from slabfit.arrays import Floats, Ints
 from slabfit.memory import require_memory
 from slabfit.read.stack import Stack, batches
 
@@ -46,10 +45,6 @@ class Regressions:
         m, size = len(columns), NEIGHBOURS + 1
         return cls(columns, np.full((m, NEIGHBOURS), -1), np.zeros((m, size)), np.zeros((m, size, size)))
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The fields by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
 
 @dataclass(frozen=True)
 class Imputer:
@@ -78,46 +73,40 @@ class Imputer:
             sources.append(search.regressions(np.setdiff1d(columns, self.known.columns)))
         for source in sources:
             _, here, there = np.intersect1d(columns, source.columns, return_indices=True)
-            for name, array in result.arrays().items():
+            for name, array in vars(result).items():
                 array[here] = getattr(source, name)[there]
         return result
 
-    def patch(self, stack: Stack, regressions: Regressions, counts: Ints) -> Patch:
-        """Fill the empty cells of `stack`, of which each column has `counts`, row by row."""
-        pointers = np.concatenate([[0], np.cumsum(counts)])
-        require_memory(12 * int(pointers[-1]), "the imputed cells")
-        n = stack.shape[0]
-        patch = Patch(pointers, np.empty(pointers[-1], np.min_scalar_type(n)), np.empty(pointers[-1]))
+    def patch(self, stack: Stack, regressions: Regressions, counts: Ints) -> tuple[csc_array, csc_array]:
+        """Values for the empty cells of `stack`, of which each column has `counts`, and their standard deviations."""
+        n, pointers = stack.shape[0], np.concatenate([[0], np.cumsum(counts)])
+        require_memory(20 * int(pointers[-1]), "the imputed cells")
+        pointers = pointers.astype(np.int32 if max(n, pointers[-1]) < 2**31 else np.int64)
+        at, filled, doubt = (np.empty(pointers[-1], dtype) for dtype in (pointers.dtype, float, float))
         for places in batches(np.arange(len(regressions.columns)), n * NEIGHBOURS, _BATCH_CELLS):
             columns = regressions.columns[places]
             values, slots = _neighbourhood(stack, self.mean, self.sd, columns, regressions.neighbours[places])
             owner, rows = np.nonzero(np.isnan(values[slots[:, -1]]))
             given = values[slots[owner, :-1], rows[:, None]]
-            predicted = _conditional_means(given, regressions, places[owner])
+            predicted, left = _conditional(given, regressions, places[owner])
             cells = slice(pointers[columns[0]], pointers[columns[-1] + 1])
-            patch.rows[cells] = rows
-            patch.values[cells] = self.mean[columns[owner]] + self.sd[columns[owner]] * predicted
-        return patch
-
-
-def _standardised(stack: Stack, mean: Floats, sd: Floats, columns: Ints) -> Floats:
-    values = stack.take(columns)
-    values -= mean[columns, None]
-    values /= np.where(sd[columns] > 0, sd[columns], 1)[:, None]
-    return values
+            mean, sd = self.mean[columns[owner]], self.sd[columns[owner]]
+            at[cells], filled[cells], doubt[cells] = rows, mean + sd * predicted, sd * np.sqrt(left)
+        return csc_array((filled, at, pointers), stack.shape), csc_array((doubt, at, pointers), stack.shape)
 
 
 def _neighbourhood(stack: Stack, mean: Floats, sd: Floats, columns: Ints, near: Ints) -> tuple[Floats, Ints]:
     """Standardised columns, and (m, K + 1) places among them. No neighbour reads as a column of NaN."""
     members = np.column_stack([near, columns])
     distinct, slots = np.unique(members, return_inverse=True)
-    values = _standardised(stack, mean, sd, np.where(distinct < 0, columns[0], distinct))
+    read = np.where(distinct < 0, columns[0], distinct)
+    values = (stack.take(read) - mean[read, None]) / np.where(sd[read] > 0, sd[read], 1)[:, None]
     values[distinct < 0] = np.nan
     return values, slots.reshape(members.shape)
 
 
-def _conditional_means(given: Floats, regressions: Regressions, owner: Ints) -> Floats:
-    """For each cell, the mean given its neighbours' values, (cells, K). One solve a pattern of gaps."""
+def _conditional(given: Floats, regressions: Regressions, owner: Ints) -> tuple[Floats, Floats]:
+    """For each cell, the mean and variance given its neighbours' values, (cells, K). One solve a pattern of gaps."""
     seen = np.isfinite(given)
     pattern = owner * 2**NEIGHBOURS + seen @ 2 ** np.arange(NEIGHBOURS)
     _, first, inverse = np.unique(pattern, return_index=True, return_inverse=True)
@@ -125,7 +114,8 @@ def _conditional_means(given: Floats, regressions: Regressions, owner: Ints) -> 
     among = covariance[:, :-1, :-1] * (mask[:, :, None] & mask[:, None, :]) + _RIDGE * np.eye(NEIGHBOURS)
     slopes = np.linalg.solve(among, covariance[:, :-1, -1:] * mask[:, :, None])[:, :, 0]
     mean = regressions.mean[owner]
-    return mean[:, -1] + (np.where(seen, given - mean[:, :-1], 0) * slopes[inverse]).sum(axis=1)
+    left = np.where(mask.any(axis=1), covariance[:, -1, -1] - (slopes * covariance[:, :-1, -1]).sum(axis=1), 1)
+    return mean[:, -1] + (np.where(seen, given - mean[:, :-1], 0) * slopes[inverse]).sum(axis=1), left.clip(0)[inverse]
 
 
 @dataclass(frozen=True)
@@ -178,7 +168,8 @@ class _Search:
     def _correlations(self, targets: Floats, others: Ints) -> Floats:
         """Of unit columns with a run of columns. The targets sum to zero, which centres the others."""
         n, sd = self.stack.shape[0], self.sd[others]
-        careful = self._careful[others]
+        # Columns with empty cells or a large mean must be centred before they are multiplied.
+        careful = (np.abs(self.mean[others]) >= 100 * sd) | np.isin(others, self.incomplete)
         result = np.zeros((len(targets), len(others)))
         if careful.mean() < 0.5:
             with np.errstate(all="ignore"):
@@ -189,13 +180,6 @@ class _Search:
         for places in batches(np.flatnonzero(careful), n):
             result[:, places] = targets @ self._unit(others[places]).T
         return result
-
-    @cached_property
-    def _careful(self) -> Flags:
-        """The columns that must be centred before they are multiplied."""
-        careful = np.abs(self.mean) >= 100 * self.sd
-        careful[self.incomplete] = True
-        return careful
 
     def _unit(self, columns: Ints) -> Floats:
         """Centred columns of length one, with zeros in the empty cells."""

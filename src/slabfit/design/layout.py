@@ -11,10 +11,12 @@ from slabfit import limits
 from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.read.blocks import GAP, Block, Dense
+from slabfit.read.blocks import GAP, Dense
 from slabfit.read.cells import EMPTY, as_text, as_values, is_factor, is_text, require_numbers
-from slabfit.read.dates import looks_like_dates
-from slabfit.read.sources import Source, TableSource, require_candidates
+from slabfit.read.dates import are_dates
+from slabfit.read.levels import in_order, require_one_spelling
+from slabfit.read.plink import leading_columns
+from slabfit.read.sources import Source, blocks, numeric, require_candidates
 from slabfit.read.stack import Stack
 from slabfit.read.table import Header, Table
 from slabfit.wording import listing
@@ -32,6 +34,8 @@ class Layout:
     """Of the text columns. Two levels give one indicator, of the second."""
     width: int | None = None
     """For an array, its number of columns."""
+    variants: list[str] | None = None
+    """For a PLINK set, what each column is: see `ArraySource`."""
 
     @cached_property
     def _starts(self) -> Ints:
@@ -65,35 +69,30 @@ class Layout:
         """The places among `columns` that some candidates come from."""
         return np.unique(np.searchsorted(self._starts, candidates, side="right") - 1)
 
+    def sources(self, candidates: Ints) -> list[str]:
+        """The user's columns that some candidates come from, in their order."""
+        return list(dict.fromkeys(self.columns[j] for j in np.searchsorted(self._starts, candidates, "right") - 1))
+
     def read(self, source: Source, owners: Ints, places: Ints, rows: Ints) -> Stack:
         """The given rows of some of `columns`, the `owners`, which are at `places` in the source."""
-        plain = source.numeric(places)
-        if self.levels:
-            plain &= np.array([self.columns[j] not in self.levels for j in owners], dtype=bool)
-        starts = self._starts[owners]
-        parts = [(block.pick(rows), starts[plain][at]) for block, at in source.blocks(places[plain])]
-        if not plain.all():
-            if not isinstance(source, TableSource):
-                raise InputError("Some candidates are text columns, so give them in a table, not an array.")
-            parts += self._convert(source.table, owners[~plain], places[~plain], rows)
-        return Stack((len(rows), int(self._starts[-1])), tuple(parts))
-
-    def _convert(self, table: Table, owners: Ints, places: Ints, rows: Ints) -> list[tuple[Block, Ints]]:
-        """One block of indicators, and one of the numbers that are not stored as plain numbers."""
-        text = np.array([self.columns[j] in self.levels for j in owners])
-        parts: list[tuple[Block, Ints]] = []
-        for kind, dtype in ((text, np.dtype(np.int8)), (~text, np.dtype(np.float64))):
+        text = np.array([self.columns[j] in self.levels for j in owners.tolist()], dtype=bool)
+        plain = numeric(source, places) & ~text
+        starts = self._starts[owners[plain]]
+        parts = [(block.pick(rows), starts[at]) for block, at in blocks(source, places[plain])]
+        # One block of indicators, and one of the numbers that are not stored as plain numbers.
+        for kind, dtype in ((text, np.dtype(np.int8)), (~text & ~plain, np.dtype(np.float64))):
             if not kind.any():
                 continue
+            if not isinstance(source, Table):
+                raise InputError("Some candidates are text columns, so give them in a table, not an array.")
             positions = np.concatenate([np.arange(*self._starts[j : j + 2]) for j in owners[kind]])
             require_memory(len(positions) * len(rows) * dtype.itemsize, "the candidates")
-            array, filled = np.empty((len(positions), len(rows)), dtype), 0
+            array = np.empty((len(positions), len(rows)), dtype)
             for j, place in zip(owners[kind], places[kind], strict=True):
-                cells = self._cells(self.columns[j], table.column(place), table, rows)
-                array[filled : filled + len(cells)] = cells
-                filled += len(cells)
+                start, stop = np.searchsorted(positions, self._starts[j : j + 2])
+                array[start:stop] = self._cells(self.columns[j], source.column(place), source, rows)
             parts.append((Dense(array.T, coded_gaps=dtype == np.int8), positions))
-        return parts
+        return Stack((len(rows), int(self._starts[-1])), tuple(parts))
 
     def _cells(self, name: str, column: pd.Series, table: Table, rows: Ints) -> np.ndarray:
         if name not in self.levels:
@@ -103,7 +102,9 @@ class Layout:
             return numbers.to_numpy(np.float64)[None, rows]
         levels = self.levels[name]
         found, distinct = pd.factorize(as_text(column).to_numpy()[rows])
-        known = {level: code for code, level in enumerate(levels)}
+        known = {level: code for code, level in enumerate(as_text(pd.Series(levels)))}
+        if not all(cell in known for cell in distinct):
+            require_one_spelling(name, distinct, filter(None, known))
         codes = np.array([*(known.get(cell, -1) for cell in distinct), -1])[found]
         first = len(levels) - len(self._indicated(name))
         indicators = (codes == np.arange(first, len(levels))[:, None]).astype(np.int8)
@@ -113,34 +114,22 @@ class Layout:
 
 
 def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Layout, Ints, list[str]]:
-    """Decide what the columns at `places` become, judging by the given rows.
+    """What the columns at `places` become, judging by the fitted `rows`; their places; and notes on those left out.
 
-    Args:
-        source: The columns' home.
-        places: The columns to consider.
-        rows: The source's rows that are fitted.
-        chosen: Whether the user listed the columns, so that none is taken for a row index.
-
-    Returns:
-        The layout, the places of its columns, and notes on those left out.
+    Columns that the user has `chosen` by name are never taken for labels of the rows.
     """
     names = source.header.names
-    if not isinstance(source, TableSource):
-        return Layout([names[j] for j in places.tolist()], width=len(names)), places, []
-    table = source.table
-    left_out: dict[str, list[int]] = {
-        "a saved row index": [],
-        "dates": [],
-        "text that is mostly distinct": [],
-    }
-    indexes, dates, identifiers = left_out.values()
-    if not chosen:
-        indexes += [j for j in places.tolist() if _is_row_index(names[j], j, table)]
+    if not isinstance(source, Table):
+        variants = source.variants and [source.variants[j] for j in places.tolist()]
+        return Layout([names[j] for j in places.tolist()], {}, len(names), variants), places, []
+    left_out: dict[str, list[int]] = {"labels of the rows": [], "dates": [], "text that is mostly distinct": []}
+    (indexes, dates, identifiers), lead = left_out.values(), leading_columns(source.header)
+    indexes += [] if chosen else [j for j in places.tolist() if j < lead or _is_row_index(names[j], j, source)]
     levels, distinct = {}, np.unique(rows, return_index=True)[1]
-    for place in np.setdiff1d(places[~source.numeric(places)], indexes).tolist():
-        column = table.column(place)
+    for place in np.setdiff1d(places[~numeric(source, places)], indexes).tolist():
+        column = source.column(place)
         # Dates are left out whichever way round they are, so they need not be parsed.
-        values = None if _is_dated(column) else as_values(column, table).iloc[rows]
+        values = None if _is_dated(column) else as_values(column, source).iloc[rows]
         if values is None or values.dtype.kind in "Mm":
             dates.append(place)
         elif is_factor(values):
@@ -149,18 +138,15 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
                 identifiers.append(place)
             else:
                 require_levels(names[place], len(found))
+                require_one_spelling(names[place], found if is_text(values) else ())
                 levels[names[place]] = found or [""]
     places = places[~np.isin(places, indexes + dates + identifiers)]
     layout = Layout([names[j] for j in places.tolist()], levels)
     if levels:
         require_candidates(len(layout.names))
         Header(layout.names, "the candidates").require_distinct()
-    notes = [
-        f"Left out of the candidates, as {reason}: {listing([names[j] for j in found])}."
-        for reason, found in left_out.items()
-        if found
-    ]
-    return layout, places, notes
+    shown = {why: [_UNNAMED.sub(f"column {j + 1}", names[j]) for j in at] for why, at in left_out.items() if at}
+    return layout, places, [f"Left out of the candidates, as {why}: {listing(found)}." for why, found in shown.items()]
 
 
 def require_levels(name: str, count: int) -> None:
@@ -174,12 +160,12 @@ def require_levels(name: str, count: int) -> None:
 
 def _is_dated(column: pd.Series) -> bool:
     first = next((cell for cell in column.array if isinstance(cell, str) and cell.strip() not in EMPTY), "")
-    return any(map(str.isdigit, first)) and looks_like_dates(as_text(column))
+    return any(map(str.isdigit, first)) and are_dates(as_text(column))
 
 
 def _levels(values: pd.Series) -> list[str]:
     if is_text(values):
-        return sorted(cell for cell in set(values.tolist()) if isinstance(cell, str))
+        return in_order(cell for cell in set(values.tolist()) if isinstance(cell, str))
     used = pd.Series(values.cat.remove_unused_categories().cat.categories, name=values.name)
     return as_text(used).dropna().unique().tolist()
 
@@ -188,9 +174,7 @@ def _is_row_index(name: str, place: int, table: Table) -> bool:
     """An unnamed column, or one with a counter's name that counts the rows."""
     if name.startswith(("Unnamed", "__")):
         return _UNNAMED.fullmatch(name) is not None
-    if len(name) > 9 or name.lower() not in _COUNTERS or name == "x":
+    if name.lower() not in _COUNTERS or name == "x":
         return False
     values = table.column(place).to_numpy()
-    if values.dtype.kind not in "iuf":
-        return False
-    return any(np.array_equal(np.sort(values), np.arange(first, first + len(values))) for first in (0, 1))
+    return values.dtype.kind in "iuf" and values.min() in (0, 1) and bool((np.diff(np.sort(values)) == 1).all())

@@ -1,8 +1,9 @@
-"""The candidates as the model reads them: see `Matrix`."""
+"""The candidates as the model reads them: complete and finite, however stored, and safe to read from many threads."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array, csr_array, hstack
 
 from slabfit.arrays import Floats, Ints
 from slabfit.exceptions import InputError
@@ -13,60 +14,45 @@ _LARGEST_CENTRE = 1e3
 
 
 @dataclass(frozen=True)
-class Patch:
-    """Values for the empty cells, column after column."""
-
-    pointers: Ints
-    """(p + 1,): column j's cells are `pointers[j]` to `pointers[j + 1]`."""
-    rows: np.ndarray
-    values: Floats
-
-    def apply(self, values: Floats, columns: Ints) -> None:
-        """Write the cells of `columns` into `values`, (len(columns), n)."""
-        first = self.pointers[columns]
-        counts = self.pointers[columns + 1] - first
-        cells = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-        values[np.repeat(np.arange(len(columns)), counts), self.rows[cells]] = self.values[cells]
-
-    def pick(self, rows: Ints, n: int) -> "Patch":
-        """The patch for some distinct rows of the `n`."""
-        places = np.full(n, -1)
-        places[rows] = np.arange(len(rows))
-        cells = np.flatnonzero(places[self.rows] >= 0)
-        return Patch(np.searchsorted(cells, self.pointers), places[self.rows[cells]], self.values[cells])
-
-
-@dataclass(frozen=True)
 class Filled:
     """The user's untouched columns, with a patch over their empty cells."""
 
     stack: Stack
-    patch: Patch | None
+    patch: csc_array | None
+    """Its stored entries, zeros too, are the values of the empty cells."""
     sd: Floats
     """(p,): the spread against which a centre is judged."""
+    doubt: csr_array | None = None
+    """For new rows with unknown cells: the standard deviation of each."""
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.stack.shape
 
     def pick(self, rows: Ints) -> "Filled":
-        patch = None if self.patch is None else self.patch.pick(rows, self.shape[0])
-        return Filled(self.stack.pick(rows), patch, self.sd)
+        """Some distinct rows, without a copy."""
+        patch, doubt = (None if cells is None else cells[rows] for cells in (self.patch, self.doubt))
+        return Filled(self.stack.pick(rows), patch, self.sd, doubt)
 
     def take(self, columns: Ints) -> Floats:
+        """A new C-ordered array, (len(columns), n): each row is one candidate, in the user's units."""
         columns = np.asarray(columns, dtype=np.int64)
         if not self.stack.holds(columns):
             raise InputError("This needs candidates that were not saved with the fit. Fit again from the data.")
         values = self.stack.take(columns)
-        if self.patch is not None:
-            self.patch.apply(values, columns)
+        if (patch := self.patch) is not None:
+            # SciPy's own indexing costs more than the reading of a few columns.
+            counts = patch.indptr[columns + 1] - (first := patch.indptr[columns])
+            cells = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+            values[np.repeat(np.arange(len(columns)), counts), patch.indices[cells]] = patch.data[cells]
         return values
 
     def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        """`vectors @ (X[:, start:stop] - centre)`, accurate even where a centre is 1e9 times its column's spread."""
         centre = np.broadcast_to(centre, stop - start)
         careful = np.abs(centre) > _LARGEST_CENTRE * self.sd[start:stop]
         if self.patch is not None:
-            careful |= np.diff(self.patch.pointers[start : stop + 1]) > 0
+            careful |= np.diff(self.patch.indptr[start : stop + 1]) > 0
         if careful.sum() > 0.75 * len(careful):
             result = np.empty((len(vectors), stop - start))
             careful[:] = True
@@ -86,7 +72,7 @@ class Filled:
 
 @dataclass(frozen=True)
 class Crossed:
-    """The columns of `.` and of each `.:time`, one set after another, computed as they are read."""
+    """The columns of `.` and of each `.:time`, one set after another, computed as they are read. See `Filled`."""
 
     base: Filled
     origin: Floats
@@ -97,6 +83,12 @@ class Crossed:
     @property
     def shape(self) -> tuple[int, int]:
         return self.base.shape[0], self.base.shape[1] * len(self.multipliers)
+
+    @property
+    def doubt(self) -> csr_array | None:
+        if (own := self.base.doubt) is None:
+            return None
+        return csr_array(hstack([own if values is None else own * values[:, None] for values in self.multipliers]))
 
     def pick(self, rows: Ints) -> "Crossed":
         multipliers = tuple(None if values is None else values[rows] for values in self.multipliers)

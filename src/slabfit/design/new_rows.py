@@ -1,6 +1,5 @@
 """Reading new rows as the fitted rows were read."""
 
-import os
 from collections.abc import Collection
 from typing import Any
 
@@ -10,11 +9,14 @@ import pandas as pd
 from slabfit.arrays import Ints
 from slabfit.design.intake import Call
 from slabfit.design.layout import Layout
+from slabfit.design.subjects import carried_on
 from slabfit.exceptions import InputError
 from slabfit.read.cells import as_labels, as_text, is_factor, is_text, require_numbers
 from slabfit.read.frames import as_table
-from slabfit.read.matching import id_column, match_rows
-from slabfit.read.sources import Source, TableSource, is_matrix, open_source
+from slabfit.read.levels import require_one_spelling
+from slabfit.read.matching import id_columns, match_rows, open_source
+from slabfit.read.plink import decoded
+from slabfit.read.sources import Source, is_matrix
 from slabfit.read.table import Table
 
 
@@ -22,21 +24,21 @@ def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.D
     """The new table, the source of its candidates, and the source's row for each of the table's."""
     if candidates is None and is_matrix(new):
         new, candidates = None, new
-    key = id_column(candidates, call.match)
-    ids = [] if key is None else [key]
-    expected = [*call.required, *ids, *layout.columns[:1000]]
+    ids = id_columns(call.match)
     texts = [*ids, *call.labels, *layout.levels, *(name for name in fitted if is_factor(fitted[name]))]
-    table = as_table({} if new is None else new, "the new data", expected, texts)
-    source = TableSource(table) if candidates is None else open_source(candidates, ids, texts)
+    expected = [*call.required, *ids, *layout.columns[:1000]]
+    table = decoded(as_table({} if new is None else new, "the new data", expected, texts))
+    for by, values in call.subjects.items():
+        table = carried_on(table, by, values)
+    source = table if candidates is None else open_source(candidates, table, call.match, texts)
     if table.frame.shape == (0, 0) and candidates is not None:
-        index = source.table.frame.index if isinstance(source, TableSource) else pd.RangeIndex(len(source))
+        index = source.frame.index if isinstance(source, Table) else pd.RangeIndex(len(source))
         table, candidates = Table.of(pd.DataFrame(index=index), "the new data"), None
     if len(table) == 0:
         raise InputError("The new data have no rows.")
     if candidates is None:
         return table, source, np.arange(len(table))
-    match = None if is_matrix(candidates) else call.match
-    rows = match_rows(table, source, match, from_file=isinstance(candidates, str | os.PathLike))
+    rows = match_rows(table, source, None if is_matrix(candidates) else call.match, candidates)
     if (rows < 0).any():
         raise InputError(f"The candidates have no match for {table.row(int(np.argmin(rows)))}. Add or remove it.")
     return table, source, rows
@@ -45,23 +47,18 @@ def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.D
 def named_columns(call: Call, table: Table, fitted: pd.DataFrame, required: Collection[str]) -> pd.DataFrame:
     """Those of the call's columns that the table has, in the types of the `fitted` table."""
     columns, labels, complete = {}, call.labels, call.required
-    for name in call.columns:
-        if name not in required and table.header.find(name) is None:
-            continue
-        column = _like(table.column(table.header.place(name)), fitted[name], table, label=name in labels)
-        if name in complete and column.hasnans:
-            raise InputError(
-                f"{name!r} is empty in {table.row(int(column.isna().argmax()))}. Fill it, or remove the row."
-            )
-        columns[name] = column
+    for name in (name for name in call.columns if name in required or table.has(name)):
+        columns[name] = _like(table.named(name), fitted[name], table, label=name in labels)
+        if name in complete and (empty := columns[name].isna()).any():
+            raise InputError(f"{name!r} is empty in {table.row(int(empty.argmax()))}. Fill it, or remove the row.")
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
 
 
 def _like(column: pd.Series, fitted: pd.Series, table: Table, *, label: bool) -> pd.Series:
-    if is_text(fitted):
-        return as_text(column)
     if is_factor(fitted):
-        return _like_categories(column, fitted)
+        known = fitted.drop_duplicates()
+        require_one_spelling(column.name, as_text(column).dropna().unique(), as_text(known).dropna())
+        return _respell(as_text(column), known) if is_text(fitted) else _like_categories(column, fitted)
     if label:
         values = as_labels(as_text(column) if is_factor(column) else column, table, dates=fitted.dtype.kind == "M")
         # A new label such as "new" among numbers must not hide the known ones beside it.

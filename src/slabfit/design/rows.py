@@ -1,31 +1,11 @@
 """Checked rows: what the model reads, whether to fit or to predict."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-
-
-class Matrix(Protocol):
-    """The candidates' values, complete and finite, however they are stored. Safe to read from many threads."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Rows (n) and candidates (p)."""
-
-    def pick(self, rows: Ints) -> "Matrix":
-        """Some distinct rows, without a copy."""
-
-    def take(self, columns: Ints) -> Floats:
-        """A new C-ordered array, (len(columns), n): each row is one candidate, in the user's units."""
-
-    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
-        """`vectors @ (X[:, start:stop] - centre)`, (k, stop - start), for `vectors` of shape (k, n).
-
-        Accurate even where a centre is 1e9 times its column's spread.
-        """
+from slabfit.design.matrices import Crossed, Filled
 
 
 @dataclass(frozen=True)
@@ -67,7 +47,7 @@ class Rows:
     """Each smooth's argument, (n,)."""
     groups: tuple[GroupRows, ...]
     measured: tuple[MeasuredRows, ...]
-    candidates: Matrix
+    candidates: Filled | Crossed
 
     def __len__(self) -> int:
         return len(self.index)

@@ -28,10 +28,7 @@ def column_state(column: pd.Series | pd.Index) -> State:
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return {"numbers": column.to_numpy()}
     codes, distinct = pd.factorize(column)
-    return {
-        "codes": codes,
-        "values": [v if isinstance(v, int | float) else str(v) for v in distinct.tolist()],
-    }
+    return {"codes": codes, "values": [v if isinstance(v, int | float) else str(v) for v in distinct.tolist()]}
 
 
 def restore_column(state: State) -> pd.Series:
@@ -46,34 +43,31 @@ def restore_column(state: State) -> pd.Series:
     return pd.Series(np.array([*state["values"], None], dtype=object)[state["codes"]], dtype=object)
 
 
-def index_state(index: pd.Index) -> list[State]:
-    """Row labels, level by level."""
-    return [
+def frame_state(frame: pd.DataFrame, index: pd.Index) -> State:
+    """Columns, and their rows' labels."""
+    levels = [
         {"name": None if name is None else str(name), "labels": column_state(index.get_level_values(level))}
         for level, name in enumerate(index.names)
     ]
+    return {"table": [[name, column_state(frame[name])] for name in frame], "index": levels}
 
 
-def restore_index(state: list[State]) -> pd.Index:
-    """The inverse of `index_state`."""
-    levels = [pd.Index(restore_column(level["labels"]).infer_objects(), name=level["name"]) for level in state]
-    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+def restore_frame(state: State) -> tuple[pd.DataFrame, pd.Index]:
+    """The inverse of `frame_state`."""
+    levels = [pd.Index(restore_column(level["labels"]).infer_objects(), name=level["name"]) for level in state["index"]]
+    index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+    return pd.DataFrame({name: restore_column(column) for name, column in state["table"]}), index
 
 
 def candidates_state(candidates: Candidates, keep: Ints) -> State:
     """The description of every column, and the values and regressions of those in `keep`."""
     layout, imputer = candidates.layout, candidates.imputer
-    imputation = None
-    if imputer is not None:
-        imputation = {
-            "mean": imputer.mean,
-            "sd": imputer.sd,
-            "regressions": imputer.regressions(keep).arrays(),
-        }
+    imputation = imputer and {"mean": imputer.mean, "sd": imputer.sd, "regressions": vars(imputer.regressions(keep))}
     return {
         "columns": list(layout.columns),
         "levels": [[column, levels] for column, levels in layout.levels.items()],
         "width": layout.width,
+        "variants": layout.variants,
         "mean": candidates.mean,
         "sd": candidates.matrix.sd,
         "keep": keep,
@@ -84,11 +78,10 @@ def candidates_state(candidates: Candidates, keep: Ints) -> State:
 
 def restore_candidates(state: State, n: int) -> Candidates:
     """The inverse of `candidates_state`, for `n` rows."""
-    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"])
+    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], state.get("variants"))
     stack = Stack((n, len(layout.names)), ((Dense(state["values"].T), state["keep"]),))
-    imputer, saved = None, state["imputation"]
-    if saved is not None:
-        imputer = Imputer(saved["mean"], saved["sd"], Regressions(**saved["regressions"]), None)
+    saved = state["imputation"]
+    imputer = saved and Imputer(saved["mean"], saved["sd"], Regressions(**saved["regressions"]), None)
     return Candidates(layout, Filled(stack, None, state["sd"]), state["mean"], imputer)
 
 

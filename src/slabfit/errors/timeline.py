@@ -16,7 +16,7 @@ from slabfit.priors import is_number
 
 FINEST_GRID = 1000
 """Times count as off any grid if the median gap would be more steps than this."""
-_DAY = pd.Timedelta(days=1)
+_DAY, _HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 
 
 class Series(NamedTuple):
@@ -60,16 +60,19 @@ class Timeline:
     """"rows", "units", "days", "months" or "levels"."""
     levels: tuple[str, ...]
     step: float
+    clock: float | None = None
+    """For dates that share a time of day: that time, in days from the nearest midnight in UTC."""
 
     @classmethod
     def of(cls, rows: Rows, time: str | None, by: str | None, step: float | None) -> "Timeline":
         """Read the unit from the training rows and, unless it is given, the step."""
-        unit, levels = ("rows", ()) if time is None else _unit(rows.table[time], step is None)
+        clock = None if time is None or (step or 1) < 1 else _clock(rows.table[time], group_codes(rows, by))
+        unit, levels = ("rows", ()) if time is None else _unit(_on_days(rows.table[time], clock), step is None)
         if step is None:
-            raw = cls(time, by, unit, levels, 1.0)
+            raw = cls(time, by, unit, levels, 1.0, clock)
             gaps = raw._sorted(rows).lags
             step = _common_step(gaps[np.isfinite(gaps)], np.abs(raw._times(rows)).max())
-        return cls(time, by, unit, levels, step)
+        return cls(time, by, unit, levels, step, clock)
 
     def describe(self, whole: bool) -> str:
         """A sentence on what a lag is."""
@@ -131,6 +134,7 @@ class Timeline:
         dated = is_datetime64_any_dtype(column) or is_timedelta64_dtype(column)
         if dated == (self.unit == "units") or not (dated or is_numeric_dtype(column)):
             raise InputError(f"The time column {self.time} must hold the same kind of value as in the fit.")
+        column = _on_days(column, self.clock)
         if self.unit == "months":
             column = 12 * column.dt.year + column.dt.month
         elif is_timedelta64_dtype(column):
@@ -138,6 +142,27 @@ class Timeline:
         elif dated:
             column = (column - pd.Timestamp(2000, 1, 1)) / _DAY
         return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _clock(column: pd.Series, group: Ints) -> float | None:
+    """The time of day of dates that have only one, but for the hour by which clocks change."""
+    if not is_datetime64_any_dtype(column):
+        return None
+    first = column.iloc[0]
+    days = (column - first).dt.round("D")
+    shifts = column - first - days
+    repeated = pd.DataFrame({"group": group, "days": days}).duplicated().any()
+    if shifts.nunique() > 2 or shifts.abs().max() > _HOUR or repeated:
+        return None
+    return (first - first.round("D")) / _DAY
+
+
+def _on_days(column: pd.Series, clock: float | None) -> pd.Series:
+    """Dates with the time `clock` as midnight, and on it where they are within an hour."""
+    if clock is None or not is_datetime64_any_dtype(column):
+        return column
+    moved = column - (clock * _DAY).round("s")
+    return moved.mask((moved - moved.dt.round("D")).abs() <= _HOUR + _HOUR / 60, moved.dt.round("D"))
 
 
 def _unit(column: pd.Series, may_be_months: bool) -> tuple[str, tuple[str, ...]]:

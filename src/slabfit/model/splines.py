@@ -10,6 +10,9 @@ from slabfit.arrays import Floats
 from slabfit.exceptions import InputError
 
 LEAST_FUNCTIONS = 4
+WIDEST_RANGE = {True: 10, False: 1000}
+"""In ranges of the central nine tenths of the values. Beyond it even knots (`True`) leave those values in one or
+two intervals, and with knots at quantiles the penalty, which goes as the cube of an interval, nears rounding."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Spline:
             raise InputError(
                 f"{name}: the column has only {len(distinct)} distinct values, and a spline needs "
                 f"{LEAST_FUNCTIONS}. Treat it as a factor instead."
+            )
+        central = distinct[[(trimmed := max(1, len(distinct) // 20)), -1 - trimmed]]
+        if np.ptp(distinct) > WIDEST_RANGE[even] * np.ptp(central):
+            far = distinct[np.argmax(np.abs(distinct - central.mean()))]
+            raise InputError(
+                f"{name}: the value {far:.10g} is so far from the rest, mostly {central[0]:g} to {central[1]:g}, that "
+                "no curve could be drawn over them. Empty it if it is a code for missing; else take logarithms."
             )
         fewer = f"{name} uses {len(distinct)} basis functions, not {size}: the column has no more distinct values."
         notes, size = (fewer,) * (len(distinct) < size), min(size, len(distinct))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -16,25 +16,9 @@ GAP = -127
 """An empty cell in the int8 arrays that bed-reader and this package make."""
 
 
-class Block(Protocol):
-    """Some columns. An empty cell reads as NaN."""
-
-    def pick(self, rows: Ints) -> "Block":
-        """The given rows, which may repeat."""
-
-    def take(self, columns: Ints) -> Floats:
-        """A new array, (len(columns), n)."""
-
-    def products(self, vectors: Floats, start: int, stop: int) -> Floats:
-        """`vectors @ X[:, start:stop]`. It may be NaN for a column with an empty cell in any stored row."""
-
-    def sums(self, start: int, stop: int) -> Floats:
-        """(3, stop - start): the first row, and the sums of the differences from it and of their squares."""
-
-
 @dataclass(frozen=True)
 class Dense:
-    """A view of an array of any numeric type and layout."""
+    """A view of an array of any numeric type and layout. An empty cell reads as NaN."""
 
     array: np.ndarray
     rows: Ints | None = None
@@ -42,11 +26,13 @@ class Dense:
     """Whether `GAP` marks an empty cell."""
 
     def pick(self, rows: Ints) -> "Dense":
+        """The given rows, which may repeat."""
         everything = np.arange(len(self.array))
         rows = (everything if self.rows is None else self.rows)[rows]
         return replace(self, rows=None if np.array_equal(rows, everything) else rows)
 
     def take(self, columns: Ints) -> Floats:
+        """A new array, (len(columns), n)."""
         if self._by_column and self.rows is None:
             cells = self.array.T[columns]
         else:
@@ -58,6 +44,7 @@ class Dense:
         return np.ascontiguousarray(self._with_gaps(cells), dtype=np.float64)
 
     def products(self, vectors: Floats, start: int, stop: int) -> Floats:
+        """`vectors @ X[:, start:stop]`. It may be NaN for a column with an empty cell in any stored row."""
         array = self.array
         suits_blas = array.dtype == np.float64 and array.flags.aligned and 8 in array.strides
         if suits_blas and min(array.strides) > 0 and (self.rows is None or 4 * len(self.rows) > len(array)):
@@ -68,6 +55,7 @@ class Dense:
         return result
 
     def sums(self, start: int, stop: int) -> Floats:
+        """(3, stop - start): the first row, and the sums of the differences from it and of their squares."""
         result = np.zeros((3, stop - start))
         result[0] = self._with_gaps(self.array[0 if self.rows is None else self.rows[0], start:stop])
         for _, columns, tile in self._tiles(start, stop):
@@ -90,10 +78,7 @@ class Dense:
     def _on_stored_rows(self, vectors: Floats) -> Floats:
         if self.rows is None:
             return vectors
-        spread = np.empty((len(vectors), len(self.array)))
-        for target, vector in zip(spread, vectors, strict=True):
-            target[:] = np.bincount(self.rows, vector, len(self.array))
-        return spread
+        return np.array([np.bincount(self.rows, row, len(self.array)) for row in vectors]).reshape(-1, len(self.array))
 
     def _tiles(self, start: int, stop: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Pieces that follow the array's layout, with their rows, and their columns counted from `start`."""
@@ -111,7 +96,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Sparse:
-    """A SciPy array of compressed columns, without repeated entries."""
+    """A SciPy array of compressed columns, without repeated entries. Its methods are those of `Dense`."""
 
     array: Any
 
@@ -147,3 +132,6 @@ class Sparse:
             right = int(np.clip(np.searchsorted(pointers, end, side="right") - 1, left + 1, stop))
             yield slice(left - start, right - start), self.array[:, left:right].astype(np.float64, copy=False)
             left = right
+
+
+Block = Dense | Sparse

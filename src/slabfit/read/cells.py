@@ -1,6 +1,8 @@
 """Giving a column its real type: numbers, dates, categories or text."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from typing import NoReturn
 
 import numpy as np
@@ -8,31 +10,41 @@ import pandas as pd
 from pandas.api import types
 
 from slabfit.exceptions import InputError
-from slabfit.read.dates import as_dates
-from slabfit.read.table import Table
+from slabfit.read.dates import are_dates, as_dates
+from slabfit.read.table import NUMBER, Table
 
 EMPTY = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "#N/A", "#NA", "<NA>", "NULL", "null")
 
 # Among text these may be levels, so they are empty only among numbers.
 _EMPTY_AMONG_NUMBERS = ("None", "na", "Na")
 _PLAIN = r"[-+]?(?:(?:[0-9]+{0}?[0-9]*|{0}[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?)"
-_POINT, _COMMA = _PLAIN.format(r"\."), _PLAIN.format(",")
-_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_NUMBERS = {".": _PLAIN.format(r"\."), ",": _PLAIN.format(","), None: _PLAIN.format("(?:)")}
+# A number whose mark cannot be a thousands separator.
+_MARKED = re.compile(r"(?m)^ *[-+]?(?![1-9][0-9]{0,2}[.,][0-9]{3} *$)[0-9]*([.,])[0-9]+(?:[eE][-+]?[0-9]+)? *$")
 _DECORATED = "[-+(]?[$€£]? ?-?[0-9][0-9.,' \u00a0\u202f]*[%$€£)]?-?"
 _CENSORED = r"[<>≤≥]=? ?-?[0-9.,]+(?:[eE][-+]?[0-9]+)?"
 _NUMERIC = re.compile(r"[0-9]|^(?:true|false|[-+]?inf(?:inity)?)$", re.IGNORECASE)
+_AS_LABEL = "If the column is a label, put it in C(...), or leave it out with a minus sign in the formula."
 _TRUTH = {"true": 1, "false": 0}
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The commoner mark in the numbers where it cannot separate thousands, or `None` if there are none."""
+    marks = _MARKED.findall("\n".join(cells))
+    return max(".,", key=marks.count) if marks else None
 
 
 def as_values(column: pd.Series, table: Table) -> pd.Series:
     """A column that holds measurements or levels. Numbers with stray text among them are refused."""
     column = _plain(column, table)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        _refuse_labelled_numbers(column, table)
     if not is_text(column) or _is_words(column):
         return column
     if (numbers := _as_numbers(column, table)) is not None:
         return numbers
-    if (dates := as_dates(column, table)) is not None:
-        return dates
+    if are_dates(column):
+        return as_dates(column, table)
     _refuse_stray_text(column, table)
     return column
 
@@ -43,10 +55,9 @@ def as_labels(column: pd.Series, table: Table, *, dates: bool = False) -> pd.Ser
     if not is_text(column) or _is_words(column):
         return column
     numbers = _as_numbers(column, table)
-    if numbers is not None and numbers.nunique() == column.nunique():
+    if numbers is not None and numbers.nunique() == column.nunique() and not _rounded(numbers):
         return numbers
-    parsed = as_dates(column, table) if dates else None
-    return column if parsed is None else parsed
+    return as_dates(column, table) if dates and are_dates(column) else column
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -74,7 +85,7 @@ def require_numbers(column: pd.Series, table: Table) -> pd.Series:
     """A column as numbers. Text is refused, naming a cell."""
     values = as_values(as_text(column) if is_factor(column) else column, table)
     if is_text(values):
-        strays = values.notna() & ~values.str.fullmatch(_POINT, na=False)
+        strays = values.notna() & ~values.str.fullmatch(_NUMBERS[table.decimal or "."], na=False)
         _refuse_cell(values, int(strays.idxmax()), table, "Correct the cell, or leave it empty.")
     return values
 
@@ -87,7 +98,12 @@ def _is_words(column: pd.Series) -> bool:
 
 def _spelling(value: object) -> str:
     whole = isinstance(value, float) and value.is_integer()
-    return str(int(value) if whole else value).strip()
+    return unicodedata.normalize("NFC", str(int(value) if whole else value).rstrip("\0").strip())
+
+
+def _rounded(numbers: pd.Series) -> bool:
+    """Whether floats are too large to hold every whole number."""
+    return numbers.dtype.kind == "f" and numbers.abs().max() >= 2**53
 
 
 def _plain(column: pd.Series, table: Table) -> pd.Series:
@@ -102,7 +118,8 @@ def _plain(column: pd.Series, table: Table) -> pd.Series:
     if types.is_numeric_dtype(dtype):
         whole = types.is_integer_dtype(dtype) and not column.hasnans
         values = column.to_numpy(np.int64) if whole else column.to_numpy(np.float64, na_value=np.nan)
-        return pd.Series(values, index=column.index, name=column.name)
+        plain = pd.Series(values, index=column.index, name=column.name)
+        return as_text(column) if types.is_integer_dtype(dtype) and _rounded(plain) else plain
     if isinstance(dtype, pd.PeriodDtype):
         ordinals = pd.Series(pd.PeriodIndex(column).asi8, index=column.index, name=column.name)
         return ordinals.where(column.notna())
@@ -123,35 +140,39 @@ def _as_numbers(column: pd.Series, table: Table) -> pd.Series | None:
     if cells.iloc[0].lower() in _TRUTH:
         truth = cells.str.lower().map(_TRUTH)
         return None if truth.hasnans else truth.reindex(column.index)
-    for mark, pattern in ((".", _POINT), (",", _COMMA)):
-        if re.fullmatch(pattern, cells.iloc[0]) and cells.str.fullmatch(pattern).all():
-            marked = cells[cells.str.contains(mark, regex=False)]
-            clear = len(marked) > len(cells) / 2 and not marked.str.fullmatch(_THOUSANDS).all()
-            if marked.empty or mark == table.decimal or clear:
-                texts = cells.str.replace(",", ".")
-                whole = texts.str.fullmatch(r"[-+]?[0-9]{1,18}").all()
-                return texts.astype(np.int64 if whole else np.float64).reindex(column.index)
-    return None
+    pattern = _NUMBERS[table.decimal or decimal_mark(cells)]
+    if not (re.fullmatch(pattern, cells.iloc[0]) and cells.str.fullmatch(pattern).all()):
+        return None
+    whole = cells.str.fullmatch(r"[-+]?[0-9]{1,18}").all()
+    return cells.str.replace(",", ".").astype(np.int64 if whole else np.float64).reindex(column.index)
+
+
+def _refuse_labelled_numbers(column: pd.Series, table: Table) -> None:
+    """Stata and SPSS give numbers that have a few labels as categories: of both kinds, or all as text."""
+    levels = column.dropna().unique().tolist()
+    words = [level for level in levels if isinstance(level, str) and re.search(r"[^\W\d]{3}", level)]
+    numbers = [level for level in levels if NUMBER.fullmatch(str(level))]
+    if words and (len(numbers) >= max(5, 3 * len(words)) or not all(isinstance(level, str) for level in numbers)):
+        remedy = f"Give the label its number, or leave the cell empty. {_AS_LABEL}"
+        _refuse_cell(column, int((column == words[0]).argmax()), table, remedy)
 
 
 def _refuse_stray_text(column: pd.Series, table: Table) -> None:
     cells = column.dropna()
-    plain = cells.str.fullmatch(_POINT if table.decimal == "." else _COMMA)
-    numeric = plain | cells.str.fullmatch(_POINT) | cells.str.fullmatch(_DECORATED)
+    mark = table.decimal or decimal_mark(cells)
+    plain = cells.str.fullmatch(_NUMBERS[mark])
+    numeric = plain | cells.str.fullmatch(_NUMBERS["."]) | cells.str.fullmatch(_DECORATED)
     if plain.any():
         numeric |= cells.str.fullmatch(_CENSORED)
     # Many different numbers and a word or two, such as "ND", are measurements however common the words are.
-    measurements = cells[numeric].nunique() >= max(5, 3 * cells[~numeric].nunique())
-    if numeric.mean() > 0.5 or measurements:
-        strays = ~plain & ~cells.isin(_EMPTY_AMONG_NUMBERS)
-        remedy = (
-            f"Write it as a plain number with {table.decimal!r} for decimals, or leave the cell empty. "
-            "If the column is a label, put it in C(...), or leave it out with a minus sign in the formula."
-        )
-        _refuse_cell(column, int(strays.idxmax()), table, remedy)
+    if numeric.mean() > 0.5 or cells[numeric].nunique() >= max(5, 3 * cells[~numeric].nunique()):
+        stray = int((~plain & ~cells.isin(_EMPTY_AMONG_NUMBERS)).idxmax())
+        remedy = f"Write it as a plain number with {mark or '.'!r} for decimals, or leave the cell empty. {_AS_LABEL}"
+        if mark is None and NUMBER.fullmatch(cells[stray]):
+            remedy = "Its mark could be for thousands or decimals. Remove it if for thousands; else add a final 0."
+        _refuse_cell(column, stray, table, remedy)
 
 
 def _refuse_cell(column: pd.Series, position: int, table: Table, remedy: str) -> NoReturn:
-    raise InputError(
-        f"Column {column.name!r} should hold numbers, but {table.row(position)} has {column[position][:60]!r}. {remedy}"
-    )
+    where = f"{table.row(position)} has {column[position][:60]!r}"
+    raise InputError(f"Column {column.name!r} should hold numbers, but {where}. {remedy}")

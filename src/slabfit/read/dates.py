@@ -1,62 +1,44 @@
-"""Text as dates, where the spelling leaves no doubt."""
+"""Text as dates, where the spelling leaves no doubt. pandas alone would take "May" or "3" for a date."""
 
 import re
-from typing import Any
 
 import pandas as pd
 
 from slabfit.exceptions import InputError
 from slabfit.read.table import Table
 
-_TIME = r"(?:[ T,]+[0-9]{1,2}:[0-9]{2}.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY, _YEAR = r"[0-9]{1,2}(?:st|nd|rd|th|\.)?", r"(?:[0-9]{4}|[0-9]{2})"
-_YEAR_LAST = re.compile(rf"([0-9]{{1,2}})([-/.]) ?([0-9]{{1,2}})\2 ?({_YEAR})({_TIME})")
-_UNAMBIGUOUS = re.compile(
-    rf"""[12][0-9]{{3}}([-/.])[0-9]{{1,2}}\1[0-9]{{1,2}}{_TIME}
-    | (?:19|20)[0-9]{{2}}-(?:0[1-9]|1[0-2])
-    | (?:[a-z]{{3,9}},?[ ])?(?:{_DAY}[-/ ]?{_MONTH}|{_MONTH}[ ]{_DAY}),?[-/ ]?{_YEAR}{_TIME}
-    | {_MONTH}[- ][0-9]{{4}}""",
+_DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d{2})"
+_YEAR_LAST = rf"(\d{{1,2}})([-/.]) ?(\d{{1,2}})\2 ?({_YEAR})"
+_DATE = re.compile(
+    rf"""(?: {_YEAR_LAST.replace(" ", "[ ]")} | [12]\d{{3}}([-/.])\d{{1,2}}\5\d{{1,2}}
+    | (?:[a-z]{{3,9}},?[ ])?(?:{_DAY}[-/ ]?{_MONTH}|{_MONTH}[ ]{_DAY}),?[-/ ]?{_YEAR} ) (?:[ T,]+\d{{1,2}}:\d{{2}}.*)?
+    | (?:19|20)\d{{2}}-(?:0[1-9]|1[0-2]) | {_MONTH}[- ]\d{{4}}""",
     re.VERBOSE | re.IGNORECASE,
 )
 
 
-def looks_like_dates(column: pd.Series) -> bool:
+def are_dates(column: pd.Series) -> bool:
     """Whether every cell of a text column is spelt like a date."""
-    cells = column.dropna().unique()
-    return len(cells) > 0 and all(_UNAMBIGUOUS.fullmatch(c) or _YEAR_LAST.fullmatch(c) for c in cells)
+    return bool(column.notna().any()) and all(map(_DATE.fullmatch, column.dropna().unique()))
 
 
-def as_dates(column: pd.Series, table: Table) -> pd.Series | None:
-    """A text column as dates (in UTC, if they have a zone), or `None` if it holds something else."""
-    if not looks_like_dates(column):
-        return None
-    cells = column.dropna().drop_duplicates()
-    parts = {position: found for position, cell in cells.items() if (found := _YEAR_LAST.fullmatch(cell))}
-    day_first = any(int(found[1]) > 12 for found in parts.values())
-    month_first = any(int(found[3]) > 12 for found in parts.values())
-    if day_first == month_first:
-        for position, found in parts.items():
-            if int(found[1]) != int(found[3]):
-                raise _refusal(column, position, table, "which could be day-first or month-first")
-    spelt = cells.copy()
-    spelt.loc[list(parts)] = [_year_first(found, day_first) for found in parts.values()]
+def as_dates(column: pd.Series, table: Table) -> pd.Series:
+    """Text that is spelt like dates as dates: in UTC, if they have a zone."""
+    parts = column.str.extract(f"^{_YEAR_LAST}")[[0, 2]].astype(float)
+    day_first, month_first = (parts > 12).any()
+
+    def year_first(found: re.Match[str]) -> str:
+        century = "" if len(found[4]) == 4 else "20" if found[4] < "69" else "19"  # The POSIX convention.
+        return century + found.expand(r"\4-\3-\1" if day_first else r"\4-\1-\3")
+
+    spelt = column.str.replace(f"^{_YEAR_LAST}", year_first, regex=True)
     dates = pd.to_datetime(spelt, format="mixed", utc=True, errors="coerce").dt.tz_localize(None)
-    if dates.hasnans:
-        raise _refusal(column, dates.isna().idxmax(), table, "which is not a date")
-    return pd.Series(dates.set_axis(cells).reindex(column).array, index=column.index, name=column.name)
-
-
-def _year_first(found: re.Match[str], day_first: bool) -> str:
-    day, month = (found[1], found[3]) if day_first else (found[3], found[1])
-    year = int(found[4])
-    if year < 100:
-        year += 2000 if year < 69 else 1900  # The POSIX convention.
-    return f"{year}-{month:0>2}-{day:0>2}{found[5]}"
-
-
-def _refusal(column: pd.Series, position: Any, table: Table, reason: str) -> InputError:
-    return InputError(
-        f"Column {column.name!r} has {column[position]!r} in {table.row(position)}, {reason}. "
-        "Write dates as year-month-day, such as 2024-03-01."
-    )
+    doubtful = ((parts[0] - parts[2]).abs() > 0) & (day_first == month_first)
+    for bad, why in ((doubtful, "could be day-first or month-first"), (dates.isna() & column.notna(), "is not a date")):
+        if bad.any():
+            raise InputError(
+                f"Column {column.name!r} has {column[bad.idxmax()]!r} in {table.row(bad.idxmax())}, which {why}. "
+                "Write dates as year-month-day, such as 2024-03-01."
+            )
+    return dates

@@ -1,10 +1,12 @@
-"""Text tables: finding the header and the separator, and refusing ragged rows."""
+"""Text tables: finding the header and the decimal mark, and refusing ragged rows."""
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -13,141 +15,86 @@ import pandas as pd
 from slabfit import limits
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.read.cells import EMPTY
-from slabfit.read.table import Header, Table
+from slabfit.read.cells import EMPTY, decimal_mark
+from slabfit.read.table import NUMBER, Header, Table, fold
 from slabfit.wording import counted
 
-PARSING_FACTOR = 3
-"""Parsing holds the text, an offset for each cell and the numbers at once."""
+# Empty rows, a code fence, and the annotation round a GEO series matrix.
+_SKIPPED = re.compile(r'[\s,;"]*$|```\w*$|![Ss](?:eries|ample)_')
 
-_SEPARATORS = ("\t", ";", ",", " ")
-_CONTENT = re.compile(r'[^\s,;"]')
-_NUMBER = re.compile(r"\s*[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?\s*")
-_DECIMAL_COMMA = re.compile(r"[-+]?(?:[0-9]*,[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_DECIMAL_POINT = re.compile(r"[-+]?(?:[0-9]*\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
-Line = tuple[int, str]
+def find_header(readings: Mapping[str, Sequence[Sequence[str]]], expected: Collection[str]) -> tuple[str, int]:
+    """Given the first lines as each separator splits them: the right separator, and the header's place.
+
+    The header is the first line that has an expected name, is as wide as the table, and stands above a number.
+    """
+    wanted, ranks = set(map(fold, expected)), {}
+    for separator, rows in readings.items():
+        width = median_high(map(len, rows[-5:]))
+        for at, (row, below) in enumerate(zip(rows, [*rows[1:], ()], strict=True)):
+            named = not wanted.isdisjoint(map(fold, row))
+            wide = 2 * sum(map(bool, row)) > len(row) > 1 and width - len(row) in (0, 1)
+            # Prose splits at blanks too, so they come last.
+            ranks[separator, at] = not named, not wide, separator == " ", named > any(map(NUMBER.fullmatch, below)), at
+    return min(ranks, key=ranks.__getitem__)
 
 
 def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str]) -> Table:
     """Read a table from its lines. The arguments are those of `as_table`."""
-    lines = enumerate(text, start=1)
-    top = _top(lines)
-    filled = [line for line in top if _CONTENT.search(line[1])]
-    if not filled:
+    lines, top, long = enumerate(text, start=1), [], 0
+    for number, line in islice(lines, limits.TITLE_LINES + 20):
+        top.append((number, line))
+        if (long := long + (len(line) > 10_000 and not _SKIPPED.match(line))) == 4:
+            break
+    if not (filled := [(number, line) for number, line in top if not _SKIPPED.match(line)]):
         raise InputError(f"{origin} is empty.")
     if "\0" in filled[0][1]:
-        raise InputError(f'{origin} is not UTF-8 text. Save it again as "CSV UTF-8".')
-    number, separator = _find_header(filled, {name.casefold() for name in expected})
-    rest = chain(top[number - 1 :], lines)
-    names = _cells(_record(next(rest)[1], rest, separator), separator)
+        raise UnicodeError
+    readings = {mark: [_cells(line, mark) for _, line in filled] for mark in "\t;, "}
+    separator, at = find_header(readings, expected)
+    body, sample = _Body(chain(top[filled[at][0] - 1 :], lines), separator, origin), readings[separator][at + 1 :]
+    names = [name.strip() for name in _cells(body.record(*next(body.lines)), separator)]
     if len(names) > limits.FILE_COLUMNS:
         raise InputError(
             f"{origin} has more columns than the limit of {limits.FILE_COLUMNS:,}. "
             "Give the candidates as an array or a PLINK set."
         )
-    sample = [line for at, line in filled if at > number]
-    if sample and _has_row_names(sample, separator, len(names)):
-        names.insert(0, "")
-    body = _Body(rest, separator, len(names), origin)
-    decimal = _decimal_mark(sample, separator)
-    header = Header([name.strip() for name in names], origin)
+    if sample and all(len(row) == len(names) + 1 for row in sample):
+        # Some programs end each row with a separator, and R's write.table gives its row names no header.
+        if not any(row[-1].strip() for row in sample):
+            names.append("")
+        elif separator != "," or filled[-1][1].startswith('"') or _are_row_names([row[0] for row in sample]):
+            names.insert(0, "")
+    body.width = len(names)
+    decimal, header = _file_decimal([row[:2000] for row in sample], separator), Header(names, origin)
     frame = _parse(body, decimal, [j for name in labels if (j := header.find(name)) is not None])
     # Spreadsheets save their unused columns too.
-    if unused := [j for j, name in enumerate(header.names) if not name and frame[j].isna().all()]:
+    if unused := [j for j, name in enumerate(names) if not name and frame[j].isna().all()]:
         frame = frame.drop(columns=unused)
-        names = [names[j] for j in frame.columns]
-    return Table.of(frame, origin, names, lines=np.array(body.numbers), decimal=decimal)
-
-
-def _top(lines: Iterator[Line]) -> list[Line]:
-    """Enough lines to find the header: fewer if they are long."""
-    top: list[Line] = []
-    long = 0
-    for line in islice(lines, limits.TITLE_LINES + 20):
-        top.append(line)
-        long += len(line[1]) > 10_000 and _CONTENT.search(line[1]) is not None
-        if long == 4:
-            break
-    return top
+    return Table.of(frame, origin, [names[j] for j in frame.columns], lines=np.array(body.numbers), decimal=decimal)
 
 
 def _cells(record: str, separator: str) -> list[str]:
-    if '"' not in record:
+    if '"' not in record or separator not in record + " ":
         return record.split() if separator == " " else record.rstrip("\n").split(separator)
     record = record.replace("\t", " ").strip() if separator == " " else record
-    return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
+    try:
+        return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [record]  # With the wrong separator, a cell can exceed the reader's limit.
 
 
-def _record(line: str, lines: Iterator[Line], separator: str) -> str:
-    """A line, with the following ones if a quoted cell runs over them."""
-    if line.count('"', 0, line.rfind('"') + 1) % 2 == 0:
-        return line
-    taken = [line]
-
-    def continuation() -> Iterator[str]:
-        yield line
-        for _, following in lines:
-            taken.append(following)
-            yield following
-
-    next(csv.reader(continuation(), delimiter=separator, skipinitialspace=True, strict=True))
-    return "".join(taken)
+def _are_row_names(cells: list[str]) -> bool:
+    """Whether the first cells are labels or a count. Otherwise a decimal comma has added a cell to each row."""
+    return not any(map(NUMBER.fullmatch, cells)) or cells == [str(i + 1) for i in range(len(cells))]
 
 
-def _find_header(lines: list[Line], wanted: set[str]) -> tuple[int, str]:
-    """The first line, and its separator, that looks most like a header over the lines below it."""
-    best: tuple[tuple[bool, ...], int, str] = ((), 0, "")
-    for at, (number, line) in enumerate(lines):
-        for separator in _SEPARATORS:
-            if separator != "," and separator not in line:
-                continue
-            try:
-                cells = [cell.strip() for cell in _cells(line, separator)]
-                below = [_cells(following, separator) for _, following in lines[at + 1 : at + 4]]
-            except csv.Error:
-                continue  # With the wrong separator, a whole line can exceed the reader's limit for a cell.
-            marks = (
-                not wanted or not wanted.isdisjoint(map(str.casefold, cells)),
-                2 * sum(map(bool, cells)) > len(cells) > 1 and not (separator == " " and _is_delimited(lines[at:])),
-                any(len(row) - len(cells) in (0, 1) for row in below),
-                any(_NUMBER.fullmatch(cell) or cell in EMPTY[1:] for row in below[:1] for cell in row),
-            )
-            if all(marks):
-                return number, separator
-            if marks > best[0]:
-                best = marks, number, separator
-    return best[1:] if best[0] else (lines[0][0], ",")
-
-
-def _is_delimited(lines: list[Line]) -> bool:
-    """Whether blanks would cut across another separator."""
-    return any(separator in lines[0][1] and separator in lines[-1][1] for separator in ",;")
-
-
-def _has_row_names(sample: list[str], separator: str, width: int) -> bool:
-    """Whether each row starts with a label that has no header, as R's `write.table` saves it."""
-    rows = [_cells(line, separator) for line in sample]
-    if any(len(row) != width + 1 for row in rows) or not any(row[-1].strip() for row in rows):
-        return False
-    first = [row[0] for row in rows]
-    counts = first == [str(i + 1) for i in range(len(first))]
-    named = all(line.startswith('"') for line in sample) or not any(map(_NUMBER.fullmatch, first))
-    # Only among commas can a decimal comma add a cell to every row.
-    return len(set(first)) == len(first) and (counts or named or separator != ",")
-
-
-def _decimal_mark(sample: list[str], separator: str) -> str:
-    if separator == ",":
-        return "."
-    cells = [cell.strip() for line in sample for cell in _cells(line, separator)[:2000]]
-    clear = [cell for cell in cells if not _THOUSANDS.fullmatch(cell)]
-    for evidence in (clear, cells) if separator == ";" else (clear,):
-        commas, points = (sum(bool(mark.fullmatch(c)) for c in evidence) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT))
-        if commas != points:
-            return "," if commas > points else "."
-    return "," if separator == ";" else "."
+def _file_decimal(rows: list[list[str]], separator: str) -> str | None:
+    """The mark that the rows show. Failing that, 2.139 has a point, unless beside 882 or between semicolons."""
+    if (mark := decimal_mark(chain.from_iterable(rows))) or separator == ";":
+        return mark
+    pointed = [{"." in cell for cell in column if NUMBER.fullmatch(cell)} for column in zip(*rows, strict=False)]
+    return "." if {True} in pointed and {True, False} not in pointed else None
 
 
 @dataclass
@@ -157,21 +104,24 @@ class _Body:
     pandas would fill a short row with empty cells without a word.
     """
 
-    lines: Iterator[Line]
+    lines: Iterator[tuple[int, str]]
     separator: str
-    width: int
     origin: str
+    width: int = 0
     numbers: list[int] = field(default_factory=list)
     """The line of each row so far."""
     _characters: int = 0
-    _trailing: bool = False
 
     def __iter__(self) -> Iterator[str]:
         for number, line in self.lines:
-            if _CONTENT.search(line):
-                record = _record(line, self.lines, self.separator)
+            if not _SKIPPED.match(line):
+                if (count := self._count(record := self.record(number, line))) != self.width:
+                    raise InputError(
+                        f"Ragged rows: line {number} of {self.origin} has {counted(count, 'cell')}, and the header "
+                        f"{self.width:,}. Add or remove separators there, and put quotes round a cell that has one."
+                    )
                 self.numbers.append(number)
-                yield record if self._count(record) == self.width else self._trimmed(record, number)
+                yield record
 
     def read(self, size: int) -> str:
         """Whole rows, to about `size` characters."""
@@ -186,37 +136,37 @@ class _Body:
             require_memory(self._characters, f"the rest of {self.origin}")
         return "".join(records)
 
+    def record(self, number: int, line: str) -> str:
+        """A line, with the following ones if a quoted cell runs over them."""
+        if '"' not in line or line.count('"') % 2 == 0:
+            return line
+        taken = [line]
+        following = (taken.append(other) or other for _, other in self.lines)
+        with suppress(csv.Error):
+            next(csv.reader(chain([line], following), delimiter=self.separator, skipinitialspace=True, strict=True))
+            # A real cell does not run over lines that are whole rows by themselves.
+            if len(taken) == 1 or any(self._count(part.replace('"', "'")) != self.width for part in taken[:2]):
+                return "".join(taken)
+        raise InputError(f"Cannot read line {number} of {self.origin}: it has a stray quote. Remove or close it.")
+
     def _count(self, record: str) -> int:
         if self.separator == " ":
             return len(_cells(record, " "))
         quoted = record.rfind('"') + 1
-        before = len(_cells(record[:quoted], self.separator)) if quoted else 1
-        return before + record.count(self.separator, quoted)
-
-    def _trimmed(self, record: str, number: int) -> str:
-        """A row without the separator that some programs end every row with."""
-        count, stripped = self._count(record), record.rstrip(" \n")
-        if len(self.numbers) == 1:
-            self._trailing = count == self.width + 1
-        if self._trailing and count == self.width + 1 and stripped.endswith(self.separator):
-            return stripped[:-1] + "\n"
-        raise InputError(
-            f"Ragged rows: line {number} of {self.origin} has {counted(count, 'cell')}, and the header "
-            f"{self.width:,}. Add or remove separators there, and put quotes round a cell that contains one."
-        )
+        return (len(_cells(record[:quoted], self.separator)) if quoted else 1) + record.count(self.separator, quoted)
 
 
-def _parse(body: Any, decimal: str, labels: list[int]) -> pd.DataFrame:
+def _parse(body: Any, decimal: str | None, labels: list[int]) -> pd.DataFrame:
     try:
         return pd.read_csv(
             body,
             sep=r"\s+" if body.separator == " " else body.separator,
             header=None,
-            decimal=decimal,
+            decimal=decimal or "\x01",  # While the mark is unknown, a number that has one stays text.
             na_values=EMPTY,
             keep_default_na=False,
             skipinitialspace=True,
-            converters=dict.fromkeys(labels, str),
+            converters=dict.fromkeys(labels, lambda cell: None if cell in EMPTY else cell),
             low_memory=False,
         )
     except pd.errors.EmptyDataError:

@@ -1,49 +1,47 @@
 """Reading a table from a file."""
 
-import bz2
-import csv
-import gzip
 import lzma
 import os
+import zipfile
 import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
 from slabfit import limits
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.read.delimited import PARSING_FACTOR, read_delimited
-from slabfit.read.table import Table
-
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+from slabfit.read.cells import decimal_mark
+from slabfit.read.delimited import find_header, read_delimited
+from slabfit.read.table import Table, fold
 
 
 def read_table(file: str | os.PathLike[str], expected: Collection[str], labels: Collection[str]) -> Table:
     """Read a text file, a workbook or a Parquet file. The arguments are those of `as_table`."""
     path = Path(file).expanduser()
-    suffix = path.suffix.lower()
     try:
-        require_memory(PARSING_FACTOR * path.stat().st_size, f"reading {path}")
-        if suffix in (".parquet", ".pq"):
-            return _read_parquet(path)
-        if suffix in _WORKBOOKS:
+        # Parsing holds the text, an offset for each cell and the numbers at once.
+        require_memory(3 * path.stat().st_size, f"reading {path}")
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return _read_parquet(path, labels)
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
             return _read_workbook(path, expected)
-        with _OPENERS.get(suffix, open)(path, "rt", encoding="utf-8-sig") as lines:
-            return read_delimited(lines, str(path), expected, labels)
+        with get_handle(path.absolute(), "r", encoding="utf-8-sig", compression="infer") as opened:
+            text: Any = opened.handle
+            text.reconfigure(newline=None)
+            return read_delimited(text, str(path), expected, labels)
     except InputError:
         raise
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
-    except (OSError, EOFError, ValueError, csv.Error, zlib.error, lzma.LZMAError) as error:
+    except (OSError, EOFError, ValueError, ImportError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path, labels: Collection[str]) -> Table:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
@@ -51,41 +49,40 @@ def _read_parquet(path: Path) -> Table:
     try:
         with parquet.ParquetFile(path) as file:
             require_memory(file.metadata.num_rows * file.metadata.num_columns, f"reading {path}")
-            frame = file.read().to_pandas()
+            stored = file.read()
+        frame, wanted = stored.to_pandas(), set(map(fold, labels))
+        for name in (name for name in frame.columns if fold(name) in wanted and frame[name].dtype == float):
+            # Beside an empty cell whole numbers became floats, which cannot tell long IDs apart.
+            frame[name] = stored[str(name)].to_pandas(integer_object_nulls=True).to_numpy()
     except ArrowException as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
     return Table.of(frame, str(path))
 
 
 def _read_workbook(path: Path, expected: Collection[str]) -> Table:
+    """The first sheet that has an expected name, or else the first."""
     try:
         from python_calamine import CalamineError
     except ImportError:
         raise InputError("Reading workbooks needs python-calamine: pip install 'slabfit[excel]'.") from None
-    wanted = {name.casefold() for name in expected}
-    first = None
+    found = None
     try:
         with pd.ExcelFile(path, engine="calamine") as book:
             for name in book.sheet_names:
                 sheet: Any = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False, na_values=[""])
-                sheet = sheet.dropna(how="all").dropna(how="all", axis="columns")
-                if not sheet.empty:
-                    table, recognised = _read_sheet(sheet, wanted, str(path))
-                    if recognised or not wanted:
-                        return table
-                    first = table if first is None else first
+                if (sheet := sheet.dropna(how="all").dropna(how="all", axis="columns")).empty:
+                    continue
+                top = [list(map(str, row)) for row in sheet.iloc[: limits.TITLE_LINES + 1].fillna("").to_numpy()]
+                _, at = find_header({"": top}, expected)
+                named = not set(map(fold, expected)).isdisjoint(map(fold, top[at]))
+                found = (sheet.iloc[at + 1 :], top[at]) if named or found is None else found
+                if named or not expected:
+                    break
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}.") from None
-    if first is None:
+    if found is None:
         raise InputError(f"{path} is empty.")
-    return first
-
-
-def _read_sheet(sheet: pd.DataFrame, wanted: set[str], origin: str) -> tuple[Table, bool]:
-    """The table under any title, and whether its header has a wanted name."""
-    top = sheet.iloc[: limits.TITLE_LINES].fillna("").to_numpy()
-    named = [any(str(cell).strip().casefold() in wanted for cell in row) for row in top]
-    header = max(range(len(top)), key=lambda i: (np.mean(top[i] != "") > 0.5, named[i]))
-    body = sheet.iloc[header + 1 :]
+    body, names = found
+    decimal = decimal_mark(cell for cell in body.iloc[:100].to_numpy().flat if isinstance(cell, str)) or "."
     frame = body.reset_index(drop=True).infer_objects()
-    return Table.of(frame, origin, top[header].tolist(), lines=body.index.to_numpy() + 1), named[header]
+    return Table.of(frame, str(path), names, lines=body.index.to_numpy() + 1, decimal=decimal)

@@ -13,13 +13,10 @@ from slabfit.read.table import Table
 
 
 def as_table(data: Any, origin: str, expected: Collection[str] = (), labels: Collection[str] = ()) -> Table:
-    """Read a frame, a dict of columns or a file.
+    """Read a frame or a dict of columns, which messages call `origin`, or a file.
 
-    Args:
-        data: What the user gave.
-        origin: What messages call it, unless it is a file.
-        expected: Names that show which line of a file is its header.
-        labels: Columns of a text file to keep as written, so that `1.1` and `1.10` stay distinct.
+    `expected` names show which line of a file is its header. The columns `labels` are kept as written, so that
+    `1.1` and `1.10` stay distinct.
     """
     if isinstance(data, str | os.PathLike):
         return read_table(data, expected, labels)
@@ -51,7 +48,9 @@ def _from_other_frame(data: Any, origin: str) -> pd.DataFrame:
         )
     columns = {}
     for series in frame.iter_columns():
-        values = series.to_numpy() if series.dtype.is_numeric() else np.array(series.to_list(), dtype=object)
+        # Beside an empty cell whole numbers would become floats, which cannot tell long IDs apart.
+        long = series.dtype.is_integer() and series.null_count() > 0 and (series.max() or 0) >= 2**53
+        values = series.to_numpy() if series.dtype.is_numeric() and not long else np.array(series.to_list(), object)
         if isinstance(series.dtype, nw.Enum):
             values = pd.Categorical(values, categories=series.dtype.categories, ordered=True)
         elif series.dtype == nw.Categorical:

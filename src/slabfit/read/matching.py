@@ -1,5 +1,7 @@
-"""Lining a separate matrix up with the table's rows."""
+"""Opening a separate matrix of candidates, and lining it up with the table's rows."""
 
+import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,65 +10,105 @@ import pandas as pd
 
 from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
-from slabfit.read.cells import as_labels, as_text
-from slabfit.read.sources import ArraySource, Source
+from slabfit.read.cells import as_labels, as_text, require_numbers
+from slabfit.read.frames import as_table
+from slabfit.read.plink import decoded, is_fileset, read_fileset
+from slabfit.read.sources import ArraySource, Source, is_matrix
 from slabfit.read.table import Table
 
-POSITION = "position"
+POSITION, INDEX = "position", "index"
 
 
-def id_column(candidates: Any, match: str | None) -> str | None:
-    """The column that matches rows, if one does."""
+def id_columns(match: str | None) -> list[str]:
+    """The columns that may match rows, and so are read as text."""
     if match is not None and not isinstance(match, str):
-        raise InputError(f'match must be the name of an ID column, or "position", not {match!r}.')
-    if match is None and isinstance(candidates, str | Path) and Path(candidates).suffix.lower() == ".bed":
-        return "IID"
-    return None if match == POSITION else match
+        raise InputError(f'match must be the name of an ID column, "index" or "position", not {match!r}.')
+    return ["IID", "FID"] if match in (None, POSITION) else [match, "IID", "FID"]
 
 
-def match_rows(table: Table, source: Source, match: str | None, *, from_file: bool) -> Ints:
-    """For each row of the table, its row in the source, or -1."""
-    other = source.samples if isinstance(source, ArraySource) else source.table
-    plink = isinstance(source, ArraySource) and other is not None
-    if match is None and plink and table.header.find("IID") is not None:
+def open_source(candidates: Any, table: Table, match: str | None, labels: Collection[str] = ()) -> Source:
+    """Open the candidates of `table`. `labels`: see `as_table`."""
+    if is_fileset(candidates):
+        return read_fileset(Path(candidates).expanduser())
+    if isinstance(candidates, ArraySource) or is_matrix(candidates):
+        return candidates if isinstance(candidates, ArraySource) else ArraySource.of(candidates)
+    ids = id_columns(match)
+    other = as_table(candidates, "the candidates", ids[:1], [*ids, *labels])
+    if match != POSITION and len(table) and not other.has(ids[0]):
+        ours = as_text(table.named(ids[0]) if table.has(ids[0]) else pd.Series(table.frame.index))
+        # Row numbers would match numbered columns by accident.
+        if table.has(ids[0]) or table.frame.index.dtype.kind not in "iu":
+            other = _turned(other, set(ours.dropna()), ids[0] if table.has(ids[0]) else None)
+    return decoded(other)
+
+
+def _turned(table: Table, ids: set[str], key: str | None) -> Table:
+    """A table with a row for each sample, if its header has more of the samples' IDs than its rows do."""
+    samples = [place for place, name in enumerate(table.header.names) if name in ids]
+    labelled = table.indexed and not isinstance(table.frame.index, pd.RangeIndex)
+    names = pd.Series(table.frame.index) if labelled or samples[:1] == [0] else table.column(0) if samples else None
+    if not samples or names is None or len(samples) <= as_text(names).isin(ids).sum():
+        return table
+    values = np.array([require_numbers(table.column(place), table) for place in samples], dtype=float)
+    index = pd.Index([table.header.names[place] for place in samples], name=key)
+    note = f"Read each row of {table.header.origin} as a candidate, since the samples are its columns."
+    frame, origin = pd.DataFrame(values, index, copy=False), f"{table.header.origin}, turned round"
+    return Table.of(frame, origin, as_text(names).fillna("").tolist(), indexed=True, notes=(note,))
+
+
+def match_rows(table: Table, source: Source, match: str | None, given: Any) -> Ints:
+    """For each row of the table, its row in the source, or -1. The source was opened from `given`."""
+    other = source.samples if isinstance(source, ArraySource) else source
+    if match is None and isinstance(given, str | os.PathLike):
+        if other is None or not (table.has("IID") and other.has("IID")):
+            raise InputError(
+                "Say how the file of candidates lines up with the data: name the ID column that both have in "
+                'match= (--match), or use "position" if their rows are in the same order.'
+            )
         match = "IID"
-    if match is None and from_file:
-        raise InputError(
-            "Say how the file of candidates lines up with the data: name the ID column that both have in "
-            'match= (--match), or use "position" if their rows are in the same order.'
-        )
     if match not in (None, POSITION):
         if other is None:
             raise InputError(f"An array has no IDs to match {match!r} with. Give a frame, or leave match out.")
-        theirs = _ids(other, "IID" if plink and other.header.find(match) is None else match, unnamed=True)
-        return _locate(*_comparable(_ids(table, match), table, theirs, other), repr(match))
+        if match == INDEX and not table.has(INDEX):
+            return _locate(table.frame.index, other.frame.index, "the index")
+        theirs = "IID" if is_fileset(given) and not other.has(match) else match
+        keys = [_comparable(table.named(match), table, _ids(other, theirs), other)]
+        if theirs.upper() == "IID" and table.has("FID") and other.has("FID"):
+            families = _comparable(table.named("FID"), table, other.named("FID"), other)
+            # One side may have no families to speak of: 0, or a copy of the IID.
+            if not set(families[0]).isdisjoint(families[1]):
+                return _locate(*map(pd.MultiIndex.from_arrays, zip(families, *keys, strict=True)), "FID and IID")
+        return _locate(*keys[0], repr(match))
     if match is None and other is not None and other.indexed and table.indexed:
-        if table.frame.index.equals(other.frame.index):
+        indexes = table.frame.index, other.frame.index
+        if indexes[0].equals(indexes[1]):
             return np.arange(len(table))
-        return _locate(table.frame.index, other.frame.index, "the index")
+        numbered = all(index.dtype.kind in "iu" and len(index) == len(table) for index in indexes)
+        if numbered and any(index.name is None and index.equals(pd.RangeIndex(len(table))) for index in indexes):
+            raise InputError(
+                "One of the data and the candidates has the index 0, 1, 2, ..., and the other has other numbers, so "
+                'rows could match by label or by position. Say match="index" or "position", or give both one index.'
+            )
+        return _locate(*indexes, "the index")
     if len(source) != len(table):
-        raise InputError(
-            f"The candidates have {len(source):,} rows and the data {len(table):,}, so they cannot be "
-            "matched by position. Give one row of candidates for each row of data, or match by an ID."
-        )
+        counts = f"The candidates have {len(source):,} rows and the data {len(table):,}"
+        remedy = "Give one row of candidates for each row of data, or match by an ID."
+        raise InputError(" ".join([f"{counts}, so they cannot be matched by position.", *table.notes, remedy]))
     return np.arange(len(table))
 
 
-def _ids(table: Table, name: str, *, unnamed: bool = False) -> pd.Series:
-    """The column `name`, or the index of that name; or, if `unnamed`, any saved or given index."""
-    if table.header.find(name) is None:
-        index = table.frame.index
-        if name in index.names:
-            return pd.Series(index.get_level_values(name), name=name)
-        if unnamed and "Unnamed: 0" in table.header:
-            return table.column(table.header.place("Unnamed: 0"))
-        if unnamed and table.indexed and index.nlevels == 1 and not isinstance(index, pd.RangeIndex):
-            return pd.Series(index, name=name)
-    return table.column(table.header.place(name))
+def _ids(table: Table, name: str) -> pd.Series:
+    """The column or index `name`, or else any saved or given index."""
+    index = table.frame.index
+    if not table.has(name) and "Unnamed: 0" in table.header:
+        return table.named("Unnamed: 0").rename(name)
+    if not table.has(name) and table.indexed and index.nlevels == 1 and not isinstance(index, pd.RangeIndex):
+        return pd.Series(index, name=name)
+    return table.named(name)
 
 
 def _comparable(ours: pd.Series, table: Table, theirs: pd.Series, other: Table) -> tuple[pd.Index, pd.Index]:
-    """Both sides as numbers if both are, so that 007 finds 7; otherwise both as text."""
+    """Both sides as whole numbers if both are and no IDs merge, so that 007 finds 7; otherwise as text."""
     texts = as_text(ours), as_text(theirs)
     labels = as_labels(texts[0], table), as_labels(texts[1], other)
     pair = labels if all(side.dtype.kind == "i" for side in labels) else texts
@@ -74,7 +116,7 @@ def _comparable(ours: pd.Series, table: Table, theirs: pd.Series, other: Table) 
 
 
 def _locate(ours: pd.Index, theirs: pd.Index, key: str) -> Ints:
-    labelled = np.arange(len(theirs)) if theirs.nlevels > 1 else np.flatnonzero(theirs.notna())
+    labelled = np.flatnonzero(theirs.get_level_values(-1).notna())
     theirs = theirs[labelled]
     if theirs.has_duplicates:
         repeated = theirs[theirs.duplicated()].tolist()[0]

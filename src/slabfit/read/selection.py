@@ -26,9 +26,7 @@ def columns(first: str | None = None, last: str | None = None, regex: str | None
     Returns:
         A value for the `candidates` argument of `fit`.
     """
-    if regex is not None:
-        try:
-            regex = re.compile(regex).pattern
-        except (re.error, TypeError) as error:
-            raise InputError(f"columns: regex {regex!r} is not a regular expression: {error}.") from None
-    return Columns(first, last, regex)
+    try:
+        return Columns(first, last, None if regex is None else re.compile(regex).pattern)
+    except (re.error, TypeError) as error:
+        raise InputError(f"columns: regex {regex!r} is not a regular expression: {error}.") from None

@@ -61,7 +61,7 @@ class Stack:
         return values
 
     def products(self, vectors: Floats, start: int, stop: int) -> Floats:
-        """`vectors @ X[:, start:stop]`, as `Block.products` gives it."""
+        """`vectors @ X[:, start:stop]`, as `Dense.products` gives it."""
         if self._whole is not None:
             return self._whole.products(vectors, start, stop)
         result = np.full((len(vectors), stop - start), np.nan)

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +115,8 @@ def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
 def _restore(content: dict[str, Any], source: Path) -> Fit:
     """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
     design, posterior = Design.from_state(content["design"]), content["posterior"]
-    fit = Fit(replace(design, files=(source.absolute(),)), content["options"], posterior)
+    design.files = (source.absolute(),)
+    fit = Fit(design, content["options"], posterior)
     fit.twin_classes = content["twin_classes"]
     if "checks" in content:
         fit.check_records = content["checks"]
