@@ -116,11 +116,32 @@ def _true_values(model, given, draws, name, prior, loading):
         return
     for other in model.formula.named[1:]:
         given.add_dense(f"true {name} {other}", column(other), 0, 0)
+    spread = model.column(name)[model.rows].std()
+    _true_groups(model, given, draws, name, spread, loading)
     rate = given.values[f"rate of true {name}"] = draws.positive(Gamma(2, 0.5))
     for other in model.candidates:
-        variance = _laplace_variance(rate, draws) * (model.unit(name) / model.unit(other)) ** 2
+        variance = _laplace_variance(rate, draws) * (spread / model.unit(other)) ** 2
         given.add_sparse(f"true {name} {other}", column(other), 1 / variance)
     given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.5), [1.0] * len(model.candidates)))
+
+
+def _true_groups(model, given, draws, name, spread, loading):
+    """An intercept for every grouping, the errors' included, and each random slope, with a half-t deviation each.
+
+    A fitted group's effect is a coefficient, since a prediction does not learn it anew from the row that it predicts.
+    """
+    groupings = [*model.formula.groups, *((errors.by, []) for errors in model.errors if getattr(errors, "by", None))]
+    for by, other in dict.fromkeys((by, other) for by, names in groupings for other in ["Intercept", *names]):
+        labels, values, unit, slope = model.table[by].to_numpy(), model.column(other), 1.0, ""
+        if other != "Intercept":
+            values, unit, slope = values - values[model.rows].mean(), values[model.rows].std(), f":{other}"
+        sd = given.values[f"sd(true {name}{slope}|{by})"] = spread * draws.half_t(3) / unit
+        for number, label in enumerate(known := np.unique(labels[model.rows])):
+            column = np.kron(loading, values * (labels == label))
+            given.add_dense(f"effect {number} of sd(true {name}{slope}|{by})", column, 0, sd**-2)
+        for label in np.setdiff1d(labels, known):
+            column = np.kron(loading * sd[:, None], values * (labels == label))
+            given.covariance += column[:, None] * column[:, :, None]
 
 
 def measurement_errors(model):

@@ -175,6 +175,8 @@ FAULTS = {
     "true values' gram": wrapped(
         "terms.true_values.TrueValues.gram", lambda gram, *given: (g := gram(*given))._replace(xy=0.2 * g.xy)
     ),
+    "true values' deviations": altered("terms.grouped_values.slice_step", log_density=_leaning(2)),
+    "true values' groups": altered("terms.grouped_values.StackedEffects.at", loading=lambda loading: loading / 3),
     "true values' effects": altered("terms.true_values.TrueValues.accept", rng=_overdispersed),
 }
 """By name, one planted error each."""
@@ -237,6 +239,9 @@ class Stepper:
                 for name, level in zip(me.names, me.origin + me.unit * me.flat_effects[:, 0], strict=True)
             }
             state |= {"true means": (me.origin + me.unit * me.means).T, "true covariance": terms[-1].covariance[0]}
+            self._groups = terms[-1].groups
+            for group in self._groups:
+                state[f"effect 0 of {group.name(me.names)}"] = group.effects[0, 0] / group.term.scale
             effects -= terms[-1].slopes[0] @ me.origin
         for noise in noises:
             state |= self._noise(noise, state)
@@ -287,6 +292,10 @@ class Stepper:
             taken |= {name: fresh[name] for name in (*me.names, "true means")}
             slopes = np.array([fresh[name] for name in me.names]) * me.unit / self._scale[0]
             state.free_of(me)[: len(slopes)] = (slopes - me._slope_mean) / me._slope_unit
+            me.group_sd = me.group_sd.copy()
+            for group in self._groups:
+                sd = fresh[group.name(me.names)] * group.term.scale / me.unit[group.covariate]
+                me.group_sd[group.covariate, me._groups.index(group.term)] = sd
             me.means = (fresh["true means"].T - me.origin) / me.unit
         return taken
 

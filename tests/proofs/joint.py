@@ -103,7 +103,7 @@ class _Joint:
     def scores(self, steps):
         """For many bounded statistics, how many standard errors the chain's mean lies from the prior's."""
         states, residuals = self.run(steps)
-        prior = self.prior.loc[:, self.prior.nunique() > 1].filter(regex=r"^(?!density |variance \d)")
+        prior = self.prior.loc[:, self.prior.nunique() > 1].filter(regex=r"^(?!density |variance \d|effect [1-9])")
         found, expected = (_features(frame[prior.columns], prior) for frame in (states, prior))
         (mean, error), variance = chain_mean(found), expected.var()
         # A chain that misses a rare event also understates its error, which independent draws bound.

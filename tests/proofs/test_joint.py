@@ -6,14 +6,22 @@ import slabfit as sf
 from proofs.internals import FAULTS
 from proofs.joint import departures
 from proofs.paths import FORCED, case_id, forced
-from proofs.pieces import BY_NAME, PIECES, V, piece
+from proofs.pieces import BY_NAME, MEASURED, V, piece
 
 EXTRA = [
     piece("student known scale", errors=sf.StudentT(df=sf.Gamma(4, 1), variance=1.0), rows=9),
     piece("student of few df", errors=sf.StudentT(df=3, variance=V), rows=9),
+    piece(
+        "me of two in groups",
+        "y ~ . + me(w, w2, cov=[[0.3, 0.1], [0.1, 0.2]]) + (1 | h)",
+        errors=sf.CompoundSymmetry("g"),
+        term_priors={"w": MEASURED, "w2": MEASURED},
+        p=1,
+        rows=8,
+    ),
     piece("responses of like variance", "y1 + y2 ~ .", errors=sf.Normal(V), p=2, rows=10),
 ]
-"""Where one update does all the work, and the error variance is never tiny, so that a planted error stands out."""
+"""One too large to enumerate, and some in which a planted error stands out, since the variance is never tiny."""
 NAMED = BY_NAME | {one.name: one for one in EXTRA}
 
 PLANTED = [
@@ -47,10 +55,12 @@ PLANTED = [
     ("graph scales", "responses graphical", []),
     ("graph imputation", "responses fixed graph", []),
     ("true values' gram", "me regressed", []),
+    ("true values' deviations", "me in groups", []),
+    ("true values' groups", "me in groups", []),
     ("true values' effects", "me regressed", []),
 ]
 """Each is one of `FAULTS`, a piece, and the paths that lead to it."""
-_WANTED = [*((one.name, []) for one in PIECES), *FORCED, *(case[1:] for case in PLANTED)]
+_WANTED = [*((one.name, []) for one in NAMED.values()), *FORCED, *(case[1:] for case in PLANTED)]
 CASES = list(dict.fromkeys((name, tuple(paths)) for name, paths in _WANTED))
 """Whatever fails with an error planted must pass without it."""
 

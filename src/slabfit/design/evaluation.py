@@ -115,6 +115,8 @@ class LinearColumns:
         self._levels: dict[Expression, pd.Index] = {}
         self.names: tuple[str, ...] = ("Intercept",) * linear.intercept
         self.terms: tuple[str, ...] = self.names
+        self.sources: tuple[set[str], ...] = (set(),) * linear.intercept
+        """For each column, those of the table that it is computed from."""
         if linear.products:
             self._learn(table)
 
@@ -144,6 +146,12 @@ class LinearColumns:
         self.names = tuple(map(spell, self._spec.column_names))
         self.terms = tuple(
             ":".join(spell(factor.expr) for factor in term.factors) if term.degree else "Intercept"
+            for term, _, columns in self._spec.structure
+            for _ in columns
+        )
+        read = {expression.code: expression.columns for expression in self._linear.expressions}
+        self.sources = tuple(
+            {name for factor in term.factors for name in read.get(factor.expr, ())}
             for term, _, columns in self._spec.structure
             for _ in columns
         )

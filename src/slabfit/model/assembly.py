@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from slabfit.arrays import Floats
 from slabfit.design.design import Design
 from slabfit.errors.composition import bind, compose
-from slabfit.errors.protocols import NoiseDraws
+from slabfit.errors.protocols import ErrorModel, NoiseDraws
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.model.columns import Columns
@@ -43,7 +43,8 @@ class Assembly:
         self.setting, first = prepare(design, self.basis, options, robust)
         self.noises = bind(errors, self.setting)
         self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool)
-        self.terms = [Named(design, self.basis, first, self.setting.scale), *self._terms(options.term_priors)]
+        self.terms: list[Term] = [Named(design, self.basis, first, self.setting.scale)]
+        self.terms += self._terms(options.term_priors, errors)
         responses, rows = self.setting.y.shape
         weights = prior_weights(design, options.prior) * self.columns.live
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
@@ -65,7 +66,7 @@ class Assembly:
         else:
             self._shared = Effects([term.columns for term in self.terms], responses, self.noises[-1].reach)
 
-    def _terms(self, priors: Mapping[str, object]) -> list[Term]:
+    def _terms(self, priors: Mapping[str, object], errors: Sequence[ErrorModel]) -> list[Term]:
         design, flat = self.setting.design, self.basis.columns[: self.basis.flat]
         terms: list[Term] = []
         for number in range(len(design.smooths)):
@@ -75,7 +76,8 @@ class Assembly:
             prior = priors.get(spec.name)
             terms.append(Random(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
         if design.measured:
-            terms.append(Measured(self.setting, self.columns, priors))
+            others = [self.basis.columns, *(term.columns for term in terms)]
+            terms.append(Measured(self.setting, self.columns, priors, others, errors[-1].groups, self.noises[-1].reach))
         return terms
 
     def start(self, rng: np.random.Generator) -> State:

@@ -76,7 +76,7 @@ class System:
     """Q = W - W Z (Z'WZ + prior precision)^-1 Z'W, never formed. Grouped effects go first, then dense ones."""
 
     def __init__(self, effects: Effects, noise: Precision, priors: Sequence[Floats]) -> None:
-        self._effects, self.noise = effects, noise
+        self._effects, self.noise, self.priors = effects, noise, priors
         # The scale joins the weights of the products wherever it can, which saves a pass over the vectors.
         self._scale, across = None, noise.across
         if not isinstance(noise.scale, np.ndarray):

@@ -28,7 +28,7 @@ from slabfit.exceptions import InputError
 from slabfit.model.splines import Spline
 from slabfit.options import Options
 from slabfit.results.posterior import Posterior
-from slabfit.terms import measured, named, random, smooth
+from slabfit.terms import measured, named, random, smooth, true_groups
 
 # The keys, and the classes' field names, are part of the file format. They stay when a class is renamed.
 CLASSES: dict[str, Any] = {
@@ -37,6 +37,7 @@ CLASSES: dict[str, Any] = {
     "spline": Spline,
     "timeline": timeline.Timeline,
     "layout": covariance.Layout,
+    "group_term": true_groups.GroupTerm,
     "error_density": density.ErrorDensity,
     "prior.bernoulli": priors.Bernoulli,
     "prior.beta_binomial": priors.BetaBinomial,
@@ -65,6 +66,7 @@ CLASSES: dict[str, Any] = {
     "draws.ar1": ar1.AR1Draws,
     "draws.compound": compound.CompoundDraws,
     "draws.covariance": covariance.CovarianceDraws,
+    "draws.group_term": true_groups.GroupTermDraws,
     "draws.ma1": ma1.MA1Draws,
     "draws.measured": measured.MeasuredDraws,
     "draws.mixture": mixture.MixtureDraws,

@@ -18,6 +18,7 @@ from scipy.sparse import csr_array, hstack
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.rows import Rows
+from slabfit.errors.protocols import Reach
 from slabfit.exceptions import InputError
 from slabfit.kernels.covariance import unpack_covariances
 from slabfit.model.columns import Columns
@@ -26,7 +27,9 @@ from slabfit.model.splines import Spline
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
 from slabfit.sampler.protocols import Target
 from slabfit.sampler.slab import Slab
+from slabfit.terms.grouped_values import GroupedTrueValues, StackedEffects
 from slabfit.terms.protocols import Grouped, Prior, Term, TermDraws, Unknown
+from slabfit.terms.true_groups import GroupTermDraws, group_terms
 from slabfit.terms.true_values import TrueValues
 
 if TYPE_CHECKING:
@@ -55,7 +58,7 @@ class MeasuredDraws(TermDraws):
     """For k covariates: their slopes, (D, k), and their true values' covariance, (D, k, k).
 
     The true values' means are `level`, (D, k), plus `_covariates` for these `splines` times `named`, (D, k, any),
-    plus the p candidates times `sparse`, (D, k * p).
+    plus the p candidates times `sparse`, (D, k * p), plus the effects of their `groups`.
     """
 
     names: tuple[str, ...]
@@ -65,9 +68,11 @@ class MeasuredDraws(TermDraws):
     splines: tuple[Spline, ...]
     named: Floats
     sparse: csr_array
+    groups: tuple[GroupTermDraws, ...] = ()
 
     def nuisance(self) -> dict[str, Floats]:
-        return {f"sd(true {name})": np.sqrt(self.covariance[:, j, j]) for j, name in enumerate(self.names)}
+        within = {f"sd(true {name})": np.sqrt(self.covariance[:, j, j]) for j, name in enumerate(self.names)}
+        return within | {group.name(self.names): group.sd / group.term.scale for group in self.groups}
 
     def monitors(self) -> dict[str, Floats]:
         return {f"The coefficient of {name}": self.slopes[:, j] for j, name in enumerate(self.names)}
@@ -75,10 +80,17 @@ class MeasuredDraws(TermDraws):
     def needed(self) -> Ints:
         return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(np.int64)
 
-    def _doubt(self, error: Floats, draws: Ints) -> Floats:
+    def _spread(self, rows: Rows, draws: Ints) -> Floats:
+        """S, with the variance of a new group's effects added, (draws, n or 1, k, k)."""
+        spread = self.covariance[draws, None]
+        for group in self.groups:
+            if (variance := group.variance(rows, draws)).any():
+                spread = spread + variance[:, :, None, None] * np.diag(np.arange(len(self.names)) == group.covariate)
+        return spread
+
+    def _doubt(self, spread: Floats, error: Floats, draws: Ints) -> Floats:
         """P E slope, (draws, n or 1, k)."""
-        pull = error @ self.slopes[draws, None, :, None]
-        return np.linalg.solve(self.covariance[draws, None] + error, pull)[..., 0]
+        return np.linalg.solve(spread + error, error @ self.slopes[draws, None, :, None])[..., 0]
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         (values, error), needed, k = _observed(rows), self.needed(), len(self.names)
@@ -86,11 +98,16 @@ class MeasuredDraws(TermDraws):
         columns, sparse = rows.candidates.take(needed), self.sparse[draws]
         for j in range(k):
             centre[:, j] += sparse[:, needed + j * (sparse.shape[1] // k)] @ columns
-        correction = np.sum(self._doubt(error, draws) * (values - centre.transpose(0, 2, 1)), axis=2)
+        for group in self.groups:
+            centre[:, group.covariate] += group.mean(rows, draws)
+        doubt = self._doubt(self._spread(rows, draws), error, draws)
+        correction = np.sum(doubt * (values - centre.transpose(0, 2, 1)), axis=2)
         return (self.slopes[draws] @ values.T - correction)[:, None]
 
     def unknown(self, rows: Rows, draws: Ints) -> Unknown:
-        variance = self._doubt(_observed(rows)[1], draws) @ (self.covariance[draws] @ self.slopes[draws, :, None])
+        spread = self._spread(rows, draws)
+        doubt = self._doubt(spread, _observed(rows)[1], draws)
+        variance = (doubt[:, :, None] @ spread @ self.slopes[draws, None, :, None])[..., 0]
         loadings = np.broadcast_to(np.sqrt(np.maximum(variance, 0.0)), (len(draws), len(rows), 1))
         return Unknown(loadings[:, None], np.arange(len(rows)))
 
@@ -99,26 +116,30 @@ class Measured(Term):
     """All of a formula's `me()` terms. The free parameters are the slopes, standardised, then S.
 
     Each true value is regressed on an intercept and, unless it is `independent`, on the named columns and a small
-    spline in each smooth's variable, under a flat prior, and on the candidates, under the default `SpikeSlab`.
+    spline in each smooth's variable, under a flat prior, on the candidates, under the default `SpikeSlab`, and on
+    the groups. Every covariate is scaled to unit variance, so that the default priors follow its units.
     """
 
     keeps_effects = False
 
-    def __init__(self, setting: Setting, candidates: Columns, priors: Mapping[str, object]) -> None:
+    def __init__(
+        self, setting: Setting, candidates: Columns, priors: Mapping[str, object], others: Sequence[Floats | Grouped],
+        by: str | None, reach: Reach | None,
+    ) -> None:  # fmt: skip
+        """`others` are the other terms' columns. `by` and `reach` are the errors' groups and their filter's pattern."""
         design = setting.design
         self.names = tuple(name for spec in design.measured for name in spec.names)
         self.independent = [spec.independent for spec in design.measured for _ in spec.names]
         values, error = _observed(design.rows)
         n, k = values.shape
-        self.origin, spread = values.mean(axis=0), values.std(axis=0)
-        self.unit = spread if setting.standardize else np.ones(k)
+        self.origin, self.unit = values.mean(axis=0), values.std(axis=0)
         self.values, self.error = (values - self.origin) / self.unit, error / np.outer(self.unit, self.unit)
         self._lift = np.zeros(k) if setting.centred else self.origin / self.unit
         self._setting, self.candidates = setting, candidates
         self.columns = Grouped(np.arange(n), np.ones((n, 1)), n)
         self._least = 1e-14 * float(setting.spread[0]) ** 2
 
-        self._read_priors([priors.get(name) for name in self.names], spread / self.unit)
+        self._read_priors([priors.get(name) for name in self.names])
         self._splines = tuple(Spline.of("me()", z, None, SPLINE_SIZE, even=False)[0] for z in design.rows.smooths)
         covariates = _covariates(design.rows, self._splines)
         self._named_mean = covariates.mean(axis=0)
@@ -128,10 +149,14 @@ class Measured(Term):
             raise InputError("me(): there are too few rows to regress the true value. Use independent=True.")
         self.slabs = [Slab(SpikeSlab(), candidates.live[None] * float(not alone), n, n) for alone in self.independent]
         self.means, self.flat_effects = np.zeros((n, k)), np.zeros((k, len(self.flat)))
+        self._groups = () if all(self.independent) else group_terms(design, by)
+        own = [Grouped(g.level(design.rows), g.values(design.rows)[:, None], g.levels) for g in self._groups]
+        self._stacked = StackedEffects([*others, self.columns], own, reach) if own else None
+        self.group_sd, self.group_effects = np.full((k, len(own)), 0.5), np.zeros((k, sum(g.levels for g in own)))
         true_sd = np.sqrt(np.maximum(self.values.var(axis=0) - np.einsum("njj->j", self.error) / len(error), 1e-4))
         self.start = np.concatenate((np.zeros(k), np.log(true_sd), np.zeros(k * (k - 1) // 2)))
 
-    def _read_priors(self, given: list[object], spread: Floats) -> None:
+    def _read_priors(self, given: list[object]) -> None:
         priors = [
             prior
             if isinstance(prior, MeasurementPrior)
@@ -139,10 +164,10 @@ class Measured(Term):
             for prior in given
         ]
         per_slope = self.unit / self._setting.scale[0]
-        self._slope_unit = self._setting.spread[0] / spread
-        self._slope_mean, self._slope_sd = np.zeros(len(priors)), SLOPE_SD * self._slope_unit
+        self._slope_unit = self._setting.spread[0]
+        self._slope_mean, self._slope_sd = np.zeros(len(priors)), np.full(len(priors), SLOPE_SD * self._slope_unit)
         self.level_prior = np.zeros((len(priors), 2))
-        self._df, self._scale = 0.0, np.diag(spread**2)[None]
+        self._df, self._scale = 0.0, np.eye(len(priors))[None]
         for j, prior in enumerate(priors):
             if prior.slope is not None:
                 self._slope_mean[j], self._slope_sd[j] = (
@@ -183,10 +208,15 @@ class Measured(Term):
         return Prior(float(log_prior), (1 / variance)[None, :, None, None], offset)
 
     def targets(self, state: "GeneralState") -> Sequence[Target]:
-        return [TrueValues(self, state, j) for j in range(len(self.names))]
+        return [
+            TrueValues(self, state, j)
+            if alone or not self._stacked
+            else GroupedTrueValues(self, state, j, self._stacked)
+            for j, alone in enumerate(self.independent)
+        ]
 
     def record(self) -> dict[str, np.ndarray]:
-        return {"flat": self.flat_effects}
+        return {"flat": self.flat_effects, "sd": self.group_sd, "groups": self.group_effects.astype(np.float32)}
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> MeasuredDraws:
         free, k, candidates = draws["free"], len(self.names), self.candidates
@@ -202,7 +232,16 @@ class Measured(Term):
             level[:, j] -= part @ candidates.centre
         joined = csr_array(hstack(sparse, "csr")) if sparse else csr_array((len(free), 0))
         slopes = self._slopes(free) * self._setting.scale[0] / self.unit
-        return MeasuredDraws(self.names, slopes, roots @ roots.swapaxes(1, 2), level, self._splines, named, joined)
+        effects = np.split(draws["groups"], np.cumsum([term.levels for term in self._groups], dtype=int), axis=2)
+        groups = tuple(
+            GroupTermDraws(term, j, effects[kind][:, j] * float(unit), draws["sd"][:, j, kind] * unit)
+            for j, unit in enumerate(self.unit)
+            for kind, term in enumerate(self._groups)
+            if not self.independent[j]
+        )
+        return MeasuredDraws(
+            self.names, slopes, roots @ roots.swapaxes(1, 2), level, self._splines, named, joined, groups
+        )
 
 
 def _orthogonalise(centred: Floats) -> Floats:

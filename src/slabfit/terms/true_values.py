@@ -34,26 +34,31 @@ class TrueValues:
         _, _, precision, doubt = term.conditional(self._state.free_of(term))
         return precision[:, j, j], doubt[:, j], np.sum(precision[:, j] * (term.values - term.means), axis=1)
 
-    def gram(self, index: Ints) -> Gram:
-        (own, doubt, pull), q = self._parts(), len(self._flat)
-        now, (level, firmness) = self._term.means[:, self._j], self._term.level_prior[self._j]
-        columns = np.concatenate((self._flat, self._term.candidates.take(index), (now + pull / own)[None]))
-        weighted = columns * np.sqrt(own)
-        cross = weighted @ weighted.T
+    def _cross(self, columns: Floats) -> Floats:
+        """The products of these columns, (any, n), and, last, of what m_j is to explain."""
+        (own, doubt, pull), now, each = self._parts(), self._term.means[:, self._j], np.arange(len(columns))
+        weighted = np.vstack((columns, now + pull / own)) * np.sqrt(own)
         residual = self._state.residual() + doubt * now
-        each = np.arange(len(columns) - 1)
-        cross += self._state.system().cross(columns[:-1] * doubt, each, 0 * each, residual)
+        return weighted @ weighted.T + self._state.system().cross(columns * doubt, each, 0 * each, residual)
+
+    def gram(self, index: Ints) -> Gram:
+        (level, firmness), q = self._term.level_prior[self._j], len(self._flat)
+        cross = self._cross(columns := np.concatenate((self._flat, self._term.candidates.take(index))))
         cross[0, 0] += firmness
         cross[0, -1] += firmness * level
         cross[-1, 0] += firmness * level
         cross[-1, -1] += firmness * level**2
         eliminate(cross, np.zeros(q))
-        self._last = (index, columns[:-1], cross[:q])
+        self._last = (index, columns, cross[:q])
         return Gram(cross[q:-1, q:-1].copy(), cross[q:-1, -1].copy(), float(cross[-1, -1]))
 
+    def _best_mean(self) -> Floats:
+        """m_j, with any group effects at their conditional mean."""
+        return self._term.means[:, self._j]
+
     def gradient(self) -> Floats:
-        _, doubt, pull = self._parts()
-        gradient = pull + doubt * self._state.system().gradient(self._state.residual())
+        (own, doubt, pull), shift = self._parts(), self._best_mean() - self._term.means[:, self._j]
+        gradient = pull - own * shift + doubt * self._state.system().gradient(self._state.residual() - doubt * shift)
         return gradient - gradient @ self._flat.T @ self._flat / gradient.shape[1]
 
     def information(self) -> Floats:
@@ -67,6 +72,11 @@ class TrueValues:
         self._last = None
         effects = factor[:, -1] - factor[:, q:-1] @ theta + rng.standard_normal(q)
         back_substitute(factor, effects)
+        mean = self._with_groups(np.append(effects, theta) @ columns, rng)
         term.means, term.flat_effects = term.means.copy(), term.flat_effects.copy()
-        term.means[:, self._j], term.flat_effects[self._j, :q] = np.append(effects, theta) @ columns, effects
+        term.means[:, self._j], term.flat_effects[self._j, :q] = mean, effects
         self._state.refresh()
+
+    def _with_groups(self, mean: Floats, rng: np.random.Generator) -> Floats:
+        """m_j, given the part of it that the flat columns and the candidates make."""
+        return mean
