@@ -13,7 +13,8 @@ from slabfit.design.design import Design, build_design
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import ConvergenceWarning
 from slabfit.kernels.compiler import Stopwatch
-from slabfit.model.assembly import Assembly
+from slabfit.model.choice import choose_model
+from slabfit.model.copies import without_copies
 from slabfit.model.outcome import posterior_of
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
@@ -51,7 +52,8 @@ def fit(
             map, a sparse matrix, or the path of a table or a PLINK `.bed`). By default, every column that the
             call uses nowhere else.
         match: The ID column by which a file of candidates lines up with `data`, or `"position"`.
-        errors: One error model or a list. By default `Normal()`, or `Unstructured()` for several responses.
+        errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
+            then `StudentT(centre="mean")`. For several responses, `Unstructured()`.
         prior: The prior on the candidates. By default `SpikeSlab()`.
         term_priors: By name: `Gaussian` for a named term (flat by default), `InverseWishart` for a grouping
             column, `MeasurementPrior` for a covariate in `me()`.
@@ -67,7 +69,7 @@ def fit(
             every nuisance parameter has an effective size of 400 and an R-hat below 1.01 (`size` and `rate`: 100
             and 1.05).
         draws: Keep this many draws in each chain instead.
-        max_time: Stop sampling after this many seconds, not counting compilation.
+        max_time: Stop after this many seconds of set-up, warm-up and sampling, not counting compilation.
         seed: The same seed gives the same numbers, unless `max_time` ends the run.
         progress: Show a bar on a terminal or in a notebook.
 
@@ -129,9 +131,12 @@ def fit_design(design: Design, options: Options) -> Fit:
         Stopwatch(options.progress) as clock,
         progress_bar(options.progress) as report,
     ):
-        model = Assembly(design, options, pool)
+        counted = without_copies(design)
+        model, found = choose_model(counted, options, pool, lambda: clock.seconds() > options.max_time)
+        model.notes += counted.notes[len(design.notes) :]
         drawn = sample(
             model,
+            found,
             options,
             seed,
             pool,

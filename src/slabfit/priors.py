@@ -303,19 +303,24 @@ class SpikeSlab:
         rate: The Laplace rate: a number, a `Gamma` to learn it, or `"theory"` (see `SpikeSlab.theory`). By default
             it is `Gamma(2, 0.5)` for a response of unit spread, even with `standardize=False`.
         weights: By candidate name. Among sets of one size, a set's probability is proportional to the product of
-            its weights. A weight of 0 leaves the candidate out. See the manual for names that are not given.
+            its weights. A weight of 0 leaves the candidate out.
         shared: With several responses, select a column for all of them at once.
+        other_weight: For the candidates that `weights` does not name. By default 1 or, if less, the median weight
+            where `weights` is a table: one that names most candidates, or more than ten with a median below 0.01.
     """
 
     size: Geometric | Complexity | BetaBinomial | Bernoulli = Geometric(5.0, max_odds=0.5)
     rate: float | Gamma | str | None = None
     weights: Mapping[Any, float] | None = field(default=None, hash=False)
     shared: bool = False
+    other_weight: float | None = None
 
     def __post_init__(self) -> None:
         require_prior(self, "size", Geometric, Complexity, BetaBinomial, Bernoulli)
         if not (isinstance(self.rate, str) and self.rate == "theory"):
             require_prior(self, "rate", Gamma, type(None), number=True)
+        if not (self.other_weight is None or (is_number(self.other_weight) and self.other_weight >= 0)):
+            raise InputError(f"SpikeSlab: other_weight must be 0 or more, not {self.other_weight!r}.")
         if self.weights is None:
             return
         if not hasattr(self.weights, "items"):

@@ -1,6 +1,6 @@
 """Checked rows: what the model reads, whether to fit or to predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -51,3 +51,21 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.index)
+
+
+def pick_rows(rows: Rows, places: Ints) -> Rows:
+    """Some of the rows."""
+    return replace(
+        rows,
+        index=rows.index[places],
+        y=rows.y[places],
+        named=rows.named[places],
+        weights=None if rows.weights is None else rows.weights[places],
+        table=rows.table.iloc[places].reset_index(drop=True),
+        smooths=tuple(z[places] for z in rows.smooths),
+        groups=tuple(GroupRows(g.level[places], g.label[places], g.values[places]) for g in rows.groups),
+        measured=tuple(
+            MeasuredRows(m.values[places], m.error if len(m.error) == 1 else m.error[places]) for m in rows.measured
+        ),
+        candidates=rows.candidates.pick(places),
+    )

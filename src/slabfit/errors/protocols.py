@@ -105,6 +105,10 @@ class NoiseDraws(Draws):
         """The errors' law, once divided by the root of the other factors' variance, unless it is normal."""
         return None
 
+    def centre(self, draws: Ints) -> Floats:
+        """How far above the regression mean `density` is centred, broadcastable to (draws, R, n)."""
+        return np.zeros((len(draws), 1, 1))
+
     def across(self, draws: Ints) -> Floats | None:
         """The covariance of a row's responses, (draws, R, R), if they are correlated."""
         return None

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slabfit.arrays import Floats
+from slabfit.arrays import Floats, Ints
 from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Regressors
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
+from slabfit.exceptions import InputError
 from slabfit.kernels.flips import flip, student_log_kernel
 from slabfit.model.setting import Setting
 from slabfit.model.slices import slice_step
@@ -31,16 +32,21 @@ class StudentT(ErrorModel):
         df: The degrees of freedom: a known number, or a `Gamma` prior, which is cut off below 1. By default
             `Gamma(2, 0.1)`.
         variance: `sigma2`, the square of the scale, as for `Normal`.
+        centre: What the intercept and the predictions estimate if the errors are skewed: the `"bulk"` of the
+            responses, or their `"mean"`. The other coefficients are the same either way.
     """
 
     df: float | Gamma | None = None
     variance: VariancePrior = None
+    centre: str = "bulk"
 
     role = "density"
 
     def __post_init__(self) -> None:
         require_prior(self, "df", Gamma, type(None), number=True)
         require_variance(self)
+        if self.centre not in ("bulk", "mean"):
+            raise InputError(f'StudentT: centre must be "bulk" or "mean", not {self.centre!r}.')
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
         return StudentNoise(self, setting)
@@ -48,7 +54,12 @@ class StudentT(ErrorModel):
 
 @dataclass(frozen=True)
 class StudentDraws(DensityDraws):
-    """A single component at zero."""
+    """A single component at zero. `shift`, (D,), is the errors' mean, if that is to be part of the intercept."""
+
+    shift: Floats | None = None
+
+    def centre(self, draws: Ints) -> Floats:
+        return super().centre(draws) if self.shift is None else -self.shift[draws, None, None]
 
     def nuisance(self) -> dict[str, Floats]:
         return {"sigma2": self.typical**2} | ({} if self.law.df is None else {"df": self.law.df})
@@ -80,7 +91,10 @@ class StudentNoise(Noise):
         self._df_prior, self.df = (df, 4.0) if isinstance(df, Gamma) else (None, float(df))
         self.sigma2 = self._variance.first
         self._weights = (self.df + 1) / (self.df + setting.y[0] ** 2 / self.sigma2)
-        self._masses = np.ones(setting.y.shape)
+        self._masses, self._shift, self._scale = np.ones(setting.y.shape), 0.0, float(setting.scale[0])
+        weights = setting.design.rows.weights
+        self._roots = np.ones(setting.y.shape[1]) if weights is None else np.sqrt(weights / setting.weight_unit)
+        self._shifts = model.centre == "mean" and (setting.centred or setting.design.intercept)
 
     def evaluate(self, free: Floats) -> tuple[float, Precision]:
         return 0.0, Precision.independent(self.sigma2 / self._weights)
@@ -110,6 +124,10 @@ class StudentNoise(Noise):
             self.df = math.exp(slice_step(along, math.log(self.df), 1.5, rng))
             self.sigma2 = held / (1 + 1 / self.df) ** (2 * learned)
         self._reweigh(own, rng)
+        if self._shifts:
+            # Rubin's Bayesian bootstrap: the mean of the errors' own law, not of the symmetric one that is fitted.
+            shares = rng.standard_exponential(len(own)) * self._roots
+            self._shift = float(shares @ own / (shares @ self._roots))
 
     def _reweigh(self, errors: Floats, rng: np.random.Generator) -> None:
         self._weights = draw_weights(errors**2 / self.sigma2, self.df, rng)
@@ -122,8 +140,9 @@ class StudentNoise(Noise):
         self._reweigh(flip_support(errors, regressors, selection, self._masses, atoms, df, rng), rng)
 
     def record(self) -> dict[str, np.ndarray]:
-        return {"shape": np.array([self.sigma2, self.df])}
+        return {"shape": np.array([self.sigma2, self.df, self._shift])}
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         scale, df = np.sqrt(draws["shape"][:, :1] * self._variance.unit), draws["shape"][:, 1]
-        return StudentDraws(ErrorDensity(np.ones_like(scale), np.zeros_like(scale), scale, df), scale[:, 0])
+        law = ErrorDensity(np.ones_like(scale), np.zeros_like(scale), scale, df)
+        return StudentDraws(law, scale[:, 0], draws["shape"][:, 2] * self._scale if self._shifts else None)

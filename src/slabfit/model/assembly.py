@@ -15,11 +15,12 @@ from slabfit.memory import require_memory
 from slabfit.model.columns import Columns
 from slabfit.model.general import GeneralState, key
 from slabfit.model.plain import PlainData, PlainState
+from slabfit.model.prior_weights import prior_weights
 from slabfit.model.response import prepare
 from slabfit.model.slices import Elliptical
 from slabfit.model.system import Effects
 from slabfit.options import Options
-from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
+from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
 from slabfit.sampler import protocols
 from slabfit.sampler.protocols import Record, State
 from slabfit.sampler.slab import Slab
@@ -36,7 +37,7 @@ class Assembly:
     """The model that chains share. See `sampler.protocols.Model`."""
 
     def __init__(self, design: Design, options: Options, pool: Executor) -> None:
-        errors = compose(options.errors, design)
+        self.errors = errors = compose(options.errors, design)
         _check_term_priors(design, options.term_priors)
         self.basis = NamedBasis(design, options.term_priors)
         robust = any(model.role == "density" for model in errors)
@@ -46,10 +47,10 @@ class Assembly:
         self.terms: list[Term] = [Named(design, self.basis, first, self.setting.scale)]
         self.terms += self._terms(options.term_priors, errors)
         responses, rows = self.setting.y.shape
-        weights = prior_weights(design, options.prior) * self.columns.live
+        weights, self.notes = prior_weights(design, options.prior)
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
         self.slabs = [
-            Slab(options.prior, weights, rows, cells),
+            Slab(options.prior, weights * self.columns.live, rows, cells),
             *(s for term in self.terms for s in term.slabs),
         ]
 
@@ -138,22 +139,6 @@ def _check_term_priors(design: Design, priors: Mapping[str, object]) -> None:
         what, known = next(entry for kind, entry in allowed.items() if isinstance(prior, kind))
         if name not in known and not (isinstance(prior, Gaussian) and name in allowed[MeasurementPrior][1]):
             raise _unknown(f"In term_priors, {type(prior).__name__} is for {what}, but it", name, known)
-
-
-def prior_weights(design: Design, prior: SpikeSlab) -> Floats:
-    """(R, p). A text column's name stands for all of its indicators."""
-    weights = np.ones((len(design.responses), len(design.candidates)))
-    if prior.weights:
-        places = {name: [j] for j, name in enumerate(design.candidates)} | {
-            k: list(v) for k, v in design.factors.items()
-        }
-        for name, weight in prior.weights.items():
-            paired = isinstance(name, tuple) and len(name) == 2 and name[0] in design.responses and not prior.shared
-            response, column = (design.responses.index(name[0]), name[1]) if paired else (slice(None), name)
-            if str(column) not in places:
-                raise _unknown("SpikeSlab(weights=) is by candidate, but it", name, list(places))
-            weights[response, places[str(column)]] = weight
-    return weights / max(weights.max(initial=0.0), 1e-300)
 
 
 def _check_memory(design: Design, options: Options, fixed: bool) -> None:

@@ -133,6 +133,11 @@ class GeneralState:
             self.refresh()
         return self._record(effects)
 
+    def errors(self, rng: np.random.Generator) -> Floats:
+        """About a draw of the effects. About their means, the errors of small groups would be too small."""
+        effects = self._system.draw_effects(self._system.solve(self.residual()), rng)
+        return (self.residual() - self._effects.fitted(effects))[0] * self._columns.root
+
     def _record(self, effects: Sequence[Floats]) -> Record:
         record = {}
         for number, (piece, part) in enumerate(zip(self._pieces, self._parts, strict=True)):

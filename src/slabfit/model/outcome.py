@@ -27,7 +27,11 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
             centres += (term.slopes @ origin)[:, None]
         named = replace(named, coefficients=named.coefficients - centres[:, :, None] * model.basis.constant)
 
-    notes = [note for piece in (*model.terms, *model.noises) for note in piece.notes]
+    if (centre := noises[-1].centre(np.arange(len(named.coefficients)))).any():
+        constant = np.eye(len(design.named))[0] if model.basis.constant is None else model.basis.constant
+        named = replace(named, coefficients=named.coefficients - centre * constant)
+
+    notes = [note for piece in (model, *model.terms, *model.noises) for note in piece.notes]
     if len(columns.repeats):
         names = [design.candidates[j] for j in columns.repeats[:10]] + ["..."] * (len(columns.repeats) > 10)
         notes.append(f"Left out of the candidates, because they repeat named terms: {', '.join(names)}.")
@@ -50,4 +54,5 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         notes=tuple(notes),
         seed=seed,
         seconds=seconds,
+        errors=model.errors,
     )

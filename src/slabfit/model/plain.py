@@ -13,6 +13,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.errors.variance import Variance
 from slabfit.model.columns import Columns
 from slabfit.model.whole import WholeGram
+from slabfit.read.stack import batches
 from slabfit.sampler.protocols import Gram, Record, Target, Trace
 
 WHOLE_GRAM = 1024
@@ -73,9 +74,18 @@ class PlainState:
         data, (index, theta) = self._data, self._members()
         if data.whole is not None:
             return (data.xy - theta @ data.whole.xx[index])[None] / self.variance
-        columns = data.columns
-        fitted = theta @ columns.take(index) * columns.root
-        return (data.y - fitted + columns.basis @ fitted @ columns.basis)[None] * columns.root / self.variance
+        return self._residual()[None] * data.columns.root / self.variance
+
+    def _residual(self) -> Floats:
+        columns, (index, theta) = self._data.columns, self._members()
+        fitted = np.zeros(columns.shape[0])
+        for some in batches(np.arange(len(index)), len(fitted)):
+            fitted += theta[some] @ columns.take(index[some]) * columns.root
+        return self._data.y - fitted + columns.basis @ fitted @ columns.basis
+
+    def errors(self, rng: np.random.Generator) -> Floats:
+        left = 1 - np.einsum("qn,qn->n", self._data.columns.basis, self._data.columns.basis)
+        return self._residual() / np.sqrt(np.where(left > 1e-6, left, np.nan))
 
     def information(self) -> Floats:
         return self._data.columns.norms[None] / self.variance

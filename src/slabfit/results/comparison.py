@@ -13,12 +13,12 @@ from slabfit.api import fit_design
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
+from slabfit.design.rows import pick_rows
 from slabfit.exceptions import ConvergenceWarning, InputError
 from slabfit.options import Options
 from slabfit.results.fit import Fit
 from slabfit.results.folds import correlated_groups, nested, split
 from slabfit.results.labels import require_count
-from slabfit.results.moments import pick_rows
 from slabfit.results.refitting import require_complete
 from slabfit.results.scores import log_scores
 

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from slabfit.design.design import Design
+from slabfit.design.rows import pick_rows
 from slabfit.errors.covariance import CovarianceDraws
 from slabfit.errors.grouping import group_codes
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
-from slabfit.results.moments import kept_draws, noise_precision, noise_variance, pick_rows
+from slabfit.results.moments import kept_draws, noise_precision, noise_variance
 from slabfit.results.posterior import Posterior
 
 MOST_ROWS = 200

@@ -13,7 +13,7 @@ from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
 from slabfit.errors.composition import compose
 from slabfit.errors.protocols import ErrorModel
-from slabfit.model.assembly import prior_weights
+from slabfit.model.prior_weights import prior_weights
 from slabfit.options import Options
 from slabfit.results import coefficients, credible, original, prediction, residuals, selection, shapes, twins
 from slabfit.results.affected import clear_effects
@@ -79,7 +79,7 @@ class Fit:
     @property
     def errors(self) -> list[ErrorModel]:
         """The error models in use, whether given or chosen."""
-        return list(compose(self.options.errors, self.design))
+        return list(self.posterior.errors or compose(self.options.errors, self.design))
 
     def checks(self) -> pd.DataFrame:
         """Whether the model suits the data, by check: `passed`, `finding` and `remedy`, the text to type.
@@ -340,14 +340,14 @@ class Fit:
     def twin_classes(self) -> Ints:
         """For each entry of `pip`, the position of the first with an identical column and prior weight."""
         first = twins.first_twins(self.design)
-        return twins.twin_classes(first, prior_weights(self.design, self.options.prior))
+        return twins.twin_classes(first, prior_weights(self.design, self.options.prior)[0])
 
     @cached_property
     def check_records(self) -> list[Record]:
         """The rows of `checks()`. A call to fit computes them at once, and a saved fit keeps them."""
         pip = self.posterior.pip
         with single_threaded_blas():
-            return run_checks(Evidence(self.design, self.posterior, self.errors, pip, chosen=not self.options.errors))
+            return run_checks(Evidence(self.design, self.posterior, self.errors, pip))
 
     @cached_property
     def _pip(self) -> Floats:

@@ -1,13 +1,12 @@
 """A posterior's mean and noise on some rows, draw by draw, whatever the model."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.design.rows import GroupRows, MeasuredRows, Rows
+from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Precision
 from slabfit.model.setting import spaced
 from slabfit.read.stack import batches
@@ -29,24 +28,6 @@ def needed_candidates(posterior: Posterior) -> Ints:
     """The candidates that any draw or term reads."""
     drawn = np.unique(posterior.theta.indices).astype(np.int64) % max(posterior.pip.shape[1], 1)
     return np.unique(np.concatenate([drawn, *(term.needed() for term in posterior.terms)]))
-
-
-def pick_rows(rows: Rows, places: Ints) -> Rows:
-    """Some of the rows."""
-    return replace(
-        rows,
-        index=rows.index[places],
-        y=rows.y[places],
-        named=rows.named[places],
-        weights=None if rows.weights is None else rows.weights[places],
-        table=rows.table.iloc[places].reset_index(drop=True),
-        smooths=tuple(z[places] for z in rows.smooths),
-        groups=tuple(GroupRows(g.level[places], g.label[places], g.values[places]) for g in rows.groups),
-        measured=tuple(
-            MeasuredRows(m.values[places], m.error if len(m.error) == 1 else m.error[places]) for m in rows.measured
-        ),
-        candidates=rows.candidates.pick(places),
-    )
 
 
 def regression_mean(posterior: Posterior, rows: Rows, draws: Ints) -> Floats:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from slabfit.arrays import Floats
 from slabfit.design.design import Design
-from slabfit.design.rows import Rows
+from slabfit.design.rows import Rows, pick_rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression, called
 from slabfit.formula.parse import parse
 from slabfit.read.stack import batches
 from slabfit.results.labels import field_frame
-from slabfit.results.moments import CELLS, kept_draws, noise_variance, pick_rows, regression_mean, unknown_variance
+from slabfit.results.moments import CELLS, kept_draws, noise_variance, regression_mean, unknown_variance
 from slabfit.results.posterior import Posterior
 from slabfit.results.prediction import cell_moments
 

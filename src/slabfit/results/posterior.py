@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
-from slabfit.errors.protocols import NoiseDraws
+from slabfit.errors.protocols import ErrorModel, NoiseDraws
 from slabfit.terms.protocols import TermDraws
 
 
@@ -43,3 +43,5 @@ class Posterior:
     """What the model wants the summary to say, a sentence each."""
     seed: int
     seconds: float
+    errors: tuple[ErrorModel, ...] = ()
+    """The error models in use. Empty in a file of format 1, where the call decided them."""

@@ -8,14 +8,13 @@ import pandas as pd
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
-from slabfit.design.rows import Rows
+from slabfit.design.rows import Rows, pick_rows
 from slabfit.read.stack import batches
 from slabfit.results.labels import field_frame
 from slabfit.results.moments import (
     CELLS,
     kept_draws,
     noise_variance,
-    pick_rows,
     regression_mean,
     unknown_parts,
     unknown_variance,
@@ -31,7 +30,7 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
     draws, responses = kept_draws(posterior), len(design.responses)
     law = posterior.noise[-1].density if observed else None
     pieces = None if law is None else normal_pieces(law, draws)
-    found = np.empty((3, responses, len(rows)))
+    found, centre = np.empty((3, responses, len(rows))), posterior.noise[-1].centre(draws) * observed
     for places in batches(np.arange(len(rows)), len(draws) * responses, 2 * CELLS):
         block = pick_rows(rows, places)
         moments = np.empty((3, len(draws), responses, len(block)))
@@ -40,7 +39,10 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
             for target, part in zip(moments, parts, strict=True):
                 target[some] = part
         moments[1] += _imputation_variance(design, posterior, block, draws)
+        # Skewed errors lie about a centre of their own, which moves the limits and not the mean.
+        moments[0] += centre
         summary = _summarise(moments.reshape(3, len(draws), -1), pieces, (1 - level) / 2)
+        summary[0] -= centre.mean()
         found[:, :, places] = summary.reshape(3, responses, -1)
     return field_frame(dict(zip(("mean", "lower", "upper"), found, strict=True)), design.responses, rows.index)
 

@@ -11,7 +11,7 @@ from scipy.stats import gmean
 from slabfit.api import design_for, fit_design
 from slabfit.design.design import Design
 from slabfit.exceptions import InputError
-from slabfit.model.assembly import prior_weights
+from slabfit.model.prior_weights import prior_weights
 from slabfit.options import Options
 from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SpikeSlab
 from slabfit.results.fit import Fit
@@ -64,7 +64,7 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
     prior = fit.options.prior
-    live = prior_weights(fit.design, prior) * fit.posterior.candidate_scale > 0
+    live = prior_weights(fit.design, prior)[0] * fit.posterior.candidate_scale > 0
     count = int(np.count_nonzero(live[0] if prior.shared else live))
     priors = {f"size {name}": with_size(prior, factor, count) for name, factor in FACTORS.items()}
     # Without standardising, a rate that is given is in the response's units, as the default is not.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
-from slabfit.design.rows import Rows
+from slabfit.design.rows import Rows, pick_rows
 from slabfit.errors.protocols import Precision
 from slabfit.memory import require_memory
 from slabfit.model.setting import spaced
@@ -18,7 +18,6 @@ from slabfit.results.moments import (
     kept_draws,
     noise_precision,
     noise_variance,
-    pick_rows,
     regression_mean,
     unknown_parts,
     unknown_variance,
@@ -37,6 +36,7 @@ def whitened(rows: Rows, posterior: Posterior, residuals: Floats) -> Floats:
     """Residuals, (R, n), freed of the errors' scale and correlation at their posterior mean."""
     draws = kept_draws(posterior)
     precision, few = noise_precision(posterior, rows)(draws), draws[spaced(len(draws), 20)]
+    residuals = residuals - posterior.noise[-1].centre(draws).mean()
     if unknown_parts(posterior, rows, few):
         # Residuals also hold the doubt about mismeasured covariates, which is no part of the errors.
         normal = posterior.noise[-1].density is None
@@ -79,7 +79,8 @@ def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.
 
 def _errors(rows: Rows, posterior: Posterior, draws: Ints, rng: np.random.Generator) -> Floats:
     if (law := posterior.noise[-1].density) is not None:
-        return law.sample(draws, len(rows), rng)[:, None] * np.sqrt(noise_variance(posterior, rows, draws))
+        errors = law.sample(draws, len(rows), rng)[:, None] * np.sqrt(noise_variance(posterior, rows, draws))
+        return errors + posterior.noise[-1].centre(draws)
     precision = noise_precision(posterior, replace(rows, y=np.zeros_like(rows.y)))
     return np.array([_colour(precision(draw), rng.standard_normal(rows.y.T.shape)) for draw in draws[:, None]])
 

@@ -72,7 +72,7 @@ class _Groups:
 
 def _stacked(posterior: Posterior, rows: Rows, draws: Ints, columns: list[Ints]) -> Floats:
     """e, then the columns of U: (draws, 1 + columns, R, n). Groups are independent, so they share columns."""
-    errors = rows.y.T - regression_mean(posterior, rows, draws)
+    errors = rows.y.T - regression_mean(posterior, rows, draws) - posterior.noise[-1].centre(draws)
     blocks, responses = [np.nan_to_num(errors)[:, None]], np.eye(rows.y.shape[1])
     for part, column in zip(unknown_parts(posterior, rows, draws), columns, strict=True):
         owns = column == np.arange(column.max() + 1)[:, None]

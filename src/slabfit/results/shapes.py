@@ -55,7 +55,8 @@ def error_density(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame
     noise = _factor(posterior, DensityDraws, "error_density() needs errors=SymmetricMixture() or StudentT()")
     reach = 4 * float(noise.typical.mean())
     points, draws = _points(at, -reach, reach), kept_draws(posterior)
-    bands = [band(np.exp(noise.law.log_pdf(points[some], draws))[:, None]) for some in _runs(points, draws)]
+    centre = noise.centre(draws)[:, 0]
+    bands = [band(np.exp(noise.law.log_pdf(points[some] - centre, draws))[:, None]) for some in _runs(points, draws)]
     return _curve_frame(bands, design.responses, points, "error")
 
 

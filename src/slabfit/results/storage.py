@@ -12,15 +12,16 @@ import numpy as np
 from slabfit import __version__
 from slabfit.arrays import Ints
 from slabfit.design.design import Design
+from slabfit.design.rows import pick_rows
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.output import atomic
 from slabfit.read.stack import batches
 from slabfit.results.codec import decode, encode
 from slabfit.results.fit import Fit
-from slabfit.results.moments import needed_candidates, noise_variance, pick_rows, regression_mean
+from slabfit.results.moments import needed_candidates, noise_variance, regression_mean
 
-FORMAT = 1
+FORMAT = 2
 HEADER, CONTENT = "slabfit.json", "fit.json"
 WHOLE_MATRIX_BYTES = 32 * 2**20
 """Candidates that take less than this are all kept, so that a loaded fit can be refitted."""

@@ -163,6 +163,9 @@ class State(Protocol):
     def advance(self, rng: np.random.Generator) -> Record:
         """Update eta given the coefficients. Returns one draw for each in the trace last accepted."""
 
+    def errors(self, rng: np.random.Generator) -> Floats:
+        """(n,): one response's errors times the roots of the row weights, or NaN where the terms leave none."""
+
     def height(self) -> float:
         """The log likelihood, with the dense effects integrated out, plus the log prior of eta.
 

@@ -15,6 +15,7 @@ from slabfit.sampler.chain import Chain, Runner
 from slabfit.sampler.convergence import MOST_UNREPORTED, Diagnosis, diagnose, most_suspect
 from slabfit.sampler.plan import KEPT
 from slabfit.sampler.protocols import Model, Record
+from slabfit.sampler.search import Findings
 from slabfit.sampler.storage import join
 from slabfit.sampler.tally import Estimate
 from slabfit.sampler.warmup import WarmUp
@@ -42,6 +43,7 @@ class Sample:
 
 def sample(
     model: Model,
+    found: Findings | None,
     options: Options,
     seed: int,
     pool: Executor,
@@ -51,8 +53,8 @@ def sample(
 ) -> Sample:
     """Sample a model.
 
-    `clock` gives the seconds so far, `label` names a unit of selection, and `report` is told the stage and the
-    share of it that is done.
+    `found` is what a search of its candidates has found, if one was made. `clock` gives the seconds so far, `label`
+    names a unit of selection, and `report` is told the stage and the share of it that is done.
     """
     rng, *streams = np.random.default_rng(seed).spawn(1 + options.chains)
     chains = [Chain(model, stream) for stream in streams]
@@ -63,7 +65,7 @@ def sample(
 
     runner = Runner(pool, options.cores, lambda: clock() > options.max_time, tick)
     warm_up = WarmUp(model, chains, runner, options.precision)
-    warm_up.run(rng)
+    warm_up.run(found, rng)
     patience, reserve = 2 * FIRST_CHECK[model.fixed], None
     while True:
         for chain in chains:
@@ -77,8 +79,13 @@ def sample(
             if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
                 return reserve[1]
             shortfall = check.shortfall()
-            if runner.late() or options.draws is not None or (shortfall <= 1 and not len(check.overlooked())):
+            if runner.late() or options.draws is not None:
                 return check.sample()
+            if shortfall <= 1 and not len(check.overlooked()):
+                if (roughness := check.roughness()) <= 1:
+                    return check.sample()
+                goal = blocks * roughness
+                continue
             goal = blocks * shortfall
             if shortfall <= 1 or (blocks >= patience and shortfall > FAR):
                 break
@@ -149,6 +156,17 @@ class _Check:
                 break
             needed = self._diagnose(name).shortfall
         return needed
+
+    def roughness(self) -> float:
+        """As `shortfall`, for the coefficients of a fit without candidates, which are then what it is for.
+
+        Each needs the effective size that makes the width of its interval about as precise as a probability would be,
+        unless the chains already hold all the draws that they keep.
+        """
+        if self._model.slabs[0].live or self._chains[0].storage.thinned:
+            return 0.0
+        sizes = [self._diagnose(name).ess for name in self._watched if name not in self._nuisance]
+        return 1 / self._options.precision**2 / np.nanmin([math.inf, *sizes])
 
     def overlooked(self) -> np.ndarray:
         """Units that deserved more visits than they had."""

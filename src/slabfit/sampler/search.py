@@ -1,6 +1,7 @@
 """A quick search for good supports, from which chains start. Nothing exact rests on it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,16 +34,26 @@ class Findings:
     runners_up: Ints
 
 
+def floored(information: Floats) -> Floats:
+    """Kept from zero, and from rounding below it."""
+    return np.maximum(information, 1e-12 * information.max() + 1e-100)
+
+
 def scores(columns: Columns, target: Target, information: Floats) -> Floats:
     """Each candidate's z score against the current residual, up to a common factor."""
     return (columns.products(target.gradient()) / np.sqrt(information)).ravel()
 
 
 def search(
-    columns: Columns, support: Support, target: Target, information: Floats, rng: np.random.Generator
+    columns: Columns,
+    support: Support,
+    target: Target,
+    information: Floats,
+    late: Callable[[], bool],
+    rng: np.random.Generator,
 ) -> Findings:
     """Alternate a pass over all candidates with a lasso path on the most promising. Moves `support`."""
-    slab = support.slab
+    slab, information = support.slab, floored(information)
     live = np.resize(slab.weights > 0, information.size)
     best = generous = Start(np.zeros(0, np.int64), np.zeros(0))
     top_gain, index = 0.0, best.index
@@ -61,7 +72,7 @@ def search(
         wider = order[: min(2 * size + 2, slab.cells // 2)]
         top_gain, best, generous = gain, least_squares(gram, index, order[:size]), least_squares(gram, index, wider)
         support.place(target, best.index, best.theta, rng)
-        if everything:
+        if everything or late():
             break
     return Findings(best, generous, index)
 

@@ -26,6 +26,11 @@ class Storage:
         self._records: list[Record] = []
         self._coefficients: list[list[_Sparse]] = []
 
+    @property
+    def thinned(self) -> bool:
+        """Whether it has been full."""
+        return self._spacing > 1
+
     def add(self, traces: Sequence[Trace], record: Record) -> None:
         """Keep those of a block's draws that fall on the spacing."""
         length = len(traces[0].theta)

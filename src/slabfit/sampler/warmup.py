@@ -14,7 +14,7 @@ from slabfit.sampler.pairs import find_pairs
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
 from slabfit.sampler.screen import rescaled, screen
-from slabfit.sampler.search import Findings, Start, search
+from slabfit.sampler.search import Findings, Start, floored, search
 from slabfit.sampler.tally import Estimate
 from slabfit.sampler.teams import NONE, coupling, find_teams, more_teams, padded, spans_responses, whole_columns
 
@@ -40,19 +40,19 @@ class WarmUp:
         self._pairs: dict[int, list[tuple[int, ...]]] = defaultdict(list)
         self.plans: list[Plan] = []
 
-    def run(self, rng: np.random.Generator) -> None:
-        """Let the chains settle, and search for pairs from where they are."""
+    def run(self, found: Findings | None, rng: np.random.Generator) -> None:
+        """Let the chains settle, and search for pairs from where they are. `found` spares the first search."""
         self._settle(self._chains[:1])
-        self.plans = [self._start(regression, rng) for regression in range(len(self._model.slabs))]
+        self.plans = [self._start(number, None if number else found, rng) for number in range(len(self._model.slabs))]
         self._settle(self._chains)
         self._rounds(first=True)
         for _ in range(MOST_SEARCHES):
-            found = [self._add_pairs(regression, rng) for regression in range(len(self.plans))]
-            if not any(found):
+            new = [self._add_pairs(regression, rng) for regression in range(len(self.plans))]
+            if not any(new):
                 break
             self._rounds(first=False)
             inside = [set(support.slab.units(support.index).tolist()) for support in self._chains[0].supports]
-            if not any(own.issuperset(pair) for own, pairs in zip(inside, found, strict=True) for pair in pairs):
+            if not any(own.issuperset(pair) for own, pairs in zip(inside, new, strict=True) for pair in pairs):
                 break
 
     def _add_pairs(self, regression: int, rng: np.random.Generator) -> list[tuple[int, ...]]:
@@ -136,16 +136,16 @@ class WarmUp:
 
     def _informed(self, regression: int) -> Floats:
         if regression not in self._information:
-            information = self._chains[0].state.targets[regression].information()
-            self._information[regression] = np.maximum(information, 1e-12 * information.max() + 1e-100)
+            self._information[regression] = floored(self._chains[0].state.targets[regression].information())
         return self._information[regression]
 
     def _settle(self, chains: Sequence[Chain]) -> None:
         for chain in chains:
             for _ in range(SETTLING):
-                chain.state.advance(chain.rng)
+                if not self._runner.late():
+                    chain.state.advance(chain.rng)
 
-    def _start(self, regression: int, rng: np.random.Generator) -> Plan:
+    def _start(self, regression: int, found: Findings | None, rng: np.random.Generator) -> Plan:
         """Search with the first chain, then give each chain its own start."""
         slab, columns, first = self._model.slabs[regression], self._model.scouted, self._chains[0]
         guess = np.zeros(len(slab.weights))
@@ -157,7 +157,7 @@ class WarmUp:
             first.state.targets[regression],
             self._informed(regression),
         )
-        found = search(*scout, rng)
+        found = found or search(*scout, self._runner.late, rng)
         teams = self._teams[regression] = find_teams(*scout, rng)
         crowd = whole_columns(*scout) if spans_responses(teams, slab.columns) else None
         for number, chain in enumerate(self._chains):

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from slabfit.arrays import Floats
+from slabfit.model.prior_weights import prior_weights
 from slabfit.priors import Complexity, SpikeSlab
 from slabfit.results.fit import Fit
 from slabfit.theory.regression import require_candidates
@@ -37,13 +39,12 @@ def check_prior(fit: Fit) -> pd.DataFrame:
     require_candidates(fit, "check_prior")
     prior, live = fit.options.prior, fit.posterior.candidate_scale > 0
     p = int(live.sum()) * (1 if prior.shared else len(fit.design.responses))
-    verdicts = _support(prior, p) | _size(prior, max(p, 2)) | _rate(fit, max(p, 2))
+    verdicts = _support(prior_weights(fit.design, prior)[0]) | _size(prior, max(p, 2)) | _rate(fit, max(p, 2))
     return pd.DataFrame(list(verdicts.values()), pd.Index(list(verdicts), name="condition"), ["verdict", "reason"])
 
 
-def _support(prior: SpikeSlab, p: int) -> Verdicts:
-    given = list((prior.weights or {}).values())
-    even = len(set(given) | ({1.0} if len(given) < p else set())) == 1
+def _support(weights: Floats) -> Verdicts:
+    even = np.ptp(weights[weights > 0]) == 0
     verdict = (MEETS, "Sets of one size are equally likely.") if even else (FAILS, "weights favours some sets.")
     return {f"support: {JG} (2)": verdict}
 

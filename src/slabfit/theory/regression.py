@@ -6,6 +6,7 @@ number `r * p + j`.
 
 from collections.abc import Generator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -17,6 +18,7 @@ from slabfit.errors.protocols import Precision
 from slabfit.exceptions import InputError
 from slabfit.model.assembly import Assembly
 from slabfit.model.columns import Columns
+from slabfit.model.copies import without_copies
 from slabfit.model.setting import spaced
 from slabfit.model.system import Effects, System
 from slabfit.results.fit import Fit
@@ -137,7 +139,7 @@ class FittedModel:
         used = np.unique(theta.indices).astype(np.int64)
         mean = theta[:, used] @ self._rows.candidates.take(used)
         mean += sum(term.mean(self._rows, draws)[:, 0] for term in self.fit.posterior.terms)
-        return (self._rows.y[:, 0] - mean) * self.root_weights
+        return (self._rows.y[:, 0] - mean - self.fit.posterior.noise[-1].centre(draws)[:, 0]) * self.root_weights
 
     def densities(self, draws: Ints) -> Densities:
         """Some draws of `law`."""
@@ -189,4 +191,5 @@ def fitted_model(fit: Fit, tool: str) -> Generator[FittedModel]:
     if not fit.design.complete:
         raise InputError(f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again.")
     with workers(fit.options) as pool:
-        yield FittedModel(fit, Assembly(fit.design, fit.options, pool))
+        counted = Fit(without_copies(fit.design), replace(fit.options, errors=tuple(fit.errors)), fit.posterior)
+        yield FittedModel(counted, Assembly(counted.design, counted.options, pool))

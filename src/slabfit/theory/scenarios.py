@@ -65,7 +65,7 @@ class Scenario:
         self.n, self.dimension, self.papers, self.rng = n, dimension, papers, rng
         self.columns: dict[str, np.ndarray] = {}
         self.terms: list[str] = []
-        self.options: dict[str, Any] = {}
+        self.options: dict[str, Any] = {"errors": Normal()}
         self.truth = self.describe()
         self.observed = np.ones(self.truth.mean.shape, bool)
         self.is_row = self.observed.copy()

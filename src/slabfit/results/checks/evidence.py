@@ -95,14 +95,11 @@ class Evidence:
 
     Attributes:
         models: The error models in use.
-        chosen: Whether they were left to the default.
         pip: (R, p).
     """
 
-    def __init__(
-        self, design: Design, posterior: Posterior, models: list[ErrorModel], pip: Floats, *, chosen: bool
-    ) -> None:
-        self.design, self.posterior, self.models, self.pip, self.chosen = design, posterior, models, pip, chosen
+    def __init__(self, design: Design, posterior: Posterior, models: list[ErrorModel], pip: Floats) -> None:
+        self.design, self.posterior, self.models, self.pip = design, posterior, models, pip
         self.rows, total = design.rows, len(posterior.named)
         count = int(np.clip(DRAW_CELLS // self.rows.y.size, 1, MOST_DRAWS) - 1) // 2 * 2 + 1
         self.draws = ((np.arange(count) + 0.5) * total / count).astype(np.int64)
@@ -120,7 +117,7 @@ class Evidence:
         # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
         typical = 1.0 if self.law is None else posterior.noise[-1].precision(rows)(draws).scale ** -2
         sd = np.sqrt(noise + unknown_variance(posterior, rows, draws) / typical)
-        errors, whiten = (rows.y.T - mean) / sd, None
+        errors, whiten = (rows.y.T - mean - posterior.noise[-1].centre(draws)) / sd, None
         if self.correlation is not None and not self.several:
             precision = noise_precision(posterior, rows)
             own = errors * np.sqrt(noise)

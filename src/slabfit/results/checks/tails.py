@@ -21,8 +21,8 @@ def check_tails(evidence: Evidence) -> Verdict | None:
     if not responses:
         return None
     level = LEVEL / (2 * len(responses))
-    # Where the default chose a symmetric law for skewed errors, it did so knowingly.
-    judge_skew = evidence.law is None or not evidence.chosen
+    # That model fits a symmetric law to skewed errors knowingly.
+    judge_skew = not any(isinstance(model, StudentT) and model.centre == "mean" for model in evidence.models)
     for response in responses:
         z = standardised(_as_normal(evidence, response, judge_skew))
         squares = z * z

@@ -1,0 +1,78 @@
+"""Rows that are copies of others, as in a bootstrap sample.
+
+Copies have equal errors, which independent errors never do. Where the candidates can fit the distinct rows exactly,
+the likelihood explains that by an error variance of zero, and the posterior is meaningless. There a copy counts once.
+"""
+
+import copy
+import itertools
+
+import numpy as np
+from scipy.special import pdtrc
+
+from slabfit.arrays import Floats, Ints
+from slabfit.design.candidates import measure
+from slabfit.design.design import Design
+from slabfit.design.rows import pick_rows
+from slabfit.read.stack import batches
+
+CHANCE = 1e-3
+"""Equal rows are copies only if independent columns would give as many less often than this."""
+
+
+def distinct_rows(design: Design) -> Ints:
+    """The rows that the fit counts: all of them, or the first of each set of copies."""
+    rows, everything = design.rows, np.arange(len(design.rows))
+    columns, outcomes = np.count_nonzero(design.sd) + len(design.named), _fingerprints(rows.y.T)
+    if len(design.named) == columns or not columns >= len(np.unique(outcomes)) < len(rows):
+        return everything
+    patterns = _fingerprints(np.vstack((rows.named.T, *rows.smooths, *(term.values.T for term in rows.measured))))
+    for some in batches(np.flatnonzero(design.sd), len(rows)):
+        values = (rows.candidates.take(some) - design.mean[some, None]) / design.sd[some, None]
+        # Single precision forgives the rounding of imputed cells.
+        patterns += _fingerprints(values.astype(np.float32), some[0] + 2)
+        if len(np.unique(patterns)) >= min(len(rows), columns + 1):
+            return everything
+    _, first, counts = np.unique(patterns + _fingerprints(rows.y.T, 1), return_index=True, return_counts=True)
+    # Where equal predictors mostly come with other responses, the data are coarse, and no fit is exact.
+    mostly_copies = 2 * (len(rows) - len(first)) > len(rows) - len(np.unique(patterns))
+    if mostly_copies and len(first) <= columns and _beyond_chance(design, int(counts @ (counts - 1)) // 2):
+        return np.sort(first)
+    return everything
+
+
+def without_copies(design: Design) -> Design:
+    """The design on its `distinct_rows`, encoded as it is, with a note if there were others."""
+    kept, n = distinct_rows(design), len(design.rows)
+    if len(kept) == n:
+        return design
+    rows = pick_rows(design.rows, kept)
+    mean, sd = measure(rows.candidates.take, np.arange(len(design.sd)), len(kept))
+    note = (
+        f"{n - len(kept):,} of the {n:,} rows are copies of others, and the candidates could fit the rest exactly, so "
+        "each distinct row counts once."
+    )
+    counted = copy.copy(design)
+    counted.rows, counted.mean, counted.sd, counted.notes = rows, mean, sd * (design.sd > 0), (*design.notes, note)
+    return counted
+
+
+def _fingerprints(columns: Floats, salt: int = 0) -> np.ndarray:
+    """(n,): equal for rows that are equal in all of `columns`, (k, n), and otherwise different."""
+    bits = (columns.astype(np.float64) + 0.0).view(np.uint64)
+    factors = np.random.default_rng(salt).integers(2**64, size=(len(bits), 1), dtype=np.uint64) | np.uint64(1)
+    mixed = (bits ^ (bits >> np.uint64(32))) * factors
+    return ((mixed ^ (mixed >> np.uint64(29))) * factors).sum(axis=0)
+
+
+def _beyond_chance(design: Design, pairs: int) -> bool:
+    """Whether so many pairs of equal rows are too many, were the columns independent."""
+    rows, n = design.rows, len(design.rows)
+    expected = n * (n - 1) / 2
+    candidates = (column for some in batches(np.flatnonzero(design.sd), n) for column in rows.candidates.take(some))
+    for column in itertools.chain(rows.y.T, rows.named.T, candidates):
+        counts = np.unique(column, return_counts=True)[1]
+        expected *= counts @ (counts - 1) / (n * (n - 1))
+        if pdtrc(pairs - 1, expected) < CHANCE:
+            return True
+    return False

@@ -1,0 +1,50 @@
+"""From `SpikeSlab(weights=)`, by name, to a weight for each candidate of each response."""
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.design.design import Design
+from slabfit.exceptions import InputError
+from slabfit.priors import SpikeSlab
+from slabfit.wording import counted, listing, suggestion
+
+FEW_NAMES, SMALL = 10, 0.01
+"""More names than the first, whose median weight is below the second, are on a scale of their own."""
+
+
+def prior_weights(design: Design, prior: SpikeSlab) -> tuple[Floats, list[str]]:
+    """The weights, (R, p), of which the largest is 1, and notes. A text column's name stands for its indicators."""
+    weights = np.full((len(design.responses), len(design.candidates)), np.nan)
+    if not prior.weights:
+        return np.ones(weights.shape), []
+    places = {name: [j] for j, name in enumerate(design.candidates)} | {k: list(v) for k, v in design.factors.items()}
+    extra = []
+    for name, weight in prior.weights.items():
+        paired = isinstance(name, tuple) and len(name) == 2 and name[0] in design.responses and not prior.shared
+        response, column = (design.responses.index(name[0]), name[1]) if paired else (slice(None), name)
+        if str(column) in places:
+            weights[response, places[str(column)]] = weight
+        else:
+            extra.append(str(name))
+    if len(extra) == len(prior.weights):
+        hint = suggestion(extra[0], list(places)) or f"The candidates are: {listing(list(places)) or 'none'}."
+        raise InputError(f"SpikeSlab(weights=) names no candidate: it has {listing(extra)}. {hint}")
+    unknown = f"The prior weights have {counted(len(extra), 'name')} that no candidate has: {listing(extra)}."
+    notes = [unknown] * bool(extra)
+    if (absent := np.isnan(weights)).any():
+        weights[absent] = other = _other_weight(weights) if prior.other_weight is None else prior.other_weight
+        if prior.other_weight is None and other != 1:
+            names = [design.candidates[j] for j in np.flatnonzero(absent.any(axis=0))]
+            notes.append(
+                f"The prior weights leave out {counted(len(names), 'candidate')}, which got their median, {other:.3g}: "
+                f"{listing(names)}. other_weight= sets another."
+            )
+    return weights / max(weights.max(initial=0.0), 1e-300), notes
+
+
+def _other_weight(weights: Floats) -> float:
+    """1 beside a few favoured or doubted names. Beside a table of weights, no more than a typical one."""
+    given = weights[weights > 0]
+    typical = float(np.median(given)) if len(given) else 1.0
+    is_table = 2 * len(given) > weights.size or (len(given) > FEW_NAMES and typical < SMALL)
+    return min(typical, 1.0) if is_table else 1.0
