@@ -25,6 +25,7 @@ NAMES = (
     "finemapping",
     "prediction",
     "false_discoveries",
+    "checks",
     "joint",
     "graph",
     "density",

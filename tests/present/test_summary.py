@@ -2,7 +2,9 @@ import copy
 import re
 import subprocess
 import sys
+import warnings
 
+import numpy as np
 import pytest
 from rich.cells import cell_len
 
@@ -126,3 +128,52 @@ def test_an_effect_that_rests_on_a_few_draws_is_blank(fits):
     scarce = [row for row in rest if fit.pip[row[0]] < 0.1]
     assert fit.coef.mean_in[[row[0] for row in scarce]].notna().any()
     assert {len(row) for row in scarce} == {2}
+
+
+def _quick(formula, data, **options):
+    with warnings.catch_warnings(action="ignore", category=sf.ConvergenceWarning):
+        return sf.fit(formula, data, draws=150, chains=2, threads=1, seed=1, **options)
+
+
+def test_the_strongest_effect_leads_among_many_sure_ones():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 30))
+    y = x[:, :29].sum(axis=1) + 5 * x[:, 29] + 0.3 * rng.normal(size=300)
+    x[:, 29] *= 1000
+    summary = _quick("y ~ .", {"y": y}, candidates=x).summary()
+    assert summary.split("Likeliest")[1].splitlines()[2].split()[0] == "x29"
+    assert "each at least 0.95: x29," in summary
+
+
+def test_a_strong_effect_split_between_twins_is_not_crowded_out():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 16))
+    x[:, 15] = x[:, 14]
+    y = x[:, :14].sum(axis=1) + 9 * x[:, 14] + 0.3 * rng.normal(size=300)
+    fit = _quick("y ~ .", {"y": y}, candidates=x, prior=sf.SpikeSlab(sf.Bernoulli(0.05)))
+    assert fit.pip["x14"] < 0.9
+    assert re.search(r"\n  x1[45] ", fit.summary().split("Likeliest")[1])
+
+
+def test_a_shared_prior_names_only_the_responses_that_a_column_affects(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 10))
+    x[:, 3] = -x[:, 2] + 0.02 * x[:, 3]
+    y = rng.normal(size=(3, 200)) + np.array([x[:, 0] + x[:, 1], x[:, 0] + x[:, 2], np.zeros(200)])
+    data = dict(zip(("a", "b", "idle"), y, strict=True))
+    fit = _quick("a + b + idle ~ .", data, candidates=x, prior=sf.SpikeSlab(shared=True))
+    assert fit.affected().loc[["x0", "x1"]].to_numpy().tolist() == [[True, True, False], [True, False, False]]
+    found = fit.summary().split("Credible sets")[1].split("Named terms")[0]
+    assert re.search(r"a, b +>0.99 +1.00 +x0\n", found)
+    assert re.search(r"\n  b +>0.99 +1.00 +x[23], x[23]\n", found)
+    assert "x1 on a " in found
+    fit.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Clearly associated with a, b." in page
+    for text in (found, page.split("<h3>Terms that are always")[0]):
+        assert not re.search("(on|with|higher|lower) idle|x1 on b", text)
+
+
+def test_it_names_the_errors_in_use(fits):
+    assert re.search(r"Errors +Normal\(\)", fits("normal").summary())
+    assert fits("ar1").errors == [sf.AR1(time="t", by="g")]

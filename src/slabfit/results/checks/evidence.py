@@ -21,6 +21,7 @@ from slabfit.errors.density import ErrorDensity
 from slabfit.errors.protocols import ErrorModel
 from slabfit.formula.parse import parse
 from slabfit.formula.terms import Formula
+from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import in_formula
 from slabfit.results.moments import (
     needed_candidates,
@@ -37,6 +38,8 @@ MOST_ROWS = 20_000
 """Tests of shape use this many at most, which show any effect of practical size."""
 LEAST_ROWS = 10
 MOST_AXES = 20
+MOST_LIKELY, LEAST_PIP, STAND_IN = 200, 0.01, 0.7
+"""So many candidates, above this probability, count towards a likelier one with which they have this correlation."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,19 @@ class Evidence:
         if self.design.complete:
             return self.pip
         return self.pip * np.isin(np.arange(self.pip.shape[1]), needed_candidates(self.posterior))
+
+    def found(self, response: Response, least: float) -> Ints:
+        """The candidates that, with their stand-ins, have more than this probability. The likeliest come first."""
+        pip = self.readable[response.number]
+        best, some = likeliest(pip, MOST_LIKELY, LEAST_PIP), response.rows[response.sample]
+        candidates = self.rows.candidates.pick(some[:: -(-len(some) // 2000)])
+        x = standardised(candidates.take(best))
+        near, left, found = np.abs(x @ x.T) >= STAND_IN * x.shape[1], pip[best] * (pip[best] <= least), []
+        for place, candidate in enumerate(best):
+            if pip[candidate] > least or (left[place] > 0 and left @ near[place] > least):
+                found.append(candidate)
+                left[near[place]] = 0
+        return np.array(found, np.int64)
 
     def axes(self, response: Response) -> list[Axis]:
         """The formula's own numeric columns, then the likeliest candidates, on the response's rows."""

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slabfit.arrays import Floats, Ints
 from slabfit.design.bystanders import LEAST_LEVELS, Bystander
 from slabfit.results.checks.evidence import LEAST_ROWS, Evidence, Response
+from slabfit.results.checks.proxies import find_proxies
 from slabfit.results.checks.regression import f_test, standardised
 from slabfit.results.checks.verdict import LEVEL, Verdict, in_formula
 from slabfit.wording import listing
@@ -15,14 +17,14 @@ LEAST_CORRELATION, LEAST_RATIO = 0.02, 1.2
 
 
 class Grouping(NamedTuple):
-    """One column's analysis of variance, for one response."""
+    """A column within whose groups one response's errors are alike."""
 
     column: Bystander
     response: Response
     levels: int
-    p: float
     correlation: float
-    ratio: float
+    proxies: int
+    """How many selected candidates hide it from the errors."""
 
 
 def check_groups(evidence: Evidence) -> Verdict | None:
@@ -37,44 +39,67 @@ def check_groups(evidence: Evidence) -> Verdict | None:
         f"The residuals{evidence.of(worst.response)} are correlated {worst.correlation:.2f} within each {name}, "
         "so its rows are not independent evidence."
     )
+    if worst.proxies:
+        finding = (
+            f"About {worst.proxies} doubtful candidates stand in for differences by {name}. Without them, the "
+            f"residuals{evidence.of(worst.response)} are correlated {worst.correlation:.2f} within each {name}."
+        )
     if others := [other for other in dict.fromkeys(found.column.name for found in failing) if other != name]:
-        finding += f" They are also grouped by {listing(others, 3)}."
+        finding += f" The residuals are also grouped by {listing(others, 3)}."
     term = f"(1 | {in_formula(name)})" if worst.levels >= LEAST_LEVELS else f"C({in_formula(name)})"
     return Verdict(False, finding, term)
 
 
 def groupings(evidence: Evidence) -> tuple[list[str], list[Grouping]]:
-    """The columns that could be tested, and the tests that fail, the highest correlation first."""
-    tests = (_analyse(column, response) for response in evidence.responses for column in evidence.bystanders)
-    made = [test for test in tests if test is not None]
-    failing = [
-        test
-        for test in made
-        if test.p * len(made) < LEVEL and test.correlation >= LEAST_CORRELATION and test.ratio >= LEAST_RATIO
+    """The columns that could be tested, and the groupings that they show, the highest correlation first."""
+    pairs = [
+        (column, response, codes)
+        for response in evidence.responses
+        for column in evidence.bystanders
+        if (codes := _repeating(column.codes[response.rows])) is not None
     ]
+    found = [grouping for pair in pairs if (grouping := _grouping(evidence, *pair, LEVEL / len(pairs))) is not None]
     # Of two columns that explain much the same, the one with few groups has its correlation by luck.
-    failing.sort(key=lambda test: -test.correlation * (1 - np.sqrt(1 / test.levels)))
-    return list(dict.fromkeys(test.column.name for test in made)), failing
+    found.sort(key=lambda grouping: -grouping.correlation * (1 - np.sqrt(1 / grouping.levels)))
+    return list(dict.fromkeys(column.name for column, _, _ in pairs)), found
 
 
-def _analyse(column: Bystander, response: Response) -> Grouping | None:
-    codes = column.codes[response.rows]
-    scores = response.scores if codes.min() >= 0 else response.scores[:, codes >= 0]
-    codes = codes[codes >= 0].astype(np.int64)
-    counts = np.bincount(codes)
+def _repeating(codes: np.ndarray) -> np.ndarray | None:
+    """The codes, if they make two groups or more with enough rows to spare."""
+    counts = np.bincount(codes[codes >= 0])
+    levels = np.count_nonzero(counts)
+    return codes if levels >= 2 and counts.sum() - levels >= LEAST_ROWS / 2 else None
+
+
+def _grouping(
+    evidence: Evidence, column: Bystander, response: Response, codes: np.ndarray, level: float
+) -> Grouping | None:
+    inside = codes >= 0
+    counts = np.bincount(codes[inside])
     present = np.flatnonzero(counts)
-    n, levels = len(codes), len(present)
-    if levels < 2 or n - levels < LEAST_ROWS / 2:
+    codes, counts = np.where(inside, np.cumsum(counts > 0)[codes] - 1, -1), counts[present]
+    n, levels = counts.sum(), len(counts)
+    numbers = None if column.numbers is None else column.numbers[present]
+    p, ratio = _analyse(response.scores[:, inside], codes[inside], counts, numbers)
+    proxies = 0
+    if not p < level:
+        found = find_proxies(evidence, response, codes, level)
+        proxies, ratio = (0, 1.0) if found is None else found
+    correlation = (ratio - 1) / (ratio - 1 + (n - counts @ counts / n) / (levels - 1))
+    if correlation < LEAST_CORRELATION or ratio < LEAST_RATIO:
         return None
-    root = np.sqrt(counts[present])
-    sums = np.array([np.bincount(codes, own)[present] for own in scores]) / root
+    return Grouping(column, response, levels, correlation, proxies)
+
+
+def _analyse(scores: Floats, codes: Ints, counts: Ints, numbers: Floats | None) -> tuple[float, float]:
+    """The p-value and the variance ratio."""
+    n, levels, root = len(codes), len(counts), np.sqrt(counts)
+    sums = np.array([np.bincount(codes, own) for own in scores]) / root
     # Whole numbers may be a measurement, such as an age, and a smooth trend in them makes no groups.
-    degree = 0 if column.numbers is None or levels < LEAST_LEVELS else min(levels // 4, 2)
-    numbers = root if column.numbers is None else column.numbers[present]
-    trend = np.linalg.qr(np.vander(standardised(numbers), degree + 1) * root[:, None])[0]
+    degree = 0 if numbers is None or levels < LEAST_LEVELS else min(levels // 4, 2)
+    trend = np.linalg.qr(np.vander(standardised(root if numbers is None else numbers), degree + 1) * root[:, None])[0]
     df, explained = levels - degree - 1, np.sum(sums**2, axis=1)
     within = np.sum(scores**2, axis=1) - explained
     p, share = f_test(explained - np.sum((sums @ trend) ** 2, axis=1), within, df, n - levels)
     middle = min(float(np.median(share)), 1 - 1e-9)
-    ratio, size = middle / df / ((1 - middle) / (n - levels)), (n - counts @ counts / n) / (levels - 1)
-    return Grouping(column, response, levels, float(np.median(p)), (ratio - 1) / (ratio + size - 1 + 1e-300), ratio)
+    return float(np.median(p)), middle / df / ((1 - middle) / (n - levels))

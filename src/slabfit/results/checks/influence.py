@@ -6,7 +6,7 @@ import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.read.stack import batches
-from slabfit.results.checks.evidence import Evidence, Response, likeliest
+from slabfit.results.checks.evidence import Evidence, Response
 from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import Verdict
 from slabfit.results.moments import CELLS
@@ -14,8 +14,6 @@ from slabfit.wording import listing
 
 MOST_COLUMNS = 100
 """Of the named columns, and of the candidates."""
-LEAST_PIP, STAND_IN = 0.01, 0.7
-"""Candidates above this probability count towards a likelier one's, if they are correlated with it by this."""
 CLEAR_BEFORE, CLEAR_AFTER, SHARE_LEFT = 3.0, 2.0, 1 / 3
 """In standard errors: an effect that is above the first fails if it falls below the second, and to this share."""
 TAIL = 4.0
@@ -59,25 +57,11 @@ def _columns(evidence: Evidence, response: Response) -> tuple[list[str], Floats]
     named = np.argsort([widths[term] for term in design.named_terms], kind="stable")[:MOST_COLUMNS]
     single = [widths[design.named_terms[j]] == 1 and not (design.intercept and j == 0) for j in named]
     names = [design.named[j] * alone for j, alone in zip(named, single, strict=True)]
-    found = _found(evidence, response)
+    found = evidence.found(response, 0.5)[:MOST_COLUMNS]
     columns = np.vstack((evidence.rows.named[:, named].T, evidence.rows.candidates.take(found)))[:, response.rows]
     if design.intercept:
         columns[1:] = standardised(columns[1:])
     return names + [design.candidates[j] for j in found], columns
-
-
-def _found(evidence: Evidence, response: Response) -> Ints:
-    """The candidates that, with their stand-ins, are more likely in than not."""
-    pip = evidence.readable[response.number]
-    best = likeliest(pip, 2 * MOST_COLUMNS, LEAST_PIP)
-    best = best[: max(4 * CELLS // len(evidence.rows), np.count_nonzero(pip > 0.5))]
-    x = standardised(evidence.rows.candidates.take(best)[:, response.rows[response.sample[:2000]]])
-    near, left, found = np.abs(x @ x.T) >= STAND_IN * x.shape[1], pip[best] * (pip[best] <= 0.5), []
-    for place, candidate in enumerate(best):
-        if pip[candidate] > 0.5 or (left[place] > 0 and left @ near[place] > 0.5):
-            found.append(candidate)
-            left[near[place]] = 0
-    return np.array(found[:MOST_COLUMNS], np.int64)
 
 
 def _whitened(evidence: Evidence, response: Response, columns: Floats) -> tuple[Floats, Floats]:

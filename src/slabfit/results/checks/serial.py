@@ -29,6 +29,8 @@ class Order(NamedTuple):
     by: str | None
     groups: np.ndarray
     time: Bystander | None
+    across: bool = False
+    """Whether the table is one series, of which the groups are stretches."""
 
 
 class Lag(NamedTuple):
@@ -51,7 +53,7 @@ def check_serial(evidence: Evidence) -> Verdict | None:
         return Verdict(True, "Neighbouring residuals are not much alike.")
     # Where orders say nearly the same, the first is the best described.
     strongest = max(abs(test.z) for test in failing)
-    (by, _, time), response, correlation, _ = next(test for test in failing if abs(test.z) > 0.8 * strongest)
+    (by, _, time, _), response, correlation, _ = next(test for test in failing if abs(test.z) > 0.9 * strongest)
     where = ("in the table" if time is None else f"in {time.name}") + ("" if by is None else f", within {by},")
     finding = f"Residuals{evidence.of(response)} that are neighbours {where} are correlated {correlation:.2f}."
     return Verdict(False, finding + evidence.alone(response), _remedy(evidence, by, time))
@@ -82,6 +84,9 @@ def _orders(evidence: Evidence) -> Iterator[Order]:
         keys = ((time, codes.astype(np.int64) * len(codes) + time.codes) for time in times if time.codes.min() >= 0)
         usable = [time for time, key in keys if pd.Index(key).is_unique]
         yield from (Order(by, codes, time) for time in (*usable[:MOST_TIMES], None))
+    if lacking is not None and lacking.codes.min() >= 0:
+        stretches = np.cumsum(np.diff(lacking.codes, prepend=lacking.codes[:1]) != 0)
+        yield Order(None, stretches, None, across=True)
 
 
 def _is_regular(column: Bystander) -> bool:
@@ -96,6 +101,7 @@ def _lag_one(order: Order, response: Response) -> Lag | None:
     """With u the scores less their group's mean, and m its size, the statistic is sum(u[t] u[t + 1] + u[t]^2 / m).
 
     That has mean zero. Its variance, over that of the errors squared, is also its slope in the correlation.
+    Across groups, the products of the neighbours on either side of each border are added.
     """
     groups = order.groups[response.rows].astype(np.int64)
     times = np.arange(len(groups)) if order.time is None else order.time.codes[response.rows]
@@ -105,12 +111,16 @@ def _lag_one(order: Order, response: Response) -> Lag | None:
     linked, counts = np.diff(groups) == 0, np.bincount(groups)
     m = counts[counts > 0]
     information = np.sum((m - 1) - 4 * np.maximum(m - 1.5, 0) / m + 2 * (m - 1) * (m - 2) / m**2)
-    if information < LEAST_INFORMATION or _is_sorted(np.diff(response.y[places])[linked]):
+    borders = np.flatnonzero(~linked) if order.across else np.zeros(0, np.int64)
+    information += len(borders)
+    if information < LEAST_INFORMATION or _is_sorted(np.diff(response.y[places])[linked | order.across]):
         return None
-    u = np.array([_less_means(own, groups, counts) for own in response.scores[:, places]])
+    scores = response.scores[:, places]
+    u = np.array([_less_means(own, groups, counts) for own in scores])
     total = (u[:, 1:] * u[:, :-1]) @ linked + u**2 @ (1 / counts[groups])
-    variance = np.maximum(np.sum(u**2, axis=1) / (len(groups) - len(m)), 1e-9)
-    correlation = float(np.median(total / variance) / information)
+    variance = np.maximum(np.sum(u**2, axis=1) / max(len(groups) - len(m), 1), 1e-9)
+    across = np.sum(scores[:, borders] * scores[:, borders + 1], axis=1)
+    correlation = float(np.median(total / variance + across) / information)
     return Lag(order, response, float(np.clip(correlation, -0.99, 0.99)), correlation * np.sqrt(information))
 
 
