@@ -36,6 +36,7 @@ class Design:
         named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
         selects: Whether the formula has a `.`.
         mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
+        indicators: The names of the candidates of `.` that stand for a level of a text column.
         factors: The indicators of each text column with three levels or more.
         notes: What was left out, imputed or unmatched, a sentence each.
         complete: False for a design restored without all of its candidates.
@@ -63,6 +64,7 @@ class Design:
         self.candidates = tuple(name + suffix for suffix in suffixes for name in base.layout.names)
         if any(suffixes):
             Header(list(self.candidates), "the candidates").require_distinct()
+        self.indicators = set(base.layout.names) - set(base.layout.columns) if base.layout.levels else set()
         self.factors = {
             column + suffix: tuple(number * p + j for j in positions)
             for number, suffix in enumerate(suffixes)
