@@ -119,6 +119,7 @@ RIGHT: dict[str, tuple[int, Maker]] = {
     "Random intercepts": (20, _of(lambda d: d.problem(d.mean + d.by_subject() + d.noise, " + (1 | subject)"))),
     "AR1, rho 0.7": (20, _of(lambda d: d.problem(d.mean + d.series(0.7, VISITS), "", sf.AR1("visit", "subject")))),
     "StudentT, 3 df": (20, _of(lambda d: d.problem(d.mean + d.rng.standard_t(3, d.n), "", sf.StudentT()))),
+    "Lognormal errors, left to the default": (20, _of(lambda d: d.problem(d.mean + np.exp(d.noise) - 2))),
     "SymmetricMixture, two humps": (
         10,
         _of(lambda d: d.problem(d.mean + d.rng.choice([-1, 1], d.n) + d.noise / 2, "", sf.SymmetricMixture())),
@@ -190,7 +191,7 @@ def run(settings: Settings) -> list[Row]:
         {"Right model": "All", "Converged": None, "Any fails": tally(alarms), "Rate": rate} | at_most(rate, 0.05)
     )
     for name, (check, _) in WRONG.items():
-        converged, failed = _failures(settings, name, 20)
+        converged, failed = _failures(settings, name, 30)
         flags = [check in checks for checks in failed]
         rate = sum(flags) / max(len(flags), 1)
         row = {"Violation": name, "Check": check, "Converged": converged, "It fails": tally(flags)}

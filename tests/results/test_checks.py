@@ -131,8 +131,14 @@ def test_candidates_that_stand_in_for_subjects_do_not_hide_them():
     assert "doubtful candidates stand in for differences by id" in result.checks().loc["groups", "finding"]
 
 
+def test_a_remedy_names_no_level_of_a_text_column():
+    data = table().assign(arm=np.resize(list("abc"), N)).eval("y = y + e + 3 * x0 * (arm == 'a') + 3 * (arm == 'a')")
+    assert "curvature" in (found := failures(run(data)))
+    assert "[" not in " ".join(found.values())
+
+
 def test_a_trend_in_a_whole_number_makes_no_groups():
-    data = table().assign(age=np.random.default_rng(1).integers(20, 60, N)).eval("y = y + e + age / 5")
+    data = table().assign(age=np.random.default_rng(1).integers(20, 60, N)).eval("y = y + e + 3 * sin(age / 8)")
     assert "groups" not in failures(run(data, "y ~ x0 + x1"))
 
 
@@ -152,10 +158,32 @@ def test_a_trifling_fault_passes_among_many_rows():
     assert not failures(run(data))
 
 
-def test_a_finding_that_rests_on_two_rows_names_them():
-    data = table().assign(rare=0.0).eval("y = y + e").rename(index="r{}".format)
-    data.loc[["r7", "r90"], ["rare", "y"]] = 1, 12
-    assert failures(run(data))["influence"] == "data.drop(index=['r7', 'r90'])"
+def test_a_finding_that_rests_on_two_rows_names_them_but_not_in_the_report(tmp_path):
+    data = table().assign(rare=0.0).eval("y = y + e").rename(index="case-{}".format)
+    data.loc[["case-7", "case-90"], ["rare", "y"]] = 1, 12
+    result = run(data)
+    assert failures(result)["influence"] == "data.drop(index=['case-7', 'case-90'])"
+    result.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "rare rests on 2 rows" in page
+    assert "case-7" not in page
+
+
+def test_skew_that_the_default_allows_for_is_no_fault():
+    data = table().eval("y = y + exp(e)")
+    assert failures(run(data))["tails"] == 'errors=sf.StudentT(centre="mean")'
+    chosen = run(data, errors=[])
+    assert chosen.errors == [sf.StudentT(centre="mean")]
+    assert 'Errors   StudentT(centre="mean")' in chosen.summary()
+    assert chosen.checks().loc["tails", "passed"]
+
+
+def test_copied_rows_count_once():
+    data, x = table(n=60).eval("y = y + e"), np.random.default_rng(1).standard_normal((60, 100))
+    data = pd.concat([data, pd.DataFrame(x).add_prefix("z")], axis=1)
+    copied = run(data.iloc[np.arange(60).repeat(4)].reset_index(drop=True))
+    assert any("copies" in note for note in copied.notes)
+    assert failures(copied) == failures(run(data)) == {}
 
 
 def test_leaving_out_rows_is_least_squares_without_them():

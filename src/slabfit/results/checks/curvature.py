@@ -17,11 +17,12 @@ KNOTS = (0.2, 0.5, 0.8)
 
 def check_curvature(evidence: Evidence) -> Verdict | None:
     """Regress the errors on a line with three bends: along each column without a smooth, and along the mean."""
-    if not evidence.responses:
+    responses = [response for response in evidence.responses if not response.two_valued]
+    if not responses:
         return None
-    level = LEVEL / (2 * len(evidence.responses))
+    level = LEVEL / (2 * len(responses))
     smooth = {name for term in evidence.formula.smooths for name in term.argument.columns}
-    for response in evidence.responses:
+    for response in responses:
         scores = response.scores[:, response.sample]
         axes = [axis for axis in evidence.axes(response) if axis.name not in smooth]
         p, share = np.empty((2, len(axes)))

@@ -17,10 +17,12 @@ from scipy.stats import rankdata
 from slabfit.arrays import Floats, Ints
 from slabfit.design.bystanders import Bystander
 from slabfit.design.design import Design
+from slabfit.design.rows import pick_rows
 from slabfit.errors.density import ErrorDensity
 from slabfit.errors.protocols import ErrorModel
 from slabfit.formula.parse import parse
 from slabfit.formula.terms import Formula
+from slabfit.model.copies import distinct_rows
 from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import in_formula
 from slabfit.results.moments import (
@@ -62,6 +64,7 @@ class Response:
     rows: Ints
     y: Floats
     mean: Floats
+    """The centre of the errors' law."""
     sd: Floats
     """By which each error is its law's, before any whitening."""
     errors: Floats
@@ -82,7 +85,7 @@ class Response:
 
     @cached_property
     def two_valued(self) -> bool:
-        """Then the errors' shape and spread are wrong as a matter of course, which `range` says."""
+        """Then the errors' law, spread and trend are wrong as a matter of course, which `range` says."""
         return bool(np.all((self.y == self.y.min()) | (self.y == self.y.max())))
 
     @property
@@ -99,11 +102,14 @@ class Evidence:
     Attributes:
         models: The error models in use.
         pip: (R, p).
+        rows: Those that the fit counts: without the copies in a bootstrap sample.
     """
 
     def __init__(self, design: Design, posterior: Posterior, models: list[ErrorModel], pip: Floats) -> None:
         self.design, self.posterior, self.models, self.pip = design, posterior, models, pip
-        self.rows, total = design.rows, len(posterior.named)
+        self._kept = distinct_rows(design) if design.complete else np.arange(len(design.rows))
+        self.rows = design.rows if len(self._kept) == len(design.rows) else pick_rows(design.rows, self._kept)
+        total = len(posterior.named)
         count = int(np.clip(DRAW_CELLS // self.rows.y.size, 1, MOST_DRAWS) - 1) // 2 * 2 + 1
         self.draws = ((np.arange(count) + 0.5) * total / count).astype(np.int64)
         self.law: ErrorDensity | None = posterior.noise[-1].density
@@ -115,12 +121,12 @@ class Evidence:
     def responses(self) -> list[Response]:
         """Those with enough rows to check."""
         rows, posterior, draws = self.rows, self.posterior, self.draws
-        mean = regression_mean(posterior, rows, draws)
+        mean = regression_mean(posterior, rows, draws) + posterior.noise[-1].centre(draws)
         noise = np.broadcast_to(noise_variance(posterior, rows, draws), mean.shape)
         # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
         typical = 1.0 if self.law is None else posterior.noise[-1].precision(rows)(draws).scale ** -2
         sd = np.sqrt(noise + unknown_variance(posterior, rows, draws) / typical)
-        errors, whiten = (rows.y.T - mean - posterior.noise[-1].centre(draws)) / sd, None
+        errors, whiten = (rows.y.T - mean) / sd, None
         if self.correlation is not None and not self.several:
             precision = noise_precision(posterior, rows)
             own = errors * np.sqrt(noise)
@@ -179,12 +185,14 @@ class Evidence:
         return np.array(found, np.int64)
 
     def axes(self, response: Response) -> list[Axis]:
-        """The formula's own numeric columns, then the likeliest candidates, on the response's rows."""
+        """The formula's own numeric columns, then the likeliest numeric candidates, on the response's rows."""
         most = min(MOST_AXES, max(len(response.y) // 5, 1))
         found = [Axis(name, values[response.rows], False) for name, values in self._numeric[:most]]
         dots = self.formula.dots
         # The candidates of `.` itself come first. Those of `.:time` are no columns that a remedy could name.
         pip = self.readable[response.number, : self.pip.shape[1] // len(dots)] if () in dots else np.zeros(0)
+        if self.design.indicators:
+            pip = pip * [name not in self.design.indicators for name in self.design.candidates[: len(pip)]]
         best = likeliest(pip, most, 0.0 if len(pip) <= most else 0.05)
         values = self.rows.candidates.take(best)[:, response.rows]
         return found + [Axis(self.design.candidates[j], own, True) for j, own in zip(best, values, strict=True)]
@@ -203,7 +211,8 @@ class Evidence:
         labels = [*(model.groups for model in self.models), *self.formula.group_columns]
         names = [name for name in dict.fromkeys(labels) if name is not None and name not in modelled]
         own = (Bystander.of(self.rows.table[name]) for name in names)
-        return [*self.design.bystanders, *(replace(found, numbers=None) for found in own if found is not None)]
+        outside = [column.pick(self._kept) for column in self.design.bystanders]
+        return outside + [replace(found, numbers=None) for found in own if found is not None]
 
 
 def likeliest(pip: Floats, most: int, least: float) -> Ints:

@@ -14,6 +14,7 @@ from slabfit.wording import listing
 
 LEAST_CORRELATION, LEAST_RATIO = 0.02, 1.2
 """Within groups; and the variance of a group's mean, over what independent rows would give it."""
+MOST_PIECES = 8
 
 
 class Grouping(NamedTuple):
@@ -95,11 +96,18 @@ def _analyse(scores: Floats, codes: Ints, counts: Ints, numbers: Floats | None) 
     """The p-value and the variance ratio."""
     n, levels, root = len(codes), len(counts), np.sqrt(counts)
     sums = np.array([np.bincount(codes, own) for own in scores]) / root
-    # Whole numbers may be a measurement, such as an age, and a smooth trend in them makes no groups.
-    degree = 0 if numbers is None or levels < LEAST_LEVELS else min(levels // 4, 2)
-    trend = np.linalg.qr(np.vander(standardised(root if numbers is None else numbers), degree + 1) * root[:, None])[0]
-    df, explained = levels - degree - 1, np.sum(sums**2, axis=1)
+    trend = np.linalg.qr(_trend(numbers, levels) * root[:, None])[0]
+    df, explained = levels - trend.shape[1], np.sum(sums**2, axis=1)
     within = np.sum(scores**2, axis=1) - explained
     p, share = f_test(explained - np.sum((sums @ trend) ** 2, axis=1), within, df, n - levels)
     middle = min(float(np.median(share)), 1 - 1e-9)
     return float(np.median(p)), middle / df / ((1 - middle) / (n - levels))
+
+
+def _trend(numbers: Floats | None, levels: int) -> Floats:
+    """(levels, k): a constant, and for whole numbers a broken line. They may be a measurement, such as an age."""
+    if numbers is None or levels < LEAST_LEVELS:
+        return np.ones((levels, 1))
+    x = standardised(numbers)
+    knots = np.quantile(x, np.linspace(0, 1, min(1 + levels // 10, MOST_PIECES), endpoint=False))
+    return np.column_stack((np.ones(levels), np.abs(x[:, None] - knots)))

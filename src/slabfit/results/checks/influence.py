@@ -10,7 +10,7 @@ from slabfit.results.checks.evidence import Evidence, Response
 from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import Verdict
 from slabfit.results.moments import CELLS
-from slabfit.wording import listing
+from slabfit.wording import counted, listing
 
 MOST_COLUMNS = 100
 """Of the named columns, and of the candidates."""
@@ -38,9 +38,10 @@ def check_influence(evidence: Evidence) -> Verdict | None:
     if not failing:
         return Verdict(True, "No finding rests on one or two rows.") if tested else None
     (before, after, name, rows), *rest = sorted(failing, key=lambda found: -found[0])
+    # Labels may identify people, so they stay out of the finding, which the report shows.
     labels = evidence.rows.index[np.sort(rows)].tolist()
     finding = (
-        f"The effect of {name} rests on row{'s' * (len(labels) > 1)} {' and '.join(map(str, labels))}, without which "
+        f"The effect of {name} rests on {counted(len(labels), 'row')}, without which "
         f"it falls from {before:.1f} standard errors to {max(after, 0):.1f}."
     )
     if rest:

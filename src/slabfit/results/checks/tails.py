@@ -39,8 +39,6 @@ def _as_normal(evidence: Evidence, response: Response, judge_skew: bool) -> Floa
     if evidence.law is None:
         return response.errors
     errors = response.errors[:, response.sample]
-    if not judge_skew:
-        errors = errors - np.median(errors, axis=1, keepdims=True)
     sizes = -ndtri(np.maximum(evidence.below(-np.abs(errors)), 1e-300))
     return np.sign(errors) * sizes if judge_skew else _mirrored(sizes)
 
@@ -56,13 +54,14 @@ def _failure(evidence: Evidence, response: Response, skew: float, kurtosis: floa
     finding = f"The residuals{evidence.of(response)} {' and '.join(faults)}"
     finding += "." if evidence.law is None else ", judged by the fitted law."
     # A few outliers on one side make a skewness too, and no transform mends those.
-    lower, middle, upper = np.quantile(response.errors[0], [0.1, 0.5, 0.9])
-    if skew > 0 and upper - middle > 1.2 * (middle - lower) and response.logarithm:
+    lower, middle, upper = np.quantile(response.errors.mean(axis=0), [0.1, 0.5, 0.9])
+    lopsided = bool(skew) and (not kurtosis or abs(upper + lower - 2 * middle) > 0.15 * (upper - lower))
+    if lopsided and skew > 0 and response.logarithm:
         return Verdict(False, finding, response.logarithm)
-    learned = any(isinstance(model, StudentT) and not isinstance(model.df, int | float) for model in evidence.models)
-    if learned and not kurtosis:
-        return Verdict(False, f"{finding} The default allows for skew.", "errors=None")
-    if not evidence.several and any(model.role in ("correlation", "spline") for model in evidence.models):
+    if any(model.role in ("correlation", "spline") for model in evidence.models) and not evidence.several:
         finding += " StudentT takes the place of the present errors."
+    learned = any(isinstance(model, StudentT) and not isinstance(model.df, int | float) for model in evidence.models)
     model = 'SymmetricMixture(kind="student")' if learned else "StudentT()"
+    if lopsided:
+        model = 'StudentT(centre="mean")'
     return Verdict(False, finding + evidence.alone(response), errors_argument([model]))
