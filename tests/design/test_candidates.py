@@ -8,7 +8,7 @@ from scipy import sparse
 import slabfit as sf
 from slabfit import InputError, limits, memory
 from slabfit.design.design import build_design
-from slabfit.read.blocks import Dense
+from slabfit.read.stack import Dense
 
 
 def values(design_or_rows):

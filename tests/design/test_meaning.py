@@ -80,6 +80,14 @@ def test_a_value_given_once_holds_for_the_subject(table, terms, by, tmp_path):
         np.testing.assert_allclose(numbers(restored.encode(given)), numbers(clean.encode(meant)))
 
 
+def test_a_fit_keeps_nothing_of_a_subjects_unused_columns(table):
+    once = table.index % 4 == 0
+    table = table.assign(name=np.where(once, "Secret" + table.g.astype(str), None), age=table.g.where(once) * 1.5)
+    state = build_design("y ~ . - name + (1 | g)", table).to_state(np.arange(0))
+    assert "age" in str(state["subjects"])
+    assert "Secret" not in str(state)
+
+
 def test_a_value_that_varies_within_subjects_is_not_carried(table):
     design = build_design("y ~ x + (1 | g)", table.assign(x=table.x.where(table.index % 4 < 2)))
     assert len(design.rows) == 18

@@ -97,7 +97,7 @@ def test_compressed_files_workbooks_parquet_polars_and_dicts(frame, tmp_path):
 
 
 def test_a_quoted_cell_may_hold_separators_and_line_breaks(frame, tmp_path):
-    frame = frame.replace({"New York": 'New,\n\n"York"'})
+    frame = frame.replace({"New York": 'New,\n\n"York"'}).rename(columns={"b": "b\n(kg)"})
     assert_same(build_design(FORMULA, write(tmp_path, csv(frame))), build_design(FORMULA, frame))
 
 
@@ -138,6 +138,7 @@ def test_a_mostly_censored_column_is_not_a_factor(frame, word):
         ("y\ta\n" + "1\t882\n" * 200 + "2\t2.139\n", "line 202 .*thousands or decimals"),
         ('y,a,b\n1,",3\n2,x,4\n3,",5\n4,x,6\n', "line 2 .*stray quote"),
         ('y,a\n1,x\n2,"\n3,"\n4,x\n', "line 3 .*stray quote"),
+        ('y,a,b\n1,"p,q","\n\n2,x,4\n3,x,"\n4,x,6\n', "line 2 .*stray quote"),
         ("0.5,a,2\n1.5,b,3\n2.5,c,1\n", "no header"),
         ("1,1,2\n1,0,3\n2,0,1\n", "no header"),
         ("", "is empty"),

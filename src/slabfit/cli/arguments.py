@@ -136,7 +136,7 @@ def _prior(flags: dict[str, Any]) -> Any:
 
 def _prior_weights(path: Path) -> dict[str, float]:
     from slabfit.read.cells import as_text, require_numbers
-    from slabfit.read.frames import as_table
+    from slabfit.read.formats import as_table
 
     table = as_table(path, "the prior weights", ["name", "weight"], ["name"])
     names = as_text(table.column(table.header.place("name")))

@@ -60,7 +60,7 @@ def find_bystanders(
 ) -> tuple[Bystander, ...]:
     """On the fitted `rows`, among the columns that are not `used` by name. Some may be `candidates`."""
     names, among = table.header.names, set(candidates)
-    places = np.delete(np.arange(len(names)), [j for name in used if (j := table.header.find(name)) is not None])
+    places = np.delete(np.arange(len(names)), table.header.places(used))
     if len(places) > MOST_COLUMNS:
         inside = np.array([name in among for name in names])[places]
         floats = (table.frame.dtypes.to_numpy() == np.dtype(np.float64))[places]

@@ -9,7 +9,7 @@ from scipy.sparse import csc_array
 from slabfit.arrays import Flags, Floats, Ints
 from slabfit.design.imputation import Imputer
 from slabfit.design.layout import Layout
-from slabfit.design.matrices import Filled
+from slabfit.design.rows import Filled
 from slabfit.exceptions import InputError
 from slabfit.read.plink import aligned
 from slabfit.read.sources import ArraySource, Source
@@ -18,9 +18,6 @@ from slabfit.read.table import Header
 from slabfit.wording import counted, listing
 
 RowNamer = Callable[[int], str]
-
-# A spread this small against the mean is rounding, as between 0.3 and 0.1 + 0.2.
-_ROUNDING = 4 * np.finfo(float).eps
 
 
 def find_gaps(stack: Stack, columns: Ints, layout: Layout, row: RowNamer, *, allowed: bool) -> tuple[Ints, Flags]:
@@ -58,7 +55,8 @@ def measure(take: Callable[[Ints], Floats], columns: Ints, n: int) -> tuple[Floa
 
 
 def _without_rounding(mean: Floats, sd: Floats) -> Floats:
-    return np.where(sd <= _ROUNDING * np.abs(mean), 0.0, sd)
+    """A spread this small against the mean is rounding, as between 0.3 and 0.1 + 0.2."""
+    return np.where(sd <= 4 * np.finfo(float).eps * np.abs(mean), 0.0, sd)
 
 
 @dataclass(frozen=True)
@@ -74,8 +72,7 @@ class Candidates:
     @classmethod
     def learn(cls, layout: Layout, stack: Stack, row: RowNamer, threads: int | None, *, impute: bool) -> "Candidates":
         """Check and measure the columns, and fill their empty cells if `impute`."""
-        n = stack.shape[0]
-        mean, sd = stack.moments(threads)
+        n, (mean, sd) = stack.shape[0], stack.moments(threads)
         suspect = np.flatnonzero(~np.isfinite(sd))
         gaps, _ = find_gaps(stack, suspect, layout, row, allowed=impute)
         mean[suspect], sd[suspect] = measure(stack.take, suspect, n)

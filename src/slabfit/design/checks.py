@@ -12,7 +12,6 @@ from slabfit.exceptions import InputError
 from slabfit.wording import counted, listing
 
 LEAST_ROWS = 3
-
 _EPSILON = np.finfo(float).eps
 
 
@@ -87,8 +86,7 @@ def _require_independent(columns: Floats, names: list[str], intercept: bool, whe
 
 
 def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None:
-    sizes = np.bincount(group.level)
-    if len(sizes) == 1:
+    if len(sizes := np.bincount(group.level)) == 1:
         raise InputError(f"{name!r} has only one group, so no variance between groups can be learned. Remove its term.")
     if sizes.max() == 1 and "Intercept" in effects:
         raise InputError(f"Every group of {name!r} has one row, so its intercepts are just noise. Remove its term.")

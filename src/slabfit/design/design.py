@@ -14,14 +14,14 @@ from slabfit.design.bystanders import Bystander, find_bystanders
 from slabfit.design.candidates import Candidates, RowNamer, measure
 from slabfit.design.checks import check
 from slabfit.design.encoder import Encoder
-from slabfit.design.intake import Call, as_meant, take_in
+from slabfit.design.intake import Call, Intake
 from slabfit.design.new_rows import named_columns, open_new
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
 from slabfit.output import input_files
-from slabfit.read.frames import as_table
+from slabfit.read.formats import as_table
 from slabfit.read.matching import id_columns
 from slabfit.read.sources import require_candidates
 from slabfit.read.stack import Stack
@@ -173,11 +173,9 @@ def build_design(
     call = Call(parse(formula, CONSTANTS), weights, tuple(uses), match, missing)
     table = as_table(data, "the data", call.formula.response_columns, [*call.labels, *id_columns(match)])
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
-    if not set(CONSTANTS).isdisjoint(call.columns):
-        call = replace(call, formula=parse(formula, table.header))
-    call, table = as_meant(call, table, by)
-    small, base, sieve = take_in(call, table, candidates, threads)
-    design = Design(call, small, table.frame.index[sieve.kept], base, sieve.row).checked(sieve.notes)
-    design.bystanders = find_bystanders(table, sieve.kept, call.columns, base.layout.columns)
+    call = replace(call, formula=parse(formula, table.header))
+    taken = Intake(call, table, candidates, by, threads)
+    design = Design(call, taken.named, taken.table.frame.index[taken.kept], taken.base, taken.row).checked(taken.notes)
+    design.bystanders = find_bystanders(taken.table, taken.kept, call.columns, taken.base.layout.columns)
     design.files = input_files(data, candidates)
     return design

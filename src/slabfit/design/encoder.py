@@ -8,8 +8,7 @@ import pandas as pd
 from slabfit.arrays import Floats
 from slabfit.design.candidates import RowNamer
 from slabfit.design.evaluation import LinearColumns, Variable
-from slabfit.design.matrices import Crossed, Filled
-from slabfit.design.rows import GroupRows, MeasuredRows, Rows
+from slabfit.design.rows import Crossed, Filled, GroupRows, MeasuredRows, Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression
 from slabfit.formula.terms import Formula, Linear, Measured, Product, Random
@@ -20,8 +19,7 @@ class Grouping:
     """One random-effect term."""
 
     def __init__(self, term: Random, table: pd.DataFrame) -> None:
-        self.by, self.name = term.by, ":".join(term.by)
-        self.effects = LinearColumns(term.effects, table)
+        self.by, self.name, self.effects = term.by, ":".join(term.by), LinearColumns(term.effects, table)
         self.columns = self.effects.names
         self._keys = self._key(table).unique().sort_values()
 
@@ -43,8 +41,7 @@ class Grouping:
         key = self._key(table)
         level = self._keys.get_indexer(key).astype(np.int64)
         label = level.copy()
-        if (level < 0).any():
-            label[level < 0] = len(self._keys) + key[level < 0].factorize()[0]
+        label[level < 0] = len(self._keys) + pd.factorize(key[level < 0].to_numpy())[0]
         return GroupRows(level, label, values)
 
 

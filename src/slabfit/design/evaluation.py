@@ -61,8 +61,6 @@ def _evaluating(what: str) -> Generator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except InputError:
-        raise
     except Exception as error:
         raise InputError(f"Cannot compute {what}: {spell(str(error.__cause__ or error))}") from error
 
@@ -93,8 +91,7 @@ class Variable:
         """(n,): NaN where a column is empty or absent. The first call fixes what transforms learn."""
         name, columns = self.expression.name, list(self.expression.columns)
         result = np.full(len(table), np.nan)
-        rows = np.flatnonzero(table.reindex(columns=columns).notna().all(axis="columns"))
-        if len(rows) == 0:
+        if not len(rows := np.flatnonzero(table.reindex(columns=columns).notna().all(axis="columns"))):
             return result
         scope = _scope([self.expression], table if len(rows) == len(table) else table.iloc[rows])
         values = np.asarray(_evaluate(self.expression, scope, self._state)[0])

@@ -66,8 +66,7 @@ class Imputer:
         """The regressions of some columns, which are in increasing order."""
         if np.array_equal(columns, self.known.columns):
             return self.known
-        result = Regressions.empty(columns)
-        sources = [self.known]
+        result, sources = Regressions.empty(columns), [self.known]
         if self.stack is not None:
             search = _Search(self.stack, self.mean, self.sd, self.known.columns, len(self.mean))
             sources.append(search.regressions(np.setdiff1d(columns, self.known.columns)))
@@ -97,12 +96,11 @@ class Imputer:
 
 def _neighbourhood(stack: Stack, mean: Floats, sd: Floats, columns: Ints, near: Ints) -> tuple[Floats, Ints]:
     """Standardised columns, and (m, K + 1) places among them. No neighbour reads as a column of NaN."""
-    members = np.column_stack([near, columns])
-    distinct, slots = np.unique(members, return_inverse=True)
+    distinct, slots = np.unique(np.column_stack([near, columns]), return_inverse=True)
     read = np.where(distinct < 0, columns[0], distinct)
     values = (stack.take(read) - mean[read, None]) / np.where(sd[read] > 0, sd[read], 1)[:, None]
     values[distinct < 0] = np.nan
-    return values, slots.reshape(members.shape)
+    return values, slots.reshape(len(columns), -1)
 
 
 def _conditional(given: Floats, regressions: Regressions, owner: Ints) -> tuple[Floats, Floats]:
@@ -131,9 +129,8 @@ class _Search:
     """The number of columns that share the budget."""
 
     def regressions(self, columns: Ints) -> Regressions:
-        n = self.stack.shape[0]
         require_memory(1000 * len(columns), "the imputation's regressions")
-        result = Regressions.empty(columns)
+        n, result = self.stack.shape[0], Regressions.empty(columns)
         for places, pool in self._pools(columns):
             result.neighbours[places] = self._most_alike(columns[places], pool)
         for places in batches(np.flatnonzero(result.neighbours[:, 0] >= 0), n * NEIGHBOURS, _BATCH_CELLS // 4):
@@ -153,8 +150,7 @@ class _Search:
 
     def _most_alike(self, columns: Ints, pool: Ints) -> Ints:
         """(m, K): the columns most correlated with each, beyond what chance gives in a pool of this size."""
-        targets = self._unit(columns)
-        n = self.stack.shape[0]
+        targets, n = self._unit(columns), self.stack.shape[0]
         best = np.zeros((len(columns), NEIGHBOURS), dtype=np.int64)
         for others in batches(pool, max(len(columns), 256), _BATCH_CELLS // 2):
             strength = np.abs(self._correlations(targets, others))

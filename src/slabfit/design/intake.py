@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,10 @@ from slabfit.design.layout import plan
 from slabfit.design.subjects import carried
 from slabfit.exceptions import InputError
 from slabfit.formula.terms import Formula
-from slabfit.read.cells import as_labels, as_values, is_text, require_numbers
+from slabfit.read import cells, matching, plink
 from slabfit.read.levels import in_order, require_one_spelling
-from slabfit.read.matching import POSITION, match_rows, open_source
-from slabfit.read.plink import decoded
 from slabfit.read.selection import Columns
-from slabfit.read.sources import Source, is_matrix, numeric
+from slabfit.read.sources import Source, is_matrix
 from slabfit.read.table import Header, Table
 from slabfit.read.totals import without_totals
 from slabfit.wording import counted, listing
@@ -35,7 +33,7 @@ class Call:
     uses: tuple[str, ...]
     match: str | None
     missing: str
-    subjects: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    subjects: dict[str, pd.DataFrame] = field(default_factory=dict)
     """For a grouping column, the values that were given once for each group."""
 
     @property
@@ -56,13 +54,49 @@ class Call:
         return set(self.columns) - self.formula.value_columns - {self.weights}
 
 
-class Sieve:
-    """The rows that are still in, and why the others are not."""
+class Intake:
+    """Types the named columns, chooses the candidates, and leaves out the rows that cannot be fitted.
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.kept, self.notes = table, np.arange(len(table)), list(table.notes)
+    `table` is the user's as it was meant, and `kept` its fitted rows. `named` and `base` hold those rows.
+    """
 
-    def drop(self, unwanted: Flags, reason: str) -> None:
+    def __init__(self, call: Call, table: Table, candidates: Any, by: tuple[str, ...], threads: int | None) -> None:
+        responses = [response.name for response in call.formula.responses if response.bare]
+        self.call, self.table = call, plink.decoded(without_totals(table), responses)
+        own = _own_candidates(call, self.table, candidates)
+        subjects = self._carry(dict.fromkeys((*call.formula.group_columns, *by)), own)
+        self.kept, self.notes = np.arange(len(self.table)), list(self.table.notes)
+        named = self._named_columns({call.weights, *responses})
+        self._drop_incomplete(named)
+        source, places, rows = self._separate(candidates) if own is None else (self.table, own, np.arange(len(named)))
+        for last in (False, True) if call.missing == "drop" else (True,):
+            layout, places, notes = plan(source, places, rows[self.kept], chosen=_is_list(candidates))
+            stack = layout.read(source, np.arange(len(places)), places, rows[self.kept])
+            self.notes += notes
+            if not last:
+                suspect = np.flatnonzero(~np.isfinite(stack.moments(threads)[1]))
+                gaps, incomplete = find_gaps(stack, suspect, layout, self.row, allowed=True)
+                self._drop(incomplete, f"with an empty candidate ({listing(layout.sources(np.flatnonzero(gaps)))})")
+        if call.formula.dots and not layout.columns:
+            self.notes.append("No column is left for . to stand for, so nothing is selected.")
+        self.base = Candidates.learn(layout, stack, self.row, threads, impute=call.missing == "impute")
+        self.named = named.iloc[self.kept].reset_index(drop=True)
+        for name in filter(lambda name: cells.is_text(named[name]), named):
+            require_one_spelling(name, levels := self.named[name].dropna().unique())
+            # Plain text sorts letter by letter.
+            if name in call.formula.predictor_columns and (order := in_order(levels)) != sorted(levels):
+                self.named[name] = self.named[name].astype(pd.CategoricalDtype(order))
+        # A fit keeps nothing of the columns and groups that were left out.
+        used = [*layout.columns, *(self.table.named(name).name for name in named)] if subjects else []
+        for group, values in subjects.items():
+            fitted = cells.as_text(self.table.named(group)).iloc[self.kept]
+            call.subjects[group] = values.loc[values.index.isin(fitted), values.columns.isin(used)]
+
+    def row(self, position: int) -> str:
+        """A fitted row, as a message names it."""
+        return self.table.row(self.kept[position])
+
+    def _drop(self, unwanted: Flags, reason: str) -> None:
         if unwanted.any():
             self.kept = self.kept[~unwanted]
             self.notes.append(f"Left out {counted(int(unwanted.sum()), 'row')} {reason}.")
@@ -70,75 +104,55 @@ class Sieve:
             count = f"Too few rows: {len(self.kept)} are usable, and a fit needs {LEAST_ROWS}."
             raise InputError(" ".join([count, *self.notes]))
 
-    def row(self, position: int) -> str:
-        return self.table.row(self.kept[position])
+    def _carry(self, groups: Collection[str], own: Ints | None) -> dict[str, pd.DataFrame]:
+        """Give each subject's rows the predictors' values that it has once."""
+        call, find, subjects = self.call, self.table.header.places, {}
+        for group in groups if call.missing == "impute" else ():
+            places = {*find(call.formula.predictor_columns), *(() if own is None else own.tolist())}
+            self.table, subjects[group] = carried(self.table, group, places - set(find((*groups, *call.uses))))
+        return {group: values for group, values in subjects.items() if not values.empty}
 
+    def _named_columns(self, numbers: Collection[str | None]) -> pd.DataFrame:
+        call, table, labels, columns = self.call, self.table, self.call.labels, {}
+        responses = {table.named(name).name: name for name in call.formula.response_columns}
+        for name in call.columns:
+            column = table.named(name)
+            if (response := responses.get(column.name, name)) != name:
+                raise InputError(f"{name!r} and the response {response!r} are the same column. Remove one.")
+            if name in labels:
+                columns[name] = cells.as_labels(column, table, dates=name in call.uses)
+            else:
+                columns[name] = (cells.require_numbers if name in numbers else cells.as_values)(column, table)
+        return pd.DataFrame(columns)
 
-def as_meant(call: Call, table: Table, by: tuple[str, ...]) -> tuple[Call, Table]:
-    """The table without rows of totals or PLINK's codes, and with each subject's values in all of its rows."""
-    formula, subjects = call.formula, {}
-    table = decoded(without_totals(table), [response.name for response in formula.responses if response.bare])
-    for group in dict.fromkeys((*formula.group_columns, *by)) if call.missing == "impute" else ():
-        fixed = [*formula.response_columns, *formula.group_columns, *formula.removed, *call.uses, call.weights]
-        gappy = table.frame.isna().any() | ~numeric(table, np.arange(table.frame.shape[1]))
-        places = set(np.flatnonzero(gappy).tolist()) - {table.header.find(name) for name in fixed if name}
-        table, values = carried(table, group, sorted(places))
-        subjects |= {} if values.empty else {group: values}
-    return replace(call, subjects=subjects), table
+    def _drop_incomplete(self, named: pd.DataFrame) -> None:
+        call, empty = self.call, {name: named[name].isna().to_numpy() for name in named}
+        responses = [np.logical_or.reduce([empty[name] for name in r.columns]) for r in call.formula.responses]
+        for response, unobserved in zip(call.formula.responses, responses, strict=True):
+            if len(named) and unobserved.all():
+                raise InputError(f"The response {response.name!r} has no observed cell. Check the column.")
+        self._drop(np.logical_and.reduce(responses), "without a response")
+        for name in call.required:
+            self._drop(empty[name][self.kept], f"without {name}")
+        if call.weights is not None:
+            self._drop(named[call.weights].to_numpy()[self.kept] == 0, "of weight zero")
 
-
-def take_in(call: Call, table: Table, candidates: Any, threads: int | None) -> tuple[pd.DataFrame, Candidates, Sieve]:
-    """Type the named columns, choose the candidates, and leave out the rows that cannot be fitted."""
-    small, sieve = _named_columns(call, table), Sieve(table)
-    _drop_incomplete(call, small, sieve)
-    source, places, rows = _locate_candidates(call, table, candidates, sieve)
-    chosen = _is_list(candidates)
-    layout, places, notes = plan(source, places, rows[sieve.kept], chosen=chosen)
-    stack = layout.read(source, np.arange(len(places)), places, rows[sieve.kept])
-    if call.missing == "drop":
-        suspect = np.flatnonzero(~np.isfinite(stack.moments(threads)[1]))
-        gaps, incomplete = find_gaps(stack, suspect, layout, sieve.row, allowed=True)
-        sieve.drop(incomplete, f"with an empty candidate ({listing(layout.sources(np.flatnonzero(gaps)))})")
-        layout, places, more = plan(source, places, rows[sieve.kept], chosen=chosen)
-        stack, notes = layout.read(source, np.arange(len(places)), places, rows[sieve.kept]), notes + more
-    if call.formula.dots and not layout.columns:
-        notes.append("No column is left for . to stand for, so nothing is selected.")
-    learned = Candidates.learn(layout, stack, sieve.row, threads, impute=call.missing == "impute")
-    sieve.notes += notes
-    return small.iloc[sieve.kept].reset_index(drop=True), learned, sieve
-
-
-def _named_columns(call: Call, table: Table) -> pd.DataFrame:
-    labels, columns = call.labels, {}
-    numbers = {call.weights, *(response.name for response in call.formula.responses if response.bare)}
-    responses = {table.named(name).name: name for name in call.formula.response_columns}
-    for name in call.columns:
-        column = table.named(name)
-        if (response := responses.get(column.name, name)) != name:
-            raise InputError(f"{name!r} and the response {response!r} are the same column. Remove one.")
-        if name in labels:
-            columns[name] = as_labels(column, table, dates=name in call.uses)
-        else:
-            columns[name] = require_numbers(column, table) if name in numbers else as_values(column, table)
-        if is_text(columns[name]):
-            require_one_spelling(name, levels := columns[name].dropna().unique())
-            # Plain text sorts letter by letter.
-            if name in call.formula.predictor_columns and (order := in_order(levels)) != sorted(levels):
-                columns[name] = columns[name].astype(pd.CategoricalDtype(order))
-    return pd.DataFrame(columns)
-
-
-def _drop_incomplete(call: Call, small: pd.DataFrame, sieve: Sieve) -> None:
-    empty = {name: small[name].isna().to_numpy() for name in small}
-    responses = [np.logical_or.reduce([empty[name] for name in r.columns]) for r in call.formula.responses]
-    for response, unobserved in zip(call.formula.responses, responses, strict=True):
-        if len(small) and unobserved.all():
-            raise InputError(f"The response {response.name!r} has no observed cell. Check the column.")
-    sieve.drop(np.logical_and.reduce(responses), "without a response")
-    for name in call.required:
-        sieve.drop(empty[name][sieve.kept], f"without {name}")
-    if call.weights is not None:
-        sieve.drop(small[call.weights].to_numpy()[sieve.kept] == 0, "of weight zero")
+    def _separate(self, candidates: Any) -> tuple[Source, Ints, Ints]:
+        """The candidates' source, their places there, and the source's row for each of the table's."""
+        formula, table, match = self.call.formula, self.table, self.call.match
+        source = matching.open_source(candidates, table, match)
+        rows, header = matching.match_rows(table, source, match, candidates), source.header
+        self._drop(rows[self.kept] < 0, "unmatched in the candidates")
+        if unused := len(source) - len(np.unique(rows[rows >= 0])):
+            self.notes.append(f"Ignored {counted(unused, 'row')} of the candidates, unmatched in the data.")
+        unwanted = [header.place(n) for n in formula.removed if header.find(n) is not None or not table.has(n)]
+        if isinstance(source, Table):
+            # A response among the candidates would explain itself.
+            responses = header.places(formula.response_columns)
+            note = f"Left out of the candidates, as a response: {listing([header.names[j] for j in responses])}."
+            self.notes += [*source.notes, *[note] * bool(responses)]
+            unwanted += responses + header.places(filter(table.has, matching.id_columns(match)))
+        return source, np.delete(np.arange(len(header.names)), np.array(unwanted, dtype=np.int64)), rows
 
 
 def _is_list(candidates: Any) -> bool:
@@ -146,36 +160,21 @@ def _is_list(candidates: Any) -> bool:
     return flat and isinstance(candidates, Collection) and not isinstance(candidates, str | Mapping)
 
 
-def _locate_candidates(call: Call, table: Table, candidates: Any, sieve: Sieve) -> tuple[Source, Ints, Ints]:
-    """The candidates' source, their places there, and the source's row for each of the table's."""
-    formula = call.formula
+def _own_candidates(call: Call, table: Table, candidates: Any) -> Ints | None:
+    """The candidates' places in the table, or `None` if they are a separate matrix."""
+    formula, header = call.formula, table.header
     if candidates is not None and not formula.dots:
         raise InputError('candidates= says what . stands for, but the formula has no ".". Add it: "y ~ .".')
-    if isinstance(candidates, str) and table.header.find(candidates) is not None:
+    if isinstance(candidates, str) and header.find(candidates) is not None:
         raise InputError(f"candidates={candidates!r} is read as a path. For a column, give a list of names.")
-    if candidates is None or isinstance(candidates, Columns) or _is_list(candidates):
-        if call.match is not None:
-            raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
-        named = set(call.columns) - (formula.product_columns - {*call.uses, call.weights})
-        taken = [*(named if candidates is None else formula.response_columns), *formula.removed]
-        places = _chosen(table.header, candidates) if formula.dots else np.arange(0)
-        unwanted = [table.header.find(table.named(name).name) for name in taken]
-        return table, places[~np.isin(places, [j for j in unwanted if j is not None])], np.arange(len(table))
-    source = open_source(candidates, table, call.match)
-    rows = match_rows(table, source, call.match, candidates)
-    sieve.drop(rows[sieve.kept] < 0, "unmatched in the candidates")
-    if unused := len(source) - len(np.unique(rows[rows >= 0])):
-        sieve.notes.append(f"Ignored {counted(unused, 'row')} of the candidates, unmatched in the data.")
-    header = source.header
-    unwanted = [header.place(n) for n in formula.removed if header.find(n) is not None or not table.has(n)]
-    if isinstance(source, Table):
-        # A response among the candidates would explain itself.
-        responses = [j for name in formula.response_columns if (j := header.find(name)) is not None]
-        note = f"Left out of the candidates, as a response: {listing([header.names[j] for j in responses])}."
-        sieve.notes += [*source.notes, *[note] * bool(responses)]
-        key = None if call.match in (None, POSITION) else header.find(call.match)
-        unwanted += responses if key is None else [*responses, key]
-    return source, np.delete(np.arange(len(header.names)), np.array(unwanted, dtype=np.int64)), rows
+    if not (candidates is None or isinstance(candidates, Columns) or _is_list(candidates)):
+        return None
+    if call.match is not None:
+        raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
+    named = sorted(set(call.columns) - (formula.product_columns - {*call.uses, call.weights}))
+    taken = [*(named if candidates is None else formula.response_columns), *formula.removed]
+    places = _chosen(header, candidates) if formula.dots else np.arange(0)
+    return places[~np.isin(places, header.places(table.named(name).name for name in taken))]
 
 
 def _chosen(header: Header, candidates: Any) -> Ints:

@@ -11,13 +11,11 @@ from slabfit import limits
 from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.read.blocks import GAP, Dense
-from slabfit.read.cells import EMPTY, as_text, as_values, is_factor, is_text, require_numbers
-from slabfit.read.dates import are_dates
+from slabfit.read.cells import EMPTY, are_dates, as_text, as_values, is_factor, is_text, require_numbers, spelling
 from slabfit.read.levels import in_order, require_one_spelling
 from slabfit.read.plink import leading_columns
 from slabfit.read.sources import Source, blocks, numeric, require_candidates
-from slabfit.read.stack import Stack
+from slabfit.read.stack import GAP, Dense, Stack
 from slabfit.read.table import Header, Table
 from slabfit.wording import listing
 
@@ -47,19 +45,14 @@ class Layout:
     @cached_property
     def names(self) -> list[str]:
         """The candidates' names."""
-        if not self.levels:
-            return self.columns
         expanded = ([f"{c}[{level}]" for level in self._indicated(c)] or [c] for c in self.columns)
-        return [name for names in expanded for name in names]
+        return [name for names in expanded for name in names] if self.levels else self.columns
 
     @property
     def factors(self) -> dict[str, tuple[int, ...]]:
         """The candidates of each text column with three levels or more."""
-        return {
-            column: tuple(range(self._starts[j], self._starts[j + 1]))
-            for j, column in enumerate(self.columns if self.levels else ())
-            if len(self.levels.get(column, ())) > 2
-        }
+        several = np.flatnonzero(np.diff(self._starts) > 1)
+        return {self.columns[j]: tuple(range(self._starts[j], self._starts[j + 1])) for j in several}
 
     def _indicated(self, column: str) -> list[str]:
         levels = self.levels.get(column, [])
@@ -96,15 +89,14 @@ class Layout:
 
     def _cells(self, name: str, column: pd.Series, table: Table, rows: Ints) -> np.ndarray:
         if name not in self.levels:
-            numbers = require_numbers(column, table)
-            if numbers.dtype.kind not in "biuf":
+            if (numbers := require_numbers(column, table)).dtype.kind not in "biuf":
                 raise InputError(f"The candidate {name!r} should hold numbers, not dates.")
             return numbers.to_numpy(np.float64)[None, rows]
         levels = self.levels[name]
         found, distinct = pd.factorize(as_text(column).to_numpy()[rows])
-        known = {level: code for code, level in enumerate(as_text(pd.Series(levels)))}
+        known = {level: code for code, level in enumerate(map(spelling, levels))}
         if not all(cell in known for cell in distinct):
-            require_one_spelling(name, distinct, filter(None, known))
+            require_one_spelling(name, distinct, known)
         codes = np.array([*(known.get(cell, -1) for cell in distinct), -1])[found]
         first = len(levels) - len(self._indicated(name))
         indicators = (codes == np.arange(first, len(levels))[:, None]).astype(np.int8)
@@ -172,9 +164,7 @@ def _levels(values: pd.Series) -> list[str]:
 
 def _is_row_index(name: str, place: int, table: Table) -> bool:
     """An unnamed column, or one with a counter's name that counts the rows."""
-    if name.startswith(("Unnamed", "__")):
-        return _UNNAMED.fullmatch(name) is not None
     if name.lower() not in _COUNTERS or name == "x":
-        return False
+        return name.startswith(("Unnamed", "__")) and _UNNAMED.fullmatch(name) is not None
     values = table.column(place).to_numpy()
     return values.dtype.kind in "iuf" and values.min() in (0, 1) and bool((np.diff(np.sort(values)) == 1).all())

@@ -11,11 +11,10 @@ from slabfit.design.intake import Call
 from slabfit.design.layout import Layout
 from slabfit.design.subjects import carried_on
 from slabfit.exceptions import InputError
+from slabfit.read import matching, plink
 from slabfit.read.cells import as_labels, as_text, is_factor, is_text, require_numbers
-from slabfit.read.frames import as_table
+from slabfit.read.formats import as_table
 from slabfit.read.levels import require_one_spelling
-from slabfit.read.matching import id_columns, match_rows, open_source
-from slabfit.read.plink import decoded
 from slabfit.read.sources import Source, is_matrix
 from slabfit.read.table import Table
 
@@ -24,13 +23,13 @@ def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.D
     """The new table, the source of its candidates, and the source's row for each of the table's."""
     if candidates is None and is_matrix(new):
         new, candidates = None, new
-    ids = id_columns(call.match)
+    ids = matching.id_columns(call.match)
     texts = [*ids, *call.labels, *layout.levels, *(name for name in fitted if is_factor(fitted[name]))]
     expected = [*call.required, *ids, *layout.columns[:1000]]
-    table = decoded(as_table({} if new is None else new, "the new data", expected, texts))
+    table = plink.decoded(as_table({} if new is None else new, "the new data", expected, texts))
     for by, values in call.subjects.items():
-        table = carried_on(table, by, values)
-    source = table if candidates is None else open_source(candidates, table, call.match, texts)
+        table = carried_on(table, by, values) if table.has(by) else table
+    source = table if candidates is None else matching.open_source(candidates, table, call.match, texts)
     if table.frame.shape == (0, 0) and candidates is not None:
         index = source.frame.index if isinstance(source, Table) else pd.RangeIndex(len(source))
         table, candidates = Table.of(pd.DataFrame(index=index), "the new data"), None
@@ -38,7 +37,7 @@ def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.D
         raise InputError("The new data have no rows.")
     if candidates is None:
         return table, source, np.arange(len(table))
-    rows = match_rows(table, source, None if is_matrix(candidates) else call.match, candidates)
+    rows = matching.match_rows(table, source, None if is_matrix(candidates) else call.match, candidates)
     if (rows < 0).any():
         raise InputError(f"The candidates have no match for {table.row(int(np.argmin(rows)))}. Add or remove it.")
     return table, source, rows

@@ -2,10 +2,123 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array, csr_array, hstack
 
 from slabfit.arrays import Floats, Ints
-from slabfit.design.matrices import Crossed, Filled
+from slabfit.exceptions import InputError
+from slabfit.read.stack import Stack, batches
+
+# Centring after multiplying loses about this factor of accuracy, so larger centres are subtracted first.
+_LARGEST_CENTRE = 1e3
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The user's untouched columns, with a patch over their empty cells. Safe to read from many threads."""
+
+    stack: Stack
+    patch: csc_array | None
+    """Its stored entries, zeros too, are the values of the empty cells."""
+    sd: Floats
+    """(p,): the spread against which a centre is judged."""
+    doubt: csr_array | None = None
+    """For new rows with unknown cells: the standard deviation of each."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stack.shape
+
+    def pick(self, rows: Ints) -> "Filled":
+        """Some distinct rows, without a copy."""
+        patch, doubt = (None if cells is None else cells[rows] for cells in (self.patch, self.doubt))
+        return Filled(self.stack.pick(rows), patch, self.sd, doubt)
+
+    def take(self, columns: Ints) -> Floats:
+        """A new C-ordered array, (len(columns), n): each row is one candidate, in the user's units."""
+        columns = np.asarray(columns, dtype=np.int64)
+        if not self.stack.holds(columns):
+            raise InputError("This needs candidates that were not saved with the fit. Fit again from the data.")
+        values = self.stack.take(columns)
+        if (patch := self.patch) is not None:
+            # SciPy's own indexing costs more than the reading of a few columns.
+            counts = patch.indptr[columns + 1] - (first := patch.indptr[columns])
+            cells = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+            values[np.repeat(np.arange(len(columns)), counts), patch.indices[cells]] = patch.data[cells]
+        return values
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        """`vectors @ (X[:, start:stop] - centre)`, accurate even where a centre is 1e9 times its column's spread."""
+        centre = np.broadcast_to(centre, stop - start)
+        careful = np.abs(centre) > _LARGEST_CENTRE * self.sd[start:stop]
+        if self.patch is not None:
+            careful |= np.diff(self.patch.indptr[start : stop + 1]) > 0
+        if careful.sum() > 0.75 * len(careful):
+            result = np.empty((len(vectors), stop - start))
+            careful[:] = True
+        else:
+            with np.errstate(invalid="ignore", over="ignore"):
+                result = self.stack.products(vectors, start, stop)
+                if centre.any():
+                    result -= np.outer(vectors.sum(axis=1), centre)
+            # Rows that were left out still take part, times zero, and they may hold anything.
+            careful |= ~np.isfinite(result[:1]).all(axis=0)
+        for columns in batches(np.flatnonzero(careful), self.shape[0]):
+            values = self.take(columns + start)
+            values -= centre[columns, None]
+            result[:, columns] = vectors @ values.T
+        return result
+
+
+@dataclass(frozen=True)
+class Crossed:
+    """The columns of `.` and of each `.:time`, one set after another, computed as they are read. See `Filled`."""
+
+    base: Filled
+    origin: Floats
+    """(p,): subtracted from the base columns before they are multiplied."""
+    multipliers: tuple[Floats | None, ...]
+    """For each set, (n,), or `None` for the base columns as they are."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape[0], self.base.shape[1] * len(self.multipliers)
+
+    @property
+    def doubt(self) -> csr_array | None:
+        if (own := self.base.doubt) is None:
+            return None
+        return csr_array(hstack([own if values is None else own * values[:, None] for values in self.multipliers]))
+
+    def pick(self, rows: Ints) -> "Crossed":
+        multipliers = tuple(None if values is None else values[rows] for values in self.multipliers)
+        return Crossed(self.base.pick(rows), self.origin, multipliers)
+
+    def take(self, columns: Ints) -> Floats:
+        sets, places = np.divmod(np.asarray(columns, dtype=np.int64), self.base.shape[1])
+        values = self.base.take(places)
+        for number, multiplier in enumerate(self.multipliers):
+            if multiplier is not None:
+                here = sets == number
+                values[here] = (values[here] - self.origin[places[here], None]) * multiplier
+        return values
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        centre = np.broadcast_to(centre, stop - start)
+        result = np.empty((len(vectors), stop - start))
+        p = self.base.shape[1]
+        for number, multiplier in enumerate(self.multipliers):
+            left, right = max(start - number * p, 0), min(stop - number * p, p)
+            if left >= right:
+                continue
+            here = slice(number * p + left - start, number * p + right - start)
+            if multiplier is None:
+                result[:, here] = self.base.products(vectors, left, right, centre[here])
+            else:
+                result[:, here] = self.base.products(vectors * multiplier, left, right, self.origin[left:right])
+                result[:, here] -= np.outer(vectors.sum(axis=1), centre[here])
+        return result
 
 
 @dataclass(frozen=True)

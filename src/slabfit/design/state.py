@@ -9,10 +9,9 @@ from slabfit.arrays import Ints
 from slabfit.design.candidates import Candidates
 from slabfit.design.imputation import Imputer, Regressions
 from slabfit.design.layout import Layout
-from slabfit.design.matrices import Filled
+from slabfit.design.rows import Filled
 from slabfit.memory import require_memory
-from slabfit.read.blocks import Dense
-from slabfit.read.stack import Stack, batches
+from slabfit.read.stack import Dense, Stack, batches
 
 State = dict[str, Any]
 
@@ -87,9 +86,8 @@ def restore_candidates(state: State, n: int) -> Candidates:
 
 def _values(matrix: Filled, keep: Ints) -> np.ndarray:
     """(len(keep), n), as int8 where that loses nothing, as for genotypes."""
-    n = matrix.shape[0]
-    values = np.empty((len(keep), n), dtype=np.int8)
-    for places in batches(np.arange(len(keep)), n):
+    values = np.empty((len(keep), matrix.shape[0]), dtype=np.int8)
+    for places in batches(np.arange(len(keep)), matrix.shape[0]):
         cells = matrix.take(keep[places])
         if values.dtype == np.int8 and not np.array_equal(cells, np.clip(cells, -128, 127).round()):
             require_memory(8 * values.size, "saving the candidates")

@@ -1,19 +1,21 @@
 """Values that are given once for a subject, such as age at the first visit, and hold for all of its rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from slabfit.read.cells import as_text
+from slabfit.read.sources import numeric
 from slabfit.read.table import Table
 
 
-def carried(table: Table, by: str, places: Iterable[int]) -> tuple[Table, pd.DataFrame]:
+def carried(table: Table, by: str, places: Collection[int]) -> tuple[Table, pd.DataFrame]:
     """Fill those columns that have one value in most groups, and two in none. Also gives these values by group."""
     group, labels = pd.factorize(as_text(table.named(by)))
     filled, values = {}, {}
-    for place in places:
+    gappy = table.frame.isna().any().to_numpy() | ~numeric(table, np.arange(table.frame.shape[1]))
+    for place in (place for place in sorted(places) if gappy[place]):
         column = table.column(place)
         column = as_text(column) if column.dtype.kind == "O" and column.dtype != "category" else column
         codes = np.where(group < 0, -1, pd.factorize(column)[0])
@@ -28,8 +30,6 @@ def carried(table: Table, by: str, places: Iterable[int]) -> tuple[Table, pd.Dat
 
 def carried_on(table: Table, by: str, known: pd.DataFrame) -> Table:
     """Fill the same columns of new rows: from the subject's other new rows, or else from its fitted ones."""
-    if not table.has(by):
-        return table
     group, filled = as_text(table.named(by)), {}
     for name in (name for name in known if table.header.find(name) is not None):
         column = table.named(name)

@@ -10,7 +10,6 @@ import pandas as pd
 from pandas.api import types
 
 from slabfit.exceptions import InputError
-from slabfit.read.dates import are_dates, as_dates
 from slabfit.read.table import NUMBER, Table
 
 EMPTY = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "#N/A", "#NA", "<NA>", "NULL", "null")
@@ -26,6 +25,16 @@ _CENSORED = r"[<>≤≥]=? ?-?[0-9.,]+(?:[eE][-+]?[0-9]+)?"
 _NUMERIC = re.compile(r"[0-9]|^(?:true|false|[-+]?inf(?:inity)?)$", re.IGNORECASE)
 _AS_LABEL = "If the column is a label, put it in C(...), or leave it out with a minus sign in the formula."
 _TRUTH = {"true": 1, "false": 0}
+# pandas alone would take "May" or "3" for a date.
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d{2})"
+_YEAR_LAST = rf"(\d{{1,2}})([-/.]) ?(\d{{1,2}})\2 ?({_YEAR})"
+_DATE = re.compile(
+    rf"""(?: {_YEAR_LAST.replace(" ", "[ ]")} | [12]\d{{3}}([-/.])\d{{1,2}}\5\d{{1,2}}
+    | (?:[a-z]{{3,9}},?[ ])?(?:{_DAY}[-/ ]?{_MONTH}|{_MONTH}[ ]{_DAY}),?[-/ ]?{_YEAR} ) (?:[ T,]+\d{{1,2}}:\d{{2}}.*)?
+    | (?:19|20)\d{{2}}-(?:0[1-9]|1[0-2]) | {_MONTH}[- ]\d{{4}}""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -44,7 +53,7 @@ def as_values(column: pd.Series, table: Table) -> pd.Series:
     if (numbers := _as_numbers(column, table)) is not None:
         return numbers
     if are_dates(column):
-        return as_dates(column, table)
+        return _as_dates(column, table)
     _refuse_stray_text(column, table)
     return column
 
@@ -57,7 +66,7 @@ def as_labels(column: pd.Series, table: Table, *, dates: bool = False) -> pd.Ser
     numbers = _as_numbers(column, table)
     if numbers is not None and numbers.nunique() == column.nunique() and not _rounded(numbers):
         return numbers
-    return as_dates(column, table) if dates and are_dates(column) else column
+    return _as_dates(column, table) if dates and are_dates(column) else column
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -66,9 +75,14 @@ def as_text(column: pd.Series) -> pd.Series:
         codes, distinct = pd.factorize(column)
     except TypeError:
         raise InputError(f"Column {column.name!r} holds lists or the like. Give one value a cell.") from None
-    texts = [_spelling(value) for value in distinct.tolist()]
+    texts = [spelling(value) for value in distinct.tolist()]
     cells = np.array([*(None if text in EMPTY else text for text in texts), None], dtype=object)
     return pd.Series(cells[codes], index=column.index, name=column.name, dtype=object)
+
+
+def are_dates(column: pd.Series) -> bool:
+    """Whether every cell of a text column is spelt like a date."""
+    return bool(column.notna().any()) and all(map(_DATE.fullmatch, column.dropna().unique()))
 
 
 def is_text(column: pd.Series) -> bool:
@@ -96,7 +110,8 @@ def _is_words(column: pd.Series) -> bool:
     return bool(cells) and not any(map(_NUMERIC.search, cells))
 
 
-def _spelling(value: object) -> str:
+def spelling(value: object) -> str:
+    """One value as `as_text` gives it."""
     whole = isinstance(value, float) and value.is_integer()
     return unicodedata.normalize("NFC", str(int(value) if whole else value).rstrip("\0").strip())
 
@@ -109,11 +124,9 @@ def _rounded(numbers: pd.Series) -> bool:
 def _plain(column: pd.Series, table: Table) -> pd.Series:
     """The column in a NumPy type, as categories, or as trimmed text."""
     dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return column
     if types.is_complex_dtype(dtype):
         raise InputError(f"Column {column.name!r} of {table.header.origin} is complex. Give real numbers.")
-    if isinstance(dtype, np.dtype) and dtype.kind in "biufMm":
+    if isinstance(dtype, pd.CategoricalDtype) or (isinstance(dtype, np.dtype) and dtype.kind in "biufMm"):
         return column
     if types.is_numeric_dtype(dtype):
         whole = types.is_integer_dtype(dtype) and not column.hasnans
@@ -121,14 +134,11 @@ def _plain(column: pd.Series, table: Table) -> pd.Series:
         plain = pd.Series(values, index=column.index, name=column.name)
         return as_text(column) if types.is_integer_dtype(dtype) and _rounded(plain) else plain
     if isinstance(dtype, pd.PeriodDtype):
-        ordinals = pd.Series(pd.PeriodIndex(column).asi8, index=column.index, name=column.name)
-        return ordinals.where(column.notna())
+        return pd.Series(pd.PeriodIndex(column).asi8, index=column.index, name=column.name).where(column.notna())
     kind = types.infer_dtype(column, skipna=True)
     if kind in ("datetime64", "datetime", "date"):
         return pd.to_datetime(column, utc=True).dt.tz_localize(None)
-    if kind in ("timedelta64", "timedelta"):
-        return pd.to_timedelta(column)
-    return as_text(column)
+    return pd.to_timedelta(column) if kind in ("timedelta64", "timedelta") else as_text(column)
 
 
 def _as_numbers(column: pd.Series, table: Table) -> pd.Series | None:
@@ -147,12 +157,35 @@ def _as_numbers(column: pd.Series, table: Table) -> pd.Series | None:
     return cells.str.replace(",", ".").astype(np.int64 if whole else np.float64).reindex(column.index)
 
 
+def _as_dates(column: pd.Series, table: Table) -> pd.Series:
+    """Text that is spelt like dates as dates: in UTC, if they have a zone."""
+    parts = column.str.extract(f"^{_YEAR_LAST}")[[0, 2]].astype(float)
+    day_first, month_first = (parts > 12).any()
+
+    def year_first(found: re.Match[str]) -> str:
+        century = "" if len(found[4]) == 4 else "20" if found[4] < "69" else "19"  # The POSIX convention.
+        return century + found.expand(r"\4-\3-\1" if day_first else r"\4-\1-\3")
+
+    spelt = column.str.replace(f"^{_YEAR_LAST}", year_first, regex=True)
+    dates = pd.to_datetime(spelt, format="mixed", utc=True, errors="coerce").dt.tz_localize(None)
+    doubtful = ((parts[0] - parts[2]).abs() > 0) & (day_first == month_first)
+    for bad, why in ((doubtful, "could be day-first or month-first"), (dates.isna() & column.notna(), "is not a date")):
+        if bad.any():
+            raise InputError(
+                f"Column {column.name!r} has {column[bad.idxmax()]!r} in {table.row(bad.idxmax())}, which {why}. "
+                "Write dates as year-month-day, such as 2024-03-01."
+            )
+    return dates
+
+
 def _refuse_labelled_numbers(column: pd.Series, table: Table) -> None:
     """Stata and SPSS give numbers that have a few labels as categories: of both kinds, or all as text."""
     levels = column.dropna().unique().tolist()
-    words = [level for level in levels if isinstance(level, str) and re.search(r"[^\W\d]{3}", level)]
-    numbers = [level for level in levels if NUMBER.fullmatch(str(level))]
-    if words and (len(numbers) >= max(5, 3 * len(words)) or not all(isinstance(level, str) for level in numbers)):
+    texts, numbers = [x for x in levels if isinstance(x, str)], [x for x in levels if NUMBER.fullmatch(str(x))]
+    # Where all are text, X and MT among chromosomes are no such labels.
+    mixed = len(texts) < len(levels)
+    words = texts if mixed else [text for text in texts if re.search(r"[^\W\d]{3}", text)]
+    if words and numbers and (mixed or len(numbers) >= max(5, 3 * len(words))):
         remedy = f"Give the label its number, or leave the cell empty. {_AS_LABEL}"
         _refuse_cell(column, int((column == words[0]).argmax()), table, remedy)
 

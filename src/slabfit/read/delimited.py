@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from statistics import median_high
 from typing import Any
 
@@ -32,7 +32,7 @@ def find_header(readings: Mapping[str, Sequence[Sequence[str]]], expected: Colle
     for separator, rows in readings.items():
         width = median_high(map(len, rows[-5:]))
         for at, (row, below) in enumerate(zip(rows, [*rows[1:], ()], strict=True)):
-            named = not wanted.isdisjoint(map(fold, row))
+            named = not wanted.isdisjoint(map(str.strip, fold("\0".join(row)).split("\0")))
             wide = 2 * sum(map(bool, row)) > len(row) > 1 and width - len(row) in (0, 1)
             # Prose splits at blanks too, so they come last.
             ranks[separator, at] = not named, not wide, separator == " ", named > any(map(NUMBER.fullmatch, below)), at
@@ -41,12 +41,14 @@ def find_header(readings: Mapping[str, Sequence[Sequence[str]]], expected: Colle
 
 def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str]) -> Table:
     """Read a table from its lines. The arguments are those of `as_table`."""
-    lines, top, long = enumerate(text, start=1), [], 0
-    for number, line in islice(lines, limits.TITLE_LINES + 20):
+    lines, top, filled = enumerate(text, start=1), [], []
+    for number, line in lines:
         top.append((number, line))
-        if (long := long + (len(line) > 10_000 and not _SKIPPED.match(line))) == 4:
-            break
-    if not (filled := [(number, line) for number, line in top if not _SKIPPED.match(line)]):
+        if not _SKIPPED.match(line):
+            filled.append((number, line))
+            if len(filled) == limits.TITLE_LINES + 20 or sum(len(own) > 10_000 for _, own in filled) == 4:
+                break
+    if not filled:
         raise InputError(f"{origin} is empty.")
     if "\0" in filled[0][1]:
         raise UnicodeError
@@ -61,13 +63,16 @@ def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], 
         )
     if sample and all(len(row) == len(names) + 1 for row in sample):
         # Some programs end each row with a separator, and R's write.table gives its row names no header.
+        # Among commas, a decimal comma adds a cell too, so there the names must be quoted, words or a count.
+        labelled = all(row[0] == str(i + 1) or not NUMBER.fullmatch(row[0]) for i, row in enumerate(sample))
         if not any(row[-1].strip() for row in sample):
             names.append("")
-        elif separator != "," or filled[-1][1].startswith('"') or _are_row_names([row[0] for row in sample]):
+        elif separator != "," or filled[-1][1].startswith('"') or labelled:
             names.insert(0, "")
-    body.width = len(names)
-    decimal, header = _file_decimal([row[:2000] for row in sample], separator), Header(names, origin)
-    frame = _parse(body, decimal, [j for name in labels if (j := header.find(name)) is not None])
+    body.width, decimal = len(names), _file_decimal([row[:2000] for row in sample], separator)
+    frame = _parse(body, decimal, Header(names, origin).places(labels))
+    if len(names) > 256 and set(frame.dtypes) <= {np.dtype(np.float64), np.dtype(np.int64)}:
+        frame = pd.DataFrame(frame.to_numpy(), copy=False)  # Many separate columns are slow to choose among.
     # Spreadsheets save their unused columns too.
     if unused := [j for j, name in enumerate(names) if not name and frame[j].isna().all()]:
         frame = frame.drop(columns=unused)
@@ -75,18 +80,13 @@ def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], 
 
 
 def _cells(record: str, separator: str) -> list[str]:
-    if '"' not in record or separator not in record + " ":
+    if '"' not in record:
         return record.split() if separator == " " else record.rstrip("\n").split(separator)
     record = record.replace("\t", " ").strip() if separator == " " else record
     try:
         return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return [record]  # With the wrong separator, a cell can exceed the reader's limit.
-
-
-def _are_row_names(cells: list[str]) -> bool:
-    """Whether the first cells are labels or a count. Otherwise a decimal comma has added a cell to each row."""
-    return not any(map(NUMBER.fullmatch, cells)) or cells == [str(i + 1) for i in range(len(cells))]
 
 
 def _file_decimal(rows: list[list[str]], separator: str) -> str | None:
@@ -138,14 +138,15 @@ class _Body:
 
     def record(self, number: int, line: str) -> str:
         """A line, with the following ones if a quoted cell runs over them."""
-        if '"' not in line or line.count('"') % 2 == 0:
+        if line.count('"', 0, line.rfind('"') + 1) % 2 == 0:
             return line
         taken = [line]
         following = (taken.append(other) or other for _, other in self.lines)
         with suppress(csv.Error):
             next(csv.reader(chain([line], following), delimiter=self.separator, skipinitialspace=True, strict=True))
             # A real cell does not run over lines that are whole rows by themselves.
-            if len(taken) == 1 or any(self._count(part.replace('"', "'")) != self.width for part in taken[:2]):
+            counts = [self._count(part.replace('"', "'")) for part in taken if part.strip()]
+            if len(taken) == 1 or not self.width or min(counts[:2]) < self.width:
                 return "".join(taken)
         raise InputError(f"Cannot read line {number} of {self.origin}: it has a stray quote. Remove or close it.")
 

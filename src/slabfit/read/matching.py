@@ -11,7 +11,7 @@ import pandas as pd
 from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.read.cells import as_labels, as_text, require_numbers
-from slabfit.read.frames import as_table
+from slabfit.read.formats import as_table
 from slabfit.read.plink import decoded, is_fileset, read_fileset
 from slabfit.read.sources import ArraySource, Source, is_matrix
 from slabfit.read.table import Table
@@ -37,7 +37,7 @@ def open_source(candidates: Any, table: Table, match: str | None, labels: Collec
     if match != POSITION and len(table) and not other.has(ids[0]):
         ours = as_text(table.named(ids[0]) if table.has(ids[0]) else pd.Series(table.frame.index))
         # Row numbers would match numbered columns by accident.
-        if table.has(ids[0]) or table.frame.index.dtype.kind not in "iu":
+        if table.has(ids[0]) or (table.indexed and table.frame.index.dtype.kind not in "iu"):
             other = _turned(other, set(ours.dropna()), ids[0] if table.has(ids[0]) else None)
     return decoded(other)
 
@@ -46,8 +46,8 @@ def _turned(table: Table, ids: set[str], key: str | None) -> Table:
     """A table with a row for each sample, if its header has more of the samples' IDs than its rows do."""
     samples = [place for place, name in enumerate(table.header.names) if name in ids]
     labelled = table.indexed and not isinstance(table.frame.index, pd.RangeIndex)
-    names = pd.Series(table.frame.index) if labelled or samples[:1] == [0] else table.column(0) if samples else None
-    if not samples or names is None or len(samples) <= as_text(names).isin(ids).sum():
+    names = pd.Series(table.frame.index) if labelled or samples[:1] in ([], [0]) else table.column(0)
+    if not samples or (names.dtype == float and any(names % 1)) or len(samples) <= as_text(names).isin(ids).sum():
         return table
     values = np.array([require_numbers(table.column(place), table) for place in samples], dtype=float)
     index = pd.Index([table.header.names[place] for place in samples], name=key)
@@ -59,13 +59,14 @@ def _turned(table: Table, ids: set[str], key: str | None) -> Table:
 def match_rows(table: Table, source: Source, match: str | None, given: Any) -> Ints:
     """For each row of the table, its row in the source, or -1. The source was opened from `given`."""
     other = source.samples if isinstance(source, ArraySource) else source
-    if match is None and isinstance(given, str | os.PathLike):
-        if other is None or not (table.has("IID") and other.has("IID")):
-            raise InputError(
-                "Say how the file of candidates lines up with the data: name the ID column that both have in "
-                'match= (--match), or use "position" if their rows are in the same order.'
-            )
-        match = "IID"
+    filed = isinstance(given, str | os.PathLike)
+    if match is None and other is not None and table.has("IID") and other.has("IID"):
+        match = "IID" if filed or other.frame.index.name == "IID" else None
+    if match is None and filed:
+        raise InputError(
+            "Say how the file of candidates lines up with the data: name the ID column that both have in "
+            'match= (--match), or use "position" if their rows are in the same order.'
+        )
     if match not in (None, POSITION):
         if other is None:
             raise InputError(f"An array has no IDs to match {match!r} with. Give a frame, or leave match out.")
@@ -92,7 +93,7 @@ def match_rows(table: Table, source: Source, match: str | None, given: Any) -> I
         return _locate(*indexes, "the index")
     if len(source) != len(table):
         counts = f"The candidates have {len(source):,} rows and the data {len(table):,}"
-        remedy = "Give one row of candidates for each row of data, or match by an ID."
+        remedy = f"Give one row of candidates for each row of data, or match by an ID.{source.header.absence}"
         raise InputError(" ".join([f"{counts}, so they cannot be matched by position.", *table.notes, remedy]))
     return np.arange(len(table))
 

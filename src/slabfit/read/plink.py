@@ -12,8 +12,8 @@ import pandas as pd
 
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.read.blocks import GAP
 from slabfit.read.sources import ArraySource, require_candidates
+from slabfit.read.stack import GAP
 from slabfit.read.table import Header, Table, fold
 
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
@@ -111,7 +111,8 @@ def decoded(table: Table, responses: Collection[str] = ()) -> Table:
         return table
     # Other programs head a column IID too. There, -9 is a code only if no other value comes near it.
     certain, emptied = lead > 1 or table.header.names[0].startswith("#"), {}
-    for place in (5,) if lead == 6 else range(lead, len(table.header.names)):
+    clear = (table.frame.min(numeric_only=True) > -9).reindex(table.frame.columns, fill_value=False).to_numpy()
+    for place in (lead + np.flatnonzero(~clear[lead:])).tolist() if lead < 6 else (5,):
         numbers = np.asarray(pd.to_numeric(column := table.column(place), errors="coerce"), dtype=float)
         if (coded := numbers == -9).any() and (certain or not (numbers[~coded] <= -5).any()):
             emptied[place] = column.mask(coded)

@@ -10,7 +10,7 @@ from slabfit import limits
 from slabfit.arrays import Flags, Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.read.blocks import Block, Dense, Sparse
+from slabfit.read.stack import Block, Dense, Sparse
 from slabfit.read.table import Header, Table
 
 # A frame's run of columns is viewed in place if it has this many cells. Shorter runs are copied together.
@@ -31,7 +31,10 @@ class ArraySource:
     def of(cls, matrix: Any) -> "ArraySource":
         """A user's matrix, with the names x0, x1, ..."""
         try:
-            array = matrix if sparse.issparse(matrix) else _dense(matrix)
+            if isinstance(matrix, np.ma.MaskedArray):
+                matrix = matrix.astype(np.result_type(matrix.dtype, np.float32)).filled(np.nan)
+            array: Any = matrix if sparse.issparse(matrix) else np.asarray(matrix)
+            array = array.astype(np.float64) if array.dtype == object else array
         except (ValueError, TypeError) as error:
             raise InputError(f"candidates must be a matrix of numbers; give text in a frame: {error}.") from None
         if array.ndim != 2 or array.dtype.kind not in "biuf":
@@ -85,10 +88,3 @@ def require_candidates(count: int) -> None:
     if count > limits.CANDIDATES:
         raise InputError(f"{count:,} candidates are more than the limit of {limits.CANDIDATES:,}. Fit them in parts.")
     require_memory(200 * count, f"{count:,} candidates")
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    if isinstance(matrix, np.ma.MaskedArray):
-        return matrix.astype(np.result_type(matrix.dtype, np.float32)).filled(np.nan)
-    array = np.asarray(matrix)
-    return array.astype(np.float64) if array.dtype == object else array

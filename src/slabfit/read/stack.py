@@ -1,15 +1,22 @@
-"""Blocks of different types, side by side as one matrix with its empty cells still empty."""
+"""Numbers as the user stores them, read as float64 a little at a time: blocks, side by side as one matrix."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.kernels.gather import GATHERED, gather
 from slabfit.memory import available_cores
-from slabfit.read.blocks import TILE, Block
+
+TILE = 2**16
+"""The cells converted at once: half a megabyte, which stays in a core's cache."""
+
+GAP = -127
+"""An empty cell in the int8 arrays that bed-reader and this package make."""
 
 # The columns in one task of the scan. It is fixed, so that the sums do not depend on the number of threads.
 _TASK = 2048
@@ -19,6 +26,124 @@ def batches(columns: Ints, n: int, cells: int = 4 * TILE) -> Iterator[Ints]:
     """`columns` in runs that hold about `cells` cells, for `n` rows."""
     width = max(1, cells // max(n, 1))
     return (columns[start : start + width] for start in range(0, len(columns), width))
+
+
+@dataclass(frozen=True)
+class Dense:
+    """A view of an array of any numeric type and layout. An empty cell reads as NaN."""
+
+    array: np.ndarray
+    rows: Ints | None = None
+    coded_gaps: bool = False
+    """Whether `GAP` marks an empty cell."""
+
+    def pick(self, rows: Ints) -> "Dense":
+        """The given rows, which may repeat."""
+        everything = np.arange(len(self.array))
+        rows = (everything if self.rows is None else self.rows)[rows]
+        return replace(self, rows=None if np.array_equal(rows, everything) else rows)
+
+    def take(self, columns: Ints) -> Floats:
+        """A new array, (len(columns), n)."""
+        if self._by_column and self.rows is None:
+            cells = self.array.T[columns]
+        else:
+            rows = np.arange(len(self.array)) if self.rows is None else self.rows
+            if self.array.dtype in GATHERED:
+                cells = gather(self.array, rows, columns, self._by_column)
+            else:
+                cells = self.array[rows, columns[:, None]]
+        return np.ascontiguousarray(self._with_gaps(cells), dtype=np.float64)
+
+    def products(self, vectors: Floats, start: int, stop: int) -> Floats:
+        """`vectors @ X[:, start:stop]`. It may be NaN for a column with an empty cell in any stored row."""
+        array = self.array
+        suits_blas = array.dtype == np.float64 and array.flags.aligned and 8 in array.strides
+        if suits_blas and min(array.strides) > 0 and (self.rows is None or 4 * len(self.rows) > len(array)):
+            if self.rows is not None:
+                vectors = np.array([np.bincount(self.rows, row, len(array)) for row in vectors]).reshape(-1, len(array))
+            return vectors @ array[:, start:stop]
+        result = np.zeros((len(vectors), stop - start))
+        for rows, columns, tile in self._tiles(start, stop):
+            result[:, columns] += vectors[:, rows] @ tile.astype(np.float64, copy=False)
+        return result
+
+    def sums(self, start: int, stop: int) -> Floats:
+        """(3, stop - start): the first row, and the sums of the differences from it and of their squares."""
+        result = np.zeros((3, stop - start))
+        result[0] = self._with_gaps(self.array[0 if self.rows is None else self.rows[0], start:stop])
+        for _, columns, tile in self._tiles(start, stop):
+            differences = np.subtract(tile, result[0, columns], dtype=np.float64)
+            result[1, columns] += np.einsum("ij->j", differences)
+            result[2, columns] += np.einsum("ij,ij->j", differences, differences)
+        return result
+
+    @property
+    def _by_column(self) -> bool:
+        return abs(self.array.strides[0]) <= abs(self.array.strides[1])
+
+    def _with_gaps(self, cells: np.ndarray) -> np.ndarray:
+        if not self.coded_gaps:
+            return cells
+        values = cells.astype(np.float64)
+        np.copyto(values, np.nan, where=cells == GAP)
+        return values
+
+    def _tiles(self, start: int, stop: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Pieces that follow the array's layout, with their rows, and their columns counted from `start`."""
+        n = len(self.array if self.rows is None else self.rows)
+        height = min(n, TILE if self._by_column else TILE // max(1, min(stop - start, 1024)))
+        width = TILE // height
+        view = self.array[:, start:stop]
+        for left in range(0, stop - start, width):
+            columns = slice(left, left + width)
+            for top in range(0, n, height):
+                rows = slice(top, top + height)
+                tile = view[rows if self.rows is None else self.rows[rows], columns]
+                yield rows, columns, self._with_gaps(tile)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A SciPy array of compressed columns, without repeated entries. Its methods are those of `Dense`."""
+
+    array: Any
+
+    def pick(self, rows: Ints) -> "Sparse":
+        return self if np.array_equal(rows, np.arange(self.array.shape[0])) else Sparse(self.array[rows])
+
+    def take(self, columns: Ints) -> Floats:
+        return np.ascontiguousarray(self.array[:, columns].T.toarray(), dtype=np.float64)
+
+    def products(self, vectors: Floats, start: int, stop: int) -> Floats:
+        result = np.empty((len(vectors), stop - start))
+        for columns, piece in self._pieces(start, stop):
+            result[:, columns] = vectors @ piece
+        return result
+
+    def sums(self, start: int, stop: int) -> Floats:
+        result = np.empty((3, stop - start))
+        for columns, piece in self._pieces(start, stop):
+            stored = np.diff(piece.indptr)
+            owner = np.repeat(np.arange(len(stored)), stored)
+            first = np.bincount(owner, np.where(piece.indices == 0, piece.data, 0), len(stored))
+            differences, zeros = piece.data - first[owner], piece.shape[0] - stored
+            result[0, columns] = first
+            result[1, columns] = np.bincount(owner, differences, len(stored)) - zeros * first
+            result[2, columns] = np.bincount(owner, differences**2, len(stored)) + zeros * first**2
+        return result
+
+    def _pieces(self, start: int, stop: int) -> Iterator[tuple[slice, Any]]:
+        """Runs of columns with about a million entries, in float64."""
+        pointers, left = self.array.indptr, start
+        while left < stop:
+            end = min(int(pointers[left]) + 16 * TILE, int(pointers[stop]))
+            right = int(np.clip(np.searchsorted(pointers, end, side="right") - 1, left + 1, stop))
+            yield slice(left - start, right - start), self.array[:, left:right].astype(np.float64, copy=False)
+            left = right
+
+
+Block = Dense | Sparse
 
 
 @dataclass(frozen=True)

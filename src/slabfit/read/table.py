@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -39,11 +39,9 @@ class Header:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
     @cached_property
-    def _folded(self) -> dict[str, int | None]:
-        places: dict[str, int | None] = {}
-        for place, name in enumerate(map(fold, self.names)):
-            places[name] = None if name in places else place
-        return places
+    def _folded(self) -> dict[str, int]:
+        counts = Counter(folded := list(map(fold, self.names)))
+        return {name: place for place, name in enumerate(folded) if counts[name] == 1}
 
     def __contains__(self, name: object) -> bool:
         return name in self._exact
@@ -54,23 +52,28 @@ class Header:
             name = Counter(self.names).most_common(1)[0][0]
             first, second, *_ = (place + 1 for place, other in enumerate(self.names) if other == name)
             where = f"{self.origin} (columns {first} and {second})"
-            raise InputError(f"The column name {name!r} is repeated in {where}. Rename or remove one.{self._absence}")
+            raise InputError(f"The column name {name!r} is repeated in {where}. Rename or remove one.{self.absence}")
 
     def find(self, name: object) -> int | None:
         """A column's place, or `None`."""
         text = str(name).strip()
         return self._exact[text] if text in self._exact else self._folded.get(fold(text))
 
+    def places(self, names: Iterable[object]) -> list[int]:
+        """The places of those of the columns that are there."""
+        return [place for place in map(self.find, names) if place is not None]
+
     def place(self, name: object) -> int:
         """A column's place. A misspelt name is refused with the nearest match."""
         if (place := self.find(name)) is None:
             shown = listing([repr(other[:40]) for other in self.names], 8) or "none"
             hint = suggestion(str(name), self.names) or f"Its columns are {shown}."
-            raise InputError(f"There is no column {str(name)!r} in {self.origin}. {hint}{self._absence}")
+            raise InputError(f"There is no column {str(name)!r} in {self.origin}. {hint}{self.absence}")
         return place
 
     @property
-    def _absence(self) -> str:
+    def absence(self) -> str:
+        """A further sentence for a refusal, if these look like a row of data."""
         numeric = 3 * sum(NUMBER.fullmatch(name) is not None for name in self.names) >= max(len(self.names), 1)
         return " If it has no header, add a first row that names the columns." * numeric
 
