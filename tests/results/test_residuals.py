@@ -127,3 +127,10 @@ def test_contrasts_at_each_visit():
 def test_what_a_fit_cannot_give_is_refused(name, call, message):
     with pytest.raises(sf.InputError, match=message):
         call(fitted(name))
+
+
+def test_a_contrast_is_refused_where_a_candidate_holds_part_of_it():
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=30), "dose": rng.normal(size=30), "arm": ["drug", "placebo"] * 15}
+    with pytest.raises(sf.InputError, match="also a candidate"):
+        short_fit("y ~ . + dose:arm", pd.DataFrame(data)).contrast("arm")

@@ -24,6 +24,8 @@ def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by
     names = [_column(table, name) for name in [*([] if by is None else as_names(by)), term]]
     if len(set(names)) < len(names):
         raise InputError("contrast: term and by must be different columns.")
+    if any(name == names[-1] or name.startswith(f"{names[-1]}[") for name in design.candidates):
+        raise InputError(f"contrast: {names[-1]!r} is also a candidate. Name it in the formula: + {names[-1]}.")
     *strata, levels = (table[name].drop_duplicates().sort_values().tolist() for name in names)
     if np.prod([float(len(values)) for values in (*strata, levels)]) > MOST_CELLS:
         raise InputError(f"contrast: {', '.join(names)} have over {MOST_CELLS:,} combinations. It is for factors.")
