@@ -37,7 +37,7 @@ if TYPE_CHECKING:
         SpikeSlab,
         Uniform,
     )
-    from slabfit.read.selection import columns
+    from slabfit.read.sources import columns
     from slabfit.results.comparison import compare
     from slabfit.results.fit import Fit
     from slabfit.results.storage import load
@@ -47,7 +47,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "api": "fit",
-    "read.selection": "columns",
+    "read.sources": "columns",
     "errors.ar1": "AR1",
     "errors.compound": "CompoundSymmetry",
     "errors.graphical": "Graphical",

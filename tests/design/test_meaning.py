@@ -27,11 +27,17 @@ def test_levels_that_differ_only_in_spelling_are_refused(table, terms, spelling)
         build_design(f"y ~ {terms}", table).encode(changed[:1])
 
 
-def test_the_case_of_genotypes_and_of_categories_counts(table):
-    for site in (["AA", "Aa", "aa"] * 12, pd.Categorical(["m", "M", "k"] * 12)):
-        design = build_design("y ~ .", table.assign(site=site))
-        assert len(design.factors["site"]) == 3
-        assert design.encode(table.assign(site=site)).candidates.doubt is None
+@pytest.mark.parametrize("terms", [".", "site"])
+def test_categories_that_differ_only_in_spelling_are_refused(table, terms):
+    with pytest.raises(InputError, match="'M'"):
+        build_design(f"y ~ {terms}", table.assign(site=pd.Categorical(["m", "M", "k"] * 12)))
+
+
+def test_the_case_of_genotypes_and_of_categorical_ids_counts(table):
+    table = table.assign(site=["AA", "Aa", "aa"] * 12, g=pd.Categorical(["xY", "Xy", "XY", "z"] * 9))
+    design = build_design("y ~ . + (1 | g)", table)
+    assert (len(design.factors["site"]), len(design.groups[0].levels)) == (3, 4)
+    assert design.encode(table).candidates.doubt is None
 
 
 def test_numbered_levels_are_in_the_order_of_their_numbers(table):
@@ -50,7 +56,7 @@ def test_numbers_with_a_label_are_no_factor(table, kind):
     assert len(build_design("y ~ C(years)", table).named) == 6
 
 
-@pytest.mark.parametrize("label", ["Total", "Grand total:", "MEAN"])
+@pytest.mark.parametrize("label", ["Total", "Grand total:", "MEAN (n = 34)"])
 def test_rows_of_totals_are_left_out(table, label):
     table.index = [*range(10), "Lyon Total", *range(24), label]
     design = build_design("y ~ x", table)
@@ -58,8 +64,14 @@ def test_rows_of_totals_are_left_out(table, label):
     assert f"row {label!r}" in design.notes[0]
 
 
+def test_a_block_of_statistics_under_the_table_is_left_out(table):
+    table.index = pd.MultiIndex.from_arrays([[*map(str, range(33)), "Mean", "SD", "N"], table.g])
+    assert len(build_design("y ~ x", table).rows) == 33
+
+
 def test_a_level_called_total_is_kept(table):
     assert len(build_design("y ~ site", table.assign(site=["Partial", "Total"] * 18)).rows) == 36
+    assert len(build_design("y ~ site", table.assign(site=["n", *["y", "n"] * 17, "Total"])).rows) == 35
 
 
 @pytest.mark.parametrize(("terms", "by"), [(". + (1 | g)", ()), (". + age + C(sex) + (1 | g)", ()), (".", ("g",))])

@@ -138,6 +138,12 @@ def test_an_index_may_be_labels_or_positions():
     np.testing.assert_array_equal(values(build_design("y ~ .", DATA, candidates=shuffled, match="position")), shuffled)
 
 
+def test_frames_are_matched_by_an_index_of_several_levels():
+    index = pd.MultiIndex.from_product([list("abcdef"), range(4)])
+    design = build_design("y ~ .", DATA.set_axis(index), candidates=pd.DataFrame(CALLS, index)[::-1])
+    np.testing.assert_array_equal(values(design), CALLS)
+
+
 def test_a_named_index_is_found_like_a_column(tmp_path):
     DATA.assign(g=np.arange(24) // 4).set_index("g").to_parquet(path := tmp_path / "t.parquet")
     design = build_design("y ~ . + (1 | g)", path)

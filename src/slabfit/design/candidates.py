@@ -76,9 +76,8 @@ class Candidates:
         suspect = np.flatnonzero(~np.isfinite(sd))
         gaps, _ = find_gaps(stack, suspect, layout, row, allowed=impute)
         mean[suspect], sd[suspect] = measure(stack.take, suspect, n)
-        if not np.isfinite(sd).all():
-            name = layout.names[np.argmin(np.isfinite(sd))]
-            raise InputError(f"The candidate {name!r} is too large to square. Give it in larger units.")
+        if huge := layout.sources(np.flatnonzero(~np.isfinite(sd))):
+            raise InputError(f"The candidate {huge[0]!r} is too large to square. Give it in larger units.")
         sd = _without_rounding(mean, sd)
         imputer = Imputer.learn(stack, mean.copy(), sd.copy(), np.flatnonzero(gaps)) if impute else None
         matrix = Filled(stack, None, sd)

@@ -79,10 +79,8 @@ def _require_independent(columns: Floats, names: list[str], intercept: bool, whe
     if lost.any():
         j = int(lost.argmax())
         partners = [names[k] for k in range(j) if inverse[k, j] > 1e-4 * inverse[j, j]]
-        raise InputError(
-            f"The named term {names[j]!r} is collinear with {listing(partners) or 'the intercept'}{where}. "
-            "Remove one of them from the formula."
-        )
+        others = listing(partners) or "the intercept"
+        raise InputError(f"The named term {names[j]!r} is collinear with {others}{where}. Remove one of them.")
 
 
 def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None:

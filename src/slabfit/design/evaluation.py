@@ -141,17 +141,9 @@ class LinearColumns:
         spec: Any = ModelSpec.from_spec(terms, na_action="ignore", output="numpy")
         self._spec = self._materialise(spec, scope, len(table)).model_spec
         self.names = tuple(map(spell, self._spec.column_names))
-        self.terms = tuple(
-            ":".join(spell(factor.expr) for factor in term.factors) if term.degree else "Intercept"
-            for term, _, columns in self._spec.structure
-            for _ in columns
-        )
-        read = {expression.code: expression.columns for expression in self._linear.expressions}
-        self.sources = tuple(
-            {name for factor in term.factors for name in read.get(factor.expr, ())}
-            for term, _, columns in self._spec.structure
-            for _ in columns
-        )
+        owners = [term for term, _, columns in self._spec.structure for _ in columns]
+        self.terms = tuple(":".join(spell(f.expr) for f in t.factors) if t.degree else "Intercept" for t in owners)
+        self.sources = tuple({name for f in t.factors for name in Expression(f.expr).columns} for t in owners)
         for expression in self._linear.expressions:
             _, state = self._spec.encoder_state.get(expression.code, (None, {}))
             if "categories" in state:

@@ -35,9 +35,8 @@ class Regressions:
     neighbours: Ints
     """(m, K), with -1 for none."""
     mean: Floats
-    """(m, K + 1)."""
     covariance: Floats
-    """(m, K + 1, K + 1)."""
+    """(m, K + 1) and (m, K + 1, K + 1)."""
 
     @classmethod
     def empty(cls, columns: Ints) -> "Regressions":
@@ -166,14 +165,11 @@ class _Search:
         n, sd = self.stack.shape[0], self.sd[others]
         # Columns with empty cells or a large mean must be centred before they are multiplied.
         careful = (np.abs(self.mean[others]) >= 100 * sd) | np.isin(others, self.incomplete)
-        result = np.zeros((len(targets), len(others)))
+        result = np.full((len(targets), len(others)), np.nan)
         if careful.mean() < 0.5:
             with np.errstate(all="ignore"):
                 result = self.stack.products(targets, int(others[0]), int(others[-1]) + 1) / (sd * np.sqrt(n))
-            careful |= ~np.isfinite(result).all(axis=0)
-        else:
-            careful[:] = True
-        for places in batches(np.flatnonzero(careful), n):
+        for places in batches(np.flatnonzero(careful | ~np.isfinite(result).all(axis=0)), n):
             result[:, places] = targets @ self._unit(others[places]).T
         return result
 

@@ -17,8 +17,7 @@ from slabfit.exceptions import InputError
 from slabfit.formula.terms import Formula
 from slabfit.read import cells, matching, plink
 from slabfit.read.levels import in_order, require_one_spelling
-from slabfit.read.selection import Columns
-from slabfit.read.sources import Source, is_matrix
+from slabfit.read.sources import Columns, Source, is_matrix
 from slabfit.read.table import Header, Table
 from slabfit.read.totals import without_totals
 from slabfit.wording import counted, listing
@@ -81,11 +80,13 @@ class Intake:
             self.notes.append("No column is left for . to stand for, so nothing is selected.")
         self.base = Candidates.learn(layout, stack, self.row, threads, impute=call.missing == "impute")
         self.named = named.iloc[self.kept].reset_index(drop=True)
-        for name in filter(lambda name: cells.is_text(named[name]), named):
-            require_one_spelling(name, levels := self.named[name].dropna().unique())
-            # Plain text sorts letter by letter.
-            if name in call.formula.predictor_columns and (order := in_order(levels)) != sorted(levels):
-                self.named[name] = self.named[name].astype(pd.CategoricalDtype(order))
+        for name, column in self.named.items():
+            predictor = name in call.formula.predictor_columns
+            # IDs may well differ only in letter case, and categories say that they do.
+            if cells.is_text(column) or (predictor and cells.is_factor(column)):
+                require_one_spelling(name, levels := list(map(str, column.dropna().unique())))
+                if predictor and cells.is_text(column) and (order := in_order(levels)) != sorted(levels):
+                    self.named[name] = column.astype(pd.CategoricalDtype(order))  # Plain text sorts letter by letter.
         # A fit keeps nothing of the columns and groups that were left out.
         used = [*layout.columns, *(self.table.named(name).name for name in named)] if subjects else []
         for group, values in subjects.items():

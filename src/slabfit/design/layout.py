@@ -1,7 +1,7 @@
 """Which columns become candidates, and how text becomes indicators."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +28,7 @@ class Layout:
     """The source columns of the candidates, in order."""
 
     columns: list[str]
-    levels: dict[str, list[str]] = field(default_factory=dict)
+    levels: dict[str, list[str]]
     """Of the text columns. Two levels give one indicator, of the second."""
     width: int | None = None
     """For an array, its number of columns."""
@@ -130,7 +130,7 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
                 identifiers.append(place)
             else:
                 require_levels(names[place], len(found))
-                require_one_spelling(names[place], found if is_text(values) else ())
+                require_one_spelling(names[place], found)
                 levels[names[place]] = found or [""]
     places = places[~np.isin(places, indexes + dates + identifiers)]
     layout = Layout([names[j] for j in places.tolist()], levels)
@@ -144,10 +144,8 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
 def require_levels(name: str, count: int) -> None:
     """Refuse a factor with more levels than the limit."""
     if count > limits.FACTOR_LEVELS:
-        raise InputError(
-            f"{name!r} has {count:,} levels, more than the limit of {limits.FACTOR_LEVELS:,}. "
-            f"Make it a random effect, (1 | {name}), or leave it out."
-        )
+        excess = f"{name!r} has {count:,} levels, more than the limit of {limits.FACTOR_LEVELS:,}"
+        raise InputError(f"{excess}. Make it a random effect, (1 | {name}), or leave it out.")
 
 
 def _is_dated(column: pd.Series) -> bool:
@@ -158,8 +156,7 @@ def _is_dated(column: pd.Series) -> bool:
 def _levels(values: pd.Series) -> list[str]:
     if is_text(values):
         return in_order(cell for cell in set(values.tolist()) if isinstance(cell, str))
-    used = pd.Series(values.cat.remove_unused_categories().cat.categories, name=values.name)
-    return as_text(used).dropna().unique().tolist()
+    return as_text(values.drop_duplicates().sort_values()).dropna().unique().tolist()
 
 
 def _is_row_index(name: str, place: int, table: Table) -> bool:

@@ -57,10 +57,7 @@ def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], 
     body, sample = _Body(chain(top[filled[at][0] - 1 :], lines), separator, origin), readings[separator][at + 1 :]
     names = [name.strip() for name in _cells(body.record(*next(body.lines)), separator)]
     if len(names) > limits.FILE_COLUMNS:
-        raise InputError(
-            f"{origin} has more columns than the limit of {limits.FILE_COLUMNS:,}. "
-            "Give the candidates as an array or a PLINK set."
-        )
+        raise InputError(f"{origin} has more columns than the limit of {limits.FILE_COLUMNS:,}. Give an array instead.")
     if sample and all(len(row) == len(names) + 1 for row in sample):
         # Some programs end each row with a separator, and R's write.table gives its row names no header.
         # Among commas, a decimal comma adds a cell too, so there the names must be quoted, words or a count.

@@ -2,11 +2,12 @@
 
 import lzma
 import os
-import zipfile
 import zlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from tarfile import TarError
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -30,24 +31,18 @@ def as_table(data: Any, origin: str, expected: Collection[str] = (), labels: Col
         return _read_file(Path(data).expanduser(), expected, labels)
     if isinstance(data, pd.DataFrame):
         return Table.of(data, origin, indexed=True)
-    if isinstance(data, Mapping):
-        indexed = any(isinstance(column, pd.Series) for column in data.values())
-        return Table.of(_from_columns(data, origin), origin, indexed=indexed)
-    return Table.of(_from_other_frame(data, origin), origin)
-
-
-def _from_columns(columns: Mapping[Any, Any], origin: str) -> pd.DataFrame:
+    columns = data if isinstance(data, Mapping) else _columns_of(data, origin)
     try:
-        return pd.DataFrame(dict(columns), copy=False)
+        frame = pd.DataFrame(dict(columns), copy=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"The columns of {origin} must be one-dimensional and equally long: {error}.") from None
+    return Table.of(frame, origin, indexed=any(isinstance(column, pd.Series) for column in columns.values()))
 
 
-def _from_other_frame(data: Any, origin: str) -> pd.DataFrame:
+def _columns_of(data: Any, origin: str) -> dict[str, Any]:
     import narwhals as nw
 
-    frame = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
+    if isinstance(frame := nw.from_native(data, pass_through=True), nw.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
         raise InputError(
@@ -64,7 +59,7 @@ def _from_other_frame(data: Any, origin: str) -> pd.DataFrame:
         elif series.dtype == nw.Categorical:
             values = pd.Categorical(values)
         columns[series.name] = values
-    return _from_columns(columns, origin)
+    return columns
 
 
 def _read_file(path: Path, expected: Collection[str], labels: Collection[str]) -> Table:
@@ -83,7 +78,7 @@ def _read_file(path: Path, expected: Collection[str], labels: Collection[str]) -
         raise
     except UnicodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
-    except (OSError, EOFError, ValueError, ImportError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, ValueError, ImportError, zlib.error, lzma.LZMAError, BadZipFile, TarError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 

@@ -34,19 +34,20 @@ def open_source(candidates: Any, table: Table, match: str | None, labels: Collec
         return candidates if isinstance(candidates, ArraySource) else ArraySource.of(candidates)
     ids = id_columns(match)
     other = as_table(candidates, "the candidates", ids[:1], [*ids, *labels])
-    if match != POSITION and len(table) and not other.has(ids[0]):
-        ours = as_text(table.named(ids[0]) if table.has(ids[0]) else pd.Series(table.frame.index))
-        # Row numbers would match numbered columns by accident.
-        if table.has(ids[0]) or (table.indexed and table.frame.index.dtype.kind not in "iu"):
-            other = _turned(other, set(ours.dropna()), ids[0] if table.has(ids[0]) else None)
+    # Row numbers would match numbered columns by accident.
+    if match != POSITION and (table.has(ids[0]) or (table.indexed and table.frame.index.dtype.kind not in "iu")):
+        key = ids[0] if table.has(ids[0]) else None
+        ours = table.named(key) if key else pd.Series(table.frame.index.to_flat_index())
+        other = _turned(other, set(as_text(ours).dropna()), key)
     return decoded(other)
 
 
 def _turned(table: Table, ids: set[str], key: str | None) -> Table:
     """A table with a row for each sample, if its header has more of the samples' IDs than its rows do."""
     samples = [place for place, name in enumerate(table.header.names) if name in ids]
-    labelled = table.indexed and not isinstance(table.frame.index, pd.RangeIndex)
-    names = pd.Series(table.frame.index) if labelled or samples[:1] in ([], [0]) else table.column(0)
+    indexed = samples[:1] in ([], [0]) or (table.indexed and not isinstance(table.frame.index, pd.RangeIndex))
+    names = pd.Series(table.frame.index.to_flat_index()) if indexed else table.column(0)
+    names = table.named(key) if key and table.has(key) else names
     if not samples or (names.dtype == float and any(names % 1)) or len(samples) <= as_text(names).isin(ids).sum():
         return table
     values = np.array([require_numbers(table.column(place), table) for place in samples], dtype=float)

@@ -107,10 +107,10 @@ def leading_columns(header: Header) -> int:
 
 def decoded(table: Table, responses: Collection[str] = ()) -> Table:
     """One of PLINK's tables with -9 as an empty cell. A response that may hold its case codes is refused."""
-    if not (lead := leading_columns(table.header)):
+    if table.header.find("IID") is None:
         return table
     # Other programs head a column IID too. There, -9 is a code only if no other value comes near it.
-    certain, emptied = lead > 1 or table.header.names[0].startswith("#"), {}
+    certain, emptied = (lead := leading_columns(table.header)) > 1 or table.header.names[0] == "#IID", {}
     clear = (table.frame.min(numeric_only=True) > -9).reindex(table.frame.columns, fill_value=False).to_numpy()
     for place in (lead + np.flatnonzero(~clear[lead:])).tolist() if lead < 6 else (5,):
         numbers = np.asarray(pd.to_numeric(column := table.column(place), errors="coerce"), dtype=float)

@@ -74,8 +74,7 @@ class Header:
     @property
     def absence(self) -> str:
         """A further sentence for a refusal, if these look like a row of data."""
-        numeric = 3 * sum(NUMBER.fullmatch(name) is not None for name in self.names) >= max(len(self.names), 1)
-        return " If it has no header, add a first row that names the columns." * numeric
+        return " If it has no header, add a row that names the columns." * any(map(NUMBER.fullmatch, self.names))
 
 
 @dataclass(frozen=True)

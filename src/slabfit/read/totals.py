@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -9,25 +10,26 @@ import pandas as pd
 from slabfit.read.table import Table
 from slabfit.wording import counted, listing
 
-_LABEL = re.compile(r"(?i)\s*(?:(?:grand |sub-?)?totals?|sum|mean|average|gesamt|summe)[\s:]*")
-_SUBTOTAL = re.compile(rf"{_LABEL.pattern}|.* total\s*")
+_TOTAL = re.compile(r"(?i)\s*(?:(?:.* |sub-?)?totals?|sum|mean|average|gesamt|summe)\s*(?:\(.*\))?[\s:]*")
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|median|min|max|sd|std|stdev|count|n")
 
 
 def without_totals(table: Table) -> Table:
-    """Leave out a last row of sums, or one at either end with a label such as Total, and its subtotals."""
+    """Leave out a last row of sums, or rows at either end that are labelled Total or the like, and subtotals."""
     if len(table) < 4:
         return table
     columns = [table.column(place) for place in range(min(table.frame.shape[1], 50))]
     totals = np.zeros(len(table), dtype=bool)
     totals[-1] = _ends_in_sums([column for column in columns if column.dtype.kind in "iuf"])
 
-    for labels in (pd.Series(table.frame.index), *columns[:3]):
-        for label in (cell for cell in labels.iloc[[0, -1]] if isinstance(cell, str) and _LABEL.fullmatch(cell)):
-            if (labels == label).sum() == 1:
-                totals |= [isinstance(cell, str) and bool(_SUBTOTAL.fullmatch(cell)) for cell in labels.tolist()]
-    if not totals.any():
+    for labels in (table.frame.index.get_level_values(0), *(column.array for column in columns[:3])):
+        tail = list(takewhile(lambda at: _SUMMARY.fullmatch(str(labels[at])), range(len(table) - 1, 0, -1)))
+        for at in (at for at in (0, *tail[:20]) if _TOTAL.fullmatch(str(labels[at]))):
+            if (texts := list(map(str, labels))).count(texts[at]) == 1:
+                totals |= [_TOTAL.fullmatch(text) is not None for text in texts]
+                totals[at or len(table) :] = True  # Other statistics may follow.
+    if not (rows := [table.row(position) for position in np.flatnonzero(totals)]):
         return table
-    rows = [table.row(position) for position in np.flatnonzero(totals)]
     note = f"Left out {counted(len(rows), 'row')} of totals: {listing(rows)}."
     lines = None if table.lines is None else table.lines[~totals]
     return replace(table, frame=table.frame[~totals], lines=lines, notes=(*table.notes, note))
