@@ -23,8 +23,8 @@ def without_totals(table: Table) -> Table:
     totals[-1] = _ends_in_sums([column for column in columns if column.dtype.kind in "iuf"])
 
     for labels in (table.frame.index.get_level_values(0), *(column.array for column in columns[:3])):
-        tail = list(takewhile(lambda at: _SUMMARY.fullmatch(str(labels[at])), range(len(table) - 1, 0, -1)))
-        for at in (at for at in (0, *tail[:20]) if _TOTAL.fullmatch(str(labels[at]))):
+        tail = len(list(takewhile(_SUMMARY.fullmatch, map(str, labels[:-20:-1]))))
+        for at in (at for at in (0, *range(len(table) - tail, len(table))) if _TOTAL.fullmatch(str(labels[at]))):
             if (texts := list(map(str, labels))).count(texts[at]) == 1:
                 totals |= [_TOTAL.fullmatch(text) is not None for text in texts]
                 totals[at or len(table) :] = True  # Other statistics may follow.
