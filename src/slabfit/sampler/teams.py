@@ -129,11 +129,12 @@ def _across_responses(support: Support, target: Target, z: Floats) -> list[Ints]
         gram, kept, gains = given_members(team, support.index, target), np.arange(len(team)), []
         odds = support.slab.log_ratio(len(support.index) + len(team))[len(support.index) :]
         while len(kept):
-            inverse = np.linalg.inv(root(gram.xx[kept[:, None], kept] + rate**2 * np.eye(len(kept))))
+            inverse = np.linalg.inv(root(gram.xx[kept[:, None], kept] + (rate / 5) ** 2 * np.eye(len(kept))))
             white = inverse @ gram.xy[kept]
             slab = len(kept) * np.log(rate * np.sqrt(np.pi / 2)) - rate * np.abs(white @ inverse).sum()
             # The errors' covariance will shrink once the team is in, which makes a large team worth more.
-            fit = -rows / 2 * np.log1p(-min(white @ white / rows, 0.9))
+            # That covariance is one draw, so the share explained is taken two standard errors up.
+            fit = -rows / 2 * np.log1p(-min(white @ white / rows * (1 + 2 * np.sqrt(2 / rows)), 0.9))
             gain = fit + np.log(inverse.diagonal()).sum() + slab + odds[: len(kept)].sum()
             gains.append((gain, team[kept]))
             kept = np.delete(kept, np.argmin((white @ inverse) ** 2 / np.sum(inverse**2, axis=0)))
