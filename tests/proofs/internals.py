@@ -91,6 +91,9 @@ MOVES = {
     "parts": "sampler.subset.sweep_parts",
     "blocks": "sampler.subset.ordering",
     "jumps": "sampler.subset.jump",
+    "leaps": "sampler.subset.leap",
+    "graph toggles": "errors.graphical.transport",
+    "stretches": "errors.graph_stretch.slice_step",
     "toggles": "errors.unstructured.toggle",
     "flips": "errors.student.flip",
     "shared sweep": "sampler.subset.sweep_shared",
@@ -99,6 +102,7 @@ MOVES = {
 }
 _LARGE = [constant("sampler.plan.ONE_BLOCK", 0.3), *expecting(1.0, 1.0)]
 _NO_STEPS = [planned(steps=0)]
+_ONLY_TOGGLES = [*_NO_STEPS, *skipped(MOVES["jumps"]), *skipped(MOVES["leaps"])]
 PATHS = {
     "working sets": [*with_chances([0.5, 0.25, 1.0]), constant("model.plain.WHOLE_GRAM", 0)],
     "blocks": [*_LARGE, wrapped("sampler.plan._parts", lambda *_: (0, 0))],
@@ -106,14 +110,23 @@ PATHS = {
     "pairs": with_teams([0, 1], [1, 2]),
     # Of two responses with two candidates each: each column, both, and every coefficient.
     "teams": with_teams([0, 2], [1, 3], [0, 1, 2, 3], [0], [1], [2], [3]),
+    "one column's teams": with_teams([0, 1, 2], [0, 1], [0], [1], [2]),
     "flips": [*_NO_STEPS, constant("errors.student.FLIPS", 100.0)],
-    "jumps": _NO_STEPS,
-    "toggles": [*_NO_STEPS, *skipped(MOVES["jumps"])],
+    "jumps": [*_NO_STEPS, *skipped(MOVES["leaps"])],
+    "leaps": [
+        *_NO_STEPS,
+        *skipped(MOVES["jumps"]),
+        constant("errors.unstructured._Unstructured.holds", lambda *_: False),
+    ],
+    "toggles": _ONLY_TOGGLES,
+    "graph toggles": _ONLY_TOGGLES,
+    "stretches": [constant("errors.graph_stretch.STIFF", 0), constant("errors.graphical.SWEEPS", 1)],
     "unintegrated": [constant("sampler.subset.MOST_INTEGRATED", 0)],
     "seldom pairs": [constant("errors.unstructured.SELDOM", 1.1)],
     "coordinates": [wrapped("model.assembly.Elliptical", lambda *_: Coordinates())],
 }
-"""By name, the changes that send any problem down a path. With flips, jumps or toggles no down-up step is taken."""
+"""By name, the changes that send any problem down a path. Under flips, jumps, leaps or toggles, that move alone
+changes the support."""
 LARGE_IN_PARTS = [
     *expecting(60, np.inf),
     constant("sampler.plan.LEAST_WIDTH", 0),
@@ -138,6 +151,12 @@ def _overdispersed(rng):
     return SimpleNamespace(standard_normal=lambda size: 2 * rng.standard_normal(size))
 
 
+def _favouring_fit(transport, graph, old, new, rng):
+    """As if the stand-in's likelihood counted several times over."""
+    moved, log_ratio = transport(graph, old, new, rng)
+    return moved, log_ratio + 3 * old.count * (np.linalg.slogdet(new.dense)[1] - np.linalg.slogdet(old.dense)[1])
+
+
 def _zero_filled(update, values, observed, *rest):
     return update(values * observed.T, np.ones_like(observed), *rest)
 
@@ -151,7 +170,9 @@ FAULTS = {
         "sampler.plan.Plan.visitors", lambda draw, plan, rng: np.concatenate([draw(plan, rng) for _ in range(8)])
     ),
     "blocks": altered("sampler.subset.sweep", gram=lambda gram: np.diag(gram.diagonal())),
-    **{move: _odds(MOVES[move]) for move in ("parts", "jumps", "toggles", "flips")},
+    **{move: _odds(MOVES[move]) for move in ("parts", "jumps", "leaps", "toggles", "flips")},
+    "leaps' variance": altered(MOVES["leaps"], yy=lambda yy: yy / 100),
+    "leaps' rate": altered(MOVES["leaps"], rate_prior=lambda prior: prior * [1, 20]),
     "shared sweep": altered(MOVES["shared sweep"], tilt=lambda tilt: 8 * tilt),
     "coordinates": wrapped(MOVES["coordinates"], _tilted),
     "elliptical": wrapped("model.slices.Elliptical.move", _tilted),
@@ -170,6 +191,9 @@ FAULTS = {
     "imputation": wrapped("errors.unstructured.update_covariance", _zero_filled),
     "seldom pairs": altered(MOVES["seldom pairs"], log_density=_leaning(3)),
     "graph edges": altered("errors.graphical.update_graph", log_odds=lambda odds: odds + 1),
+    "graph toggles": _odds("errors.graphical.toggle"),
+    "graph toggles' ratio": wrapped(MOVES["graph toggles"], _favouring_fit),
+    "stretches": altered(MOVES["stretches"], log_density=_leaning(3)),
     "graph scales": altered("errors.graphical.rescale_graph", diagonal_rate=lambda rate: 3 * rate),
     "graph imputation": wrapped("errors.graphical.complete", lambda _, values, observed, *rest: values * observed.T),
     "true values' gram": wrapped(
@@ -199,7 +223,7 @@ class Stepper:
         design, pool = design_for(formula, table, candidates, options), _ThisThread()
         self._model = model = Assembly(design, options, pool)
         self._chain, self._design, self._scale = Chain(model, rng), design, model.setting.scale[:, None]
-        (warm_up := WarmUp(model, [self._chain], Runner(pool, 1, lambda: False, lambda: None), 0.01)).run(rng)
+        (warm_up := WarmUp(model, [self._chain], Runner(pool, 1, lambda: False, lambda: None), 0.01)).run(None, rng)
         self._plans, self._state = warm_up.plans, self._chain.state
         self._shift = np.nan_to_num(design.rows.y.T - model.setting.y * self._scale)
         self._me = self._state._terms[-1] if design.measured else None

@@ -140,6 +140,37 @@ def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
     assert_agree((result.pip[half.index], result.pip_mcse[half.index]), (half, 0 * half), floor=0.02)
 
 
+def nearly_dependent(effect):
+    """y0 + y1 + y2 is nearly zero, and x0 affects all three so as to keep it so. No effect can enter alone."""
+    rng = np.random.default_rng(0)
+    x, errors = rng.standard_normal((40, 300)), rng.standard_normal((40, 4))
+    errors[:, 2] = 0.03 * errors[:, 2] - errors[:, 0] - errors[:, 1]
+    y = errors + effect * np.outer(x[:, 0], [1, 1, -2, 0])
+    return pd.concat([pd.DataFrame(x).add_prefix("x"), pd.DataFrame(y).add_prefix("y")], axis=1)
+
+
+def test_chains_cross_between_modes_that_a_graph_holds(monkeypatch):
+    """They cross in about one draw of 11, and without the toggles in one of several hundred."""
+    with forced(monkeypatch, changes=with_teams([0, 300, 600])):
+        result = fit("y0 + y1 + y2 + y3 ~ .", nearly_dependent(1.35), errors=sf.Graphical(), chains=1, draws=500)
+    assert np.count_nonzero(np.diff(result.draws([("y0", "x0")]).to_numpy()[:, 0] != 0)) > 10
+
+
+@pytest.mark.parametrize("errors", [sf.Unstructured(), sf.Graphical()], ids=["unstructured", "graphical"])
+def test_a_team_of_responses_is_found_in_few_rows(errors):
+    result = fit("y0 + y1 + y2 + y3 ~ .", nearly_dependent(3), errors=errors, chains=1, draws=40)
+    assert result.pip["y0", "x0"] > 0.9
+
+
+@pytest.mark.parametrize("k", [3, 10])
+def test_a_graph_learns_how_nearly_the_responses_sum_to_zero(k):
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((2000, k))
+    table = pd.DataFrame(y - 0.995 * y.mean(axis=1, keepdims=True)).add_prefix("y")
+    result = fit(" + ".join(table) + " ~ 1", table, errors=sf.Graphical(), chains=1, draws=60)
+    assert 0.8 < result.covariance().to_numpy().sum() / table.sum(axis=1).var() < 1.4
+
+
 def test_teams_that_the_covariance_holds_in_or_out_are_found_and_mix(shared):
     """Two factors enter together about half the time. Chains that only add to a small support never see them."""
     table = pd.read_csv(shared / "data" / "spls_yeast.csv.gz")

@@ -7,14 +7,22 @@ import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
-from slabfit.errors.protocols import ErrorModel, Noise
+from slabfit.errors.graph_stretch import first_precision, stretch
+from slabfit.errors.graph_transport import Graph, GraphPosterior, transport
+from slabfit.errors.protocols import ErrorModel, Noise, Regressors
+from slabfit.errors.unstructured import TOGGLE_WORK
 from slabfit.kernels.graph import rescale_graph, update_graph
-from slabfit.kernels.wishart import complete
+from slabfit.kernels.products import add_fit, plain_products
+from slabfit.kernels.toggles import toggle
+from slabfit.kernels.wishart import complete, invert_covariance
 from slabfit.model.setting import Setting
 from slabfit.priors import GraphPrior, require_prior
+from slabfit.sampler.protocols import Selection
 
 SWEEPS = 3
 """Sweeps over the matrix in one update. They cost little beside a move of the support."""
+CLIQUE = 5
+"""The stand-in has the degrees of freedom that a flat prior gives a clique of up to so many variables."""
 
 
 @dataclass(frozen=True)
@@ -53,24 +61,68 @@ class _Graphical(CovarianceNoise):
         k = len(layout.labels)
         edge = min(0.5, 3 / k) if prior.edge is None else prior.edge
         self._prior, self._log_odds = prior, math.log(edge / (1 - edge))
-        self._scales = self.spread.copy() if prior.learn_scale else 1 / self.unit
-        self._omega, self._edges = np.diag(self._scales**2 / self.covariance.diagonal()), np.zeros((k, k))
+        whole = self.arrangement.vectors(setting.y)[:, self.arrangement.patterns.observed.all(axis=1)]
+        precision, self._edges = first_precision(whole, self.covariance.diagonal()), np.zeros((k, k))
+        scales = np.sqrt(2 / precision.diagonal()) if prior.learn_scale else 1 / self.unit
+        self._adopt(precision * np.outer(scales, scales), scales)
+        self._ridge = np.diag(RIDGE * self.spread**2 * prior.learn_scale)
+        # What the stand-in of `loosen` adds to the scatter. It is all but nothing unless the rows are few.
+        crowding = min(k / len(self.arrangement.patterns.observed), 1.0) ** 4
+        learned = (RIDGE + crowding) * self.spread**2
+        self._stand_in = np.diag(learned if prior.learn_scale else 2 * prior.diagonal_rate * self._scales**2)
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
         prior, observed = self._prior, self.arrangement.patterns.observed
         whole = complete(self.arrangement.vectors(errors), observed, self.covariance, rng)
-        scatter = whole @ whole.T + np.diag(RIDGE * self.spread**2 * prior.learn_scale)
-        omega, scales, edges = self._omega.copy(), self._scales.copy(), np.zeros_like(self._omega)
+        posterior = self._given(whole)
+        omega, scales = stretch(Graph(self._omega.copy(), self._scales), posterior, rng)
+        edges = np.zeros_like(omega)
         for _ in range(SWEEPS):
-            scaled = scatter / np.outer(scales, scales)
+            scaled = posterior.scatter / np.outer(scales, scales)
             sd, rate = float(prior.sd), float(prior.diagonal_rate)
             update_graph(omega, np.linalg.inv(omega), scaled, len(observed), self._log_odds, sd, rate, edges, rng)
             if prior.learn_scale:
                 rescale_graph(omega, relative := scales / self.spread, sd, rate, rng)
                 scales = relative * self.spread
-        self._omega, self._scales, self._edges = omega, scales, edges / SWEEPS
+        self._edges = edges / SWEEPS
+        self._adopt(omega, scales)
+
+    def _adopt(self, omega: Floats, scales: Floats) -> None:
+        self._omega, self._scales = omega, scales
         covariance = np.linalg.inv(omega) * np.outer(scales, scales)
         self.set((covariance + covariance.T) / 2)
+
+    def holds(self, teamed: bool) -> bool:
+        return teamed and self.layout.position is None
+
+    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
+        """Toggle teams under a stand-in, a full covariance that is integrated out. Then take the graph along.
+
+        The toggles are reversible under the stand-in, so the ratio of the true density to it accepts the whole.
+        """
+        theta, teams, (k, count) = selection.theta.copy(), selection.teams, errors.shape
+        whole = complete(errors, self.arrangement.patterns.observed, self.covariance, rng)
+        y = add_fit(whole, *regressors, theta, 1.0)
+        products = plain_products(np.concatenate((regressors.columns, y)))
+        products[-k:, -k:] += self._stand_in
+        attempts = math.ceil(min(len(teams), TOGGLE_WORK / (k**3 + selection.size**3 / 3)))
+        df = count + min(k, CLIQUE) + 1.0
+        toggle(products, k, df, regressors.source, regressors.response, *selection.prior, teams, attempts, theta, rng)
+        if np.array_equal(theta, selection.theta):
+            return
+        old, new = self._given(whole), self._given(add_fit(y, *regressors, theta, -1.0))
+        before, after = (df / 2 * np.linalg.slogdet(side.dense)[1] for side in (old, new))
+        graph, gain = transport(Graph(self._omega, self._scales), old, new, rng)
+        if -rng.standard_exponential() < gain - (after - before) < math.inf:
+            selection.theta[:] = theta
+            self._adopt(*graph)
+
+    def _given(self, errors: Floats) -> GraphPosterior:
+        """The graph's law given complete errors. Its dense precision is the stand-in's."""
+        scatter, count, prior = plain_products(errors), errors.shape[1], self._prior
+        total, spread = scatter + self._stand_in, self.spread if prior.learn_scale else None
+        law = (count, self._log_odds, prior.sd, prior.diagonal_rate, spread)
+        return GraphPosterior(scatter + self._ridge, count * invert_covariance(total), *law)
 
     def record(self) -> dict[str, np.ndarray]:
         return super().record() | {"edges": self._edges.astype(np.float32)}
