@@ -309,7 +309,7 @@ class SpikeSlab:
             where `weights` is a table: one that names most candidates, or more than ten with a median below 0.01.
     """
 
-    size: Geometric | Complexity | BetaBinomial | Bernoulli = Geometric(5.0, max_odds=0.5)
+    size: Geometric | Complexity | BetaBinomial | Bernoulli = Geometric(5.0, max_odds=0.75)
     rate: float | Gamma | str | None = None
     weights: Mapping[Any, float] | None = field(default=None, hash=False)
     shared: bool = False

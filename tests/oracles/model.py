@@ -9,7 +9,7 @@ from oracles.supports import every_support
 from oracles.terms import TERMS
 from slabfit import Geometric, Normal, SpikeSlab, Unstructured
 
-DEFAULT_PRIOR = SpikeSlab(Geometric(5, max_odds=0.5))
+DEFAULT_PRIOR = SpikeSlab(Geometric(5, max_odds=0.75))
 
 
 class Model:

@@ -122,7 +122,7 @@ def _true_values(model, given, draws, name, prior, loading):
     for other in model.candidates:
         variance = _laplace_variance(rate, draws) * (spread / model.unit(other)) ** 2
         given.add_sparse(f"true {name} {other}", column(other), 1 / variance)
-    given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.5), [1.0] * len(model.candidates)))
+    given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.75), [1.0] * len(model.candidates)))
 
 
 def _true_groups(model, given, draws, name, spread, loading):

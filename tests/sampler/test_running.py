@@ -10,7 +10,12 @@ import pytest
 
 import slabfit as sf
 from slabfit.kernels.compiler import Stopwatch
+from slabfit.kernels.special import draw_coefficient, draw_variance
+from slabfit.model.columns import Columns
+from slabfit.model.plain import PlainState
+from slabfit.model.slices import Elliptical, slice_step
 from slabfit.sampler import storage
+from slabfit.sampler.chain import Chain
 from slabfit.sampler.convergence import diagnose
 from slabfit.sampler.protocols import Trace
 from slabfit.sampler.warmup import WarmUp
@@ -133,3 +138,32 @@ def test_a_restart_that_time_cuts_short_loses_no_draws(monkeypatch):
     monkeypatch.setattr(WarmUp, "learn", learn_late)
     monkeypatch.setattr(Stopwatch, "seconds", lambda clock: elapsed[0])
     assert len(fit(precision=1e-6, seed=1).draws(["x3"])) == 4 * 16 * 48
+
+
+def test_rejection_loops_end_on_arguments_that_are_not_finite():
+    rng = np.random.default_rng(0)
+    assert np.isnan(draw_coefficient(np.nan, 1.0, 1.0, rng))
+    assert np.isnan(draw_variance(1.0, 1.0, np.nan, 1e-10, rng))
+    assert slice_step(lambda x: np.nan, 50.0, 1e-3, rng) == 50.0
+    start = np.array([1.0, 2.0])
+    np.testing.assert_allclose(Elliptical(rng.normal(size=(20, 2))).move(lambda x: np.nan, start, 0.0, rng), start)
+
+
+def test_a_state_that_is_not_finite_is_an_error(monkeypatch):
+    gram = PlainState.gram
+    monkeypatch.setattr(WarmUp, "_settle", lambda *_: monkeypatch.setattr(PlainState, "gram", spoilt))
+
+    def spoilt(self, index):
+        return gram(self, index)._replace(yy=np.nan)
+
+    with pytest.raises(sf.InputError, match="not finite"):
+        fit()
+
+
+@pytest.mark.parametrize("errors", [None, sf.AR1()])
+def test_once_the_time_is_up_warm_up_takes_no_step_and_each_chain_one(monkeypatch, errors):
+    steps, step = [], Chain.step
+    monkeypatch.setattr(Chain, "step", lambda self: steps.append(self) or step(self))
+    monkeypatch.setattr(Columns, "sketch", None)
+    assert not fit(max_time=1e-9, errors=errors).converged
+    assert len(steps) == 4

@@ -9,6 +9,7 @@ from slabfit.arrays import Floats
 from slabfit.design.encoder import Encoder
 from slabfit.design.rows import GroupRows, MeasuredRows, Rows
 from slabfit.exceptions import InputError
+from slabfit.linear import inverse_root
 from slabfit.wording import counted, listing
 
 LEAST_ROWS = 3
@@ -56,6 +57,8 @@ def _check_response(name: str, y: Floats, named: int) -> None:
 
 def _require_independent(columns: Floats, names: list[str], intercept: bool, where: str) -> None:
     """Refuse a column that those before it reproduce to within rounding, in any units and origins."""
+    if inverse_root(columns) is not None:
+        return
     if intercept:
         columns, names = columns[:, 1:], names[1:]
     if not names:

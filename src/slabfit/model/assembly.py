@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,12 +27,16 @@ from slabfit.sampler import protocols
 from slabfit.sampler.protocols import Record, State
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.storage import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
+from slabfit.terms.factor import split_factor
 from slabfit.terms.measured import Measured
-from slabfit.terms.named import Named, NamedBasis
+from slabfit.terms.named import Named, NamedBasis, NamedDraws
 from slabfit.terms.protocols import Term, TermDraws
 from slabfit.terms.random import Random
 from slabfit.terms.smooth import Smooth
 from slabfit.wording import suggestion
+
+SHORT_REACH = 16
+"""Whitening that spreads a row over more rows than this would make a factor's indicators dense."""
 
 
 class Assembly:
@@ -61,11 +67,16 @@ class Assembly:
         _check_memory(design, options, self.fixed)
         self.scouted: protocols.Columns = self.columns
         self._shared: PlainData | Effects
+        self._sampled = self.terms
         if factor is not None:
             self._shared = PlainData(self.columns, self.setting.y[0], factor)
             self.scouted = self._shared.whole or self.columns
         else:
-            self._shared = Effects([term.columns for term in self.terms], responses, self.noises[-1].reach)
+            reach = self.noises[-1].reach
+            short = reach is None or np.max(np.arange(rows) - reach.first) < SHORT_REACH
+            if short and not design.measured and (parts := split_factor(design, self.basis, first, self.setting.scale)):
+                self._sampled = [parts[0], *self.terms[1:], parts[1]]
+            self._shared = Effects([term.columns for term in self._sampled], responses, reach)
 
     def _terms(self, priors: Mapping[str, object], errors: Sequence[ErrorModel]) -> list[Term]:
         design, flat = self.setting.design, self.basis.columns[: self.basis.flat]
@@ -85,7 +96,7 @@ class Assembly:
         """A new chain's eta."""
         if isinstance(self._shared, PlainData):
             return PlainState(self._shared, key(len(self.noises), "free"), key(0, "effects"))
-        return GeneralState(self.columns, self.setting.y, self._shared, self.terms, self.noises)
+        return GeneralState(self.columns, self.setting.y, self._shared, self._sampled, self.noises)
 
     def tune(self, states: Sequence[State]) -> bool:
         """Fit the elliptical sampler to the later half of the chains' past. Returns whether all are ready."""
@@ -102,7 +113,7 @@ class Assembly:
 
     def finish(self, draws: Record, coefficients: Sequence[csr_array] = ()) -> tuple[list[TermDraws], list[NoiseDraws]]:
         """Each piece's draws in the user's units. `coefficients` are those of the terms' own regressions."""
-        own: list[Record] = [{} for _ in range(len(self.terms) + len(self.noises))]
+        own: list[Record] = [{} for _ in range(len(self._sampled) + len(self.noises))]
         for name, values in draws.items():
             number, slash, field = name.partition("/")
             if slash:
@@ -110,9 +121,13 @@ class Assembly:
         rest = iter(coefficients)
         terms = [
             term.finish(part, [theta for _, theta in zip(term.slabs, rest, strict=False)])
-            for term, part in zip(self.terms, own, strict=False)
+            for term, part in zip(self._sampled, own, strict=False)
         ]
-        return terms, [noise.finish(part) for noise, part in zip(self.noises, own[len(terms) :], strict=True)]
+        noises = [noise.finish(part) for noise, part in zip(self.noises, own[len(terms) :], strict=True)]
+        if len(terms) > len(self.terms):
+            named, levels = cast(NamedDraws, terms[0]), cast(NamedDraws, terms.pop())
+            terms[0] = replace(named, coefficients=named.coefficients + levels.coefficients)
+        return terms, noises
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """The nuisance parameters that the user sees, and further quantities that must converge."""

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.products import standardise
+from slabfit.linear import orthonormal
 from slabfit.model.setting import Setting
 from slabfit.model.sketch import sketch
 from slabfit.sampler.protocols import Sketch
@@ -33,7 +34,8 @@ class Columns:
         live: (p,): whether it can.
         repeats: The candidates that cannot because they repeat named terms.
         root: (n,): the square roots of the row weights.
-        basis: (q, n): an orthonormal basis of the flat named columns times `root`; `triangle` leads back to them.
+        basis: (q, n): an orthonormal basis of the flat named columns times `root`.
+        back: (q, q): from coefficients of that basis to those of the flat columns, which must be orthogonal.
         loadings: (q, p): the products of that basis with the candidates times `root`.
         norms: (p,): their sums of squares, once that basis is regressed out.
     """
@@ -48,9 +50,10 @@ class Columns:
         self._inverse = np.divide(1, self.scale, out=np.zeros(p), where=self.live)
         self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)
         self.weighted = weights is not None
-        orthogonal, self.triangle = np.linalg.qr((flat * self.root).T)
-        self.basis = np.ascontiguousarray(orthogonal.T)
+        self.basis, self.back = flat / np.sqrt(n), np.eye(len(flat)) / np.sqrt(n)
         if self.weighted:
+            orthogonal, self.back = orthonormal((flat * self.root).T)
+            self.basis = np.ascontiguousarray(orthogonal.T)
             squares = self.each_chunk(lambda chunk: (chunk**2 @ self.root**2)[None])[0]
         else:
             squares = n * (design.sd**2 + (design.mean - self.centre) ** 2) * self._inverse**2

@@ -32,7 +32,6 @@ class PlainData:
         self.y = weighted - self.named_fit @ columns.basis
         self.xy, self.yy = columns.products((self.y * columns.root)[None])[0], float(self.y @ self.y)
         self.cells = n - len(columns.basis)
-        self.back = np.linalg.inv(columns.triangle).T
         self.whole = WholeGram(columns) if p <= WHOLE_GRAM or p <= min(n, 4 * WHOLE_GRAM) else None
         prior = (variance.shape - self.cells / 2, variance.rate, variance.scale, variance.floor)
         self.variance_prior = np.array(prior) * variance.learned
@@ -96,7 +95,7 @@ class PlainState:
     def advance(self, rng: np.random.Generator) -> Record:
         data, trace = self._data, self._trace
         mean = data.named_fit - trace.theta @ data.columns.loadings[:, trace.index].T
-        effects = (mean + np.sqrt(trace.variance)[:, None] * rng.standard_normal(mean.shape)) @ data.back
+        effects = (mean + np.sqrt(trace.variance)[:, None] * rng.standard_normal(mean.shape)) @ data.columns.back.T
         return {self._noise: np.log(trace.variance)[:, None], self._named: effects[:, None]}
 
     def height(self) -> float:

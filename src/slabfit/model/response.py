@@ -1,10 +1,14 @@
 """Bringing the responses to the sampler's units."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.sparse.linalg import lsqr
 
 from slabfit.arrays import Floats
 from slabfit.design.design import Design
 from slabfit.exceptions import InputError
+from slabfit.linear import MANY
 from slabfit.model.setting import Setting
 from slabfit.options import Options
 from slabfit.terms.named import NamedBasis
@@ -39,11 +43,11 @@ def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -
                 f"The named terms are collinear on the {seen.sum()} rows where {name} is observed, so their "
                 "effects on it cannot be estimated. Drop a term, or give it a Gaussian prior."
             )
-        effects, spread[r] = _regress(flat * root, values * root, robust)
+        effects, spread[r] = _regress(flat * root, values * root, robust, _nearly_orthogonal_fit)
         y[r, seen] = values - effects @ flat
         first[r] += basis.transform[:, : basis.flat] @ effects
         if basis.flat < len(columns) < len(values):
-            spread[r] = _regress(columns * root, values * root, robust)[1]
+            spread[r] = _regress(columns * root, values * root, robust, _fit)[1]
         if not spread[r] > EXACT * np.median(np.abs(values * root)) or len(values) <= basis.flat:
             raise InputError(
                 f"The named terms fit {name} exactly on its {seen.sum()} rows, which leaves nothing to explain. "
@@ -55,16 +59,28 @@ def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -
     return Setting(design, options.standardize, y, observed, scale, spread / scale, unit, centred), first
 
 
-def _regress(columns: Floats, y: Floats, robust: bool) -> tuple[Floats, float]:
+def _fit(columns: Floats, y: Floats) -> Floats:
+    return np.linalg.lstsq(columns.T, y)[0]
+
+
+def _nearly_orthogonal_fit(columns: Floats, y: Floats) -> Floats:
+    """The same, in a few passes over columns that only the weights keep from being orthogonal."""
+    if len(columns) < MANY:
+        return _fit(columns, y)
+    return lsqr(columns.T, y, atol=1e-13, btol=1e-13)[0]
+
+
+def _regress(columns: Floats, y: Floats, robust: bool, fit: Callable[[Floats, Floats], Floats]) -> tuple[Floats, float]:
     """Least squares and the root mean squared residual; if `robust`, with wild residuals pulled in (Huber)."""
-    effects = np.linalg.lstsq(columns.T, y)[0]
+    effects = fit(columns, y)
     residual = y - effects @ columns
     # With most rows tied there is no robust scale: it would shrink to zero.
-    for _ in range(40 if robust and np.unique(y, return_counts=True)[1].max() < len(y) / 2 else 0):
+    rounds = 40 if len(columns) < MANY else 2
+    for _ in range(rounds if robust and np.unique(y, return_counts=True)[1].max() < len(y) / 2 else 0):
         limit = 5 * np.quantile(np.abs(y - effects @ columns), 0.75)
         root = np.sqrt(np.minimum(1, limit / np.maximum(np.abs(y - effects @ columns), 1e-300)))
         if root.min() == 1 or limit == 0:
             break
-        effects = np.linalg.lstsq((columns * root).T, y * root)[0]
+        effects = fit(columns * root, y * root)
         residual = np.clip(y - effects @ columns, -limit, limit)
     return effects, float(np.sqrt(np.mean(residual**2)))

@@ -12,8 +12,8 @@ from slabfit.kernels.lasso import descend
 from slabfit.sampler.protocols import Columns, Gram, Target
 from slabfit.sampler.support import Support
 
-SHORTLIST = 128
-"""The least number of new candidates that a round of the search takes up."""
+SHORTLIST, LONGEST = 128, 768
+"""The new candidates that a round of the search takes up: for one response, and at most for a small support."""
 ROUNDS = 12
 
 
@@ -58,7 +58,7 @@ def search(
     best = generous = Start(np.zeros(0, np.int64), np.zeros(0))
     top_gain, index = 0.0, best.index
     for _ in range(ROUNDS):
-        count = max(SHORTLIST // 2 * (1 + slab.responses), 2 * len(best.index))
+        count = max(min(SHORTLIST // 2 * (1 + slab.responses), LONGEST), 2 * len(best.index))
         if everything := live.sum() <= 2 * count:
             index = np.flatnonzero(live)
         else:

@@ -69,7 +69,7 @@ class WarmUp:
 
     def _rounds(self, first: bool) -> None:
         """Take rounds until no new candidate of note turns up and the size has settled."""
-        for number in range(1, MOST_ROUNDS + 1):
+        for number in range(1, 0 if self._runner.late() else MOST_ROUNDS + 1):
             for chain in self._chains:
                 chain.reset(self.plans, thinning=True)
             self._runner.run(self._chains, ROUND[self._model.fixed])
@@ -158,7 +158,7 @@ class WarmUp:
             self._informed(regression),
         )
         found = found or search(*scout, self._runner.late, rng)
-        teams = self._teams[regression] = find_teams(*scout, rng)
+        teams = self._teams[regression] = NONE if self._runner.late() else find_teams(*scout, rng)
         crowd = whole_columns(*scout) if spans_responses(teams, slab.columns) else None
         for number, chain in enumerate(self._chains):
             start = _starting_point(number, found, rng) if crowd is None or number % 4 < 2 else crowd

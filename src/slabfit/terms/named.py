@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
+from slabfit.linear import orthonormal
 from slabfit.model.setting import by_response
 from slabfit.priors import Gaussian
 from slabfit.terms.protocols import Prior, Term, TermDraws
@@ -19,7 +20,7 @@ class NamedBasis:
 
     Attributes:
         columns: (q, n): first an orthogonal basis of the flat columns, then the others; all of mean square 1.
-        flat: How many are flat.
+        flat, flat_places: How many are flat, and which of the design's columns those stand for.
         transform: (q, q): from coefficients of `columns` to those of the design's named columns.
         sd: (q - flat,): the prior standard deviations of the other columns' coefficients, in the response's units.
         prior_mean: (q,): the prior means of the design's coefficients.
@@ -33,20 +34,15 @@ class NamedBasis:
         ]
         normal = {j: prior for j, prior in enumerate(given) if isinstance(prior, Gaussian)}
         flat, proper = [j for j in range(q) if j not in normal], list(normal)
-        self.flat, self.prior_mean = len(flat), np.zeros(q)
+        self.flat, self.flat_places, self.prior_mean = len(flat), np.array(flat, dtype=np.int64), np.zeros(q)
         self.prior_mean[proper] = [prior.mean for prior in normal.values()]
 
-        shift = np.eye(len(flat))
-        values = named[:, flat]
-        if design.intercept and 0 in flat:
-            shift[0, 1:] = -values[:, 1:].mean(axis=0)
-            values[:, 1:] += shift[0, 1:]
-        orthogonal, triangle = np.linalg.qr(values)
+        orthogonal, back = orthonormal(named[:, flat] if proper else named, centre=design.intercept and 0 in flat)
         size = np.maximum(np.sqrt(np.mean(named[:, proper] ** 2, axis=0)), 1e-300)
         self.columns = np.vstack((orthogonal.T * np.sqrt(n), (named[:, proper] / size).T))
         self.sd = size * [prior.sd for prior in normal.values()]
         self.transform = np.zeros((q, q))
-        self.transform[flat, : self.flat] = shift @ np.linalg.inv(triangle) * np.sqrt(n)
+        self.transform[flat, : self.flat] = back * np.sqrt(n)
         self.transform[proper, self.flat :] = np.diag(1 / size)
 
         ones = self.columns[: self.flat].mean(axis=1)
@@ -95,5 +91,5 @@ class Named(Term):
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:
         """The coefficients where candidates and mismeasured covariates are at their centres."""
-        values = self._first + draws["effects"] * self._scale[:, None] @ self._basis.transform.T
+        values = self._first + np.tensordot(draws["effects"] * self._scale[:, None], self._basis.transform.T, 1)
         return NamedDraws(self._design.named, self._design.responses, values)

@@ -1,0 +1,204 @@
+"""The default model and priors, on ordinary data that break the textbook ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from proofs.harness import assert_agree, assert_same_law, assert_same_pip, draws_of, fit
+from scipy import stats
+
+import slabfit as sf
+from slabfit.api import design_for
+from slabfit.model.choice import departure
+from slabfit.model.copies import distinct_rows
+from slabfit.model.prior_weights import prior_weights
+from slabfit.options import Options
+from slabfit.terms import factor
+
+ROBUST = [sf.StudentT(centre="mean")]
+NOISES = {
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "t2": lambda rng, n: rng.standard_t(2, n),
+    "one wild row": lambda rng, n: rng.normal(size=n) + 12 * (np.arange(n) == 7),
+}
+
+
+def design(table, candidates=None, formula="y ~ ."):
+    return design_for(formula, table, candidates, Options())
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ . + (1 | g)"])
+@pytest.mark.parametrize("noise", NOISES)
+def test_wild_errors_are_noticed_though_rare_candidates_could_absorb_them(noise, formula):
+    """Each row has a candidate of its own."""
+    rng, n = np.random.default_rng(1), 200
+    x = np.column_stack((rng.normal(size=n), np.eye(n)))
+    table = {"y": 3 * x[:, 0] + NOISES[noise](rng, n), "g": np.arange(n) // 5}
+    result = fit(formula, table, candidates=x, draws=100)
+    assert result.errors == ROBUST
+    assert "Student t errors were chosen" in str(result.summary())
+    assert result.selected() == ["x0"]
+
+
+def test_normal_errors_stay_beside_skewed_and_rare_predictors_with_large_effects():
+    rng, n = np.random.default_rng(2), 200
+    x = np.column_stack((rng.lognormal(size=n), np.arange(n) < 4, rng.normal(size=(n, 30))))
+    errors = rng.permutation(stats.norm.ppf((np.arange(n) + 0.5) / n))
+    result = fit("y ~ .", {"y": 3 * x[:, 0] + 9 * x[:, 1] + errors}, candidates=x, draws=100)
+    assert result.errors == [sf.Normal()]
+    assert set(result.selected()) == {"x0", "x1"}
+
+
+@pytest.mark.parametrize("n", [8, 30, 500])
+def test_normal_errors_are_seldom_doubted(n):
+    doubted = sum(departure(errors) is not None for errors in np.random.default_rng(n).normal(size=(400, n)))
+    assert doubted <= stats.binom.isf(1e-4, 400, 0.03)
+
+
+def test_a_named_error_model_and_a_response_of_two_values_are_left_alone():
+    rng = np.random.default_rng(3)
+    x, y = rng.normal(size=(100, 3)), rng.lognormal(size=100)
+    assert fit("y ~ .", {"y": y}, candidates=x, errors=sf.Normal(), draws=10).errors == [sf.Normal()]
+    assert fit("y ~ .", {"y": (y > 4) * 1.0}, candidates=x, draws=10).errors == [sf.Normal()]
+
+
+def test_predictions_under_skewed_errors_estimate_the_mean(tmp_path):
+    rng, n = np.random.default_rng(4), 3000
+    x = rng.normal(size=n)
+    table = pd.DataFrame({"x": x, "y": 2 * x + rng.lognormal(size=n)})
+    train, test = table[:600], table[600:]
+    result, bulk = fit("y ~ x", train, draws=200), fit("y ~ x", train, errors=sf.StudentT(), draws=200)
+    errors, intercept = train["y"] - 2 * train["x"], result.coef.loc["Intercept"]
+    assert abs(result.residuals().mean()) < 5 * intercept["sd"] / np.sqrt(800)
+    assert intercept["sd"] == pytest.approx(errors.sem(), rel=0.15)
+    assert bulk.coef.loc["Intercept", "mean"] < intercept["mean"] - 0.4
+    # The law of a new row is the same. Only what is called its mean differs.
+    band = result.predict(test)
+    np.testing.assert_allclose(band[["lower", "upper"]], bulk.predict(test)[["lower", "upper"]], atol=0.3)
+    assert abs((test["y"] - band["mean"]).mean()) < 4 * errors.sem()
+    assert result.simulate(50).stack().median() == pytest.approx(bulk.simulate(50).stack().median(), abs=0.1)
+    result.save(tmp_path / "a.slabfit")
+    again = sf.load(tmp_path / "a.slabfit")
+    assert again.errors == ROBUST
+    pd.testing.assert_frame_equal(again.predict(test[:5]), band[:5])
+
+
+@pytest.mark.parametrize("whole_numbers", [False, True])
+def test_a_wide_bootstrap_sample_is_fitted_as_its_distinct_rows(whole_numbers):
+    rng = np.random.default_rng(5)
+    x = rng.binomial(2, 0.3, size=(50, 80))
+    y = 2 * x[:, 0] + rng.normal(size=50)
+    y, rows = y.round() if whole_numbers else y, rng.integers(0, 50, 50)
+    drawn, distinct = (
+        fit("y ~ .", {"y": y[some]}, candidates=x[some], errors=sf.Normal()) for some in (rows, np.unique(rows))
+    )
+    assert drawn.converged
+    assert len(drawn.fitted()) == 50
+    assert "each distinct row counts once" in " ".join(drawn.notes)
+    assert_same_pip(drawn, distinct)
+    assert_same_law(*(one.draws(["Intercept", "x0", "sigma2"]).reset_index(drop=True) for one in (distinct, drawn)))
+
+
+def test_rows_that_coincide_or_cannot_be_fitted_exactly_all_count():
+    rng = np.random.default_rng(6)
+    rows = rng.integers(0, 60, 60)
+    narrow = design({"y": rng.normal(size=60)[rows]}, rng.normal(size=(60, 10))[rows])
+    # Eight of these rows have no candidate at all, and the same response.
+    coarse = design({"y": (np.arange(20) < 4) * 1.0}, np.tile(np.eye(20, 12), 2))
+    replicated = design({"y": rng.integers(0, 3, 60)}, np.repeat(rng.normal(size=(6, 100)), 10, axis=0)[:, :12])
+    for one in (narrow, replicated):
+        assert len(distinct_rows(one)) == 60
+    assert len(distinct_rows(coarse)) == 20
+
+
+@pytest.mark.parametrize("p", [1, 6, 40, 1000])
+def test_the_default_size_prior_never_favours_one_more_candidate(p):
+    s = np.arange(p, dtype=float)
+    odds = np.exp(sf.SpikeSlab().size.log_ratio(s, p)) * (s + 1) / (p - s)
+    np.testing.assert_allclose(odds, np.minimum(5 / 6 * (s + 1) / (p - s), 0.75))
+
+
+def test_with_few_rows_and_no_candidates_intervals_are_those_of_least_squares():
+    rng = np.random.default_rng(7)
+    table = pd.DataFrame(rng.normal(size=(13, 5)), columns=list("yabcd"))
+    result, z = fit("y ~ a + b + c + d", table, errors=sf.Normal()), np.c_[np.ones(13), table[list("abcd")]]
+    variance = np.linalg.lstsq(z, table["y"])[1][0] / 8
+    classical = 2 * stats.t.ppf(0.975, 8) * np.sqrt(variance * np.linalg.inv(z.T @ z).diagonal())
+    assert len(result.posterior.named) >= 8000
+    # The width's Monte Carlo error is 1.3%.
+    np.testing.assert_allclose(result.coef["upper"] - result.coef["lower"], classical, rtol=0.07)
+
+
+@pytest.mark.parametrize("prior", [None, sf.SpikeSlab(rate=2.0)])
+@pytest.mark.parametrize(
+    ("formula", "errors"),
+    [
+        ("y ~ . + s(z) + (1 | g)", sf.Normal()),
+        ("y ~ .", sf.SymmetricMixture()),
+        ("y + z ~ .", None),
+        ("y + z ~ .", sf.Graphical()),
+    ],
+)
+def test_without_standardising_default_priors_follow_the_units_and_a_given_rate_does_not(formula, errors, prior):
+    rng = np.random.default_rng(8)
+    x = rng.normal(size=(30, 3))
+    table = pd.DataFrame({"y": 0.6 * x[:, 0] + rng.normal(size=30), "z": rng.normal(size=30), "g": np.arange(30) // 5})
+    options = {"candidates": x, "errors": errors, "standardize": False, "chains": 2, "draws": 400}
+    small = fit(formula, table, prior=prior, **options)
+    prior = prior and sf.SpikeSlab(rate=prior.rate / 1000)
+    large = fit(formula, table.assign(y=1000 * table["y"], z=1000 * table["z"]), prior=prior, **options)
+    assert_same_pip(small, large)
+    units = [1e6 if "sigma2" in name else 1 if name in ("size", "rate") else 1e3 for name in draws_of(small)]
+    assert_same_law(draws_of(small), draws_of(large) / units)
+
+
+@pytest.mark.parametrize(
+    ("weights", "other", "expected", "said"),
+    [
+        ({"x0": 10, "x1": 10}, None, 1, ""),
+        ({"x0": 1e-6}, None, 1, ""),
+        ({f"x{j}": 0.1 for j in range(20)}, None, 1, ""),
+        ({f"x{j}": 0.02 for j in range(49)}, None, 0.02, "leave out 1 candidate, which got their median"),
+        ({f"x{j}": 1e-8 * (1 + j) for j in range(11)}, None, 6e-8, "leave out 39 candidates"),
+        ({f"x{j}": 0.02 for j in range(49)}, 1, 1, ""),
+        ({"x0": 2, "rs1": 3, "rs2": 4}, None, 1, "2 names that no candidate has: rs1, rs2"),
+    ],
+)
+def test_the_prior_weight_of_a_candidate_that_is_not_named(weights, other, expected, said):
+    rng = np.random.default_rng(9)
+    wide = design({"y": rng.normal(size=10)}, rng.normal(size=(10, 50)))
+    found, notes = prior_weights(wide, sf.SpikeSlab(weights=weights, other_weight=other))
+    assert found[0, 49] / found[0, 0] == pytest.approx(expected / weights["x0"])
+    assert said in " ".join(notes)
+    assert bool(notes) == bool(said)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ . + a + f", {"errors": sf.StudentT(df=4), "weights": "w"}),
+        ("y ~ 0 + f + . + a + b", {"errors": sf.AR1(rho=0.5), "term_priors": {"b": sf.Gaussian(1, 0.2)}}),
+        ("y + b ~ . + f", {}),
+    ],
+)
+def test_a_large_named_factor_has_the_same_posterior_as_grouped_effects(monkeypatch, formula, options):
+    rng, n = np.random.default_rng(10), 30
+    table = pd.DataFrame(rng.normal(3, 1, size=(n, 5)), columns=["y", "a", "b", "x1", "x2"])
+    table = table.assign(f=list("pqrst") * 6, w=rng.uniform(1, 3, n), y=table["y"] + table["x1"] + np.arange(n) % 5)
+    dense = fit(formula, table, candidates=["x1", "x2"], draws=500, **options)
+    monkeypatch.setattr(factor, "LEAST_LEVELS", 4)
+    splits, split = [], factor._largest_factor
+    monkeypatch.setattr(factor, "_largest_factor", lambda *given: splits.append(split(*given)) or splits[-1])
+    assert_same_law(draws_of(dense), draws_of(fit(formula, table, candidates=["x1", "x2"], draws=500, **options)))
+    assert splits[0] is not None
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_factor_of_many_levels_gives_least_squares(weights):
+    rng, n = np.random.default_rng(11), 600
+    table = pd.DataFrame({"f": pd.Categorical(np.arange(n) % 120), "a": rng.normal(size=n), "w": rng.uniform(1, 9, n)})
+    table["y"] = np.arange(n) % 120 + table["a"] + rng.normal(size=n)
+    coef = fit("y ~ f + a", table, weights=weights, errors=sf.Normal(), draws=250).coef
+    root = np.sqrt(table["w"].to_numpy()) if weights else np.ones(n)
+    z = np.c_[np.ones(n), pd.get_dummies(table["f"], drop_first=True), table["a"]].astype(float)
+    expected = pd.Series(np.linalg.lstsq(z * root[:, None], table["y"] * root)[0], coef.index)
+    assert_agree((coef["mean"], coef["sd"] / np.sqrt(1000)), (expected, 0 * expected))
