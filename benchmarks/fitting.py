@@ -17,6 +17,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 import slabfit as sf
+from benchmarks import release
 from benchmarks.settings import CORES, Settings, Unavailable
 from slabfit.arrays import Floats
 
@@ -132,6 +133,12 @@ def in_parallel(work: Callable[..., Any], jobs: Iterable[tuple]) -> list:
     """Call `work` on each tuple of arguments, in single-threaded processes, one to a core."""
     with parallel_config("loky", inner_max_num_threads=1):
         return Parallel(CORES, batch_size=1)(delayed(_warmed)(work, job) for job in jobs)
+
+
+def in_release(work: Callable[..., Any], jobs: Iterable[tuple]) -> list:
+    """As `in_parallel`, with the last release in the place of this code."""
+    with release.processes(CORES, threads=1) as pool:
+        return [future.result() for future in [pool.submit(_warmed, work, job) for job in jobs]]
 
 
 def study(trial: Callable[..., dict], repeats: int, *arguments: Any) -> pd.DataFrame:

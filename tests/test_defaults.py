@@ -8,17 +8,16 @@ from scipy import stats
 
 import slabfit as sf
 from slabfit.api import design_for
-from slabfit.model.choice import departure
 from slabfit.model.copies import distinct_rows
 from slabfit.model.prior_weights import prior_weights
+from slabfit.model.tails import departure
 from slabfit.options import Options
 from slabfit.terms import factor
 
-ROBUST = [sf.StudentT(centre="mean")]
 NOISES = {
     "lognormal": lambda rng, n: rng.lognormal(size=n),
     "t2": lambda rng, n: rng.standard_t(2, n),
-    "one wild row": lambda rng, n: rng.normal(size=n) + 12 * (np.arange(n) == 7),
+    "two wild rows": lambda rng, n: rng.normal(size=n) + 12 * (np.arange(n) % 50 == 7),
 }
 
 
@@ -30,13 +29,13 @@ def design(table, candidates=None, formula="y ~ ."):
 @pytest.mark.parametrize("noise", NOISES)
 def test_wild_errors_are_noticed_though_rare_candidates_could_absorb_them(noise, formula):
     """Each row has a candidate of its own."""
-    rng, n = np.random.default_rng(1), 200
-    x = np.column_stack((rng.normal(size=n), np.eye(n)))
+    rng, n = np.random.default_rng(1), 100
+    x = np.column_stack((rng.normal(size=n), np.eye(n), rng.normal(size=(n, 400))))
     table = {"y": 3 * x[:, 0] + NOISES[noise](rng, n), "g": np.arange(n) // 5}
     result = fit(formula, table, candidates=x, draws=100)
-    assert result.errors == ROBUST
+    assert [(type(model), model.centre, model.df < 4) for model in result.errors] == [(sf.StudentT, "mean", True)]
     assert "Student t errors were chosen" in str(result.summary())
-    assert result.selected() == ["x0"]
+    assert list(result.credible_sets()["members"]) == [["x0"]]
 
 
 def test_normal_errors_stay_beside_skewed_and_rare_predictors_with_large_effects():
@@ -48,10 +47,26 @@ def test_normal_errors_stay_beside_skewed_and_rare_predictors_with_large_effects
     assert set(result.selected()) == {"x0", "x1"}
 
 
+@pytest.mark.parametrize("df", [2, 5])
+def test_the_degrees_of_freedom_are_those_of_the_errors(df):
+    quantiles = stats.t.ppf((np.arange(5000) + 0.5) / 5000, df)
+    assert departure(7 + 1e-6 * quantiles, np.zeros(5000)).df == pytest.approx(df, abs=0.1)
+
+
 @pytest.mark.parametrize("n", [8, 30, 500])
 def test_normal_errors_are_seldom_doubted(n):
-    doubted = sum(departure(errors) is not None for errors in np.random.default_rng(n).normal(size=(400, n)))
+    doubted = sum(departure(row, np.arange(n)) is not None for row in np.random.default_rng(n).normal(size=(400, n)))
     assert doubted <= stats.binom.isf(1e-4, 400, 0.03)
+
+
+def test_errors_that_spread_with_the_mean_get_no_heavier_tails_than_a_wild_row_needs():
+    rng = np.random.default_rng(0)
+    fitted = np.repeat([0.0, 1.0], [240, 60])
+    errors = rng.uniform(-1, 1, 300) * (1 + 9 * fitted)
+    assert departure(errors, rng.permutation(fitted)).df < 2
+    assert departure(errors, fitted) is None
+    errors[-1] = 18
+    assert departure(errors, fitted).df > 2
 
 
 def test_a_named_error_model_and_a_response_of_two_values_are_left_alone():
@@ -66,7 +81,8 @@ def test_predictions_under_skewed_errors_estimate_the_mean(tmp_path):
     x = rng.normal(size=n)
     table = pd.DataFrame({"x": x, "y": 2 * x + rng.lognormal(size=n)})
     train, test = table[:600], table[600:]
-    result, bulk = fit("y ~ x", train, draws=200), fit("y ~ x", train, errors=sf.StudentT(), draws=200)
+    result = fit("y ~ x", train, draws=200)
+    bulk = fit("y ~ x", train, errors=sf.StudentT(result.errors[0].df), draws=200)
     errors, intercept = train["y"] - 2 * train["x"], result.coef.loc["Intercept"]
     assert abs(result.residuals().mean()) < 5 * intercept["sd"] / np.sqrt(800)
     assert intercept["sd"] == pytest.approx(errors.sem(), rel=0.15)
@@ -78,7 +94,7 @@ def test_predictions_under_skewed_errors_estimate_the_mean(tmp_path):
     assert result.simulate(50).stack().median() == pytest.approx(bulk.simulate(50).stack().median(), abs=0.1)
     result.save(tmp_path / "a.slabfit")
     again = sf.load(tmp_path / "a.slabfit")
-    assert again.errors == ROBUST
+    assert again.errors == result.errors
     pd.testing.assert_frame_equal(again.predict(test[:5]), band[:5])
 
 
@@ -102,8 +118,8 @@ def test_rows_that_coincide_or_cannot_be_fitted_exactly_all_count():
     rng = np.random.default_rng(6)
     rows = rng.integers(0, 60, 60)
     narrow = design({"y": rng.normal(size=60)[rows]}, rng.normal(size=(60, 10))[rows])
-    # Eight of these rows have no candidate at all, and the same response.
-    coarse = design({"y": (np.arange(20) < 4) * 1.0}, np.tile(np.eye(20, 12), 2))
+    # Six of these rows have no candidate at all, and the same response.
+    coarse = design({"y": (np.arange(20) < 4) * 1.0}, np.eye(20, 14))
     replicated = design({"y": rng.integers(0, 3, 60)}, np.repeat(rng.normal(size=(6, 100)), 10, axis=0)[:, :12])
     for one in (narrow, replicated):
         assert len(distinct_rows(one)) == 60

@@ -9,6 +9,7 @@ from types import ModuleType
 
 NAMES = (
     "speed",
+    "safeguards",
     "shrinkage",
     "cost",
     "cores",
@@ -22,6 +23,8 @@ NAMES = (
     "real",
     "real_structured",
     "hard",
+    "pairs",
+    "tails",
     "finemapping",
     "prediction",
     "false_discoveries",

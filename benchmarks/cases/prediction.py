@@ -3,7 +3,7 @@
 Mean squared error in five-fold cross-validation, with all selection and tuning repeated in each fold, as a
 multiple of `LassoCV`'s. The lasso has standardised candidates and five shuffled inner folds. Its predictors
 are its non-zero coefficients; slabfit's are the posterior mean of the model's size. Both are averaged over
-the folds.
+the folds. The release is commit a13c977.
 """
 
 import warnings
@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import datasets, peers
-from benchmarks.fitting import Problem, in_parallel
+from benchmarks.fitting import Problem, in_parallel, in_release
 from benchmarks.rows import Row, figure, tally, target
 from benchmarks.settings import Settings
 from slabfit.arrays import Floats, Ints
@@ -27,21 +27,25 @@ PEERS = ("susieR",)
 DATA = ("eyedata", "gasoline", "permeability_qsar", "riboflavin", "n3finemapping")
 
 
-def _fold(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) -> dict:
+def _slabfit(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) -> dict:
     fit = Problem.plain(x[train], y[train]).fit(settings)
+    errors = fit.predict(pd.DataFrame(index=test), x[test], interval="mean")["mean"].to_numpy() - y[test]
+    robust = "df" in fit.nuisance.index
+    return {"slabfit": errors @ errors, "size": fit.pip.sum(), "converged": fit.converged, "robust": robust}
+
+
+def _peers(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) -> dict:
     # Shuffled inner folds, since some of the files are sorted.
     lasso = make_pipeline(StandardScaler(), LassoCV(cv=KFold(5, shuffle=True, random_state=0)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         lasso.fit(x[train], y[train])
     with peers.start("susieR", x, y, threads=1) as susie:
         predictions = {
-            "slabfit": fit.predict(pd.DataFrame(index=test), x[test], interval="mean")["mean"].to_numpy(),
             "susieR": susie.ask(0, *test)["predicted"],
             "lasso": lasso.predict(x[test]),
         }
     errors = {name: np.sum((predicted - y[test]) ** 2) for name, predicted in predictions.items()}
-    sizes = {"size": fit.pip.sum(), "lasso size": np.count_nonzero(lasso[-1].coef_)}
-    return errors | sizes | {"converged": fit.converged}
+    return errors | {"lasso size": np.count_nonzero(lasso[-1].coef_)}
 
 
 def run(settings: Settings) -> list[Row]:
@@ -49,12 +53,17 @@ def run(settings: Settings) -> list[Row]:
     data = {name: datasets.regression(name, settings) for name in names}
     splitter = KFold(count, shuffle=True, random_state=0)
     jobs = [(x, y, *split, settings) for x, y in data.values() for split in splitter.split(x)]
-    results = pd.DataFrame(in_parallel(_fold, jobs), index=np.repeat(names, count))
+    parts = [pd.DataFrame(in_parallel(work, jobs)) for work in (_slabfit, _peers)]
+    parts.append(pd.DataFrame(in_release(_slabfit, jobs)).add_prefix("released "))
+    results = pd.concat(parts, axis=1).set_axis(np.repeat(names, count))
     rows = [
         {
             "Data": name,
             "Converged": tally(folds["converged"]),
+            "The release converged": tally(folds["released converged"]),
+            "Student t chosen": tally(folds["robust"]),
             "slabfit's error": folds["slabfit"].sum() / folds["lasso"].sum(),
+            "The release's error": folds["released slabfit"].sum() / folds["lasso"].sum(),
             "susieR's error": folds["susieR"].sum() / folds["lasso"].sum(),
             "slabfit's predictors": folds["size"].mean(),
             "The lasso's predictors": folds["lasso size"].mean(),
@@ -66,6 +75,7 @@ def run(settings: Settings) -> list[Row]:
     return [
         *rows,
         figure("slabfit's error over the lasso's, geometric mean", means["slabfit's error"], high=1.0),
+        figure("The same over the release's", means["slabfit's error"] / means["The release's error"], high=1.02),
         figure("susieR's error over the lasso's, geometric mean", means["susieR's error"]),
         figure("slabfit's predictors over the lasso's, geometric mean", sparsity) | target("< 0.5", sparsity < 0.5),
     ]

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.release import HOME
 from benchmarks.settings import Unavailable
 from slabfit.arrays import Floats
 
 HERE = Path(__file__).parent
-HOME = Path(os.environ.get("SLABFIT_PEERS", HERE.parent / ".peers"))
 PROGRAMS = {
     "susieR": (HOME / "r/bin/Rscript", "susie.R"),
     "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),

@@ -53,7 +53,7 @@ def fit(
             call uses nowhere else.
         match: The ID column by which a file of candidates lines up with `data`, or `"position"`.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
-            then `StudentT(centre="mean")`. For several responses, `Unstructured()`.
+            then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
         prior: The prior on the candidates. By default `SpikeSlab()`.
         term_priors: By name: `Gaussian` for a named term (flat by default), `InverseWishart` for a grouping
             column, `MeasurementPrior` for a covariate in `me()`.

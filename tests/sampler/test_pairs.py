@@ -19,23 +19,27 @@ def close_to(x, r, rng):
     return r * x + np.sqrt(1 - r**2) * other * (np.linalg.norm(x, axis=-1) / np.linalg.norm(other, axis=-1))[..., None]
 
 
-@pytest.mark.parametrize("cost", [0, 1e9], ids=["hashed", "compared"])
-@pytest.mark.parametrize("r", [0.5, -0.7801, 0.8901, -0.9501, 0.9801, 0.99901, -0.99999])
-def test_a_pair_that_gains_just_enough_is_missed_as_seldom_as_stated(monkeypatch, r, cost):
+@pytest.mark.parametrize("hashed", [True, False])
+@pytest.mark.parametrize("r", [0.5, -0.9201, 0.9501, -0.9801, 0.99901, -0.99999])
+def test_a_pair_that_gains_just_enough_is_missed_as_seldom_as_stated(monkeypatch, r, hashed):
     """At the lower edge of a band, with the gain split between the scores in every way."""
-    monkeypatch.setattr(hashing, "LOOKUP", cost)
-    monkeypatch.setattr(hashing, "COLLISION", cost / 10 + 1e-3)
-    rng, count, least, missed = np.random.default_rng(0), 250, 40.0, 0
+    bands = [(1.0, 0.999, 48), (0.999, 0.98, 12), (0.98, 0.95, 10), (0.95, 0.92, 10)] * hashed
+
+    def plan(size, least):
+        tables = [hashing._Band(hashing._ends(size, least, up), k, hashing._tables(low, k)) for up, low, k in bands]
+        return hashing._ends(size, least, 0.92 if hashed else 1.0), tables
+
+    monkeypatch.setattr(hashing, "_cheapest", plan)
+    rng, count, least, missed = np.random.default_rng(0), 100, 40.0, 0
     with ThreadPoolExecutor(1) as pool:
-        for _ in range(2):
-            x = rng.normal(size=(count, 1000))
+        for _ in range(10):
+            x = rng.normal(size=(count, 200))
             x, angle = np.vstack((x, close_to(x, r, rng))), rng.uniform(0, 2 * np.pi, count)
             z = np.sqrt(least * 1.001) * np.append(np.cos(angle), r * np.cos(angle) + np.sqrt(1 - r**2) * np.sin(angle))
             found = sketch(lambda v, x=x: lambda a, b: v @ x[a:b].T, x[:0], np.sum(x**2, axis=1), pool, rng)
-            monkeypatch.setattr(hashing, "SLOTS", 2**18)
             pairs = hashing.promising_pairs(found, z, least, pool, rng)
             missed += count - np.count_nonzero(pairs[:, 1] - pairs[:, 0] == count)
-    assert missed <= stats.binom.isf(1e-4, 2 * count, hashing.MISS)
+    assert missed <= stats.binom.isf(1e-4, 10 * count, hashing.MISS)
 
 
 def hidden(rng, p, r, z, n=200):
@@ -83,7 +87,7 @@ def test_a_pair_is_found_behind_a_member_and_behind_a_larger_pair():
 def test_the_two_modes_of_a_nearly_equal_pair_get_their_exact_weights():
     """The rate is about 4 in one mode and 0.03 in the other."""
     rng, n = np.random.default_rng(3), 200
-    x, y = hidden(rng, 2, 0.9999, 5.2)
+    x, y = hidden(rng, 2, 0.9999, 5.6)
     prior = sf.SpikeSlab(sf.Bernoulli(0.5), sf.Gamma(2, 0.5))
     result = fit("y ~ 0 + .", {"y": y}, candidates=x, prior=prior, errors=sf.Normal(1.0), standardize=False)
 

@@ -83,8 +83,7 @@ class PlainState:
         return self._data.y - fitted + columns.basis @ fitted @ columns.basis
 
     def errors(self, rng: np.random.Generator) -> Floats:
-        left = 1 - np.einsum("qn,qn->n", self._data.columns.basis, self._data.columns.basis)
-        return self._residual() / np.sqrt(np.where(left > 1e-6, left, np.nan))
+        return self._residual()
 
     def information(self) -> Floats:
         return self._data.columns.norms[None] / self.variance

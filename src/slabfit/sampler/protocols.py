@@ -164,7 +164,7 @@ class State(Protocol):
         """Update eta given the coefficients. Returns one draw for each in the trace last accepted."""
 
     def errors(self, rng: np.random.Generator) -> Floats:
-        """(n,): one response's errors times the roots of the row weights, or NaN where the terms leave none."""
+        """(n,): one response's errors times the roots of the row weights. If `fixed`, about least squares."""
 
     def height(self) -> float:
         """The log likelihood, with the dense effects integrated out, plus the log prior of eta.
