@@ -162,5 +162,5 @@ def _check_memory(design: Design, options: Options, fixed: bool) -> None:
     per_draw = 400 + responses * (12 * effects + 24 * len(design.named))
     draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
     working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)
-    needed = options.chains * (200 * responses * p + per_draw * draws) + working + 600 * p + 400 * n
+    needed = options.chains * (200 * responses * p + per_draw * draws) + working + 1000 * p + 400 * n
     require_memory(needed, f"Sampling {options.chains} chains on {n} rows and {p} candidates")
