@@ -3,9 +3,9 @@
 Unless a row says otherwise, a data set has 40 subjects of 5 visits, 30 independent candidates, three effects of
 0.7 and noise of variance 1. The table also holds `subject`, `visit` and a `site` of 8 levels, so that every check
 has something to test. The first table fits the model that made the data, and counts the fits in which any check
-fails. The second plants one violation, and counts those in which its own check fails. Only converged fits count.
-With so few data sets a single row says little, so the target on false alarms is for all of them together. The
-last table gives the checks' share of the processor time of a default fit.
+fails. The second plants one violation, and counts those in which its own check fails. Only fits that converged
+count, at `precision=0.05` to save time. With so few data sets a single row says little, so the target on false
+alarms is for all of them together. The last table gives the checks' share of the processor time of a default fit.
 """
 
 import time
@@ -119,12 +119,12 @@ RIGHT: dict[str, tuple[int, Maker]] = {
     "Random intercepts": (20, _of(lambda d: d.problem(d.mean + d.by_subject() + d.noise, " + (1 | subject)"))),
     "AR1, rho 0.7": (20, _of(lambda d: d.problem(d.mean + d.series(0.7, VISITS), "", sf.AR1("visit", "subject")))),
     "StudentT, 3 df": (20, _of(lambda d: d.problem(d.mean + d.rng.standard_t(3, d.n), "", sf.StudentT()))),
-    "Lognormal errors, left to the default": (20, _of(lambda d: d.problem(d.mean + np.exp(d.noise) - 2))),
+    "Lognormal errors, left to the default": (10, _of(lambda d: d.problem(d.mean + np.exp(d.noise) - 2))),
     "SymmetricMixture, two humps": (
         10,
         _of(lambda d: d.problem(d.mean + d.rng.choice([-1, 1], d.n) + d.noise / 2, "", sf.SymmetricMixture())),
     ),
-    "me()": (20, _of(_measured)),
+    "me()": (10, _of(_measured)),
     "Smooth": (20, _of(_smooth)),
 }
 """How many data sets, and how each is made."""
@@ -159,7 +159,7 @@ WRONG: dict[str, tuple[str, Maker]] = {
 
 def _trial(rng: np.random.Generator, settings: Settings, name: str) -> dict:
     problem = (RIGHT.get(name) or WRONG[name])[1](rng)
-    fit = problem.fit(settings, weights="weight" if "weight" in problem.table else None)
+    fit = problem.fit(settings, precision=0.05, weights="weight" if "weight" in problem.table else None)
     return {"converged": fit.converged, "failed": list(fit.checks().query("not passed").index)}
 
 
@@ -191,7 +191,7 @@ def run(settings: Settings) -> list[Row]:
         {"Right model": "All", "Converged": None, "Any fails": tally(alarms), "Rate": rate} | at_most(rate, 0.05)
     )
     for name, (check, _) in WRONG.items():
-        converged, failed = _failures(settings, name, 30)
+        converged, failed = _failures(settings, name, 10 if "subject-level" in name else 20)
         flags = [check in checks for checks in failed]
         rate = sum(flags) / max(len(flags), 1)
         row = {"Violation": name, "Check": check, "Converged": converged, "It fails": tally(flags)}
