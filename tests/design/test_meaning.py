@@ -133,6 +133,13 @@ def test_unknown_cells_widen_the_interval_by_what_is_unknown(lacking):
     np.testing.assert_allclose((band.upper - band.lower) / 3.92, np.sqrt([1 + unknown, 1]), rtol=0.06)
 
 
+def test_the_mean_on_the_original_scale_allows_for_an_unknown_cell():
+    x, noise = np.random.default_rng(2).normal(size=(2, 3000))
+    fit = sf.fit("log(y) ~ .", {"x": x, "y": np.exp(x + 0.1 * noise)}, draws=200, chains=1, seed=1)
+    # The mean and half the variance of x have a joint standard error of 0.022.
+    assert np.log(fit.predict({"x": [np.nan]}, scale="original")["mean"].item()) == pytest.approx(0.505, abs=0.09)
+
+
 @pytest.mark.parametrize("terms", [".", ". + .:x"])
 def test_an_unseen_level_widens_the_interval(table, terms):
     table["y"] = 0.1 * table.y + 5 * (table.site == "Lyon")

@@ -17,7 +17,7 @@ from slabfit.read.stack import batches
 from slabfit.results.labels import field_frame
 from slabfit.results.moments import CELLS, kept_draws, noise_variance, regression_mean, unknown_variance
 from slabfit.results.posterior import Posterior
-from slabfit.results.prediction import cell_moments
+from slabfit.results.prediction import cell_moments, imputation_variance
 
 DRAWS = 50
 """Variances are averaged over so many."""
@@ -98,6 +98,7 @@ def to_original(
     for at in batches(np.arange(len(rows)), len(draws) * len(undone), CELLS):
         block = pick_rows(rows, at)
         _, doubt, error = cell_moments(training, posterior, block, draws, observed)
+        doubt = doubt + imputation_variance(design, posterior, block, draws)
         error = error if observed else noise_variance(posterior, block, draws)
         unknown[:, at], noise[:, at] = doubt.mean(axis=0), error.mean(axis=0)
     fields = predicted.to_numpy().T.reshape(shape[0], 3, shape[1]).copy()

@@ -38,7 +38,7 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
             parts = cell_moments(design.rows, posterior, block, draws[some], observed)
             for target, part in zip(moments, parts, strict=True):
                 target[some] = part
-        moments[1] += _imputation_variance(design, posterior, block, draws)
+        moments[1] += imputation_variance(design, posterior, block, draws)
         # Skewed errors lie about a centre of their own, which moves the limits and not the mean.
         moments[0] += centre
         summary = _summarise(moments.reshape(3, len(draws), -1), pieces, (1 - level) / 2)
@@ -47,7 +47,7 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
     return field_frame(dict(zip(("mean", "lower", "upper"), found, strict=True)), design.responses, rows.index)
 
 
-def _imputation_variance(design: Design, posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
+def imputation_variance(design: Design, posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
     """What unknown candidate cells add to the variance of the mean, broadcastable to (draws, R, n).
 
     The unknown parts of a row's cells are taken to be as correlated as their columns are in the fitted rows.
