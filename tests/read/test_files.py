@@ -101,6 +101,12 @@ def test_a_quoted_cell_may_hold_separators_and_line_breaks(frame, tmp_path):
     assert_same(build_design(FORMULA, write(tmp_path, csv(frame))), build_design(FORMULA, frame))
 
 
+def test_quoted_prose_between_blanks_may_have_more_words_than_the_table_has_columns(frame, tmp_path):
+    frame = frame.replace({"New York": "one two three four five six seven\neight nine ten eleven twelve and more"})
+    text = csv(frame, sep=" ", na_rep="NA")
+    assert_same(build_design(FORMULA, write(tmp_path, text)), build_design(FORMULA, frame))
+
+
 def test_labels_that_are_equal_as_numbers_stay_apart(frame, tmp_path):
     frame = frame.assign(clinic=np.repeat(["1.1", "1.10", "1.2"], 8))
     assert len(build_design(FORMULA, write(tmp_path, csv(frame))).groups[0].levels) == 3

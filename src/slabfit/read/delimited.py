@@ -143,7 +143,7 @@ class _Body:
             next(csv.reader(chain([line], following), delimiter=self.separator, skipinitialspace=True, strict=True))
             # A real cell does not run over lines that are whole rows by themselves.
             counts = [self._count(part.replace('"', "'")) for part in taken if part.strip()]
-            if len(taken) == 1 or not self.width or min(counts[:2]) < self.width:
+            if len(taken) == 1 or counts[0] < self.width or counts[1] != self.width:
                 return "".join(taken)
         raise InputError(f"Cannot read line {number} of {self.origin}: it has a stray quote. Remove or close it.")
 
