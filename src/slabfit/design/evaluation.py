@@ -145,8 +145,7 @@ class LinearColumns:
         self.terms = tuple(":".join(spell(f.expr) for f in t.factors) if t.degree else "Intercept" for t in owners)
         self.sources = tuple({name for f in t.factors for name in Expression(f.expr).columns} for t in owners)
         for expression in self._linear.expressions:
-            _, state = self._spec.encoder_state.get(expression.code, (None, {}))
-            if "categories" in state:
+            if "categories" in (state := self._spec.encoder_state.get(expression.code, (None, {}))[1]):
                 self._levels[expression] = pd.Index(state["categories"])
 
     def _require_room(self, scope: dict[str, Any], n: int) -> None:

@@ -143,8 +143,7 @@ def _plain(column: pd.Series, table: Table) -> pd.Series:
 
 def _as_numbers(column: pd.Series, table: Table) -> pd.Series | None:
     """Text as numbers, if every cell is one and the decimal mark is beyond doubt."""
-    cells = column.dropna()
-    cells = cells[~cells.isin(_EMPTY_AMONG_NUMBERS)].str.replace("\u2212", "-")
+    cells = column[column.notna() & ~column.isin(_EMPTY_AMONG_NUMBERS)].str.replace("\u2212", "-")
     if cells.empty:
         return None if column.notna().any() else column.astype(float)
     if cells.iloc[0].lower() in _TRUTH:

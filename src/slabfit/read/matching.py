@@ -81,17 +81,15 @@ def match_rows(table: Table, source: Source, match: str | None, given: Any) -> I
             if not set(families[0]).isdisjoint(families[1]):
                 return _locate(*map(pd.MultiIndex.from_arrays, zip(families, *keys, strict=True)), "FID and IID")
         return _locate(*keys[0], repr(match))
-    if match is None and other is not None and other.indexed and table.indexed:
-        indexes = table.frame.index, other.frame.index
-        if indexes[0].equals(indexes[1]):
-            return np.arange(len(table))
+    indexes = [side.frame.index for side in (table, other) if side is not None and side.indexed]
+    if match is None and len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         numbered = all(index.dtype.kind in "iu" and len(index) == len(table) for index in indexes)
         if numbered and any(index.name is None and index.equals(pd.RangeIndex(len(table))) for index in indexes):
             raise InputError(
                 "One of the data and the candidates has the index 0, 1, 2, ..., and the other has other numbers, so "
                 'rows could match by label or by position. Say match="index" or "position", or give both one index.'
             )
-        return _locate(*indexes, "the index")
+        return _locate(indexes[0], indexes[1], "the index")
     if len(source) != len(table):
         counts = f"The candidates have {len(source):,} rows and the data {len(table):,}"
         remedy = f"Give one row of candidates for each row of data, or match by an ID.{source.header.absence}"
