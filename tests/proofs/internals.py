@@ -193,7 +193,7 @@ FAULTS = {
     "graph edges": altered("errors.graphical.update_graph", log_odds=lambda odds: odds + 1),
     "graph toggles": _odds("errors.graphical.toggle"),
     "graph toggles' ratio": wrapped(MOVES["graph toggles"], _favouring_fit),
-    "stretches": altered(MOVES["stretches"], log_density=_leaning(3)),
+    "stretches": altered(MOVES["stretches"], log_density=_leaning(5), height=lambda _: None),
     "graph scales": altered("errors.graphical.rescale_graph", diagonal_rate=lambda rate: 3 * rate),
     "graph imputation": wrapped("errors.graphical.complete", lambda _, values, observed, *rest: values * observed.T),
     "true values' gram": wrapped(

@@ -132,7 +132,7 @@ def test_a_pair_that_matters_only_together_is_exact(monkeypatch):
     assert_exact(result, sample)
 
 
-@pytest.mark.parametrize("errors", [None, sf.AR1(rho=0)], ids=["normal", "general"])
+@pytest.mark.parametrize("errors", [sf.Normal(), sf.AR1(rho=0)], ids=["normal", "general"])
 def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
     result = fit("y ~ .", suppressors(300, 1100), errors=errors, chains=2, draws=300 * EFFORT)
     half = pd.Series(0.5, ["x0", "x1", "x2", "x3"])
