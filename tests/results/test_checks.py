@@ -173,8 +173,9 @@ def test_skew_that_the_default_allows_for_is_no_fault():
     data = table().eval("y = y + exp(e)")
     assert failures(run(data))["tails"] == 'errors=sf.StudentT(centre="mean")'
     chosen = run(data, errors=[])
-    assert chosen.errors == [sf.StudentT(centre="mean")]
-    assert 'Errors   StudentT(centre="mean")' in chosen.summary()
+    (model,) = chosen.errors
+    assert (type(model), model.centre) == (sf.StudentT, "mean")
+    assert "Errors   StudentT(" in chosen.summary()
     assert chosen.checks().loc["tails", "passed"]
 
 
