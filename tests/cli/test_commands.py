@@ -99,6 +99,7 @@ def test_every_argument_and_every_error_model_has_a_flag():
             lambda: sf.SpikeSlab(sf.Bernoulli(0.1), 2, shared=True),
         ),
         ("--term-prior age=Gaussian(1,sd=2)", "term_priors", lambda: {"age": sf.Gaussian(1, 2)}),
+        ("--other-weight 0.5", "prior", lambda: sf.SpikeSlab(other_weight=0.5)),
         ("--no-standardize", "standardize", lambda: False),
     ],
 )

@@ -28,8 +28,9 @@ _SHORT_NAMES = {
 }
 
 # Each error-model flag, and the field that it sets.
-_TEXT_FLAGS = {"time": "time", "by": "by", "position": "position", "z": "z", "kind": "kind"}
+_TEXT_FLAGS = {"time": "time", "by": "by", "position": "position", "z": "z", "kind": "kind", "centre": "centre"}
 _VALUE_FLAGS = {"variance": "variance", "rho": "rho", "step": "step", "df": "df", "error_prior": "prior"}
+_PRIOR_FLAGS = ("size", "rate", "other_weight")
 _FILE = re.compile(r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|npy|npz)$", re.IGNORECASE)
 _PASSED_ON = (
     *("match", "weights", "missing", "standardize", "chains", "threads"),
@@ -126,7 +127,7 @@ def _prior(flags: dict[str, Any]) -> Any:
     prior = sf.SpikeSlab.theory() if text == "theory" else read_value(text, "--prior")
     if not isinstance(prior, sf.SpikeSlab):
         raise InputError('--prior must be "theory" or "SpikeSlab(...)". Its parts have --size and --rate.')
-    changes = {name: read_value(flags[name], _flag(name)) for name in ("size", "rate") if flags[name] is not None}
+    changes = {name: read_value(flags[name], _flag(name)) for name in _PRIOR_FLAGS if flags[name] is not None}
     if flags["shared"]:
         changes["shared"] = True
     if flags["prior_weights"] is not None:

@@ -41,7 +41,7 @@ def choose_model(
     model = Assembly(design, replace(options, errors=(StudentT(fault.df, centre="mean"),)), pool)
     model.notes += (
         f"Student t errors were chosen, because under normal errors {fault.finding}. Predictions still estimate the "
-        "mean. errors=Normal() insists on normal errors.",
+        "mean, and sigma2 is the square of the errors' scale. errors=Normal() insists on normal errors.",
     )
     return model, None
 
