@@ -51,7 +51,7 @@ def fit(
         candidates: What `.` stands for: column names, `columns(...)`, or a matrix (a frame, an array, a memory
             map, a sparse matrix, or the path of a table or a PLINK `.bed`). By default, every column that the
             call uses nowhere else.
-        match: The ID column by which a file of candidates lines up with `data`, or `"position"`.
+        match: The ID column by which separate candidates line up with `data`, or `"index"` or `"position"`.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
         prior: The prior on the candidates. By default `SpikeSlab()`.

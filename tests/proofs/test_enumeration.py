@@ -6,6 +6,7 @@ import pytest
 from oracles.model import Model
 from oracles.posterior import posterior
 
+import slabfit as sf
 from proofs.exact import assert_exact, assert_means, exact
 from proofs.harness import EFFORT, fit
 from proofs.pieces import PIECES, fitted
@@ -38,6 +39,8 @@ def test_the_posterior_is_exact(piece):
 
 def test_fifteen_real_candidates(shared):
     table = np.log(pd.read_csv(shared / "data" / "uscrime.csv").eval("So = So + 1"))
-    sample = posterior(Model("y ~ .", table, table.columns.drop("y")), 3000 * EFFORT)
+    # The oracle samples the variance from its prior at first, which the default's is too vague for.
+    errors = sf.Normal(sf.Gamma(2, 2 / table["y"].var()))
+    sample = posterior(Model("y ~ .", table, table.columns.drop("y"), errors), 3000 * EFFORT)
     assert sample.effective_size > 500
-    assert_exact(fit("y ~ .", table, draws=2000 * EFFORT), sample)
+    assert_exact(fit("y ~ .", table, errors=errors, draws=2000 * EFFORT), sample)

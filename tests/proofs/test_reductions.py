@@ -90,7 +90,7 @@ def _inside(row, value):
 
 
 def test_sleepstudy_gives_what_lme4_gives(shared):
-    result = fit("Reaction ~ Days + (1 + Days | Subject)", shared / "data" / "sleepstudy.csv")
+    result = fit("Reaction ~ Days + (1 + Days | Subject)", shared / "data" / "sleepstudy.csv", errors=sf.Normal())
     assert result.converged
     assert result.coef.loc["Intercept", "mean"] == pytest.approx(251.4, abs=6.8 / 5)
     assert result.coef.loc["Days", "mean"] == pytest.approx(10.47, abs=1.55 / 5)
