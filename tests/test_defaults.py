@@ -7,7 +7,7 @@ from proofs.harness import assert_agree, assert_same_law, assert_same_pip, draws
 from scipy import stats
 
 import slabfit as sf
-from slabfit.api import design_for
+from slabfit.fitting.run import design_for
 from slabfit.model.copies import distinct_rows
 from slabfit.model.prior_weights import prior_weights
 from slabfit.model.tails import departure

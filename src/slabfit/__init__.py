@@ -6,9 +6,12 @@ Each public name is imported on first use, so that `import slabfit` is instant.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from slabfit.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from slabfit import theory
-    from slabfit.api import fit
+    from slabfit.api import Fit, fit, load
+    from slabfit.comparison import compare
     from slabfit.errors.ar1 import AR1
     from slabfit.errors.compound import CompoundSymmetry
     from slabfit.errors.graphical import Graphical
@@ -38,15 +41,11 @@ if TYPE_CHECKING:
         Uniform,
     )
     from slabfit.read.sources import columns
-    from slabfit.results.comparison import compare
-    from slabfit.results.fit import Fit
-    from slabfit.results.storage import load
     from slabfit.theory.simulation import simulate
 
-__version__ = "0.1.0"
-
 _HOMES = {
-    "api": "fit",
+    "api": "Fit fit load",
+    "comparison": "compare",
     "read.sources": "columns",
     "errors.ar1": "AR1",
     "errors.compound": "CompoundSymmetry",
@@ -61,9 +60,6 @@ _HOMES = {
     "exceptions": "ConvergenceWarning InputError",
     "priors": "Bernoulli BetaBinomial BoundaryDecay Complexity Gamma Gaussian Geometric GraphPrior "
     "InverseGamma InverseGaussian InverseWishart MeasurementPrior MixturePrior SpikeSlab Uniform",
-    "results.comparison": "compare",
-    "results.fit": "Fit",
-    "results.storage": "load",
     "theory.simulation": "simulate",
 }
 

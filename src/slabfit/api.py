@@ -1,26 +1,79 @@
-"""The one call: table -> formula -> model -> sampler -> fit."""
+"""The one call, and the `Fit` that it returns."""
 
-import secrets
-import warnings
-from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import replace
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from slabfit.blas import single_threaded_blas
-from slabfit.design.design import Design, build_design
+import pandas as pd
+
 from slabfit.errors.protocols import ErrorModel
-from slabfit.exceptions import ConvergenceWarning
-from slabfit.kernels.compiler import Stopwatch
-from slabfit.model.choice import choose_model
-from slabfit.model.copies import without_copies
-from slabfit.model.outcome import posterior_of
+from slabfit.fitting import refitting
+from slabfit.fitting.run import design_for, fit_design
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
-from slabfit.progress import progress_bar
-from slabfit.results.fit import Fit
-from slabfit.sampler.run import sample
+from slabfit.results import storage
+from slabfit.results.export import to_arviz
+from slabfit.results.result import Result
+
+
+class Fit(Result):
+    """A posterior, with the design and the options that gave it. Everything is in the units of the data.
+
+    With several responses, whatever is by candidate is by (response, candidate).
+
+    Attributes:
+        design: The rows and columns that were fitted.
+        options: The other arguments of the call.
+        posterior: The draws.
+        inputs: The call's `data` and `candidates`, which `update` reads again. A loaded fit has none.
+    """
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def summary(self) -> Any:
+        """A page of text, or of HTML in a notebook, that leads with the credible sets."""
+        from slabfit.present.summary import summarise
+
+        return summarise(self)
+
+    def update(self, **changes: Any) -> "Fit":
+        """Fit again, with some arguments of `slabfit.fit` changed. The others stay, the seed too."""
+        return _public(refitting.update(self, changes))
+
+    def sensitivity(self) -> pd.DataFrame:
+        """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
+        return refitting.sensitivity(self)
+
+    def plot(self, kind: str = "pip", ax: Any = None, term: str | None = None) -> Any:
+        """Draw on Matplotlib axes.
+
+        Args:
+            kind: `pip`, `forest`, `trace`, `residuals`, `qq`, `acf`, `smooth`, `variance`, `density`, `graph`
+                or `heatmap`.
+            ax: The axes. By default, those of a new figure.
+            term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone.
+        """
+        from slabfit.present.plots import plot
+
+        return plot(self, kind, ax, term)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from slabfit.present.report import write_report
+
+        write_report(self, path)
+
+    def to_arviz(self, names: Any = None) -> Any:
+        """The draws for ArviZ: named terms, nuisance parameters, and the candidates `names`.
+
+        By default those are the candidates with a probability of 0.01 or more, up to the likeliest 500.
+        """
+        return to_arviz(self, names)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, whole or not at all, for `slabfit.load`. It holds the fitted rows."""
+        storage.save(self, path)
 
 
 def fit(
@@ -104,67 +157,20 @@ def fit(
     result = fit_design(design_for(formula, data, candidates, options), options)
     result.inputs = {"data": data, "candidates": candidates}
     result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
-    return result
+    return _public(result)
 
 
-def design_for(formula: str, data: Any, candidates: Any, options: Options) -> Design:
-    """Read and check the data."""
-    with single_threaded_blas():
-        return build_design(
-            formula,
-            data,
-            candidates=candidates,
-            match=options.match,
-            missing=options.missing,
-            weights=options.weights,
-            uses=options.columns,
-            by=tuple(model.groups for model in options.errors if model.groups),
-            threads=options.cores,
-        )
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. Loading runs no code from the file.
+
+    Raises:
+        InputError: The file cannot be read, is damaged, is not a saved fit, or is of a newer format.
+    """
+    return _public(storage.load(path))
 
 
-def fit_design(design: Design, options: Options) -> Fit:
-    """Sample the posterior of a checked design."""
-    seed = secrets.randbits(32) if options.seed is None else options.seed
-    with (
-        workers(options) as pool,
-        Stopwatch(options.progress) as clock,
-        progress_bar(options.progress) as report,
-    ):
-        counted = without_copies(design)
-        model, found = choose_model(counted, options, pool, lambda: clock.seconds() > options.max_time)
-        model.notes += counted.notes[len(design.notes) :]
-        drawn = sample(
-            model,
-            found,
-            options,
-            seed,
-            pool,
-            clock.seconds,
-            lambda unit: _label(design, unit, options),
-            report,
-        )
-        posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
-    if posterior.unsettled:
-        late = posterior.seconds > options.max_time
-        cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"
-        details = " ".join(posterior.unsettled[:5])
-        warnings.warn(f"The fit has not converged within {cause}. {details}", ConvergenceWarning, stacklevel=3)
-    return Fit(design, replace(options, seed=seed), posterior)
-
-
-@contextmanager
-def workers(options: Options) -> Generator[Executor]:
-    """A pool of threads, with BLAS kept from starting its own."""
-    pool = ThreadPoolExecutor(options.cores, thread_name_prefix="slabfit")
-    with single_threaded_blas():
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _label(design: Design, unit: int, options: Options) -> str:
-    response, column = divmod(unit, len(design.candidates))
-    alone = len(design.responses) == 1 or options.prior.shared
-    return design.candidates[column] + ("" if alone else f" on {design.responses[response]}")
+def _public(result: Result) -> Fit:
+    """The same result as a `Fit`, with whatever it has computed already."""
+    public = Fit(result.design, result.options, result.posterior)
+    vars(public).update(vars(result))
+    return public

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from slabfit.api import design_for
+from slabfit.core.slices import Coordinates
+from slabfit.fitting.run import design_for
 from slabfit.model.assembly import Assembly
 from slabfit.model.plain import PlainData
-from slabfit.model.slices import Coordinates
 from slabfit.options import Options
 from slabfit.sampler.chain import Chain, Runner
 from slabfit.sampler.warmup import WarmUp

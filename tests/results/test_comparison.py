@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 
 import slabfit as sf
 from results.examples import CANDIDATES, dense_law, fitted, new_rows, short_fit, training
+from slabfit.fitting.refitting import with_scale, with_size
 from slabfit.results.folds import split
-from slabfit.results.refitting import with_scale, with_size
 from slabfit.results.scores import log_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")

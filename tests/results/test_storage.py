@@ -13,8 +13,8 @@ import pytest
 import slabfit as sf
 from results.examples import MODELS, fitted, new_rows, short_fit, training
 from slabfit import priors
+from slabfit.core.setting import Draws
 from slabfit.errors.protocols import ErrorModel
-from slabfit.model.setting import Draws
 from slabfit.results import codec, storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")

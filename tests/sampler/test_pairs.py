@@ -8,7 +8,7 @@ from proofs.harness import assert_agree, fit
 from scipy import special, stats
 
 import slabfit as sf
-from slabfit.model.sketch import sketch
+from slabfit.regression.sketch import sketch
 from slabfit.sampler import hashing
 
 

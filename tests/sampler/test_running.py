@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import slabfit as sf
+from slabfit.core.slices import Elliptical, slice_step
 from slabfit.kernels.compiler import Stopwatch
 from slabfit.kernels.special import draw_coefficient, draw_variance
-from slabfit.model.columns import Columns
 from slabfit.model.plain import PlainState
-from slabfit.model.slices import Elliptical, slice_step
+from slabfit.regression.columns import Columns
 from slabfit.sampler import storage
 from slabfit.sampler.chain import Chain
 from slabfit.sampler.convergence import diagnose

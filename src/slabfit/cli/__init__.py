@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from slabfit import __version__
 from slabfit.cli.demo import demo
 from slabfit.cli.fit import fit
 from slabfit.cli.predict import predict
 from slabfit.cli.study import study
 from slabfit.cli.terminal import BAD_INPUT, INTERRUPTED, say
 from slabfit.exceptions import InputError
+from slabfit.version import __version__
 
 
 class _Commands(click.Group):

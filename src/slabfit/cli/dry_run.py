@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from slabfit.api import design_for, workers
 from slabfit.cli.terminal import say, say_json
+from slabfit.fitting.run import design_for, workers
 from slabfit.model.assembly import Assembly
 from slabfit.options import Options
 from slabfit.read.cells import is_factor

@@ -12,7 +12,7 @@ from slabfit.cli.folder import COEFFICIENTS, REPORT, SAVED_FIT, check_destinatio
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 
 if TYPE_CHECKING:
-    from slabfit.results.fit import Fit
+    from slabfit.api import Fit
 
 _PATH = click.Path(path_type=Path)
 

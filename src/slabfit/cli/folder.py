@@ -14,7 +14,7 @@ from slabfit.output import atomic, input_files, require_no_input, unwinding_on_s
 if TYPE_CHECKING:
     import pandas as pd
 
-    from slabfit.results.fit import Fit
+    from slabfit.api import Fit
 
 COEFFICIENTS, REPORT, SAVED_FIT = "coefficients.csv", "report.html", "fit.slabfit"
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
 from slabfit.design.rows import Rows
 from slabfit.errors.correlated import CorrelatedDraws, CorrelatedNoise, Rho, Serial, Steps
 from slabfit.errors.protocols import Forecast, Noise, Reach
@@ -14,7 +15,6 @@ from slabfit.errors.timeline import Timeline
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.filters import autoregressive_steps
-from slabfit.model.setting import Setting
 
 
 @dataclass(frozen=True)

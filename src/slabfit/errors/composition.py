@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from slabfit.core.setting import Setting
 from slabfit.design.design import Design
 from slabfit.errors.grouping import group_codes
 from slabfit.errors.normal import Normal
@@ -9,7 +10,6 @@ from slabfit.errors.protocols import ErrorModel, Noise
 from slabfit.errors.unstructured import Unstructured
 from slabfit.errors.weights import Weights
 from slabfit.exceptions import InputError
-from slabfit.model.setting import Setting
 
 
 def compose(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel, ...]:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
 from slabfit.design.rows import Rows
 from slabfit.errors.correlated import (
     CorrelatedDraws,
@@ -22,7 +23,6 @@ from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
 from slabfit.errors.variance import Variance, VariancePrior
 from slabfit.exceptions import InputError
 from slabfit.kernels.filters import exchangeable_steps
-from slabfit.model.setting import Setting
 from slabfit.priors import BoundaryDecay
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from slabfit import limits
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting, by_response
 from slabfit.design.rows import Rows
 from slabfit.errors.grouping import group_codes, known_codes
 from slabfit.errors.patterns import GroupFilter, Patterns, condition
@@ -17,7 +18,6 @@ from slabfit.errors.protocols import Forecast, Noise, NoiseDraws, Precision, Rea
 from slabfit.exceptions import InputError
 from slabfit.kernels.wishart import factor_patterns
 from slabfit.memory import require_memory
-from slabfit.model.setting import Setting, by_response
 
 RIDGE = 1e-6
 """Under the default priors, this share of each variable's variance is added to the scatter matrix, so that exactly

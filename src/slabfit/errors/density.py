@@ -1,6 +1,5 @@
 """Error laws that are not normal: mixtures of normal or Student t components, each mirrored about zero."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +7,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from slabfit.arrays import Floats, Ints
-from slabfit.design.rows import Rows
-from slabfit.errors.protocols import NoiseDraws, Precision
+from slabfit.core.setting import Setting
 from slabfit.errors.variance import FLOOR
-from slabfit.model.setting import Setting
 
 
 @dataclass(frozen=True)
@@ -45,21 +42,6 @@ class ErrorDensity:
         noise = rng.standard_normal(shape) if self.df is None else rng.standard_t(self.df[draws, None], shape)
         location, scale = self.location[draws[:, None], chosen], self.scale[draws[:, None], chosen]
         return location * rng.choice((-1.0, 1.0), shape) + scale * noise
-
-
-@dataclass(frozen=True)
-class DensityDraws(NoiseDraws):
-    """Independent errors from `law`. Their whitened form is divided by `typical`, a robust standard deviation."""
-
-    law: ErrorDensity
-    typical: Floats
-
-    @property
-    def density(self) -> ErrorDensity:
-        return self.law
-
-    def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
-        return lambda draws: Precision.independent(float(self.typical[draws].mean()) ** 2)
 
 
 def least_variance(setting: Setting) -> float:

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.slices import slice_step
 from slabfit.errors.graph_transport import STIFFEST, Graph, GraphPosterior
-from slabfit.model.slices import slice_step
 
 STIFF = 10.0
 """A variable needs these moves if the others leave less than one part in so many of its variance."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from slabfit.arrays import Floats
+from slabfit.core.setting import Setting
 from slabfit.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
 from slabfit.errors.graph_stretch import first_precision, stretch
 from slabfit.errors.graph_transport import Graph, GraphPosterior, transport
@@ -15,7 +16,6 @@ from slabfit.kernels.graph import rescale_graph, update_graph
 from slabfit.kernels.products import add_fit, plain_products
 from slabfit.kernels.toggles import toggle
 from slabfit.kernels.wishart import complete, invert_covariance
-from slabfit.model.setting import Setting
 from slabfit.priors import GraphPrior, require_prior
 from slabfit.sampler.protocols import Selection
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
 from slabfit.design.rows import Rows
 from slabfit.errors.correlated import (
     CorrelatedDraws,
@@ -21,7 +22,6 @@ from slabfit.errors.timeline import Timeline
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.filters import moving_average_steps
-from slabfit.model.setting import Setting
 
 MEMORY = 64
 """A forecast conditions on at most this many training rows on each side."""

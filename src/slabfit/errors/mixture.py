@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance, robust_sd
-from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Regressors
+from slabfit.core.setting import Setting
+from slabfit.errors.density import ErrorDensity, least_variance, robust_sd
+from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, Precision, Regressors
 from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights, flip_support
 from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
@@ -16,7 +17,6 @@ from slabfit.kernels import mixture
 from slabfit.kernels.flips import draw_sides, within_reach
 from slabfit.kernels.mixture import CONCENTRATION, COUNT, DF, LOCATION, SIGMA2, SPARE, VARIANCE, Hyper
 from slabfit.kernels.mixture_moves import move_components
-from slabfit.model.setting import Setting
 from slabfit.priors import Gamma, MixturePrior, require_prior
 from slabfit.sampler.protocols import Selection
 

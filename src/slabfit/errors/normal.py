@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
 from slabfit.design.rows import Rows
 from slabfit.errors.covariance import CovarianceNoise, Layout
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.kernels.special import draw_variance
-from slabfit.model.setting import Setting
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,18 @@
 """What an error model is: a frozen value, the noise that a chain updates, and the draws that it leaves."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Draws, Piece, Setting
 from slabfit.design.rows import Rows
+from slabfit.errors.density import ErrorDensity
+from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
-from slabfit.model.setting import Draws, Piece, Setting
 from slabfit.sampler.protocols import Selection
-
-if TYPE_CHECKING:
-    from slabfit.errors.density import ErrorDensity
-    from slabfit.errors.variance import Variance
 
 
 class Filter(Protocol):
@@ -101,7 +100,7 @@ class NoiseDraws(Draws):
         raise NotImplementedError
 
     @property
-    def density(self) -> "ErrorDensity | None":
+    def density(self) -> ErrorDensity | None:
         """The errors' law, once divided by the root of the other factors' variance, unless it is normal."""
         return None
 
@@ -122,12 +121,27 @@ class NoiseDraws(Draws):
         return None
 
 
+@dataclass(frozen=True)
+class DensityDraws(NoiseDraws):
+    """Independent errors from `law`. Their whitened form is divided by `typical`, a robust standard deviation."""
+
+    law: ErrorDensity
+    typical: Floats
+
+    @property
+    def density(self) -> ErrorDensity:
+        return self.law
+
+    def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
+        return lambda draws: Precision.independent(float(self.typical[draws].mean()) ** 2)
+
+
 class Noise(Piece):
     """One factor of the errors, as a chain holds it."""
 
     reach: Reach | None = None
     """The pattern of its filter, if it has one."""
-    factor: "Variance | None" = None
+    factor: Variance | None = None
     """Its variance, if that is all there is to it."""
     constant: bool = False
     """Whether it has no parameter at all."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.errors.density import DensityDraws, ErrorDensity, least_variance
-from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Regressors
+from slabfit.core.setting import Setting
+from slabfit.core.slices import slice_step
+from slabfit.errors.density import ErrorDensity, least_variance
+from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, Precision, Regressors
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.flips import flip, student_log_kernel
-from slabfit.model.setting import Setting
-from slabfit.model.slices import slice_step
 from slabfit.priors import Gamma, require_prior
 from slabfit.sampler.protocols import Selection
 

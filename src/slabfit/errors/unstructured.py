@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from slabfit.arrays import Floats
+from slabfit.core.setting import Setting
+from slabfit.core.slices import slice_step
 from slabfit.errors.covariance import RIDGE, CovarianceNoise, Layout, require_long_form
 from slabfit.errors.protocols import ErrorModel, Noise, Regressors
 from slabfit.kernels.products import add_fit, plain_products
 from slabfit.kernels.toggles import toggle
 from slabfit.kernels.wishart import complete, draw_inverse_wishart, update_covariance
-from slabfit.model.setting import Setting
-from slabfit.model.slices import slice_step
 from slabfit.priors import InverseWishart, require_prior
 from slabfit.sampler.protocols import Selection
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.model.setting import Setting
+from slabfit.core.setting import Setting
 from slabfit.priors import Gamma, InverseGamma, require_prior
 
 VariancePrior = float | Gamma | InverseGamma | None

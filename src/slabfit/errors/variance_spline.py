@@ -9,12 +9,12 @@ import numpy as np
 from pandas.api.types import is_numeric_dtype
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
+from slabfit.core.splines import Spline
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
-from slabfit.model.setting import Setting
-from slabfit.model.splines import Spline
 from slabfit.priors import InverseGaussian, require_prior
 
 STEP_DF, STEP_SCALE = 3.0, 0.8

@@ -9,20 +9,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
+from slabfit.core.slices import Elliptical
 from slabfit.design.design import Design
 from slabfit.errors.composition import bind, compose
 from slabfit.errors.protocols import ErrorModel, NoiseDraws
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.model.columns import Columns
 from slabfit.model.general import GeneralState, key
 from slabfit.model.plain import PlainData, PlainState
 from slabfit.model.prior_weights import prior_weights
 from slabfit.model.response import prepare
-from slabfit.model.slices import Elliptical
-from slabfit.model.system import Effects
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
+from slabfit.regression.columns import Columns
+from slabfit.regression.system import Effects
 from slabfit.sampler import protocols
 from slabfit.sampler.protocols import Record, State
 from slabfit.sampler.slab import Slab

@@ -10,10 +10,10 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.errors.student import StudentT
 from slabfit.model.assembly import Assembly
-from slabfit.model.columns import Columns
 from slabfit.model.tails import departure
 from slabfit.options import Options
 from slabfit.read.stack import batches
+from slabfit.regression.columns import Columns
 from slabfit.sampler.pairs import stand_at
 from slabfit.sampler.search import Findings, search
 from slabfit.sampler.support import Support

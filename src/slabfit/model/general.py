@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Piece
+from slabfit.core.slices import Coordinates, Elliptical
 from slabfit.errors.protocols import Noise, Regressors
 from slabfit.kernels.products import add_fit
-from slabfit.model.columns import Columns
-from slabfit.model.setting import Piece
-from slabfit.model.slices import Coordinates, Elliptical
-from slabfit.model.system import Effects, System
+from slabfit.regression.columns import Columns
+from slabfit.regression.system import Effects, System
 from slabfit.sampler.protocols import Factored, Gram, Record, Selection, Target, Trace
 from slabfit.terms.protocols import Term
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.errors.variance import Variance
-from slabfit.model.columns import Columns
 from slabfit.model.whole import WholeGram
 from slabfit.read.stack import batches
+from slabfit.regression.columns import Columns
 from slabfit.sampler.protocols import Gram, Record, Target, Trace
 
 WHOLE_GRAM = 1024

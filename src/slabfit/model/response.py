@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse.linalg import lsqr
 
 from slabfit.arrays import Floats
+from slabfit.core.setting import Setting
 from slabfit.design.design import Design
 from slabfit.exceptions import InputError
 from slabfit.linear import MANY
-from slabfit.model.setting import Setting
 from slabfit.options import Options
 from slabfit.terms.named import NamedBasis
 

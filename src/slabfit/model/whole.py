@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
-from slabfit.model.columns import Columns
-from slabfit.model.sketch import sketch
+from slabfit.regression.columns import Columns
+from slabfit.regression.sketch import sketch
 from slabfit.sampler.protocols import Sketch
 from slabfit.sampler.search import root
 

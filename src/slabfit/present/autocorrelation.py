@@ -12,7 +12,7 @@ from slabfit.errors.ma1 import MA1Draws
 from slabfit.errors.timeline import Series
 
 if TYPE_CHECKING:
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 MOST_LAGS = 20
 
@@ -33,7 +33,7 @@ class Autocorrelation(NamedTuple):
     pairs: Floats
 
 
-def sequence_of(fit: "Fit") -> Sequence:
+def sequence_of(fit: "Result") -> Sequence:
     """The errors' own times or positions; else a random slope's column, by group; else the rows' order."""
     design, rows = fit.design, fit.design.rows
     for noise in fit.posterior.noise:

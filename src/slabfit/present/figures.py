@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from slabfit.present.plots import plot
 
 if TYPE_CHECKING:
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 WIDTH = 5.2
 """In inches: narrow enough that the labels stay legible on a phone."""
@@ -17,7 +17,7 @@ STYLE = {"svg.fonttype": "none", "svg.hashsalt": "slabfit", "font.size": 10.5}
 """Text is left to the browser, which has fonts for every script. A fixed salt keeps the file the same."""
 
 
-def image(fit: "Fit", kind: str, term: str | None = None) -> str:
+def image(fit: "Result", kind: str, term: str | None = None) -> str:
     """One plot as a data address. The user's Matplotlib style plays no part, and no window opens."""
     from matplotlib import style
     from matplotlib.figure import Figure

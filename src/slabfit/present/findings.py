@@ -13,7 +13,7 @@ from slabfit.results.written import as_written
 from slabfit.wording import counted
 
 if TYPE_CHECKING:
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 STRONGEST = 3
 ANY_RESPONSE = "any response"
@@ -31,12 +31,12 @@ class CredibleSet(NamedTuple):
     purity: float
 
 
-def is_shared(fit: "Fit") -> bool:
+def is_shared(fit: "Result") -> bool:
     """Whether columns are selected for several responses at once, so that `pip` says nothing of any one."""
     return fit.options.prior.shared and len(fit.design.responses) > 1
 
 
-def credible_sets(fit: "Fit") -> list[CredibleSet]:
+def credible_sets(fit: "Result") -> list[CredibleSet]:
     """The credible sets of all responses, the strongest effects first."""
     design, records = fit.design, fit.credible_sets().to_dict("records")
     if is_shared(fit):
@@ -57,7 +57,7 @@ def credible_sets(fit: "Fit") -> list[CredibleSet]:
     return [found for _, found in sorted(sets, key=lambda pair: -pair[0])]
 
 
-def likeliest(fit: "Fit", most: int) -> pd.DataFrame:
+def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     """The rows of `fit.coef` for the likeliest candidates, and the strongest first among those equally likely.
 
     Those below 0.05 are left out, except that there are five rows if five candidates can enter at all. The few
@@ -85,21 +85,21 @@ def likeliest(fit: "Fit", most: int) -> pd.DataFrame:
     return top
 
 
-def not_shown(fit: "Fit", top: pd.DataFrame) -> pd.Series:
+def not_shown(fit: "Result", top: pd.DataFrame) -> pd.Series:
     """The probabilities of the candidates that a table from `likeliest` leaves out."""
     if is_shared(fit):
         return fit.pip_any[~fit.pip_any.index.isin(top.index.get_level_values(1))]
     return fit.pip[~fit.pip.index.isin(top.index)]
 
 
-def _strength(fit: "Fit") -> Floats:
+def _strength(fit: "Result") -> Floats:
     """(R, p): each effect's mean size, zeros included, in standard deviations of the column and the response."""
     theta, design = fit.posterior.theta, fit.design
     sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
     return sizes / theta.shape[0] * design.sd / np.nanstd(design.rows.y, axis=0)[:, None]
 
 
-def _clear_pairs(fit: "Fit", most: int) -> tuple[Ints, Ints]:
+def _clear_pairs(fit: "Result", most: int) -> tuple[Ints, Ints]:
     """As places in `pip`: the likely columns' pairs to show, and those that stand for no response in particular."""
     chance = fit.pip_any.to_numpy()
     columns = np.argsort(-chance, kind="stable")[: max(most, np.count_nonzero(chance >= 0.05))]
@@ -111,26 +111,26 @@ def _clear_pairs(fit: "Fit", most: int) -> tuple[Ints, Ints]:
     return np.append(response * len(chance) + columns[column], vague), vague
 
 
-def failed_checks(fit: "Fit") -> pd.DataFrame:
+def failed_checks(fit: "Result") -> pd.DataFrame:
     """The rows of `fit.checks()` that did not pass."""
     checks = fit.checks()
     return checks[~checks["passed"]]
 
 
-def named_terms(fit: "Fit") -> pd.DataFrame:
+def named_terms(fit: "Result") -> pd.DataFrame:
     """The rows of `fit.coef` for the terms that are always in the model."""
     coef = fit.coef
     return coef[coef.index.get_level_values(-1).isin(fit.posterior.named_names)]
 
 
-def text_columns(fit: "Fit") -> pd.Series:
+def text_columns(fit: "Result") -> pd.Series:
     """The probability that any level of each text column is in, largest first."""
     names = fit.design.candidates
     groups = {column: [names[j] for j in levels] for column, levels in fit.design.factors.items()}
     return fit.group_pip(groups).sort_values(ascending=False, kind="stable") if groups else pd.Series()
 
 
-def extent(fit: "Fit") -> str:
+def extent(fit: "Result") -> str:
     """Such as "180 rows, 40 candidates, 18 groups of patient"."""
     design = fit.design
     parts = [counted(len(design.rows), "row")]
@@ -141,7 +141,7 @@ def extent(fit: "Fit") -> str:
     return ", ".join(parts + [f"{counted(count, 'group')} of {name}" for name, count in groups.items()])
 
 
-def settings(fit: "Fit") -> dict[str, str]:
+def settings(fit: "Result") -> dict[str, str]:
     """The errors, the priors and the run, a line each."""
     options, posterior = fit.options, fit.posterior
     lines = {"Errors": ", ".join(map(as_written, fit.errors))}
@@ -156,13 +156,13 @@ def settings(fit: "Fit") -> dict[str, str]:
     return lines
 
 
-def remedy(fit: "Fit") -> str:
+def remedy(fit: "Result") -> str:
     """What to do about a run that has not converged."""
     out_of_time = fit.options.draws is None or fit.posterior.seconds > fit.options.max_time
     return "Fit again with a larger max_time." if out_of_time else "Fit again with more draws, or without draws=."
 
 
-def _slab(fit: "Fit") -> str:
+def _slab(fit: "Result") -> str:
     prior = fit.options.prior
     rate = prior.rate_in_use if fit.posterior.rate is None else float(f"{fit.posterior.rate:.4g}")
     parts = [f"size={as_written(prior.size)}", f"rate={as_written(rate)}"]

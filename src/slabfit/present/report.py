@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from slabfit import __version__
 from slabfit.output import atomic
 from slabfit.present import findings
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, kinds_of
 from slabfit.present.text import estimate, label, percent, plain
+from slabfit.version import __version__
 from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 MOST_CANDIDATES = 25
 MOST_ROWS = 100
@@ -45,7 +45,7 @@ QUESTIONS = {
 """What each check asks."""
 
 
-def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
+def write_report(fit: "Result", path: str | os.PathLike[str]) -> None:
     """Write the report, whole or not at all."""
     with atomic(path, fit.design.files) as partial_file:
         partial_file.write_text(_environment().get_template("report.html").render(_contents(fit)), "utf-8")
@@ -68,7 +68,7 @@ def _environment() -> Environment:
     return environment
 
 
-def _contents(fit: "Fit") -> dict[str, Any]:
+def _contents(fit: "Result") -> dict[str, Any]:
     return {
         "fit": fit,
         "responses": fit.design.responses,
@@ -89,7 +89,7 @@ def _contents(fit: "Fit") -> dict[str, Any]:
     } | (_selection(fit) if fit.design.candidates else {})
 
 
-def _selection(fit: "Fit") -> dict[str, Any]:
+def _selection(fit: "Result") -> dict[str, Any]:
     sets, shared = findings.credible_sets(fit), findings.is_shared(fit)
     in_sets = {key for found in sets for key in found.keys}
     top = findings.likeliest(fit, MOST_CANDIDATES)
@@ -103,7 +103,7 @@ def _selection(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def _noise(fit: "Fit") -> str:
+def _noise(fit: "Result") -> str:
     """What the error models assume, in plain words."""
     roles = {model.role for model in fit.errors}
     related = "correlation" in roles

@@ -13,7 +13,7 @@ from slabfit.present.text import estimate, label, probability, shorten
 from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 MOST_SETS = 8
 MOST_ROWS = 10
@@ -36,7 +36,7 @@ class Summary(str):
         return self._html
 
 
-def summarise(fit: "Fit") -> Summary:
+def summarise(fit: "Result") -> Summary:
     """What was found, how sure it is, what was left out, and whether the run can be trusted."""
     sections = [section for section in _sections(fit) if section.rows or section.sentences]
     summary = Summary(as_text(sections))
@@ -44,7 +44,7 @@ def summarise(fit: "Fit") -> Summary:
     return summary
 
 
-def _sections(fit: "Fit") -> Iterator[Section]:
+def _sections(fit: "Result") -> Iterator[Section]:
     if not fit.converged:
         yield _warning(fit)
     yield _failed_checks(fit)
@@ -56,13 +56,13 @@ def _sections(fit: "Fit") -> Iterator[Section]:
     yield Section(align="<~", rows=list(lines.items()))
 
 
-def _warning(fit: "Fit") -> Section:
+def _warning(fit: "Result") -> Section:
     unsettled = fit.unsettled
     sentences = [*unsettled[:MOST_UNSETTLED], *_more(len(unsettled) - MOST_UNSETTLED, "unsettled")]
     return Section("NOT CONVERGED", "do not rely on these numbers", sentences=[*sentences, findings.remedy(fit)])
 
 
-def _failed_checks(fit: "Fit") -> Section:
+def _failed_checks(fit: "Result") -> Section:
     failed = findings.failed_checks(fit)
     rows = []
     for name, row in failed.iterrows():
@@ -71,7 +71,7 @@ def _failed_checks(fit: "Fit") -> Section:
     return Section(title, "these numbers may mislead", align="<~", rows=rows)
 
 
-def _verdict(fit: "Fit") -> str:
+def _verdict(fit: "Result") -> str:
     failed, run = list(findings.failed_checks(fit).index), len(fit.checks())
     fails = f"the model fails the check{'s' * (len(failed) > 1)} of {', '.join(failed)}"
     if not fit.converged:
@@ -84,7 +84,7 @@ def _verdict(fit: "Fit") -> str:
     return verdict
 
 
-def _sets(fit: "Fit") -> Section:
+def _sets(fit: "Result") -> Section:
     sets = findings.credible_sets(fit)
     if not sets:
         return Section(
@@ -121,7 +121,7 @@ def _responses(found: findings.CredibleSet, joint: str) -> str:
     return shown + f" and {rest:,} more" * (rest > 0) or "no one response"
 
 
-def _candidates(fit: "Fit") -> Section:
+def _candidates(fit: "Result") -> Section:
     top = findings.likeliest(fit, MOST_ROWS)
     rows = [
         (label(key), probability(row["pip"]), *estimate(row["mean_in"], row["lower_in"], row["upper_in"]))
@@ -141,7 +141,7 @@ def _candidates(fit: "Fit") -> Section:
     return Section("Likeliest candidates", "the effect of one unit, if included", header, "<>>=", rows, others)
 
 
-def _text_columns(fit: "Fit") -> Section:
+def _text_columns(fit: "Result") -> Section:
     whole = findings.text_columns(fit)
     cells = [(probability(value), shorten(label(name))) for name, value in whole.head(MOST_NAMED).items()]
     across = int(np.clip(WIDTH // max((cell_len(name) + 9 for _, name in cells), default=1), 1, 4))
@@ -154,7 +154,7 @@ def _text_columns(fit: "Fit") -> Section:
     return Section("Text columns", gloss, (), "><" * across, rows, more)
 
 
-def _named(fit: "Fit") -> Section:
+def _named(fit: "Result") -> Section:
     named = findings.named_terms(fit)
     rows = [
         (label(key), *estimate(row["mean"], row["lower"], row["upper"]))
@@ -164,7 +164,7 @@ def _named(fit: "Fit") -> Section:
     return Section("Named terms", "always included", header, "<>=", rows, more)
 
 
-def _nuisance(fit: "Fit") -> Section:
+def _nuisance(fit: "Result") -> Section:
     nuisance = fit.nuisance
     of_prior = nuisance.index.isin(["size", "rate"])
     kept = of_prior | (np.cumsum(~of_prior) <= MOST_ROWS)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit import priors
+from slabfit.core.splines import Spline
 from slabfit.errors import (
     ar1,
     compound,
@@ -25,7 +26,6 @@ from slabfit.errors import (
     weights,
 )
 from slabfit.exceptions import InputError
-from slabfit.model.splines import Spline
 from slabfit.options import Options
 from slabfit.results.posterior import Posterior
 from slabfit.terms import measured, named, random, smooth, true_groups

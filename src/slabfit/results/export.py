@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from slabfit.exceptions import InputError
-from slabfit.results.fit import Fit
 from slabfit.results.labels import as_names
+from slabfit.results.result import Result
 
 LEAST_PIP, MOST_CANDIDATES = 0.01, 500
 
 
-def to_arviz(fit: Fit, names: Any) -> Any:
+def to_arviz(fit: Result, names: Any) -> Any:
     """`coef`, by term and any response, and a variable for each nuisance parameter."""
     try:
         import arviz

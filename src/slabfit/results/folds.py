@@ -10,13 +10,13 @@ from slabfit.arrays import Ints
 from slabfit.errors.grouping import group_codes
 from slabfit.exceptions import InputError
 from slabfit.read.table import Header
-from slabfit.results.fit import Fit
+from slabfit.results.result import Result
 
 RUN = 20
 """One series is scored in runs of about this many rows."""
 
 
-def correlated_groups(fit: Fit) -> Ints | None:
+def correlated_groups(fit: Result) -> Ints | None:
     """The groups within which the errors of different rows are correlated, if they are."""
     for model in fit.options.errors:
         if model.role == "correlation" and len(fit.design.responses) == 1:
@@ -29,7 +29,7 @@ def nested(inner: Ints, outer: Ints) -> bool:
     return len(np.unique(inner + 1j * outer)) == len(np.unique(inner))
 
 
-def split(fits: Sequence[Fit], folds: int, by: Any, seed: int) -> tuple[Ints, Ints]:
+def split(fits: Sequence[Result], folds: int, by: Any, seed: int) -> tuple[Ints, Ints]:
     """Each row's group and fold."""
     group = _own_groups(fits) if by is None else _given_groups(fits, by)
     if group is None and (order := _series_order(fits)) is not None:
@@ -44,7 +44,7 @@ def split(fits: Sequence[Fit], folds: int, by: Any, seed: int) -> tuple[Ints, In
     return group, np.random.default_rng(seed).permutation(group.max() + 1)[group] % folds
 
 
-def _own_groups(fits: Sequence[Fit]) -> Ints | None:
+def _own_groups(fits: Sequence[Result]) -> Ints | None:
     """The coarsest of the models' groupings, if the others lie within it."""
     found = {}
     for fit in fits:
@@ -60,7 +60,7 @@ def _own_groups(fits: Sequence[Fit]) -> Ints | None:
     return coarsest
 
 
-def _given_groups(fits: Sequence[Fit], by: Any) -> Ints:
+def _given_groups(fits: Sequence[Result], by: Any) -> Ints:
     index = fits[0].design.rows.index
     if isinstance(by, str):
         columns: dict[str, Any] = {str(name): index.get_level_values(name) for name in index.names if name is not None}
@@ -78,7 +78,7 @@ def _given_groups(fits: Sequence[Fit], by: Any) -> Ints:
     return pd.factorize(np.asarray(by))[0].astype(np.int64)
 
 
-def _series_order(fits: Sequence[Fit]) -> Ints | None:
+def _series_order(fits: Sequence[Result]) -> Ints | None:
     """The rows in time order, if a model has them all as one series."""
     for fit in fits:
         if correlated_groups(fit) is not None:

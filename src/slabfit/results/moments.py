@@ -6,9 +6,9 @@ from functools import reduce
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import spaced
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Precision
-from slabfit.model.setting import spaced
 from slabfit.read.stack import batches
 from slabfit.results.posterior import Posterior
 from slabfit.terms.protocols import Unknown

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import spaced
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows, pick_rows
 from slabfit.errors.protocols import Precision
 from slabfit.memory import require_memory
-from slabfit.model.setting import spaced
 from slabfit.read.stack import batches
 from slabfit.results.labels import by_response
 from slabfit.results.moments import (

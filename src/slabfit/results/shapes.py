@@ -10,7 +10,7 @@ import pandas as pd
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.errors.covariance import CovarianceDraws
-from slabfit.errors.density import DensityDraws
+from slabfit.errors.protocols import DensityDraws
 from slabfit.errors.variance_spline import VarianceSplineDraws
 from slabfit.errors.weights import WeightDraws
 from slabfit.exceptions import InputError

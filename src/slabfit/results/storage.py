@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from slabfit import __version__
 from slabfit.arrays import Ints
 from slabfit.design.design import Design
 from slabfit.design.rows import pick_rows
@@ -18,8 +17,9 @@ from slabfit.memory import require_memory
 from slabfit.output import atomic
 from slabfit.read.stack import batches
 from slabfit.results.codec import decode, encode
-from slabfit.results.fit import Fit
 from slabfit.results.moments import needed_candidates, noise_variance, regression_mean
+from slabfit.results.result import Result
+from slabfit.version import __version__
 
 FORMAT = 2
 HEADER, CONTENT = "slabfit.json", "fit.json"
@@ -27,7 +27,7 @@ WHOLE_MATRIX_BYTES = 32 * 2**20
 """Candidates that take less than this are all kept, so that a loaded fit can be refitted."""
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: Result, path: str | os.PathLike[str]) -> None:
     """Write the file whole or not at all, and never over a file that the fit was read from."""
     target, arrays = _as_path(path), {}
     # A loaded fit, which has no inputs, may go back to its own file.
@@ -56,12 +56,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. Loading runs no code from the file.
-
-    Raises:
-        InputError: The file cannot be read, is damaged, is not a saved fit, or is of a newer format.
-    """
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a file that `save` wrote, or raise `InputError`."""
     source = _as_path(path)
     try:
         file = source.open("rb")
@@ -86,7 +82,7 @@ def _as_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _kept_candidates(fit: Fit) -> Ints:
+def _kept_candidates(fit: Result) -> Ints:
     """All of them if they are small; else those that prediction and credible sets read."""
     matrix = fit.design.rows.candidates
     n, p = matrix.shape
@@ -113,11 +109,11 @@ def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
     return decode(json.loads(archive.read(CONTENT)), fetch)
 
 
-def _restore(content: dict[str, Any], source: Path) -> Fit:
+def _restore(content: dict[str, Any], source: Path) -> Result:
     """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
     design, posterior = Design.from_state(content["design"]), content["posterior"]
     design.files = (source.absolute(),)
-    fit = Fit(design, content["options"], posterior)
+    fit = Result(design, content["options"], posterior)
     fit.twin_classes = content["twin_classes"]
     if "checks" in content:
         fit.check_records = content["checks"]

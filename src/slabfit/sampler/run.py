@@ -5,12 +5,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from slabfit.arrays import Floats
-from slabfit.options import Options
 from slabfit.sampler.chain import Chain, Runner
 from slabfit.sampler.convergence import MOST_UNREPORTED, Diagnosis, diagnose, most_suspect
 from slabfit.sampler.plan import KEPT
@@ -26,6 +26,21 @@ FAR = 4
 """A run that seems to need more than this many times its draws is worth a better plan."""
 LOOKS = 6
 """For that plan, all candidates are scored this many times between two tests."""
+
+
+class RunOptions(Protocol):
+    """The options that the sampler reads. `slabfit.fit` documents them."""
+
+    @property
+    def chains(self) -> int: ...
+    @property
+    def cores(self) -> int: ...
+    @property
+    def precision(self) -> float: ...
+    @property
+    def draws(self) -> int | None: ...
+    @property
+    def max_time(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,7 @@ class Sample:
 def sample(
     model: Model,
     found: Findings | None,
-    options: Options,
+    options: RunOptions,
     seed: int,
     pool: Executor,
     clock: Callable[[], float],
@@ -104,7 +119,7 @@ def _look_on_the_way(runner: Runner, chains: Sequence[Chain], warm_up: WarmUp, b
             warm_up.look()
 
 
-def _checkpoints(options: Options, fixed: bool) -> Iterator[int]:
+def _checkpoints(options: RunOptions, fixed: bool) -> Iterator[int]:
     """The block counts at which to test for stopping, each about a quarter above the last."""
     if options.draws is not None:
         return iter([math.ceil(options.draws / KEPT[fixed])])
@@ -119,7 +134,7 @@ class _Check:
         model: Model,
         chains: Sequence[Chain],
         warm_up: WarmUp,
-        options: Options,
+        options: RunOptions,
         label: Callable[[int], str],
     ) -> None:
         self._model, self._chains, self._warm_up, self._options, self._label = (

@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.linear import orthonormal
+from slabfit.regression.sparse import Grouped
 from slabfit.terms.named import NamedBasis, NamedDraws
-from slabfit.terms.protocols import Grouped, Prior, Term
+from slabfit.terms.protocols import Prior, Term
 
 LEAST_LEVELS = 24
 

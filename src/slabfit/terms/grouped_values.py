@@ -8,20 +8,17 @@ import copy
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from slabfit.arrays import Floats
+from slabfit.core.slices import slice_step
 from slabfit.errors.protocols import Filter, Precision, Reach
-from slabfit.model.slices import slice_step
-from slabfit.model.system import Effects, System
-from slabfit.terms.protocols import Grouped
-from slabfit.terms.true_values import TrueValues
-
-if TYPE_CHECKING:
-    from slabfit.model.general import GeneralState
-    from slabfit.terms.measured import Measured
+from slabfit.regression.sparse import Grouped
+from slabfit.regression.system import Effects, System
+from slabfit.terms.protocols import ModelState
+from slabfit.terms.true_values import MeasuredState, TrueValues
 
 
 class StackedEffects:
@@ -71,7 +68,7 @@ class _FirstHalf(NamedTuple):
 class _Stack:
     """The mixed model at the current eta. `data`, (1, 2n), is what the true value's mean is to explain."""
 
-    def __init__(self, stacked: StackedEffects, state: "GeneralState", now: Floats, *parts: Floats) -> None:
+    def __init__(self, stacked: StackedEffects, state: ModelState, now: Floats, *parts: Floats) -> None:
         (own, doubt, pull), response = (np.broadcast_to(part, now.shape) for part in parts), state.system()
         self.loading = np.append(doubt, np.ones(len(now)))
         self.data = np.append(state.residual() + doubt * now, now + pull / own)[None]
@@ -91,7 +88,7 @@ class _Stack:
 class GroupedTrueValues(TrueValues):
     """Each kind of group effect is normal, with a half-t standard deviation on the scale of the covariate."""
 
-    def __init__(self, term: "Measured", state: "GeneralState", j: int, stacked: StackedEffects) -> None:
+    def __init__(self, term: MeasuredState, state: ModelState, j: int, stacked: StackedEffects) -> None:
         super().__init__(term, state, j)
         self._stacked = stacked
 

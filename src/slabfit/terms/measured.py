@@ -10,30 +10,27 @@ so the response gets an offset, slope' times that mean, and an effect in each ro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
+from slabfit.core.splines import Spline
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Reach
 from slabfit.exceptions import InputError
 from slabfit.kernels.covariance import unpack_covariances
-from slabfit.model.columns import Columns
-from slabfit.model.setting import Setting
-from slabfit.model.splines import Spline
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
+from slabfit.regression.columns import Columns
+from slabfit.regression.sparse import Grouped
 from slabfit.sampler.protocols import Target
 from slabfit.sampler.slab import Slab
 from slabfit.terms.grouped_values import GroupedTrueValues, StackedEffects
-from slabfit.terms.protocols import Grouped, Prior, Term, TermDraws, Unknown
+from slabfit.terms.protocols import ModelState, Prior, TermDraws, Unknown
 from slabfit.terms.true_groups import GroupTermDraws, group_terms
-from slabfit.terms.true_values import TrueValues
-
-if TYPE_CHECKING:
-    from slabfit.model.general import GeneralState
+from slabfit.terms.true_values import MeasuredState, TrueValues
 
 SLOPE_SD = 5.0
 SPLINE_SIZE = 6
@@ -112,7 +109,7 @@ class MeasuredDraws(TermDraws):
         return Unknown(loadings[:, None], np.arange(len(rows)))
 
 
-class Measured(Term):
+class Measured(MeasuredState):
     """All of a formula's `me()` terms. The free parameters are the slopes, standardised, then S.
 
     Each true value is regressed on an intercept and, unless it is `independent`, on the named columns and a small
@@ -207,7 +204,7 @@ class Measured(Term):
         offset = self.values @ slopes + self._lift @ slopes - np.sum(doubt * gaps, axis=1)
         return Prior(float(log_prior), (1 / variance)[None, :, None, None], offset)
 
-    def targets(self, state: "GeneralState") -> Sequence[Target]:
+    def targets(self, state: ModelState) -> Sequence[Target]:
         return [
             TrueValues(self, state, j)
             if alone or not self._stacked

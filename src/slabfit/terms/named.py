@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import by_response
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.linear import orthonormal
-from slabfit.model.setting import by_response
 from slabfit.priors import Gaussian
 from slabfit.terms.protocols import Prior, Term, TermDraws
 

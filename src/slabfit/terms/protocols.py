@@ -1,31 +1,18 @@
 """What a mean term is: Gaussian effects that are integrated out while the support moves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Draws, Piece
 from slabfit.design.rows import Rows
-from slabfit.model.setting import Draws, Piece
+from slabfit.regression.sparse import Grouped
+from slabfit.regression.system import System
 from slabfit.sampler.protocols import Target
 from slabfit.sampler.slab import Slab
-
-if TYPE_CHECKING:
-    from slabfit.model.general import GeneralState
-
-
-@dataclass(frozen=True)
-class Grouped:
-    """Sparse columns: each row belongs to one of `levels` groups, which has k effects of its own."""
-
-    level: Ints
-    """(n,)."""
-    values: Floats
-    """(n, k)."""
-    levels: int
 
 
 class Prior(NamedTuple):
@@ -66,6 +53,22 @@ class TermDraws(Draws):
         return np.zeros(0, np.int64)
 
 
+class ModelState(Protocol):
+    """What a term's own regressions may ask of the chain that holds it."""
+
+    def free_of(self, piece: Piece) -> Floats:
+        """One piece's free parameters."""
+
+    def system(self) -> System:
+        """The response's regression at the current eta."""
+
+    def residual(self) -> Floats:
+        """The responses less the candidates and all offsets, (R, n)."""
+
+    def refresh(self) -> None:
+        """Rebuild the regression, after a piece has changed."""
+
+
 class Term(Piece):
     """One mean term, as a chain holds it. Every response has its own copy of the effects."""
 
@@ -79,7 +82,7 @@ class Term(Piece):
         """The term at these free parameters."""
         raise NotImplementedError
 
-    def targets(self, state: "GeneralState") -> Sequence[Target]:
+    def targets(self, state: ModelState) -> Sequence[Target]:
         """One for each of `slabs`."""
         return ()
 

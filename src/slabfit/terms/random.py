@@ -7,11 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting, by_response
 from slabfit.design.rows import Rows
 from slabfit.kernels.covariance import unpack_covariances
-from slabfit.model.setting import Setting, by_response
 from slabfit.priors import InverseWishart
-from slabfit.terms.protocols import Grouped, Prior, Term, TermDraws, Unknown
+from slabfit.regression.sparse import Grouped
+from slabfit.terms.protocols import Prior, Term, TermDraws, Unknown
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import SMOOTH_SIZE, Setting, by_response, spaced
+from slabfit.core.splines import Spline
 from slabfit.design.rows import Rows
-from slabfit.model.setting import SMOOTH_SIZE, Setting, by_response, spaced
-from slabfit.model.splines import Spline
 from slabfit.terms.protocols import Prior, Term, TermDraws
 
 

@@ -1,16 +1,37 @@
 """The sparse regression of a mismeasured covariate's true value, as one more target for the support sampler."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.elimination import back_substitute, eliminate
+from slabfit.regression.columns import Columns
 from slabfit.sampler.protocols import Gram, Trace
+from slabfit.terms.protocols import ModelState, Term
 
-if TYPE_CHECKING:
-    from slabfit.model.general import GeneralState
-    from slabfit.terms.measured import Measured
+
+class MeasuredState(Term):
+    """What the true values' regressions read and move of the term for k covariates, each of unit variance."""
+
+    candidates: Columns
+    flat: Floats
+    """(q, n): the columns with a flat prior, the constant first."""
+    independent: list[bool]
+    level_prior: Floats
+    """(k, 2): the mean and the precision of each intercept."""
+    values: Floats
+    """(n, k): as observed."""
+    means: Floats
+    """(n, k): m."""
+    flat_effects: Floats
+    """(k, q)."""
+    group_sd: Floats
+    """(k, kinds of group effect)."""
+    group_effects: Floats
+    """(k, the levels of all kinds)."""
+
+    def conditional(self, free: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """The log prior of S; S; P, (n or 1, k, k); and P E slope, (n or 1, k)."""
+        raise NotImplementedError
 
 
 class TrueValues:
@@ -23,7 +44,7 @@ class TrueValues:
     variance = 1.0
     variance_prior = np.zeros(4)
 
-    def __init__(self, term: "Measured", state: "GeneralState", j: int) -> None:
+    def __init__(self, term: MeasuredState, state: ModelState, j: int) -> None:
         self._term, self._state, self._j = term, state, j
         self._flat = term.flat[:1] if term.independent[j] else term.flat
         self._last: tuple[Ints, Floats, Floats] | None = None

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slabfit.api import Fit
 from slabfit.exceptions import InputError
-from slabfit.results.fit import Fit
 from slabfit.theory.arguments import positions, whole_number
 from slabfit.theory.components import marginals
 from slabfit.theory.distance import LEAST_DRAWS, Comparison

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from slabfit.api import Fit
 from slabfit.arrays import Floats
 from slabfit.model.prior_weights import prior_weights
 from slabfit.priors import Complexity, SpikeSlab
-from slabfit.results.fit import Fit
 from slabfit.theory.regression import require_candidates
 
 MEETS, FAILS, UNDECIDED = "meets", "fails", "cannot be decided"

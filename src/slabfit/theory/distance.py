@@ -21,7 +21,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, gammaln, logsumexp
 
 from slabfit.arrays import Flags, Floats, Ints
-from slabfit.model.setting import spaced
+from slabfit.core.setting import spaced
 from slabfit.theory.components import Component, Support, components, supports_of
 from slabfit.theory.likelihood import DensityLikelihood, NormalLikelihood
 from slabfit.theory.mixture import Mixture

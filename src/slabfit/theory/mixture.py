@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
 from slabfit.arrays import Floats, Ints
-from slabfit.model.setting import spaced
+from slabfit.core.setting import spaced
 from slabfit.sampler.slab import Slab
 from slabfit.theory.components import Component, Support, components, supports_of
 from slabfit.theory.regression import FittedModel, Regression

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 from scipy.stats import qmc
 
+from slabfit.api import Fit
 from slabfit.arrays import Floats, Ints
 from slabfit.exceptions import InputError
 from slabfit.priors import is_number
-from slabfit.results.fit import Fit
 from slabfit.theory.arguments import positions
 from slabfit.theory.regression import FittedModel, Regression, fitted_model
 

@@ -12,18 +12,19 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.sparse import csr_array
 
-from slabfit.api import workers
+from slabfit.api import Fit
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import spaced
 from slabfit.errors.protocols import Precision
 from slabfit.exceptions import InputError
+from slabfit.fitting.run import workers
 from slabfit.model.assembly import Assembly
-from slabfit.model.columns import Columns
 from slabfit.model.copies import without_copies
-from slabfit.model.setting import spaced
-from slabfit.model.system import Effects, System
-from slabfit.results.fit import Fit
+from slabfit.regression.columns import Columns
+from slabfit.regression.sparse import Grouped
+from slabfit.regression.system import Effects, System
 from slabfit.terms.measured import MeasuredDraws
-from slabfit.terms.protocols import Grouped, Term, TermDraws
+from slabfit.terms.protocols import Term, TermDraws
 from slabfit.terms.random import RandomDraws
 from slabfit.terms.smooth import SmoothDraws
 from slabfit.theory.densities import Densities

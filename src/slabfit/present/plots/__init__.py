@@ -9,16 +9,16 @@ from slabfit.present.plots import checks, curves, matrices, selection
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 
 class Kind(NamedTuple):
     """How to draw a plot, and of which fits."""
 
     draw: Callable[..., None]
-    applies: Callable[["Fit"], object] = lambda fit: True
+    applies: Callable[["Result"], object] = lambda fit: True
     needs: str = ""
-    terms: Callable[["Fit"], list[str]] = lambda fit: []
+    terms: Callable[["Result"], list[str]] = lambda fit: []
     """What `term` may name. If there is any, `draw` takes `term`."""
 
 
@@ -39,12 +39,12 @@ SIZE = (6.0, 3.8)
 """Of a new figure, in inches."""
 
 
-def kinds_of(fit: "Fit") -> list[str]:
+def kinds_of(fit: "Result") -> list[str]:
     """The kinds of plot that this fit has."""
     return [name for name, kind in KINDS.items() if kind.applies(fit)]
 
 
-def plot(fit: "Fit", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
+def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
     """Draw one kind of plot on `ax`, or on a new figure, and return the Axes.
 
     `term` picks the smooth for "smooth", and the parameter or named term for "trace".
@@ -63,7 +63,7 @@ def plot(fit: "Fit", kind: str, ax: "Axes | None" = None, term: str | None = Non
     return ax
 
 
-def _checked(fit: "Fit", kind: str, term: str | None) -> Kind:
+def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot {kind!r}. This fit has: {', '.join(kinds_of(fit))}.")
     chosen = KINDS[kind]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import stats
 
 from slabfit.arrays import Floats
-from slabfit.errors.density import DensityDraws
-from slabfit.model.setting import spaced
+from slabfit.core.setting import spaced
+from slabfit.errors.protocols import DensityDraws
 from slabfit.present.autocorrelation import autocorrelation, sequence_of
 from slabfit.present.plots.curves import learned_law
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, PALETTE, colours, legend, literal, rule
@@ -15,14 +15,14 @@ from slabfit.present.plots.style import BLUE, GREY, ORANGE, PALETTE, colours, le
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 MOST_LANES = 6
 MOST_POINTS = 500
 """Of one line, and of either tail of a quantile plot."""
 
 
-def _draws(fit: "Fit") -> dict[str, Floats]:
+def _draws(fit: "Result") -> dict[str, Floats]:
     posterior, responses = fit.posterior, fit.design.responses
     named = {
         name + f"[{response}]" * (len(responses) > 1): posterior.named[:, r, j]
@@ -32,13 +32,13 @@ def _draws(fit: "Fit") -> dict[str, Floats]:
     return named | posterior.nuisance
 
 
-def parameters(fit: "Fit") -> list[str]:
+def parameters(fit: "Result") -> list[str]:
     """What can be traced: nuisance parameters, the fewest effective draws first, then named terms."""
     ess = {name: value for name, value in fit.posterior.ess.items() if np.isfinite(value)}
     return sorted(_draws(fit), key=lambda name: ess.get(name, np.inf))
 
 
-def trace(fit: "Fit", ax: "Axes", term: str | None = None) -> None:
+def trace(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """Each chain's draws of one parameter or, in a lane each, of those that mix worst."""
     draws, names = _draws(fit), parameters(fit)[:MOST_LANES] if term is None else [term]
     for lane, name in enumerate(names):
@@ -63,7 +63,7 @@ def _by_response(values: object) -> Floats:
     return np.atleast_2d(np.asarray(values, float).T)
 
 
-def residuals(fit: "Fit", ax: "Axes") -> None:
+def residuals(fit: "Result", ax: "Axes") -> None:
     """Whitened residuals against fitted values."""
     responses, fitted = fit.design.responses, _by_response(fit.fitted())
     if len(responses) > 1:
@@ -81,7 +81,7 @@ def residuals(fit: "Fit", ax: "Axes") -> None:
     ax.set(xlabel=f"Fitted {whose}", ylabel="Whitened residual")
 
 
-def qq(fit: "Fit", ax: "Axes") -> None:
+def qq(fit: "Result", ax: "Axes") -> None:
     """Whitened residuals against the quantiles of the fitted error law, with a pointwise 95% band."""
     white = np.asarray(fit.residuals("whitened"), float).ravel()
     white = np.sort(white[np.isfinite(white)])
@@ -117,12 +117,12 @@ def _quantiles(noise: DensityDraws, levels: Floats) -> Floats:
     return np.sign(0.5 - levels) * np.interp(np.minimum(levels, 1 - levels), below, x)
 
 
-def has_series(fit: "Fit") -> bool:
+def has_series(fit: "Result") -> bool:
     """Whether any row follows another in its group."""
     return bool(np.isfinite(sequence_of(fit).series.lags).any())
 
 
-def acf(fit: "Fit", ax: "Axes") -> None:
+def acf(fit: "Result", ax: "Axes") -> None:
     """The residuals' autocorrelation within groups, in time order, with the 95% band of independent ones."""
     sequence, responses = sequence_of(fit), fit.design.responses
     if len(responses) > 1:

@@ -7,37 +7,37 @@ import pandas as pd
 from scipy.stats import norm
 
 from slabfit.arrays import Floats
-from slabfit.errors.density import DensityDraws
+from slabfit.core.setting import spaced
+from slabfit.errors.protocols import DensityDraws
 from slabfit.errors.variance_spline import VarianceSplineDraws
-from slabfit.model.setting import spaced
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, colours, legend, literal, rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 POINTS = 200
 MOST_DOTS = 3000
 
 
-def smooths(fit: "Fit") -> list[str]:
+def smooths(fit: "Result") -> list[str]:
     """The arguments of the formula's smooths."""
     return [term.name for term in fit.design.smooths]
 
 
-def variance_column(fit: "Fit") -> list[str]:
+def variance_column(fit: "Result") -> list[str]:
     """The column that the variance is a spline in, if there is one."""
     return [noise.z for noise in fit.posterior.noise if isinstance(noise, VarianceSplineDraws)]
 
 
-def learned_law(fit: "Fit") -> DensityDraws | None:
+def learned_law(fit: "Result") -> DensityDraws | None:
     """The errors' law, unless it is normal."""
     return next((noise for noise in fit.posterior.noise if isinstance(noise, DensityDraws)), None)
 
 
-def smooth(fit: "Fit", ax: "Axes", term: str | None = None) -> None:
+def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """One smooth, by default the first, with partial residuals if there is one response."""
     names, responses = smooths(fit), fit.design.responses
     name = names[0] if term is None else term
@@ -57,7 +57,7 @@ def smooth(fit: "Fit", ax: "Axes", term: str | None = None) -> None:
     ax.set(xlabel=literal(name) + others, ylabel=f"Effect on {whose}")
 
 
-def variance(fit: "Fit", ax: "Axes") -> None:
+def variance(fit: "Result", ax: "Axes") -> None:
     """The error variance along its column."""
     (name,) = variance_column(fit)
     z = fit.design.rows.table[name].to_numpy(float)
@@ -68,7 +68,7 @@ def variance(fit: "Fit", ax: "Axes") -> None:
     ax.set(xlabel=literal(name), ylabel="Error variance", ylim=(0, None))
 
 
-def density(fit: "Fit", ax: "Axes") -> None:
+def density(fit: "Result", ax: "Axes") -> None:
     """The error density over the residuals, beside the normal density of the same variance."""
     weights = fit.design.rows.weights
     errors = np.asarray(fit.residuals()) * (1.0 if weights is None else np.sqrt(weights))

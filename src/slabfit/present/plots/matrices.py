@@ -12,23 +12,23 @@ from slabfit.present.plots.style import BLUE, GREY, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 MOST_ROWS = 18
 MOST_TICKS = 25
 
 
-def _covariance(fit: "Fit") -> CovarianceDraws | None:
+def _covariance(fit: "Result") -> CovarianceDraws | None:
     found = (noise for noise in fit.posterior.noise if isinstance(noise, CovarianceDraws))
     return next((noise for noise in found if noise.correlated), None)
 
 
-def has_graph(fit: "Fit") -> bool:
+def has_graph(fit: "Result") -> bool:
     """Whether the errors have a sparse precision matrix."""
     return (noise := _covariance(fit)) is not None and noise.edges is not None
 
 
-def graph(fit: "Fit", ax: "Axes") -> None:
+def graph(fit: "Result", ax: "Axes") -> None:
     """The variables on a circle, with each edge as strong as it is probable."""
     edges = fit.edges()
     count, chance = len(edges), edges.to_numpy()
@@ -56,12 +56,12 @@ def graph(fit: "Fit", ax: "Axes") -> None:
     ax.spines[:].set_visible(False)
 
 
-def has_heatmap(fit: "Fit") -> bool:
+def has_heatmap(fit: "Result") -> bool:
     """Whether there is a matrix to show."""
     return bool(fit.posterior.theta.nnz) or _covariance(fit) is not None
 
 
-def heatmap(fit: "Fit", ax: "Axes") -> None:
+def heatmap(fit: "Result", ax: "Axes") -> None:
     """Probabilities by candidate and response; else the errors' correlations; else the candidates'."""
     if len(fit.design.responses) > 1 and fit.posterior.theta.nnz:
         rows = np.argsort(-np.asarray(fit.pip_any), kind="stable")[:MOST_ROWS]
@@ -80,7 +80,7 @@ def heatmap(fit: "Fit", ax: "Axes") -> None:
         _cells(ax, _correlations(fit), "Correlation of the likeliest candidates", signed=True)
 
 
-def _correlations(fit: "Fit") -> pd.DataFrame:
+def _correlations(fit: "Result") -> pd.DataFrame:
     # A saved fit keeps only the candidates that were ever included.
     visited = np.unique(fit.posterior.theta.indices).astype(np.int64)
     top = np.sort(visited[np.argsort(-fit.pip.to_numpy()[visited], kind="stable")[:MOST_ROWS]])

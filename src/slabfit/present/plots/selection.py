@@ -13,14 +13,14 @@ from slabfit.present.text import probability
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from slabfit.results.fit import Fit
+    from slabfit.results.result import Result
 
 MOST_ROWS = 16
 MOST_STEMS = 1000
 MOST_LABELS = 10
 
 
-def pip(fit: "Fit", ax: "Axes") -> None:
+def pip(fit: "Result", ax: "Axes") -> None:
     """Each candidate's probability: bars for a few, stems in the input's order for many."""
     several = len(fit.design.responses) > 1
     values = fit.pip_any if several else fit.pip
@@ -82,12 +82,12 @@ def _spread(places: Floats, gap: float) -> Floats:
     return np.minimum(np.maximum.accumulate(places - steps), 0.97 - gap * len(places)) + steps
 
 
-def has_effects(fit: "Fit") -> bool:
+def has_effects(fit: "Result") -> bool:
     """Whether a forest plot would have a row."""
     return bool(fit.posterior.named_names) or findings.likeliest(fit, MOST_ROWS)["mean_in"].notna().any()
 
 
-def forest(fit: "Fit", ax: "Axes") -> None:
+def forest(fit: "Result", ax: "Axes") -> None:
     """The likeliest candidates' effects or, if none has an estimate, the named terms'."""
     top = findings.likeliest(fit, MOST_ROWS).dropna(subset="mean_in")
     if not len(top):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.model.splines import LEAST_FUNCTIONS
+from slabfit.core.splines import LEAST_FUNCTIONS
 from slabfit.results.checks.evidence import Axis, Evidence, Response
 from slabfit.results.checks.regression import added_columns
 from slabfit.results.checks.verdict import LEVEL, Verdict, errors_argument, quoted

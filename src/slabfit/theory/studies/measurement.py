@@ -6,12 +6,12 @@ import zlib
 
 import numpy as np
 
+from slabfit.api import Fit
 from slabfit.api import fit as fit_formula
 from slabfit.arrays import Floats
 from slabfit.blas import single_threaded_blas
+from slabfit.core.setting import spaced
 from slabfit.exceptions import ConvergenceWarning
-from slabfit.model.setting import spaced
-from slabfit.results.fit import Fit
 from slabfit.theory.approximation import Limits
 from slabfit.theory.regression import fitted_model
 from slabfit.theory.scenarios import SCENARIOS, UnknownDensity

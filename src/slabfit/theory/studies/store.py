@@ -5,10 +5,10 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from slabfit import __version__
 from slabfit.exceptions import InputError
 from slabfit.output import atomic
 from slabfit.theory.studies.grid import Job
+from slabfit.version import __version__
 
 
 class Store:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
-from slabfit.api import design_for, fit_design
 from slabfit.design.design import Design
 from slabfit.exceptions import InputError
+from slabfit.fitting.run import design_for, fit_design
 from slabfit.model.prior_weights import prior_weights
 from slabfit.options import Options
 from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SpikeSlab
-from slabfit.results.fit import Fit
+from slabfit.results.result import Result
 
 OPTIONS = tuple(field.name for field in fields(Options))
 INPUTS = ("formula", "data", "candidates")
@@ -32,7 +32,7 @@ def require_complete(design: Design) -> None:
         )
 
 
-def update(fit: Fit, changes: dict[str, Any]) -> Fit:
+def update(fit: Result, changes: dict[str, Any]) -> Result:
     """Keep the design, and so the rows and the candidates, unless the changes need the data read again."""
     if unknown := [name for name in changes if name not in INPUTS + OPTIONS]:
         raise InputError(f"update() has no argument {unknown[0]!r}. It takes: {', '.join(INPUTS + OPTIONS)}.")
@@ -59,7 +59,7 @@ def update(fit: Fit, changes: dict[str, Any]) -> Fit:
     return result
 
 
-def sensitivity(fit: Fit) -> pd.DataFrame:
+def sensitivity(fit: Result) -> pd.DataFrame:
     """The inclusion probabilities under the fit's prior and four others."""
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")

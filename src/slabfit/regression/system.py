@@ -9,9 +9,8 @@ from slabfit.arrays import Floats, Ints
 from slabfit.errors.protocols import Precision, Reach
 from slabfit.kernels.elimination import factorise, integrate, project, solve_effects
 from slabfit.kernels.products import products_with
-from slabfit.model.sparse import SparseLayout
+from slabfit.regression.sparse import Grouped, SparseLayout
 from slabfit.sampler.protocols import Factored
-from slabfit.terms.protocols import Grouped
 
 _ONE = np.ones((1, 1, 1))
 _NO_SLOTS, _NO_VALUES, _NO_DATA = np.zeros((0, 0), np.int64), np.zeros((0, 0)), np.zeros(0)

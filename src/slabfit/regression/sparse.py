@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,17 @@ from scipy.sparse.linalg import splu
 from slabfit.arrays import Floats, Ints
 from slabfit.errors.protocols import Reach
 from slabfit.memory import require_memory
-from slabfit.terms.protocols import Grouped
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Sparse columns: each row belongs to one of `levels` groups, which has k effects of its own."""
+
+    level: Ints
+    """(n,)."""
+    values: Floats
+    """(n, k)."""
+    levels: int
 
 
 class SparseLayout:

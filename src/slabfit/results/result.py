@@ -1,6 +1,5 @@
-"""The result of a fit."""
+"""The core of a fit: all that needs no page, file or refit."""
 
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -25,17 +24,8 @@ from slabfit.results.moments import needed_candidates
 from slabfit.results.posterior import Posterior
 
 
-class Fit:
-    """A posterior, with the design and the options that gave it. Everything is in the units of the data.
-
-    With several responses, whatever is by candidate is by (response, candidate).
-
-    Attributes:
-        design: The rows and columns that were fitted.
-        options: The other arguments of the call.
-        posterior: The draws.
-        inputs: The call's `data` and `candidates`, which `update` reads again. A loaded fit has none.
-    """
+class Result:
+    """A design, options and a posterior, and every number that follows from them. `slabfit.Fit` extends it."""
 
     def __init__(self, design: Design, options: Options, posterior: Posterior) -> None:
         self.design, self.options, self.posterior = design, options, posterior
@@ -47,9 +37,6 @@ class Fit:
         if failed := [name for name, passed, *_ in self.check_records if not passed]:
             verdict += f", fails the checks of {', '.join(failed)}"
         return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {verdict}>"
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     @property
     def seed(self) -> int:
@@ -120,12 +107,6 @@ class Fit:
     def nuisance(self) -> pd.DataFrame:
         """The other parameters: `mean`, `sd`, `lower` and `upper` (95%), `ess` and `rhat`."""
         return coefficients.nuisance_table(self.posterior)
-
-    def summary(self) -> Any:
-        """A page of text, or of HTML in a notebook, that leads with the credible sets."""
-        from slabfit.present.summary import summarise
-
-        return summarise(self)
 
     def selected(self, fdr: float | None = None) -> list[Any]:
         """The names of the selected candidates, the likeliest first.
@@ -258,18 +239,6 @@ class Fit:
         """
         return contrast(self.design, self.posterior, term, reference, by)
 
-    def update(self, **changes: Any) -> "Fit":
-        """Fit again, with some arguments of `slabfit.fit` changed. The others stay, the seed too."""
-        from slabfit.results.refitting import update
-
-        return update(self, changes)
-
-    def sensitivity(self) -> pd.DataFrame:
-        """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
-        from slabfit.results.refitting import sensitivity
-
-        return sensitivity(self)
-
     def smooth(self, z: str | None = None, at: Any = None) -> pd.DataFrame:
         """The curve `s(z)`, centred on the data: `mean`, `lower` and `upper` at each point, or on a grid."""
         return shapes.smooth(self.design, self.posterior, z, at)
@@ -297,40 +266,6 @@ class Fit:
     def random_effects(self, g: str | None = None) -> pd.DataFrame:
         """By group of `g`: each effect's posterior mean, such as `Intercept`, and its `sd(Intercept)`."""
         return shapes.random_effects(self.design, self.posterior, g)
-
-    def plot(self, kind: str = "pip", ax: Any = None, term: str | None = None) -> Any:
-        """Draw on Matplotlib axes.
-
-        Args:
-            kind: `pip`, `forest`, `trace`, `residuals`, `qq`, `acf`, `smooth`, `variance`, `density`, `graph`
-                or `heatmap`.
-            ax: The axes. By default, those of a new figure.
-            term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone.
-        """
-        from slabfit.present.plots import plot
-
-        return plot(self, kind, ax, term)
-
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
-        from slabfit.present.report import write_report
-
-        write_report(self, path)
-
-    def to_arviz(self, names: Any = None) -> Any:
-        """The draws for ArviZ: named terms, nuisance parameters, and the candidates `names`.
-
-        By default those are the candidates with a probability of 0.01 or more, up to the likeliest 500.
-        """
-        from slabfit.results.export import to_arviz
-
-        return to_arviz(self, names)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, whole or not at all, for `slabfit.load`. It holds the fitted rows."""
-        from slabfit.results.storage import save
-
-        save(self, path)
 
     @cached_property
     def _labels(self) -> pd.Index:

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import Setting
 from slabfit.kernels.products import standardise
 from slabfit.linear import orthonormal
-from slabfit.model.setting import Setting
-from slabfit.model.sketch import sketch
+from slabfit.regression.sketch import sketch
 from slabfit.sampler.protocols import Sketch
 
 PANEL = 2**21

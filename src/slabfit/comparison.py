@@ -9,17 +9,17 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from slabfit.api import fit_design
+from slabfit.api import Fit
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
 from slabfit.design.rows import pick_rows
 from slabfit.exceptions import ConvergenceWarning, InputError
+from slabfit.fitting.refitting import require_complete
+from slabfit.fitting.run import fit_design
 from slabfit.options import Options
-from slabfit.results.fit import Fit
 from slabfit.results.folds import correlated_groups, nested, split
 from slabfit.results.labels import require_count
-from slabfit.results.refitting import require_complete
 from slabfit.results.scores import log_scores
 
 

@@ -1,0 +1,1 @@
+"""What error models and terms are built on."""

@@ -1,0 +1,1 @@
+"""From a design to a posterior, once or again."""

@@ -1,0 +1,84 @@
+"""Reading the data, and sampling: table -> formula -> model -> sampler -> result."""
+
+import secrets
+import warnings
+from collections.abc import Generator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from slabfit.blas import single_threaded_blas
+from slabfit.design.design import Design, build_design
+from slabfit.exceptions import ConvergenceWarning
+from slabfit.fitting.outcome import posterior_of
+from slabfit.kernels.compiler import Stopwatch
+from slabfit.model.choice import choose_model
+from slabfit.model.copies import without_copies
+from slabfit.options import Options
+from slabfit.progress import progress_bar
+from slabfit.results.result import Result
+from slabfit.sampler.run import sample
+
+
+def design_for(formula: str, data: Any, candidates: Any, options: Options) -> Design:
+    """Read and check the data."""
+    with single_threaded_blas():
+        return build_design(
+            formula,
+            data,
+            candidates=candidates,
+            match=options.match,
+            missing=options.missing,
+            weights=options.weights,
+            uses=options.columns,
+            by=tuple(model.groups for model in options.errors if model.groups),
+            threads=options.cores,
+        )
+
+
+def fit_design(design: Design, options: Options) -> Result:
+    """Sample the posterior of a checked design."""
+    seed = secrets.randbits(32) if options.seed is None else options.seed
+    with (
+        workers(options) as pool,
+        Stopwatch(options.progress) as clock,
+        progress_bar(options.progress) as report,
+    ):
+        counted = without_copies(design)
+        model, found = choose_model(counted, options, pool, lambda: clock.seconds() > options.max_time)
+        model.notes += counted.notes[len(design.notes) :]
+        drawn = sample(
+            model,
+            found,
+            options,
+            seed,
+            pool,
+            clock.seconds,
+            lambda unit: _label(design, unit, options),
+            report,
+        )
+        posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
+    if posterior.unsettled:
+        late = posterior.seconds > options.max_time
+        cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"
+        details = " ".join(posterior.unsettled[:5])
+        warnings.warn(f"The fit has not converged within {cause}. {details}", ConvergenceWarning, stacklevel=3)
+    return Result(design, replace(options, seed=seed), posterior)
+
+
+@contextmanager
+def workers(options: Options) -> Generator[Executor]:
+    """A pool of threads, with BLAS kept from starting its own."""
+    pool = ThreadPoolExecutor(options.cores, thread_name_prefix="slabfit")
+    with single_threaded_blas():
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _label(design: Design, unit: int, options: Options) -> str:
+    response, column = divmod(unit, len(design.candidates))
+    alone = len(design.responses) == 1 or options.prior.shared
+    return design.candidates[column] + ("" if alone else f" on {design.responses[response]}")
