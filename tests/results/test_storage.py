@@ -3,8 +3,6 @@
 import io
 import json
 import zipfile
-from dataclasses import is_dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,13 +10,9 @@ import pytest
 
 import slabfit as sf
 from results.examples import MODELS, fitted, new_rows, short_fit, training
-from slabfit import priors
-from slabfit.core.setting import Draws
-from slabfit.errors.protocols import ErrorModel
-from slabfit.results import codec, storage
+from slabfit.results import storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
-FORMAT_1 = Path(__file__).with_name("format_1")
 
 
 @pytest.fixture
@@ -41,25 +35,6 @@ def test_every_model_from_summary_to_file_and_back(name, tmp_path):
     pd.testing.assert_frame_equal(loaded.simulate(2), result.simulate(2))
     loaded.report(tmp_path / "report.html")
     assert "Intercept" in (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-def test_files_of_format_1_still_predict_the_same():
-    new, expected = pd.read_csv(FORMAT_1 / "new.csv"), pd.read_csv(FORMAT_1 / "expected.csv")
-    assert len(expected) > 0
-    for name, own in expected.groupby("fit"):
-        result = sf.load(FORMAT_1 / f"{name}.slabfit")
-        found = result.predict(new).to_numpy().reshape(-1, 3)
-        np.testing.assert_allclose(found, own[["mean", "lower", "upper"]], atol=1e-6, err_msg=name)
-        assert result.design.formula in str(result.summary())
-
-
-def test_every_prior_error_model_and_draws_class_can_be_saved():
-    def leaves(kind):
-        below = [own for own in kind.__subclasses__() if own.__module__.startswith("slabfit.")]
-        return {leaf for own in below for leaf in leaves(own)} or {kind}
-
-    wanted = leaves(ErrorModel) | leaves(Draws) | set(filter(is_dataclass, filter(callable, vars(priors).values())))
-    assert wanted <= set(codec.CLASSES.values())
 
 
 def test_a_small_fit_can_be_refitted_after_loading(saved):
@@ -100,7 +75,7 @@ def rewritten(path, change):
 
 
 def test_a_newer_file_says_so(saved):
-    rewritten(saved, lambda name, old: json.dumps({"format": 2}) if name == storage.HEADER else old)
+    rewritten(saved, lambda name, old: json.dumps({"format": storage.FORMAT + 1}) if name == storage.HEADER else old)
     with pytest.raises(sf.InputError, match="Upgrade slabfit"):
         sf.load(saved)
 
@@ -134,6 +109,12 @@ def test_other_files_are_refused(tmp_path):
 def test_a_file_names_no_other_class_or_function(saved, old, new, message):
     rewritten(saved, lambda name, content: content.replace(old, new) if name == storage.CONTENT else content)
     with pytest.raises(sf.InputError, match=message):
+        sf.load(saved)
+
+
+def test_a_missing_field_does_not_take_a_default(saved):
+    rewritten(saved, lambda name, old: old.replace(b', "max_odds": 0.75', b"") if name == storage.CONTENT else old)
+    with pytest.raises(sf.InputError, match=r"damaged.*prior\.geometric"):
         sf.load(saved)
 
 

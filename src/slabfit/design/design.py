@@ -26,6 +26,7 @@ from slabfit.read.matching import id_columns
 from slabfit.read.sources import require_candidates
 from slabfit.read.stack import Stack
 from slabfit.read.table import Header, row_label
+from slabfit.record import Record
 from slabfit.wording import counted, listing
 
 
@@ -116,24 +117,22 @@ class Design:
         base = trained._base.fill(lambda _: stack, self._base_columns(None), row)
         return trained._encoder.rows(table, index, base, trained._base.mean, row)
 
-    def to_state(self, keep: Ints) -> dict[str, Any]:
+    def to_state(self, keep: Ints) -> Record:
         """JSON values and plain arrays that hold the named columns and the candidates `keep`."""
-        call = self._call
-        return saved.frame_state(self.rows.table, self.rows.index) | {
-            "formula": self.formula,
-            "call": {"weights": call.weights, "uses": list(call.uses), "match": call.match, "missing": call.missing},
+        call, frame = self._call, saved.frame_state(self.rows.table, self.rows.index)
+        parts = {
+            "call": Record("call", weights=call.weights, uses=list(call.uses), match=call.match, missing=call.missing),
             "subjects": [[by, saved.frame_state(values, values.index)] for by, values in call.subjects.items()],
             "candidates": saved.candidates_state(self._base, self._base_columns(keep)),
-            "mean": self.mean,
-            "sd": self.sd,
-            "notes": list(self.notes),
         }
+        own = {"formula": self.formula, "mean": self.mean, "sd": self.sd, "notes": list(self.notes)}
+        return Record("design", **own, **frame, **parts)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Design":
+    def from_state(cls, state: Record) -> "Design":
         """The inverse of `to_state`. The formula is checked and applied to the stored table afresh."""
         (table, index), given = saved.restore_frame(state), state["call"]
-        subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state.get("subjects", ())}
+        subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state["subjects"]}
         formula = parse(state["formula"], table)
         call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"], subjects)
         base = saved.restore_candidates(state["candidates"], len(table))

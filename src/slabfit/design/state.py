@@ -1,7 +1,5 @@
 """Tables and candidates as plain values and arrays, for saving without pickle."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -12,25 +10,25 @@ from slabfit.design.layout import Layout
 from slabfit.design.rows import Filled
 from slabfit.memory import require_memory
 from slabfit.read.stack import Dense, Stack, batches
+from slabfit.record import Record
 
-State = dict[str, Any]
 
-
-def column_state(column: pd.Series | pd.Index) -> State:
+def column_state(column: pd.Series | pd.Index) -> Record:
     """A column of any type. Values that JSON cannot hold become text."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = np.array(pd.Categorical(column).codes)
-        return {"codes": codes, "categories": column_state(dtype.categories), "ordered": bool(dtype.ordered)}
+        codes, categories = np.array(pd.Categorical(column).codes), column_state(dtype.categories)
+        return Record("column.categories", codes=codes, categories=categories, ordered=bool(dtype.ordered))
     if isinstance(dtype, np.dtype) and dtype.kind in "Mm":
-        return {"ticks": column.to_numpy().view(np.int64), "dtype": dtype.name}
+        return Record("column.times", ticks=column.to_numpy().view(np.int64), dtype=dtype.name)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return {"numbers": column.to_numpy()}
+        return Record("column.numbers", numbers=column.to_numpy())
     codes, distinct = pd.factorize(column)
-    return {"codes": codes, "values": [v if isinstance(v, int | float) else str(v) for v in distinct.tolist()]}
+    values = [v if isinstance(v, int | float) else str(v) for v in distinct.tolist()]
+    return Record("column.text", codes=codes, values=values)
 
 
-def restore_column(state: State) -> pd.Series:
+def restore_column(state: Record) -> pd.Series:
     """The inverse of `column_state`."""
     if "categories" in state:
         categories = pd.Index(restore_column(state["categories"]).tolist())
@@ -42,42 +40,44 @@ def restore_column(state: State) -> pd.Series:
     return pd.Series(np.array([*state["values"], None], dtype=object)[state["codes"]], dtype=object)
 
 
-def frame_state(frame: pd.DataFrame, index: pd.Index) -> State:
+def frame_state(frame: pd.DataFrame, index: pd.Index) -> Record:
     """Columns, and their rows' labels."""
     levels = [
-        {"name": None if name is None else str(name), "labels": column_state(index.get_level_values(level))}
-        for level, name in enumerate(index.names)
+        Record("index_level", name=None if name is None else str(name), labels=column_state(index.get_level_values(j)))
+        for j, name in enumerate(index.names)
     ]
-    return {"table": [[name, column_state(frame[name])] for name in frame], "index": levels}
+    return Record("frame", table=[[name, column_state(frame[name])] for name in frame], index=levels)
 
 
-def restore_frame(state: State) -> tuple[pd.DataFrame, pd.Index]:
+def restore_frame(state: Record) -> tuple[pd.DataFrame, pd.Index]:
     """The inverse of `frame_state`."""
     levels = [pd.Index(restore_column(level["labels"]).infer_objects(), name=level["name"]) for level in state["index"]]
     index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
     return pd.DataFrame({name: restore_column(column) for name, column in state["table"]}), index
 
 
-def candidates_state(candidates: Candidates, keep: Ints) -> State:
+def candidates_state(candidates: Candidates, keep: Ints) -> Record:
     """The description of every column, and the values and regressions of those in `keep`."""
     layout, imputer = candidates.layout, candidates.imputer
-    imputation = imputer and {"mean": imputer.mean, "sd": imputer.sd, "regressions": vars(imputer.regressions(keep))}
-    return {
-        "columns": list(layout.columns),
-        "levels": [[column, levels] for column, levels in layout.levels.items()],
-        "width": layout.width,
-        "variants": layout.variants,
-        "mean": candidates.mean,
-        "sd": candidates.matrix.sd,
-        "keep": keep,
-        "values": _values(candidates.matrix, keep),
-        "imputation": imputation,
-    }
+    regressions = imputer and Record("regressions", **vars(imputer.regressions(keep)))
+    imputation = imputer and Record("imputation", mean=imputer.mean, sd=imputer.sd, regressions=regressions)
+    return Record(
+        "candidates",
+        columns=list(layout.columns),
+        levels=[[column, levels] for column, levels in layout.levels.items()],
+        width=layout.width,
+        variants=layout.variants,
+        mean=candidates.mean,
+        sd=candidates.matrix.sd,
+        keep=keep,
+        values=_values(candidates.matrix, keep),
+        imputation=imputation,
+    )
 
 
-def restore_candidates(state: State, n: int) -> Candidates:
+def restore_candidates(state: Record, n: int) -> Candidates:
     """The inverse of `candidates_state`, for `n` rows."""
-    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], state.get("variants"))
+    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], state["variants"])
     stack = Stack((n, len(layout.names)), ((Dense(state["values"].T), state["keep"]),))
     saved = state["imputation"]
     imputer = saved and Imputer(saved["mean"], saved["sd"], Regressions(**saved["regressions"]), None)

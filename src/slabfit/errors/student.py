@@ -56,7 +56,7 @@ class StudentT(ErrorModel):
 class StudentDraws(DensityDraws):
     """A single component at zero. `shift`, (D,), is the errors' mean, if that is to be part of the intercept."""
 
-    shift: Floats | None = None
+    shift: Floats | None
 
     def centre(self, draws: Ints) -> Floats:
         return super().centre(draws) if self.shift is None else -self.shift[draws, None, None]

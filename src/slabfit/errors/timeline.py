@@ -60,7 +60,7 @@ class Timeline:
     """"rows", "units", "days", "months" or "levels"."""
     levels: tuple[str, ...]
     step: float
-    clock: float | None = None
+    clock: float | None
     """For dates that share a time of day: that time, in days from the nearest midnight in UTC."""
 
     @classmethod

@@ -43,5 +43,5 @@ class Posterior:
     """What the model wants the summary to say, a sentence each."""
     seed: int
     seconds: float
-    errors: tuple[ErrorModel, ...] = ()
-    """The error models in use. Empty in a file of format 1, where the call decided them."""
+    errors: tuple[ErrorModel, ...]
+    """The error models in use, whether given or chosen."""

@@ -10,7 +10,6 @@ import pandas as pd
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
-from slabfit.errors.composition import compose
 from slabfit.errors.protocols import ErrorModel
 from slabfit.model.prior_weights import prior_weights
 from slabfit.options import Options
@@ -66,7 +65,7 @@ class Result:
     @property
     def errors(self) -> list[ErrorModel]:
         """The error models in use, whether given or chosen."""
-        return list(self.posterior.errors or compose(self.options.errors, self.design))
+        return list(self.posterior.errors)
 
     def checks(self) -> pd.DataFrame:
         """Whether the model suits the data, by check: `passed`, `finding` and `remedy`, the text to type.

@@ -16,12 +16,14 @@ from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.output import atomic
 from slabfit.read.stack import batches
+from slabfit.record import Record
 from slabfit.results.codec import decode, encode
+from slabfit.results.migration import MIGRATIONS
 from slabfit.results.moments import needed_candidates, noise_variance, regression_mean
 from slabfit.results.result import Result
+from slabfit.results.schema import FORMAT, from_records, to_records
 from slabfit.version import __version__
 
-FORMAT = 2
 HEADER, CONTENT = "slabfit.json", "fit.json"
 WHOLE_MATRIX_BYTES = 32 * 2**20
 """Candidates that take less than this are all kept, so that a loaded fit can be refitted."""
@@ -37,14 +39,15 @@ def save(fit: Result, path: str | os.PathLike[str]) -> None:
         arrays[name := f"arrays/{len(arrays)}.npy"] = array
         return name
 
-    content = {
-        "design": fit.design.to_state(_kept_candidates(fit)),
-        "options": fit.options,
-        "posterior": fit.posterior,
-        "twin_classes": fit.twin_classes,
-        "checks": fit.check_records,
-    }
-    text = json.dumps(encode(content, store), allow_nan=False)
+    content = Record(
+        "fit",
+        design=fit.design.to_state(_kept_candidates(fit)),
+        options=fit.options,
+        posterior=fit.posterior,
+        twin_classes=fit.twin_classes,
+        checks=fit.check_records,
+    )
+    text = json.dumps(encode(to_records(content), store), allow_nan=False)
     with (
         atomic(target, protected) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -106,7 +109,10 @@ def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
         # Reading a member to its end is what checks its checksum.
         return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
 
-    return decode(json.loads(archive.read(CONTENT)), fetch)
+    content = decode(json.loads(archive.read(CONTENT)), fetch)
+    for earlier in range(header["format"], FORMAT):
+        content = MIGRATIONS[earlier](content)
+    return from_records(content)
 
 
 def _restore(content: dict[str, Any], source: Path) -> Result:
@@ -115,7 +121,7 @@ def _restore(content: dict[str, Any], source: Path) -> Result:
     design.files = (source.absolute(),)
     fit = Result(design, content["options"], posterior)
     fit.twin_classes = content["twin_classes"]
-    if "checks" in content:
+    if content["checks"] is not None:
         fit.check_records = content["checks"]
     row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
     regression_mean(posterior, row, last)

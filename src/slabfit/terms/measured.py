@@ -65,7 +65,7 @@ class MeasuredDraws(TermDraws):
     splines: tuple[Spline, ...]
     named: Floats
     sparse: csr_array
-    groups: tuple[GroupTermDraws, ...] = ()
+    groups: tuple[GroupTermDraws, ...]
 
     def nuisance(self) -> dict[str, Floats]:
         within = {f"sd(true {name})": np.sqrt(self.covariance[:, j, j]) for j, name in enumerate(self.names)}

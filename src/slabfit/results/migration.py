@@ -1,0 +1,58 @@
+"""From the records of an earlier format to those of the next. No class is named here, so none can change a step."""
+
+from typing import Any
+
+from slabfit.record import Record
+from slabfit.results.schema import rebuilt
+
+ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "timeline": {"clock": None},
+    "prior.geometric": {"max_odds": None},
+    "errors.student": {"centre": "bulk"},
+    "draws.student": {"shift": None},
+    "draws.measured": {"groups": ()},
+}
+"""The values of new fields that leave a record's meaning as it was."""
+
+
+def from_format_1(content: dict[str, Any]) -> Record:
+    """Format 1 has dicts for the fit and its design, and no checks. Its prior and its error models are kept."""
+    options, posterior = (rebuilt(content[part], _with_added_fields) for part in ("options", "posterior"))
+    # A candidate that the weights did not name had the weight 1.
+    options["prior"]["other_weight"] = 1.0 if options["prior"]["weights"] else None
+    several = len(posterior["pip"]) > 1
+    if not several:
+        # The default was always normal. Left unsaid, a refit might now choose another law.
+        options["errors"] = options["errors"] or (Record("errors.normal", variance=None),)
+    errors = options["errors"] or (Record("errors.unstructured", position=None, by=None, prior=None),)
+    posterior["errors"] = tuple(sorted(errors, key=lambda model: model.kind != "errors.variance_spline"))
+    design, twins = _design(content["design"]), content["twin_classes"]
+    return Record("fit", design=design, options=options, posterior=posterior, twin_classes=twins, checks=None)
+
+
+MIGRATIONS = {1: from_format_1}
+"""By the format that each one reads."""
+
+
+def _with_added_fields(value: Any) -> Any:
+    return Record(value.kind, **value, **ADDED_IN_2.get(value.kind, {})) if isinstance(value, Record) else value
+
+
+def _design(old: dict[str, Any]) -> Record:
+    candidates = Record("candidates", **old["candidates"], variants=None)
+    if imputation := candidates["imputation"]:
+        regressions = Record("regressions", **imputation["regressions"])
+        candidates["imputation"] = Record("imputation", **imputation | {"regressions": regressions})
+    changed = {
+        "call": Record("call", **old["call"]),
+        "table": [[name, _column(column)] for name, column in old["table"]],
+        "index": [Record("index_level", name=level["name"], labels=_column(level["labels"])) for level in old["index"]],
+        "candidates": candidates,
+    }
+    return Record("design", **old | changed, subjects=[])
+
+
+def _column(old: dict[str, Any]) -> Record:
+    if "categories" in old:
+        return Record("column.categories", **old | {"categories": _column(old["categories"])})
+    return Record("column.times" if "ticks" in old else "column.numbers" if "numbers" in old else "column.text", **old)

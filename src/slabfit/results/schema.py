@@ -1,0 +1,195 @@
+"""What a saved fit holds, and how that maps to the classes in memory. A file can name only what is listed here."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from slabfit import priors
+from slabfit.core.splines import Spline
+from slabfit.errors import (
+    ar1,
+    compound,
+    covariance,
+    density,
+    graphical,
+    ma1,
+    mixture,
+    normal,
+    student,
+    timeline,
+    unstructured,
+    variance_spline,
+    weights,
+)
+from slabfit.options import Options
+from slabfit.record import Record
+from slabfit.results.posterior import Posterior
+from slabfit.terms import measured, named, random, smooth, true_groups
+
+FORMAT = 2
+FIELDS = {
+    "fit": "design options posterior twin_classes checks",
+    "design": "formula call table index subjects candidates mean sd notes",
+    "call": "weights uses match missing",
+    "frame": "table index",
+    "index_level": "name labels",
+    "column.categories": "codes categories ordered",
+    "column.numbers": "numbers",
+    "column.text": "codes values",
+    "column.times": "ticks dtype",
+    "candidates": "columns levels width variants mean sd keep values imputation",
+    "imputation": "mean sd regressions",
+    "regressions": "columns neighbours mean covariance",
+    "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
+    "seed progress",
+    "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
+    "candidate_scale rate unsettled notes seed seconds errors",
+    "spline": "low high knots",
+    "timeline": "time by unit levels step clock",
+    "layout": "labels position by",
+    "group_term": "by levels number labels column column_name centre scale",
+    "error_density": "weight location scale df",
+    "prior.bernoulli": "q",
+    "prior.beta_binomial": "a b",
+    "prior.boundary_decay": "c1 c2",
+    "prior.complexity": "a",
+    "prior.gamma": "shape rate",
+    "prior.gaussian": "mean sd",
+    "prior.geometric": "mean max_odds",
+    "prior.graph": "edge sd diagonal_rate learn_scale",
+    "prior.inverse_gamma": "shape scale",
+    "prior.inverse_gaussian": "mean shape",
+    "prior.inverse_wishart": "df scale",
+    "prior.measurement": "slope mean covariance",
+    "prior.mixture": "concentration scale power max_variance location_sd bound spread",
+    "prior.spike_slab": "size rate weights shared other_weight",
+    "prior.uniform": "low high",
+    "errors.ar1": "time by rho step variance",
+    "errors.compound": "by rho variance",
+    "errors.graphical": "position by prior",
+    "errors.ma1": "time by rho step variance",
+    "errors.mixture": "kind prior",
+    "errors.normal": "variance",
+    "errors.student": "df variance centre",
+    "errors.unstructured": "position by prior",
+    "errors.variance_spline": "z df prior",
+    "draws.ar1": "sigma2 rho timeline",
+    "draws.compound": "sigma2 rho by",
+    "draws.covariance": "layout covariance correlated edges",
+    "draws.group_term": "term covariate effects sd",
+    "draws.ma1": "sigma2 rho timeline",
+    "draws.measured": "names slopes covariance level splines named sparse groups",
+    "draws.mixture": "law typical",
+    "draws.named": "names responses coefficients",
+    "draws.normal": "sigma2",
+    "draws.random": "name number columns responses transform effects roots",
+    "draws.smooth": "name number responses spline centre coefficients wiggle",
+    "draws.student": "law typical shift",
+    "draws.variance_spline": "z spline coefficients",
+    "draws.weights": "",
+}
+"""The format: each kind of record, and its fields. A change here needs a new `FORMAT` and a step in `migration.py`."""
+
+
+class Binding(NamedTuple):
+    """The class that a kind of record is in memory. Each field is the attribute and the argument of the same name.
+
+    A class of another shape gives `write`, from an instance to a dict of the fields, and `read`, which takes them
+    as keywords.
+    """
+
+    cls: type
+    write: Callable[[Any], dict[str, Any]] | None = None
+    read: Callable[..., Any] | None = None
+
+
+BINDINGS = {
+    "options": Binding(Options),
+    "posterior": Binding(Posterior),
+    "spline": Binding(Spline),
+    "timeline": Binding(timeline.Timeline),
+    "layout": Binding(covariance.Layout),
+    "group_term": Binding(true_groups.GroupTerm),
+    "error_density": Binding(density.ErrorDensity),
+    "prior.bernoulli": Binding(priors.Bernoulli),
+    "prior.beta_binomial": Binding(priors.BetaBinomial),
+    "prior.boundary_decay": Binding(priors.BoundaryDecay),
+    "prior.complexity": Binding(priors.Complexity),
+    "prior.gamma": Binding(priors.Gamma),
+    "prior.gaussian": Binding(priors.Gaussian),
+    "prior.geometric": Binding(priors.Geometric),
+    "prior.graph": Binding(priors.GraphPrior),
+    "prior.inverse_gamma": Binding(priors.InverseGamma),
+    "prior.inverse_gaussian": Binding(priors.InverseGaussian),
+    "prior.inverse_wishart": Binding(priors.InverseWishart),
+    "prior.measurement": Binding(priors.MeasurementPrior),
+    "prior.mixture": Binding(priors.MixturePrior),
+    "prior.spike_slab": Binding(priors.SpikeSlab),
+    "prior.uniform": Binding(priors.Uniform),
+    "errors.ar1": Binding(ar1.AR1),
+    "errors.compound": Binding(compound.CompoundSymmetry),
+    "errors.graphical": Binding(graphical.Graphical),
+    "errors.ma1": Binding(ma1.MA1),
+    "errors.mixture": Binding(mixture.SymmetricMixture),
+    "errors.normal": Binding(normal.Normal),
+    "errors.student": Binding(student.StudentT),
+    "errors.unstructured": Binding(unstructured.Unstructured),
+    "errors.variance_spline": Binding(variance_spline.VarianceSpline),
+    "draws.ar1": Binding(ar1.AR1Draws),
+    "draws.compound": Binding(compound.CompoundDraws),
+    "draws.covariance": Binding(covariance.CovarianceDraws),
+    "draws.group_term": Binding(true_groups.GroupTermDraws),
+    "draws.ma1": Binding(ma1.MA1Draws),
+    "draws.measured": Binding(measured.MeasuredDraws),
+    "draws.mixture": Binding(mixture.MixtureDraws),
+    "draws.named": Binding(named.NamedDraws),
+    "draws.normal": Binding(normal.NormalDraws),
+    "draws.random": Binding(random.RandomDraws),
+    "draws.smooth": Binding(smooth.SmoothDraws),
+    "draws.student": Binding(student.StudentDraws),
+    "draws.variance_spline": Binding(variance_spline.VarianceSplineDraws),
+    "draws.weights": Binding(weights.WeightDraws),
+}
+"""No part of the format. The other kinds stay records, which `storage.py` and `design/state.py` write and read."""
+
+
+def to_records(value: Any) -> Any:
+    """A value with a record in place of each instance of a bound class."""
+    kinds = {binding.cls: kind for kind, binding in BINDINGS.items()}
+
+    def write(item: Any) -> Any:
+        if (kind := kinds.get(type(item))) is None:
+            return _checked(item) if isinstance(item, Record) else item
+        own = BINDINGS[kind].write
+        fields = own(item) if own else {name: getattr(item, name) for name in FIELDS[kind].split()}
+        return _checked(Record(kind, **rebuilt(fields, write)))
+
+    return rebuilt(value, write)
+
+
+def from_records(value: Any) -> Any:
+    """The inverse of `to_records`."""
+
+    def read(item: Any) -> Any:
+        if not isinstance(item, Record) or (binding := BINDINGS.get(_checked(item).kind)) is None:
+            return item
+        return (binding.read or binding.cls)(**item)
+
+    return rebuilt(value, read)
+
+
+def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Nested lists, tuples, dicts and records, with `change` applied to each item and each record, inmost first."""
+    if isinstance(value, list | tuple):
+        items = [rebuilt(item, change) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, Mapping):
+        fields = {name: rebuilt(item, change) for name, item in value.items()}
+        return change(Record(value.kind, **fields)) if isinstance(value, Record) else fields
+    return change(value)
+
+
+def _checked(record: Record) -> Record:
+    """A missing field is an error, so that no class's default ever decides what a file means."""
+    if record.kind not in FIELDS or set(record) != set(FIELDS[record.kind].split()):
+        raise ValueError(f"format {FORMAT} has no record {record.kind!r} with the fields {list(record)}")
+    return record
