@@ -10,7 +10,7 @@ import slabfit as sf
 from slabfit.fitting.run import design_for
 from slabfit.model.copies import distinct_rows
 from slabfit.model.prior_weights import prior_weights
-from slabfit.model.tails import departure
+from slabfit.model.tails import FirstFit, departure
 from slabfit.options import Options
 from slabfit.terms import factor
 
@@ -19,6 +19,10 @@ NOISES = {
     "t2": lambda rng, n: rng.standard_t(2, n),
     "two wild rows": lambda rng, n: rng.normal(size=n) + 12 * (np.arange(n) % 50 == 7),
 }
+
+
+def judged(errors, fitted, absorbed=False):
+    return departure(FirstFit(errors, fitted, len(errors) - 1, absorbed))
 
 
 def design(table, candidates=None, formula="y ~ ."):
@@ -50,23 +54,77 @@ def test_normal_errors_stay_beside_skewed_and_rare_predictors_with_large_effects
 @pytest.mark.parametrize("df", [2, 5])
 def test_the_degrees_of_freedom_are_those_of_the_errors(df):
     quantiles = stats.t.ppf((np.arange(5000) + 0.5) / 5000, df)
-    assert departure(7 + 1e-6 * quantiles, np.zeros(5000)).df == pytest.approx(df, abs=0.1)
+    assert judged(7 + 1e-3 * quantiles, np.zeros(5000)).df == pytest.approx(df, abs=0.1)
 
 
 @pytest.mark.parametrize("n", [8, 30, 500])
 def test_normal_errors_are_seldom_doubted(n):
-    doubted = sum(departure(row, np.arange(n)) is not None for row in np.random.default_rng(n).normal(size=(400, n)))
+    doubted = sum(judged(row, np.arange(n)) is not None for row in np.random.default_rng(n).normal(size=(400, n)))
     assert doubted <= stats.binom.isf(1e-4, 400, 0.03)
 
 
-def test_errors_that_spread_with_the_mean_get_no_heavier_tails_than_a_wild_row_needs():
+def test_errors_that_spread_with_the_mean_get_heavy_tails_only_against_a_candidate_that_absorbs_a_row():
     rng = np.random.default_rng(0)
     fitted = np.repeat([0.0, 1.0], [240, 60])
     errors = rng.uniform(-1, 1, 300) * (1 + 9 * fitted)
-    assert departure(errors, rng.permutation(fitted)).df < 2
-    assert departure(errors, fitted) is None
+    assert judged(errors, rng.permutation(fitted)).df < 2
+    assert judged(errors, fitted, absorbed=True) is None
     errors[-1] = 18
-    assert departure(errors, fitted).df > 2
+    assert judged(errors, fitted) is None
+    assert judged(errors, fitted, absorbed=True).df > 2
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        lambda rng, g: (rng.random(len(g)) < 0.15 + 0.25 * g) * rng.gamma(2, 50, len(g)),
+        lambda rng, g: rng.negative_binomial(1, 1 / (2 + 2 * g)),
+        lambda rng, g: np.exp(g + rng.normal(size=len(g))),
+    ],
+    ids=["mostly zeros", "counts", "lognormal"],
+)
+def test_an_effect_that_multiplies_a_skewed_response_is_the_difference_of_the_means(response):
+    g = np.arange(400) % 2
+    y = response(np.random.default_rng(0), g)
+    effect = fit("y ~ g", {"y": y, "g": g}, draws=400).coef.loc["g"]
+    assert effect["mean"] == pytest.approx(y[g == 1].mean() - y[g == 0].mean(), abs=5 * effect["sd"] / 40)
+
+
+def test_one_mistyped_response_does_not_move_the_predictions():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": (x := rng.normal(size=100)), "y": x + rng.normal(size=100)})
+    table.loc[3, "y"] = 999
+    result = fit("y ~ x", table, draws=100)
+    assert abs(result.predict({"x": [0.0]})["mean"].item()) < 0.4
+    assert "discount 1 stray row" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ ."])
+def test_a_response_that_is_exact_in_most_rows_is_fitted(formula):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 30, 100) * 1.0
+    result = fit(formula, {"x": x, "y": x + (rng.random(100) < 0.1) * rng.integers(1, 5, 100)}, draws=100)
+    assert result.coef.loc["x", "mean"] == pytest.approx(1, abs=0.04)
+
+
+def test_an_exact_fit_or_a_handful_of_rows_says_nothing_of_the_tails():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=(60, 5))
+    assert fit("y ~ .", {"y": x[:, 0] + x[:, 1]}, candidates=x, draws=20).errors == [sf.Normal()]
+    assert judged(np.array([0, 0, 1e-3, 0, 5]), np.zeros(5)) is None
+
+
+@pytest.mark.parametrize("whole_groups", [False, True])
+def test_a_bootstrap_sample_that_candidates_and_groups_together_could_fit(whole_groups):
+    rng, g = np.random.default_rng(0), np.arange(80) // 4
+    x = rng.normal(size=(80, 45))
+    y = x[:, 0] + 2 * rng.normal(size=20)[g] + 0.5 * rng.normal(size=80)
+    rows = (4 * rng.integers(20, size=(20, 1)) + np.arange(4)).ravel() if whole_groups else rng.integers(80, size=80)
+    table = {"y": y[rows], "g": g if whole_groups else g[rows]}
+    result = fit("y ~ . + (1 | g)", table, candidates=x[rows], errors=sf.Normal(), draws=150)
+    assert result.selected() == ["x0"]
+    assert result.nuisance.loc["sigma2", "lower"] < 0.25 < result.nuisance.loc["sigma2", "upper"]
+    assert result.residuals().std() < 0.6
 
 
 def test_a_named_error_model_and_a_response_of_two_values_are_left_alone():

@@ -95,3 +95,9 @@ def test_default_priors_follow_the_units_without_standardising():
     assert fits[1].coef.loc["w", "mean"] * 2**16 == pytest.approx(fits[0].coef.loc["w", "mean"])
     own, other = (fit.nuisance["mean"].filter(like="true") for fit in fits)
     pd.testing.assert_series_equal(other / 2**10, own)
+
+
+@pytest.mark.parametrize("term", ["I(w^2)", "w:t", "s(log(w + 99))"])
+def test_a_term_computed_from_the_observed_covariate_is_refused(term):
+    with pytest.raises(sf.InputError, match=r"w is in me\(\)"):
+        sf.fit(f"y ~ me(w, sd=0.5) + {term}", _grouped())

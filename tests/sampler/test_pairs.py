@@ -75,6 +75,16 @@ def test_every_model_finds_it(formula, options):
     assert fit(formula, table, candidates=x, draws=60, chains=2, **options).pip_any[["x0", "x1"]].min() > 0.9
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_latent_weights_do_not_hide_a_pair(seed):
+    rng = np.random.default_rng(11)
+    x = rng.normal(size=(200, 3000))
+    x[:, 1] = 0.95 * x[:, 0] + np.sqrt(1 - 0.95**2) * x[:, 1]
+    y = 0.55 * (x[:, 0] - x[:, 1]) / np.sqrt(0.1) + 0.7 * rng.standard_t(2, 200)
+    result = fit("y ~ .", {"y": y}, candidates=x, errors=sf.StudentT(2), seed=seed, draws=100)
+    assert result.pip[["x0", "x1"]].min() > 0.5
+
+
 def test_a_pair_is_found_behind_a_member_and_behind_a_larger_pair():
     rng = np.random.default_rng(2)
     x, y = hidden(rng, 2000, 0.9999, 16)

@@ -40,10 +40,14 @@ class Setting:
     def saturation(self) -> Floats:
         """(R,): the columns that can enter the mean, as a share of the number that would fit a response exactly."""
         design = self.design
-        columns = np.count_nonzero(design.sd) + len(design.rows) * bool(design.measured)
-        columns += sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
-        columns += sum(spec.df or SMOOTH_SIZE for spec in design.smooths)
+        columns = shrunken_columns(design) + len(design.rows) * bool(design.measured)
         return np.minimum(columns / np.maximum(self.observed.sum(axis=1) - len(design.named), 1), 1.0)
+
+
+def shrunken_columns(design: Design) -> int:
+    """The candidates that vary, the random effects and the smooths' functions."""
+    effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
+    return int(np.count_nonzero(design.sd)) + effects + sum(spec.df or SMOOTH_SIZE for spec in design.smooths)
 
 
 class Piece:

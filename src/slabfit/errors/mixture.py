@@ -10,7 +10,7 @@ from slabfit.arrays import Floats
 from slabfit.core.setting import Setting
 from slabfit.errors.density import ErrorDensity, least_variance, robust_sd
 from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, Precision, Regressors
-from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights, flip_support
+from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights, fisher_scoring, flip_support
 from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
 from slabfit.kernels import mixture
@@ -146,6 +146,9 @@ class _Mixture(Noise):
             used = mixture.update_mixture(errors, label, sign, weight, atoms, used, shape, self._hyper, rng)
         self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
         self._precision = Precision.independent(atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label])
+
+    def linearised(self, errors: Floats) -> Precision:
+        return fisher_scoring(errors[0], self._typical**2, self._heavy.df)
 
     def holds(self, teamed: bool) -> bool:
         return self._age > HEAVY_START

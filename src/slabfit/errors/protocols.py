@@ -155,6 +155,10 @@ class Noise(Piece):
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
         """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
 
+    def linearised(self, errors: Floats) -> Precision | None:
+        """Normal errors that match this density near `errors`, free of any latent draw. None if it is normal."""
+        return None
+
     def holds(self, teamed: bool) -> bool:
         """Whether that state adapts to the coefficients enough to hold them in place, given any teams or none."""
         return False

@@ -70,6 +70,13 @@ def draw_weights(squares: Floats, df: float, rng: np.random.Generator) -> Floats
     return 2 * rng.standard_gamma((df + 1) / 2, len(squares)) / (df + squares)
 
 
+def fisher_scoring(errors: Floats, sigma2: float, df: float) -> Precision:
+    """The working regression of a t likelihood: equal weights, and each error replaced by its score over them."""
+    score = (df + 1) * errors / (df * sigma2 + errors**2)
+    information = max(float(np.mean(score**2)), 1e-100)
+    return Precision.independent(1 / information, errors - score / information)
+
+
 def flip_support(
     errors: Floats, regressors: Regressors, selection: Selection, masses: Floats, atoms: Floats, df: float,
     rng: np.random.Generator,
@@ -131,6 +138,9 @@ class StudentNoise(Noise):
 
     def _reweigh(self, errors: Floats, rng: np.random.Generator) -> None:
         self._weights = draw_weights(errors**2 / self.sigma2, self.df, rng)
+
+    def linearised(self, errors: Floats) -> Precision:
+        return fisher_scoring(errors[0], self.sigma2, self.df)
 
     def holds(self, teamed: bool) -> bool:
         return True

@@ -14,7 +14,7 @@ from slabfit.exceptions import ConvergenceWarning
 from slabfit.fitting.outcome import posterior_of
 from slabfit.kernels.compiler import Stopwatch
 from slabfit.model.choice import choose_model
-from slabfit.model.copies import without_copies
+from slabfit.model.copies import with_copied_groups, without_copies
 from slabfit.options import Options
 from slabfit.progress import progress_bar
 from slabfit.results.result import Result
@@ -59,6 +59,8 @@ def fit_design(design: Design, options: Options) -> Result:
             report,
         )
         posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
+        if counted is not design:
+            posterior = replace(posterior, terms=tuple(with_copied_groups(design, term) for term in posterior.terms))
     if posterior.unsettled:
         late = posterior.seconds > options.max_time
         cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"

@@ -28,7 +28,7 @@ from slabfit.sampler.protocols import Record, State
 from slabfit.sampler.slab import Slab
 from slabfit.sampler.storage import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
 from slabfit.terms.factor import split_factor
-from slabfit.terms.measured import Measured
+from slabfit.terms.measured import Measured, require_own_covariates
 from slabfit.terms.named import Named, NamedBasis, NamedDraws
 from slabfit.terms.protocols import Term, TermDraws
 from slabfit.terms.random import Random
@@ -88,6 +88,7 @@ class Assembly:
             prior = priors.get(spec.name)
             terms.append(Random(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
         if design.measured:
+            require_own_covariates(design)
             others = [self.basis.columns, *(term.columns for term in terms)]
             terms.append(Measured(self.setting, self.columns, priors, others, errors[-1].groups, self.noises[-1].reach))
         return terms

@@ -10,7 +10,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.errors.student import StudentT
 from slabfit.model.assembly import Assembly
-from slabfit.model.tails import departure
+from slabfit.model.tails import NEGLIGIBLE, FirstFit, departure
 from slabfit.options import Options
 from slabfit.read.stack import batches
 from slabfit.regression.columns import Columns
@@ -33,25 +33,23 @@ def choose_model(
     model, y = Assembly(design, options, pool), design.rows.y
     if options.errors or y.shape[1] > 1 or np.all((y == y.min()) | (y == y.max())):
         return model, None
-    raw, leverage, found = _first_errors(model, late)
-    fitted, seen = (y[:, 0] - np.median(y)) / model.setting.scale[0] - raw / model.columns.root, leverage < 1 - 1e-6
-    errors = raw[seen] / np.sqrt(1 - leverage[seen])
-    if (fault := departure(errors, fitted[seen].round(6))) is None:
+    first, found = _first_fit(model, late)
+    if (fault := departure(first)) is None:
         return model, found
-    model = Assembly(design, replace(options, errors=(StudentT(fault.df, centre="mean"),)), pool)
-    model.notes += (
-        f"Student t errors were chosen, because under normal errors {fault.finding}. Predictions still estimate the "
-        "mean, and sigma2 is the square of the errors' scale. errors=Normal() insists on normal errors.",
+    robust = Assembly(design, replace(options, errors=(StudentT(fault.df, centre=fault.centre),)), pool)
+    # Where the named terms fit most rows exactly, the scale of a Student t would be zero.
+    if np.median(np.abs(robust.setting.y)) < NEGLIGIBLE * robust.setting.spread[0]:
+        return model, found
+    robust.notes += (
+        f"Student t errors were chosen, because under normal errors {fault.finding}. {fault.meaning} sigma2 is the "
+        "square of the errors' scale. errors=Normal() insists on normal errors.",
     )
-    return model, None
+    return robust, None
 
 
-def _first_errors(model: Assembly, late: Callable[[], bool]) -> tuple[Floats, Floats, Findings | None]:
-    """The errors about the best support of a quick search, less the members that only absorb wild rows.
-
-    Also returns the share of each error's variance that the named terms took, and what the search found.
-    """
-    rng, slab, found = np.random.default_rng(0), model.slabs[0], None
+def _first_fit(model: Assembly, late: Callable[[], bool]) -> tuple[FirstFit, Findings | None]:
+    """The best support of a quick search, less the members that only absorb wild rows, and what the search found."""
+    rng, slab, columns, found, absorbed = np.random.default_rng(0), model.slabs[0], model.columns, None, False
     state, support = model.start(rng), Support(slab, slab.rate)
 
     def settle() -> None:
@@ -64,21 +62,27 @@ def _first_errors(model: Assembly, late: Callable[[], bool]) -> tuple[Floats, Fl
         target = state.targets[0]
         found = search(model.scouted, support, target, target.information(), late, rng)
         settle()
-        kept = _widely_supported(model.columns, support.index, support.theta, state.errors(rng))
-        stand_at(support, target, support.index[kept], rng)
+        whole, without = _scores(columns, support.index, support.theta, state.errors(rng))
+        absorbed = bool(np.any(without < np.minimum(CLEAR, whole / 2)))
+        stand_at(support, target, support.index[without > CLEAR], rng)
         settle()
-    basis = model.columns.basis
-    return state.errors(rng), np.einsum("qn,qn->n", basis, basis) * model.fixed, found
+    errors, y = state.errors(rng), model.setting.design.rows.y[:, 0]
+    # Rounding must not tie equal fitted values to the errors.
+    fitted = ((y - np.median(y)) / model.setting.scale[0] - errors / columns.root).round(6)
+    left = 1 - np.einsum("qn,qn->n", columns.basis, columns.basis) * model.fixed
+    errors = errors[seen := left > 1e-6] / np.sqrt(left[seen]) / model.setting.spread[0]
+    return FirstFit(errors, fitted[seen], slab.cells - len(support.index), absorbed), found
 
 
-def _widely_supported(columns: Columns, members: Ints, theta: Floats, errors: Floats) -> Ints:
-    """The places of the members whose effects do not rest on their few most extreme rows."""
-    n, scores = len(errors), [np.zeros(0)]
-    for some in batches(np.arange(len(members)), n):
+def _scores(columns: Columns, members: Ints, theta: Floats, errors: Floats) -> Floats:
+    """(2, members): the size of each one's z score, with all the rows and without its few most extreme ones."""
+    scores = np.empty((2, len(members)))
+    for some in batches(np.arange(len(members)), len(errors)):
         x = columns.take(members[some])
         rest = np.ones(x.shape) * columns.root
+        scores[0, some] = theta[some] * np.linalg.norm(x * rest, axis=1)
         np.put_along_axis(rest, np.argpartition(-np.abs(x * rest), FEW_ROWS, axis=1)[:, :FEW_ROWS], 0.0, axis=1)
         x = (x - np.average(x, axis=1, weights=rest**2, keepdims=True)) * rest
         length = np.maximum(np.linalg.norm(x, axis=1), 1e-6)
-        scores.append(np.abs(x @ errors / length + theta[some] * length))
-    return np.flatnonzero(np.concatenate(scores) > CLEAR * errors.std())
+        scores[1, some] = x @ errors / length + theta[some] * length
+    return np.abs(scores) / max(errors.std(), 1e-100)

@@ -6,15 +6,19 @@ the likelihood explains that by an error variance of zero, and the posterior is 
 
 import copy
 import itertools
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import pdtrc
 
 from slabfit.arrays import Floats, Ints
+from slabfit.core.setting import shrunken_columns
 from slabfit.design.candidates import measure
 from slabfit.design.design import Design
 from slabfit.design.rows import pick_rows
 from slabfit.read.stack import batches
+from slabfit.terms.protocols import TermDraws
+from slabfit.terms.random import RandomDraws
 
 CHANCE = 1e-3
 """Equal rows are copies only if independent columns would give as many less often than this."""
@@ -22,8 +26,13 @@ CHANCE = 1e-3
 
 def distinct_rows(design: Design) -> Ints:
     """The rows that the fit counts: all of them, or the first of each set of copies."""
+    return np.unique(_originals(design))
+
+
+def _originals(design: Design) -> Ints:
+    """(n,): the row that counts for each. Groups play no part, since a resampled group often gets a new label."""
     rows, everything = design.rows, np.arange(len(design.rows))
-    columns, outcomes = np.count_nonzero(design.sd) + len(design.named), _fingerprints(rows.y.T)
+    columns, outcomes = shrunken_columns(design) + len(design.named), _fingerprints(rows.y.T)
     if len(design.named) == columns or not columns >= len(np.unique(outcomes)) < len(rows):
         return everything
     patterns = _fingerprints(np.vstack((rows.named.T, *rows.smooths, *(term.values.T for term in rows.measured))))
@@ -33,11 +42,12 @@ def distinct_rows(design: Design) -> Ints:
         patterns += _fingerprints(values.astype(np.float32), some[0] + 2)
         if len(np.unique(patterns)) >= min(len(rows), columns + 1):
             return everything
-    _, first, counts = np.unique(patterns + _fingerprints(rows.y.T, 1), return_index=True, return_counts=True)
+    whole = patterns + _fingerprints(rows.y.T, 1)
+    _, first, which, counts = np.unique(whole, return_index=True, return_inverse=True, return_counts=True)
     # Where equal predictors mostly come with other responses, the data are coarse, and no fit is exact.
     mostly_copies = 2 * (len(rows) - len(first)) > len(rows) - len(np.unique(patterns))
     if mostly_copies and len(first) <= columns and _beyond_chance(design, int(counts @ (counts - 1)) // 2):
-        return np.sort(first)
+        return first[which]
     return everything
 
 
@@ -49,12 +59,26 @@ def without_copies(design: Design) -> Design:
     rows = pick_rows(design.rows, kept)
     mean, sd = measure(rows.candidates.take, np.arange(len(design.sd)), len(kept))
     note = (
-        f"{n - len(kept):,} of the {n:,} rows are copies of others, and the candidates could fit the rest exactly, so "
+        f"{n - len(kept):,} of the {n:,} rows are copies of others, and the model could fit the rest exactly, so "
         "each distinct row counts once."
     )
     counted = copy.copy(design)
     counted.rows, counted.mean, counted.sd, counted.notes = rows, mean, sd * (design.sd > 0), (*design.notes, note)
     return counted
+
+
+def with_copied_groups(design: Design, term: TermDraws) -> TermDraws:
+    """Give a group whose rows are all copies, so that the fit saw none, the effects of the group that it copies."""
+    if not isinstance(term, RandomDraws):
+        return term
+    level, original, source = (
+        design.rows.groups[term.number].level,
+        _originals(design),
+        np.arange(term.effects.shape[2]),
+    )
+    unseen = ~np.isin(level, level[original])
+    source[level[unseen]] = level[original[unseen]]
+    return replace(term, effects=term.effects[:, :, source])
 
 
 def _fingerprints(columns: Floats, salt: int = 0) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import Piece
 from slabfit.core.slices import Coordinates, Elliptical
-from slabfit.errors.protocols import Noise, Regressors
+from slabfit.errors.protocols import Noise, Precision, Regressors
 from slabfit.kernels.products import add_fit
 from slabfit.regression.columns import Columns
 from slabfit.regression.system import Effects, System
@@ -25,6 +25,14 @@ HISTORY = 2000
 def key(piece: int, name: str) -> str:
     """Where a record keeps something of the piece with this number: terms first, then noises."""
     return f"{piece}/{name}"
+
+
+class _Fixed(Noise):
+    def __init__(self, precision: Precision) -> None:
+        self._precision = precision
+
+    def evaluate(self, free: Floats) -> tuple[float, Precision]:
+        return 0.0, self._precision
 
 
 class GeneralState:
@@ -62,6 +70,13 @@ class GeneralState:
         twin._adopt(self._terms, self._noises)
         twin.history = self.history.copy()
         twin.refresh()
+        return twin
+
+    def scout(self) -> "GeneralState":
+        twin = self.copy()
+        if (working := self._noises[-1].linearised(self._errors)) is not None:
+            twin._noises[-1] = twin._pieces[-1] = _Fixed(working)
+            twin.refresh()
         return twin
 
     @property

@@ -106,3 +106,6 @@ class PlainState:
 
     def copy(self) -> "PlainState":
         return copy.copy(self)
+
+    def scout(self) -> "PlainState":
+        return self.copy()

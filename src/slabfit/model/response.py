@@ -15,6 +15,8 @@ from slabfit.terms.named import NamedBasis
 
 EXACT = 1e-11
 """A residual below this share of the response's own spread is rounding error."""
+COLLAPSED = 1e-6
+"""A robust spread below this share of it says nothing of the rows that are left."""
 
 
 def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -> tuple[Setting, Floats]:
@@ -83,4 +85,6 @@ def _regress(columns: Floats, y: Floats, robust: bool, fit: Callable[[Floats, Fl
             break
         effects = fit(columns * root, y * root)
         residual = np.clip(y - effects @ columns, -limit, limit)
-    return effects, float(np.sqrt(np.mean(residual**2)))
+    spread = float(np.sqrt(np.mean(residual**2)))
+    # Nor is there one if the columns fit most rows exactly.
+    return effects, spread if spread > COLLAPSED * np.median(np.abs(y)) else float(np.std(y - effects @ columns))

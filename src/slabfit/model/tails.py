@@ -11,46 +11,80 @@ import numpy as np
 from scipy import optimize, stats
 
 from slabfit.arrays import Floats
+from slabfit.wording import counted
 
 LEVEL = 0.01
 """Of each test."""
 SKEWNESS, KURTOSIS, DEPENDENCE = 0.4, 0.6, 0.15
 """Less does no harm, however many rows prove it. The excess kurtosis is that of a t with 14 degrees of freedom, and
 the last is a rank correlation between the errors' sizes and the fitted values."""
-LEAST_ROWS = 20
-"""Fewer rows are tested for a wild one alone."""
+LEAST_ROWS, LEAST_FREEDOM = 20, 6
+"""With fewer degrees of freedom than the first, only a wild row is tested for; than the second, nothing."""
+NEGLIGIBLE = 1e-5
+"""Errors below this share of the response's spread are what an exact fit leaves."""
+MOST_STRAY = 3
 LEAST_DF, MOST_DF = 1.5, 10.0
 UNSURPRISING = 0.25
 """A row is within a law's reach if so many as far out are expected."""
 
 
+class FirstFit(NamedTuple):
+    """What a quick fit under normal errors leaves."""
+
+    errors: Floats
+    """In units of the response's spread."""
+    fitted: Floats
+    freedom: int
+    """The errors' degrees of freedom."""
+    absorbed: bool
+    """Whether it had taken in candidates that rest on a row or two."""
+
+
 class Departure(NamedTuple):
-    """What is not normal about the errors, and the degrees of freedom that allow for it."""
+    """What is not normal about the errors, the Student t that allows for it, and a sentence on what that estimates."""
 
     finding: str
     df: float
+    centre: str = "mean"
+    meaning: str = "Predictions still estimate the mean."
 
 
-def departure(errors: Floats, fitted: Floats) -> Departure | None:
+def departure(first: FirstFit) -> Departure | None:
     """How the errors plainly fail to be normal, if they do and a Student t is the remedy.
 
     Where their spread changes with the mean, large errors mark the rows of large mean, and discounting them would
-    estimate something else than the mean. The t is then only as heavy as a wild row makes necessary.
+    estimate something else than the mean. A t is then used only against candidates that would absorb a wild row, and
+    is no heavier than that takes.
     """
-    if len(errors) < 5 or not errors.std() > 0:
+    if first.freedom < LEAST_FREEDOM or not first.errors.std() > NEGLIGIBLE:
         return None
-    errors = (errors - errors.mean()) / errors.std()
-    wild, shape = _wild_row(errors), _shape(errors) if len(errors) >= LEAST_ROWS else None
-    if shape is None and wild is None:
+    errors = (first.errors - first.errors.mean()) / first.errors.std()
+    wild, shape = _wild_row(errors, first.freedom), _shape(errors) if first.freedom >= LEAST_ROWS else None
+    if (finding := shape or wild) is None:
         return None
     errors = errors - np.median(errors)
     errors /= np.quantile(np.abs(errors), 0.75) or 1.0
-    df = _fit(errors, LEAST_DF, MOST_DF)[0]
-    if _spread_changes(errors, fitted):
-        if wild is None:
+    df, location, _ = _fit(errors, LEAST_DF, MOST_DF)
+    if _spread_changes(errors, first.fitted):
+        if wild is None or not first.absorbed:
             return None
         df = next((lighter for lighter in np.geomspace(MOST_DF, df, 6) if _reaches(errors, lighter)), df)
-    return Departure(shape or wild or "", float(f"{df:.2g}"))
+        meaning = "Their spread also changes with the mean, so effects on the mean may be larger than those shown."
+        return Departure(finding, float(f"{df:.2g}"), meaning=meaning)
+    if count := _stray_rows(errors - location):
+        meaning = f"The intercept and the predictions discount {counted(count, 'stray row')}, as mistakes."
+        return Departure(finding, float(f"{df:.2g}"), "bulk", meaning)
+    return Departure(finding, float(f"{df:.2g}"))
+
+
+def _stray_rows(errors: Floats) -> int:
+    """How many rows, if only a few, each move the mean of errors that are otherwise centred by a plain margin."""
+    ordered = errors[np.argsort(-np.abs(errors))]
+    for count in range(1, min(MOST_STRAY, len(errors) - 3) + 1):
+        margin = 2 * ordered[count:].std() / math.sqrt(len(errors))
+        if abs(ordered[count - 1]) / len(errors) > margin > abs(ordered[count:].mean()):
+            return count
+    return 0
 
 
 def _shape(errors: Floats) -> str | None:
@@ -63,12 +97,12 @@ def _shape(errors: Floats) -> str | None:
     return None
 
 
-def _wild_row(errors: Floats) -> str | None:
+def _wild_row(errors: Floats, freedom: int) -> str | None:
     """Grubbs's test."""
     n = len(errors)
     share = min(float(np.max(errors**2)) / (n - 1), 1 - 1e-12)
     wildest = math.sqrt((n - 2) * share / (1 - share))
-    found = 2 * n * stats.t.sf(wildest, n - 2) < LEVEL
+    found = 2 * n * stats.t.sf(wildest, freedom - 1) < LEVEL
     return f"one residual lies {wildest:.3g} standard deviations from the others" if found else None
 
 

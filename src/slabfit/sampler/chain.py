@@ -1,20 +1,18 @@
 """One Markov chain, and running several on threads."""
 
-import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, wait
 from dataclasses import replace
 
 import numpy as np
 
-from slabfit.exceptions import InputError
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model, Record, Trace
 from slabfit.sampler.storage import Storage
 from slabfit.sampler.support import Support
-from slabfit.sampler.tally import Tally
+from slabfit.sampler.tally import Tally, require_finite
 
 
 class Chain:
@@ -49,22 +47,13 @@ class Chain:
                 self.supports, self.state.targets, self.plans, self.tallies, strict=True
             )
         ]
-        _require_finite(part for trace in traces for part in (trace.theta, trace.rate, trace.variance))
+        require_finite(part for trace in traces for part in (trace.theta, trace.rate, trace.variance))
         record = self.state.advance(self.rng)
-        _require_finite(record.values())
+        require_finite(record.values())
         self.storage.add(traces, record | self._scalars(traces[0]))
 
     def _scalars(self, trace: Trace) -> Record:
         return {"size": (trace.theta != 0).sum(axis=1) / self.supports[0].slab.width, "rate": trace.rate}
-
-
-def _require_finite(parts: Iterable[np.ndarray]) -> None:
-    if not math.isfinite(sum(np.add.reduce(part, axis=None, dtype=float) for part in parts)):
-        raise InputError(
-            "The sampler reached a state that is not finite. That happens where the model fits the response almost "
-            "exactly, or a prior lies many orders of magnitude from the data. Look for rows or columns that copy "
-            "others, or give the error variance as a number."
-        )
 
 
 class Runner:

@@ -175,6 +175,9 @@ class State(Protocol):
     def copy(self) -> "State":
         """An independent state at the same place."""
 
+    def scout(self) -> "State":
+        """A copy to search from. Latent weights, which adapt to what is missing and hide it, are averaged out."""
+
 
 class Model(Protocol):
     """What the chains share."""

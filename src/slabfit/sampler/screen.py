@@ -22,7 +22,7 @@ def screen(columns: Columns, supports: Sequence[Support], targets: Sequence[Targ
     slab = supports[0].slab
     gradients = columns.products(np.concatenate([target.gradient() for target in targets]))
     gradients = gradients.reshape(len(targets), slab.responses, slab.columns)
-    scaled = [rescaled(information, support) for support in supports]
+    scaled = [_rescale(information, support) for support in supports]
     firm = [s.theta**2 * d.ravel()[s.index] > FIRM for s, d in zip(supports, scaled, strict=True)]
     wanted = np.unique(np.concatenate([s.index[f] for s, f in zip(supports, firm, strict=True)]) % slab.columns)
     correlations = columns.correlations(wanted)
@@ -47,7 +47,7 @@ def screen(columns: Columns, supports: Sequence[Support], targets: Sequence[Targ
     return np.minimum(guesses[:, 0] if slab.width > 1 else guesses.reshape(len(supports), -1), 1.0)
 
 
-def rescaled(information: Floats, support: Support) -> Floats:
+def _rescale(information: Floats, support: Support) -> Floats:
     """`information`, brought to this chain's noise level in each response."""
     index, exact = support.seen
     ratio, response = exact / information.ravel()[index], index // information.shape[1]

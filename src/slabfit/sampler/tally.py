@@ -6,16 +6,28 @@ has no variance at all when f = (1 - pip) / P(k leaves | its base is taken), so 
 for a rare candidate or one among stand-ins, and near 0 for one that is nearly always in.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints
+from slabfit.exceptions import InputError
 from slabfit.kernels.bookkeeping import count_block
 from slabfit.sampler.plan import Plan
 
 BATCHES = 16
 """A chain keeps between this many batch sums and twice as many."""
+
+
+def require_finite(parts: Iterable[np.ndarray]) -> None:
+    """Stop a run that has met an infinity or a NaN."""
+    if not math.isfinite(sum(np.add.reduce(part, axis=None, dtype=float) for part in parts)):
+        raise InputError(
+            "The sampler reached a state that is not finite. That happens where the model fits the response almost "
+            "exactly, or a prior lies many orders of magnitude from the data. Look for rows or columns that copy "
+            "others, or give the error variance as a number."
+        )
 
 
 class Tally:
@@ -58,6 +70,7 @@ class Estimate:
         self._blocks = sum(tally.blocks for tally in tallies)
         self._visits = np.sum([tally.visits for tally in tallies], axis=0)
         sums = np.sum([tally.sums for tally in tallies], axis=0)
+        require_finite([sums])
         departures, inside = np.sum([tally.departures for tally in tallies], axis=0), sums[units:]
         outside = 1 - np.minimum((sums[plan.core] + inside) / (2 * self._blocks), 1.0)
         self._factor = np.minimum(outside * (inside + 1) / (departures + 1), 2.0)

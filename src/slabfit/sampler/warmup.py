@@ -13,7 +13,7 @@ from slabfit.sampler.chain import Chain, Runner
 from slabfit.sampler.pairs import find_pairs
 from slabfit.sampler.plan import Plan
 from slabfit.sampler.protocols import Model
-from slabfit.sampler.screen import rescaled, screen
+from slabfit.sampler.screen import screen
 from slabfit.sampler.search import Findings, Start, floored, search
 from slabfit.sampler.tally import Estimate
 from slabfit.sampler.teams import NONE, coupling, find_teams, more_teams, padded, spans_responses, whole_columns
@@ -60,8 +60,8 @@ class WarmUp:
         support, plan, known = self._chains[0].supports[regression], self.plans[regression], self._pairs[regression]
         if support.slab.live < 2 or self._runner.late():
             return []
-        target, information = self._chains[0].state.copy().targets[regression], self._informed(regression)
-        found = find_pairs(self._model.scouted, support, target, rescaled(information, support), self._runner.late, rng)
+        target = self._chains[0].state.scout().targets[regression]
+        found = find_pairs(self._model.scouted, support, target, floored(target.information()), self._runner.late, rng)
         if new := [pair for pair in dict.fromkeys(tuple(pair.tolist()) for pair in found) if pair not in known]:
             known += new
             self.plans[regression] = self._plan(regression, plan.guess, plan.size, plan.effort)

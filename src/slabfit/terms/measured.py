@@ -18,9 +18,11 @@ from scipy.sparse import csr_array, hstack
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import Setting
 from slabfit.core.splines import Spline
+from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Reach
 from slabfit.exceptions import InputError
+from slabfit.formula.parse import parse
 from slabfit.kernels.covariance import unpack_covariances
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
 from slabfit.regression.columns import Columns
@@ -34,6 +36,19 @@ from slabfit.terms.true_values import MeasuredState, TrueValues
 
 SLOPE_SD = 5.0
 SPLINE_SIZE = 6
+
+
+def require_own_covariates(design: Design) -> None:
+    """Refuse a term that is computed from a covariate whose true value is to be regressed on that term."""
+    formula = parse(design.formula, design.rows.table)
+    regressed = {c for term in formula.measured if not term.independent for one in term.covariates for c in one.columns}
+    others = [*formula.named.expressions, *(smooth.argument for smooth in formula.smooths)]
+    for expression in (*others, *(expression for product in formula.dots for expression in product)):
+        if shared := regressed.intersection(expression.columns):
+            raise InputError(
+                f"{min(shared)} is in me(), and another term reads it as if it had no error ({expression.name}). "
+                "That term would explain the error away. Remove it."
+            )
 
 
 def _observed(rows: Rows) -> tuple[Floats, Floats]:
