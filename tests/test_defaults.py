@@ -184,6 +184,21 @@ def test_rows_that_coincide_or_cannot_be_fitted_exactly_all_count():
     assert len(distinct_rows(coarse)) == 20
 
 
+def test_many_rows_of_coarse_data_all_count_however_many_columns_there_are():
+    rng, n = np.random.default_rng(0), 600
+    arm, pattern = np.arange(n) % 3, rng.integers(40, size=n)
+    scores = {"y": rng.integers(1, 3, n) + arm, "arm": arm, "g": np.arange(n) // 10}
+    cases = {"y": np.where(arm, 0, rng.random(n) < 0.3), "arm": arm, "g": np.arange(n) // 10}
+    haplotypes = rng.binomial(2, 0.3, (40, 200))[pattern]
+    for one in (
+        design(scores, formula="y ~ arm + (1 | g)"),
+        design(cases, formula="y ~ arm + (1 | g)"),
+        design({"y": (np.arange(n) < 2) * 1.0}, haplotypes),
+        design({"y": (pattern < 2) * 1.0}, haplotypes),
+    ):
+        assert len(distinct_rows(one)) == n
+
+
 @pytest.mark.parametrize("p", [1, 6, 40, 1000])
 def test_the_default_size_prior_never_favours_one_more_candidate(p):
     s = np.arange(p, dtype=float)

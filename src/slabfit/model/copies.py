@@ -22,6 +22,11 @@ from slabfit.terms.random import RandomDraws
 
 CHANCE = 1e-3
 """Equal rows are copies only if independent columns would give as many less often than this."""
+LEAST_FINE = 20
+"""Fewer distinct rows cannot show that the response is not coarse."""
+COARSE, MOST_COPIES = 0.02, 3
+"""Where two responses are equal with this chance, rows are copies only if equal predictors always bring equal
+responses, and a row has fewer than so many copies on average."""
 
 
 def distinct_rows(design: Design) -> Ints:
@@ -44,9 +49,13 @@ def _originals(design: Design) -> Ints:
             return everything
     whole = patterns + _fingerprints(rows.y.T, 1)
     _, first, which, counts = np.unique(whole, return_index=True, return_inverse=True, return_counts=True)
-    # Where equal predictors mostly come with other responses, the data are coarse, and no fit is exact.
-    mostly_copies = 2 * (len(rows) - len(first)) > len(rows) - len(np.unique(patterns))
-    if mostly_copies and len(first) <= columns and _beyond_chance(design, int(counts @ (counts - 1)) // 2):
+    mixed, repeats = len(first) - len(np.unique(patterns)), len(rows) - len(first)
+    if _share_equal(outcomes[first]) < COARSE and len(first) >= LEAST_FINE:
+        # Equal predictors with other responses keep the fit from being exact, but a few hardly do.
+        copied = mixed < repeats
+    else:
+        copied = not mixed and repeats < MOST_COPIES * len(first)
+    if copied and len(first) <= columns and _beyond_chance(design, int(counts @ (counts - 1)) // 2):
         return first[which]
     return everything
 
@@ -89,14 +98,19 @@ def _fingerprints(columns: Floats, salt: int = 0) -> np.ndarray:
     return ((mixed ^ (mixed >> np.uint64(29))) * factors).sum(axis=0)
 
 
+def _share_equal(values: np.ndarray) -> float:
+    """Of all pairs."""
+    counts = np.unique(values, return_counts=True)[1]
+    return float(counts @ (counts - 1)) / max(len(values) * (len(values) - 1), 1)
+
+
 def _beyond_chance(design: Design, pairs: int) -> bool:
     """Whether so many pairs of equal rows are too many, were the columns independent."""
     rows, n = design.rows, len(design.rows)
     expected = n * (n - 1) / 2
     candidates = (column for some in batches(np.flatnonzero(design.sd), n) for column in rows.candidates.take(some))
     for column in itertools.chain(rows.y.T, rows.named.T, candidates):
-        counts = np.unique(column, return_counts=True)[1]
-        expected *= counts @ (counts - 1) / (n * (n - 1))
+        expected *= _share_equal(column)
         if pdtrc(pairs - 1, expected) < CHANCE:
             return True
     return False
