@@ -5,6 +5,7 @@ Student t with 2 degrees of freedom; or normal, with 2% of them moved to between
 side. With no effect, the figure is the share of data sets that have a credible set. For power, three candidates have
 effects: 0.6, 0.8 and 1 if they are normal, and 4, 6 and 8 on binary columns with five ones each. Power is the share
 of them with a probability above one half, over that of `StudentT()` on the same data. The release is commit a13c977.
+All fits have `precision=0.02`.
 """
 
 import numpy as np
@@ -37,7 +38,7 @@ def _trial(k: int, errors: str, candidates: str, effects: bool, student: bool, s
     if rare and effects:
         x[:, :3] = rng.random((ROWS, 3)).argsort(axis=0) < 5
     y = _errors(errors, rng) + effects * x[:, :3] @ ([4, 6, 8] if rare else [0.6, 0.8, 1])
-    fit = Problem.plain(x, y, sf.StudentT() if student else None).fit(settings)
+    fit = Problem.plain(x, y, sf.StudentT() if student else None).fit(settings, precision=0.02)
     return {"set": len(fit.credible_sets()) > 0, "found": (fit.pip.iloc[:3] > 0.5).sum(), "converged": fit.converged}
 
 

@@ -22,6 +22,8 @@ RELATED = 0.4
 """A member is offered swaps with the candidates that have a larger correlation with it."""
 SWAPS = 0.6
 """The share of the attempts that are swaps. The others add or drop one candidate."""
+RARE = 0.2
+"""A column is rare if one row has a larger share of its sum of squares."""
 
 
 @finite_kernel
@@ -90,6 +92,41 @@ def _scoring_step(column: Floats, squares: float, score: Floats) -> tuple[float,
 
 
 @kernel
+def _absorbing_step(column: Floats, errors: Floats, variance: float) -> tuple[float, float]:
+    """The mean and precision of a proposal that fits one row: of those where the column is large, the wildest."""
+    top, largest = 0, -1.0
+    for i in range(len(errors)):
+        if abs(column[i] ** 3 * errors[i]) > largest:
+            top, largest = i, abs(column[i] ** 3 * errors[i])
+    square = max(column[top] ** 2, 1e-100)
+    return errors[top] * column[top] / square, 0.5 * square / variance
+
+
+@kernel
+def _propose(
+    column: Floats, squares: float, errors: Floats, score: Floats, variance: float, value: float,
+    rng: np.random.Generator,
+) -> tuple[float, float]:  # fmt: skip
+    """An entrant's coefficient, drawn unless `value` is given, and the log density of its proposal.
+
+    A wild row has almost no score, so a rare column would never be offered the coefficient that absorbs it. Such a
+    column gets that offer half of the time.
+    """
+    highest = 0.0
+    for i in range(len(column)):
+        highest = max(highest, column[i] ** 2)
+    mean, precision = other, firmness = _scoring_step(column, squares, score)
+    if highest > RARE * squares:
+        other, firmness = _absorbing_step(column, errors, variance)
+    if value == 0:
+        normal, first = rng.standard_normal(), rng.random() < 0.5
+        value = mean + normal / math.sqrt(precision) if first else other + normal / math.sqrt(firmness)
+    one = math.log(precision) - precision * (value - mean) ** 2
+    two = math.log(firmness) - firmness * (value - other) ** 2
+    return value, (max(one, two) - math.log(8 * math.pi)) / 2 + math.log1p(math.exp(-abs(one - two) / 2))
+
+
+@kernel
 def _affinities(cross: Floats) -> tuple[Floats, Floats]:
     """Symmetric weights for choosing a swap, (m, m), and each row's sum."""
     weights, totals = np.zeros(cross.shape), np.zeros(len(cross))
@@ -133,18 +170,15 @@ def flip(
             leaver, value = k, 0.0
             gain = -log_ratio[size - 1] - math.log(tilt[k] * rate / 2)
         else:
-            mean, precision = _scoring_step(columns[k], cross[k, k], work[1])
-            normal = rng.standard_normal()
-            entrant, value = k, mean + normal / math.sqrt(precision)
-            gain = log_ratio[size] + math.log(tilt[k] * rate / 2 * math.sqrt(2 * math.pi / precision)) + normal**2 / 2
+            value, density = _propose(columns[k], cross[k, k], now, work[1], atoms[1, 0], 0.0, rng)
+            entrant, gain = k, log_ratio[size] + math.log(tilt[k] * rate / 2) - density
         gone = theta[leaver] if leaver >= 0 else 0.0
         lost, won = columns[leaver], columns[entrant]
         for i in range(n):
             trial[i] = now[i] + gone * lost[i] - value * won[i]
         proposed = _log_likelihood(trial, masses, atoms, df, trial_work)
         if entrant < 0:
-            mean, precision = _scoring_step(lost, cross[leaver, leaver], trial_work[1])
-            gain += (math.log(precision / (2 * math.pi)) - precision * (gone - mean) ** 2) / 2
+            gain += _propose(lost, cross[leaver, leaver], trial, trial_work[1], atoms[1, 0], gone, rng)[1]
         if math.log(1 - rng.random()) < proposed - height + gain + rate * (abs(gone) - abs(value)):
             now, trial, work, trial_work, height = trial, now, trial_work, work, proposed
             if leaver >= 0:
