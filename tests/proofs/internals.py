@@ -98,7 +98,7 @@ MOVES = {
     "flips": "errors.student.flip",
     "shared sweep": "sampler.subset.sweep_shared",
     "seldom pairs": "errors.unstructured.slice_step",
-    "coordinates": "model.slices.Coordinates.move",
+    "coordinates": "core.slices.Coordinates.move",
 }
 _LARGE = [constant("sampler.plan.ONE_BLOCK", 0.3), *expecting(1.0, 1.0)]
 _NO_STEPS = [planned(steps=0)]
@@ -175,9 +175,9 @@ FAULTS = {
     "leaps' rate": altered(MOVES["leaps"], rate_prior=lambda prior: prior * [1, 20]),
     "shared sweep": altered(MOVES["shared sweep"], tilt=lambda tilt: 8 * tilt),
     "coordinates": wrapped(MOVES["coordinates"], _tilted),
-    "elliptical": wrapped("model.slices.Elliptical.move", _tilted),
+    "elliptical": wrapped("core.slices.Elliptical.move", _tilted),
     "flat effects": altered("model.plain.PlainState.advance", rng=_overdispersed),
-    "effects": altered("model.system.System.draw_effects", rng=lambda rng: rng and _overdispersed(rng)),
+    "effects": altered("regression.system.System.draw_effects", rng=lambda rng: rng and _overdispersed(rng)),
     "several variances": altered("errors.normal.draw_variance", shape=lambda shape: shape + 1.5),
     "student shape": altered("errors.student.slice_step", log_density=_leaning(2)),
     "student weights": altered("errors.student.draw_weights", df=lambda df: df + 3),
