@@ -59,8 +59,8 @@ def fit_design(design: Design, options: Options) -> Result:
             report,
         )
         posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
-        if counted is not design:
-            posterior = replace(posterior, terms=tuple(with_copied_groups(design, term) for term in posterior.terms))
+        if counted is not design and design.groups:
+            posterior = replace(posterior, terms=with_copied_groups(design, posterior.terms))
     if posterior.unsettled:
         late = posterior.seconds > options.max_time
         cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"

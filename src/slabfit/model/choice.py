@@ -10,7 +10,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.errors.student import StudentT
 from slabfit.model.assembly import Assembly
-from slabfit.model.tails import NEGLIGIBLE, FirstFit, departure
+from slabfit.model.tails import NEGLIGIBLE, FirstFit, departure, has_two_values
 from slabfit.options import Options
 from slabfit.read.stack import batches
 from slabfit.regression.columns import Columns
@@ -31,7 +31,7 @@ def choose_model(
     The choice does not depend on the seed. A response of two values has no tails to allow for.
     """
     model, y = Assembly(design, options, pool), design.rows.y
-    if options.errors or y.shape[1] > 1 or np.all((y == y.min()) | (y == y.max())):
+    if options.errors or y.shape[1] > 1 or has_two_values(y):
         return model, None
     first, found = _first_fit(model, late)
     if (fault := departure(first)) is None:

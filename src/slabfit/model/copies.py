@@ -76,18 +76,17 @@ def without_copies(design: Design) -> Design:
     return counted
 
 
-def with_copied_groups(design: Design, term: TermDraws) -> TermDraws:
+def with_copied_groups(design: Design, terms: tuple[TermDraws, ...]) -> tuple[TermDraws, ...]:
     """Give a group whose rows are all copies, so that the fit saw none, the effects of the group that it copies."""
-    if not isinstance(term, RandomDraws):
-        return term
-    level, original, source = (
-        design.rows.groups[term.number].level,
-        _originals(design),
-        np.arange(term.effects.shape[2]),
-    )
-    unseen = ~np.isin(level, level[original])
-    source[level[unseen]] = level[original[unseen]]
-    return replace(term, effects=term.effects[:, :, source])
+    original = _originals(design)
+
+    def lend(term: RandomDraws) -> RandomDraws:
+        level = design.rows.groups[term.number].level
+        source, unseen = np.arange(term.effects.shape[2]), ~np.isin(level, level[original])
+        source[level[unseen]] = level[original[unseen]]
+        return replace(term, effects=term.effects[:, :, source])
+
+    return tuple(lend(term) if isinstance(term, RandomDraws) else term for term in terms)
 
 
 def _fingerprints(columns: Floats, salt: int = 0) -> np.ndarray:

@@ -49,6 +49,11 @@ class Departure(NamedTuple):
     meaning: str = "Predictions still estimate the mean."
 
 
+def has_two_values(y: Floats) -> bool:
+    """Whether a response takes no value between its least and its largest."""
+    return bool(np.all((y == y.min()) | (y == y.max())))
+
+
 def departure(first: FirstFit) -> Departure | None:
     """How the errors plainly fail to be normal, if they do and a Student t is the remedy.
 

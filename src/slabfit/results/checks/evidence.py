@@ -23,6 +23,7 @@ from slabfit.errors.protocols import ErrorModel
 from slabfit.formula.parse import parse
 from slabfit.formula.terms import Formula
 from slabfit.model.copies import distinct_rows
+from slabfit.model.tails import has_two_values
 from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import in_formula
 from slabfit.results.moments import (
@@ -86,7 +87,7 @@ class Response:
     @cached_property
     def two_valued(self) -> bool:
         """Then the errors' law, spread and trend are wrong as a matter of course, which `range` says."""
-        return bool(np.all((self.y == self.y.min()) | (self.y == self.y.max())))
+        return has_two_values(self.y)
 
     @property
     def logarithm(self) -> str | None:
