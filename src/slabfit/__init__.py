@@ -40,12 +40,14 @@ if TYPE_CHECKING:
         SpikeSlab,
         Uniform,
     )
+    from slabfit.read.genotypes.opening import Genotypes, genotypes
     from slabfit.read.sources import columns
     from slabfit.theory.simulation import simulate
 
 _HOMES = {
     "api": "Fit fit load",
     "comparison": "compare",
+    "read.genotypes.opening": "Genotypes genotypes",
     "read.sources": "columns",
     "errors.ar1": "AR1",
     "errors.compound": "CompoundSymmetry",
@@ -75,6 +77,7 @@ __all__ = [
     "Fit",
     "Gamma",
     "Gaussian",
+    "Genotypes",
     "Geometric",
     "GraphPrior",
     "Graphical",
@@ -95,6 +98,7 @@ __all__ = [
     "columns",
     "compare",
     "fit",
+    "genotypes",
     "load",
     "simulate",
     "theory",

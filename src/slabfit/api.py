@@ -102,8 +102,8 @@ def fit(
         formula: Such as `"y ~ . + age + s(dose) + (1 + week | patient)"`, where `.` stands for the candidates.
         data: A pandas or polars frame, a dict of columns, or a file's path.
         candidates: What `.` stands for: column names, `columns(...)`, or a matrix (a frame, an array, a memory
-            map, a sparse matrix, or the path of a table or a PLINK `.bed`). By default, every column that the
-            call uses nowhere else.
+            map, a sparse matrix, `genotypes(...)`, or the path of a table or a genotype file). By default, every
+            column that the call uses nowhere else.
         match: The ID column by which separate candidates line up with `data`, or `"index"` or `"position"`.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.

@@ -12,13 +12,20 @@ from typing import Any
 
 from slabfit.exceptions import InputError
 
+_SETS = {".bed": (".bim", ".fam"), ".pgen": (".pvar", ".psam"), ".bgen": (".sample",)}
+
 
 def input_files(*inputs: Any) -> tuple[Path, ...]:
-    """The files behind some arguments: paths, the rest of a PLINK set, and memory maps."""
-    given = [getattr(value, "filename", None) if hasattr(value, "flush") else value for value in inputs]
+    """The files behind some arguments: paths, opened genotypes, the rest of a genotype set, and memory maps."""
+    lists = [
+        value if isinstance(value, list | tuple) else getattr(type(value), "files", None) and value.files
+        for value in inputs
+    ]
+    given = [path for own in lists for path in own or ()] + [
+        getattr(value, "filename", None) if hasattr(value, "flush") else value for value in inputs
+    ]
     paths = [Path(value).expanduser().absolute() for value in given if isinstance(value, str | os.PathLike)]
-    sets = [path for path in paths if path.suffix.lower() == ".bed"]
-    return (*paths, *(path.with_suffix(suffix) for path in sets for suffix in (".bim", ".fam")))
+    return (*paths, *(path.with_suffix(suffix) for path in paths for suffix in _SETS.get(path.suffix.lower(), ())))
 
 
 def require_no_input(target: Path, inputs: Iterable[Path]) -> None:

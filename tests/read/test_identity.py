@@ -58,10 +58,16 @@ def test_the_other_strand_is_aligned_unless_in_doubt(fileset):
     design = build_design("y ~ .", DATA, candidates=fileset())
     flipped = fileset(2 - CALLS, allele_1=list("CGAA"), allele_2=list("TTGT"))
     np.testing.assert_array_equal(values(design.encode(DATA, flipped, needed=np.arange(3)), range(3)), CALLS[:, :3])
-    with pytest.raises(InputError, match=r"'d'.*strand"):
-        design.encode(DATA, flipped)
-    with pytest.raises(InputError, match=r"'a'.*those alleles"):
+    with pytest.warns(UserWarning, match=r"1 is A/T or C/G, on a strand that is in doubt \('d'\).*imputed"):
+        rows = design.encode(DATA, flipped)
+    np.testing.assert_allclose(values(rows)[:, 3], CALLS[:, 3].mean())
+    np.testing.assert_allclose(rows.candidates.doubt.toarray()[0], [0, 0, 0, CALLS[:, 3].std()])
+    with pytest.warns(UserWarning, match=r"1 is not in .* with those alleles \('a'\)"):
         design.encode(DATA, fileset(allele_2=list("CCTT")))
+    with pytest.raises(InputError, match=r"strand.*'d'"):
+        build_design("y ~ .", DATA, candidates=fileset(), missing="raise").encode(DATA, flipped)
+    with pytest.raises(InputError, match="4 are not in"):
+        design.encode(DATA, fileset(sid=list("wxyz"), bp_position=[5, 6, 7, 8]))
 
 
 def test_variants_without_an_id_of_their_own(fileset):

@@ -10,8 +10,9 @@ from slabfit.arrays import Flags, Floats, Ints
 from slabfit.design.imputation import Imputer
 from slabfit.design.layout import Layout
 from slabfit.design.rows import Filled
+from slabfit.design.variants import aligned_reader
 from slabfit.exceptions import InputError
-from slabfit.read.plink import aligned
+from slabfit.read.genotypes.opening import Genotypes
 from slabfit.read.sources import ArraySource, Source
 from slabfit.read.stack import Stack, batches
 from slabfit.read.table import Header
@@ -120,9 +121,10 @@ class Candidates:
     def encode(self, source: Source, rows: Ints, needed: Ints, row: RowNamer) -> Filled:
         """New rows of the `needed` candidates: found by name, as variants, or by position in an array."""
         layout = self.layout
-        if isinstance(source, ArraySource) and source.variants and layout.variants:
-            source = aligned(source, layout.columns, layout.variants, needed.tolist())
-        elif isinstance(source, ArraySource) and source.samples is None:
+        if isinstance(source, Genotypes) and layout.variants is not None:
+            impute = self.imputer is not None
+            return self.fill(aligned_reader(layout.variants, source, rows, needed, impute=impute), needed, row)
+        if isinstance(source, ArraySource):
             if (width := len(source.header.names)) != (expected := layout.width or len(layout.columns)):
                 raise InputError(f"The new candidates have {width:,} columns, not the fit's {expected:,}.")
             if width == len(layout.columns):

@@ -85,6 +85,14 @@ class Design:
         self.notes = (*notes, *self._call.formula.notes, *base.notes, *[note] * bool(constant))
         return self
 
+    @property
+    def variants(self) -> pd.DataFrame | None:
+        """By candidate, if they are genotypes: what each is or is a product of, and its effect allele's frequency."""
+        if (variants := self._base.layout.variants) is None:
+            return None
+        repeated = variants.assign(frequency=self._base.mean / 2).iloc[np.arange(len(self.candidates)) % len(variants)]
+        return repeated.set_axis(pd.Index(self.candidates, name="candidate"))
+
     def encode(self, new: Any, candidates: Any = None, *, needed: Ints | None = None) -> Rows:
         """Encode new rows, with their separate `candidates` if they have any. A row is refused, never dropped.
 

@@ -16,6 +16,7 @@ from slabfit.design.subjects import carried
 from slabfit.exceptions import InputError
 from slabfit.formula.terms import Formula
 from slabfit.read import cells, matching, plink
+from slabfit.read.genotypes.opening import Genotypes, is_genotypes
 from slabfit.read.levels import in_order, require_one_spelling
 from slabfit.read.sources import Columns, Source, is_matrix
 from slabfit.read.table import Header, Table
@@ -147,6 +148,8 @@ class Intake:
         if unused := len(source) - len(np.unique(rows[rows >= 0])):
             self.notes.append(f"Ignored {counted(unused, 'row')} of the candidates, unmatched in the data.")
         unwanted = [header.place(n) for n in formula.removed if header.find(n) is not None or not table.has(n)]
+        if isinstance(source, Genotypes):
+            self.notes += source.notes
         if isinstance(source, Table):
             # A response among the candidates would explain itself.
             responses = header.places(formula.response_columns)
@@ -158,7 +161,8 @@ class Intake:
 
 def _is_list(candidates: Any) -> bool:
     flat = getattr(candidates, "ndim", 1) == 1 and not hasattr(candidates, "columns") and not is_matrix(candidates)
-    return flat and isinstance(candidates, Collection) and not isinstance(candidates, str | Mapping)
+    named = flat and isinstance(candidates, Collection) and not isinstance(candidates, str | Mapping)
+    return named and not is_genotypes(candidates)
 
 
 def _own_candidates(call: Call, table: Table, candidates: Any) -> Ints | None:

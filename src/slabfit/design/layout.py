@@ -12,6 +12,7 @@ from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import EMPTY, are_dates, as_text, as_values, is_factor, is_text, require_numbers, spelling
+from slabfit.read.genotypes.opening import Genotypes
 from slabfit.read.levels import in_order, require_one_spelling
 from slabfit.read.plink import leading_columns
 from slabfit.read.sources import Source, blocks, numeric, require_candidates
@@ -32,8 +33,8 @@ class Layout:
     """Of the text columns. Two levels give one indicator, of the second."""
     width: int | None = None
     """For an array, its number of columns."""
-    variants: list[str] | None = None
-    """For a PLINK set, what each column is: see `ArraySource`."""
+    variants: pd.DataFrame | None = None
+    """For genotypes, what each column is."""
 
     @cached_property
     def _starts(self) -> Ints:
@@ -112,7 +113,7 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
     """
     names = source.header.names
     if not isinstance(source, Table):
-        variants = source.variants and [source.variants[j] for j in places.tolist()]
+        variants = source.variants.iloc[places] if isinstance(source, Genotypes) else None
         return Layout([names[j] for j in places.tolist()], {}, len(names), variants), places, []
     left_out: dict[str, list[int]] = {"labels of the rows": [], "dates": [], "text that is mostly distinct": []}
     (indexes, dates, identifiers), lead = left_out.values(), leading_columns(source.header)

@@ -9,6 +9,7 @@ from slabfit.design.imputation import Imputer, Regressions
 from slabfit.design.layout import Layout
 from slabfit.design.rows import Filled
 from slabfit.memory import require_memory
+from slabfit.read.genotypes.variants import FIELDS, variant_table
 from slabfit.read.stack import Dense, Stack, batches
 from slabfit.record import Record
 
@@ -56,6 +57,17 @@ def restore_frame(state: Record) -> tuple[pd.DataFrame, pd.Index]:
     return pd.DataFrame({name: restore_column(column) for name, column in state["table"]}), index
 
 
+def variants_state(variants: pd.DataFrame) -> Record:
+    """A table of variants, without their names. An unknown position is 0."""
+    plain = variants.assign(position=variants["position"].to_numpy(np.int64, na_value=0))
+    return Record("variants", **{field: column_state(plain[field]) for field in FIELDS})
+
+
+def restore_variants(state: Record, names: list[str]) -> pd.DataFrame:
+    """The inverse of `variants_state`."""
+    return variant_table(names, *(restore_column(state[field]) for field in FIELDS))
+
+
 def candidates_state(candidates: Candidates, keep: Ints) -> Record:
     """The description of every column, and the values and regressions of those in `keep`."""
     layout, imputer = candidates.layout, candidates.imputer
@@ -66,7 +78,7 @@ def candidates_state(candidates: Candidates, keep: Ints) -> Record:
         columns=list(layout.columns),
         levels=[[column, levels] for column, levels in layout.levels.items()],
         width=layout.width,
-        variants=layout.variants,
+        variants=None if layout.variants is None else variants_state(layout.variants),
         mean=candidates.mean,
         sd=candidates.matrix.sd,
         keep=keep,
@@ -77,7 +89,8 @@ def candidates_state(candidates: Candidates, keep: Ints) -> Record:
 
 def restore_candidates(state: Record, n: int) -> Candidates:
     """The inverse of `candidates_state`, for `n` rows."""
-    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], state["variants"])
+    variants = state["variants"] and restore_variants(state["variants"], state["columns"])
+    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], variants)
     stack = Stack((n, len(layout.names)), ((Dense(state["values"].T), state["keep"]),))
     saved = state["imputation"]
     imputer = saved and Imputer(saved["mean"], saved["sd"], Regressions(**saved["regressions"]), None)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.read.cells import as_labels, as_text, require_numbers
 from slabfit.read.formats import as_table
-from slabfit.read.plink import decoded, is_fileset, read_fileset
-from slabfit.read.sources import ArraySource, Source, is_matrix
+from slabfit.read.genotypes.opening import Genotypes, genotypes, is_genotypes
+from slabfit.read.plink import decoded
+from slabfit.read.sources import ArraySource, Source, is_matrix, require_candidates
 from slabfit.read.table import Table
 
 POSITION, INDEX = "position", "index"
@@ -28,8 +28,9 @@ def id_columns(match: str | None) -> list[str]:
 
 def open_source(candidates: Any, table: Table, match: str | None, labels: Collection[str] = ()) -> Source:
     """Open the candidates of `table`. `labels`: see `as_table`."""
-    if is_fileset(candidates):
-        return read_fileset(Path(candidates).expanduser())
+    if is_genotypes(candidates):
+        require_candidates((opened := genotypes(candidates)).shape[1])
+        return opened
     if isinstance(candidates, ArraySource) or is_matrix(candidates):
         return candidates if isinstance(candidates, ArraySource) else ArraySource.of(candidates)
     ids = id_columns(match)
@@ -59,10 +60,13 @@ def _turned(table: Table, ids: set[str], key: str | None) -> Table:
 
 def match_rows(table: Table, source: Source, match: str | None, given: Any) -> Ints:
     """For each row of the table, its row in the source, or -1. The source was opened from `given`."""
-    other = source.samples if isinstance(source, ArraySource) else source
-    filed = isinstance(given, str | os.PathLike)
+    genotyped = isinstance(source, Genotypes)
+    other = source.ids if genotyped else source if isinstance(source, Table) else None
+    filed = genotyped or isinstance(given, str | os.PathLike)
     if match is None and other is not None and table.has("IID") and other.has("IID"):
         match = "IID" if filed or other.frame.index.name == "IID" else None
+    if match is None and genotyped and table.indexed and table.frame.index.dtype.kind not in "iu":
+        match = INDEX
     if match is None and filed:
         raise InputError(
             "Say how the file of candidates lines up with the data: name the ID column that both have in "
@@ -73,7 +77,7 @@ def match_rows(table: Table, source: Source, match: str | None, given: Any) -> I
             raise InputError(f"An array has no IDs to match {match!r} with. Give a frame, or leave match out.")
         if match == INDEX and not table.has(INDEX):
             return _locate(table.frame.index, other.frame.index, "the index")
-        theirs = "IID" if is_fileset(given) and not other.has(match) else match
+        theirs = "IID" if genotyped and not other.has(match) else match
         keys = [_comparable(table.named(match), table, _ids(other, theirs), other)]
         if theirs.upper() == "IID" and table.has("FID") and other.has("FID"):
             families = _comparable(table.named("FID"), table, other.named("FID"), other)

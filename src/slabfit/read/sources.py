@@ -1,4 +1,4 @@
-"""Where the candidates come from: a table's columns, an array, or a PLINK set."""
+"""Where the candidates come from: a table's columns, an array, or genotypes."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from slabfit import limits
 from slabfit.arrays import Flags, Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
+from slabfit.read.genotypes.opening import Genotypes
 from slabfit.read.stack import Block, Dense, Sparse
 from slabfit.read.table import Header, Table
 
@@ -50,9 +51,6 @@ class ArraySource:
 
     array: Any
     header: Header
-    samples: Table | None = None
-    variants: list[str] | None = None
-    """For a PLINK set: its `FID` and `IID`; and each column's chromosome, position and alleles, the counted first."""
 
     @classmethod
     def of(cls, matrix: Any) -> "ArraySource":
@@ -76,12 +74,12 @@ class ArraySource:
         return self.array.shape[0]
 
 
-Source = ArraySource | Table
+Source = ArraySource | Genotypes | Table
 
 
 def numeric(source: Source, places: Ints) -> Flags:
     """Which of the columns are stored as plain numbers."""
-    if isinstance(source, ArraySource):
+    if not isinstance(source, Table):
         return np.ones(len(places), dtype=bool)
     codes, dtypes = source.types
     return np.array([isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes], dtype=bool)[codes[places]]
@@ -89,12 +87,14 @@ def numeric(source: Source, places: Ints) -> Flags:
 
 def blocks(source: Source, places: Ints) -> list[tuple[Block, Ints]]:
     """Numeric columns as blocks, each with its columns' increasing positions among `places`."""
+    if isinstance(source, Genotypes):
+        return source.blocks(places)
     codes = source.types[0][places] if isinstance(source, Table) else np.zeros(len(places))
     runs = np.split(np.arange(len(places)), np.flatnonzero((np.diff(places) != 1) | (np.diff(codes) != 0)) + 1)
     views = [(slice(places[run[0]], places[run[-1]] + 1), run) for run in runs if len(run)]
     if isinstance(source, ArraySource):
         if not sparse.issparse(array := source.array):
-            return [(Dense(array[:, view], coded_gaps=source.samples is not None), run) for view, run in views]
+            return [(Dense(array[:, view]), run) for view, run in views]
         whole = len(runs) == 1 and len(places) == array.shape[1]
         return [(Sparse(array if whole else array[:, places]), np.arange(len(places)))]
     views = [(view, run) for view, run in views if len(run) * len(source) >= _LONG_RUN and len(run) >= 2]

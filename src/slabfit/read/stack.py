@@ -11,12 +11,13 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.gather import GATHERED, gather
 from slabfit.memory import available_cores
+from slabfit.read.packed import Packed
 
 TILE = 2**16
 """The cells converted at once: half a megabyte, which stays in a core's cache."""
 
 GAP = -127
-"""An empty cell in the int8 arrays that bed-reader and this package make."""
+"""An empty cell in the int8 arrays that this package makes."""
 
 # The columns in one task of the scan. It is fixed, so that the sums do not depend on the number of threads.
 _TASK = 2048
@@ -143,7 +144,7 @@ class Sparse:
             left = right
 
 
-Block = Dense | Sparse
+Block = Dense | Sparse | Packed
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,15 @@ class Result:
         """The other parameters: `mean`, `sd`, `lower` and `upper` (95%), `ess` and `rhat`."""
         return coefficients.nuisance_table(self.posterior)
 
+    @cached_property
+    def variants(self) -> pd.DataFrame | None:
+        """By candidate: `chromosome`, `position`, `effect_allele`, `other_allele` and `frequency`.
+
+        A coefficient is for one more copy of the effect allele, and `frequency` is that allele's among the fitted
+        rows. `None` unless the candidates came from a genotype file.
+        """
+        return self.design.variants
+
     def selected(self, fdr: float | None = None) -> list[Any]:
         """The names of the selected candidates, the likeliest first.
 

@@ -37,6 +37,7 @@ FIELDS = {
     "column.text": "codes values",
     "column.times": "ticks dtype",
     "candidates": "columns levels width variants mean sd keep values imputation",
+    "variants": "chromosome position effect_allele other_allele",
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "

@@ -1,0 +1,54 @@
+"""A fit's variants in the genotypes of new samples."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Ints
+from slabfit.exceptions import InputError
+from slabfit.read.genotypes.alignment import align
+from slabfit.read.genotypes.opening import Genotypes
+from slabfit.read.genotypes.readers import collect
+from slabfit.read.stack import Stack, batches
+from slabfit.wording import counted, listing
+
+
+def aligned_reader(
+    variants: pd.DataFrame, source: Genotypes, rows: Ints, needed: Ints, *, impute: bool
+) -> Callable[[Ints], Stack]:
+    """A function from places among `variants` to the `rows` of `source`, counting the fit's alleles.
+
+    A variant that is absent, or whose strand is in doubt, is empty. Those that are `needed` are counted in a warning,
+    or refused if they cannot be imputed.
+    """
+    found = align(variants, source.variants)
+    if len(lost := needed[found.places[needed] < 0]):
+        doubtful = found.doubtful[lost]
+        causes = {
+            f"not in {source.origin} with those alleles": lost[~doubtful],
+            "A/T or C/G, on a strand that is in doubt": lost[doubtful],
+        }
+        detail = "; ".join(
+            f"{len(own):,} {'is' if len(own) == 1 else 'are'} {cause} ({listing(list(map(repr, variants.index[own])))})"
+            for cause, own in causes.items()
+            if len(own)
+        )
+        whole = f"Of the {counted(len(needed), 'variant')} that the prediction uses, {detail}."
+        if not impute or (found.places < 0).all():
+            raise InputError(
+                f"{whole} Add them on the fit's strand" + ("." if impute else ', or fit with missing="impute".')
+            )
+        warnings.warn(f"{whole} They are imputed, and the intervals widen.", stacklevel=5)
+
+    def read(candidates: Ints) -> Stack:
+        def columns(some: Ints) -> np.ndarray:
+            values, there = np.full((len(some), len(rows)), np.nan), found.places[some] >= 0
+            values[there] = source.take(found.places[some[there]])[:, rows]
+            return np.where(found.swapped[some, None], 2 - values, values)
+
+        calls = collect((own for some in batches(candidates, len(source)) for own in columns(some)), len(rows))
+        return Stack((len(rows), len(variants)), ((calls, candidates),))
+
+    return read

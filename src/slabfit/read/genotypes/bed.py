@@ -1,0 +1,62 @@
+"""PLINK 1: a `.bed`, which stays on the disk, with its `.bim` and `.fam`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Ints
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+from slabfit.read.genotypes.readers import Calls, Reader, beside, frequencies, is_common, read_fields
+from slabfit.read.genotypes.variants import Region, variant_table
+from slabfit.read.packed import Packed
+
+MAGIC = b"\x6c\x1b\x01"
+
+
+class BedReader(Reader):
+    """Counts the first allele of the `.bim`."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            if (magic := file.read(3)) != MAGIC:
+                old = "is stored by sample: write it again with plink --make-bed"
+                raise InputError(f"{path} {old if magic[:2] == MAGIC[:2] else 'is not a PLINK .bed of genotypes'}.")
+        bim, fam = beside(path, ".bim"), beside(path, ".fam")
+        self.files = (path, bim, fam)
+        require_memory(10 * bim.stat().st_size, f"the variants of {bim}")
+        self.samples = read_fields(fam, usecols=[0, 1]).set_axis(["FID", "IID"], axis="columns")
+        fields = read_fields(bim)
+        if fields.shape[1] not in (5, 6) or (fields.iloc[:, -1] == "").any():
+            raise InputError(f"Each line of {bim} must have a chromosome, an ID, cM, a position and two alleles.")
+        position, first, second = (fields.iloc[:, j] for j in (-3, -2, -1))
+        self._variants = variant_table(fields[1], fields[0], pd.to_numeric(position).astype(np.int64), first, second)
+        n, p = len(self.samples), len(fields)
+        if (size := path.stat().st_size) != (expected := len(MAGIC) + p * -(-n // 4)):
+            raise InputError(
+                f"{path} has {size:,} bytes, but the {n:,} samples of its .fam and the {p:,} variants of its .bim "
+                f"need {expected:,}. It is cut short, or the three files are not of one PLINK set."
+            )
+        array = np.memmap(path, np.uint8, "r", len(MAGIC), (p, -(-n // 4)))
+        self._calls = Packed(np.asarray(array), n, np.arange(p))
+
+    def chromosomes(self) -> Iterator[str]:
+        return iter(self._variants["chromosome"].unique())
+
+    def count(self, most: int) -> int:
+        return min(len(self._variants), most)
+
+    def variants(self) -> pd.DataFrame:
+        return self._variants
+
+    def read(self, region: Region | None, names: set[str] | None, maf: float) -> tuple[pd.DataFrame, Calls]:
+        inside = np.ones(len(self._variants), dtype=bool) if region is None else region.holds(self._variants)
+        places = np.flatnonzero(inside if names is None else inside & self._variants.index.isin(names))
+        if maf > 0:
+            places = places[is_common(frequencies(self._calls.choose(places)), maf)]
+        return self._variants.iloc[places], self._calls.choose(places)
+
+    def hard_calls(self, places: Ints) -> Packed:
+        return self._calls.choose(places)

@@ -1,0 +1,233 @@
+"""`genotypes`: some variants of a genotype file, or of one file for each chromosome."""
+
+import os
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Floats, Ints
+from slabfit.exceptions import InputError
+from slabfit.read.genotypes.bed import BedReader
+from slabfit.read.genotypes.bgen import BgenReader
+from slabfit.read.genotypes.pgen import PgenReader
+from slabfit.read.genotypes.readers import Calls, Reader, frequencies, is_common, read_fields
+from slabfit.read.genotypes.variants import Region, with_distinct_names
+from slabfit.read.genotypes.vcf import VcfReader
+from slabfit.read.packed import Packed
+from slabfit.read.stack import Block, Dense, Stack
+from slabfit.read.table import Header, Table
+from slabfit.wording import counted, listing
+
+READERS = {
+    ".pgen": PgenReader,
+    ".bed": BedReader,
+    ".bgen": BgenReader,
+    **dict.fromkeys((".bcf", ".vcf.gz", ".vcf.bgz", ".vcf"), VcfReader),
+}
+_COMPANIONS = {".bim": ".bed", ".pvar": ".pgen", ".psam": ".pgen", ".fam": ".bed"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Genotypes:
+    """Some variants of all the samples of a genotype file, as `genotypes` opens them.
+
+    Attributes:
+        variants: By name: `chromosome`, `position`, `effect_allele` and `other_allele`.
+        samples: A frame of `IID`, after `FID` if the file has families.
+    """
+
+    variants: pd.DataFrame
+    readers: tuple[Reader, ...]
+    calls: tuple[Calls, ...]
+    """One for each reader."""
+    homes: Ints
+    """(2, p): each variant's reader, and its place among that one's `calls`."""
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Genotypes of {self.origin}: {counted(len(self), 'sample')}, {counted(self.shape[1], 'variant')}>"
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of samples and of variants."""
+        return len(self), len(self.variants)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        return self.readers[0].samples
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that it was read from."""
+        return tuple(path for reader in self.readers for path in reader.files)
+
+    @property
+    def origin(self) -> str:
+        """The file, as a message names it."""
+        return listing([str(reader.files[0]) for reader in self.readers], 2)
+
+    @cached_property
+    def header(self) -> Header:
+        """The variants' names."""
+        return Header(self.variants.index.tolist(), self.origin)
+
+    @property
+    def ids(self) -> Table:
+        """The samples, for matching rows."""
+        return Table.of(self.samples.set_axis(self.samples["IID"].to_numpy()), self.origin)
+
+    def window(self, region: Any) -> "Genotypes":
+        """Those of the variants that lie in a region. No file is read again, and hard calls are not copied."""
+        region = Region.parse(region)
+        if not len(places := np.flatnonzero(region.holds(self.variants))):
+            raise InputError(f"There is no variant in the region {region} of {self.origin}.")
+        return self.choose(places)
+
+    def choose(self, places: Ints) -> "Genotypes":
+        """The variants at some places."""
+        return replace(self, variants=self.variants.iloc[places], homes=self.homes[:, places], notes=())
+
+    def blocks(self, places: Ints) -> list[tuple[Block, Ints]]:
+        """Some variants as blocks, each with its columns' increasing positions among `places`."""
+        (files, columns), parts = self.homes[:, places], []
+        for file in np.unique(files):
+            calls, own = self.calls[file], columns[at := np.flatnonzero(files == file)]
+            view = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
+            parts.append((calls.choose(own) if isinstance(calls, Packed) else Dense(calls.array[:, view]), at))
+        return parts
+
+    def take(self, places: Ints) -> Floats:
+        """(len(places), samples): the copies of the effect allele, with NaN for no call."""
+        return Stack((len(self), len(places)), tuple(self.blocks(places))).take(np.arange(len(places)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The copies of each effect allele, by `IID` and variant, with NaN for no call."""
+        values = self.take(np.arange(self.shape[1])).T
+        return pd.DataFrame(values, pd.Index(self.samples["IID"]), self.variants.index, copy=False)
+
+    @cached_property
+    def frequency(self) -> Floats:
+        """Of each effect allele, among all the samples."""
+        values = np.empty(self.shape[1])
+        for calls, at in self.blocks(np.arange(self.shape[1])):
+            assert isinstance(calls, Packed | Dense)
+            values[at] = frequencies(calls)
+        return values
+
+
+def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = None) -> Genotypes:
+    """Open a genotype file, for the `candidates` of `fit` or `predict`.
+
+    Args:
+        path: PLINK 1 (`.bed`), PLINK 2 (`.pgen`), VCF, BCF or BGEN. Dosages are used where the file has them. A list
+            of paths is one file for each chromosome, all with the same samples.
+        region: Such as `"1:32000000-34000000"`, with both ends included, or a chromosome. Only that part of an indexed
+            file is read.
+        maf: The least frequency of a variant's rarer allele, among all the file's samples.
+        variants: The IDs to keep, or the path of a file with one on each line.
+
+    Raises:
+        InputError: A file cannot be read, or no variant is left.
+    """
+    if not isinstance(maf, Real) or not 0 <= float(maf) <= 0.5:
+        raise InputError(f"maf must be a frequency from 0 to 0.5, not {maf!r}.")
+    region, names = None if region is None else Region.parse(region), _names(variants)
+    if isinstance(path, Genotypes):
+        found = path if region is None else path.window(region)
+        found = found if names is None else found.choose(np.flatnonzero(found.variants.index.isin(names)))
+        found = found.choose(np.flatnonzero(is_common(found.frequency, maf))) if maf else found
+        listed = found.variants.index
+    else:
+        readers, parts = _readers(path), []
+        for reader in readers:
+            with reading(reader.files[0]):
+                parts.append(reader.read(region, names, maf))
+        tables, calls = zip(*parts, strict=True)
+        homes = np.hstack([[np.full(len(own), file), np.arange(len(own))] for file, own in enumerate(tables)])
+        table = pd.concat([own for own in tables if len(own)] or tables)
+        found, listed = Genotypes(with_distinct_names(table), readers, calls, homes), table.index
+    if not len(listed):
+        filters = {f" in the region {region}": region, " among the IDs given": names is not None}
+        filters[f" of frequency {maf:g} or more"] = maf
+        where = "".join(text for text, given in filters.items() if given)
+        with reading(found.files[0]):
+            chromosomes = list(dict.fromkeys(name for reader in found.readers for name in reader.chromosomes()))
+        hint = f" Its chromosomes are {listing(chromosomes, 25)}. Check the genome build." * bool(region)
+        raise InputError(f"{found.origin} has no variant{where}.{hint}")
+    if absent := sorted((names or set()) - set(listed if names else ())):
+        note = f"Left out {counted(len(absent), 'listed variant')}, absent or filtered out: {listing(absent)}."
+        return replace(found, notes=(note,))
+    return found
+
+
+def is_genotypes(value: Any) -> bool:
+    """Whether a value is opened genotypes, or the path or paths of genotype files."""
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and all(isinstance(path, str | os.PathLike) and is_genotypes(path) for path in value)
+    if not isinstance(value, str | os.PathLike):
+        return isinstance(value, Genotypes)
+    name = (path := Path(value).expanduser()).name.lower()
+    compressed = name.endswith(".bed.gz") and path.with_suffix("").with_suffix(".bim").exists()
+    return compressed or name.endswith((*READERS, *_COMPANIONS))
+
+
+@contextmanager
+def reading(path: Path) -> Generator[None]:
+    """Turn the failures of a format's library into refusals."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError, OverflowError) as error:
+        cause = getattr(error, "strerror", None) or (error.args or [error])[0]
+        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
+        raise InputError(f"Cannot read the genotypes {path}: {cause.strip().rstrip('.')}.") from None
+
+
+def _readers(given: Any) -> tuple[Reader, ...]:
+    paths = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("genotypes() takes the path of a genotype file, or a list of paths.")
+    readers = [_reader(Path(path).expanduser()) for path in paths]
+    for place, reader in enumerate(readers):
+        if reader.samples.empty:
+            raise InputError(f"{reader.files[0]} has no samples.")
+        if any(reader.files[0].samefile(other.files[0]) for other in readers[:place]):
+            raise InputError(f"{reader.files[0]} is listed twice. Give each file once.")
+        if reader.samples["IID"].tolist() != readers[0].samples["IID"].tolist():
+            raise InputError(f"{reader.files[0]} and {paths[0]} must have the same samples, in the same order.")
+    return tuple(readers)
+
+
+def _reader(path: Path) -> Reader:
+    """As in PLINK, a set may be named without its ending, or by another of its files."""
+    if path.name.lower().endswith(".bed.gz"):
+        raise InputError(f"{path} is compressed, and a .bed is read in place. Decompress it, as with gunzip -k.")
+    path = path.with_suffix(_COMPANIONS.get(path.suffix.lower(), path.suffix)) if path.suffix else path
+    for name in (path.name, *(path.name + ending for ending in READERS)):
+        kinds = [kind for ending, kind in READERS.items() if name.lower().endswith(ending)]
+        if kinds and (found := path.parent / name).is_file():
+            with reading(found):
+                return kinds[0](found)
+    if path.exists():
+        raise InputError(f"{path} is not a genotype file by its ending, which must be one of {', '.join(READERS)}.")
+    raise InputError(f"Cannot read the genotypes {path}: there is no such file.")
+
+
+def _names(variants: Any) -> set[str] | None:
+    if isinstance(variants, str | os.PathLike):
+        try:
+            return set(read_fields(Path(variants).expanduser(), usecols=[0])[0])
+        except (OSError, ValueError) as error:
+            raise InputError(f"variants must be a list of IDs, or a file with one on each line: {error}.") from None
+    return None if variants is None else set(map(str, variants))

@@ -1,0 +1,156 @@
+"""What a reader of one genotype file gives, and the part that all formats but PLINK 1 share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Flags, Floats, Ints
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+from slabfit.read.genotypes.variants import Region, variant_table
+from slabfit.read.packed import Packed, pack
+from slabfit.read.stack import Dense, batches
+
+Calls = Packed | Dense
+"""Hard calls, or dosages as float32: from 0 to 2 copies of the effect allele."""
+
+
+class Site(NamedTuple):
+    """A variant as a file lists it. `dosages` must be called, if at all, before the next is read."""
+
+    name: str
+    chromosome: str
+    position: int
+    effect_allele: str
+    other_allele: str
+    dosages: Callable[[], Floats]
+
+
+class Reader:
+    """One file. A subclass sets `samples`, and supplies `sites` or else replaces the methods that use it.
+
+    Attributes:
+        samples: `IID`, after `FID` if the file has families.
+        files: All that it reads.
+    """
+
+    samples: pd.DataFrame
+    files: tuple[Path, ...]
+
+    def sites(self, region: Region | None = None) -> Iterator[Site]:
+        """The variants of a region, in the file's order."""
+        raise NotImplementedError
+
+    def chromosomes(self) -> Iterator[str]:
+        """Each chromosome that has a variant, at least once."""
+        return (site.chromosome for site in self.sites())
+
+    def count(self, most: int) -> int:
+        """The number of variants, up to `most`."""
+        return sum(1 for _ in islice(self.sites(), most))
+
+    def variants(self) -> pd.DataFrame:
+        """Every variant, under its ID in the file."""
+        return _table([site[:5] for site in self.sites()])
+
+    def read(self, region: Region | None, names: set[str] | None, maf: float) -> tuple[pd.DataFrame, Calls]:
+        """The variants that pass all three filters, and their calls."""
+        kept = []
+
+        def columns() -> Iterator[Floats]:
+            for site in self.sites(region):
+                if names is None or site.name in names:
+                    values = site.dosages()
+                    if maf == 0 or is_common(frequency(values), maf):
+                        kept.append(site[:5])
+                        yield values
+
+        calls = collect(columns(), len(self.samples))
+        return _table(kept), calls
+
+    def hard_calls(self, places: Ints) -> Packed:
+        """The variants at some increasing places among `variants`, with dosages rounded."""
+        wanted = set(places.tolist())
+        columns = (site.dosages().round() for place, site in enumerate(self.sites()) if place in wanted)
+        calls = collect(columns, len(self.samples))
+        assert isinstance(calls, Packed)
+        return calls
+
+
+def _table(sites: list[tuple[Any, ...]]) -> pd.DataFrame:
+    return variant_table(*([site[field] for site in sites] for field in range(5)))
+
+
+def collect(columns: Iterable[Floats], n: int) -> Calls:
+    """Variants, one after another. They stay packed unless one has a dosage that is not a whole number."""
+    columns, packed, count = iter(columns), bytearray(), 0
+    for values in columns:
+        if np.any(np.floor(values) < values):
+            so_far = _packed(packed, count, n)
+            earlier = (row for part in batches(np.arange(count), n) for row in so_far.take(part))
+            cells = bytearray()
+            for row in chain(earlier, [values], columns):
+                _extend(cells, row.astype(np.float32))
+            return Dense(np.frombuffer(cells, np.float32).reshape(-1, n).T)
+        _extend(packed, pack(values))
+        count += 1
+    return _packed(packed, count, n)
+
+
+def _extend(store: bytearray, values: np.ndarray) -> None:
+    if (len(store) + values.nbytes) >> 26 > len(store) >> 26:
+        require_memory(2**27, f"more than {len(store) / 1e9:.1f} GB of genotypes (region= reads a part)")
+    store += values.tobytes()
+
+
+def _packed(store: bytearray, count: int, n: int) -> Packed:
+    array = np.frombuffer(store, np.uint8).reshape(count, -(-n // 4))
+    array.flags.writeable = False  # As a memory map is, so that the kernels are compiled once.
+    return Packed(array, n, np.arange(count))
+
+
+def frequency(dosages: Floats) -> Floats:
+    """Of the effect allele, along the last axis, over the samples with a call. 0 if none has one."""
+    called = np.count_nonzero(~np.isnan(dosages), axis=-1)
+    return np.nansum(dosages, axis=-1, dtype=np.float64) / np.maximum(2 * called, 1)
+
+
+def frequencies(calls: Calls) -> Floats:
+    """Each variant's `frequency`."""
+    if isinstance(calls, Packed):
+        two, _, one, none = calls.counts().T
+        return (2 * two + one) / np.maximum(2 * (two + one + none), 1)
+    n, p = calls.array.shape
+    return np.concatenate([[], *(frequency(calls.take(part)) for part in batches(np.arange(p), n))])
+
+
+def is_common(frequencies: Floats, maf: float) -> Flags:
+    """Whether the rarer allele has the frequency `maf` or more, whichever allele is counted."""
+    return np.minimum(frequencies, 1 - frequencies) >= maf - 1e-12
+
+
+def library(module: str, what: str, extra: str) -> Any:
+    """A format's library, or the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"Reading {what} needs {module}: pip install 'slabfit[{extra}]'.") from None
+
+
+def beside(path: Path, *suffixes: str) -> Path:
+    """The file of the same name with the first of these endings that exists."""
+    for suffix in suffixes:
+        for other in (path.with_name(path.stem + suffix), path.with_name(path.stem + suffix.upper())):
+            if other.is_file():
+                return other
+    raise InputError(f"The PLINK set {path} lacks {path.stem}{suffixes[0]}. Put it in the same folder.")
+
+
+def read_fields(path: Path, header: int | None = None, **options: Any) -> pd.DataFrame:
+    """A file of blank-separated text, such as a `.fam`. No ID stands for an empty cell."""
+    return pd.read_csv(path, sep=r"\s+", na_filter=False, quoting=3, header=header, dtype=object, **options)
