@@ -25,7 +25,7 @@ class Fit(Result):
         design: The rows and columns that were fitted.
         options: The other arguments of the call.
         posterior: The draws.
-        inputs: The call's `data` and `candidates`, which `update` reads again. A loaded fit has none.
+        inputs: The call's `data`, `candidates` and `covariates`, which `update` reads again. A loaded fit has none.
     """
 
     def _repr_html_(self) -> str:
@@ -49,10 +49,11 @@ class Fit(Result):
         """Draw on Matplotlib axes.
 
         Args:
-            kind: `pip`, `forest`, `trace`, `residuals`, `qq`, `acf`, `smooth`, `variance`, `density`, `graph`
-                or `heatmap`.
+            kind: `pip`, `locus`, `manhattan`, `forest`, `trace`, `residuals`, `qq`, `acf`, `smooth`, `variance`,
+                `density`, `graph` or `heatmap`.
             ax: The axes. By default, those of a new figure.
-            term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone.
+            term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone;
+                for `locus`, a region or a variant.
         """
         from slabfit.present.plots import plot
 
@@ -81,6 +82,7 @@ def fit(
     data: Any,
     *,
     candidates: Any = None,
+    covariates: Any = None,
     match: str | None = None,
     errors: ErrorModel | Sequence[ErrorModel] | None = None,
     prior: SpikeSlab | None = None,
@@ -104,7 +106,10 @@ def fit(
         candidates: What `.` stands for: column names, `columns(...)`, or a matrix (a frame, an array, a memory
             map, a sparse matrix, `genotypes(...)`, or the path of a table or a genotype file). By default, every
             column that the call uses nowhere else.
-        match: The ID column by which separate candidates line up with `data`, or `"index"` or `"position"`.
+        covariates: A table or a path, matched by ID, or a list of the data's columns. Each column is a named term,
+            unless the formula uses it otherwise or removes it.
+        match: The ID column by which separate candidates and covariates line up with `data`, or
+            `"index"` or `"position"`.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
         prior: The prior on the candidates. By default `SpikeSlab()`.
@@ -154,8 +159,8 @@ def fit(
         seed=seed,
         progress=progress,
     )
-    result = fit_design(design_for(formula, data, candidates, options), options)
-    result.inputs = {"data": data, "candidates": candidates}
+    result = fit_design(design_for(formula, data, candidates, options, covariates), options)
+    result.inputs = {"data": data, "candidates": candidates, "covariates": covariates}
     result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
     return _public(result)
 

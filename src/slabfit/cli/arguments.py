@@ -31,7 +31,9 @@ _SHORT_NAMES = {
 _TEXT_FLAGS = {"time": "time", "by": "by", "position": "position", "z": "z", "kind": "kind", "centre": "centre"}
 _VALUE_FLAGS = {"variance": "variance", "rho": "rho", "step": "step", "df": "df", "error_prior": "prior"}
 _PRIOR_FLAGS = ("size", "rate", "other_weight")
-_FILE = re.compile(r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|npy|npz)$", re.IGNORECASE)
+_FILE = re.compile(
+    r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|pgen|vcf|bgz|bcf|bgen|pheno|covar|cov|npy|npz)$", re.IGNORECASE
+)
 _PASSED_ON = (
     *("match", "weights", "missing", "standardize", "chains", "threads"),
     *("precision", "draws", "max_time", "seed", "progress"),
@@ -51,16 +53,25 @@ def candidates_file(text: str | None) -> Path | None:
     return Path(text) if _FILE.search(text) or (len(text) < 250 and Path(text).is_file()) else None
 
 
-def read_candidates(text: str | None, first: str | None, last: str | None, regex: str | None) -> Any:
+def file_or_names(text: str | None) -> Path | list[str] | None:
+    """A path, or a list of names with commas between them."""
+    return None if text is None else candidates_file(text) or [name.strip() for name in text.split(",") if name.strip()]
+
+
+def read_candidates(flags: dict[str, Any]) -> Any:
     """What `.` stands for."""
+    given, first, last, regex = (flags[name] for name in ("candidates", "first", "last", "regex"))
+    text = given[0] if given else None
     if (first, last, regex) != (None, None, None):
-        if text is not None:
+        if text is not None or any(flags[name] is not None for name in ("region", "maf", "variants")):
             raise InputError("--first, --last and --regex choose among the data's columns. Drop --candidates.")
         return sf.columns(first, last, regex)
-    if text is None:
-        return None
-    path = candidates_file(text)
-    return [name for name in text.split(",") if name.strip()] if path is None else read_matrix(path)
+    if len(given) > 1 or any(flags[name] is not None for name in ("region", "maf", "variants")):
+        if not given:
+            raise InputError("--region, --maf and --variants choose among genotypes. Give their file in --candidates.")
+        return sf.genotypes(given, flags["region"], flags["maf"] or 0, file_or_names(flags["variants"]))
+    found = file_or_names(text)
+    return read_matrix(found) if isinstance(found, Path) else found
 
 
 def read_matrix(path: Path) -> Any:

@@ -13,10 +13,12 @@ from slabfit.read.cells import is_factor
 from slabfit.wording import counted, listing
 
 
-def explain(formula: str, data: Path, candidates: Any, arguments: dict[str, Any], *, as_json: bool) -> None:
+def explain(
+    formula: str, data: Path, candidates: Any, covariates: Any, arguments: dict[str, Any], *, as_json: bool
+) -> None:
     """Check everything that a fit would check, and print the design without sampling."""
     options = Options(**arguments)
-    design = design_for(formula, data, candidates, options)
+    design = design_for(formula, data, candidates, options, covariates)
     with workers(options) as pool:
         Assembly(design, options, pool)
     rows = design.rows

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import slabfit as sf
-from slabfit.cli.arguments import ERROR_MODELS, candidates_file, fit_options, read_candidates
+from slabfit.cli.arguments import ERROR_MODELS, candidates_file, file_or_names, fit_options, read_candidates
 from slabfit.cli.folder import COEFFICIENTS, REPORT, SAVED_FIT, check_destination, write_results
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 
@@ -23,7 +23,16 @@ _PATH = click.Path(path_type=Path)
 @click.option("--out", type=_PATH, metavar="DIR", help=f"Write {COEFFICIENTS}, {REPORT} and {SAVED_FIT} here.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the summary.")
 @click.option("--dry-run", is_flag=True, help="Print how the table and formula were understood, and stop.")
-@click.option("--candidates", metavar="FILE|A,B", help="What . stands for: a table, .bed, .npy or .npz, or names.")
+@click.option(
+    "--candidates",
+    multiple=True,
+    metavar="FILE|A,B",
+    help="What . stands for: a table, genotypes, .npy or .npz, or names. Repeat it for a file of each chromosome.",
+)
+@click.option("--region", metavar="CHR:START-END", help="Genotypes: only the variants there.")
+@click.option("--maf", type=float, help="Genotypes: the least frequency of the rarer allele.")
+@click.option("--variants", metavar="FILE|A,B", help="Genotypes: only these IDs.")
+@click.option("--covariates", metavar="FILE|A,B", help="Named terms: a table matched by ID, or names.")
 @click.option("--first", metavar="COLUMN", help="The first of a range of candidate columns.")
 @click.option("--last", metavar="COLUMN", help="The last of that range.")
 @click.option("--regex", metavar="PATTERN", help="Candidates are the columns whose names contain this pattern.")
@@ -70,19 +79,21 @@ def fit(data: Path, formula: str, out: Path | None, as_json: bool, dry_run: bool
     \b
       slabfit fit data.csv "y ~ . - id" --out results
       slabfit fit visits.csv "y ~ . + week" --errors ar1 --time week --by patient
+      slabfit fit trait.pheno "PHENO1 ~ ." --candidates chr1.vcf.gz --region 1:32000000-34000000 --out locus
     """
     options = fit_options(flags)
     if out is not None:
-        inputs = [data, candidates_file(flags["candidates"]), flags["prior_weights"]]
+        named = map(candidates_file, (*flags["candidates"], flags["covariates"], flags["variants"]))
+        inputs = [data, *named, flags["prior_weights"]]
         check_destination([out / name for name in (COEFFICIENTS, REPORT, SAVED_FIT)], inputs)
-    candidates = read_candidates(flags["candidates"], flags["first"], flags["last"], flags["regex"])
+    candidates, covariates = read_candidates(flags), file_or_names(flags["covariates"])
     with plain_warnings():
         if dry_run:
             from slabfit.cli.dry_run import explain
 
-            explain(formula, data, candidates, options, as_json=as_json)
+            explain(formula, data, candidates, covariates, options, as_json=as_json)
             return
-        finish(sf.fit(formula, data, candidates=candidates, **options), out, as_json=as_json)
+        finish(sf.fit(formula, data, candidates=candidates, covariates=covariates, **options), out, as_json=as_json)
 
 
 def finish(result: "Fit", out: Path | None, *, as_json: bool) -> None:
@@ -102,7 +113,9 @@ def finish(result: "Fit", out: Path | None, *, as_json: bool) -> None:
 
 
 def _as_object(result: "Fit") -> dict[str, Any]:
-    coef = result.coef
+    from slabfit.results.positions import with_variants
+
+    coef = with_variants(result.coef, result.variants)
     shown = coef[coef["pip"] >= 0.01]
     return {
         "formula": result.design.formula,

@@ -39,7 +39,7 @@ def write_results(fit: "Fit", folder: Path) -> None:
     staging = _nearest_existing(folder) / f".slabfit-{uuid.uuid4().hex}"
     try:
         staging.mkdir(0o700 if folder.is_dir() else 0o777)
-        (staging / COEFFICIENTS).write_text(as_csv(fit.coef, index=True, unnamed="term"), encoding="utf-8")
+        (staging / COEFFICIENTS).write_text(as_csv(_coefficients(fit), index=True, unnamed="term"), encoding="utf-8")
         fit.report(staging / REPORT)
         fit.save(staging / SAVED_FIT)
         if folder.is_dir():
@@ -55,9 +55,22 @@ def write_results(fit: "Fit", folder: Path) -> None:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def _coefficients(fit: "Fit") -> "pd.DataFrame":
+    from slabfit.results.positions import with_variants
+
+    if fit.variants is None:
+        return fit.coef
+    table, numbers = with_variants(fit.coef, fit.variants), {}
+    for number, found in enumerate(fit.credible_sets().to_dict("records"), start=1):
+        numbers |= {(found["response"], name) if "response" in found else name: number for name in found["members"]}
+    return table.assign(credible_set=[numbers.get(key) for key in table.index]).astype({"credible_set": "Int64"})
+
+
 def as_csv(frame: "pd.DataFrame", *, index: bool, unnamed: str = "") -> str:
-    """CSV whose labels a spreadsheet shows as text. `unnamed` heads an index level that has no name."""
+    """CSV whose labels and cells a spreadsheet shows as text. `unnamed` heads an index level that has no name."""
     frame = frame.rename(index=_as_text, columns=_as_text)
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    frame[texts.columns] = texts.map(_as_text)
     labels = [_as_text(name or unnamed) for name in frame.index.names]
     return frame.to_csv(index=index, index_label=labels, lineterminator="\n")
 

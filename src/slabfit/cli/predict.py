@@ -16,7 +16,10 @@ _PATH = click.Path(path_type=Path)
 @click.command()
 @click.argument("fitted", metavar="DIR", type=_PATH)
 @click.argument("new", type=_PATH)
-@click.option("--candidates", type=_PATH, metavar="FILE", help="The new rows' candidates, matched as in the fit.")
+@click.option(
+    "--candidates", type=_PATH, multiple=True, metavar="FILE", help="The new rows' candidates, matched as in the fit."
+)
+@click.option("--covariates", type=_PATH, metavar="FILE", help="The new rows' covariates, likewise.")
 @click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' probability.")
 @click.option(
     "--interval",
@@ -37,7 +40,8 @@ _PATH = click.Path(path_type=Path)
 def predict(
     fitted: Path,
     new: Path,
-    candidates: Path | None,
+    candidates: tuple[Path, ...],
+    covariates: Path | None,
     level: float,
     interval: str,
     scale: str,
@@ -46,16 +50,22 @@ def predict(
 ) -> None:
     """Predict the rows of the table NEW from the fit that `slabfit fit --out DIR` saved.
 
-    Prints a CSV with one line for each row of NEW, in the same order.
+    Prints a CSV with one line for each row of NEW, in the same order. NEW may be a genotype file.
     """
+    from slabfit.read.genotypes.opening import is_genotypes
+
     saved = fitted / SAVED_FIT if fitted.is_dir() else fitted
     if out is not None:
-        check_destination([out], [saved, new, candidates])
-    matrix = None if candidates is None else read_matrix(candidates)
+        check_destination([out], [saved, new, *candidates, covariates])
+    matrix = read_matrix(candidates[0]) if len(candidates) == 1 else list(candidates) or None
     with plain_warnings():
-        frame = sf.load(saved).predict(new, candidates=matrix, level=level, interval=interval, scale=scale)
+        frame = sf.load(saved).predict(
+            new, candidates=matrix, level=level, interval=interval, scale=scale, covariates=covariates
+        )
     if frame.columns.nlevels > 1:
         frame.columns = [f"{response}_{field}" for response, field in frame.columns]
+    if is_genotypes(new):
+        frame.insert(0, "IID", frame.index)
     if out is not None:
         with atomic(out) as partial:
             out.parent.mkdir(parents=True, exist_ok=True)

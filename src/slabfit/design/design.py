@@ -22,7 +22,8 @@ from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
 from slabfit.output import input_files
 from slabfit.read.formats import as_table
-from slabfit.read.matching import id_columns
+from slabfit.read.genotypes.opening import genotypes, is_genotypes
+from slabfit.read.matching import id_columns, phenotype_namer
 from slabfit.read.sources import require_candidates
 from slabfit.read.stack import Stack
 from slabfit.read.table import Header, row_label
@@ -35,6 +36,7 @@ class Design:
 
     Attributes:
         named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
+        covariates: The columns that `covariates=` made named terms of.
         selects: Whether the formula has a `.`.
         mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
         indicators: The names of the candidates of `.` that stand for a level of a text column.
@@ -55,6 +57,7 @@ class Design:
         formula = call.formula
         self._call, self._base, self._encoder = call, base, Encoder(formula, table, call.weights, row)
         self.formula, self.intercept, self.selects = formula.text, formula.named.intercept, bool(formula.dots)
+        self.covariates = call.covariates
         self.responses = tuple(response.name for response in formula.responses)
         self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
         self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
@@ -93,12 +96,12 @@ class Design:
         repeated = variants.assign(frequency=self._base.mean / 2).iloc[np.arange(len(self.candidates)) % len(variants)]
         return repeated.set_axis(pd.Index(self.candidates, name="candidate"))
 
-    def encode(self, new: Any, candidates: Any = None, *, needed: Ints | None = None) -> Rows:
+    def encode(self, new: Any, candidates: Any = None, *, covariates: Any = None, needed: Ints | None = None) -> Rows:
         """Encode new rows, with their separate `candidates` if they have any. A row is refused, never dropped.
 
         Responses, weights, groups, the error models' columns and candidates that are not `needed` may be absent.
         """
-        table, source, rows = open_new(self._call, new, candidates, self._base.layout, self.rows.table)
+        table, source, rows = open_new(self._call, new, candidates, covariates, self._base.layout, self.rows.table)
         small = named_columns(self._call, table, self.rows.table, self._call.formula.predictor_columns)
         base = self._base.encode(source, rows, self._base_columns(needed), table.row)
         return self._encoder.rows(small, table.frame.index, base, self._base.mean, table.row)
@@ -129,7 +132,14 @@ class Design:
         """JSON values and plain arrays that hold the named columns and the candidates `keep`."""
         call, frame = self._call, saved.frame_state(self.rows.table, self.rows.index)
         parts = {
-            "call": Record("call", weights=call.weights, uses=list(call.uses), match=call.match, missing=call.missing),
+            "call": Record(
+                "call",
+                weights=call.weights,
+                uses=list(call.uses),
+                match=call.match,
+                missing=call.missing,
+                covariates=list(call.covariates),
+            ),
             "subjects": [[by, saved.frame_state(values, values.index)] for by, values in call.subjects.items()],
             "candidates": saved.candidates_state(self._base, self._base_columns(keep)),
         }
@@ -143,6 +153,7 @@ class Design:
         subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state["subjects"]}
         formula = parse(state["formula"], table)
         call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"], subjects)
+        call = call.with_covariates(given["covariates"])
         base = saved.restore_candidates(state["candidates"], len(table))
         design = cls(call, table, index, base, partial(row_label, index))
         design.mean, design.sd, design.notes = state["mean"], state["sd"], tuple(state["notes"])
@@ -165,6 +176,7 @@ def build_design(
     data: Any,
     *,
     candidates: Any = None,
+    covariates: Any = None,
     match: str | None = None,
     missing: str = "impute",
     weights: str | None = None,
@@ -178,11 +190,14 @@ def build_design(
     if weights is not None and not isinstance(weights, str):
         raise InputError("weights must be the name of a column. Add the weights to the table.")
     call = Call(parse(formula, CONSTANTS), weights, tuple(uses), match, missing)
-    table = as_table(data, "the data", call.formula.response_columns, [*call.labels, *id_columns(match)])
+    candidates = genotypes(candidates) if is_genotypes(candidates) else candidates
+    labels = [*call.labels, *id_columns(match)]
+    table = as_table(data, "the data", call.formula.response_columns, labels, phenotype_namer(candidates))
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
     call = replace(call, formula=parse(formula, table.header))
-    taken = Intake(call, table, candidates, by, threads)
+    taken = Intake(call, table, candidates, covariates, by, threads)
+    call = taken.call
     design = Design(call, taken.named, taken.table.frame.index[taken.kept], taken.base, taken.row).checked(taken.notes)
     design.bystanders = find_bystanders(taken.table, taken.kept, call.columns, taken.base.layout.columns)
-    design.files = input_files(data, candidates)
+    design.files = input_files(data, candidates, covariates)
     return design

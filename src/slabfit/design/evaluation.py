@@ -19,6 +19,7 @@ from slabfit import limits
 from slabfit.arrays import Floats
 from slabfit.design.candidates import RowNamer
 from slabfit.design.layout import require_levels
+from slabfit.design.ranks import rank_normal
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import COLUMN_ROLES, MATHEMATICAL, Expression, Role, alias, aliases, spell
 from slabfit.formula.terms import Linear
@@ -29,6 +30,8 @@ from slabfit.read.cells import is_factor
 def _function(name: str) -> Any:
     if (name := name.removeprefix("np.")) == "pi" or name in MATHEMATICAL:
         return getattr(np, name)
+    if name == "rank_normal":
+        return rank_normal
     root, _, member = name.partition(".")
     return attrgetter(member)(TRANSFORMS[root]) if member else TRANSFORMS[root]
 

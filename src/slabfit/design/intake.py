@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from slabfit.design.checks import LEAST_ROWS
 from slabfit.design.layout import plan
 from slabfit.design.subjects import carried
 from slabfit.exceptions import InputError
-from slabfit.formula.terms import Formula
+from slabfit.formula.expression import Expression
+from slabfit.formula.terms import Formula, Linear
 from slabfit.read import cells, matching, plink
+from slabfit.read.covariates import join_covariates
 from slabfit.read.genotypes.opening import Genotypes, is_genotypes
 from slabfit.read.levels import in_order, require_one_spelling
 from slabfit.read.sources import Columns, Source, is_matrix
@@ -35,6 +37,15 @@ class Call:
     missing: str
     subjects: dict[str, pd.DataFrame] = field(default_factory=dict)
     """For a grouping column, the values that were given once for each group."""
+    covariates: tuple[str, ...] = ()
+    """The named terms that `covariates=` added to the formula, which its text does not show."""
+
+    def with_covariates(self, names: Collection[str]) -> "Call":
+        """With these columns as named terms, in place of any that were added before."""
+        named, earlier = self.formula.named, {(Expression.column(name),) for name in self.covariates}
+        products = [*(own for own in named.products if own not in earlier), *((Expression.column(n),) for n in names)]
+        formula = replace(self.formula, named=Linear(named.intercept, tuple(sorted(products, key=len))))
+        return replace(self, formula=formula, covariates=tuple(names))
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -60,13 +71,21 @@ class Intake:
     `table` is the user's as it was meant, and `kept` its fitted rows. `named` and `base` hold those rows.
     """
 
-    def __init__(self, call: Call, table: Table, candidates: Any, by: tuple[str, ...], threads: int | None) -> None:
+    def __init__(
+        self, call: Call, table: Table, candidates: Any, covariates: Any, by: tuple[str, ...], threads: int | None
+    ) -> None:
         responses = [response.name for response in call.formula.responses if response.bare]
-        self.call, self.table = call, plink.decoded(without_totals(table), responses)
+        table = plink.decoded(without_totals(table), responses)
+        self.table, names, unmatched = join_covariates(table, covariates, call.match, call.labels)
+        taken = set(self.table.header.places([*call.columns, *call.formula.removed]))
+        self.call = call = call.with_covariates([name for name in names if self.table.header.find(name) not in taken])
         own = _own_candidates(call, self.table, candidates)
+        if own is not None and covariates is None and call.match is not None:
+            raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
         subjects = self._carry(dict.fromkeys((*call.formula.group_columns, *by)), own)
         self.kept, self.notes = np.arange(len(self.table)), list(self.table.notes)
         named = self._named_columns({call.weights, *responses})
+        self._drop(unmatched, "unmatched in the covariates")
         self._drop_incomplete(named)
         source, places, rows = self._separate(candidates) if own is None else (self.table, own, np.arange(len(named)))
         for last in (False, True) if call.missing == "drop" else (True,):
@@ -81,6 +100,9 @@ class Intake:
             self.notes.append("No column is left for . to stand for, so nothing is selected.")
         self.base = Candidates.learn(layout, stack, self.row, threads, impute=call.missing == "impute")
         self.named = named.iloc[self.kept].reset_index(drop=True)
+        if call.formula.named.intercept and (constant := [n for n in call.covariates if self.named[n].nunique() == 1]):
+            self.call = call.with_covariates([name for name in call.covariates if name not in constant])
+            self.notes.append(f"Left out {counted(len(constant), 'constant covariate')}: {listing(constant)}.")
         for name, column in self.named.items():
             predictor = name in call.formula.predictor_columns
             # IDs may well differ only in letter case, and categories say that they do.
@@ -133,7 +155,7 @@ class Intake:
         for response, unobserved in zip(call.formula.responses, responses, strict=True):
             if len(named) and unobserved.all():
                 raise InputError(f"The response {response.name!r} has no observed cell. Check the column.")
-        self._drop(np.logical_and.reduce(responses), "without a response")
+        self._drop(np.logical_and.reduce(responses)[self.kept], "without a response")
         for name in call.required:
             self._drop(empty[name][self.kept], f"without {name}")
         if call.weights is not None:
@@ -174,8 +196,6 @@ def _own_candidates(call: Call, table: Table, candidates: Any) -> Ints | None:
         raise InputError(f"candidates={candidates!r} is read as a path. For a column, give a list of names.")
     if not (candidates is None or isinstance(candidates, Columns) or _is_list(candidates)):
         return None
-    if call.match is not None:
-        raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
     named = sorted(set(call.columns) - (formula.product_columns - {*call.uses, call.weights}))
     taken = [*(named if candidates is None else formula.response_columns), *formula.removed]
     places = _chosen(header, candidates) if formula.dots else np.arange(0)

@@ -1,6 +1,7 @@
 """Reading new rows as the fitted rows were read."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,34 @@ from slabfit.design.subjects import carried_on
 from slabfit.exceptions import InputError
 from slabfit.read import matching, plink
 from slabfit.read.cells import as_labels, as_text, is_factor, is_text, require_numbers
+from slabfit.read.covariates import join_covariates
 from slabfit.read.formats import as_table
+from slabfit.read.genotypes.opening import genotypes, is_genotypes
 from slabfit.read.levels import require_one_spelling
 from slabfit.read.sources import Source, is_matrix
 from slabfit.read.table import Table
 
 
-def open_new(call: Call, new: Any, candidates: Any, layout: Layout, fitted: pd.DataFrame) -> tuple[Table, Source, Ints]:
+def open_new(
+    call: Call, new: Any, candidates: Any, covariates: Any, layout: Layout, fitted: pd.DataFrame
+) -> tuple[Table, Source, Ints]:
     """The new table, the source of its candidates, and the source's row for each of the table's."""
-    if candidates is None and is_matrix(new):
+    if candidates is None and (is_matrix(new) or is_genotypes(new)):
         new, candidates = None, new
+    if is_genotypes(candidates):
+        candidates = genotypes(candidates)
+        if new is None:
+            new, call = candidates.ids.frame, replace(call, match=None)
     ids = matching.id_columns(call.match)
     texts = [*ids, *call.labels, *layout.levels, *(name for name in fitted if is_factor(fitted[name]))]
     expected = [*call.required, *ids, *layout.columns[:1000]]
-    table = plink.decoded(as_table({} if new is None else new, "the new data", expected, texts))
+    namer = matching.phenotype_namer(candidates)
+    table = plink.decoded(as_table({} if new is None else new, "the new data", expected, texts, namer))
+    table, _, unmatched = join_covariates(table, covariates, call.match, texts)
+    if unmatched.any():
+        raise InputError(f"The covariates have no match for {table.row(int(unmatched.argmax()))}. Add or remove it.")
+    if absent := [name for name in call.covariates if not table.has(name)]:
+        raise InputError(f"The new data lack the covariate {absent[0]!r}. Give covariates= (--covariates) too.")
     for by, values in call.subjects.items():
         table = carried_on(table, by, values) if table.has(by) else table
     source = table if candidates is None else matching.open_source(candidates, table, call.match, texts)

@@ -17,7 +17,7 @@ from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric
 from slabfit.results.result import Result
 
 OPTIONS = tuple(field.name for field in fields(Options))
-INPUTS = ("formula", "data", "candidates")
+INPUTS = ("formula", "data", "candidates", "covariates")
 READING = ("weights", "missing", "match")
 """The options that decide how the data are read."""
 FACTORS = {"/ 4": 0.25, "* 4": 4.0}
@@ -40,16 +40,17 @@ def update(fit: Result, changes: dict[str, Any]) -> Result:
     if given.get("prior", fit.options.prior) is None:
         given["prior"] = SpikeSlab()
     options, design = replace(fit.options, **given), fit.design
-    inputs = fit.inputs | {name: changes[name] for name in ("data", "candidates") if name in changes}
+    inputs = fit.inputs | {name: changes[name] for name in INPUTS[1:] if name in changes}
     if (
         any(name in changes for name in INPUTS)
         or any(getattr(options, name) != getattr(fit.options, name) for name in READING)
         or not set(options.columns) <= set(design.rows.table.columns)
     ):
-        if len(inputs) < 2:
+        if not {"data", "candidates", *["covariates"] * bool(design.covariates)} <= set(inputs):
             raise InputError(
                 "This change needs the data read again, and a loaded fit does not have the original table. "
-                "Give update() both data= and candidates= (None for the table's other columns)."
+                "Give update() both data= and candidates= (None for the table's other columns)"
+                + (", and covariates= too." if design.covariates else ".")
             )
         design = design_for(changes.get("formula", design.formula), **inputs, options=options)
     require_complete(design)

@@ -21,13 +21,14 @@ from slabfit.results.result import Result
 from slabfit.sampler.run import sample
 
 
-def design_for(formula: str, data: Any, candidates: Any, options: Options) -> Design:
+def design_for(formula: str, data: Any, candidates: Any, options: Options, covariates: Any = None) -> Design:
     """Read and check the data."""
     with single_threaded_blas():
         return build_design(
             formula,
             data,
             candidates=candidates,
+            covariates=covariates,
             match=options.match,
             missing=options.missing,
             weights=options.weights,

@@ -19,7 +19,7 @@ MATHEMATICAL = (
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh"),
 )
 BASES = ("poly", "bs", "cr", "cc")
-TRANSFORMS = ("I", "C", "center", "scale", "standardize", *BASES)
+TRANSFORMS = ("I", "C", "center", "scale", "standardize", "rank_normal", *BASES)
 CONTRASTS = (
     *("Treatment", "Sum", "Helmert", "Diff", "Poly"),
     *("contr.treatment", "contr.sum", "contr.helmert", "contr.diff", "contr.poly"),

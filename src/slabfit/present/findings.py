@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
+from slabfit.present.text import shorten
 from slabfit.results.affected import FEWEST_DRAWS, clear_effects
 from slabfit.results.written import as_written
 from slabfit.wording import counted
@@ -29,6 +30,8 @@ class CredibleSet(NamedTuple):
     """The members' labels in `fit.pip` and `fit.coef`; under a shared prior, their bare names."""
     probability: float
     purity: float
+    span: str
+    """For variants: where they lie."""
 
 
 def is_shared(fit: "Result") -> bool:
@@ -53,8 +56,29 @@ def credible_sets(fit: "Result") -> list[CredibleSet]:
         paired = "response" in row and not is_shared(fit)
         keys: list[Hashable] = [(responses[0], name) if paired else name for name in names]
         size = strength[flags][:, members].sum(axis=1).max(initial=0)
-        sets.append((size, CredibleSet(responses, names, keys, row["probability"], row["purity"])))
+        sets.append((size, CredibleSet(responses, names, keys, row["probability"], row["purity"], _span(row))))
     return [found for _, found in sorted(sets, key=lambda pair: -pair[0])]
+
+
+def _span(row: dict[Any, Any]) -> str:
+    if pd.isna(chromosome := row.get("chromosome")):
+        return ""
+    ends = dict.fromkeys(f"{row[end]:,}" for end in ("start", "end") if pd.notna(row[end]))
+    return f"{chromosome}:{'-'.join(ends) or '?'}"
+
+
+def site(fit: "Result", key: Hashable) -> tuple[str, ...]:
+    """A variant's position, its alleles with the effect allele first, and that one's frequency. Else nothing."""
+    if fit.variants is None:
+        return ()
+    own = fit.variants.loc[key[-1] if isinstance(key, tuple) else key]
+    where = (
+        ""
+        if pd.isna(own["chromosome"])
+        else f"{own['chromosome']}:{'?' if pd.isna(own['position']) else format(own['position'], ',')}"
+    )
+    alleles = [shorten(str(own[name]), 6) for name in ("effect_allele", "other_allele") if pd.notna(own[name])]
+    return where, "/".join(alleles), f"{own['frequency']:.3f}" if pd.notna(own["frequency"]) else ""
 
 
 def likeliest(fit: "Result", most: int) -> pd.DataFrame:
@@ -136,6 +160,7 @@ def extent(fit: "Result") -> str:
     parts = [counted(len(design.rows), "row")]
     parts += [counted(len(design.responses), "response")] * (len(design.responses) > 1)
     parts += [counted(len(design.candidates), "candidate")] * design.selects
+    parts += [counted(len(design.covariates), "covariate")] * bool(design.covariates)
     groups = {group.name: len(group.levels) for group in design.groups}
     groups |= {by: design.rows.table[by].nunique() for model in fit.errors if (by := model.groups)}
     return ", ".join(parts + [f"{counted(count, 'group')} of {name}" for name, count in groups.items()])

@@ -11,7 +11,7 @@ from slabfit.output import atomic
 from slabfit.present import findings
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
-from slabfit.present.plots import curves, kinds_of
+from slabfit.present.plots import curves, genome, kinds_of
 from slabfit.present.text import estimate, label, percent, plain
 from slabfit.version import __version__
 from slabfit.wording import counted, listing
@@ -98,6 +98,9 @@ def _selection(fit: "Result") -> dict[str, Any]:
         "shared": shared,
         "likely": [key for key in (fit.affected().index if shared else fit.selected()) if key not in in_sets],
         "top": top,
+        "loci": genome.loci(fit),
+        "one_locus": genome.is_one_locus(fit),
+        "site": partial(findings.site, fit),
         "rest": findings.not_shown(fit, top),
         "text_columns": findings.text_columns(fit),
     }

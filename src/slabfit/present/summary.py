@@ -93,6 +93,7 @@ def _sets(fit: "Result") -> Section:
         )
     # Where there are many, those of one member share a sentence, to leave room for the rest.
     crowded, several = len(sets) > MOST_SETS, len(fit.design.responses) > 1
+    placed = fit.variants is not None
     alone = [
         shorten(label(found.members[0])) + f" on {_responses(found, ' + ')}" * several
         for found in sets
@@ -104,12 +105,16 @@ def _sets(fit: "Result") -> Section:
             *[_responses(found, ", ")] * several,
             probability(found.probability),
             f"{found.purity:.2f}",
+            *[found.span] * placed,
             listing([shorten(label(member)) for member in found.members], 6),
         )
         for found in listed[:MOST_SETS]
     ]
     whose = "clearly affects" if findings.is_shared(fit) else "response"
-    header, align = [whose] * several + ["probability", "purity", "members"], "<" * several + ">>~"
+    header, align = (
+        [whose] * several + ["probability", "purity", *["position"] * placed, "members"],
+        "<" * several + f">>{'<' * placed}~",
+    )
     sentences = [f"Sets of one, each at least 0.95: {listing(alone, MOST_NAMED)}."] * bool(alone)
     sentences += _more(len(listed) - len(rows), "credible_sets()")
     return Section("Credible sets", "at least one member of each has an effect", header, align, rows, sentences)
@@ -124,7 +129,12 @@ def _responses(found: findings.CredibleSet, joint: str) -> str:
 def _candidates(fit: "Result") -> Section:
     top = findings.likeliest(fit, MOST_ROWS)
     rows = [
-        (label(key), probability(row["pip"]), *estimate(row["mean_in"], row["lower_in"], row["upper_in"]))
+        (
+            label(key),
+            probability(row["pip"]),
+            *estimate(row["mean_in"], row["lower_in"], row["upper_in"]),
+            *findings.site(fit, key),
+        )
         for key, row in top.iterrows()
     ]
     rest = findings.not_shown(fit, top)
@@ -138,6 +148,12 @@ def _candidates(fit: "Result") -> Section:
             "effect on it is clear of zero: fit.affected() has them all."
         )
     header = ("candidate", "probability", "effect", "95% interval")
+    if fit.variants is not None:
+        header, gloss = (
+            (*header, "position", "alleles", "frequency"),
+            "the effect of one copy of the first allele, if included",
+        )
+        return Section("Likeliest candidates", gloss, header, "<>>=<<>", rows, others)
     return Section("Likeliest candidates", "the effect of one unit, if included", header, "<>>=", rows, others)
 
 

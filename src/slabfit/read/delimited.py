@@ -16,8 +16,9 @@ from slabfit import limits
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import EMPTY, decimal_mark
+from slabfit.read.plink import Namer
 from slabfit.read.table import NUMBER, Header, Table, fold
-from slabfit.wording import counted
+from slabfit.wording import counted, listing
 
 # Empty rows, a code fence, and the annotation round a GEO series matrix.
 _SKIPPED = re.compile(r'[\s,;"]*$|```\w*$|![Ss](?:eries|ample)_')
@@ -39,7 +40,9 @@ def find_header(readings: Mapping[str, Sequence[Sequence[str]]], expected: Colle
     return min(ranks, key=ranks.__getitem__)
 
 
-def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str]) -> Table:
+def read_delimited(
+    text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str], namer: Namer | None
+) -> Table:
     """Read a table from its lines. The arguments are those of `as_table`."""
     lines, top, filled = enumerate(text, start=1), [], []
     for number, line in lines:
@@ -55,7 +58,10 @@ def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], 
     readings = {mark: [_cells(line, mark) for _, line in filled] for mark in "\t;, "}
     separator, at = find_header(readings, expected)
     body, sample = _Body(chain(top[filled[at][0] - 1 :], lines), separator, origin), readings[separator][at + 1 :]
-    names = [name.strip() for name in _cells(body.record(*next(body.lines)), separator)]
+    if numbered := (namer(readings[separator][at:]) if namer else None):
+        names, sample = numbered, readings[separator][at:]
+    else:
+        names = [name.strip() for name in _cells(body.record(*next(body.lines)), separator)]
     if len(names) > limits.FILE_COLUMNS:
         raise InputError(f"{origin} has more columns than the limit of {limits.FILE_COLUMNS:,}. Give an array instead.")
     if sample and all(len(row) == len(names) + 1 for row in sample):
@@ -73,7 +79,9 @@ def read_delimited(text: Iterable[str], origin: str, expected: Collection[str], 
     # Spreadsheets save their unused columns too.
     if unused := [j for j, name in enumerate(names) if not name and frame[j].isna().all()]:
         frame = frame.drop(columns=unused)
-    return Table.of(frame, origin, [names[j] for j in frame.columns], lines=np.array(body.numbers), decimal=decimal)
+    notes = (f"{origin} has no header, so its columns are named {listing(names)}.",) if numbered else ()
+    kept = [names[j] for j in frame.columns]
+    return Table.of(frame, origin, kept, lines=np.array(body.numbers), decimal=decimal, notes=notes)
 
 
 def _cells(record: str, separator: str) -> list[str]:

@@ -18,17 +18,20 @@ from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import decimal_mark
 from slabfit.read.delimited import find_header, read_delimited
+from slabfit.read.plink import Namer
 from slabfit.read.table import Table, fold
 
 
-def as_table(data: Any, origin: str, expected: Collection[str] = (), labels: Collection[str] = ()) -> Table:
+def as_table(
+    data: Any, origin: str, expected: Collection[str] = (), labels: Collection[str] = (), namer: Namer | None = None
+) -> Table:
     """Read a frame or a dict of columns, which messages call `origin`, or a file.
 
     `expected` names show which line of a file is its header. The columns `labels` are kept as written, so that
-    `1.1` and `1.10` stay distinct.
+    `1.1` and `1.10` stay distinct. `namer` names the columns of a text file that has no header.
     """
     if isinstance(data, str | os.PathLike):
-        return _read_file(Path(data).expanduser(), expected, labels)
+        return _read_file(Path(data).expanduser(), expected, labels, namer)
     if isinstance(data, pd.DataFrame):
         return Table.of(data, origin, indexed=True)
     columns = data if isinstance(data, Mapping) else _columns_of(data, origin)
@@ -62,7 +65,7 @@ def _columns_of(data: Any, origin: str) -> dict[str, Any]:
     return columns
 
 
-def _read_file(path: Path, expected: Collection[str], labels: Collection[str]) -> Table:
+def _read_file(path: Path, expected: Collection[str], labels: Collection[str], namer: Namer | None) -> Table:
     try:
         # Parsing holds the text, an offset for each cell and the numbers at once.
         require_memory(3 * path.stat().st_size, f"reading {path}")
@@ -73,7 +76,7 @@ def _read_file(path: Path, expected: Collection[str], labels: Collection[str]) -
         with get_handle(path.absolute(), "r", encoding="utf-8-sig", compression="infer") as opened:
             text: Any = opened.handle
             text.reconfigure(newline=None)
-            return read_delimited(text, str(path), expected, labels)
+            return read_delimited(text, str(path), expected, labels, namer)
     except InputError:
         raise
     except UnicodeError:

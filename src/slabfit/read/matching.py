@@ -12,7 +12,7 @@ from slabfit.exceptions import InputError
 from slabfit.read.cells import as_labels, as_text, require_numbers
 from slabfit.read.formats import as_table
 from slabfit.read.genotypes.opening import Genotypes, genotypes, is_genotypes
-from slabfit.read.plink import decoded
+from slabfit.read.plink import Namer, decoded, numbered_header
 from slabfit.read.sources import ArraySource, Source, is_matrix, require_candidates
 from slabfit.read.table import Table
 
@@ -24,6 +24,11 @@ def id_columns(match: str | None) -> list[str]:
     if match is not None and not isinstance(match, str):
         raise InputError(f'match must be the name of an ID column, "index" or "position", not {match!r}.')
     return ["IID", "FID"] if match in (None, POSITION) else [match, "IID", "FID"]
+
+
+def phenotype_namer(candidates: Any) -> Namer | None:
+    """For data with no header, if the candidates are opened genotypes."""
+    return numbered_header(set(candidates.samples["IID"]), "PHENO") if isinstance(candidates, Genotypes) else None
 
 
 def open_source(candidates: Any, table: Table, match: str | None, labels: Collection[str] = ()) -> Source:
@@ -39,11 +44,11 @@ def open_source(candidates: Any, table: Table, match: str | None, labels: Collec
     if match != POSITION and (table.has(ids[0]) or (table.indexed and table.frame.index.dtype.kind not in "iu")):
         key = ids[0] if table.has(ids[0]) else None
         ours = table.named(key) if key else pd.Series(table.frame.index.to_flat_index())
-        other = _turned(other, set(as_text(ours).dropna()), key)
+        other = turned(other, set(as_text(ours).dropna()), key, "candidate")
     return decoded(other)
 
 
-def _turned(table: Table, ids: set[str], key: str | None) -> Table:
+def turned(table: Table, ids: set[str], key: str | None, what: str) -> Table:
     """A table with a row for each sample, if its header has more of the samples' IDs than its rows do."""
     samples = [place for place, name in enumerate(table.header.names) if name in ids]
     indexed = samples[:1] in ([], [0]) or (table.indexed and not isinstance(table.frame.index, pd.RangeIndex))
@@ -53,13 +58,13 @@ def _turned(table: Table, ids: set[str], key: str | None) -> Table:
         return table
     values = np.array([require_numbers(table.column(place), table) for place in samples], dtype=float)
     index = pd.Index([table.header.names[place] for place in samples], name=key)
-    note = f"Read each row of {table.header.origin} as a candidate, since the samples are its columns."
+    note = f"Read each row of {table.header.origin} as a {what}, since the samples are its columns."
     frame, origin = pd.DataFrame(values, index, copy=False), f"{table.header.origin}, turned round"
     return Table.of(frame, origin, as_text(names).fillna("").tolist(), indexed=True, notes=(note,))
 
 
-def match_rows(table: Table, source: Source, match: str | None, given: Any) -> Ints:
-    """For each row of the table, its row in the source, or -1. The source was opened from `given`."""
+def match_rows(table: Table, source: Source, match: str | None, given: Any, what: str = "candidates") -> Ints:
+    """For each row of the table, its row in the source, or -1. The source was opened from `given`, and holds `what`."""
     genotyped = isinstance(source, Genotypes)
     other = source.ids if genotyped else source if isinstance(source, Table) else None
     filed = genotyped or isinstance(given, str | os.PathLike)
@@ -69,34 +74,34 @@ def match_rows(table: Table, source: Source, match: str | None, given: Any) -> I
         match = INDEX
     if match is None and filed:
         raise InputError(
-            "Say how the file of candidates lines up with the data: name the ID column that both have in "
+            f"Say how the file of {what} lines up with the data: name the ID column that both have in "
             'match= (--match), or use "position" if their rows are in the same order.'
         )
     if match not in (None, POSITION):
         if other is None:
             raise InputError(f"An array has no IDs to match {match!r} with. Give a frame, or leave match out.")
         if match == INDEX and not table.has(INDEX):
-            return _locate(table.frame.index, other.frame.index, "the index")
+            return _locate(table.frame.index, other.frame.index, "the index", what)
         theirs = "IID" if genotyped and not other.has(match) else match
         keys = [_comparable(table.named(match), table, _ids(other, theirs), other)]
         if theirs.upper() == "IID" and table.has("FID") and other.has("FID"):
             families = _comparable(table.named("FID"), table, other.named("FID"), other)
             # One side may have no families to speak of: 0, or a copy of the IID.
             if not set(families[0]).isdisjoint(families[1]):
-                return _locate(*map(pd.MultiIndex.from_arrays, zip(families, *keys, strict=True)), "FID and IID")
-        return _locate(*keys[0], repr(match))
+                return _locate(*map(pd.MultiIndex.from_arrays, zip(families, *keys, strict=True)), "FID and IID", what)
+        return _locate(*keys[0], repr(match), what)
     indexes = [side.frame.index for side in (table, other) if side is not None and side.indexed]
     if match is None and len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         numbered = all(index.dtype.kind in "iu" and len(index) == len(table) for index in indexes)
         if numbered and any(index.name is None and index.equals(pd.RangeIndex(len(table))) for index in indexes):
             raise InputError(
-                "One of the data and the candidates has the index 0, 1, 2, ..., and the other has other numbers, so "
+                f"One of the data and the {what} has the index 0, 1, 2, ..., and the other has other numbers, so "
                 'rows could match by label or by position. Say match="index" or "position", or give both one index.'
             )
-        return _locate(indexes[0], indexes[1], "the index")
+        return _locate(indexes[0], indexes[1], "the index", what)
     if len(source) != len(table):
-        counts = f"The candidates have {len(source):,} rows and the data {len(table):,}"
-        remedy = f"Give one row of candidates for each row of data, or match by an ID.{source.header.absence}"
+        counts = f"The {what} have {len(source):,} rows and the data {len(table):,}"
+        remedy = f"Give one row of {what} for each row of data, or match by an ID.{source.header.absence}"
         raise InputError(" ".join([f"{counts}, so they cannot be matched by position.", *table.notes, remedy]))
     return np.arange(len(table))
 
@@ -119,16 +124,16 @@ def _comparable(ours: pd.Series, table: Table, theirs: pd.Series, other: Table) 
     return pd.Index(pair[0]), pd.Index(pair[1])
 
 
-def _locate(ours: pd.Index, theirs: pd.Index, key: str) -> Ints:
+def _locate(ours: pd.Index, theirs: pd.Index, key: str, what: str) -> Ints:
     labelled = np.flatnonzero(theirs.get_level_values(-1).notna())
     theirs = theirs[labelled]
     if theirs.has_duplicates:
         repeated = theirs[theirs.duplicated()].tolist()[0]
-        raise InputError(f"The ID {repeated!r} is repeated in the candidates ({key}). Keep one row for each ID.")
+        raise InputError(f"The ID {repeated!r} is repeated in the {what} ({key}). Keep one row for each ID.")
     found = theirs.get_indexer(ours) if ours.nlevels == theirs.nlevels else np.full(len(ours), -1)
     if (found < 0).all():
         raise InputError(
-            f"No row of the data matches a row of the candidates by {key}: the data have {ours[:3].tolist()} "
-            f'and the candidates {theirs[:3].tolist()}. Name their ID column in match=, or use "position".'
+            f"No row of the data matches a row of the {what} by {key}: the data have {ours[:3].tolist()} "
+            f'and the {what} {theirs[:3].tolist()}. Name their ID column in match=, or use "position".'
         )
     return np.where(found < 0, -1, labelled[found])

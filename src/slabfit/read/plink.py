@@ -1,12 +1,39 @@
-"""The codes of PLINK's phenotype files."""
+"""The conventions of PLINK's phenotype and covariate files."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from slabfit.exceptions import InputError
-from slabfit.read.table import Header, Table, fold
+from slabfit.read.cells import EMPTY
+from slabfit.read.table import NUMBER, Header, Table, fold
+
+Namer = Callable[[Sequence[Sequence[str]]], list[str] | None]
+"""From a file's first rows to its columns' names, if it has no header."""
+
+
+def numbered_header(ids: Collection[str], prefix: str) -> Namer:
+    """Names such as `PHENO1`, for a file with no header whose first or second column holds some of the `ids`."""
+
+    def known(cells: Sequence[str]) -> int:
+        return sum(cell in ids for cell in set(map(str.strip, cells)))
+
+    def names(rows: Sequence[Sequence[str]]) -> list[str] | None:
+        first = [cell.strip() for cell in rows[0]]
+        hits = [known([row[place] for row in rows if len(row) > place]) for place in range(min(len(first) - 1, 2))]
+        if not any(hits):
+            return None
+        lead = 1 + (hits[-1] >= hits[0] and len(hits) == 2)
+        values = first[lead:]
+        # A row of IDs is the header of a table that has the samples as its columns.
+        if known(values) >= hits[lead - 1] or fold(first[lead - 1]) == "iid":
+            return None
+        if first[lead - 1] not in ids and not all(cell in EMPTY or NUMBER.fullmatch(cell) for cell in values):
+            return None
+        return [*(["#IID"] if lead == 1 else ["#FID", "IID"]), *(f"{prefix}{j + 1}" for j in range(len(values)))]
+
+    return names
 
 
 def leading_columns(header: Header) -> int:

@@ -44,7 +44,7 @@ def _design(old: dict[str, Any]) -> Record:
         regressions = Record("regressions", **imputation["regressions"])
         candidates["imputation"] = Record("imputation", **imputation | {"regressions": regressions})
     changed = {
-        "call": Record("call", **old["call"]),
+        "call": Record("call", **old["call"], covariates=[]),
         "table": [[name, _column(column)] for name, column in old["table"]],
         "index": [Record("index_level", name=level["name"], labels=_column(level["labels"])) for level in old["index"]],
         "candidates": candidates,

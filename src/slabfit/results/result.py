@@ -20,6 +20,7 @@ from slabfit.results.contrast import contrast
 from slabfit.results.covariance import error_covariance
 from slabfit.results.labels import by_response, require_choice, require_count, require_share
 from slabfit.results.moments import needed_candidates
+from slabfit.results.positions import with_spans
 from slabfit.results.posterior import Posterior
 
 
@@ -134,10 +135,11 @@ class Result:
 
         Returns:
             A row for each set: `members` (the likeliest first), `probability` and `purity`, after `response`
-            if there are several.
+            if there are several. Sets of variants also have the `chromosome`, `start` and `end` that they span.
         """
         theta = self.posterior.theta
-        return credible.credible_sets(self.design, theta, self._pip, self.twin_classes, coverage, min_purity)
+        sets = credible.credible_sets(self.design, theta, self._pip, self.twin_classes, coverage, min_purity)
+        return sets if self.variants is None else with_spans(sets, self.variants)
 
     def affected(self) -> pd.DataFrame:
         """By selected column and response: whether the column affects it.
@@ -182,11 +184,12 @@ class Result:
         level: float = 0.95,
         interval: str = "observation",
         scale: str = "response",
+        covariates: Any = None,
     ) -> pd.DataFrame:
         """Predict new rows, each by itself. A known group uses its effects, and a new group draws them.
 
         Args:
-            new: A table, or the candidates' matrix if the formula reads nothing else.
+            new: A table, or the candidates' matrix or genotypes if the formula reads nothing else.
             candidates: The new rows' candidates, if they are not columns of `new`.
             level: The probability of the central interval.
             interval: `"observation"` for a new response, given the related errors: those of the group's
@@ -194,6 +197,7 @@ class Result:
                 mean, without any error.
             scale: `"response"` for the formula's response, which `"link"` is too. `"original"` undoes its
                 logarithm or square root: the limits directly, and the mean by Duan's smearing.
+            covariates: The new rows' covariates, if they are not columns of `new`.
 
         Returns:
             `mean`, `lower` and `upper` for each row; by (response, field) for several responses.
@@ -202,7 +206,7 @@ class Result:
         require_choice("interval", interval, "observation", "mean")
         require_choice("scale", scale, "response", "link", "original")
         undo = scale == "original" and any(transform.function for transform in original.transforms(self.design))
-        rows = self.design.encode(new, candidates, needed=needed_candidates(self.posterior))
+        rows = self.design.encode(new, candidates, covariates=covariates, needed=needed_candidates(self.posterior))
         observed = interval == "observation"
         found = prediction.predict(self.design, self.posterior, rows, level, observed)
         return original.to_original(self.design, self.posterior, self._fitted, rows, found, observed) if undo else found

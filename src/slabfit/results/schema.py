@@ -29,7 +29,7 @@ FORMAT = 2
 FIELDS = {
     "fit": "design options posterior twin_classes checks",
     "design": "formula call table index subjects candidates mean sd notes",
-    "call": "weights uses match missing",
+    "call": "weights uses match missing covariates",
     "frame": "table index",
     "index_level": "name labels",
     "column.categories": "codes categories ordered",

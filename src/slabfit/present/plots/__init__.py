@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from slabfit.exceptions import InputError
-from slabfit.present.plots import checks, curves, matrices, selection
+from slabfit.present.plots import checks, curves, genome, matrices, selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,12 +18,14 @@ class Kind(NamedTuple):
     draw: Callable[..., None]
     applies: Callable[["Result"], object] = lambda fit: True
     needs: str = ""
-    terms: Callable[["Result"], list[str]] = lambda fit: []
-    """What `term` may name. If there is any, `draw` takes `term`."""
+    terms: Callable[["Result"], list[str]] | None = lambda fit: []
+    """What `term` may name. If there is any, `draw` takes `term`. None leaves it to `draw` to judge."""
 
 
 KINDS = {
     "pip": Kind(selection.pip, lambda fit: fit.design.candidates, "candidates: put . in the formula"),
+    "locus": Kind(genome.locus, genome.has_positions, "candidates with positions, from a genotype file", None),
+    "manhattan": Kind(genome.manhattan, genome.has_positions, "candidates with positions, from a genotype file"),
     "forest": Kind(selection.forest, selection.has_effects, "a candidate or a named term"),
     "trace": Kind(checks.trace, checks.parameters, "a parameter with draws", checks.parameters),
     "residuals": Kind(checks.residuals),
@@ -47,7 +49,7 @@ def kinds_of(fit: "Result") -> list[str]:
 def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
     """Draw one kind of plot on `ax`, or on a new figure, and return the Axes.
 
-    `term` picks the smooth for "smooth", and the parameter or named term for "trace".
+    `term` picks the smooth for "smooth", the parameter or named term for "trace", and the region for "locus".
     """
     chosen = _checked(fit, kind, term)
     from matplotlib.axes import Axes
@@ -69,7 +71,7 @@ def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
     chosen = KINDS[kind]
     if not chosen.applies(fit):
         raise InputError(f"The {kind} plot needs {chosen.needs}. This fit has: {', '.join(kinds_of(fit))}.")
-    if term is not None and term not in (terms := chosen.terms(fit)):
+    if term is not None and chosen.terms is not None and term not in (terms := chosen.terms(fit)):
         choice = f"Choose from {', '.join(map(repr, terms[:20]))}." if terms else "Leave out term=."
         raise InputError(f"The {kind} plot has no term {term!r}. {choice}")
     return chosen

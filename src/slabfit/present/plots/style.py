@@ -26,9 +26,11 @@ def colours(count: int) -> Sequence[str]:
     return PALETTE[:count] if count <= len(PALETTE) else [BLUE] * count
 
 
-def legend(ax: "Axes", handles: Sequence["Artist"], labels: Sequence[str], markerscale: float = 1.0) -> None:
+def legend(
+    ax: "Axes", handles: Sequence["Artist"], labels: Sequence[str], markerscale: float = 1.0, least: int = 2
+) -> None:
     """A key above the Axes, where it hides nothing, if the handles have colours of their own."""
-    if 1 < len(handles) <= len(PALETTE):
+    if least <= len(handles) <= len(PALETTE):
         columns = max(1, 52 // (max(map(len, labels)) + 7))
         ax.legend(
             handles,

@@ -88,10 +88,7 @@ class Genotypes:
 
     def window(self, region: Any) -> "Genotypes":
         """Those of the variants that lie in a region. No file is read again, and hard calls are not copied."""
-        region = Region.parse(region)
-        if not len(places := np.flatnonzero(region.holds(self.variants))):
-            raise InputError(f"There is no variant in the region {region} of {self.origin}.")
-        return self.choose(places)
+        return self.choose(np.flatnonzero(Region.parse(region).require(self.variants, self.origin)))
 
     def choose(self, places: Ints) -> "Genotypes":
         """The variants at some places."""

@@ -87,6 +87,12 @@ class Region:
         alike = [name for name in chromosomes if chromosome_key(name) == chromosome_key(self.chromosome)]
         return [name for name in alike if bare(name) == bare(self.chromosome)] or alike
 
+    def require(self, variants: pd.DataFrame, origin: str) -> Flags:
+        """As `holds`, but there must be one."""
+        if not (inside := self.holds(variants)).any():
+            raise InputError(f"There is no variant in the region {self} of {origin}.")
+        return inside
+
     def holds(self, variants: pd.DataFrame) -> Flags:
         """Which of the variants lie in it."""
         chromosomes, (start, end) = variants["chromosome"], self.ends

@@ -1,0 +1,71 @@
+"""A table of covariates, joined to the data by ID."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slabfit.arrays import Flags
+from slabfit.exceptions import InputError
+from slabfit.read.cells import as_text
+from slabfit.read.formats import as_table
+from slabfit.read.matching import INDEX, POSITION, id_columns, match_rows, turned
+from slabfit.read.plink import decoded, numbered_header
+from slabfit.read.sources import is_matrix
+from slabfit.read.table import Header, Table
+
+_DESCRIPTIVE = ("FID", "IID", "SID", "PAT", "MAT", "Unnamed: 0")
+"""Columns that say who a sample is."""
+
+
+class Joined(NamedTuple):
+    """The data with the covariates' columns, their names, and the rows that the covariates lack."""
+
+    table: Table
+    names: tuple[str, ...]
+    unmatched: Flags
+
+
+def join_covariates(table: Table, given: Any, match: str | None, labels: Collection[str]) -> Joined:
+    """`given` is a table, a matrix, a path, or names of the data's own columns. `labels`: see `as_table`."""
+    if given is None or (isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)):
+        names = tuple(str(table.named(name).name) for name in given or ())
+        return Joined(table, names, np.zeros(len(table), dtype=bool))
+    if is_matrix(given):
+        columns = np.asarray(given).T
+        given, match = {f"COVAR{j + 1}": column for j, column in enumerate(columns)}, POSITION
+    key = "IID" if match in (None, POSITION, INDEX) else str(match)
+    ours = table
+    if not table.has(key) and table.indexed and table.frame.index.dtype.kind not in "iu":
+        ours = replace(table, frame=pd.DataFrame({key: table.frame.index.to_flat_index()}, table.frame.index))
+        ours = replace(ours, header=Header([key], table.header.origin))
+    ids = set(as_text(ours.named(key)).dropna()) if ours.has(key) else set()
+    given = given.to_frame() if isinstance(given, pd.Series) else given
+    other = as_table(given, "the covariates", [key], [*id_columns(key), *labels], numbered_header(ids, "COVAR"))
+    other = decoded(turned(other, ids, key, "covariate") if ids else other)
+    if not other.has(key) and other.header.find("IID") is not None:
+        names = [key if place == other.header.find("IID") else name for place, name in enumerate(other.header.names)]
+        other = replace(other, header=Header(names, other.header.origin))
+    labelled = other.has(key) or "Unnamed: 0" in other.header or other.frame.index.dtype.kind not in "iu"
+    rows = match_rows(ours, other, key if ids and labelled else match, given, "covariates")
+    places = np.delete(np.arange(len(other.header.names)), other.header.places([key, *_DESCRIPTIVE]))
+    if not len(places):
+        raise InputError(f"There is no column but the IDs in {other.header.origin}. Add the covariates.")
+    names, added = [], {}
+    for place in places.tolist():
+        column = pd.Series(other.column(place).array.take(rows, allow_fill=True), name=other.header.names[place])
+        if table.header.find(column.name) is None:
+            added[column.name] = column.array
+        elif not as_text(column)[rows >= 0].equals(as_text(table.named(str(column.name)))[rows >= 0]):
+            raise InputError(
+                f"{column.name!r} is a column of both {table.header.origin} and {other.header.origin}, with other "
+                "values. Rename or remove one."
+            )
+        names.append(str(column.name))
+    frame = pd.concat([table.frame, pd.DataFrame(added, table.frame.index)], axis="columns")
+    header = Header([*table.header.names, *added], table.header.origin)
+    return Joined(
+        replace(table, frame=frame, header=header, notes=(*table.notes, *other.notes)), tuple(names), rows < 0
+    )
