@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from slabfit.errors.student import StudentT
     from slabfit.errors.unstructured import Unstructured
     from slabfit.errors.variance_spline import VarianceSpline
-    from slabfit.estimator import SpikeSlabRegressor
+    from slabfit.estimator import SpikeSlabClassifier, SpikeSlabRegressor
     from slabfit.exceptions import ConvergenceWarning, InputError
     from slabfit.priors import (
         Bernoulli,
@@ -58,7 +58,7 @@ _HOMES = {
     "errors.student": "StudentT",
     "errors.unstructured": "Unstructured",
     "errors.variance_spline": "VarianceSpline",
-    "estimator": "SpikeSlabRegressor",
+    "estimator": "SpikeSlabClassifier SpikeSlabRegressor",
     "exceptions": "ConvergenceWarning InputError",
     "priors": "Bernoulli BetaBinomial BoundaryDecay Complexity Gamma Gaussian Geometric GraphPrior "
     "InverseGamma InverseGaussian InverseWishart MeasurementPrior MixturePrior SpikeSlab Uniform",
@@ -89,6 +89,7 @@ __all__ = [
     "MixturePrior",
     "Normal",
     "SpikeSlab",
+    "SpikeSlabClassifier",
     "SpikeSlabRegressor",
     "StudentT",
     "SymmetricMixture",

@@ -50,7 +50,7 @@ class Fit(Result):
 
         Args:
             kind: `pip`, `locus`, `manhattan`, `forest`, `trace`, `residuals`, `qq`, `acf`, `smooth`, `variance`,
-                `density`, `graph` or `heatmap`.
+                `density`, `graph`, `heatmap`, `calibration`, `roc` or `survival`.
             ax: The axes. By default, those of a new figure.
             term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone;
                 for `locus`, a region or a variant.
@@ -84,6 +84,8 @@ def fit(
     candidates: Any = None,
     covariates: Any = None,
     match: str | None = None,
+    family: str | None = None,
+    event: str | float | bool | None = None,
     errors: ErrorModel | Sequence[ErrorModel] | None = None,
     prior: SpikeSlab | None = None,
     term_priors: Mapping[str, Gaussian | InverseWishart | MeasurementPrior] | None = None,
@@ -110,12 +112,18 @@ def fit(
             unless the formula uses it otherwise or removes it.
         match: The ID column by which separate candidates and covariates line up with `data`, or
             `"index"` or `"position"`.
+        family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negative-binomial"` or `"cox"`. By default binomial for
+            `cbind(successes, failures)` and, unless `errors` says otherwise, for a response of two values; Cox for
+            `Surv(time, event)`; and else Gaussian.
+        event: The value of a binomial response, or of the last column of `Surv`, that is the event. By default the
+            larger number, true, `yes` or `case`; else the later category, or the later label in sorted order.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
         prior: The prior on the candidates. By default `SpikeSlab()`.
-        term_priors: By name: `Gaussian` for a named term (flat by default), `InverseWishart` for a grouping
-            column, `MeasurementPrior` for a covariate in `me()`.
-        weights: The name of a column. Row i has its variance divided by its weight.
+        term_priors: By name: `Gaussian` for a named term (by default flat or, outside the Gaussian family, weak),
+            `InverseWishart` for a grouping column, `MeasurementPrior` for a covariate in `me()`.
+        weights: The name of a column. Row i has its variance divided by its weight. Outside the Gaussian family,
+            a weight is a whole number that counts identical rows.
         missing: For empty candidate cells: `"impute"` them from the columns most like their own, `"drop"` the
             row, or `"raise"`.
         standardize: Apply the slab to candidates of unit variance and a response of unit spread, so that no result
@@ -147,6 +155,8 @@ def fit(
     }
     options = Options(
         **given,
+        family=family,
+        event=event,
         weights=weights,
         missing=missing,
         match=match,

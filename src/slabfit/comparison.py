@@ -15,6 +15,9 @@ from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
 from slabfit.design.rows import pick_rows
 from slabfit.exceptions import ConvergenceWarning, InputError
+from slabfit.families.choice import GAUSSIAN
+from slabfit.families.cox import Cox, spells_of
+from slabfit.families.protocols import frequencies
 from slabfit.fitting.refitting import require_complete
 from slabfit.fitting.run import fit_design
 from slabfit.options import Options
@@ -53,7 +56,7 @@ def compare(fits: Mapping[str, Fit], folds: int = 10, by: Any = None, *, seed: i
     group, fold = split(list(fits.values()), folds, by, seed)
     held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
     tasks = [
-        joblib.delayed(_score)(name, fit.design, fit.options, out, group[out], _separate(fit, group))
+        joblib.delayed(_score)(name, fit.design, _fixed(fit), out, group[out], _separate(fit, group))
         for name, fit in fits.items()
         for out in held
     ]
@@ -87,11 +90,39 @@ def _require_comparable(fits: Any) -> None:
                 f"{first_name!r} and {name!r} do not have the same rows in the same order ({len(ours):,} and "
                 f"{len(theirs):,} rows). Fit both to the rows that both can use."
             )
-        if not np.array_equal(ours.y, theirs.y, equal_nan=True):
+        if _measure(first) != _measure(fit):
+            raise InputError(
+                f"{first_name!r} is {first.family} and {name!r} is {fit.family}, whose scores are of different kinds: "
+                "densities, probabilities, or partial likelihoods. Compare fits of one kind."
+            )
+        if not all(map(_same, _outcome(first), _outcome(fit))):
             raise InputError(
                 f"{first_name!r} and {name!r} have different responses, so cannot be compared. "
-                "Give both the same response, transformed alike."
+                "Give both the same response, transformed alike, and any strata and counts of rows alike."
             )
+
+
+def _measure(fit: Fit) -> str:
+    return fit.family if fit.family in (GAUSSIAN, Cox.name) else "probability"
+
+
+def _outcome(fit: Fit) -> list[Any]:
+    """All that a score is the probability of."""
+    rows, family = fit.design.rows, fit.posterior.family
+    parts = [rows.y, rows.trials, None if family is None else frequencies(rows)]
+    if isinstance(family, Cox):
+        spells = spells_of(rows)
+        parts = [family.events(rows), parts[2], spells.start, spells.stop, pd.factorize(spells.stratum)[0]]
+    return parts
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    return ours is theirs or (ours is not None and theirs is not None and np.array_equal(ours, theirs, equal_nan=True))
+
+
+def _fixed(fit: Fit) -> Options:
+    """The fit's options, with the family and the event that it had, which a fold might choose otherwise."""
+    return replace(fit.options, family=fit.family, event=getattr(fit.posterior.family, "label", None))
 
 
 def _separate(fit: Fit, group: Ints) -> bool:
@@ -105,9 +136,11 @@ def _score(name: str, design: Design, options: Options, out: Ints, group: Ints, 
     try:
         trained = design.subset(np.setdiff1d(np.arange(len(design.rows)), out))
         rows = design.held_out(out, trained)
+        if rows.spells is not None and (rows.spells.stratum < 0).mean() > 0.5:
+            raise InputError("It holds whole strata out, whose baseline hazards are then unknown. Choose another by=.")
         refit = fit_design(trained, replace(options, threads=1, progress=False))
         parts = [np.flatnonzero(group == g) for g in np.unique(group)] if separate else [np.arange(len(out))]
-        scores = [log_scores(refit.posterior, pick_rows(rows, part), group[part]) for part in parts]
+        scores = [log_scores(refit.posterior, pick_rows(rows, part), group[part], trained.rows) for part in parts]
     except InputError as error:
         raise InputError(f"compare: {name!r} cannot be refitted and scored on a fold. {error}") from error
     return np.concatenate(scores), refit.converged

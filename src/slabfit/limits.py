@@ -13,6 +13,8 @@ FACTOR_LEVELS = 2_000
 NAMED_COLUMNS = 5_000
 RESPONSES = 200
 """Or positions of a covariance in long form."""
+EVENTS = 20_000_000
+"""Of a `Surv` response, counting each row by its weight."""
 CHAINS = 256
 CANDIDATES = 20_000_000
 FILE_COLUMNS = 1_000_000

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from slabfit import limits
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
+from slabfit.families.choice import family_name
 from slabfit.memory import available_cores
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab, is_number
 
@@ -16,6 +19,8 @@ from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
 class Options:
     """Every argument of `fit` but the formula and the data. `fit` documents them."""
 
+    family: str | None = None
+    event: str | float | bool | None = None
     errors: tuple[ErrorModel, ...] = ()
     prior: SpikeSlab = field(default_factory=SpikeSlab)
     term_priors: Mapping[str, Gaussian | InverseWishart | MeasurementPrior] = field(default_factory=dict)
@@ -32,6 +37,10 @@ class Options:
     progress: bool = True
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "family", None if self.family is None else family_name(self.family))
+        object.__setattr__(self, "event", self.event.item() if isinstance(self.event, np.generic) else self.event)
+        if not isinstance(self.event, str | int | float | None):
+            raise InputError(f"event must be one value of the response, a label or a number, not {self.event!r}.")
         object.__setattr__(self, "errors", _error_models(self.errors))
         object.__setattr__(self, "term_priors", _term_priors(self.term_priors))
         if not isinstance(self.prior, SpikeSlab):

@@ -85,9 +85,13 @@ def test_the_right_model_seldom_fails(terms, noise, errors, count):
         ("groups", lambda t: t["y"] + t["u"] + t["e"], "(1 | id)"),
         ("serial", lambda t: t["y"] + series(t["e"], -0.5, N), "errors=sf.AR1()"),
         ("serial", lambda t: t["y"] + t["u"] + series(t["e"], 0.7, 6), 'errors=sf.AR1(time="visit", by="id")'),
-        ("range", lambda t: stats.poisson.ppf(stats.norm.cdf(t["e"]), np.exp(t["y"] / 2)), "log1p(y)"),
+        (
+            "range",
+            lambda t: stats.poisson.ppf(stats.norm.cdf(t["e"]), np.exp(t["y"] / 2)),
+            'family="poisson", errors=None',
+        ),
         ("range", lambda t: 1 / (1 + np.exp(-2 * t["y"] - t["e"])), "log(y / (1 - y))"),
-        ("range", lambda t: 1.0 * (t["y"] > t["e"]), 'fit.predict(new, interval="mean").clip(lower=0, upper=1)'),
+        ("range", lambda t: 1.0 * (t["y"] > t["e"]), 'family="binomial", errors=None'),
         ("range", lambda t: np.minimum(t["y"] + t["e"], 1), 'fit.predict(new, interval="mean").clip(upper=1)'),
     ],
 )

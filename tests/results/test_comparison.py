@@ -25,7 +25,7 @@ def held_out():
 
 def scores(name, group):
     result = fitted(name)
-    return log_scores(result.posterior, result.design.encode(held_out()), group)
+    return log_scores(result.posterior, result.design.encode(held_out()), group, result.design.rows)
 
 
 @pytest.mark.parametrize("together", [1, 2])

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from slabfit.cli.terminal import say, say_json
+from slabfit.families.choice import GAUSSIAN, choose_family
 from slabfit.fitting.run import design_for, workers
 from slabfit.model.assembly import Assembly
 from slabfit.options import Options
@@ -21,9 +22,11 @@ def explain(
     design = design_for(formula, data, candidates, options, covariates)
     with workers(options) as pool:
         Assembly(design, options, pool)
+    family = choose_family(design, options.family, options.event, options.errors)
     rows = design.rows
     lists = {
         "responses": design.responses,
+        "family": [GAUSSIAN if family is None else family.describe(rows)],
         "named": design.named,
         "smooths": [f"s({smooth.name})" for smooth in design.smooths],
         "random": [f"({' + '.join(g.columns)} | {g.name}): {len(g.levels):,} groups" for g in design.groups],

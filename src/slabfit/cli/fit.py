@@ -38,7 +38,9 @@ _PATH = click.Path(path_type=Path)
 @click.option("--regex", metavar="PATTERN", help="Candidates are the columns whose names contain this pattern.")
 @click.option("--match", metavar="COLUMN", help='The ID that matches a file of candidates, or "position".')
 @click.option("--missing", type=click.Choice(["impute", "drop", "raise"]), help="For empty candidate cells.")
-@click.option("--weights", metavar="COLUMN", help="Row i has variance sigma2 / weight.")
+@click.option("--family", metavar="NAME", help="gaussian, binomial, poisson, negative-binomial or cox.")
+@click.option("--event", metavar="VALUE", help="binomial, cox: the value of the response that is the event.")
+@click.option("--weights", metavar="COLUMN", help="Row i has variance sigma2 / weight; in other families, its count.")
 @click.option("--errors", multiple=True, metavar="MODEL", help=f"{', '.join(ERROR_MODELS)}. May be repeated.")
 @click.option("--time", metavar="COLUMN", help="ar1, ma1: each row's time.")
 @click.option("--by", metavar="COLUMN", help="The groups within which errors are correlated.")
@@ -80,6 +82,7 @@ def fit(data: Path, formula: str, out: Path | None, as_json: bool, dry_run: bool
       slabfit fit data.csv "y ~ . - id" --out results
       slabfit fit visits.csv "y ~ . + week" --errors ar1 --time week --by patient
       slabfit fit trait.pheno "PHENO1 ~ ." --candidates chr1.vcf.gz --region 1:32000000-34000000 --out locus
+      slabfit fit trial.csv "Surv(days, died) ~ . + age + strata(site)"
     """
     options = fit_options(flags)
     if out is not None:

@@ -33,8 +33,9 @@ _PATH = click.Path(path_type=Path)
     type=click.Choice(["response", "link", "original"]),
     default="response",
     show_default=True,
-    help="original undoes a log or sqrt of the response in the formula.",
+    help="link gives the linear predictor. original undoes a log or sqrt of the response in the formula.",
 )
+@click.option("--times", metavar="T,T", help="For a Cox fit: give the probability of survival to these times.")
 @click.option("--out", type=_PATH, metavar="FILE", help="Write the CSV here instead of printing it.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with a list for each column.")
 def predict(
@@ -45,13 +46,17 @@ def predict(
     level: float,
     interval: str,
     scale: str,
+    times: str | None,
     out: Path | None,
     as_json: bool,
 ) -> None:
     """Predict the rows of the table NEW from the fit that `slabfit fit --out DIR` saved.
 
-    Prints a CSV with one line for each row of NEW, in the same order. NEW may be a genotype file.
+    Prints a CSV with one line for each row of NEW, in the same order; with --times, for each row and time.
+    NEW may be a genotype file.
     """
+    import pandas as pd
+
     from slabfit.read.genotypes.opening import is_genotypes
 
     saved = fitted / SAVED_FIT if fitted.is_dir() else fitted
@@ -59,9 +64,14 @@ def predict(
         check_destination([out], [saved, new, *candidates, covariates])
     matrix = read_matrix(candidates[0]) if len(candidates) == 1 else list(candidates) or None
     with plain_warnings():
-        frame = sf.load(saved).predict(
-            new, candidates=matrix, level=level, interval=interval, scale=scale, covariates=covariates
-        )
+        fit = sf.load(saved)
+        if times is None:
+            frame = fit.predict(
+                new, candidates=matrix, level=level, interval=interval, scale=scale, covariates=covariates
+            )
+        else:
+            frame = fit.survival(new, at := times.split(","), matrix, level, covariates).reset_index()
+            frame.index, frame["row"] = pd.Index(frame["row"]), frame.index // len(at) + 1
     if frame.columns.nlevels > 1:
         frame.columns = [f"{response}_{field}" for response, field in frame.columns]
     if is_genotypes(new):

@@ -26,7 +26,8 @@ def check(rows: Rows, encoder: Encoder) -> None:
         raise InputError(f"Two named terms are both called {repeated!r}. Rename the column.")
     columns = np.column_stack([rows.named, *(term.values for term in rows.measured)])
     for response, y in zip(formula.responses, rows.y.T, strict=True):
-        _check_response(response.name, y[~np.isnan(y)], len(names))
+        if formula.compound is None:
+            _check_response(response.name, y[~np.isnan(y)], len(names), encoder.responses.labels)
         where = f" in the rows that have {response.name!r}" if np.isnan(y).any() else ""
         if where or response is formula.responses[0]:
             _require_independent(columns[~np.isnan(y)], names, formula.named.intercept, where)
@@ -36,18 +37,19 @@ def check(rows: Rows, encoder: Encoder) -> None:
                 f"{grouping.effects.terms[0]!r} has several columns, which || cannot make independent. Write | for "
                 f"correlated effects, (1 | {grouping.name}/factor) for a factor, or give each column as a term."
             )
-        _check_groups(grouping.name, grouping.columns, group)
+        _check_groups(grouping.name, grouping.columns, group, rows.trials is not None and rows.trials.max() > 1)
     for term, values in zip(formula.measured, rows.measured, strict=True):
         _check_measurement(term.names, values)
 
 
-def _check_response(name: str, y: Floats, named: int) -> None:
+def _check_response(name: str, y: Floats, named: int, labels: tuple[str, ...]) -> None:
     if len(y) < LEAST_ROWS:
         raise InputError(f"The response {name!r} has only {counted(len(y), 'row')}. A fit needs {LEAST_ROWS}.")
     if np.abs(y).max() > 1e150:
         raise InputError(f"The response {name!r} is too large to square. Give it in larger units.")
     if np.ptp(y) <= 4 * _EPSILON * np.abs(y).max():
-        raise InputError(f"The response {name!r} is constant ({y[0]:g}), so there is nothing to explain.")
+        value = f"one class only, {labels[int(y[0])]!r}" if labels else f"{y[0]:g}"
+        raise InputError(f"The response {name!r} is constant ({value}), so there is nothing to explain.")
     if named >= len(y):
         raise InputError(
             f"The named terms have {named:,} columns, but {name!r} has only {len(y):,} rows. "
@@ -86,10 +88,11 @@ def _require_independent(columns: Floats, names: list[str], intercept: bool, whe
         raise InputError(f"The named term {names[j]!r} is collinear with {others}{where}. Remove one of them.")
 
 
-def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows) -> None:
+def _check_groups(name: str, effects: tuple[str, ...], group: GroupRows, replicated: bool) -> None:
+    """`replicated` says that a row holds several trials, which may differ by more than chance."""
     if len(sizes := np.bincount(group.level)) == 1:
         raise InputError(f"{name!r} has only one group, so no variance between groups can be learned. Remove its term.")
-    if sizes.max() == 1 and "Intercept" in effects:
+    if sizes.max() == 1 and "Intercept" in effects and not replicated:
         raise InputError(f"Every group of {name!r} has one row, so its intercepts are just noise. Remove its term.")
     for effect, values in zip(effects, group.values.T, strict=True):
         if not values.any():

@@ -37,6 +37,7 @@ class Design:
     Attributes:
         named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
         covariates: The columns that `covariates=` made named terms of.
+        labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
         selects: Whether the formula has a `.`.
         mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
         indicators: The names of the candidates of `.` that stand for a level of a text column.
@@ -59,6 +60,7 @@ class Design:
         self.formula, self.intercept, self.selects = formula.text, formula.named.intercept, bool(formula.dots)
         self.covariates = call.covariates
         self.responses = tuple(response.name for response in formula.responses)
+        self.labels: tuple[str, ...] = self._encoder.responses.labels
         self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
         self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
         self.rows = self._encoder.rows(table, index, base.matrix, base.mean, row)

@@ -8,6 +8,7 @@ import pandas as pd
 from slabfit.arrays import Floats
 from slabfit.design.candidates import RowNamer
 from slabfit.design.evaluation import LinearColumns, Variable
+from slabfit.design.responses import Responses
 from slabfit.design.rows import Crossed, Filled, GroupRows, MeasuredRows, Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression
@@ -88,7 +89,8 @@ class Encoder:
         self.named = LinearColumns(formula.named, table)
         self.groupings = [Grouping(term, table) for term in formula.random]
         self.multipliers = [Multiplier(product, table, row) if product else None for product in formula.dots]
-        self._responses = [Variable(response, "a response") for response in formula.responses]
+        self.responses = Responses(formula, table, row)
+        self._offsets = [Variable(offset, "an offset") for offset in formula.offsets]
         self._smooths = [Variable(smooth.argument, "in s()") for smooth in formula.smooths]
         self._measurements = [Measurement(term) for term in formula.measured]
 
@@ -98,9 +100,10 @@ class Encoder:
         if any(self.multipliers):
             origin = mean if self.formula.named.intercept else np.zeros_like(mean)
             candidates = Crossed(base, origin, tuple(m(table, row) if m else None for m in self.multipliers))
+        y, trials, spells = self.responses(table, row)
         return Rows(
             index=index,
-            y=np.column_stack([response(table, row) for response in self._responses]),
+            y=y,
             named=self.named(table, row),
             weights=self._weights(table, row),
             table=table,
@@ -108,6 +111,9 @@ class Encoder:
             groups=tuple(grouping(table, row) for grouping in self.groupings),
             measured=tuple(measurement(table, row) for measurement in self._measurements),
             candidates=candidates,
+            offset=np.sum([offset(table, row) for offset in self._offsets], axis=0) if self._offsets else None,
+            trials=trials,
+            spells=spells,
         )
 
     def _weights(self, table: pd.DataFrame, row: RowNamer) -> Floats | None:

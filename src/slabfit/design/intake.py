@@ -20,6 +20,7 @@ from slabfit.read import cells, matching, plink
 from slabfit.read.covariates import join_covariates
 from slabfit.read.genotypes.opening import Genotypes, is_genotypes
 from slabfit.read.levels import in_order, require_one_spelling
+from slabfit.read.outcomes import as_outcome
 from slabfit.read.sources import Columns, Source, is_matrix
 from slabfit.read.table import Header, Table
 from slabfit.read.totals import without_totals
@@ -51,13 +52,20 @@ class Call:
     def required(self) -> tuple[str, ...]:
         """The columns without which a row is left out, besides its responses."""
         weights = () if self.weights is None else (self.weights,)
-        named = (*self.formula.predictor_columns, *self.formula.group_columns, *self.uses, *weights)
+        formula = self.formula
+        named = (*formula.predictor_columns, *formula.group_columns, *formula.strata_columns, *self.uses, *weights)
         return tuple(dict.fromkeys(named))
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column that is used by name."""
         return tuple(dict.fromkeys((*self.formula.response_columns, *self.required)))
+
+    @property
+    def outcome(self) -> str | None:
+        """The column of the response that may hold two labels."""
+        outcome = self.formula.outcome
+        return outcome.name if outcome is not None and outcome.bare else None
 
     @property
     def labels(self) -> set[str]:
@@ -143,7 +151,9 @@ class Intake:
             column = table.named(name)
             if (response := responses.get(column.name, name)) != name:
                 raise InputError(f"{name!r} and the response {response!r} are the same column. Remove one.")
-            if name in labels:
+            if name == call.outcome:
+                columns[name] = as_outcome(column, table)
+            elif name in labels:
                 columns[name] = cells.as_labels(column, table, dates=name in call.uses)
             else:
                 columns[name] = (cells.require_numbers if name in numbers else cells.as_values)(column, table)

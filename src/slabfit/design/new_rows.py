@@ -18,6 +18,7 @@ from slabfit.read.covariates import join_covariates
 from slabfit.read.formats import as_table
 from slabfit.read.genotypes.opening import genotypes, is_genotypes
 from slabfit.read.levels import require_one_spelling
+from slabfit.read.outcomes import like_outcome
 from slabfit.read.sources import Source, is_matrix
 from slabfit.read.table import Table
 
@@ -62,7 +63,10 @@ def named_columns(call: Call, table: Table, fitted: pd.DataFrame, required: Coll
     """Those of the call's columns that the table has, in the types of the `fitted` table."""
     columns, labels, complete = {}, call.labels, call.required
     for name in (name for name in call.columns if name in required or table.has(name)):
-        columns[name] = _like(table.named(name), fitted[name], table, label=name in labels)
+        if name == call.outcome and is_factor(fitted[name]):
+            columns[name] = like_outcome(table.named(name), fitted[name])
+        else:
+            columns[name] = _like(table.named(name), fitted[name], table, label=name in labels)
         if name in complete and (empty := columns[name].isna()).any():
             raise InputError(f"{name!r} is empty in {table.row(int(empty.argmax()))}. Fill it, or remove the row.")
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))

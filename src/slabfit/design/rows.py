@@ -144,13 +144,29 @@ class MeasuredRows:
 
 
 @dataclass(frozen=True)
+class Spells:
+    """When the rows of a `Surv` response are at risk: after `start`, up to and at `stop`. (n,) each."""
+
+    start: Floats
+    """Minus infinity for `Surv(time, event)`."""
+    stop: Floats
+    stratum: Ints
+    """-1 for one that the fit has not seen, or that the row does not give."""
+
+    def pick(self, rows: Ints) -> "Spells":
+        """Some of the rows."""
+        return Spells(self.start[rows], self.stop[rows], self.stratum[rows])
+
+
+@dataclass(frozen=True)
 class Rows:
     """A table's rows, encoded for one formula."""
 
     index: pd.Index
     """The rows' labels in the user's table."""
     y: Floats
-    """(n, responses), with NaN for an empty or absent cell."""
+    """(n, responses), with NaN for an empty or absent cell. Labels are numbered from 0. For `cbind` it holds the
+    successes, and for `Surv` the event's column."""
     named: Floats
     """(n, q): the named terms' columns."""
     weights: Floats | None
@@ -161,6 +177,11 @@ class Rows:
     groups: tuple[GroupRows, ...]
     measured: tuple[MeasuredRows, ...]
     candidates: Filled | Crossed
+    offset: Floats | None
+    """(n,): the sum of the `offset()` terms."""
+    trials: Floats | None
+    """(n,), for `cbind`."""
+    spells: Spells | None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -181,4 +202,7 @@ def pick_rows(rows: Rows, places: Ints) -> Rows:
             MeasuredRows(m.values[places], m.error if len(m.error) == 1 else m.error[places]) for m in rows.measured
         ),
         candidates=rows.candidates.pick(places),
+        offset=None if rows.offset is None else rows.offset[places],
+        trials=None if rows.trials is None else rows.trials[places],
+        spells=None if rows.spells is None else rows.spells.pick(places),
     )

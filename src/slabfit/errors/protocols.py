@@ -178,6 +178,8 @@ class ErrorModel:
     role: ClassVar[Literal["independent", "correlation", "spline", "density"]]
     several_responses: ClassVar[bool] = False
     """Whether it can describe several responses."""
+    any_family: ClassVar[bool] = False
+    """Whether it describes a part of the linear predictor, and so goes with families that are not Gaussian."""
     spans_intercept: ClassVar[bool] = False
     """Whether a random intercept on its groups would add nothing to it."""
 

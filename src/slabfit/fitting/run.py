@@ -10,7 +10,8 @@ from typing import Any
 
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design, build_design
-from slabfit.exceptions import ConvergenceWarning
+from slabfit.exceptions import ConvergenceWarning, InputError
+from slabfit.families.choice import GAUSSIAN, choose_family
 from slabfit.fitting.outcome import posterior_of
 from slabfit.kernels.compiler import Stopwatch
 from slabfit.model.choice import choose_model
@@ -40,6 +41,11 @@ def design_for(formula: str, data: Any, candidates: Any, options: Options, covar
 
 def fit_design(design: Design, options: Options) -> Result:
     """Sample the posterior of a checked design."""
+    if (
+        choose_family(design, options.family or GAUSSIAN, options.event, options.errors)
+        or design.rows.offset is not None
+    ):
+        raise InputError("Only the Gaussian family, without offset(), can be sampled so far.")
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
         workers(options) as pool,

@@ -1,4 +1,4 @@
-"""The arguments of `s()` and `me()`."""
+"""The arguments of the calls that are not arithmetic: `s()`, `me()`, `offset()`, `strata()`, `cbind()` and `Surv()`."""
 
 import ast
 import math
@@ -6,8 +6,8 @@ from typing import Any
 
 from slabfit import limits
 from slabfit.exceptions import InputError
-from slabfit.formula.expression import Expression, Role, aliases, spell
-from slabfit.formula.terms import Measured, Smooth
+from slabfit.formula.expression import Expression, Role, aliases, called, spell
+from slabfit.formula.terms import Compound, Measured, Offset, Smooth, Strata
 
 
 def smooth(call: ast.Call) -> Smooth:
@@ -33,6 +33,38 @@ def measured(call: ast.Call) -> Measured:
         cov=_covariance(call, options["cov"], size) if "cov" in options else (),
         independent=_flag(call, options, "independent", default=False),
     )
+
+
+def offset(call: ast.Call) -> Offset:
+    """Read `offset(log(t))`."""
+    if len(call.args) != 1 or call.keywords:
+        raise _refusal(call, "offset() takes one column or function of columns, as in offset(log(years))")
+    return Offset(_covariate(call.args[0]))
+
+
+def strata(call: ast.Call) -> Strata:
+    """Read `strata(site, ...)`."""
+    if not call.args or call.keywords:
+        raise _refusal(call, "strata() takes columns, as in strata(site) or strata(site, sex)")
+    return Strata(tuple(map(_covariate, call.args)))
+
+
+def compound(call: ast.Call) -> Compound:
+    """Read `cbind(successes, failures)`, or `Surv` with R's arguments `time`, `time2` and `event`."""
+    kind, parts = str(called(call)), list(call.args)
+    if kind == "Surv":
+        options = _options(call, "time", "time2", "event")
+        parts += [options[name] for name in ("time", "time2", "event") if name in options]
+        if len(parts) not in (2, 3) or ("time" in options and call.args):
+            raise _refusal(call, "write Surv(time, event) or Surv(start, stop, event)")
+    elif len(parts) != 2 or call.keywords:
+        raise _refusal(call, "write cbind(successes, failures), or join several responses with +")
+    expressions = tuple(map(_covariate, parts))
+    return Compound(kind, Expression(ast.unparse(ast.Call(call.func, _nodes(expressions), []))), expressions)
+
+
+def _nodes(expressions: tuple[Expression, ...]) -> list[ast.expr]:
+    return [ast.parse(expression.code, mode="eval").body for expression in expressions]
 
 
 def _covariate(node: ast.expr) -> Expression:

@@ -198,7 +198,7 @@ def _check_call(node: ast.Call, text: str) -> None:
     if name not in _FUNCTIONS:
         raise InputError(
             f"A formula cannot call {spell(ast.unparse(node.func))}, in {text}. It may call: "
-            f"{', '.join((*TRANSFORMS, *MATHEMATICAL))}; and s() and me() as terms of their own."
+            f"{', '.join((*TRANSFORMS, *MATHEMATICAL))}; and s(), me(), offset() and strata() as terms of their own."
         )
     if name in BASES:
         sizes = [

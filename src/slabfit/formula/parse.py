@@ -15,7 +15,7 @@ from slabfit import limits
 from slabfit.exceptions import InputError
 from slabfit.formula import calls
 from slabfit.formula.expression import Expression, called, syntax_tree
-from slabfit.formula.terms import Formula, Linear, Measured, Product, Random, Smooth
+from slabfit.formula.terms import Compound, Formula, Linear, Measured, Offset, Product, Random, Smooth, Strata
 from slabfit.formula.tokens import Token, Tokens, most_terms, self_crossed, split, subtracted, tokenize
 
 
@@ -31,7 +31,15 @@ class _Bar:
     terms: tuple[Random, ...]
 
 
-_Atom = Expression | Smooth | Measured | _Dot | _Bar
+_Atom = Expression | Smooth | Measured | Offset | Strata | Compound | _Dot | _Bar
+_CALLS = {
+    "s": calls.smooth,
+    "me": calls.measured,
+    "offset": calls.offset,
+    "strata": calls.strata,
+    "cbind": calls.compound,
+    "Surv": calls.compound,
+}
 
 
 def parse(text: str, columns: Container[str] = ()) -> Formula:
@@ -54,17 +62,29 @@ def parse(text: str, columns: Container[str] = ()) -> Formula:
     taken_out = subtracted(sides[1])
     dots = [tuple(atom for atom in product if atom != _Dot()) for product in products if _Dot() in product]
     named = [p for p in products if _Dot() not in p and (len(p) > 1 or isinstance(p[0], Expression))]
+    if misplaced := next((atom for atom in atoms if isinstance(atom, Compound)), None):
+        raise InputError(f"{misplaced.whole.name} is a response. Write it left of ~.")
+    responses, compound = _responses(sides[0], columns)
+    timed = compound is not None and compound.kind == "Surv"
     formula = Formula(
         text=text,
-        responses=_responses(sides[0], columns),
-        named=Linear(intercept, _ordinary(named)),
+        responses=responses,
+        # The baseline hazard holds a constant, whatever the formula says.
+        named=Linear(intercept or timed, _ordinary(named)),
         dots=_ordinary(dots),
         removed=tuple(a.name for a in bare if a not in kept or a.name in taken_out),
         smooths=tuple(atom for atom in alone if isinstance(atom, Smooth)),
         random=tuple(dict.fromkeys(term for atom in alone if isinstance(atom, _Bar) for term in atom.terms)),
         measured=tuple(atom for atom in alone if isinstance(atom, Measured)),
         self_crossed=tuple(self_crossed(sides[1])),
+        compound=compound,
+        offsets=tuple(atom.argument for atom in alone if isinstance(atom, Offset)),
+        strata=tuple(dict.fromkeys(part for atom in alone if isinstance(atom, Strata) for part in atom.by)),
     )
+    if formula.strata and not timed:
+        raise InputError("strata() goes with a response Surv(time, event). Here write C(...) or (1 | ...) instead.")
+    if formula.offsets and len(responses) > 1:
+        raise InputError("offset() goes with one response, and the formula has several. Subtract it: I(y - offset).")
     _require_distinct_roles(formula)
     return formula
 
@@ -112,8 +132,8 @@ def _atom(token: Token | Tokens, columns: Container[str]) -> _Atom:
     if token.kind != "call":
         return Expression.column(token.text) if token.kind == "name" else _Dot()
     tree = syntax_tree(token.text[1:-1] if token.text.startswith("{") else token.text, columns)
-    if isinstance(tree, ast.Call) and called(tree) in ("s", "me"):
-        return calls.smooth(tree) if called(tree) == "s" else calls.measured(tree)
+    if isinstance(tree, ast.Call) and (name := called(tree) or "") in _CALLS:
+        return _CALLS[name](tree)
     return Expression.of(tree)
 
 
@@ -139,7 +159,7 @@ def _ordinary(products: Iterable[tuple[_Atom, ...]]) -> tuple[Product, ...]:
         checked.append(tuple(atom for atom in product if isinstance(atom, Expression)))
         if len(checked[-1]) < len(product):
             raise InputError(
-                "s(), me() and ( | ) must each be a term of its own, joined to the rest with +; "
+                "s(), me(), offset(), strata() and ( | ) must each be a term of its own, joined to the rest with +; "
                 "and . cannot be a response or stand inside ( | )."
             )
     return tuple(dict.fromkeys(checked))
@@ -153,7 +173,7 @@ def _without_exact_measurements(product: tuple[_Atom, ...]) -> list[tuple[_Atom,
     return [product]
 
 
-def _responses(tokens: Tokens, columns: Container[str]) -> tuple[Expression, ...]:
+def _responses(tokens: Tokens, columns: Container[str]) -> tuple[tuple[Expression, ...], Compound | None]:
     products = []
     for part in split(tokens, "+"):
         if len(part) != 1 or not isinstance(part[0], Token) or part[0].kind == "operator":
@@ -165,10 +185,14 @@ def _responses(tokens: Tokens, columns: Container[str]) -> tuple[Expression, ...
         products.append((Expression.column(part[0].text) if digit else _atom(part[0], columns),))
     if len(products) > limits.RESPONSES:
         raise InputError(f"The formula has more responses than the limit of {limits.RESPONSES}.")
+    if compound := next((atom for (atom,) in products if isinstance(atom, Compound)), None):
+        if len(products) > 1:
+            raise InputError(f"{compound.whole.name} must be the only response. Fit the others apart.")
+        return (compound.whole,), compound
     responses = tuple(product[0] for product in _ordinary(products))
     if len(responses) < len(products):
         raise InputError("The formula repeats a response. Name each once.")
-    return responses
+    return responses, None
 
 
 def _require_distinct_roles(formula: Formula) -> None:

@@ -62,6 +62,30 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Compound:
+    """`cbind(successes, failures)`, `Surv(time, event)` or `Surv(start, stop, event)`."""
+
+    kind: str
+    whole: Expression
+    """The call, for its name and its columns. It is never evaluated."""
+    parts: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Offset:
+    """`offset(log(t))`."""
+
+    argument: Expression
+
+
+@dataclass(frozen=True)
+class Strata:
+    """`strata(site, ...)`."""
+
+    by: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
 class Formula:
     """A parsed formula."""
 
@@ -77,12 +101,23 @@ class Formula:
     measured: tuple[Measured, ...]
     self_crossed: tuple[str, ...]
     """What is crossed with itself, as in `x*x`."""
+    compound: Compound | None
+    """The one response, if it has several parts."""
+    offsets: tuple[Expression, ...]
+    strata: tuple[Expression, ...]
+
+    @property
+    def outcome(self) -> Expression | None:
+        """The part of the response that may be two labels: the only response, or the event of `Surv`."""
+        if self.compound is not None:
+            return self.compound.parts[-1] if self.compound.kind == "Surv" else None
+        return self.responses[0] if len(self.responses) == 1 else None
 
     @property
     def predictors(self) -> list[Expression]:
         """Every expression on the right of `~`."""
         found = self.named.expressions + [expression for product in self.dots for expression in product]
-        found += [smooth.argument for smooth in self.smooths]
+        found += [*(smooth.argument for smooth in self.smooths), *self.offsets]
         for random in self.random:
             found += random.effects.expressions
         for measured in self.measured:
@@ -105,11 +140,16 @@ class Formula:
         return tuple(dict.fromkeys(name for random in self.random for name in random.by))
 
     @property
+    def strata_columns(self) -> tuple[str, ...]:
+        """The columns that `strata()` reads."""
+        return tuple(dict.fromkeys(name for expression in self.strata for name in expression.columns))
+
+    @property
     def product_columns(self) -> set[str]:
         """The columns that are used only inside named products and powers, and so stay in `.`."""
         inside = [e for p in self.named.products for e in p if e.monomial and (len(p) > 1 or not e.bare)]
         elsewhere = Counter(self.predictors) - Counter(inside)
-        taken = {name for expression in (*elsewhere, *self.responses) for name in expression.columns}
+        taken = {name for expression in (*elsewhere, *self.responses, *self.strata) for name in expression.columns}
         return {name for expression in inside for name in expression.columns} - taken - set(self.group_columns)
 
     @property
@@ -126,5 +166,6 @@ class Formula:
     @property
     def value_columns(self) -> set[str]:
         """The columns that are read somewhere as values, and not only as labels."""
-        found = (pair for expression in (*self.responses, *self.predictors) for pair in aliases(expression.code))
+        read = (*self.responses, *self.predictors, *(part for part in self.strata if not part.bare))
+        found = (pair for expression in read for pair in aliases(expression.code))
         return {name for role, name in found if role in (Role.BARE, Role.VALUE)}

@@ -120,7 +120,8 @@ def _strength(fit: "Result") -> Floats:
     """(R, p): each effect's mean size, zeros included, in standard deviations of the column and the response."""
     theta, design = fit.posterior.theta, fit.design
     sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
-    return sizes / theta.shape[0] * design.sd / np.nanstd(design.rows.y, axis=0)[:, None]
+    spread = np.nanstd(design.rows.y, axis=0)[:, None] if fit.posterior.family is None else 1.0
+    return sizes / theta.shape[0] * design.sd / spread
 
 
 def _clear_pairs(fit: "Result", most: int) -> tuple[Ints, Ints]:
@@ -154,6 +155,16 @@ def text_columns(fit: "Result") -> pd.Series:
     return fit.group_pip(groups).sort_values(ascending=False, kind="stable") if groups else pd.Series()
 
 
+def effect_name(fit: "Result") -> str:
+    """What is shown of a coefficient: "effect", or its exponential, such as "odds ratio"."""
+    return "effect" if fit.posterior.family is None else f"{fit.posterior.family.ratio} ratio"
+
+
+def link_name(fit: "Result") -> str:
+    """What one response's coefficients add to."""
+    return fit.design.responses[0] if fit.posterior.family is None else f"the log {fit.posterior.family.ratio}"
+
+
 def extent(fit: "Result") -> str:
     """Such as "180 rows, 40 candidates, 18 groups of patient"."""
     design = fit.design
@@ -170,7 +181,10 @@ def settings(fit: "Result") -> dict[str, str]:
     """The errors, the priors and the run, a line each."""
     options, posterior = fit.options, fit.posterior
     lines = {"Errors": ", ".join(map(as_written, fit.errors))}
-    if options.weights is not None:
+    if (family := posterior.family) is not None:
+        lines = {"Family": family.describe(fit.design.rows)} | (lines if fit.errors else {})
+        lines["Family"] += f", each row counted {options.weights} times" * (options.weights is not None)
+    elif options.weights is not None:
         lines["Errors"] += f", weighted by {options.weights}"
     priors = [_slab(fit)] if fit.design.candidates else []
     priors += [f"{name}: {as_written(prior)}" for name, prior in options.term_priors.items()]

@@ -12,7 +12,7 @@ from slabfit.present import findings
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, genome, kinds_of
-from slabfit.present.text import estimate, label, percent, plain
+from slabfit.present.text import estimate, label, percent, plain, ratio
 from slabfit.version import __version__
 from slabfit.wording import counted, listing
 
@@ -28,6 +28,7 @@ MEANINGS = {
     "sigma2": "the size of the noise, squared",
     "rho": "how alike the noise is in related rows",
     "df": "how rare outliers are: above 30, as in a bell curve",
+    "shape": "lower where the counts vary more than by chance alone",
     "sd(s(": "how far the curve bends",
     "sd(": "how much the groups differ",
     "cor(": "how two group effects go together",
@@ -41,6 +42,8 @@ QUESTIONS = {
     "serial": "Are neighbouring rows as unrelated as the model takes them to be?",
     "influence": "Does every finding rest on more than one or two rows?",
     "range": "Does the model keep to the values that the outcome can take?",
+    "dispersion": "Do the counts vary about as much as the model expects?",
+    "hazards": "Does each effect stay the same over time?",
 }
 """What each check asks."""
 
@@ -64,6 +67,9 @@ def _environment() -> Environment:
     environment.filters |= {
         "estimate": lambda row, end="": estimate(*(row[name + end] for name in ("mean", "lower", "upper")))
     }
+    environment.filters |= {
+        "ratio": lambda row, end="": ratio(*(row[name + end] for name in ("mean", "lower", "upper")))
+    }
     environment.filters |= {"meaning": _meaning}
     return environment
 
@@ -72,6 +78,8 @@ def _contents(fit: "Result") -> dict[str, Any]:
     return {
         "fit": fit,
         "responses": fit.design.responses,
+        "family": fit.posterior.family,
+        "effect_name": findings.effect_name(fit).capitalize(),
         "extent": findings.extent(fit),
         "named": findings.named_terms(fit),
         "settings": findings.settings(fit),

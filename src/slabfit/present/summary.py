@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from slabfit.present import findings
 from slabfit.present.page import WIDTH, Section, as_html, as_text
-from slabfit.present.text import estimate, label, probability, shorten
+from slabfit.present.text import estimate, label, probability, ratio, shorten
 from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def _candidates(fit: "Result") -> Section:
         (
             label(key),
             probability(row["pip"]),
-            *estimate(row["mean_in"], row["lower_in"], row["upper_in"]),
+            *_effect(fit, row["mean_in"], row["lower_in"], row["upper_in"]),
             *findings.site(fit, key),
         )
         for key, row in top.iterrows()
@@ -147,14 +147,19 @@ def _candidates(fit: "Result") -> Section:
             "With shared=True a probability is the column's, for any response. A response is named only where the "
             "effect on it is clear of zero: fit.affected() has them all."
         )
-    header = ("candidate", "probability", "effect", "95% interval")
+    name = findings.effect_name(fit)
+    header = ("candidate", "probability", name, "95% interval")
     if fit.variants is not None:
         header, gloss = (
             (*header, "position", "alleles", "frequency"),
-            "the effect of one copy of the first allele, if included",
+            f"the {name} of one copy of the first allele, if included",
         )
         return Section("Likeliest candidates", gloss, header, "<>>=<<>", rows, others)
-    return Section("Likeliest candidates", "the effect of one unit, if included", header, "<>>=", rows, others)
+    return Section("Likeliest candidates", f"the {name} of one unit, if included", header, "<>>=", rows, others)
+
+
+def _effect(fit: "Result", mean: float, lower: float, upper: float) -> tuple[str, str]:
+    return (estimate if fit.posterior.family is None else ratio)(mean, lower, upper)
 
 
 def _text_columns(fit: "Result") -> Section:
@@ -173,10 +178,13 @@ def _text_columns(fit: "Result") -> Section:
 def _named(fit: "Result") -> Section:
     named = findings.named_terms(fit)
     rows = [
-        (label(key), *estimate(row["mean"], row["lower"], row["upper"]))
+        (label(key), *_effect(fit, row["mean"], row["lower"], row["upper"]))
         for key, row in named.head(MOST_NAMED).iterrows()
     ]
-    header, more = ("term", "effect", "95% interval"), _more(len(named) - len(rows), "coef")
+    header, more = ("term", findings.effect_name(fit), "95% interval"), _more(len(named) - len(rows), "coef")
+    if (family := fit.posterior.family) is not None and rows:
+        level = f" The intercept is the {family.ratio} with all else at zero." * ("Intercept" in named.index)
+        more.append(f"fit.coef has the logarithms.{level}")
     return Section("Named terms", "always included", header, "<>=", rows, more)
 
 

@@ -34,6 +34,22 @@ def percent(value: float) -> str:
     return "over 99%" if value >= 0.995 else "under 1%" if value < 0.005 else f"{value:.0%}"
 
 
+def ratio(mean: float, lower: float, upper: float) -> tuple[str, str]:
+    """The exponentials of an estimate and its interval, to three digits, or more if the interval is narrow."""
+    if not all(map(math.isfinite, (mean, lower, upper))):
+        return "", ""
+    digits = min(max(3, 2 - math.floor(math.log10(max(upper - lower, 1e-9)))), 9)
+    middle, low, high = (_exponential(value, digits) for value in (mean, lower, upper))
+    return middle, f"{low} to {high}"
+
+
+def _exponential(value: float, digits: int) -> str:
+    power = math.floor(value / math.log(10))
+    if -5 < power < 6:
+        return f"{math.exp(value):,.{max(digits - 1 - power, 0)}f}"
+    return f"{math.exp(value - power * math.log(10)):.1f}e{power:+03d}"
+
+
 def estimate(mean: float, lower: float, upper: float) -> tuple[str, str]:
     """An estimate and its interval, to as many digits as the interval's width supports. Blank if unknown."""
     if not all(map(math.isfinite, (mean, lower, upper))):

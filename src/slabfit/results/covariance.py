@@ -20,6 +20,8 @@ MOST_ROWS = 200
 
 def error_covariance(design: Design, posterior: Posterior, errors: list[ErrorModel]) -> pd.DataFrame:
     """Across responses or positions; else across the rows of the largest group; else the one variance."""
+    if posterior.family is not None:
+        raise InputError(f"covariance() needs normal errors, which the {posterior.family.name} family lacks.")
     noise = posterior.noise[-1]
     if noise.density is not None:
         raise InputError("covariance() needs normal errors. For this fit, see error_density().")

@@ -6,6 +6,7 @@ from slabfit.record import Record
 from slabfit.results.schema import rebuilt
 
 ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "options": {"family": "gaussian", "event": None},
     "timeline": {"clock": None},
     "prior.geometric": {"max_odds": None},
     "errors.student": {"centre": "bulk"},

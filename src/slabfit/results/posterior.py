@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
 from slabfit.errors.protocols import ErrorModel, NoiseDraws
+from slabfit.families.protocols import Family
 from slabfit.terms.protocols import TermDraws
 
 
@@ -21,7 +22,7 @@ class Posterior:
     theta: csr_array
     """(D, R * p): candidate j of response r is column `r * p + j`."""
     named: Floats
-    """(D, R, q): the design's named columns, then the slopes of `me()`."""
+    """(D, R, q): the design's named columns, then the slopes of `me()`. A Cox fit leaves out the intercept."""
     named_names: tuple[str, ...]
     nuisance: dict[str, Floats]
     """(D,) each."""
@@ -45,3 +46,8 @@ class Posterior:
     seconds: float
     errors: tuple[ErrorModel, ...]
     """The error models in use, whether given or chosen."""
+
+    @property
+    def family(self) -> Family | None:
+        """The likelihood, unless it is Gaussian."""
+        return next((factor for factor in self.noise if isinstance(factor, Family)), None)

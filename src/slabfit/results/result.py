@@ -11,9 +11,12 @@ from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
 from slabfit.errors.protocols import ErrorModel
+from slabfit.exceptions import InputError
+from slabfit.families.choice import GAUSSIAN
+from slabfit.families.cox import Cox
 from slabfit.model.prior_weights import prior_weights
 from slabfit.options import Options
-from slabfit.results import coefficients, credible, original, prediction, residuals, selection, shapes, twins
+from slabfit.results import coefficients, credible, original, outcomes, prediction, residuals, selection, shapes, twins
 from slabfit.results.affected import clear_effects
 from slabfit.results.checks import Evidence, Record, check_table, run_checks
 from slabfit.results.contrast import contrast
@@ -22,6 +25,7 @@ from slabfit.results.labels import by_response, require_choice, require_count, r
 from slabfit.results.moments import needed_candidates
 from slabfit.results.positions import with_spans
 from slabfit.results.posterior import Posterior
+from slabfit.results.survival import survival
 
 
 class Result:
@@ -61,7 +65,7 @@ class Result:
     @property
     def family(self) -> str:
         """The likelihood's name."""
-        return "gaussian"
+        return GAUSSIAN if (family := self.posterior.family) is None else family.name
 
     @property
     def errors(self) -> list[ErrorModel]:
@@ -71,8 +75,8 @@ class Result:
     def checks(self) -> pd.DataFrame:
         """Whether the model suits the data, by check: `passed`, `finding` and `remedy`, the text to type.
 
-        The checks are `tails`, `variance`, `curvature`, `groups`, `serial`, `influence` and `range`, each where
-        it applies. One fails only on a fault that is both beyond chance and large enough to matter.
+        The checks are `tails`, `variance`, `curvature`, `groups`, `serial`, `influence`, `range`, `dispersion` and
+        `hazards`, each where it applies. One fails only on a fault that is beyond chance and large enough to matter.
         """
         return check_table(self.check_records)
 
@@ -194,9 +198,10 @@ class Result:
             level: The probability of the central interval.
             interval: `"observation"` for a new response, given the related errors: those of the group's
                 fitted rows, or of the row's other responses if `new` has them. `"mean"` for the regression
-                mean, without any error.
-            scale: `"response"` for the formula's response, which `"link"` is too. `"original"` undoes its
-                logarithm or square root: the limits directly, and the mean by Duan's smearing.
+                mean, without any error. The limits of a binomial or a Cox fit are always those of the mean.
+            scale: `"response"` for the formula's response: a probability, an expected count or, for Cox, the log
+                hazard relative to the average fitted row. `"link"` for the linear predictor. `"original"` undoes
+                a Gaussian response's logarithm or square root: the limits directly, and the mean by Duan's smearing.
             covariates: The new rows' covariates, if they are not columns of `new`.
 
         Returns:
@@ -205,23 +210,52 @@ class Result:
         require_share("level", level)
         require_choice("interval", interval, "observation", "mean")
         require_choice("scale", scale, "response", "link", "original")
-        undo = scale == "original" and any(transform.function for transform in original.transforms(self.design))
+        family = self.posterior.family
+        undo = scale == "original" and not family and any(part.function for part in original.transforms(self.design))
         rows = self.design.encode(new, candidates, covariates=covariates, needed=needed_candidates(self.posterior))
         observed = interval == "observation"
+        if family is not None:
+            return outcomes.predict(self.design, self.posterior, family, rows, level, observed, scale == "link")
         found = prediction.predict(self.design, self.posterior, rows, level, observed)
         return original.to_original(self.design, self.posterior, self._fitted, rows, found, observed) if undo else found
+
+    def survival(
+        self, new: Any, times: Any, candidates: Any = None, level: float = 0.95, covariates: Any = None
+    ) -> pd.DataFrame:
+        """A Cox fit's probability that a new row has no event up to and at each time.
+
+        Args:
+            new: As for `predict`, like `candidates`, `level` and `covariates`. It needs the columns of any `strata()`.
+            times: In the units of the fit's times. After a stratum's last fitted time, `lower` is zero and the
+                other two keep their last values.
+
+        Returns:
+            `mean`, `lower` and `upper`, by (row, time).
+        """
+        if not isinstance(family := self.posterior.family, Cox):
+            raise InputError(f"survival() needs a response Surv(time, event), and this fit is {self.family}.")
+        require_share("level", level)
+        rows = self.design.encode(new, candidates, covariates=covariates, needed=needed_candidates(self.posterior))
+        return survival(self.design, self.posterior, family, rows, times, level)
 
     def fitted(self) -> pd.Series | pd.DataFrame:
         """Each fitted row's regression mean, with its group's effects; a frame for several responses."""
         return residuals.as_response(self.design, self._fitted, "fitted")
 
-    def residuals(self, kind: str = "raw") -> pd.Series | pd.DataFrame:
-        """The responses less `fitted()`.
+    def residuals(self, kind: str | None = None) -> pd.Series | pd.DataFrame:
+        """What the model leaves unexplained in each fitted row.
 
         Args:
-            kind: `"raw"`, or `"whitened"` to remove the errors' posterior mean scale and correlation.
+            kind: `"raw"`, the Gaussian family's default, for the responses less `fitted()`; for Cox, martingale
+                residuals. `"whitened"` to remove the errors' posterior mean scale and correlation. In the other
+                families that is `"quantile"`, their default: randomised quantile residuals, which are about
+                standard normal if the model is right.
         """
-        require_choice("kind", kind, "raw", "whitened")
+        if (family := self.posterior.family) is not None:
+            require_choice("kind", kind := kind or "quantile", "quantile", "raw", "whitened")
+            compute = outcomes.raw_residuals if kind == "raw" else outcomes.quantile_residuals
+            return residuals.as_response(self.design, compute(self.design.rows, self.posterior, family), "residual")
+        require_choice("kind", kind or "raw", "raw", "whitened")
         values = self.design.rows.y.T - self._fitted
         if kind == "whitened":
             values = residuals.whitened(self.design.rows, self.posterior, values)
@@ -230,13 +264,18 @@ class Result:
     def simulate(self, draws: int = 100, seed: int | None = None) -> pd.DataFrame:
         """Replicates of the responses, a column each, with the fitted groups' effects and new errors.
 
+        A binomial replicate counts events. Those of a Cox fit are by (`"time"` or `"event"`, replicate).
+
         Args:
             draws: How many replicates.
             seed: By default, the fit's.
         """
         require_count("draws", draws)
         require_count("seed", seed := self.seed if seed is None else seed, 0)
-        return residuals.replicates(self.design, self.posterior, draws, np.random.default_rng([seed, 1]))
+        rng = np.random.default_rng([seed, 1])
+        if (family := self.posterior.family) is not None:
+            return outcomes.replicates(self.design.rows, self.posterior, family, draws, rng)
+        return residuals.replicates(self.design, self.posterior, draws, rng)
 
     def contrast(self, term: str, reference: Any = None, by: Any = None) -> pd.DataFrame:
         """Differences between a named factor's levels, averaged over the fitted rows.
@@ -294,7 +333,7 @@ class Result:
         """The rows of `checks()`. A call to fit computes them at once, and a saved fit keeps them."""
         pip = self.posterior.pip
         with single_threaded_blas():
-            return run_checks(Evidence(self.design, self.posterior, self.errors, pip))
+            return run_checks(Evidence(self.design, self.posterior, self.errors, pip, bool(self.options.errors)))
 
     @cached_property
     def _pip(self) -> Floats:
@@ -302,4 +341,6 @@ class Result:
 
     @cached_property
     def _fitted(self) -> Floats:
+        if (family := self.posterior.family) is not None:
+            return outcomes.fitted_values(self.design.rows, self.posterior, family)
         return residuals.fitted_values(self.design.rows, self.posterior)

@@ -20,10 +20,11 @@ from slabfit.errors import (
     variance_spline,
     weights,
 )
+from slabfit.families import binomial, cox, negative_binomial, poisson
 from slabfit.options import Options
 from slabfit.record import Record
 from slabfit.results.posterior import Posterior
-from slabfit.terms import measured, named, random, smooth, true_groups
+from slabfit.terms import measured, named, offset, random, smooth, true_groups
 
 FORMAT = 2
 FIELDS = {
@@ -41,7 +42,7 @@ FIELDS = {
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
-    "seed progress",
+    "seed progress family event",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
     "candidate_scale rate unsettled notes seed seconds errors",
     "spline": "low high knots",
@@ -73,6 +74,10 @@ FIELDS = {
     "errors.student": "df variance centre",
     "errors.unstructured": "position by prior",
     "errors.variance_spline": "z df prior",
+    "family.binomial": "event label",
+    "family.cox": "event label",
+    "family.negative_binomial": "shape",
+    "family.poisson": "",
     "draws.ar1": "sigma2 rho timeline",
     "draws.compound": "sigma2 rho by",
     "draws.covariance": "layout covariance correlated edges",
@@ -82,6 +87,7 @@ FIELDS = {
     "draws.mixture": "law typical",
     "draws.named": "names responses coefficients",
     "draws.normal": "sigma2",
+    "draws.offset": "",
     "draws.random": "name number columns responses transform effects roots",
     "draws.smooth": "name number responses spline centre coefficients wiggle",
     "draws.student": "law typical shift",
@@ -135,6 +141,10 @@ BINDINGS = {
     "errors.student": Binding(student.StudentT),
     "errors.unstructured": Binding(unstructured.Unstructured),
     "errors.variance_spline": Binding(variance_spline.VarianceSpline),
+    "family.binomial": Binding(binomial.Binomial),
+    "family.cox": Binding(cox.Cox),
+    "family.negative_binomial": Binding(negative_binomial.NegativeBinomial),
+    "family.poisson": Binding(poisson.Poisson),
     "draws.ar1": Binding(ar1.AR1Draws),
     "draws.compound": Binding(compound.CompoundDraws),
     "draws.covariance": Binding(covariance.CovarianceDraws),
@@ -144,6 +154,7 @@ BINDINGS = {
     "draws.mixture": Binding(mixture.MixtureDraws),
     "draws.named": Binding(named.NamedDraws),
     "draws.normal": Binding(normal.NormalDraws),
+    "draws.offset": Binding(offset.OffsetDraws),
     "draws.random": Binding(random.RandomDraws),
     "draws.smooth": Binding(smooth.SmoothDraws),
     "draws.student": Binding(student.StudentDraws),

@@ -4,6 +4,8 @@ For one draw, a group's errors about the regression mean are e = U z + noise, wh
 holds the loadings of the unknown terms. For normal noise of precision W, with A = I + U'WU and b = U'We,
 
     2 log p(e) = log det W - log det A - e'We + b' A^-1 b - cells * log(2 pi).
+
+Outside the Gaussian family, U z adds to the linear predictor.
 """
 
 import math
@@ -15,6 +17,7 @@ from scipy.special import gammaln, logsumexp
 from slabfit.arrays import Floats, Ints
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import Precision
+from slabfit.families.protocols import Law, frequencies
 from slabfit.memory import require_memory
 from slabfit.read.stack import batches
 from slabfit.results.moments import (
@@ -25,6 +28,7 @@ from slabfit.results.moments import (
     regression_mean,
     unknown_parts,
 )
+from slabfit.results.outcomes import fitted_rows, predictor
 from slabfit.results.posterior import Posterior
 
 DRAWS = 1000
@@ -33,18 +37,21 @@ SAMPLES, TAIL, REFINEMENTS = 16, 4.0, 8
 `TAIL` degrees of freedom about a robust estimate that is refined so many times."""
 
 
-def log_scores(posterior: Posterior, rows: Rows, group: Ints) -> Floats:
+def log_scores(posterior: Posterior, rows: Rows, group: Ints, training: Rows) -> Floats:
     """One score for each distinct `group`, in sorted order. No correlated errors may cross two groups."""
     groups, draws = _Groups(group), kept_draws(posterior, DRAWS)
     columns = [groups.ranks(part.label) for part in unknown_parts(posterior, rows, draws[:1])]
     width = len(_stacked(posterior, rows, draws[:1], columns)[0])
     cells = width * groups.rows.size * rows.y.shape[1]
     require_memory(8 * SAMPLES * cells, "scoring the held-out groups")
-    precision, rng, scores = noise_precision(posterior, rows), np.random.default_rng(posterior.seed), []
-    normal = posterior.noise[-1].density is None
-    for some in batches(draws, SAMPLES * cells, CELLS):
+    rng, scores, family = np.random.default_rng(posterior.seed), [], posterior.family
+    precision = None if family else noise_precision(posterior, rows)
+    for some in batches(draws, max(SAMPLES * cells, len(training)), CELLS):
         stacked = _stacked(posterior, rows, some, columns)
-        if normal:
+        if family is not None:
+            law, eta = family.law(rows, some, fitted_rows(posterior, training, rng)), predictor(posterior, rows, some)
+            scores.append(_in_family(law, frequencies(rows), eta, stacked[:, 1:, 0], groups, rng))
+        elif precision is not None and posterior.noise[-1].density is None:
             scores.append(_normal(stacked, precision, some, groups, np.isfinite(rows.y).sum(axis=1)))
         else:
             scores.append(_other_law(posterior, rows, stacked[:, :, 0], some, groups, rng))
@@ -55,15 +62,15 @@ class _Groups:
     """`rows`, (groups, largest), lists each group's rows, padded with -1."""
 
     def __init__(self, group: Ints) -> None:
-        self._group = np.unique(group, return_inverse=True)[1]
+        self.group = np.unique(group, return_inverse=True)[1]
         place = self.ranks(np.arange(len(group)))
-        self.rows = np.full((self._group.max() + 1, place.max() + 1), -1)
-        self.rows[self._group, place] = np.arange(len(group))
+        self.rows = np.full((self.group.max() + 1, place.max() + 1), -1)
+        self.rows[self.group, place] = np.arange(len(group))
 
     def ranks(self, label: Ints) -> Ints:
         """Each row's label, numbered from 0 within its group."""
-        keys, which = np.unique(self._group + 1j * label, return_inverse=True)
-        return which - np.searchsorted(keys.real, self._group)
+        keys, which = np.unique(self.group + 1j * label, return_inverse=True)
+        return which - np.searchsorted(keys.real, self.group)
 
     def padded(self, values: Floats) -> Floats:
         """(..., n) as (..., groups, largest), with zeros for padding."""
@@ -117,6 +124,28 @@ def _other_law(
     return logsumexp(joint, axis=2) - math.log(joint.shape[2]) - jacobian
 
 
+def _in_family(
+    law: Law, counts: Floats, eta: Floats, loadings: Floats, groups: _Groups, rng: np.random.Generator
+) -> Floats:
+    """(draws, groups): exact without unknown terms, else unbiased. `loadings` is (draws, k, n)."""
+    if not (k := loadings.shape[1]):
+        return groups.padded(counts * law.log_mass(eta)).sum(axis=2)
+    padded, centre = groups.padded(loadings).swapaxes(1, 2), np.zeros((len(eta), len(groups.rows), k))
+
+    def at(z: Floats) -> Floats:
+        return eta + np.einsum("dnk,dkn->dn", z[:, groups.group], loadings)
+
+    for _ in range(2 * REFINEMENTS):
+        slope, curvature = (groups.padded(counts * part)[:, :, None] for part in law.derivatives(at(centre)))
+        precision = (padded * curvature) @ padded.swapaxes(2, 3) + np.eye(k)
+        step = np.linalg.solve(precision, (np.sum(padded * slope, axis=3) - centre)[..., None])
+        # Newton's step overshoots where a count lies far above its mean.
+        centre += step[..., 0] / np.maximum(np.abs(np.sum(step * padded, axis=2)).max(axis=2, keepdims=True) / 2, 1)
+    z, log_weights = _about(centre[:, :, None], precision, rng)
+    masses = [groups.padded(counts * law.log_mass(at(z[:, :, s]))).sum(axis=2) for s in range(SAMPLES)]
+    return logsumexp(np.stack(masses, axis=2) + log_weights, axis=2) - math.log(SAMPLES)
+
+
 def _propose(errors: Floats, loadings: Floats, variance: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Samples of z, (draws, groups, SAMPLES, k), and the log of their prior over their proposal density."""
     k, weights = loadings.shape[2], (TAIL + 1) / (TAIL * variance + errors**2)
@@ -124,7 +153,12 @@ def _propose(errors: Floats, loadings: Floats, variance: float, rng: np.random.G
         precision = (loadings * weights) @ loadings.swapaxes(2, 3) + np.eye(k)
         centre = np.linalg.solve(precision, loadings @ (errors * weights).swapaxes(2, 3)).swapaxes(2, 3)
         weights = (TAIL + 1) / (TAIL * variance + (errors - centre @ loadings) ** 2)
-    root, shape = np.linalg.cholesky(precision), (*errors.shape[:2], SAMPLES)
+    return _about(centre, precision, rng)
+
+
+def _about(centre: Floats, precision: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The same, from a Student t about `centre`, (draws, groups, 1, k)."""
+    root, shape, k = np.linalg.cholesky(precision), (*centre.shape[:2], SAMPLES), centre.shape[3]
     steps = rng.standard_normal((*shape, k)) / np.sqrt(rng.chisquare(TAIL, (*shape, 1)) / TAIL)
     z = centre + steps @ np.linalg.inv(root)
     proposal = gammaln((TAIL + k) / 2) - gammaln(TAIL / 2) - k / 2 * math.log(TAIL * math.pi)

@@ -126,6 +126,7 @@ def _restore(content: dict[str, Any], source: Path) -> Result:
     row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
     regression_mean(posterior, row, last)
     noise_variance(posterior, row, last)
-    if posterior.named_names[: len(design.named)] != design.named or len(fit.pip) != posterior.theta.shape[1]:
+    named = design.named[posterior.family is not None and not posterior.family.has_level :]
+    if posterior.named_names[: len(named)] != named or len(fit.pip) != posterior.theta.shape[1]:
         raise ValueError("its formula does not give the columns of its draws")
     return fit

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from slabfit.exceptions import InputError
-from slabfit.present.plots import checks, curves, genome, matrices, selection
+from slabfit.present.plots import checks, curves, genome, matrices, outcomes, selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +36,9 @@ KINDS = {
     "density": Kind(curves.density, curves.learned_law, "errors=SymmetricMixture() or StudentT()"),
     "graph": Kind(matrices.graph, matrices.has_graph, "errors=Graphical()"),
     "heatmap": Kind(matrices.heatmap, matrices.has_heatmap, "candidates, or errors with a covariance matrix"),
+    "calibration": Kind(outcomes.calibration, outcomes.has_calibration, "a binomial or a count family"),
+    "roc": Kind(outcomes.roc, outcomes.is_binomial, "the binomial family"),
+    "survival": Kind(outcomes.survival, outcomes.is_cox, "a response Surv(time, event)"),
 }
 SIZE = (6.0, 3.8)
 """Of a new figure, in inches."""

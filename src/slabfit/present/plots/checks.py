@@ -78,7 +78,13 @@ def residuals(fit: "Result", ax: "Axes") -> None:
     legend(ax, dots, [literal(name) for name in responses], markerscale=(30 / size) ** 0.5)
     rule(ax)
     whose = literal(responses[0]) if len(responses) == 1 else "value, in standard deviations of its response"
-    ax.set(xlabel=f"Fitted {whose}", ylabel="Whitened residual")
+    if (family := fit.posterior.family) is not None:
+        whose = family.estimates
+    ax.set(xlabel=f"Fitted {whose}", ylabel=_residual_name(fit))
+
+
+def _residual_name(fit: "Result") -> str:
+    return "Whitened residual" if fit.posterior.family is None else "Randomised quantile residual"
 
 
 def qq(fit: "Result", ax: "Axes") -> None:
@@ -93,14 +99,15 @@ def qq(fit: "Result", ax: "Axes") -> None:
     quantiles = stats.norm.ppf(levels) if law is None else _quantiles(law, levels)
     expected = quantiles[1]
     # Residuals are smaller than errors, much so with many terms: a normal law is compared in shape alone.
-    lower, middle, upper = quantiles * (np.sqrt(np.mean(white**2)) if law is None else 1.0)
+    free_scale = law is None and fit.posterior.family is None
+    lower, middle, upper = quantiles * (np.sqrt(np.mean(white**2)) if free_scale else 1.0)
     ax.plot(expected, middle, color=GREY, linewidth=0.8)
     ax.scatter(expected, white[shown], s=12, color=BLUE, linewidths=0, zorder=3)
     # The band of a heavy tail is far wider than the data.
     ax.set_ylim(1.15 * np.array(ax.get_ylim()))
     ax.fill_between(expected, lower, upper, color=GREY, alpha=0.2, linewidth=0)
     name = "normal" if law is None else "fitted error"
-    ax.set(xlabel=f"Quantile of the {name} law", ylabel="Whitened residual")
+    ax.set(xlabel=f"Quantile of the {name} law", ylabel=_residual_name(fit))
 
 
 def _quantiles(noise: DensityDraws, levels: Floats) -> Floats:

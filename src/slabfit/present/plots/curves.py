@@ -10,6 +10,7 @@ from slabfit.arrays import Floats
 from slabfit.core.setting import spaced
 from slabfit.errors.protocols import DensityDraws
 from slabfit.errors.variance_spline import VarianceSplineDraws
+from slabfit.present.findings import link_name
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, colours, legend, literal, rule
 
 if TYPE_CHECKING:
@@ -38,21 +39,24 @@ def learned_law(fit: "Result") -> DensityDraws | None:
 
 
 def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
-    """One smooth, by default the first, with partial residuals if there is one response."""
+    """One smooth, by default the first, with partial residuals if there is one Gaussian response."""
     names, responses = smooths(fit), fit.design.responses
     name = names[0] if term is None else term
     z = fit.design.rows.smooths[names.index(name)]
     at = np.linspace(z.min(), z.max(), POINTS)
     curve = fit.smooth(name, at=at)
     if len(responses) == 1:
-        _dots(ax, z, np.interp(z, at, curve["mean"]) + np.asarray(fit.residuals()))
+        if fit.posterior.family is None:
+            _dots(ax, z, np.interp(z, at, curve["mean"]) + np.asarray(fit.residuals()))
+        else:
+            _rug(ax, z)
         _band(ax, at, curve, BLUE)
     else:
         shades = zip(responses, colours(len(responses)), strict=True)
         lines = [_band(ax, at, curve[response], shade) for response, shade in shades]
         legend(ax, lines, [literal(response) for response in responses])
     rule(ax)
-    whose = literal(responses[0]) if len(responses) == 1 else "each response"
+    whose = literal(link_name(fit)) if len(responses) == 1 else "each response"
     others = f" (the first of {len(names)} smooths; see term=)" * (term is None and len(names) > 1)
     ax.set(xlabel=literal(name) + others, ylabel=f"Effect on {whose}")
 
@@ -63,8 +67,7 @@ def variance(fit: "Result", ax: "Axes") -> None:
     z = fit.design.rows.table[name].to_numpy(float)
     at = np.linspace(z.min(), z.max(), POINTS)
     _band(ax, at, fit.variance(at=at), BLUE)
-    rug = np.sort(z)[spaced(len(z), 300)]
-    ax.vlines(rug, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.6)
+    _rug(ax, z)
     ax.set(xlabel=literal(name), ylabel="Error variance", ylim=(0, None))
 
 
@@ -87,6 +90,10 @@ def density(fit: "Result", ax: "Axes") -> None:
 def _band(ax: "Axes", at: Floats, curve: pd.DataFrame, colour: str) -> "Line2D":
     ax.fill_between(at, curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0)
     return ax.plot(at, curve["mean"].to_numpy(), color=colour, linewidth=1.8)[0]
+
+
+def _rug(ax: "Axes", z: Floats) -> None:
+    ax.vlines(np.sort(z)[spaced(len(z), 300)], 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.6)
 
 
 def _dots(ax: "Axes", x: Floats, y: Floats) -> None:

@@ -94,7 +94,8 @@ def forest(fit: "Result", ax: "Axes") -> None:
         named = findings.named_terms(fit)
         slopes = named[named.index.get_level_values(-1) != "Intercept"]
         _intervals(ax, (slopes if len(slopes) else named).head(MOST_ROWS), ["mean", "lower", "upper"], 1.0)
-        ax.set_xlabel("Effect of one unit, with 95% interval")
+        on = f" on {findings.link_name(fit)}" * (fit.posterior.family is not None)
+        ax.set_xlabel(f"Effect of one unit{on}, with 95% interval")
         return
     design, several = fit.design, top.index.nlevels > 1
     # Candidates come in any units, so only effects per standard deviation can share an axis.
@@ -103,7 +104,7 @@ def forest(fit: "Result", ax: "Axes") -> None:
         spread = pd.Series(np.nanstd(design.rows.y, axis=0), design.responses)
         scale = scale / spread[top.index.get_level_values(0)].to_numpy()
     _intervals(ax, top, ["mean_in", "lower_in", "upper_in"], scale)
-    unit = "in standard deviations of the response" if several else f"on {literal(design.responses[0])}"
+    unit = "in standard deviations of the response" if several else f"on {literal(findings.link_name(fit))}"
     ax.set_xlabel(f"Effect of one standard deviation, if included,\n{unit} (95% interval)")
     side = ax.secondary_yaxis("right")
     side.set_yticks(range(len(top)), [probability(value) for value in top["pip"]])

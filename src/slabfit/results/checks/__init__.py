@@ -5,8 +5,10 @@ import pandas as pd
 
 from slabfit.results.checks.bounds import check_range
 from slabfit.results.checks.curvature import check_curvature
+from slabfit.results.checks.dispersion import check_dispersion
 from slabfit.results.checks.evidence import Evidence
 from slabfit.results.checks.groups import check_groups
+from slabfit.results.checks.hazards import check_hazards
 from slabfit.results.checks.influence import check_influence
 from slabfit.results.checks.serial import check_serial
 from slabfit.results.checks.tails import check_tails
@@ -22,6 +24,8 @@ CHECKS = {
     "serial": check_serial,
     "influence": check_influence,
     "range": check_range,
+    "dispersion": check_dispersion,
+    "hazards": check_hazards,
 }
 """Each gives None where it does not apply."""
 

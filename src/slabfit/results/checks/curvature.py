@@ -69,6 +69,8 @@ def _for_the_mean(evidence: Evidence, response: Response) -> str:
     axes = evidence.axes(response)
     if scores @ mean**2 > 0 and response.logarithm:
         return response.logarithm
+    if not axes and not response.gaussian:
+        return "s(z), for a column z that the outcome may follow along a curve"
     if len(axes) < 2:
         return _term(evidence, axes[0]) if axes else f"arcsinh({response.column or response.name})"
     x = standardised(np.array([axis.values[response.sample] for axis in axes]))

@@ -3,7 +3,8 @@
 Residuals from a posterior mean are shrunk and correlated by the fitting, the more so with many terms. The errors
 that one *draw* of the parameters implies are not: if the data come from the model, they have the model's own law
 (Yuan and Johnson's pivotal quantities). So a classical test of them holds its level whatever the model is. Each
-test is made on a few draws, and judged by its median.
+test is made on a few draws, and judged by its median. Outside the Gaussian family, a draw's errors are its randomised
+quantile residuals.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from slabfit.design.design import Design
 from slabfit.design.rows import pick_rows
 from slabfit.errors.density import ErrorDensity
 from slabfit.errors.protocols import ErrorModel
+from slabfit.families.protocols import Law
 from slabfit.formula.parse import parse
 from slabfit.formula.terms import Formula
 from slabfit.model.copies import distinct_rows
@@ -33,6 +35,7 @@ from slabfit.results.moments import (
     regression_mean,
     unknown_variance,
 )
+from slabfit.results.outcomes import fitted_rows, predictor, randomised
 from slabfit.results.posterior import Posterior
 
 MOST_DRAWS, DRAW_CELLS = 9, 2**16
@@ -65,13 +68,14 @@ class Response:
     rows: Ints
     y: Floats
     mean: Floats
-    """The centre of the errors' law."""
+    """The centre of the errors' law, or the linear predictor."""
     sd: Floats
     """By which each error is its law's, before any whitening."""
     errors: Floats
     """Independent and alike: standard normal, or from `Evidence.law`."""
     whiten: Callable[[Floats], Floats]
     """Does to columns, (any, m), about what was done to the errors."""
+    gaussian: bool = True
 
     @cached_property
     def scores(self) -> Floats:
@@ -87,12 +91,12 @@ class Response:
     @cached_property
     def two_valued(self) -> bool:
         """Then the errors' law, spread and trend are wrong as a matter of course, which `range` says."""
-        return has_two_values(self.y)
+        return self.gaussian and has_two_values(self.y)
 
     @property
     def logarithm(self) -> str | None:
         """The response to write for its logarithm, if it has one."""
-        if self.column is None or self.y.min() < 0 or self.two_valued:
+        if self.column is None or self.y.min() < 0 or self.two_valued or not self.gaussian:
             return None
         return f"log({self.column})" if self.y.min() > 0 else f"log1p({self.column})"
 
@@ -102,14 +106,21 @@ class Evidence:
 
     Attributes:
         models: The error models in use.
+        given_errors: Whether the user gave them.
         pip: (R, p).
-        rows: Those that the fit counts: without the copies in a bootstrap sample.
+        rows: Those that the fit counts: without the copies in a bootstrap sample, or with those that weights count.
     """
 
-    def __init__(self, design: Design, posterior: Posterior, models: list[ErrorModel], pip: Floats) -> None:
+    def __init__(
+        self, design: Design, posterior: Posterior, models: list[ErrorModel], pip: Floats, given_errors: bool = False
+    ) -> None:
+        self.given_errors = given_errors
         self.design, self.posterior, self.models, self.pip = design, posterior, models, pip
-        self._kept = distinct_rows(design) if design.complete else np.arange(len(design.rows))
-        self.rows = design.rows if len(self._kept) == len(design.rows) else pick_rows(design.rows, self._kept)
+        self.family, everything = posterior.family, np.arange(len(design.rows))
+        self._kept = distinct_rows(design) if design.complete and self.family is None else everything
+        if self.family is not None and design.rows.weights is not None:
+            self._kept = _repeated(design.rows.weights)
+        self.rows = design.rows if np.array_equal(self._kept, everything) else pick_rows(design.rows, self._kept)
         total = len(posterior.named)
         count = int(np.clip(DRAW_CELLS // self.rows.y.size, 1, MOST_DRAWS) - 1) // 2 * 2 + 1
         self.draws = ((np.arange(count) + 0.5) * total / count).astype(np.int64)
@@ -122,6 +133,8 @@ class Evidence:
     def responses(self) -> list[Response]:
         """Those with enough rows to check."""
         rows, posterior, draws = self.rows, self.posterior, self.draws
+        if self.family is not None:
+            return [self._outcome()] if len(rows) >= LEAST_ROWS else []
         mean = regression_mean(posterior, rows, draws) + posterior.noise[-1].centre(draws)
         noise = np.broadcast_to(noise_variance(posterior, rows, draws), mean.shape)
         # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
@@ -139,9 +152,20 @@ class Evidence:
             if len(seen) >= LEAST_ROWS:
                 column = in_formula(expression.name) if expression.bare else None
                 scaled = whiten or (1 / sd[:, r, seen].mean(axis=0)).__rmul__
-                parts = (part[:, r, seen] for part in (mean, sd, errors))
-                found.append(Response(r, expression.name, column, seen, rows.y[seen, r], *parts, scaled))
+                at, spread, own = (part[:, r, seen] for part in (mean, sd, errors))
+                found.append(Response(r, expression.name, column, seen, rows.y[seen, r], at, spread, own, scaled))
         return found
+
+    def outcome_law(self, draws: Ints, rng: np.random.Generator | None) -> Law:
+        """That of `rows`, outside the Gaussian family."""
+        assert self.family is not None
+        return self.family.law(self.rows, draws, fitted_rows(self.posterior, self.design.rows, rng))
+
+    def _outcome(self) -> Response:
+        rng, (expression,) = np.random.default_rng([self.posterior.seed, 4]), self.formula.responses
+        law, eta = self.outcome_law(self.draws, rng), predictor(self.posterior, self.rows, self.draws)
+        parts = np.arange(len(self.rows)), law.observed, eta, np.ones(eta.shape), randomised(*law.tails(eta), rng)
+        return Response(0, expression.name, None, *parts, whiten=np.asarray, gaussian=False)
 
     def below(self, errors: Floats) -> Floats:
         """Under each draw's law, the probability below `errors`, (D, any)."""
@@ -214,6 +238,13 @@ class Evidence:
         own = (Bystander.of(self.rows.table[name]) for name in names)
         outside = [column.pick(self._kept) for column in self.design.bystanders]
         return outside + [replace(found, numbers=None) for found in own if found is not None]
+
+
+def _repeated(counts: Floats) -> Ints:
+    """Each row as often as it counts or, if that is far more than there are rows, a random part of those."""
+    total, most = int(counts.sum()), max(MOST_ROWS, 2 * len(counts))
+    some = np.arange(total) if total <= most else np.sort(np.random.default_rng(0).choice(total, most, replace=False))
+    return np.searchsorted(np.cumsum(counts), some, "right")
 
 
 def likeliest(pip: Floats, most: int, least: float) -> Ints:

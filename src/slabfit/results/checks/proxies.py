@@ -42,7 +42,7 @@ def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: flo
     inside = np.flatnonzero(codes >= 0)
     counts = np.bincount(codes[inside])
     n, levels = len(inside), len(counts)
-    if levels < LEAST_GROUPS or doubtful.sum() < LEAST_PROXIES:
+    if not response.gaussian or levels < LEAST_GROUPS or doubtful.sum() < LEAST_PROXIES:
         return None
     gather = csr_array((counts[codes[inside]] ** -0.5, (codes[inside], np.arange(n))), shape=(levels, n))
 

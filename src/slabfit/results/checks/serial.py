@@ -44,6 +44,8 @@ class Lag(NamedTuple):
 
 def check_serial(evidence: Evidence) -> Verdict | None:
     """Durbin and Watson's test within groups, in each order that might be time."""
+    if evidence.family is not None and (evidence.rows.weights is not None or evidence.rows.spells is not None):
+        return None  # Rows that are counted, or that are spells of time, form no series.
     tests = (_lag_one(order, response) for order in _orders(evidence) for response in evidence.responses)
     made = [test for test in tests if test is not None]
     if not made:
@@ -134,6 +136,9 @@ def _is_sorted(steps: Floats) -> bool:
 
 
 def _remedy(evidence: Evidence, by: str | None, time: Bystander | None) -> str:
+    if evidence.family is not None:
+        when = "time" if time is None else in_formula(time.name)
+        return f"s({when})" if by is None else f"(1 + {when} | {in_formula(by)})"
     model = None if evidence.several else evidence.correlation
     given = {"time": None if time is None else time.name, "by": by}
     arguments = ", ".join(f"{key}={quoted(name)}" for key, name in given.items() if name is not None)

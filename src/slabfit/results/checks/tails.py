@@ -17,7 +17,7 @@ LEAST_SKEW, LEAST_KURTOSIS = 0.5, 1.0
 
 def check_tails(evidence: Evidence) -> Verdict | None:
     """D'Agostino's tests of skewness and of excess kurtosis. Light tails do no harm, and pass."""
-    responses = [one for one in evidence.responses if len(one.y) >= LEAST_ROWS and not one.two_valued]
+    responses = [one for one in evidence.responses if len(one.y) >= LEAST_ROWS and one.gaussian and not one.two_valued]
     if not responses:
         return None
     level = LEVEL / (2 * len(responses))

@@ -15,7 +15,7 @@ LEAST_SHARE = 0.02
 
 def check_variance(evidence: Evidence) -> Verdict | None:
     """Regress the sizes of the errors on a parabola in the ranks of the mean, and of each column."""
-    responses = [response for response in evidence.responses if not response.two_valued]
+    responses = [response for response in evidence.responses if response.gaussian and not response.two_valued]
     if not responses:
         return None
     level = LEVEL / (2 * len(responses))

@@ -1,0 +1,1 @@
+"""The likelihoods that are not Gaussian, one to a file."""

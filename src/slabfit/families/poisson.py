@@ -1,0 +1,79 @@
+"""Counts whose variance is their mean, with the log link."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import gammaln, pdtr, pdtrc
+
+from slabfit.arrays import Floats, Ints
+from slabfit.design.design import Design
+from slabfit.design.rows import Rows
+from slabfit.families.protocols import CountLaw, Family, Fitted, bounded_exp
+from slabfit.families.reading import require_counts
+
+LARGEST_MEAN = 1e18
+"""NumPy draws no Poisson variable far beyond this."""
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    """It has no parameter of its own."""
+
+    name = "poisson"
+    ratio = "rate"
+    estimates = "count"
+    counts_events = True
+
+    @classmethod
+    def of(cls, design: Design, event: Any) -> Self:
+        require_counts(design, event, cls.name)
+        return cls()
+
+    def describe(self, rows: Rows) -> str:
+        return "poisson (log): the variance of a count is its mean"
+
+    def mean(self, eta: Floats, variance: Floats | float = 0.0) -> Floats:
+        return expected_count(eta, variance)
+
+    def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> CountLaw:
+        return _Law(rows.y[:, 0])
+
+
+def expected_count(eta: Floats, variance: Floats | float) -> Floats:
+    """The mean of a lognormal, at the median over the draws of its `variance`, (D, n).
+
+    A group's variance has a posterior with a polynomial tail, so the mean over it would be infinite.
+    """
+    return bounded_exp(eta + (np.median(variance, axis=0) if np.ndim(variance) else variance) / 2)
+
+
+def draw_counts(means: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+    """Poisson variables, as `Law.sample` gives them."""
+    return {"count": rng.poisson(np.minimum(means, LARGEST_MEAN)).astype(np.float64)}
+
+
+class _Law(CountLaw):
+    def __init__(self, counts: Floats) -> None:
+        self.observed = counts
+
+    def expected(self, eta: Floats) -> Floats:
+        return bounded_exp(eta)
+
+    def variance(self, eta: Floats) -> Floats:
+        return bounded_exp(eta)
+
+    def log_mass(self, eta: Floats) -> Floats:
+        return self.observed * eta - bounded_exp(eta) - gammaln(self.observed + 1)
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        return self.observed - (mean := bounded_exp(eta)), mean
+
+    def at_most(self, counts: Floats, eta: Floats) -> Floats:
+        return pdtr(counts, bounded_exp(eta))
+
+    def above(self, counts: Floats, eta: Floats) -> Floats:
+        return pdtrc(counts, bounded_exp(eta))
+
+    def sample(self, eta: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+        return draw_counts(bounded_exp(eta), rng)

@@ -1,0 +1,93 @@
+"""A hazard ratio that changes with time."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from slabfit.arrays import Floats
+from slabfit.families.cox import Cox
+from slabfit.families.protocols import bounded_exp
+from slabfit.families.risk_sets import RiskSets, by_row, denominators
+from slabfit.results.checks.evidence import Evidence
+from slabfit.results.checks.regression import standardised
+from slabfit.results.checks.verdict import LEVEL, Verdict, in_formula
+from slabfit.results.outcomes import predictor
+from slabfit.wording import listing
+
+MOST_COLUMNS, LEAST_EVENTS = 40, 10
+LEAST_CHANGE = 0.3
+"""In the log hazard ratio for one standard deviation, from the first event to the last."""
+MOST_LEVELS = 10
+"""A column of more values is cut at its median to make strata."""
+
+
+def check_hazards(evidence: Evidence) -> Verdict | None:
+    """Grambsch and Therneau's score test, of each named column and each finding, against the events' ranks."""
+    family, design, rows = evidence.family, evidence.design, evidence.design.rows
+    if not isinstance(family, Cox) or not evidence.responses:
+        return None
+    named = list(range(1, len(design.named)))[:MOST_COLUMNS]
+    found = evidence.found(evidence.responses[0], 0.5)[:MOST_COLUMNS]
+    columns = np.vstack((rows.named[:, named].T, rows.candidates.take(found)))
+    times = family.event_times(rows)
+    sets = family.risk_sets(rows, times)
+    if not len(columns) or sets.deaths.sum() < LEAST_EVENTS:
+        return None
+    place = np.unique(times.imag, return_inverse=True)[1]
+    tied = np.bincount(place, sets.deaths)
+    ranks = ((np.cumsum(tied) - tied / 2) / tied.sum() - 0.5)[place]
+    eta = predictor(evidence.posterior, rows, evidence.draws).mean(axis=0)
+    z, change = trends(sets, bounded_exp(eta), standardised(columns), ranks)
+    failing = np.flatnonzero((2 * ndtr(-np.abs(z)) * len(z) < LEVEL) & (np.abs(change) > LEAST_CHANGE))
+    if not len(failing):
+        return Verdict(True, "No hazard ratio changes much with time.")
+    worst, *rest = failing[np.argsort(-np.abs(z[failing]))]
+    names = [*(design.named[j] for j in named), *(design.candidates[j] for j in found)]
+    finding = (
+        f"The hazard ratio of {names[worst]} {'rises' if z[worst] > 0 else 'falls'} with time "
+        f"({abs(z[worst]):.1f} standard errors), so its estimate is only an average over the follow-up."
+    )
+    finding += f" Others that change: {listing([names[j] for j in rest], 3)}." * bool(rest)
+    term = design.named_terms[named[worst]] if worst < len(named) else names[worst]
+    return Verdict(False, finding, _strata(evidence, term, columns[worst], worst < len(named)))
+
+
+def trends(sets: RiskSets, risk: Floats, x: Floats, ranks: Floats) -> tuple[Floats, Floats]:
+    """For each row of `x`, (k, n), times `ranks`, (K,): its z score given all of `x`, and its one-step coefficient.
+
+    Tied events share their mean denominator.
+    """
+    risk, d = sets.counts * risk, sets.deaths
+    share = (d + 1) / (2 * d)
+
+    def at_risk(values: Floats) -> Floats:
+        others, tied = denominators(sets, values)
+        return others + share * tied
+
+    total = at_risk(risk)
+    means = np.array([at_risk(risk * column) for column in x]) / total
+    observed = np.array([denominators(sets, sets.counts * column)[1] for column in x])
+
+    def information(weights: Floats) -> Floats:
+        steps = weights * d / total
+        exposure = by_row(sets.survived, steps)
+        exposure[sets.dying] += (steps * share)[sets.survived.last[sets.dying]]
+        return (x * (risk * exposure)) @ x.T - (means * (weights * d)) @ means.T
+
+    plain, mixed, trend = (information(ranks**power) for power in range(3))
+    back, residuals = np.linalg.pinv(plain, 1e-10, hermitian=True) @ mixed, observed - d * means
+    score = residuals @ ranks - residuals.sum(axis=1) @ back
+    variance = np.maximum(trend.diagonal() - np.sum(mixed * back, axis=0), 1e-6)
+    return score / np.sqrt(variance), score / variance
+
+
+def _strata(evidence: Evidence, term: str, values: Floats, named: bool) -> str:
+    """Strata for the column behind a term. Where they hold all of it, the term must go."""
+    expressions = {expression.name: expression for expression in evidence.formula.named.expressions}
+    source = expressions.get(term.split(":")[0]) if named else None
+    column = term.partition("[")[0] if source is None else source.columns[0]
+    table = evidence.design.rows.table
+    own = table.get(column, values)
+    if len(np.unique(own)) <= MOST_LEVELS or own.dtype.kind not in "iuf":
+        spelt = term if source is not None and not source.bare else in_formula(term)
+        return f"- {spelt} + " * named + f"strata({in_formula(column)})"
+    return f"strata({in_formula(column)} > {np.median(own):.4g})"
