@@ -10,6 +10,10 @@ BASIS_SIZE = 200
 """The degree or degrees of freedom of a polynomial or spline."""
 FACTOR_LEVELS = 2_000
 """Of a named factor or a text candidate. Grouping columns have no limit."""
+PAIRED_COLUMNS = 3_000
+"""Of `.`, counting levels, in `.^2`."""
+UNIT_WIDTH = 2_000
+"""The independent columns of a group, or of a product with a text column."""
 NAMED_COLUMNS = 5_000
 RESPONSES = 200
 """Or positions of a covariance in long form."""

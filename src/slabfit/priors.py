@@ -1,7 +1,7 @@
 """Priors, as small frozen values."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -289,9 +289,42 @@ class Bernoulli:
         return np.log((p - s) / (s + 1) * self.q / (1 - self.q))
 
 
+SizePrior = Geometric | Complexity | BetaBinomial | Bernoulli
+
+
 def log_choose(p: int, s: int) -> float:
     """The log of the number of sets of size s among p."""
     return float(gammaln(p + 1) - gammaln(s + 1) - gammaln(p - s + 1))
+
+
+def _as_groups(given: Any) -> dict[str | int, tuple[str, ...]]:
+    """By group, its columns. A column that a Series gives no group has none."""
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    elif hasattr(given, "dropna") and np.ndim(given) == 1 and hasattr(given, "items"):
+        pairs = [(key, value) if _is_several(value) else (value, key) for key, value in given.dropna().items()]
+    else:
+        raise InputError(
+            f'SpikeSlab: groups must be a dict such as {{"gene": ["x1", "x2"]}}, or a Series from column to group, '
+            f"not a {type(given).__name__}."
+        )
+    groups: dict[str | int, list[str]] = {}
+    owners: dict[str, str | int] = {}
+    for label, columns in pairs:
+        name = int(label) if is_number(label) and label == int(label) else str(label)
+        own = groups.setdefault(name, [])
+        for column in map(str, columns if _is_several(columns) else [columns]):
+            if column not in owners:
+                own.append(column)
+            if (other := owners.setdefault(column, name)) != name:
+                raise InputError(f"SpikeSlab: {column!r} is in two groups, {other!r} and {name!r}. Keep it in one.")
+        if not own:
+            raise InputError(f"SpikeSlab: the group {name!r} has no columns. Remove it.")
+    return {name: tuple(columns) for name, columns in groups.items()}
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 @dataclass(frozen=True)
@@ -299,24 +332,30 @@ class SpikeSlab:
     """The prior on the candidates: a size, then a set of that size, then Laplace coefficients.
 
     Attributes:
-        size: The law of the number of non-zero coefficients.
+        size: The law of the number of units that are in. A unit is a candidate, a text column or a group.
         rate: The Laplace rate: a number, a `Gamma` to learn it, or `"theory"` (see `SpikeSlab.theory`). By default
             it is `Gamma(2, 0.5)` for a response of unit spread, even with `standardize=False`.
-        weights: By candidate name. Among sets of one size, a set's probability is proportional to the product of
+        weights: By the unit's name. Among sets of one size, a set's probability is proportional to the product of
             its weights. A weight of 0 leaves the candidate out.
         shared: With several responses, select a column for all of them at once.
         other_weight: For the candidates that `weights` does not name. By default 1 or, if less, the median weight
             where `weights` is a table: one that names most candidates, or more than ten with a median below 0.01.
+        groups: Candidates that enter or leave together: `{name: columns}`, or a Series from column to group.
+        pairs: The law of the number of products of `.^2` that are in, apart from `size`.
     """
 
-    size: Geometric | Complexity | BetaBinomial | Bernoulli = Geometric(5.0, max_odds=0.75)
+    size: SizePrior = Geometric(5.0, max_odds=0.75)
     rate: float | Gamma | str | None = None
     weights: Mapping[Any, float] | None = field(default=None, hash=False)
     shared: bool = False
     other_weight: float | None = None
+    groups: Any = field(default=None, hash=False)
+    pairs: SizePrior = Geometric(1.0)
 
     def __post_init__(self) -> None:
-        require_prior(self, "size", Geometric, Complexity, BetaBinomial, Bernoulli)
+        for name in ("size", "pairs"):
+            require_prior(self, name, Geometric, Complexity, BetaBinomial, Bernoulli)
+        object.__setattr__(self, "groups", None if self.groups is None else _as_groups(self.groups))
         if not (isinstance(self.rate, str) and self.rate == "theory"):
             require_prior(self, "rate", Gamma, type(None), number=True)
         if not (self.other_weight is None or (is_number(self.other_weight) and self.other_weight >= 0)):

@@ -51,7 +51,7 @@ def test_an_unconverged_fit_says_first_what_is_unsettled(fits):
 def test_text_columns_named_terms_and_notes(fits):
     fit = fits("messy")
     said = " ".join(fit.summary().split())
-    assert "any level has an effect >0.99 site" in said
+    assert "each has an effect >0.99 site" in said
     assert re.search(r"Named terms.* x9 ", said)
     assert len(fit.notes) >= 2
     assert all(note in said for note in fit.notes)

@@ -30,7 +30,7 @@ _SHORT_NAMES = {
 # Each error-model flag, and the field that it sets.
 _TEXT_FLAGS = {"time": "time", "by": "by", "position": "position", "z": "z", "kind": "kind", "centre": "centre"}
 _VALUE_FLAGS = {"variance": "variance", "rho": "rho", "step": "step", "df": "df", "error_prior": "prior"}
-_PRIOR_FLAGS = ("size", "rate", "other_weight")
+_PRIOR_FLAGS = ("size", "rate", "other_weight", "pairs")
 _FILE = re.compile(
     r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|pgen|vcf|bgz|bcf|bgen|pheno|covar|cov|npy|npz)$", re.IGNORECASE
 )
@@ -143,7 +143,23 @@ def _prior(flags: dict[str, Any]) -> Any:
         changes["shared"] = True
     if flags["prior_weights"] is not None:
         changes["weights"] = _prior_weights(flags["prior_weights"])
+    if flags["groups"] is not None:
+        changes["groups"] = _groups(flags["groups"])
     return dataclasses.replace(prior, **changes)
+
+
+def _groups(path: Path) -> Any:
+    """A Series from column to group."""
+    from slabfit.read.cells import as_text
+    from slabfit.read.formats import as_table
+
+    table = as_table(path, "the groups", ["column", "group"], ["column", "group"])
+    columns, groups = (as_text(table.column(table.header.place(name))) for name in ("column", "group"))
+    if (nameless := columns.isna() & groups.notna()).any():
+        raise InputError(f"The column is empty in {table.row(int(nameless.argmax()))}. Fill it, or remove the row.")
+    if groups.isna().all():
+        raise InputError(f"{path} puts no column in a group.")
+    return groups.set_axis(columns)
 
 
 def _prior_weights(path: Path) -> dict[str, float]:

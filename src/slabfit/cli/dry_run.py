@@ -34,6 +34,7 @@ def explain(
         "errors": [repr(model) for model in options.errors],
         "candidates": design.candidates,
         "factors": [f"{name}: {len(positions)} levels" for name, positions in design.factors.items()],
+        "groups": [f"{name}: {counted(len(own), 'column')}" for name, own in (options.prior.groups or {}).items()],
     }
     columns = {name: _describe(rows.table[name]) for name in rows.table}
     if as_json:

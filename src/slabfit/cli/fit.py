@@ -58,6 +58,8 @@ _PATH = click.Path(path_type=Path)
 @click.option("--rate", metavar="PRIOR", help='The slab\'s rate: a number, or "Gamma(2, 0.5)".')
 @click.option("--prior-weights", type=_PATH, metavar="FILE", help="A table with the columns name and weight.")
 @click.option("--other-weight", metavar="NUMBER", help="The prior weight of the candidates that it does not name.")
+@click.option("--groups", type=_PATH, metavar="FILE", help="A table of column and group. A group is selected whole.")
+@click.option("--pairs", metavar="PRIOR", help='On the number of products in .^2, such as "Geometric(1)".')
 @click.option("--shared", is_flag=True, help="Select a column for all responses at once.")
 @click.option(
     "--term-prior",
@@ -87,7 +89,7 @@ def fit(data: Path, formula: str, out: Path | None, as_json: bool, dry_run: bool
     options = fit_options(flags)
     if out is not None:
         named = map(candidates_file, (*flags["candidates"], flags["covariates"], flags["variants"]))
-        inputs = [data, *named, flags["prior_weights"]]
+        inputs = [data, *named, flags["prior_weights"], flags["groups"]]
         check_destination([out / name for name in (COEFFICIENTS, REPORT, SAVED_FIT)], inputs)
     candidates, covariates = read_candidates(flags), file_or_names(flags["covariates"])
     with plain_warnings():
@@ -135,6 +137,7 @@ def _as_object(result: "Fit") -> dict[str, Any]:
         "coef": {_key(name): row for name, row in shown.to_dict("index").items()},
         "nuisance": result.nuisance.to_dict("index"),
         "notes": [*result.design.notes, *result.posterior.notes],
+        "group_pip": {_key(name): value for name, value in result.group_pip().items()},
         "pip": {_key(name): value for name, value in result.pip.items()},
         "pip_mcse": {_key(name): value for name, value in result.pip_mcse.items()},
     }

@@ -1,5 +1,6 @@
 """The checked design: a formula applied to a table and its candidates."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,10 @@ from slabfit.design.bystanders import Bystander, find_bystanders
 from slabfit.design.candidates import Candidates, RowNamer, measure
 from slabfit.design.checks import check
 from slabfit.design.encoder import Encoder
+from slabfit.design.factors import Factor
 from slabfit.design.intake import Call, Intake
 from slabfit.design.new_rows import named_columns, open_new
+from slabfit.design.pairs import Paired, Pairs
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
@@ -34,18 +37,23 @@ from slabfit.wording import counted, listing
 class Design:
     """The fitted rows, what their columns are, and how to encode other rows alike.
 
-    Attributes:
-        named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
-        covariates: The columns that `covariates=` made named terms of.
-        labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
-        selects: Whether the formula has a `.`.
-        mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
-        indicators: The names of the candidates of `.` that stand for a level of a text column.
-        factors: The indicators of each text column with three levels or more.
-        notes: What was left out, imputed or unmatched, a sentence each.
-        complete: False for a design restored without all of its candidates.
-        files: What it was read from, which no output may replace.
-        bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
+        Attributes:
+            named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
+    <<<<<<< HEAD
+            covariates: The columns that `covariates=` made named terms of.
+            labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
+    =======
+            terms: The formula, parsed.
+    >>>>>>> d8a9fbf (wip)
+            selects: Whether the formula has a `.`.
+            singles: How many of the candidates come before the products of `.^2`.
+            mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
+            indicators: The names of the candidates of `.` that stand for a level of a text column.
+            factors: The candidates of each text column with three levels or more, and of each product with one.
+            notes: What was left out, imputed or unmatched, a sentence each.
+            complete: False for a design restored without all of its candidates.
+            files: What it was read from, which no output may replace.
+            bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
     """
 
     notes: tuple[str, ...] = ()
@@ -57,6 +65,8 @@ class Design:
     def __init__(self, call: Call, table: pd.DataFrame, index: pd.Index, base: Candidates, row: RowNamer) -> None:
         formula = call.formula
         self._call, self._base, self._encoder = call, base, Encoder(formula, table, call.weights, row)
+        self._encoder.pairs = pairs = Pairs.of(base.layout, formula) if formula.pairs else None
+        self.terms = formula
         self.formula, self.intercept, self.selects = formula.text, formula.named.intercept, bool(formula.dots)
         self.covariates = call.covariates
         self.responses = tuple(response.name for response in formula.responses)
@@ -68,7 +78,9 @@ class Design:
         suffixes = [f":{multiplier.name}" if multiplier else "" for multiplier in self._encoder.multipliers]
         require_candidates(p * len(suffixes))
         self.candidates = tuple(name + suffix for suffix in suffixes for name in base.layout.names)
-        if any(suffixes):
+        self.singles = len(self.candidates)
+        self.candidates += tuple(pairs.names(base.layout)) if pairs else ()
+        if any(suffixes) or (pairs and any(":" in name for name in base.layout.names)):
             Header(list(self.candidates), "the candidates").require_distinct()
         self.indicators = set(base.layout.names) - set(base.layout.columns) if base.layout.levels else set()
         self.factors = {
@@ -76,6 +88,8 @@ class Design:
             for number, suffix in enumerate(suffixes)
             for column, positions in base.layout.factors.items()
         }
+        for name, numbers in pairs.factors(base.layout).items() if pairs and self.factors else ():
+            self.factors[name] = tuple((self.singles + numbers).tolist())
 
     def checked(self, notes: list[str]) -> Self:
         """Measure the candidates, and refuse rows that cannot inform the model."""
@@ -84,19 +98,26 @@ class Design:
         products = np.flatnonzero(np.repeat([multiplier is not None for multiplier in multipliers], len(base.mean)))
         self.mean[products], sd = measure(self.rows.candidates.take, products, len(self.rows))
         self.sd[products] = np.where((self.sd[products] == 0) & self.intercept, 0, sd)
+        if isinstance(matrix := self.rows.candidates, Paired):
+            mean, sd = matrix.moments()
+            self.mean, self.sd = np.append(self.mean, mean), np.append(self.sd, sd)
         check(self.rows, self._encoder)
-        constant = [self.candidates[j] for j in np.flatnonzero(self.sd == 0)]
+        constant = [self.candidates[j] for j in np.flatnonzero(self.sd[: self.singles] == 0)]
         note = f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}."
         self.notes = (*notes, *self._call.formula.notes, *base.notes, *[note] * bool(constant))
         return self
 
     @property
     def variants(self) -> pd.DataFrame | None:
-        """By candidate, if they are genotypes: what each is or is a product of, and its effect allele's frequency."""
+        """By candidate, if they are genotypes: what each is or is a product of, and its effect allele's frequency.
+
+        The row of a product of two is empty.
+        """
         if (variants := self._base.layout.variants) is None:
             return None
-        repeated = variants.assign(frequency=self._base.mean / 2).iloc[np.arange(len(self.candidates)) % len(variants)]
-        return repeated.set_axis(pd.Index(self.candidates, name="candidate"))
+        repeated = variants.assign(frequency=self._base.mean / 2).iloc[np.arange(self.singles) % len(variants)]
+        names = pd.Index(self.candidates, name="candidate")
+        return repeated.set_axis(names[: self.singles]).reindex(names)
 
     def encode(self, new: Any, candidates: Any = None, *, covariates: Any = None, needed: Ints | None = None) -> Rows:
         """Encode new rows, with their separate `candidates` if they have any. A row is refused, never dropped.
@@ -114,9 +135,38 @@ class Design:
         required = {name for expression in self._call.formula.named.expressions for name in expression.columns}
         return self._encoder.named(named_columns(self._call, new, self.rows.table, required), new.row)
 
-    def base_values(self, candidates: Ints) -> Floats:
-        """(len(candidates), n): the fitted rows of the columns of `.` that they are, or are products of."""
-        return self._base.matrix.take(candidates % len(self._base.mean))
+    @property
+    def base_mean(self) -> Floats:
+        """The means of the columns of `.`."""
+        return self._base.mean
+
+    @property
+    def two_levels(self) -> dict[str, int]:
+        """The text columns that are one candidate each, and that candidate."""
+        layout = self._base.layout
+        if not layout.levels or () not in self.terms.dots:
+            return {}
+        places = zip(layout.columns, layout.starts.tolist(), strict=False)
+        return {column: j for column, j in places if len(layout.levels.get(column, ())) == 2}
+
+    def parents(self, candidates: Ints) -> Ints:
+        """(2, len(candidates)): the columns of `.` that each is the product of, or its one column twice."""
+        parents, paired = np.tile(candidates % max(len(self._base.mean), 1), (2, 1)), candidates >= self.singles
+        if pairs := self._encoder.pairs:
+            numbers = candidates[paired] - self.singles
+            parents[:, paired] = pairs.first[numbers], pairs.second[numbers]
+        return parents
+
+    def factor(self, name: str) -> Factor:
+        """One of `factors`."""
+        columns = np.array(self.factors[name])
+        sides = [np.arange(side[0], side[-1] + 1) for side in self.parents(columns)]
+        if columns[0] >= self.singles:
+            spread = math.prod(self._base.matrix.sd[side[0]] for side in sides if len(side) == 1)
+            return Factor(columns, tuple(side for side in sides if len(side) > 1), spread)
+        multiplied = self.terms.dots[columns[0] // len(self._base.mean)]
+        spread = float(self.rows.candidates.slopes(columns[:1]).values.std()) if multiplied else 1.0
+        return Factor(columns, (sides[0],), spread)
 
     def subset(self, positions: Ints) -> "Design":
         """Some rows as a design of their own, with the same candidates, learning nothing from the rest."""
@@ -145,7 +195,13 @@ class Design:
             "subjects": [[by, saved.frame_state(values, values.index)] for by, values in call.subjects.items()],
             "candidates": saved.candidates_state(self._base, self._base_columns(keep)),
         }
-        own = {"formula": self.formula, "mean": self.mean, "sd": self.sd, "notes": list(self.notes)}
+        own = {
+            "formula": self.formula,
+            "pairs": self.terms.pairs,
+            "mean": self.mean,
+            "sd": self.sd,
+            "notes": list(self.notes),
+        }
         return Record("design", **own, **frame, **parts)
 
     @classmethod
@@ -153,7 +209,7 @@ class Design:
         """The inverse of `to_state`. The formula is checked and applied to the stored table afresh."""
         (table, index), given = saved.restore_frame(state), state["call"]
         subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state["subjects"]}
-        formula = parse(state["formula"], table)
+        formula = parse(state["formula"], table, pairs=state["pairs"])
         call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"], subjects)
         call = call.with_covariates(given["covariates"])
         base = saved.restore_candidates(state["candidates"], len(table))
@@ -164,7 +220,7 @@ class Design:
     def _base_columns(self, candidates: Ints | None) -> Ints:
         """The columns of `.` that some candidates are, or are products of."""
         p = len(self._base.mean)
-        return np.arange(p) if candidates is None else np.unique(np.asarray(candidates, np.int64) % max(p, 1))
+        return np.arange(p) if candidates is None else np.unique(self.parents(np.asarray(candidates, np.int64)))
 
     def _pick(self, positions: Ints) -> tuple[pd.DataFrame, pd.Index, Stack, RowNamer]:
         if not self.complete:

@@ -8,8 +8,9 @@ import pandas as pd
 from slabfit.arrays import Floats
 from slabfit.design.candidates import RowNamer
 from slabfit.design.evaluation import LinearColumns, Variable
+from slabfit.design.pairs import Paired, Pairs
 from slabfit.design.responses import Responses
-from slabfit.design.rows import Crossed, Filled, GroupRows, MeasuredRows, Rows
+from slabfit.design.rows import Crossed, Filled, GroupRows, Matrix, MeasuredRows, Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression
 from slabfit.formula.terms import Formula, Linear, Measured, Product, Random
@@ -84,6 +85,8 @@ class Multiplier:
 class Encoder:
     """What the formula learns from the fitted rows. The same table always gives the same encoder."""
 
+    pairs: Pairs | None = None
+
     def __init__(self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer) -> None:
         self.formula, self.weights = formula, weights
         self.named = LinearColumns(formula.named, table)
@@ -96,10 +99,12 @@ class Encoder:
 
     def rows(self, table: pd.DataFrame, index: pd.Index, base: Filled, mean: Floats, row: RowNamer) -> Rows:
         """Encode a table, the fitted one first. `base` is the columns of `.`; `mean`, their fitted means."""
-        candidates: Filled | Crossed = base
+        candidates: Matrix = base
         if any(self.multipliers):
             origin = mean if self.formula.named.intercept else np.zeros_like(mean)
             candidates = Crossed(base, origin, tuple(m(table, row) if m else None for m in self.multipliers))
+        if self.pairs:
+            candidates = Paired(candidates, mean, self.pairs)
         y, trials, spells = self.responses(table, row)
         return Rows(
             index=index,

@@ -37,7 +37,7 @@ class Layout:
     """For genotypes, what each column is."""
 
     @cached_property
-    def _starts(self) -> Ints:
+    def starts(self) -> Ints:
         """Each column's first candidate, then the number of candidates."""
         if not self.levels:
             return np.arange(len(self.columns) + 1)
@@ -52,8 +52,8 @@ class Layout:
     @property
     def factors(self) -> dict[str, tuple[int, ...]]:
         """The candidates of each text column with three levels or more."""
-        several = np.flatnonzero(np.diff(self._starts) > 1)
-        return {self.columns[j]: tuple(range(self._starts[j], self._starts[j + 1])) for j in several}
+        several = np.flatnonzero(np.diff(self.starts) > 1)
+        return {self.columns[j]: tuple(range(self.starts[j], self.starts[j + 1])) for j in several}
 
     def _indicated(self, column: str) -> list[str]:
         levels = self.levels.get(column, [])
@@ -61,17 +61,17 @@ class Layout:
 
     def owners(self, candidates: Ints) -> Ints:
         """The places among `columns` that some candidates come from."""
-        return np.unique(np.searchsorted(self._starts, candidates, side="right") - 1)
+        return np.unique(np.searchsorted(self.starts, candidates, side="right") - 1)
 
     def sources(self, candidates: Ints) -> list[str]:
         """The user's columns that some candidates come from, in their order."""
-        return list(dict.fromkeys(self.columns[j] for j in np.searchsorted(self._starts, candidates, "right") - 1))
+        return list(dict.fromkeys(self.columns[j] for j in np.searchsorted(self.starts, candidates, "right") - 1))
 
     def read(self, source: Source, owners: Ints, places: Ints, rows: Ints) -> Stack:
         """The given rows of some of `columns`, the `owners`, which are at `places` in the source."""
         text = np.array([self.columns[j] in self.levels for j in owners.tolist()], dtype=bool)
         plain = numeric(source, places) & ~text
-        starts = self._starts[owners[plain]]
+        starts = self.starts[owners[plain]]
         parts = [(block.pick(rows), starts[at]) for block, at in blocks(source, places[plain])]
         # One block of indicators, and one of the numbers that are not stored as plain numbers.
         for kind, dtype in ((text, np.dtype(np.int8)), (~text & ~plain, np.dtype(np.float64))):
@@ -79,14 +79,14 @@ class Layout:
                 continue
             if not isinstance(source, Table):
                 raise InputError("Some candidates are text columns, so give them in a table, not an array.")
-            positions = np.concatenate([np.arange(*self._starts[j : j + 2]) for j in owners[kind]])
+            positions = np.concatenate([np.arange(*self.starts[j : j + 2]) for j in owners[kind]])
             require_memory(len(positions) * len(rows) * dtype.itemsize, "the candidates")
             array = np.empty((len(positions), len(rows)), dtype)
             for j, place in zip(owners[kind], places[kind], strict=True):
-                start, stop = np.searchsorted(positions, self._starts[j : j + 2])
+                start, stop = np.searchsorted(positions, self.starts[j : j + 2])
                 array[start:stop] = self._cells(self.columns[j], source.column(place), source, rows)
             parts.append((Dense(array.T, coded_gaps=dtype == np.int8), positions))
-        return Stack((len(rows), int(self._starts[-1])), tuple(parts))
+        return Stack((len(rows), int(self.starts[-1])), tuple(parts))
 
     def _cells(self, name: str, column: pd.Series, table: Table, rows: Ints) -> np.ndarray:
         if name not in self.levels:

@@ -1,10 +1,11 @@
 """Checked rows: what the model reads, whether to fit or to predict."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csc_array, csr_array, hstack
+from scipy.sparse import csc_array, csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.exceptions import InputError
@@ -12,6 +13,35 @@ from slabfit.read.stack import Stack, batches
 
 # Centring after multiplying loses about this factor of accuracy, so larger centres are subtracted first.
 _LARGEST_CENTRE = 1e3
+
+
+class Slopes(NamedTuple):
+    """How some candidates change with the columns of `.`: an entry for each column that one is computed from."""
+
+    candidate: Ints
+    """(entries,): its place among those asked for."""
+    column: Ints
+    values: Floats
+    """(entries, n)."""
+
+
+class Matrix(Protocol):
+    """The candidates on some rows, in the user's units. `Filled` documents the methods."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def base(self) -> "Filled":
+        """The columns of `.` that they are computed from."""
+
+    def pick(self, rows: Ints) -> "Matrix": ...
+
+    def take(self, columns: Ints) -> Floats: ...
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats: ...
+
+    def slopes(self, columns: Ints) -> Slopes: ...
 
 
 @dataclass(frozen=True)
@@ -29,6 +59,14 @@ class Filled:
     @property
     def shape(self) -> tuple[int, int]:
         return self.stack.shape
+
+    @property
+    def base(self) -> "Filled":
+        return self
+
+    def slopes(self, columns: Ints) -> Slopes:
+        """Their derivatives in the columns of `.`, row by row."""
+        return Slopes(np.arange(len(columns)), columns, np.ones((len(columns), self.shape[0])))
 
     def pick(self, rows: Ints) -> "Filled":
         """Some distinct rows, without a copy."""
@@ -85,11 +123,10 @@ class Crossed:
     def shape(self) -> tuple[int, int]:
         return self.base.shape[0], self.base.shape[1] * len(self.multipliers)
 
-    @property
-    def doubt(self) -> csr_array | None:
-        if (own := self.base.doubt) is None:
-            return None
-        return csr_array(hstack([own if values is None else own * values[:, None] for values in self.multipliers]))
+    def slopes(self, columns: Ints) -> Slopes:
+        sets, places = np.divmod(columns, self.base.shape[1])
+        multipliers = np.array([np.ones(self.shape[0]) if values is None else values for values in self.multipliers])
+        return Slopes(np.arange(len(columns)), places, multipliers[sets])
 
     def pick(self, rows: Ints) -> "Crossed":
         multipliers = tuple(None if values is None else values[rows] for values in self.multipliers)
@@ -176,7 +213,7 @@ class Rows:
     """Each smooth's argument, (n,)."""
     groups: tuple[GroupRows, ...]
     measured: tuple[MeasuredRows, ...]
-    candidates: Filled | Crossed
+    candidates: Matrix
     offset: Floats | None
     """(n,): the sum of the `offset()` terms."""
     trials: Floats | None

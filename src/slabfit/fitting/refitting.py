@@ -13,7 +13,7 @@ from slabfit.exceptions import InputError
 from slabfit.fitting.run import design_for, fit_design
 from slabfit.model.prior_weights import prior_weights
 from slabfit.options import Options
-from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SpikeSlab
+from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SizePrior, SpikeSlab
 from slabfit.results.result import Result
 
 OPTIONS = tuple(field.name for field in fields(Options))
@@ -64,10 +64,12 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     """The inclusion probabilities under the fit's prior and four others."""
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
-    prior = fit.options.prior
-    live = prior_weights(fit.design, prior)[0] * fit.posterior.candidate_scale > 0
-    count = int(np.count_nonzero(live[0] if prior.shared else live))
-    priors = {f"size {name}": with_size(prior, factor, count) for name, factor in FACTORS.items()}
+    design, prior, units = fit.design, fit.options.prior, fit.posterior.units
+    if design.factors and not units:
+        raise InputError("This fit took each level for a candidate, which a refit would not. Call update() first.")
+    live = prior_weights(design, prior, units)[0] * fit.posterior.candidate_scale * units.leads(len(design.sd)) > 0
+    counts = [int(np.count_nonzero(part)) for part in np.hsplit(live[:1] if prior.shared else live, [design.singles])]
+    priors = {f"size {name}": with_size(prior, factor, *counts) for name, factor in FACTORS.items()}
     # Without standardising, a rate that is given is in the response's units, as the default is not.
     unit = 1.0 if fit.options.standardize else float(gmean(fit.posterior.response_scale))
     for name, factor in FACTORS.items():
@@ -76,9 +78,18 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     return pd.DataFrame({"pip": fit.pip} | refits)
 
 
-def with_size(prior: SpikeSlab, factor: float, p: int) -> SpikeSlab:
-    """Multiply the prior mean size among p candidates; or its odds, where the mean is a share of p."""
-    match prior.size:
+def with_size(prior: SpikeSlab, factor: float, p: int, pairs: int = 0) -> SpikeSlab:
+    """Multiply the prior mean sizes among p units, and among so many products."""
+    return replace(
+        prior,
+        size=_resized(prior.size, factor, p),
+        pairs=_resized(prior.pairs, factor, pairs) if pairs else prior.pairs,
+    )
+
+
+def _resized(law: SizePrior, factor: float, p: int) -> SizePrior:
+    """Multiply the mean; or its odds, where the mean is a share of p."""
+    match law:
         case Geometric(mean, most):
             size = Geometric(mean * factor, most and most * factor)
         case Complexity(a):
@@ -88,7 +99,7 @@ def with_size(prior: SpikeSlab, factor: float, p: int) -> SpikeSlab:
             size = BetaBinomial(a, b / factor)
         case Bernoulli(q):
             size = Bernoulli(q * factor / (1 - q + q * factor))
-    return replace(prior, size=size)
+    return size
 
 
 def with_scale(prior: SpikeSlab, factor: float, fixed_rate: float | None) -> SpikeSlab:

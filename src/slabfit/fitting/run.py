@@ -46,6 +46,8 @@ def fit_design(design: Design, options: Options) -> Result:
         or design.rows.offset is not None
     ):
         raise InputError("Only the Gaussian family, without offset(), can be sampled so far.")
+    if options.prior.groups or design.singles < len(design.candidates):
+        raise InputError("Groups and the products of .^2 cannot be sampled so far.")
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
         workers(options) as pool,

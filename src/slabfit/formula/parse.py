@@ -16,7 +16,16 @@ from slabfit.exceptions import InputError
 from slabfit.formula import calls
 from slabfit.formula.expression import Expression, called, syntax_tree
 from slabfit.formula.terms import Compound, Formula, Linear, Measured, Offset, Product, Random, Smooth, Strata
-from slabfit.formula.tokens import Token, Tokens, most_terms, self_crossed, split, subtracted, tokenize
+from slabfit.formula.tokens import (
+    Token,
+    Tokens,
+    crosses_candidates,
+    most_terms,
+    self_crossed,
+    split,
+    subtracted,
+    tokenize,
+)
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,11 @@ _CALLS = {
 }
 
 
-def parse(text: str, columns: Container[str] = ()) -> Formula:
-    """Read a formula. A name among the table's `columns` hides a constant of the same name, such as `pi`."""
+def parse(text: str, columns: Container[str] = (), *, pairs: bool = True) -> Formula:
+    """Read a formula. A name among the table's `columns` hides a constant of the same name, such as `pi`.
+
+    Without `pairs`, `.:.` is only `.`, as a fit that has no products needs its formula read.
+    """
     if not isinstance(text, str):
         raise InputError(f'The formula must be text, such as "y ~ .", not {type(text).__name__}.')
     if len(text) > limits.FORMULA_CHARACTERS:
@@ -77,6 +89,7 @@ def parse(text: str, columns: Container[str] = ()) -> Formula:
         random=tuple(dict.fromkeys(term for atom in alone if isinstance(atom, _Bar) for term in atom.terms)),
         measured=tuple(atom for atom in alone if isinstance(atom, Measured)),
         self_crossed=tuple(self_crossed(sides[1])),
+        pairs=pairs and crosses_candidates(sides[1]),
         compound=compound,
         offsets=tuple(atom.argument for atom in alone if isinstance(atom, Offset)),
         strata=tuple(dict.fromkeys(part for atom in alone if isinstance(atom, Strata) for part in atom.by)),
@@ -85,6 +98,11 @@ def parse(text: str, columns: Container[str] = ()) -> Formula:
         raise InputError("strata() goes with a response Surv(time, event). Here write C(...) or (1 | ...) instead.")
     if formula.offsets and len(responses) > 1:
         raise InputError("offset() goes with one response, and the formula has several. Subtract it: I(y - offset).")
+    if formula.pairs and (() not in formula.dots or set(formula.removed) - taken_out):
+        raise InputError(
+            "Only whole columns can be taken out of .^2, as in .^2 - id. To leave out one candidate or one "
+            'product, give it no weight: SpikeSlab(weights={"a:b": 0}).'
+        )
     _require_distinct_roles(formula)
     return formula
 

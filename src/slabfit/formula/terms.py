@@ -101,6 +101,8 @@ class Formula:
     measured: tuple[Measured, ...]
     self_crossed: tuple[str, ...]
     """What is crossed with itself, as in `x*x`."""
+    pairs: bool
+    """Whether the products of two candidates are candidates too: `.^2`."""
     compound: Compound | None
     """The one response, if it has several parts."""
     offsets: tuple[Expression, ...]

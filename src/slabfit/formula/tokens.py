@@ -1,5 +1,6 @@
 """A formula's text as nested lists of names, calls and operators."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ class Token:
 
 
 Tokens = list["Token | Tokens"]
+_DOT, _POWERS = Token("symbol", "."), [Token("symbol", str(power)) for power in range(1, 10)]
 
 
 def tokenize(text: str) -> Tokens:
@@ -103,11 +105,43 @@ def _most_in_interaction(tokens: Tokens) -> int:
             power = exponent[0].text if len(exponent) == 1 and isinstance(exponent[0], Token) else ""
             if not re.fullmatch("[1-9]", power):
                 raise InputError("A power of terms must be a whole number from 1 to 9. For arithmetic write I(...).")
-            if size == 1:
+            if size == 1 and not _shapes(base) - {(0, True)}:
                 raise InputError("In a formula x^2 crosses x with itself, which is x. For its square write I(x^2).")
             size = min(size ** int(power), 10**9)
         count = min(count * size, 10**9)
     return count
+
+
+def crosses_candidates(tokens: Tokens) -> bool:
+    """Whether a term multiplies `.` by itself. One that multiplies that by anything more is refused."""
+    shapes = _shapes(tokens)
+    if shapes & {(2, True), (3, False), (3, True)}:
+        raise InputError(
+            "The products of two candidates cannot be multiplied again. Write .^2 as a term of its own, "
+            "as in .^2 + .:time, and compute any other product as a column."
+        )
+    return (2, False) in shapes
+
+
+def _shapes(tokens: Tokens) -> set[tuple[int, bool]]:
+    """For the terms that `tokens` multiply out to: how many dots each has, up to 3, and whether it has more."""
+    found = set()
+    for summand in split(tokens, "+", "-"):
+        product = {(0, False)}
+        for factor in split(summand, "*", ":", "/"):
+            base, *exponents = split(factor, "**")
+            own = {
+                shape
+                for part in base
+                for shape in (_shapes(part) if isinstance(part, list) else [(int(part == _DOT), part != _DOT)])
+            }
+            powers = [
+                int(part.text) for one in exponents for part in one if part in _POWERS and isinstance(part, Token)
+            ]
+            for _ in range(min(math.prod(powers), 3)):
+                product |= {(min(a + b, 3), more or other) for a, more in product for b, other in own}
+        found |= product
+    return found - {(0, False)}
 
 
 def _simple(found: re.Match[str], before: Tokens) -> Token:

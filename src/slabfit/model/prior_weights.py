@@ -4,6 +4,7 @@ import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.design.design import Design
+from slabfit.design.units import NO_UNITS, Units
 from slabfit.exceptions import InputError
 from slabfit.priors import SpikeSlab
 from slabfit.wording import counted, listing, suggestion
@@ -12,33 +13,47 @@ FEW_NAMES, SMALL = 10, 0.01
 """More names than the first, whose median weight is below the second, are on a scale of their own."""
 
 
-def prior_weights(design: Design, prior: SpikeSlab) -> tuple[Floats, list[str]]:
-    """The weights, (R, p), of which the largest is 1, and notes. A text column's name stands for its indicators."""
-    weights = np.full((len(design.responses), len(design.candidates)), np.nan)
+def prior_weights(design: Design, prior: SpikeSlab, units: Units = NO_UNITS) -> tuple[Floats, list[str]]:
+    """Each candidate's unit's weight, (R, p), of which the largest is 1, and notes.
+
+    A product that has none of its own gets the product of its two columns' weights.
+    """
+    p, singles = len(design.candidates), design.singles
+    weights, leaders = np.full((len(design.responses), p), np.nan), units.leaders(p)
     if not prior.weights:
         return np.ones(weights.shape), []
     places = {name: [j] for j, name in enumerate(design.candidates)} | {k: list(v) for k, v in design.factors.items()}
+    named = {str(name): members.tolist() for name, members in zip(units.names, units, strict=True)}
+    places |= named
     extra = []
     for name, weight in prior.weights.items():
         paired = isinstance(name, tuple) and len(name) == 2 and name[0] in design.responses and not prior.shared
         response, column = (design.responses.index(name[0]), name[1]) if paired else (slice(None), name)
-        if str(column) in places:
-            weights[response, places[str(column)]] = weight
-        else:
+        if (own := places.get(str(column))) is None:
             extra.append(str(name))
+            continue
+        if len(units.columns(leader := int(leaders[own[0]]))) > len(own):
+            unit = units.name(leader, design.candidates)
+            raise InputError(
+                f"SpikeSlab(weights=) names {column!r}, which enters with {unit!r}. Weight {unit!r} whole."
+            )
+        weights[response, own] = weight
     if len(extra) == len(prior.weights):
         hint = suggestion(extra[0], list(places)) or f"The candidates are: {listing(list(places)) or 'none'}."
         raise InputError(f"SpikeSlab(weights=) names no candidate: it has {listing(extra)}. {hint}")
     unknown = f"The prior weights have {counted(len(extra), 'name')} that no candidate has: {listing(extra)}."
-    notes = [unknown] * bool(extra)
-    if (absent := np.isnan(weights)).any():
-        weights[absent] = other = _other_weight(weights) if prior.other_weight is None else prior.other_weight
+    notes, heads = [unknown] * bool(extra), np.unique(leaders[:singles])
+    if len(absent := heads[np.isnan(weights[:, heads]).any(axis=0)]):
+        other = _other_weight(weights[:, heads]) if prior.other_weight is None else prior.other_weight
+        weights[:, :singles] = np.nan_to_num(weights[:, :singles], nan=other)
         if prior.other_weight is None and other != 1:
-            names = [design.candidates[j] for j in np.flatnonzero(absent.any(axis=0))]
+            names = [str(units.name(j, design.candidates)) for j in absent.tolist()]
             notes.append(
                 f"The prior weights leave out {counted(len(names), 'candidate')}, which got their median, {other:.3g}: "
                 f"{listing(names)}. other_weight= sets another."
             )
+    inherited = weights[:, design.parents(leaders[singles:])].prod(axis=1)
+    weights[:, singles:] = np.where(np.isnan(weights[:, singles:]), inherited, weights[:, singles:])
     return weights / max(weights.max(initial=0.0), 1e-300), notes
 
 

@@ -1,6 +1,6 @@
 """What the summary, the plots and the report all say of a fit, cut down to what a page can hold."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +10,7 @@ import pandas as pd
 from slabfit.arrays import Floats, Ints
 from slabfit.present.text import shorten
 from slabfit.results.affected import FEWEST_DRAWS, clear_effects
+from slabfit.results.labels import by_response
 from slabfit.results.written import as_written
 from slabfit.wording import counted
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 STRONGEST = 3
 ANY_RESPONSE = "any response"
+LIKELY = 0.25
+ROOM_INSIDE, MOST_INSIDE = 24, (3, 12)
+"""The rows that the likely groups of a table share for their columns; and the least and the most for one."""
 
 
 class CredibleSet(NamedTuple):
@@ -27,9 +31,13 @@ class CredibleSet(NamedTuple):
     """One; or, under a shared prior, those that it clearly affects, which may be none."""
     members: list[str]
     keys: list[Hashable]
-    """The members' labels in `fit.pip` and `fit.coef`; under a shared prior, their bare names."""
+    """The members' labels in `by_unit`; under a shared prior, their bare names."""
     probability: float
     purity: float
+    row: Hashable | None
+    """Its label in `fit.coef`, if it is one column."""
+    columns: list[str]
+    """The members' candidates."""
     span: str
     """For variants: where they lie."""
 
@@ -39,24 +47,39 @@ def is_shared(fit: "Result") -> bool:
     return fit.options.prior.shared and len(fit.design.responses) > 1
 
 
+def by_unit(fit: "Result", *, any_response: bool = False) -> pd.Series:
+    """`fit.pip` or `fit.pip_any`, with one entry for each unit, under its name."""
+    responses = fit.design.responses[:1] if any_response else fit.design.responses
+    values = (fit.pip_any if any_response else fit.pip).to_numpy().reshape(len(responses), -1)
+    return pd.Series(values[:, _leaders(fit)].ravel(), by_response(responses, fit.unit_names))
+
+
+def _leaders(fit: "Result") -> Ints:
+    return np.flatnonzero(fit.posterior.units.leads(len(fit.design.candidates)))
+
+
 def credible_sets(fit: "Result") -> list[CredibleSet]:
     """The credible sets of all responses, the strongest effects first."""
     design, records = fit.design, fit.credible_sets().to_dict("records")
     if is_shared(fit):
         records = [row for row in records if row["response"] == design.responses[0]]
-    places = [fit.pip_any.index.get_indexer(row["members"]) for row in records]
+    leaders = _leaders(fit)
+    places = [leaders[fit.unit_names.get_indexer(row["members"])] for row in records]
     if is_shared(fit):
         affects = clear_effects(design, fit.posterior, places)
     else:
         whose = [design.responses.index(row.get("response", design.responses[0])) for row in records]
         affects = np.equal.outer(whose, range(len(design.responses)))
-    strength, sets = _strength(fit), []
+    strength, sets = _of_units(fit, _strength(fit)), []
     for row, members, flags in zip(records, places, affects, strict=True):
         responses, names = list(compress(design.responses, flags)), row["members"]
         paired = "response" in row and not is_shared(fit)
         keys: list[Hashable] = [(responses[0], name) if paired else name for name in names]
         size = strength[flags][:, members].sum(axis=1).max(initial=0)
-        sets.append((size, CredibleSet(responses, names, keys, row["probability"], row["purity"], _span(row))))
+        columns = fit.posterior.units.spelt_out(names, design.candidates)
+        own = None if len(columns) > 1 else (responses[0], columns[0]) if paired else columns[0]
+        numbers = row["probability"], row["purity"]
+        sets.append((size, CredibleSet(responses, list(map(str, names)), keys, *numbers, own, columns, _span(row))))
     return [found for _, found in sorted(sets, key=lambda pair: -pair[0])]
 
 
@@ -71,7 +94,7 @@ def site(fit: "Result", key: Hashable) -> tuple[str, ...]:
     """A variant's position, its alleles with the effect allele first, and that one's frequency. Else nothing."""
     if fit.variants is None:
         return ()
-    own = fit.variants.loc[key[-1] if isinstance(key, tuple) else key]
+    own = fit.variants.reindex([key[-1] if isinstance(key, tuple) else key]).iloc[0]
     where = (
         ""
         if pd.isna(own["chromosome"])
@@ -82,7 +105,7 @@ def site(fit: "Result", key: Hashable) -> tuple[str, ...]:
 
 
 def likeliest(fit: "Result", most: int) -> pd.DataFrame:
-    """The rows of `fit.coef` for the likeliest candidates, and the strongest first among those equally likely.
+    """The rows of `fit.coef` for the likeliest units, and the strongest first among those equally likely.
 
     Those below 0.05 are left out, except that there are five rows if five candidates can enter at all. The few
     strongest effects are never crowded out. An unlikely candidate's effect given inclusion is blank where it
@@ -90,30 +113,77 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
 
     Under a shared prior a column has a row for each response that it clearly affects, or else one blank row
     for the response `ANY_RESPONSE`.
+
+    A group or a text column has a blank row with a `gloss`. If it is likely, its strongest columns follow, `inside`.
+    Every row has the name of its `unit`.
     """
-    pip, strength = fit.pip.to_numpy(), _strength(fit).ravel()
-    shown, vague = _clear_pairs(fit, most) if is_shared(fit) else (np.arange(len(pip)), np.zeros(0, np.int64))
+    pip, columns = fit.pip.to_numpy(), _strength(fit)
+    strength, everything = _of_units(fit, columns).ravel(), np.arange(len(pip)).reshape(columns.shape)[:, _leaders(fit)]
+    shown, vague = _clear_pairs(fit, most) if is_shared(fit) else (everything.ravel(), np.zeros(0, np.int64))
     # Probabilities that differ by less than their Monte Carlo error count as equal.
     level = np.where(pip[shown] > 0.05, np.minimum(pip[shown].round(2), 0.99), pip[shown])
     order = shown[np.lexsort((-strength[shown], -level))]
     order = order[(pip[order] >= 0.05) | ((np.arange(len(order)) < 5) & (pip[order] > 0))]
     strongest = np.argsort(-strength[order], kind="stable")[: min(STRONGEST, most)]
     order = order[np.sort(np.append(strongest, np.delete(np.arange(len(order)), strongest))[:most])]
-    top = fit.coef.loc[fit.pip.index[order]].copy()
+    lines = pd.DataFrame(_lines(fit, order, vague, columns), columns=pd.Index(_Line._fields))
+    order = lines.pop("place").to_numpy(np.int64)
+    top = fit.coef.loc[fit.pip.index[order]].assign(**{name: lines[name].to_numpy() for name in _Line._fields[2:]})
     blank = np.isin(order, vague)
-    scarce = (pip[order] < 0.25) & (pip[order] * len(fit.posterior.named) < FEWEST_DRAWS)
-    top.loc[scarce | blank, ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
-    if blank.any():
-        responses = np.where(blank, ANY_RESPONSE, top.index.get_level_values(0))
-        top.index = pd.MultiIndex.from_arrays([responses, top.index.get_level_values(1)])
-    return top
+    scarce = (pip[order] < LIKELY) & (pip[order] * len(fit.posterior.named) < FEWEST_DRAWS)
+    top.loc[scarce | blank | (top["gloss"] != ""), ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
+    if top.index.nlevels == 1:
+        return top.set_axis(pd.Index(lines["name"], name=top.index.name))
+    responses = np.where(blank, ANY_RESPONSE, top.index.get_level_values(0))
+    return top.set_axis(pd.MultiIndex.from_arrays([responses, lines["name"]], names=top.index.names))
+
+
+class _Line(NamedTuple):
+    place: int
+    name: str
+    unit: Hashable
+    gloss: str = ""
+    inside: bool = False
+
+
+def _lines(fit: "Result", order: Ints, vague: Ints, strength: Floats) -> Iterator[_Line]:
+    """The rows for some units, which are given as their leaders' places in `pip`."""
+    names, units, p = fit.design.candidates, fit.posterior.units, len(fit.design.candidates)
+    opened = np.isin(order % max(p, 1), units.heads) & (fit.pip.to_numpy()[order] >= LIKELY) & ~np.isin(order, vague)
+    room = int(np.clip(ROOM_INSIDE // max(opened.sum(), 1), *MOST_INSIDE))
+    for place, is_open in zip(order.tolist(), opened, strict=True):
+        response, leader = divmod(place, p)
+        members, unit = units.columns(leader), units.name(leader, names)
+        if len(members) == 1 and f"{names[leader]}[".startswith(f"{unit}["):
+            yield _Line(place, names[leader], unit)
+            continue
+        shown = np.sort(members[np.argsort(-strength[response, members], kind="stable")[: room * is_open]])
+        size = counted(len(members), "column" if units.factor(leader) is None else "level")
+        yield _Line(place, str(unit), unit, f"{len(shown)} of {size}" if 0 < len(shown) < len(members) else size)
+        yield from (_Line(response * p + j, names[j], unit, inside=True) for j in shown.tolist())
 
 
 def not_shown(fit: "Result", top: pd.DataFrame) -> pd.Series:
-    """The probabilities of the candidates that a table from `likeliest` leaves out."""
-    if is_shared(fit):
-        return fit.pip_any[~fit.pip_any.index.isin(top.index.get_level_values(1))]
-    return fit.pip[~fit.pip.index.isin(top.index)]
+    """The probabilities of the units that a table from `likeliest` leaves out."""
+    pip, shown = by_unit(fit, any_response=is_shared(fit)), top["unit"].tolist()
+    if pip.index.nlevels > 1:
+        shown = list(zip(top.index.get_level_values(0), shown, strict=True))
+    return pip[~pip.index.isin(shown)]
+
+
+def typical_change(fit: "Result", candidates: Ints) -> Floats:
+    """What makes effects comparable: a standard deviation of each column, but for a level, being in it."""
+    design, units = fit.design, fit.posterior.units
+    factors = map(units.factor, units.leaders(len(design.sd))[candidates].tolist())
+    return np.array(
+        [design.factor(name).spread if name else design.sd[j] for j, name in zip(candidates, factors, strict=True)]
+    )
+
+
+def _of_units(fit: "Result", strength: Floats) -> Floats:
+    """(R, p): `_strength`, with each unit's gathered at its leader."""
+    leaders = fit.posterior.units.leaders(strength.shape[1])
+    return np.sqrt([np.bincount(leaders, own**2, len(leaders)) for own in strength])
 
 
 def _strength(fit: "Result") -> Floats:
@@ -126,11 +196,12 @@ def _strength(fit: "Result") -> Floats:
 
 def _clear_pairs(fit: "Result", most: int) -> tuple[Ints, Ints]:
     """As places in `pip`: the likely columns' pairs to show, and those that stand for no response in particular."""
-    chance = fit.pip_any.to_numpy()
-    columns = np.argsort(-chance, kind="stable")[: max(most, np.count_nonzero(chance >= 0.05))]
+    chance = fit.pip_any.to_numpy() * fit.posterior.units.leads(len(fit.design.candidates))
+    columns = _leaders(fit)[np.argsort(-chance[_leaders(fit)], kind="stable")]
+    columns = columns[: max(most, np.count_nonzero(chance >= 0.05))]
     chosen = np.count_nonzero(chance > 0.5)
     clear = np.zeros((len(columns), len(fit.design.responses)), bool)
-    clear[:chosen] = fit.affected().to_numpy()
+    clear[:chosen] = fit.affected().loc[fit.pip_any.index[columns[:chosen]]].to_numpy()
     column, response = np.nonzero(clear)
     vague = columns[~clear.any(axis=1)]
     return np.append(response * len(chance) + columns[column], vague), vague
@@ -148,11 +219,13 @@ def named_terms(fit: "Result") -> pd.DataFrame:
     return coef[coef.index.get_level_values(-1).isin(fit.posterior.named_names)]
 
 
-def text_columns(fit: "Result") -> pd.Series:
-    """The probability that any level of each text column is in, largest first."""
-    names = fit.design.candidates
-    groups = {column: [names[j] for j in levels] for column, levels in fit.design.factors.items()}
-    return fit.group_pip(groups).sort_values(ascending=False, kind="stable") if groups else pd.Series()
+def groups(fit: "Result") -> pd.Series:
+    """The probability of each group, and of each text column of several candidates, largest first."""
+    if not (fit.posterior.units or fit.design.factors):
+        return pd.Series()
+    return (
+        fit.group_pip().drop(list(fit.design.two_levels), errors="ignore").sort_values(ascending=False, kind="stable")
+    )
 
 
 def effect_name(fit: "Result") -> str:
@@ -165,12 +238,20 @@ def link_name(fit: "Result") -> str:
     return fit.design.responses[0] if fit.posterior.family is None else f"the log {fit.posterior.family.ratio}"
 
 
+def candidate_count(fit: "Result") -> str:
+    """Such as "16 candidates in 8 units", then how many products there are."""
+    singles, leaders = fit.design.singles, _leaders(fit)
+    units = np.count_nonzero(leaders < singles)
+    text = counted(singles, "candidate") + f" in {counted(int(units), 'unit')}" * bool(units < singles)
+    return text + f" and {counted(int(len(leaders) - units), 'product')}" * bool(len(leaders) > units)
+
+
 def extent(fit: "Result") -> str:
     """Such as "180 rows, 40 candidates, 18 groups of patient"."""
     design = fit.design
     parts = [counted(len(design.rows), "row")]
     parts += [counted(len(design.responses), "response")] * (len(design.responses) > 1)
-    parts += [counted(len(design.candidates), "candidate")] * design.selects
+    parts += [candidate_count(fit)] * design.selects
     parts += [counted(len(design.covariates), "covariate")] * bool(design.covariates)
     groups = {group.name: len(group.levels) for group in design.groups}
     groups |= {by: design.rows.table[by].nunique() for model in fit.errors if (by := model.groups)}
@@ -206,4 +287,6 @@ def _slab(fit: "Result") -> str:
     rate = prior.rate_in_use if fit.posterior.rate is None else float(f"{fit.posterior.rate:.4g}")
     parts = [f"size={as_written(prior.size)}", f"rate={as_written(rate)}"]
     parts += [] if prior.weights is None else [f"weights={as_written(prior.weights)}"]
+    parts += [] if prior.groups is None else [f"groups={as_written(prior.groups)}"]
+    parts += [f"pairs={as_written(prior.pairs)}"] * (fit.design.singles < len(fit.design.candidates))
     return f"SpikeSlab({', '.join(parts + ['shared=True'] * prior.shared)})"

@@ -13,6 +13,7 @@ from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, genome, kinds_of
 from slabfit.present.text import estimate, label, percent, plain, ratio
+from slabfit.results.selection import selected
 from slabfit.version import __version__
 from slabfit.wording import counted, listing
 
@@ -23,7 +24,8 @@ MOST_CANDIDATES = 25
 MOST_ROWS = 100
 """Of any other table."""
 MEANINGS = {
-    "size": "how many candidates have an effect",
+    "size(pairs)": "how many products of two candidates have an effect",
+    "size": "how many candidates have an effect; a group or a column of categories counts once",
     "rate": "higher where the effects tend to be small",
     "sigma2": "the size of the noise, squared",
     "rho": "how alike the noise is in related rows",
@@ -101,16 +103,18 @@ def _selection(fit: "Result") -> dict[str, Any]:
     sets, shared = findings.credible_sets(fit), findings.is_shared(fit)
     in_sets = {key for found in sets for key in found.keys}
     top = findings.likeliest(fit, MOST_CANDIDATES)
+    pip = findings.by_unit(fit, any_response=shared)
     return {
+        "count": findings.candidate_count(fit),
         "sets": sets,
         "shared": shared,
-        "likely": [key for key in (fit.affected().index if shared else fit.selected()) if key not in in_sets],
+        "likely": [key for key in selected(pip, None) if key not in in_sets],
         "top": top,
         "loci": genome.loci(fit),
         "one_locus": genome.is_one_locus(fit),
         "site": partial(findings.site, fit),
         "rest": findings.not_shown(fit, top),
-        "text_columns": findings.text_columns(fit),
+        "groups": findings.groups(fit),
     }
 
 

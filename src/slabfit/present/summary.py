@@ -50,7 +50,7 @@ def _sections(fit: "Result") -> Iterator[Section]:
     yield _failed_checks(fit)
     yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({findings.extent(fit)})"])
     if fit.design.candidates:
-        yield from (_sets(fit), _candidates(fit), _text_columns(fit))
+        yield from (_sets(fit), _candidates(fit), _groups(fit))
     yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
     yield Section(align="<~", rows=list(lines.items()))
@@ -130,8 +130,8 @@ def _candidates(fit: "Result") -> Section:
     top = findings.likeliest(fit, MOST_ROWS)
     rows = [
         (
-            label(key),
-            probability(row["pip"]),
+            "  " * row["inside"] + label(key) + f" ({row['gloss']})" * bool(row["gloss"]),
+            "" if row["inside"] else probability(row["pip"]),
             *_effect(fit, row["mean_in"], row["lower_in"], row["upper_in"]),
             *findings.site(fit, key),
         )
@@ -142,6 +142,8 @@ def _candidates(fit: "Result") -> Section:
         f"{len(rest):,} more in fit.coef, none above {max(math.ceil(100 * best), 1) / 100:.2f}."
         for best in rest.nlargest(1)
     ]
+    if top["gloss"].str.endswith("levels").any() and top["inside"].any():
+        others.append("A level is compared with the mean of all the levels.")
     if findings.is_shared(fit):
         others.append(
             "With shared=True a probability is the column's, for any response. A response is named only where the "
@@ -162,17 +164,15 @@ def _effect(fit: "Result", mean: float, lower: float, upper: float) -> tuple[str
     return (estimate if fit.posterior.family is None else ratio)(mean, lower, upper)
 
 
-def _text_columns(fit: "Result") -> Section:
-    whole = findings.text_columns(fit)
+def _groups(fit: "Result") -> Section:
+    whole = findings.groups(fit)
     cells = [(probability(value), shorten(label(name))) for name, value in whole.head(MOST_NAMED).items()]
     across = int(np.clip(WIDTH // max((cell_len(name) + 9 for _, name in cells), default=1), 1, 4))
     flat = [part for cell in cells for part in cell] + ["", ""] * (-len(cells) % across)
     rows = [flat[start : start + 2 * across] for start in range(0, len(flat), 2 * across)]
-    gloss, more = (
-        "the probability that any level has an effect",
-        _more(len(whole) - len(cells), "group_pip()"),
-    )
-    return Section("Text columns", gloss, (), "><" * across, rows, more)
+    title = "Groups and text columns" if fit.options.prior.groups else "Text columns"
+    gloss, more = "the probability that each has an effect", _more(len(whole) - len(cells), "group_pip()")
+    return Section(title, gloss, (), "><" * across, rows, more)
 
 
 def _named(fit: "Result") -> Section:
@@ -190,7 +190,7 @@ def _named(fit: "Result") -> Section:
 
 def _nuisance(fit: "Result") -> Section:
     nuisance = fit.nuisance
-    of_prior = nuisance.index.isin(["size", "rate"])
+    of_prior = nuisance.index.isin(["size", "rate", "size(pairs)", "rate(pairs)"])
     kept = of_prior | (np.cumsum(~of_prior) <= MOST_ROWS)
     rows = [
         (
@@ -205,7 +205,8 @@ def _nuisance(fit: "Result") -> Section:
         ("parameter", "mean", "95% interval", "ess", "R-hat"),
         _more(len(kept) - len(rows), "nuisance"),
     )
-    gloss = "size is the number of candidates included" * ("size" in nuisance.index)
+    counts = "units" if len(fit.posterior.units.wide) else "candidates"
+    gloss = f"size is the number of {counts} included" * ("size" in nuisance.index)
     return Section("Nuisance parameters", gloss, header, "<>=>>", rows, more)
 
 

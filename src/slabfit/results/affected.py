@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.linalg import pinvh
+from scipy.special import chdtrc, ndtri
 
-from slabfit.arrays import Flags, Ints
+from slabfit.arrays import Flags, Floats, Ints
 from slabfit.design.design import Design
 from slabfit.results.posterior import Posterior
 
@@ -17,13 +18,19 @@ FEWEST_DRAWS = 20
 def clear_effects(design: Design, posterior: Posterior, findings: Sequence[Ints]) -> Flags:
     """(findings, R): whether a finding's effect on each response, given that it is in, is clear of zero.
 
-    A finding is one column, or a set of stand-ins. Those trade their effects, so a set's is their sum, in
-    standard deviations and with the signs of their correlations with the first.
+    A finding is one unit, or a set of stand-ins, by their leaders. Those trade their effects, so a set's is their
+    sum, in standard deviations and with the signs of their correlations with the first. Where a unit has several
+    columns, all are tested at once.
     """
     responses, p = posterior.pip.shape
     clear = np.zeros((len(findings), responses), bool)
     limit, theta = -ndtri(LEVEL / (2 * max(clear.size, 1))), posterior.theta.tocsc()
     for place, members in enumerate(findings):
+        if np.isin(members, posterior.units.wide).any():
+            columns = np.concatenate([posterior.units.columns(leader) for leader in members.tolist()])
+            effects = [theta[:, r * p + columns].toarray() * design.sd[columns] for r in range(responses)]
+            clear[place] = [_p_value(own[own.any(axis=1)]) < LEVEL / clear.size for own in effects]
+            continue
         weights = design.sd[members]
         if len(members) > 1:
             values = design.rows.candidates.take(members) - design.mean[members, None]
@@ -33,3 +40,11 @@ def clear_effects(design: Design, posterior: Posterior, findings: Sequence[Ints]
         if effects.shape[1] >= FEWEST_DRAWS:
             clear[place] = np.abs(effects.mean(axis=1)) > limit * effects.std(axis=1)
     return clear
+
+
+def _p_value(draws: Floats) -> float:
+    """Wald's, for the mean of draws, (any, k), to be zero. Their covariance may be singular."""
+    if len(draws) < max(FEWEST_DRAWS, 2 * draws.shape[1]):
+        return 1.0
+    precision, rank = pinvh(np.cov(draws, rowvar=False), rtol=1e-10, return_rank=True)
+    return float(chdtrc(rank, (mean := draws.mean(axis=0)) @ precision @ mean))

@@ -9,8 +9,11 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
+from slabfit.design.units import Units
 from slabfit.read.stack import batches
+from slabfit.results.effects import mean_effects, unit_columns
 from slabfit.results.labels import require_share
+from slabfit.results.posterior import Posterior
 
 LEAST_SEED = 0.005
 """A set grows from a candidate that is in at least this share of the draws."""
@@ -29,30 +32,38 @@ class Found(NamedTuple):
 
 
 def credible_sets(
-    design: Design, theta: csr_array, pip: Floats, classes: Ints, coverage: float, min_purity: float
+    design: Design, posterior: Posterior, pip: Floats, classes: Ints, coverage: float, min_purity: float
 ) -> pd.DataFrame:
     """The sets of each response, the most probable first. `classes` says which coefficients are twins."""
     require_share("coverage", coverage)
     require_share("min_purity", min_purity, ends=True)
-    p, rows = len(design.candidates), []
+    p, units, rows = len(design.candidates), posterior.units, []
     for r, response in enumerate(design.responses):
         own = slice(r * p, (r + 1) * p)
-        search = _Search(design, theta[:, own], classes[own] - r * p, coverage, min_purity)
+        search = _Search(design, units, posterior.theta[:, own], classes[own] - r * p, coverage, min_purity)
         for found in sorted(search.run(), key=lambda found: -found.probability):
             members = found.members[np.argsort(-pip[own][found.members], kind="stable")]
-            rows.append((response, [design.candidates[j] for j in members], found.probability, found.purity))
+            names = [units.name(j, design.candidates) for j in members.tolist()]
+            rows.append((response, names, found.probability, found.purity))
     frame = pd.DataFrame(rows, columns=pd.Index(["response", "members", "probability", "purity"]))
     frame = frame.astype({"members": object, "probability": float, "purity": float})
     return frame if len(design.responses) > 1 else frame.drop(columns="response")
 
 
 class _Search:
-    """Works on units: classes of identical candidates that were drawn at least once."""
+    """Works on the units that were drawn at least once, with identical candidates as one.
 
-    def __init__(self, design: Design, theta: csr_array, classes: Ints, coverage: float, min_purity: float) -> None:
+    Two units are as correlated as their fitted effects.
+    """
+
+    def __init__(
+        self, design: Design, named: Units, theta: csr_array, classes: Ints, coverage: float, min_purity: float
+    ) -> None:
+        self._named, self._effects = named, mean_effects(theta)
         self._design, self._classes, self._draws = design, classes, theta.shape[0]
         self._needed, self._least = coverage * self._draws - ROUNDING, min_purity - ROUNDING
         draws, columns = theta.nonzero()
+        draws, columns = draws[leads := named.leads(len(classes))[columns]], columns[leads]
         self._columns, units = np.unique(classes[columns], return_inverse=True)
         shape = (len(self._columns), self._draws)
         self._present = csr_array((np.ones(len(units)), (units, draws)), shape=shape)
@@ -82,11 +93,9 @@ class _Search:
 
     def _unit_columns(self, units: Ints) -> Floats:
         """Centred and of length one."""
-        columns, design = self._columns[units], self._design
-        values = design.rows.candidates.take(columns)
-        values -= design.mean[columns, None]
-        values /= design.sd[columns, None] * np.sqrt(len(design.rows))
-        return values
+        design = self._design
+        values = unit_columns(design, design.rows.candidates, self._named, self._columns[units], self._effects)
+        return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
 
     def _near(self, seeds: Ints) -> np.ndarray:
         """(seeds, units): whether the two could share a set."""

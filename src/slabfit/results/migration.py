@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from slabfit.record import Record
 from slabfit.results.schema import rebuilt
 
@@ -9,6 +11,7 @@ ADDED_IN_2: dict[str, dict[str, Any]] = {
     "options": {"family": "gaussian", "event": None},
     "timeline": {"clock": None},
     "prior.geometric": {"max_odds": None},
+    "prior.spike_slab": {"groups": None, "pairs": Record("prior.geometric", mean=1.0, max_odds=None)},
     "errors.student": {"centre": "bulk"},
     "draws.student": {"shift": None},
     "draws.measured": {"groups": ()},
@@ -27,6 +30,8 @@ def from_format_1(content: dict[str, Any]) -> Record:
         options["errors"] = options["errors"] or (Record("errors.normal", variance=None),)
     errors = options["errors"] or (Record("errors.unstructured", position=None, by=None, prior=None),)
     posterior["errors"] = tuple(sorted(errors, key=lambda model: model.kind != "errors.variance_spline"))
+    # Each level of a text column was a candidate of its own.
+    posterior["units"] = Record("units", names=(), starts=np.zeros(1, int), members=np.zeros(0, int), factors=())
     design, twins = _design(content["design"]), content["twin_classes"]
     return Record("fit", design=design, options=options, posterior=posterior, twin_classes=twins, checks=None)
 
@@ -45,6 +50,7 @@ def _design(old: dict[str, Any]) -> Record:
         regressions = Record("regressions", **imputation["regressions"])
         candidates["imputation"] = Record("imputation", **imputation | {"regressions": regressions})
     changed = {
+        "pairs": False,  # `.:.` stood for the candidates alone.
         "call": Record("call", **old["call"], covariates=[]),
         "table": [[name, _column(column)] for name, column in old["table"]],
         "index": [Record("index_level", name=level["name"], labels=_column(level["labels"])) for level in old["index"]],

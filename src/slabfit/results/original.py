@@ -14,10 +14,11 @@ from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression, called
 from slabfit.formula.parse import parse
 from slabfit.read.stack import batches
+from slabfit.results.doubt import imputation_variance
 from slabfit.results.labels import field_frame
 from slabfit.results.moments import CELLS, kept_draws, noise_variance, regression_mean, unknown_variance
 from slabfit.results.posterior import Posterior
-from slabfit.results.prediction import cell_moments, imputation_variance
+from slabfit.results.prediction import cell_moments
 
 DRAWS = 50
 """Variances are averaged over so many."""

@@ -13,9 +13,9 @@ from slabfit.design.rows import Rows, pick_rows
 from slabfit.families.protocols import CountLaw, Family, Fitted
 from slabfit.memory import require_memory
 from slabfit.read.stack import batches
+from slabfit.results.doubt import imputation_variance
 from slabfit.results.moments import CELLS, kept_draws, regression_mean, unknown_variance
 from slabfit.results.posterior import Posterior
-from slabfit.results.prediction import imputation_variance
 from slabfit.results.quantiles import lower_quantile
 
 COUNT_DRAWS, RESIDUAL_DRAWS = 500, 200

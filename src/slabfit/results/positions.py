@@ -3,10 +3,13 @@
 import pandas as pd
 
 
-def with_spans(sets: pd.DataFrame, variants: pd.DataFrame) -> pd.DataFrame:
-    """Credible sets, with the `chromosome` of each one's likeliest member and the `start` and `end` of those on it."""
+def with_spans(sets: pd.DataFrame, columns: list[list[str]], variants: pd.DataFrame) -> pd.DataFrame:
+    """Credible sets, with the `chromosome` of each one's likeliest member and the `start` and `end` of those on it.
+
+    `columns` are each set's variants.
+    """
     spans = []
-    for members in sets["members"]:
+    for members in columns:
         own = variants.loc[variants.index.intersection(members)]
         chromosome = variants["chromosome"].get(members[0])
         positions = own.loc[own["chromosome"] == chromosome, "position"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats
+from slabfit.design.units import NO_UNITS, Units
 from slabfit.errors.protocols import ErrorModel, NoiseDraws
 from slabfit.families.protocols import Family
 from slabfit.terms.protocols import TermDraws
@@ -46,6 +47,8 @@ class Posterior:
     seconds: float
     errors: tuple[ErrorModel, ...]
     """The error models in use, whether given or chosen."""
+    units: Units = NO_UNITS
+    """The candidates that were selected together. Each has its unit's entry in `pip`."""
 
     @property
     def family(self) -> Family | None:

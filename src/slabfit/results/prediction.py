@@ -1,7 +1,6 @@
 """Predictions for new rows: the mean and quantiles of a mixture over the draws."""
 
-from functools import lru_cache, partial
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows, pick_rows
 from slabfit.read.stack import batches
+from slabfit.results.doubt import imputation_variance
 from slabfit.results.labels import field_frame
 from slabfit.results.moments import (
     CELLS,
@@ -45,35 +45,6 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
         summary[0] -= centre.mean()
         found[:, :, places] = summary.reshape(3, responses, -1)
     return field_frame(dict(zip(("mean", "lower", "upper"), found, strict=True)), design.responses, rows.index)
-
-
-def imputation_variance(design: Design, posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
-    """What unknown candidate cells add to the variance of the mean, broadcastable to (draws, R, n).
-
-    The unknown parts of a row's cells are taken to be as correlated as their columns are in the fitted rows.
-    """
-    doubt = rows.candidates.doubt
-    if doubt is None:
-        return np.zeros(1)
-    responses, p = posterior.pip.shape
-    theta = posterior.theta[draws].reshape((len(draws) * responses, p)).tocsc()
-    drawn = np.diff(theta.indptr) > 0
-
-    @lru_cache(maxsize=8)
-    def root(columns: tuple[int, ...]) -> Floats:
-        """Its product with its transpose is the columns' correlation matrix."""
-        values = design.base_values(np.array(columns))
-        values -= values.mean(axis=1, keepdims=True)
-        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
-        return np.asarray(np.linalg.qr(values.T, mode="r")).T
-
-    variance = np.zeros((theta.shape[0], len(rows)))
-    for i, (start, stop) in enumerate(pairwise(doubt.indptr)):
-        columns, sd = doubt.indices[start:stop], doubt.data[start:stop]
-        if (matter := drawn[columns]).any():
-            loadings = theta[:, columns[matter]] @ (sd[matter, None] * root(tuple(columns[matter])))
-            variance[:, i] = np.einsum("dk,dk->d", loadings, loadings)
-    return variance.reshape(len(draws), responses, -1)
 
 
 def _summarise(moments: Floats, pieces: tuple[Ints, Floats, Floats] | None, tail: float) -> Floats:

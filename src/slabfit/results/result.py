@@ -82,7 +82,7 @@ class Result:
 
     @cached_property
     def pip(self) -> pd.Series:
-        """Each candidate's posterior inclusion probability. Identical columns get equal ones."""
+        """Each candidate's posterior inclusion probability, which is its unit's. Identical columns get equal ones."""
         return pd.Series(self._pip, self._labels, name="pip", copy=True)
 
     @cached_property
@@ -131,19 +131,22 @@ class Result:
         return selection.selected(self.pip, fdr)
 
     def credible_sets(self, coverage: float = 0.95, min_purity: float = 0.5) -> pd.DataFrame:
-        """Small, disjoint sets of candidates that stand in for one another.
+        """Small, disjoint sets of units that stand in for one another: candidates, text columns and groups.
 
         Args:
             coverage: The least probability that a set has a member in the model.
-            min_purity: The least absolute correlation between two members.
+            min_purity: The least absolute correlation between two members or, if they have several columns,
+                between their fitted effects.
 
         Returns:
             A row for each set: `members` (the likeliest first), `probability` and `purity`, after `response`
             if there are several. Sets of variants also have the `chromosome`, `start` and `end` that they span.
         """
-        theta = self.posterior.theta
-        sets = credible.credible_sets(self.design, theta, self._pip, self.twin_classes, coverage, min_purity)
-        return sets if self.variants is None else with_spans(sets, self.variants)
+        sets = credible.credible_sets(self.design, self.posterior, self._pip, self.twin_classes, coverage, min_purity)
+        if self.variants is None:
+            return sets
+        units, names = self.posterior.units, self.design.candidates
+        return with_spans(sets, [units.spelt_out(members, names) for members in sets["members"]], self.variants)
 
     def affected(self) -> pd.DataFrame:
         """By selected column and response: whether the column affects it.
@@ -157,22 +160,25 @@ class Result:
         columns = np.argsort(-chance.max(axis=1), kind="stable")[: np.count_nonzero(chance.max(axis=1) > 0.5)]
         flags = chance[columns] > 0.5
         if self.options.prior.shared and len(responses) > 1:
-            flags = clear_effects(self.design, self.posterior, list(columns[:, None]))
+            leaders, which = np.unique(self.posterior.units.leaders(len(chance))[columns], return_inverse=True)
+            flags = clear_effects(self.design, self.posterior, list(leaders[:, None]))[which]
         names = pd.Index([self.design.candidates[j] for j in columns], name="candidate")
         return pd.DataFrame(flags, names, pd.Index(responses, name="response"))
 
-    def group_pip(self, groups: Mapping[Any, Any]) -> pd.Series:
+    def group_pip(self, groups: Mapping[Any, Any] | None = None) -> pd.Series:
         """The probability that any of a group is in the model.
 
         Args:
-            groups: From a name to candidates or (response, candidate) pairs. A text column's name stands for
-                all of its levels.
+            groups: From a name to candidates or (response, candidate) pairs. The name of a text column or of
+                one of the prior's groups stands for all its candidates. By default, each of those by itself.
         """
-        return selection.group_probabilities(self.design, self.posterior.theta, self._pip, groups)
+        return selection.group_probabilities(self.design, self.posterior, self._pip, groups)
 
     def models(self, top: int = 10) -> pd.DataFrame:
-        """The `top` supports that were drawn most often: `members`, `size` and `probability`."""
-        return selection.top_models(self.posterior.theta, self._labels, top)
+        """The `top` supports that were drawn most often: `members`, which are units, `size` and `probability`."""
+        leads = np.tile(self.posterior.units.leads(len(self.design.candidates)), len(self.design.responses))
+        labels = by_response(self.design.responses, self.unit_names)
+        return selection.top_models(self.posterior.theta[:, np.flatnonzero(leads)], labels, top)
 
     def draws(self, names: Any) -> pd.DataFrame:
         """Draws, by (chain, draw), of the rows of `coef` and `nuisance` that `names` lists.
@@ -323,10 +329,18 @@ class Result:
         return by_response(self.design.responses, pd.Index(self.design.candidates, name="candidate"))
 
     @cached_property
+    def unit_names(self) -> pd.Index:
+        """The names of the units, in the order of their first candidates."""
+        units, names = self.posterior.units, np.array(self.design.candidates, dtype=object)
+        names[units.heads] = np.array(units.names, dtype=object)
+        return pd.Index(names[units.leads(len(names))], name="candidate")
+
+    @cached_property
     def twin_classes(self) -> Ints:
         """For each entry of `pip`, the position of the first with an identical column and prior weight."""
-        first = twins.first_twins(self.design)
-        return twins.twin_classes(first, prior_weights(self.design, self.options.prior)[0])
+        units = self.posterior.units
+        weights = prior_weights(self.design, self.options.prior, units)[0]
+        return twins.twin_classes(twins.first_twins(self.design, units), weights)
 
     @cached_property
     def check_records(self) -> list[Record]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from slabfit import priors
 from slabfit.core.splines import Spline
+from slabfit.design.units import Units
 from slabfit.errors import (
     ar1,
     compound,
@@ -29,7 +30,7 @@ from slabfit.terms import measured, named, offset, random, smooth, true_groups
 FORMAT = 2
 FIELDS = {
     "fit": "design options posterior twin_classes checks",
-    "design": "formula call table index subjects candidates mean sd notes",
+    "design": "formula pairs call table index subjects candidates mean sd notes",
     "call": "weights uses match missing covariates",
     "frame": "table index",
     "index_level": "name labels",
@@ -44,7 +45,8 @@ FIELDS = {
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
     "seed progress family event",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
-    "candidate_scale rate unsettled notes seed seconds errors",
+    "candidate_scale rate unsettled notes seed seconds errors units",
+    "units": "names starts members factors",
     "spline": "low high knots",
     "timeline": "time by unit levels step clock",
     "layout": "labels position by",
@@ -63,7 +65,7 @@ FIELDS = {
     "prior.inverse_wishart": "df scale",
     "prior.measurement": "slope mean covariance",
     "prior.mixture": "concentration scale power max_variance location_sd bound spread",
-    "prior.spike_slab": "size rate weights shared other_weight",
+    "prior.spike_slab": "size rate weights shared other_weight groups pairs",
     "prior.uniform": "low high",
     "errors.ar1": "time by rho step variance",
     "errors.compound": "by rho variance",
@@ -112,6 +114,7 @@ class Binding(NamedTuple):
 BINDINGS = {
     "options": Binding(Options),
     "posterior": Binding(Posterior),
+    "units": Binding(Units),
     "spline": Binding(Spline),
     "timeline": Binding(timeline.Timeline),
     "layout": Binding(covariance.Layout),

@@ -14,6 +14,7 @@ from slabfit.design.design import Design
 from slabfit.exceptions import InputError
 from slabfit.read.table import Header
 from slabfit.results.labels import as_names, require_count, require_share, split_name
+from slabfit.results.posterior import Posterior
 
 
 def selected(pip: pd.Series, fdr: float | None) -> list[Any]:
@@ -28,22 +29,27 @@ def selected(pip: pd.Series, fdr: float | None) -> list[Any]:
     return list(ranked.index[: ends.max(initial=-1) + 1])
 
 
-def group_probabilities(design: Design, theta: csr_array, pip: Floats, groups: Any) -> pd.Series:
-    """The probability that any of each group is in. A text column's name stands for its indicators."""
+def group_probabilities(design: Design, posterior: Posterior, pip: Floats, groups: Any) -> pd.Series:
+    """The probability that any of each group is in. The name of a unit or a text column stands for its candidates."""
+    units = posterior.units
+    named = {name: members.tolist() for name, members in zip(units.names, units, strict=True)}
+    if groups is None:
+        groups = {name: [name] for name in named or design.factors}
     if not isinstance(groups, Mapping):
         raise InputError('group_pip takes a dict from a name to candidates, such as {"gene": ["x1", "x2"]}.')
     p, header = len(design.candidates), Header(list(design.candidates), "the candidates")
+    known, leaders = design.factors | {str(name): own for name, own in named.items()}, units.leaders(p)
     owners, members = [], []
     for number, names in enumerate(groups.values()):
         own = set()
         for name in as_names(names):
             responses, bare = split_name(name, design.responses)
-            own |= {r * p + j for j in design.factors.get(bare) or [header.place(bare)] for r in responses}
+            own |= {r * p + leaders[j] for j in known.get(bare) or [header.place(bare)] for r in responses}
         members += own
         owners += [number] * len(own)
     membership = csr_array((np.ones(len(members)), (members, owners)), shape=(len(pip), len(groups)))
     index = pd.Index(list(groups), name="group", tupleize_cols=False)
-    return pd.Series(any_in(theta, pip, membership), index, name="pip")
+    return pd.Series(any_in(posterior.theta, pip, membership), index, name="pip")
 
 
 def any_response(theta: csr_array, pip: Floats, responses: int) -> Floats:
@@ -75,7 +81,7 @@ def any_in(theta: csr_array, pip: Floats, membership: csr_array) -> Floats:
 
 
 def top_models(theta: csr_array, labels: pd.Index, top: int) -> pd.DataFrame:
-    """The supports that were drawn most often."""
+    """The supports that were drawn most often. `theta` has a column for each unit."""
     require_count("top", top)
     indices = theta.sorted_indices().indices
     counts = Counter(indices[start:stop].tobytes() for start, stop in pairwise(theta.indptr.tolist()))

@@ -87,14 +87,15 @@ def _as_path(path: Any) -> Path:
 
 def _kept_candidates(fit: Result) -> Ints:
     """All of them if they are small; else those that prediction and credible sets read."""
-    matrix = fit.design.rows.candidates
+    matrix = fit.design.rows.candidates.base
     n, p = matrix.shape
     if fit.design.complete and n * p <= WHOLE_MATRIX_BYTES:
         cells = (matrix.take(columns) for columns in batches(np.arange(p), n))
         if 8 * n * p <= WHOLE_MATRIX_BYTES or all(np.array_equal(c, c.clip(-128, 127).round()) for c in cells):
             return np.arange(p)
     needed = needed_candidates(fit.posterior)
-    return np.union1d(needed, fit.twin_classes.reshape(-1, p)[:, needed] % p)
+    count = len(fit.design.candidates)
+    return np.union1d(needed, fit.twin_classes.reshape(-1, count)[:, needed] % count)
 
 
 def _read(archive: zipfile.ZipFile) -> dict[str, Any]:

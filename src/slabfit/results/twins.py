@@ -6,20 +6,23 @@ import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
+from slabfit.design.units import Units
 from slabfit.read.stack import batches
 
 PANEL = 2**16
 """Columns to a product."""
 
 
-def first_twins(design: Design) -> Ints:
-    """(p,): for each candidate, the first that is identical to it."""
+def first_twins(design: Design, units: Units) -> Ints:
+    """(p,): for each candidate, the first that is identical to it and has the same kind of prior."""
     first = np.arange(len(design.candidates))
-    seen: dict[bytes, int] = {}
-    for batch in batches(_suspects(design), len(design.rows)):
+    seen: dict[tuple[bool, bytes], int] = {}
+    for batch in batches(np.setdiff1d(_suspects(design), units.wide), len(design.rows)):
         # Adding zero turns -0.0 into 0.0.
         for column, values in zip(batch.tolist(), design.rows.candidates.take(batch) + 0.0, strict=True):
-            first[column] = seen.setdefault(hashlib.sha256(values.tobytes()).digest(), column)
+            first[column] = seen.setdefault(
+                (column < design.singles, hashlib.sha256(values.tobytes()).digest()), column
+            )
     return first
 
 

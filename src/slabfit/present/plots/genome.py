@@ -51,7 +51,7 @@ def loci(fit: "Result") -> list[str]:
     if (variants := placed(fit)).empty:
         return []
     found: list[Region] = []
-    groups = [variants.index] if is_one_locus(fit) else [own.members for own in findings.credible_sets(fit)]
+    groups = [variants.index] if is_one_locus(fit) else [own.columns for own in findings.credible_sets(fit)]
     known = [members for group in groups if len(members := variants.loc[pd.Index(group).intersection(variants.index)])]
     for members in known or [variants.nlargest(1, "pip")]:
         members = members[members["chromosome"] == members["chromosome"].iloc[0]]
@@ -118,7 +118,7 @@ def manhattan(fit: "Result", ax: "Axes") -> None:
 
 def _sets(fit: "Result", variants: pd.DataFrame) -> list[np.ndarray]:
     """The places among `variants` of each credible set that has members there, the likeliest first."""
-    places = [variants.index.get_indexer(pd.Index(found.members)) for found in findings.credible_sets(fit)]
+    places = [variants.index.get_indexer(pd.Index(found.columns)) for found in findings.credible_sets(fit)]
     return [at[at >= 0] for at in places if (at >= 0).any()]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from slabfit.errors.covariance import CovarianceDraws
 from slabfit.present.findings import is_shared
 from slabfit.present.plots.style import BLUE, GREY, literal
+from slabfit.results.effects import mean_effects, unit_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,14 +65,15 @@ def has_heatmap(fit: "Result") -> bool:
 def heatmap(fit: "Result", ax: "Axes") -> None:
     """Probabilities by candidate and response; else the errors' correlations; else the candidates'."""
     if len(fit.design.responses) > 1 and fit.posterior.theta.nnz:
-        rows = np.argsort(-np.asarray(fit.pip_any), kind="stable")[:MOST_ROWS]
+        leaders = np.flatnonzero(fit.posterior.units.leads(len(fit.design.candidates)))
+        rows = leaders[order := np.argsort(-np.asarray(fit.pip_any)[leaders], kind="stable")[:MOST_ROWS]]
         names = [fit.design.candidates[j] for j in rows]
         chance = pd.DataFrame(
             fit.pip.to_numpy().reshape(len(fit.design.responses), -1)[:, rows].T, names, fit.design.responses
         )
         if is_shared(fit):
             chance *= fit.affected().reindex(names, fill_value=False).to_numpy()
-        _cells(ax, chance, "Probability of an effect", signed=False)
+        _cells(ax, chance.set_axis(fit.unit_names[order]), "Probability of an effect", signed=False)
     elif _covariance(fit) is not None:
         covariance = fit.covariance()
         sd = np.sqrt(np.diag(covariance))
@@ -82,10 +84,11 @@ def heatmap(fit: "Result", ax: "Axes") -> None:
 
 def _correlations(fit: "Result") -> pd.DataFrame:
     # A saved fit keeps only the candidates that were ever included.
-    visited = np.unique(fit.posterior.theta.indices).astype(np.int64)
+    design, units, theta = fit.design, fit.posterior.units, fit.posterior.theta
+    visited = np.unique(units.leaders(len(design.candidates))[theta.indices])
     top = np.sort(visited[np.argsort(-fit.pip.to_numpy()[visited], kind="stable")[:MOST_ROWS]])
-    names = [fit.design.candidates[j] for j in top]
-    return pd.DataFrame(fit.design.rows.candidates.take(top).T, columns=names).corr()
+    values = unit_columns(design, design.rows.candidates, units, top, mean_effects(theta))
+    return pd.DataFrame(values.T, columns=[units.name(j, design.candidates) for j in top.tolist()]).corr()
 
 
 def _cells(ax: "Axes", values: pd.DataFrame, meaning: str, signed: bool) -> None:

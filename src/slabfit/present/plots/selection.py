@@ -16,14 +16,17 @@ if TYPE_CHECKING:
     from slabfit.results.result import Result
 
 MOST_ROWS = 16
+MOST_EFFECTS = 24
+"""Rows of a forest plot, with the columns inside groups."""
 MOST_STEMS = 1000
 MOST_LABELS = 10
 
 
 def pip(fit: "Result", ax: "Axes") -> None:
-    """Each candidate's probability: bars for a few, stems in the input's order for many."""
+    """Each unit's probability: bars for a few, stems in the input's order for many."""
     several = len(fit.design.responses) > 1
-    values = fit.pip_any if several else fit.pip
+    values = findings.by_unit(fit, any_response=several)
+    values.index = values.index.astype(str)
     shades = _shades(findings.credible_sets(fit), several)
     title = "Probability of an effect" + " on any response" * several
     key = " (credible sets in colour)" * bool(shades)
@@ -89,7 +92,7 @@ def has_effects(fit: "Result") -> bool:
 
 def forest(fit: "Result", ax: "Axes") -> None:
     """The likeliest candidates' effects or, if none has an estimate, the named terms'."""
-    top = findings.likeliest(fit, MOST_ROWS).dropna(subset="mean_in")
+    top = findings.likeliest(fit, MOST_ROWS).dropna(subset="mean_in").head(MOST_EFFECTS)
     if not len(top):
         named = findings.named_terms(fit)
         slopes = named[named.index.get_level_values(-1) != "Intercept"]
@@ -99,13 +102,15 @@ def forest(fit: "Result", ax: "Axes") -> None:
         return
     design, several = fit.design, top.index.nlevels > 1
     # Candidates come in any units, so only effects per standard deviation can share an axis.
-    scale = design.sd[pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))]
+    places = pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))
+    scale = findings.typical_change(fit, places)
     if several:
         spread = pd.Series(np.nanstd(design.rows.y, axis=0), design.responses)
         scale = scale / spread[top.index.get_level_values(0)].to_numpy()
     _intervals(ax, top, ["mean_in", "lower_in", "upper_in"], scale)
     unit = "in standard deviations of the response" if several else f"on {literal(findings.link_name(fit))}"
-    ax.set_xlabel(f"Effect of one standard deviation, if included,\n{unit} (95% interval)")
+    levels = " or of a level" * bool((findings.typical_change(fit, places) != design.sd[places]).any())
+    ax.set_xlabel(f"Effect of one standard deviation{levels}, if included,\n{unit} (95% interval)")
     side = ax.secondary_yaxis("right")
     side.set_yticks(range(len(top)), [probability(value) for value in top["pip"]])
     side.set_ylabel("Probability")

@@ -22,12 +22,12 @@ from slabfit.design.rows import pick_rows
 from slabfit.errors.density import ErrorDensity
 from slabfit.errors.protocols import ErrorModel
 from slabfit.families.protocols import Law
-from slabfit.formula.parse import parse
 from slabfit.formula.terms import Formula
 from slabfit.model.copies import distinct_rows
 from slabfit.model.tails import has_two_values
 from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import in_formula
+from slabfit.results.effects import mean_effects, unit_columns
 from slabfit.results.moments import (
     needed_candidates,
     noise_precision,
@@ -127,7 +127,7 @@ class Evidence:
         self.law: ErrorDensity | None = posterior.noise[-1].density
         self.correlation = next((model for model in models if model.role == "correlation"), None)
         self.several = len(design.responses) > 1
-        self.formula: Formula = parse(design.formula, self.rows.table)
+        self.formula: Formula = design.terms
 
     @cached_property
     def responses(self) -> list[Response]:
@@ -197,11 +197,10 @@ class Evidence:
         return self.pip * np.isin(np.arange(self.pip.shape[1]), needed_candidates(self.posterior))
 
     def found(self, response: Response, least: float) -> Ints:
-        """The candidates that, with their stand-ins, have more than this probability. The likeliest come first."""
-        pip = self.readable[response.number]
+        """The units that, with their stand-ins, have more than this probability: leaders, the likeliest first."""
+        pip = self.readable[response.number] * self.posterior.units.leads(self.pip.shape[1])
         best, some = likeliest(pip, MOST_LIKELY, LEAST_PIP), response.rows[response.sample]
-        candidates = self.rows.candidates.pick(some[:: -(-len(some) // 2000)])
-        x = standardised(candidates.take(best))
+        x = standardised(self.columns(response, best, some[:: -(-len(some) // 2000)]))
         near, left, found = np.abs(x @ x.T) >= STAND_IN * x.shape[1], pip[best] * (pip[best] <= least), []
         for place, candidate in enumerate(best):
             if pip[candidate] > least or (left[place] > 0 and left @ near[place] > least):
@@ -209,13 +208,22 @@ class Evidence:
                 left[near[place]] = 0
         return np.array(found, np.int64)
 
+    def names(self, leaders: Ints) -> list[str]:
+        """Those units'."""
+        return [str(self.posterior.units.name(j, self.design.candidates)) for j in leaders.tolist()]
+
+    def columns(self, response: Response, leaders: Ints, rows: Ints) -> Floats:
+        """(len(leaders), len(rows)), centred: each unit's column or, if it has several, its fitted effect."""
+        effects = mean_effects(self.posterior.theta).reshape(self.pip.shape)[response.number]
+        return unit_columns(self.design, self.rows.candidates.pick(rows), self.posterior.units, leaders, effects)
+
     def axes(self, response: Response) -> list[Axis]:
         """The formula's own numeric columns, then the likeliest numeric candidates, on the response's rows."""
         most = min(MOST_AXES, max(len(response.y) // 5, 1))
         found = [Axis(name, values[response.rows], False) for name, values in self._numeric[:most]]
         dots = self.formula.dots
-        # The candidates of `.` itself come first. Those of `.:time` are no columns that a remedy could name.
-        pip = self.readable[response.number, : self.pip.shape[1] // len(dots)] if () in dots else np.zeros(0)
+        # The candidates of `.` itself come first. Products are no columns that a remedy could name.
+        pip = self.readable[response.number, : self.design.singles // len(dots)] if () in dots else np.zeros(0)
         if self.design.indicators:
             pip = pip * [name not in self.design.indicators for name in self.design.candidates[: len(pip)]]
         best = likeliest(pip, most, 0.0 if len(pip) <= most else 0.05)

@@ -27,7 +27,7 @@ def check_hazards(evidence: Evidence) -> Verdict | None:
         return None
     named = list(range(1, len(design.named)))[:MOST_COLUMNS]
     found = evidence.found(evidence.responses[0], 0.5)[:MOST_COLUMNS]
-    columns = np.vstack((rows.named[:, named].T, rows.candidates.take(found)))
+    columns = np.vstack((rows.named[:, named].T, evidence.columns(evidence.responses[0], found, np.arange(len(rows)))))
     times = family.event_times(rows)
     sets = family.risk_sets(rows, times)
     if not len(columns) or sets.deaths.sum() < LEAST_EVENTS:
@@ -41,14 +41,19 @@ def check_hazards(evidence: Evidence) -> Verdict | None:
     if not len(failing):
         return Verdict(True, "No hazard ratio changes much with time.")
     worst, *rest = failing[np.argsort(-np.abs(z[failing]))]
-    names = [*(design.named[j] for j in named), *(design.candidates[j] for j in found)]
+    names = [*(design.named[j] for j in named), *evidence.names(found)]
     finding = (
         f"The hazard ratio of {names[worst]} {'rises' if z[worst] > 0 else 'falls'} with time "
         f"({abs(z[worst]):.1f} standard errors), so its estimate is only an average over the follow-up."
     )
     finding += f" Others that change: {listing([names[j] for j in rest], 3)}." * bool(rest)
-    term = design.named_terms[named[worst]] if worst < len(named) else names[worst]
-    return Verdict(False, finding, _strata(evidence, term, columns[worst], worst < len(named)))
+    if worst < len(named):
+        return Verdict(False, finding, _strata(evidence, design.named_terms[named[worst]], columns[worst], True))
+    # A group or a product is no column to stratify by, so the column most like its effect stands for it.
+    sources = np.unique(design.parents(evidence.posterior.units.columns(int(found[worst - len(named)]))))
+    values = rows.candidates.base.take(sources)
+    best = int(np.abs(standardised(values) @ columns[worst]).argmax())
+    return Verdict(False, finding, _strata(evidence, design.candidates[sources[best]], values[best], False))
 
 
 def trends(sets: RiskSets, risk: Floats, x: Floats, ranks: Floats) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from scipy.special import fdtrc
 from slabfit.arrays import Floats, Ints
 from slabfit.read.stack import batches
 from slabfit.results.checks.evidence import Evidence, Response
+from slabfit.results.effects import mean_effects, unit_columns
 from slabfit.results.moments import CELLS
 
 FIRM = 0.95
@@ -37,7 +38,9 @@ def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: flo
     theta, draw = evidence.posterior.theta, evidence.draws[place]
     entries = slice(theta.indptr[draw], theta.indptr[draw + 1])
     owner, support = np.divmod(theta.indices[entries], max(p, 1))
-    support, effects = support[owner == response.number], theta.data[entries][owner == response.number]
+    units, effects = evidence.posterior.units, np.zeros(p)
+    effects[support[owner == response.number]] = theta.data[entries][owner == response.number]
+    support = np.flatnonzero((effects != 0) & units.leads(p))
     doubtful = evidence.pip[response.number, support] <= FIRM
     inside = np.flatnonzero(codes >= 0)
     counts = np.bincount(codes[inside])
@@ -52,22 +55,25 @@ def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: flo
         between = (gather @ values.T).T
         return between, (np.sum(values**2, axis=1) - np.sum(between**2, axis=1)) / (n - levels)
 
-    def of_groups(columns: Ints, factors: Floats) -> Floats:
-        """Those group means of some candidates, times `factors`, for the ones that vary mostly between groups."""
+    def of_groups(columns: Ints, effects: Floats) -> Floats:
+        """Those group means of some units under `effects`, (p,), for the ones that vary mostly between groups."""
         found = [np.zeros((0, levels))]
         for some in batches(np.arange(len(columns)), len(evidence.rows), CELLS):
-            values = evidence.rows.candidates.take(columns[some]) - evidence.design.mean[columns[some], None]
-            between, within = split(response.whiten(factors[some, None] * values[:, response.rows]))
+            values = unit_columns(evidence.design, evidence.rows.candidates, units, columns[some], effects)
+            values *= np.where(np.isin(columns[some], units.wide), 1.0, effects[columns[some]])[:, None]
+            between, within = split(response.whiten(values[:, response.rows]))
             total = (within * (n - levels) + np.sum(between**2, axis=1)) / n
             found.append(between[within < (1 - LEAST_BETWEEN) * total])
         return np.vstack(found)
 
-    proxies = of_groups(support[doubtful], effects[doubtful])
+    proxies = of_groups(support[doubtful], effects)
     if len(proxies) < LEAST_PROXIES:
         return None
     # Stand-ins for a real effect are each in doubt, and are accounted for by the likeliest of them.
     leaders = evidence.found(response, FIRM)
-    firm = of_groups(leaders, 1 / evidence.design.sd[leaders])
+    typical, alone = mean_effects(theta).reshape(-1, p)[response.number], np.setdiff1d(leaders, units.wide)
+    typical[alone] = response.y.std() / evidence.design.sd[alone]
+    firm = of_groups(leaders, typical)
     (means,), (within,) = split(response.errors[place, None])
     # One large effect that is in doubt makes no groups, so the largest is given the benefit of that doubt.
     largest = np.sum(proxies**2, axis=1).argmax()

@@ -1,0 +1,149 @@
+"""The products of two candidates, for `.^2`. They are computed as they are read, and never stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from slabfit import limits
+from slabfit.arrays import Floats, Ints
+from slabfit.design.layout import Layout
+from slabfit.design.rows import Filled, Matrix, Slopes
+from slabfit.exceptions import InputError
+from slabfit.formula.terms import Formula
+from slabfit.memory import require_memory
+from slabfit.read.table import Header
+
+ROUNDING = 1e-12
+"""A product whose variance is below this share of its mean square is constant."""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Which columns of `.` are multiplied: each with every later one, in the input's order."""
+
+    first: Ints
+    second: Ints
+
+    @classmethod
+    def of(cls, layout: Layout, formula: Formula) -> "Pairs":
+        """Without the pairs of one text column's levels, and those whose product the formula names."""
+        if (p := len(layout.names)) > limits.PAIRED_COLUMNS:
+            raise InputError(
+                f".^2 has {p:,} candidates to multiply, counting levels, more than the limit of "
+                f"{limits.PAIRED_COLUMNS:,}. Choose fewer with candidates=."
+            )
+        wanted, header = ~np.tri(len(layout.columns), dtype=bool), Header(layout.columns, "the candidates")
+        for product in formula.named.products:
+            places = header.places(expression.name for expression in product if expression.bare)
+            if len(product) == len(places) == 2:
+                wanted[min(places), max(places)] = False
+        owner = np.repeat(np.arange(len(layout.columns)), np.diff(layout.starts))
+        return cls(*np.nonzero(wanted[owner[:, None], owner]))
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def names(self, layout: Layout) -> Iterator[str]:
+        """Each product's."""
+        names = layout.names
+        return (f"{names[a]}:{names[b]}" for a, b in zip(self.first.tolist(), self.second.tolist(), strict=True))
+
+    def factors(self, layout: Layout) -> dict[str, Ints]:
+        """The products of each pair of the user's columns that has several, because one is text."""
+        widths, count = np.diff(layout.starts), len(layout.columns)
+        owner = np.repeat(np.arange(count), widths)
+        a, b = owner[self.first], owner[self.second]
+        several = np.flatnonzero(widths[a] * widths[b] > 1)
+        several = several[np.argsort((a * count + b)[several], kind="stable")]
+        starts = np.flatnonzero(np.diff((a * count + b)[several], prepend=-1, append=-1))
+        runs = (several[start:stop] for start, stop in pairwise(starts.tolist()))
+        return {f"{layout.columns[a[run[0]]]}:{layout.columns[b[run[0]]]}": run for run in runs}
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Some candidates, then the products of their centred columns. See `Filled`."""
+
+    single: Matrix
+    origin: Floats
+    """(p,): the means of the columns of `.` in the fitted rows."""
+    pairs: Pairs
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.single.shape[0], self.single.shape[1] + len(self.pairs)
+
+    @property
+    def base(self) -> Filled:
+        return self.single.base
+
+    @cached_property
+    def _centred(self) -> Floats:
+        """(p, n). Only a pass over all the products needs it."""
+        require_memory(24 * self.shape[0] * len(self.origin), "the products of the candidates")
+        return self._sides(np.arange(len(self.origin)))
+
+    def _sides(self, columns: Ints) -> Floats:
+        if "_centred" in vars(self):
+            return self._centred[columns]
+        return self.base.take(columns) - self.origin[columns, None]
+
+    def _split(self, columns: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+        """The places of the single candidates and of the products among `columns`, and the products' two columns."""
+        paired = columns >= self.single.shape[1]
+        numbers = columns[paired] - self.single.shape[1]
+        return np.flatnonzero(~paired), np.flatnonzero(paired), self.pairs.first[numbers], self.pairs.second[numbers]
+
+    def pick(self, rows: Ints) -> "Paired":
+        return Paired(self.single.pick(rows), self.origin, self.pairs)
+
+    def take(self, columns: Ints) -> Floats:
+        single, paired, first, second = self._split(columns := np.asarray(columns, dtype=np.int64))
+        products = self._sides(first)
+        products *= self._sides(second)
+        if not len(single):
+            return products
+        values = np.empty((len(columns), self.shape[0]))
+        values[single], values[paired] = self.single.take(columns[single]), products
+        return values
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        """A vector's products with all the pairs are the upper triangle of `X' diag(vector) X`."""
+        centre, p = np.broadcast_to(centre, stop - start), self.single.shape[1]
+        result, cut = np.empty((len(vectors), stop - start)), min(max(p, start), stop) - start
+        if cut:
+            result[:, :cut] = self.single.products(vectors, start, start + cut, centre[:cut])
+        if start + cut < stop:
+            first, second = (side[start + cut - p : stop - p] for side in (self.pairs.first, self.pairs.second))
+            top, left = first[0], second.min()
+            tall, wide = self._centred[top : first[-1] + 1], self._centred[left : second.max() + 1]
+            step = max(len(wide) // len(tall), 1)
+            for some in (slice(k, k + step) for k in range(0, len(vectors), step)):
+                weighted = (vectors[some, None] * tall).reshape(-1, self.shape[0])
+                result[some, cut:] = (weighted @ wide.T).reshape(-1, len(tall), len(wide))[
+                    :, first - top, second - left
+                ]
+            result[:, cut:] -= np.outer(vectors.sum(axis=1), centre[cut:])
+        return result
+
+    def slopes(self, columns: Ints) -> Slopes:
+        single, paired, first, second = self._split(columns)
+        own = self.single.slopes(columns[single])
+        return Slopes(
+            np.concatenate((single[own.candidate], paired, paired)),
+            np.concatenate((own.column, first, second)),
+            np.concatenate((own.values, self._sides(second), self._sides(first))),
+        )
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The products' means and standard deviations, from two products of matrices."""
+        sd, cells, n = self.base.sd, (self.pairs.first, self.pairs.second), self.shape[0]
+        values = self._centred * np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)[:, None]
+        mean = (values @ values.T)[cells] / n
+        values **= 2
+        square = (values @ values.T)[cells] / n
+        variance, unit = square - mean**2, sd[cells[0]] * sd[cells[1]]
+        return mean * unit, np.sqrt(variance * (variance > ROUNDING * square)) * unit

@@ -1,0 +1,24 @@
+"""One column for each unit, by which units of any width are compared."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.arrays import Floats, Ints
+from slabfit.design.design import Design
+from slabfit.design.rows import Matrix
+from slabfit.design.units import Units
+from slabfit.read.stack import batches
+
+
+def mean_effects(theta: csr_array) -> Floats:
+    """The mean of each column of the draws."""
+    return np.bincount(theta.indices, theta.data, theta.shape[1]) / theta.shape[0]
+
+
+def unit_columns(design: Design, matrix: Matrix, units: Units, leaders: Ints, effects: Floats) -> Floats:
+    """(len(leaders), rows), centred: a candidate's own column, or the sum of a wider unit's times `effects`, (p,)."""
+    values = matrix.take(leaders) - design.mean[leaders, None]
+    for place in np.flatnonzero(np.isin(leaders, units.wide)):
+        parts = batches(units.columns(int(leaders[place])), matrix.shape[0])
+        values[place] = sum(effects[some] @ (matrix.take(some) - design.mean[some, None]) for some in parts)
+    return values
