@@ -21,6 +21,8 @@ EVENTS = 20_000_000
 """Of a `Surv` response, counting each row by its weight."""
 CHAINS = 256
 CANDIDATES = 20_000_000
+SUMMARY_VARIANTS = 25_000
+"""In one fit to summary statistics, which holds all their correlations."""
 FILE_COLUMNS = 1_000_000
 TITLE_LINES = 100
 """How far down a file its header is looked for."""

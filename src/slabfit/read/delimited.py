@@ -2,12 +2,12 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from statistics import median_high
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,13 @@ from slabfit.read.plink import Namer
 from slabfit.read.table import NUMBER, Header, Table, fold
 from slabfit.wording import counted, listing
 
+PART_ROWS = 50_000
 # Empty rows, a code fence, and the annotation round a GEO series matrix.
 _SKIPPED = re.compile(r'[\s,;"]*$|```\w*$|![Ss](?:eries|ample)_')
+
+
+Screen = Callable[[Header], Callable[[list[str]], bool] | None]
+"""From a file's header to a test of a line's cells. A line that fails it is not parsed."""
 
 
 def find_header(readings: Mapping[str, Sequence[Sequence[str]]], expected: Collection[str]) -> tuple[str, int]:
@@ -44,6 +49,49 @@ def read_delimited(
     text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str], namer: Namer | None
 ) -> Table:
     """Read a table from its lines. The arguments are those of `as_table`."""
+    return _open(text, origin, expected, namer).table(labels)
+
+
+def delimited_parts(
+    text: Iterable[str], origin: str, expected: Collection[str], labels: Collection[str], screen: Screen | None
+) -> Iterator[Table]:
+    """The same table, some rows at a time. The arguments are those of `as_parts`."""
+    opened = _open(text, origin, expected, None)
+    body, passes = opened.body, None if screen is None else screen(Header(opened.names, origin))
+
+    def wanted(line: str) -> bool:
+        if passes and len(cells := _cells(line, body.separator)) == body.width and not passes(cells):
+            return False
+        return not _SKIPPED.match(line)
+
+    lines = (pair for pair in body.lines if wanted(pair[1]))
+    for first in lines:
+        some = _Body(chain([first], islice(lines, PART_ROWS - 1)), body.separator, origin, body.width)
+        yield opened._replace(body=some).table(labels)
+
+
+class _Opened(NamedTuple):
+    """A text table whose header has been read."""
+
+    body: "_Body"
+    names: list[str]
+    decimal: str | None
+    notes: tuple[str, ...]
+
+    def table(self, labels: Collection[str]) -> Table:
+        """Parse the body."""
+        body, names, decimal, notes = self
+        frame = _parse(body, decimal, Header(names, body.origin).places(labels))
+        if len(names) > 256 and set(frame.dtypes) <= {np.dtype(np.float64), np.dtype(np.int64)}:
+            frame = pd.DataFrame(frame.to_numpy(), copy=False)  # Many separate columns are slow to choose among.
+        # Spreadsheets save their unused columns too.
+        if unused := [j for j, name in enumerate(names) if not name and frame[j].isna().all()]:
+            frame = frame.drop(columns=unused)
+        kept = [names[j] for j in frame.columns]
+        return Table.of(frame, body.origin, kept, lines=np.array(body.numbers), decimal=decimal, notes=notes)
+
+
+def _open(text: Iterable[str], origin: str, expected: Collection[str], namer: Namer | None) -> _Opened:
     lines, top, filled = enumerate(text, start=1), [], []
     for number, line in lines:
         top.append((number, line))
@@ -73,15 +121,8 @@ def read_delimited(
         elif separator != "," or filled[-1][1].startswith('"') or labelled:
             names.insert(0, "")
     body.width, decimal = len(names), _file_decimal([row[:2000] for row in sample], separator)
-    frame = _parse(body, decimal, Header(names, origin).places(labels))
-    if len(names) > 256 and set(frame.dtypes) <= {np.dtype(np.float64), np.dtype(np.int64)}:
-        frame = pd.DataFrame(frame.to_numpy(), copy=False)  # Many separate columns are slow to choose among.
-    # Spreadsheets save their unused columns too.
-    if unused := [j for j, name in enumerate(names) if not name and frame[j].isna().all()]:
-        frame = frame.drop(columns=unused)
     notes = (f"{origin} has no header, so its columns are named {listing(names)}.",) if numbered else ()
-    kept = [names[j] for j in frame.columns]
-    return Table.of(frame, origin, kept, lines=np.array(body.numbers), decimal=decimal, notes=notes)
+    return _Opened(body, names, decimal, notes)
 
 
 def _cells(record: str, separator: str) -> list[str]:

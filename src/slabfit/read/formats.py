@@ -3,7 +3,8 @@
 import lzma
 import os
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tarfile import TarError
 from typing import Any
@@ -17,9 +18,11 @@ from slabfit import limits
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import decimal_mark
-from slabfit.read.delimited import find_header, read_delimited
+from slabfit.read.delimited import PART_ROWS, Screen, delimited_parts, find_header, read_delimited
 from slabfit.read.plink import Namer
 from slabfit.read.table import Table, fold
+
+_PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def as_table(
@@ -40,6 +43,22 @@ def as_table(
     except (ValueError, TypeError) as error:
         raise InputError(f"The columns of {origin} must be one-dimensional and equally long: {error}.") from None
     return Table.of(frame, origin, indexed=any(isinstance(column, pd.Series) for column in columns.values()))
+
+
+def as_parts(
+    data: Any, origin: str, expected: Collection[str], labels: Collection[str], screen: Screen | None = None
+) -> Iterator[Table]:
+    """As `as_table`, but a text or Parquet file comes some rows at a time. `screen` may spare lines of text."""
+    if not isinstance(data, str | os.PathLike) or Path(data).suffix.lower() in _WORKBOOKS:
+        yield as_table(data, origin, expected, labels)
+        return
+    with _reading(path := Path(data).expanduser()):
+        if path.suffix.lower() in _PARQUET:
+            with _parquet_file(path) as file:
+                yield from (_arrow_table(batch, path, labels) for batch in file.iter_batches(PART_ROWS))
+        else:
+            with _text_file(path) as text:
+                yield from delimited_parts(text, str(path), expected, labels, screen)
 
 
 def _columns_of(data: Any, origin: str) -> dict[str, Any]:
@@ -66,17 +85,32 @@ def _columns_of(data: Any, origin: str) -> dict[str, Any]:
 
 
 def _read_file(path: Path, expected: Collection[str], labels: Collection[str], namer: Namer | None) -> Table:
-    try:
+    with _reading(path):
         # Parsing holds the text, an offset for each cell and the numbers at once.
         require_memory(3 * path.stat().st_size, f"reading {path}")
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(path, labels)
-        if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+        if path.suffix.lower() in _PARQUET:
+            with _parquet_file(path) as file:
+                require_memory(file.metadata.num_rows * file.metadata.num_columns, f"reading {path}")
+                return _arrow_table(file.read(), path, labels)
+        if path.suffix.lower() in _WORKBOOKS:
             return _read_workbook(path, expected)
-        with get_handle(path.absolute(), "r", encoding="utf-8-sig", compression="infer") as opened:
-            text: Any = opened.handle
-            text.reconfigure(newline=None)
+        with _text_file(path) as text:
             return read_delimited(text, str(path), expected, labels, namer)
+
+
+@contextmanager
+def _text_file(path: Path) -> Generator[Any]:
+    compression = "gzip" if path.suffix.lower() == ".bgz" else "infer"
+    with get_handle(path.absolute(), "r", encoding="utf-8-sig", compression=compression) as opened:
+        text: Any = opened.handle
+        text.reconfigure(newline=None)
+        yield text
+
+
+@contextmanager
+def _reading(path: Path) -> Generator[None]:
+    try:
+        yield
     except InputError:
         raise
     except UnicodeError:
@@ -85,21 +119,24 @@ def _read_file(path: Path, expected: Collection[str], labels: Collection[str], n
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _read_parquet(path: Path, labels: Collection[str]) -> Table:
+@contextmanager
+def _parquet_file(path: Path) -> Generator[Any]:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
         raise InputError("Reading Parquet needs pyarrow: pip install 'slabfit[parquet]'.") from None
     try:
         with parquet.ParquetFile(path) as file:
-            require_memory(file.metadata.num_rows * file.metadata.num_columns, f"reading {path}")
-            stored = file.read()
-        frame, wanted = stored.to_pandas(), set(map(fold, labels))
-        for name in (name for name in frame.columns if fold(name) in wanted and frame[name].dtype == float):
-            # Beside an empty cell whole numbers became floats, which cannot tell long IDs apart.
-            frame[name] = stored[str(name)].to_pandas(integer_object_nulls=True).to_numpy()
+            yield file
     except ArrowException as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
+
+
+def _arrow_table(stored: Any, path: Path, labels: Collection[str]) -> Table:
+    frame, wanted = stored.to_pandas(), set(map(fold, labels))
+    for name in (name for name in frame.columns if fold(name) in wanted and frame[name].dtype == float):
+        # Beside an empty cell whole numbers became floats, which cannot tell long IDs apart.
+        frame[name] = stored[str(name)].to_pandas(integer_object_nulls=True).to_numpy()
     return Table.of(frame, str(path))
 
 

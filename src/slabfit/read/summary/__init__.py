@@ -1,0 +1,1 @@
+"""Summary statistics, and the correlations between their variants."""
