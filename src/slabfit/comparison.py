@@ -83,8 +83,8 @@ def _require_comparable(fits: Any) -> None:
         raise InputError('compare takes fits by name, such as {"plain": first, "serial": second}.')
     first_name, first = next(iter(fits.items()))
     for name, fit in fits.items():
-        require_complete(fit.design)
         ours, theirs = first.design.rows, fit.design.rows
+        require_complete(fit.design)
         if not ours.index.equals(theirs.index):
             raise InputError(
                 f"{first_name!r} and {name!r} do not have the same rows in the same order ({len(ours):,} and "

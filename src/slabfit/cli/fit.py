@@ -124,7 +124,7 @@ def _as_object(result: "Fit") -> dict[str, Any]:
     shown = coef[coef["pip"] >= 0.01]
     return {
         "formula": result.design.formula,
-        "rows": len(result.design.rows),
+        **_extent(result),
         "converged": bool(result.converged),
         "unsettled": result.posterior.unsettled,
         "checks": result.checks().to_dict("index"),
@@ -141,6 +141,14 @@ def _as_object(result: "Fit") -> dict[str, Any]:
         "pip": {_key(name): value for name, value in result.pip.items()},
         "pip_mcse": {_key(name): value for name, value in result.pip_mcse.items()},
     }
+
+
+def _extent(result: "Fit") -> dict[str, Any]:
+    from slabfit.results.summary_result import SummaryResult
+
+    if isinstance(result, SummaryResult):
+        return {"n": result.design.size, "effects": result.design.effects, "outliers": result.outliers.to_dict()}
+    return {"rows": len(result.design.rows)}
 
 
 def _key(name: Any) -> str:

@@ -57,10 +57,13 @@ def write_results(fit: "Fit", folder: Path) -> None:
 
 def _coefficients(fit: "Fit") -> "pd.DataFrame":
     from slabfit.results.positions import with_variants
+    from slabfit.results.summary_result import SummaryResult
 
-    if fit.variants is None:
+    if fit.variants is None and not isinstance(fit, SummaryResult):
         return fit.coef
     table, numbers = with_variants(fit.coef, fit.variants), {}
+    if isinstance(fit, SummaryResult):
+        table = table.assign(z=fit.statistics["z"], outlier=fit.outliers)
     for number, found in enumerate(fit.credible_sets().to_dict("records"), start=1):
         numbers |= {(found["response"], name) if "response" in found else name: number for name in found["members"]}
     return table.assign(credible_set=[numbers.get(key) for key in table.index]).astype({"credible_set": "Int64"})

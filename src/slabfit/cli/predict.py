@@ -24,9 +24,7 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "--interval",
     type=click.Choice(["observation", "mean"]),
-    default="observation",
-    show_default=True,
-    help="For a new observation, or for its mean alone.",
+    help="For a new observation, or for its mean alone.  [default: observation; for summary statistics, mean]",
 )
 @click.option(
     "--scale",
@@ -44,7 +42,7 @@ def predict(
     candidates: tuple[Path, ...],
     covariates: Path | None,
     level: float,
-    interval: str,
+    interval: str | None,
     scale: str,
     times: str | None,
     out: Path | None,
@@ -66,9 +64,8 @@ def predict(
     with plain_warnings():
         fit = sf.load(saved)
         if times is None:
-            frame = fit.predict(
-                new, candidates=matrix, level=level, interval=interval, scale=scale, covariates=covariates
-            )
+            given = {} if interval is None else {"interval": interval}
+            frame = fit.predict(new, candidates=matrix, level=level, scale=scale, covariates=covariates, **given)
         else:
             frame = fit.survival(new, at := times.split(","), matrix, level, covariates).reset_index()
             frame.index, frame["row"] = pd.Index(frame["row"]), frame.index // len(at) + 1

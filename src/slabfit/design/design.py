@@ -37,23 +37,20 @@ from slabfit.wording import counted, listing
 class Design:
     """The fitted rows, what their columns are, and how to encode other rows alike.
 
-        Attributes:
-            named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
-    <<<<<<< HEAD
-            covariates: The columns that `covariates=` made named terms of.
-            labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
-    =======
-            terms: The formula, parsed.
-    >>>>>>> d8a9fbf (wip)
-            selects: Whether the formula has a `.`.
-            singles: How many of the candidates come before the products of `.^2`.
-            mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
-            indicators: The names of the candidates of `.` that stand for a level of a text column.
-            factors: The candidates of each text column with three levels or more, and of each product with one.
-            notes: What was left out, imputed or unmatched, a sentence each.
-            complete: False for a design restored without all of its candidates.
-            files: What it was read from, which no output may replace.
-            bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
+    Attributes:
+        named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
+        covariates: The columns that `covariates=` made named terms of.
+        labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
+        terms: The formula, parsed.
+        selects: Whether the formula has a `.`.
+        singles: How many of the candidates come before the products of `.^2`.
+        mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
+        indicators: The names of the candidates of `.` that stand for a level of a text column.
+        factors: The candidates of each text column with three levels or more, and of each product with one.
+        notes: What was left out, imputed or unmatched, a sentence each.
+        complete: False for a design restored without all of its candidates.
+        files: What it was read from, which no output may replace.
+        bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
     """
 
     notes: tuple[str, ...] = ()

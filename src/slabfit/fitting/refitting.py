@@ -1,6 +1,7 @@
 """Fitting again with something changed."""
 
 import math
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -60,7 +61,7 @@ def update(fit: Result, changes: dict[str, Any]) -> Result:
     return result
 
 
-def sensitivity(fit: Result) -> pd.DataFrame:
+def sensitivity(fit: Result, refit: Callable[[Any, dict[str, Any]], Result] = update) -> pd.DataFrame:
     """The inclusion probabilities under the fit's prior and four others."""
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
@@ -74,7 +75,7 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     unit = 1.0 if fit.options.standardize else float(gmean(fit.posterior.response_scale))
     for name, factor in FACTORS.items():
         priors[f"scale {name}"] = with_scale(prior, factor * unit, fit.posterior.rate)
-    refits = {name: update(fit, {"prior": other}).pip for name, other in priors.items()}
+    refits = {name: refit(fit, {"prior": other}).pip for name, other in priors.items()}
     return pd.DataFrame({"pip": fit.pip} | refits)
 
 

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
+from slabfit.present import statistics
 from slabfit.present.text import shorten
 from slabfit.results.affected import FEWEST_DRAWS, clear_effects
 from slabfit.results.labels import by_response
+from slabfit.results.summary_result import SummaryResult
 from slabfit.results.written import as_written
 from slabfit.wording import counted
 
@@ -190,7 +192,8 @@ def _strength(fit: "Result") -> Floats:
     """(R, p): each effect's mean size, zeros included, in standard deviations of the column and the response."""
     theta, design = fit.posterior.theta, fit.design
     sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
-    spread = np.nanstd(design.rows.y, axis=0)[:, None] if fit.posterior.family is None else 1.0
+    in_units = fit.posterior.family is None and not isinstance(fit, SummaryResult)
+    spread = np.nanstd(design.rows.y, axis=0)[:, None] if in_units else 1.0
     return sizes / theta.shape[0] * design.sd / spread
 
 
@@ -248,6 +251,8 @@ def candidate_count(fit: "Result") -> str:
 
 def extent(fit: "Result") -> str:
     """Such as "180 rows, 40 candidates, 18 groups of patient"."""
+    if isinstance(fit, SummaryResult):
+        return statistics.extent(fit)
     design = fit.design
     parts = [counted(len(design.rows), "row")]
     parts += [counted(len(design.responses), "response")] * (len(design.responses) > 1)
@@ -262,7 +267,9 @@ def settings(fit: "Result") -> dict[str, str]:
     """The errors, the priors and the run, a line each."""
     options, posterior = fit.options, fit.posterior
     lines = {"Errors": ", ".join(map(as_written, fit.errors))}
-    if (family := posterior.family) is not None:
+    if isinstance(fit, SummaryResult):
+        lines = {"Correlations": statistics.allowance(fit)}
+    elif (family := posterior.family) is not None:
         lines = {"Family": family.describe(fit.design.rows)} | (lines if fit.errors else {})
         lines["Family"] += f", each row counted {options.weights} times" * (options.weights is not None)
     elif options.weights is not None:

@@ -8,12 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from slabfit.output import atomic
-from slabfit.present import findings
+from slabfit.present import findings, statistics
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, genome, kinds_of
 from slabfit.present.text import estimate, label, percent, plain, ratio
 from slabfit.results.selection import selected
+from slabfit.results.summary_result import SummaryResult
 from slabfit.version import __version__
 from slabfit.wording import counted, listing
 
@@ -46,6 +47,7 @@ QUESTIONS = {
     "range": "Does the model keep to the values that the outcome can take?",
     "dispersion": "Do the counts vary about as much as the model expects?",
     "hazards": "Does each effect stay the same over time?",
+    "correlations": "Do the statistics agree with the correlations between the variants?",
 }
 """What each check asks."""
 
@@ -92,7 +94,8 @@ def _contents(fit: "Result") -> dict[str, Any]:
         "noise": _noise(fit),
         "kinds": kinds_of(fit),
         "smooths": curves.smooths(fit),
-        "sequence": sequence_of(fit),
+        "sequence": None if isinstance(fit, SummaryResult) else sequence_of(fit),
+        "statistics": statistics.report_contents(fit) if isinstance(fit, SummaryResult) else None,
         "image": partial(image, fit),
         "most": MOST_ROWS,
         "version": __version__,

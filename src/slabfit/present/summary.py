@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.cells import cell_len
 
-from slabfit.present import findings
+from slabfit.present import findings, statistics
 from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, ratio, shorten
+from slabfit.results.summary_result import SummaryResult
 from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def _sections(fit: "Result") -> Iterator[Section]:
     yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({findings.extent(fit)})"])
     if fit.design.candidates:
         yield from (_sets(fit), _candidates(fit), _groups(fit))
+    if isinstance(fit, SummaryResult):
+        yield statistics.outlier_section(fit)
     yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
     yield Section(align="<~", rows=list(lines.items()))
@@ -151,13 +154,11 @@ def _candidates(fit: "Result") -> Section:
         )
     name = findings.effect_name(fit)
     header = ("candidate", "probability", name, "95% interval")
-    if fit.variants is not None:
-        header, gloss = (
-            (*header, "position", "alleles", "frequency"),
-            f"the {name} of one copy of the first allele, if included",
-        )
-        return Section("Likeliest candidates", gloss, header, "<>>=<<>", rows, others)
-    return Section("Likeliest candidates", f"the {name} of one unit, if included", header, "<>>=", rows, others)
+    placed = fit.variants is not None
+    meaning = f"the {name} of one {'copy of the first allele' if placed else 'unit'}"
+    gloss = f"{statistics.effect_meaning(fit) if isinstance(fit, SummaryResult) else meaning}, if included"
+    header += ("position", "alleles", "frequency") * placed
+    return Section("Likeliest candidates", gloss, header, "<>>=" + "<<>" * placed, rows, others)
 
 
 def _effect(fit: "Result", mean: float, lower: float, upper: float) -> tuple[str, str]:

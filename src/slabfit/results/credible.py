@@ -11,7 +11,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.design.units import Units
 from slabfit.read.stack import batches
-from slabfit.results.effects import mean_effects, unit_columns
+from slabfit.results.effects import mean_effects, unit_vectors
 from slabfit.results.labels import require_share
 from slabfit.results.posterior import Posterior
 
@@ -93,13 +93,11 @@ class _Search:
 
     def _unit_columns(self, units: Ints) -> Floats:
         """Centred and of length one."""
-        design = self._design
-        values = unit_columns(design, design.rows.candidates, self._named, self._columns[units], self._effects)
-        return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
+        return unit_vectors(self._design, self._named, self._columns[units], self._effects)
 
     def _near(self, seeds: Ints) -> np.ndarray:
         """(seeds, units): whether the two could share a set."""
-        near, n = np.zeros((len(seeds), len(self._columns)), dtype=bool), len(self._design.rows)
+        near, n = np.zeros((len(seeds), len(self._columns)), dtype=bool), self._unit_columns(seeds[:1]).shape[1]
         for some in batches(np.arange(len(seeds)), n, 8 * CELLS):
             own = self._unit_columns(seeds[some])
             for units in batches(np.arange(len(self._columns)), n, CELLS // 16):

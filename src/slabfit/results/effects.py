@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
+from slabfit.design.locus import Locus
 from slabfit.design.rows import Matrix
 from slabfit.design.units import Units
 from slabfit.read.stack import batches
@@ -13,6 +14,14 @@ from slabfit.read.stack import batches
 def mean_effects(theta: csr_array) -> Floats:
     """The mean of each column of the draws."""
     return np.bincount(theta.indices, theta.data, theta.shape[1]) / theta.shape[0]
+
+
+def unit_vectors(design: Design, units: Units, leaders: Ints, effects: Floats) -> Floats:
+    """A vector of length 1 for each of some units. Their products are the correlations of the `unit_columns`."""
+    if isinstance(design, Locus):
+        return design.unit_vectors(leaders)
+    values = unit_columns(design, design.rows.candidates, units, leaders, effects)
+    return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
 
 
 def unit_columns(design: Design, matrix: Matrix, units: Units, leaders: Ints, effects: Floats) -> Floats:

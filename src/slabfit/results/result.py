@@ -37,10 +37,14 @@ class Result:
 
     def __repr__(self) -> str:
         n, p = self.design.rows.candidates.shape
+        return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {self._verdict}>"
+
+    @property
+    def _verdict(self) -> str:
         verdict = "converged" if self.converged else "not converged"
         if failed := [name for name, passed, *_ in self.check_records if not passed]:
             verdict += f", fails the checks of {', '.join(failed)}"
-        return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {verdict}>"
+        return verdict
 
     @property
     def seed(self) -> int:

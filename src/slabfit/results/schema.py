@@ -22,15 +22,18 @@ from slabfit.errors import (
     weights,
 )
 from slabfit.families import binomial, cox, negative_binomial, poisson
+from slabfit.model.mismatch import Mismatch
 from slabfit.options import Options
 from slabfit.record import Record
 from slabfit.results.posterior import Posterior
+from slabfit.results.summary_noise import SummaryNoise
 from slabfit.terms import measured, named, offset, random, smooth, true_groups
 
 FORMAT = 2
 FIELDS = {
     "fit": "design options posterior twin_classes checks",
     "design": "formula pairs call table index subjects candidates mean sd notes",
+    "locus": "table index size panel effects notes values vectors rounding kept",
     "call": "weights uses match missing covariates",
     "frame": "table index",
     "index_level": "name labels",
@@ -95,6 +98,8 @@ FIELDS = {
     "draws.student": "law typical shift",
     "draws.variance_spline": "z spline coefficients",
     "draws.weights": "",
+    "draws.summary": "mismatch outliers expected",
+    "mismatch": "panel shrinkage bulge noise inflation",
 }
 """The format: each kind of record, and its fields. A change here needs a new `FORMAT` and a step in `migration.py`."""
 
@@ -163,6 +168,8 @@ BINDINGS = {
     "draws.student": Binding(student.StudentDraws),
     "draws.variance_spline": Binding(variance_spline.VarianceSplineDraws),
     "draws.weights": Binding(weights.WeightDraws),
+    "draws.summary": Binding(SummaryNoise),
+    "mismatch": Binding(Mismatch),
 }
 """No part of the format. The other kinds stay records, which `storage.py` and `design/state.py` write and read."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from slabfit.arrays import Ints
 from slabfit.design.design import Design
+from slabfit.design.locus import Locus
 from slabfit.design.rows import pick_rows
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
@@ -22,6 +23,7 @@ from slabfit.results.migration import MIGRATIONS
 from slabfit.results.moments import needed_candidates, noise_variance, regression_mean
 from slabfit.results.result import Result
 from slabfit.results.schema import FORMAT, from_records, to_records
+from slabfit.results.summary_result import SummaryResult
 from slabfit.version import __version__
 
 HEADER, CONTENT = "slabfit.json", "fit.json"
@@ -87,11 +89,14 @@ def _as_path(path: Any) -> Path:
 
 def _kept_candidates(fit: Result) -> Ints:
     """All of them if they are small; else those that prediction and credible sets read."""
-    matrix = fit.design.rows.candidates.base
-    n, p = matrix.shape
-    if fit.design.complete and n * p <= WHOLE_MATRIX_BYTES:
+    if isinstance(design := fit.design, Locus):
+        if design.complete and design.spectrum.vectors.nbytes <= WHOLE_MATRIX_BYTES:
+            return np.arange(len(design.candidates))
+    elif design.complete:
+        n, p = (matrix := design.rows.candidates.base).shape
         cells = (matrix.take(columns) for columns in batches(np.arange(p), n))
-        if 8 * n * p <= WHOLE_MATRIX_BYTES or all(np.array_equal(c, c.clip(-128, 127).round()) for c in cells):
+        whole = (np.array_equal(c, c.clip(-128, 127).round()) for c in cells)
+        if 8 * n * p <= WHOLE_MATRIX_BYTES or (n * p <= WHOLE_MATRIX_BYTES and all(whole)):
             return np.arange(p)
     needed = needed_candidates(fit.posterior)
     count = len(fit.design.candidates)
@@ -118,15 +123,17 @@ def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 def _restore(content: dict[str, Any], source: Path) -> Result:
     """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
-    design, posterior = Design.from_state(content["design"]), content["posterior"]
+    of_summary, posterior = content["design"].kind == "locus", content["posterior"]
+    design = (Locus if of_summary else Design).from_state(content["design"])
     design.files = (source.absolute(),)
-    fit = Result(design, content["options"], posterior)
+    fit = (SummaryResult if of_summary else Result)(design, content["options"], posterior)
     fit.twin_classes = content["twin_classes"]
     if content["checks"] is not None:
         fit.check_records = content["checks"]
-    row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
-    regression_mean(posterior, row, last)
-    noise_variance(posterior, row, last)
+    if not of_summary:
+        row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
+        regression_mean(posterior, row, last)
+        noise_variance(posterior, row, last)
     named = design.named[posterior.family is not None and not posterior.family.has_level :]
     if posterior.named_names[: len(named)] != named or len(fit.pip) != posterior.theta.shape[1]:
         raise ValueError("its formula does not give the columns of its draws")

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from slabfit.api import Fit
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import spaced
+from slabfit.design.locus import Locus
 from slabfit.errors.protocols import Precision
 from slabfit.exceptions import InputError
 from slabfit.fitting.run import workers
@@ -181,6 +182,8 @@ def require_candidates(fit: Fit, tool: str) -> None:
     """Refuse anything but a fit that selects."""
     if not isinstance(fit, Fit):
         raise InputError(f"{tool} takes the result of sf.fit, not a {type(fit).__name__}.")
+    if isinstance(fit.design, Locus):
+        raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
     if not fit.posterior.candidate_scale.any():
         raise InputError(f"{tool} is about the candidates, and this fit has none. Put a `.` in the formula.")
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from slabfit.exceptions import InputError
 from slabfit.present.plots import checks, curves, genome, matrices, outcomes, selection
+from slabfit.results.summary_result import SummaryResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "pip": Kind(selection.pip, lambda fit: fit.design.candidates, "candidates: put . in the formula"),
-    "locus": Kind(genome.locus, genome.has_positions, "candidates with positions, from a genotype file", None),
+    "locus": Kind(genome.locus, genome.has_locus, "candidates with positions, from a genotype file", None),
     "manhattan": Kind(genome.manhattan, genome.has_positions, "candidates with positions, from a genotype file"),
     "forest": Kind(selection.forest, selection.has_effects, "a candidate or a named term"),
     "trace": Kind(checks.trace, checks.parameters, "a parameter with draws", checks.parameters),
@@ -40,13 +41,19 @@ KINDS = {
     "roc": Kind(outcomes.roc, outcomes.is_binomial, "the binomial family"),
     "survival": Kind(outcomes.survival, outcomes.is_cox, "a response Surv(time, event)"),
 }
+WITHOUT_ROWS = ("pip", "locus", "manhattan", "forest", "trace", "heatmap")
+"""The kinds that a fit to summary statistics can have."""
 SIZE = (6.0, 3.8)
 """Of a new figure, in inches."""
 
 
 def kinds_of(fit: "Result") -> list[str]:
     """The kinds of plot that this fit has."""
-    return [name for name, kind in KINDS.items() if kind.applies(fit)]
+    return [name for name, kind in KINDS.items() if not _lacks_rows(fit, name) and kind.applies(fit)]
+
+
+def _lacks_rows(fit: "Result", kind: str) -> bool:
+    return isinstance(fit, SummaryResult) and kind not in WITHOUT_ROWS
 
 
 def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
@@ -72,8 +79,9 @@ def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot {kind!r}. This fit has: {', '.join(kinds_of(fit))}.")
     chosen = KINDS[kind]
-    if not chosen.applies(fit):
-        raise InputError(f"The {kind} plot needs {chosen.needs}. This fit has: {', '.join(kinds_of(fit))}.")
+    if (lacking := _lacks_rows(fit, kind)) or not chosen.applies(fit):
+        needs = "each sample's data, not summary statistics" if lacking else chosen.needs
+        raise InputError(f"The {kind} plot needs {needs}. This fit has: {', '.join(kinds_of(fit))}.")
     if term is not None and chosen.terms is not None and term not in (terms := chosen.terms(fit)):
         choice = f"Choose from {', '.join(map(repr, terms[:20]))}." if terms else "Leave out term=."
         raise InputError(f"The {kind} plot has no term {term!r}. {choice}")

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats
+from slabfit.exceptions import InputError
 from slabfit.present import findings
-from slabfit.present.plots.style import GREY, colours, legend, literal
+from slabfit.present.plots.style import GREY, PALETTE, colours, legend, literal
 from slabfit.read.genotypes.variants import Region, chromosome_key
+from slabfit.results.summary_result import SummaryResult
 from slabfit.wording import counted
 
 if TYPE_CHECKING:
@@ -40,16 +42,22 @@ def has_positions(fit: "Result") -> bool:
     return not placed(fit).empty
 
 
+def has_locus(fit: "Result") -> bool:
+    """Summary statistics are of one locus, even without positions."""
+    return isinstance(fit, SummaryResult) or has_positions(fit)
+
+
 def is_one_locus(fit: "Result") -> bool:
     """Whether one locus plot shows all the candidates."""
-    variants = placed(fit)
-    return not variants.empty and variants["chromosome"].nunique() == 1 and np.ptp(variants["position"]) <= LOCUS
+    if (variants := placed(fit)).empty:
+        return has_locus(fit)
+    return variants["chromosome"].nunique() == 1 and np.ptp(variants["position"]) <= LOCUS
 
 
 def loci(fit: "Result") -> list[str]:
     """Regions worth a plot, the strongest first: round each credible set, or else round the likeliest variant."""
     if (variants := placed(fit)).empty:
-        return []
+        return [""] * has_locus(fit)
     found: list[Region] = []
     groups = [variants.index] if is_one_locus(fit) else [own.columns for own in findings.credible_sets(fit)]
     known = [members for group in groups if len(members := variants.loc[pd.Index(group).intersection(variants.index)])]
@@ -64,13 +72,23 @@ def loci(fit: "Result") -> list[str]:
 def locus(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """One region, with each credible set in a colour. `term` is a region or a variant; by default the strongest."""
     variants, term = placed(fit), term or loci(fit)[0]
+    if variants.empty:
+        if term:
+            raise InputError("This fit's variants have no positions, so the locus plot shows all. Leave out term=.")
+        _dots(fit, ax, fit.pip.to_frame(), np.arange(1.0, len(fit.pip) + 1))
+        ax.set_xlabel("Variant, in the input's order")
+        return
     if term in variants.index:
         chromosome, position = variants.loc[term, ["chromosome", "position"]]
         term = f"{chromosome}:{max(position - FLANK, 1)}-{position + FLANK}"
     region = Region.parse(term)
     variants = variants[region.require(variants, "the fit")]
-    where, heights = variants["position"].to_numpy() / 1e6, variants["pip"].to_numpy()
-    shown = _thinned(heights)
+    _dots(fit, ax, variants, variants["position"].to_numpy() / 1e6)
+    ax.set(xlabel=f"Position on chromosome {literal(_short(region.chromosome))} (Mb)")
+
+
+def _dots(fit: "Result", ax: "Axes", variants: pd.DataFrame, where: Floats) -> None:
+    shown = _thinned(heights := variants["pip"].to_numpy())
     ax.scatter(where[shown], heights[shown], s=12, c=GREY, linewidths=0, clip_on=False, rasterized=len(shown) > 500)
     sets = _sets(fit, variants)
     handles = [
@@ -78,10 +96,13 @@ def locus(fit: "Result", ax: "Axes", term: str | None = None) -> None:
         for at, shade in zip(sets, colours(len(sets)), strict=True)
     ]
     labels = [literal(variants.index[at[0]], 18) + f" and {len(at) - 1:,} more" * (len(at) > 1) for at in sets]
+    if isinstance(fit, SummaryResult) and (odd := fit.outliers[variants.index].to_numpy() > 0.5).any():
+        crosses = ax.scatter(where[odd], heights[odd], s=30, c="black", marker="x", linewidths=1, zorder=4)
+        keyed = len(sets) < len(PALETTE)
+        handles, labels = [*handles * keyed, crosses], [*labels * keyed, counted(int(odd.sum()), "outlier")]
     legend(ax, handles, labels, least=1)
     ax.ticklabel_format(axis="x", useOffset=False, style="plain")
     ax.locator_params(axis="x", nbins=6)
-    ax.set(xlabel=f"Position on chromosome {literal(_short(region.chromosome))} (Mb)")
     _probability_axis(ax)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from slabfit.errors.covariance import CovarianceDraws
 from slabfit.present.findings import is_shared
 from slabfit.present.plots.style import BLUE, GREY, literal
-from slabfit.results.effects import mean_effects, unit_columns
+from slabfit.results.effects import mean_effects, unit_vectors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,8 +87,9 @@ def _correlations(fit: "Result") -> pd.DataFrame:
     design, units, theta = fit.design, fit.posterior.units, fit.posterior.theta
     visited = np.unique(units.leaders(len(design.candidates))[theta.indices])
     top = np.sort(visited[np.argsort(-fit.pip.to_numpy()[visited], kind="stable")[:MOST_ROWS]])
-    values = unit_columns(design, design.rows.candidates, units, top, mean_effects(theta))
-    return pd.DataFrame(values.T, columns=[units.name(j, design.candidates) for j in top.tolist()]).corr()
+    values = unit_vectors(design, units, top, mean_effects(theta))
+    names = pd.Index([units.name(j, design.candidates) for j in top.tolist()])
+    return pd.DataFrame(values @ values.T, names, names)
 
 
 def _cells(ax: "Axes", values: pd.DataFrame, meaning: str, signed: bool) -> None:

@@ -1,0 +1,62 @@
+"""What the summary and the report say of a fit to summary statistics, and of no other."""
+
+from typing import Any
+
+from slabfit.design.locus import PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED
+from slabfit.present.page import Section
+from slabfit.present.text import label, probability
+from slabfit.results.summary_result import SummaryResult
+from slabfit.wording import counted
+
+MOST_OUTLIERS = 5
+"""In the summary."""
+EFFECTS = {
+    PER_ALLELE: "the effect of one copy of the effect allele, in the statistics' units",
+    PER_ALLELE_IN_SD: "the effect of one copy of the effect allele, in the trait's standard deviations",
+    STANDARDISED: "the standardised effect, in standard deviations of trait and genotype",
+}
+
+
+def extent(fit: SummaryResult) -> str:
+    """Such as "summary statistics of 10,000 samples, 200 variants"."""
+    locus = fit.design
+    return f"summary statistics of {counted(round(locus.size), 'sample')}, {counted(len(locus.sd), 'variant')}"
+
+
+def effect_meaning(fit: SummaryResult) -> str:
+    """What a coefficient is."""
+    meaning = EFFECTS[fit.design.effects]
+    return meaning if fit.variants is None else meaning.replace("effect allele", "first allele")
+
+
+def allowance(fit: SummaryResult) -> str:
+    """How far the correlations were trusted."""
+    if (mismatch := fit.noise.mismatch) is None:
+        return "Taken as the study's own (mismatch=False)"
+    size = "unknown size" if fit.design.panel is None else counted(fit.design.panel, "sample")
+    return f"From a panel of {size}; the statistics' variance is multiplied by {mismatch.inflation:.2f}"
+
+
+def outliers(fit: SummaryResult) -> list[tuple[str, float, str, str]]:
+    """The likely ones, the furthest out first: name, probability, z, and the z that its neighbours predict."""
+    table = fit.statistics.assign(chance=fit.outliers)[fit.outliers > 0.5]
+    order = (table["z"] - table["expected"]).abs().sort_values(ascending=False, kind="stable").index
+    return [(label(row[0]), row[4], f"{row[1]:z.1f}", f"{row[3]:z.1f}") for row in table.loc[order].itertuples()]
+
+
+def outlier_section(fit: SummaryResult) -> Section:
+    """For the summary. It is empty if there are none."""
+    found = outliers(fit)
+    rows = [(name, probability(chance), *scores) for name, chance, *scores in found[:MOST_OUTLIERS]]
+    more = [f"{len(found) - len(rows):,} more above 0.5 in fit.outliers."] * (len(found) > len(rows))
+    gloss = "statistics that disagree with their neighbours', and were discounted"
+    return Section("Outliers", gloss, ("variant", "probability", "z", "expected z"), "<>>>", rows, more)
+
+
+def report_contents(fit: SummaryResult) -> dict[str, Any]:
+    """For the report's templates."""
+    if fit.noise.mismatch is None:
+        assumption = "It takes the correlations between the variants to be exactly those in the study."
+    else:
+        assumption = "It allows the correlations between the variants to differ somewhat from those in the study."
+    return {"effect": effect_meaning(fit), "outliers": outliers(fit), "assumption": assumption}
