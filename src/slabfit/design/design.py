@@ -1,5 +1,6 @@
 """The checked design: a formula applied to a table and its candidates."""
 
+import copy
 import math
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,10 @@ from slabfit.design.checks import check
 from slabfit.design.encoder import Encoder
 from slabfit.design.factors import Factor
 from slabfit.design.intake import Call, Intake
+from slabfit.design.kinship.building import relate
+from slabfit.design.kinship.identities import Identities
+from slabfit.design.kinship.relationship import Relationship
+from slabfit.design.kinship.state import relationship_state, restore_relationship
 from slabfit.design.new_rows import named_columns, open_new
 from slabfit.design.pairs import Paired, Pairs
 from slabfit.design.rows import Rows
@@ -51,11 +56,15 @@ class Design:
         complete: False for a design restored without all of its candidates.
         files: What it was read from, which no output may replace.
         bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
+        identities: What tells the rows' samples apart. Nor do they have that.
+        kinship: How the rows are related, if the model has a K.
     """
 
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     bystanders: tuple[Bystander, ...] = ()
+    identities: Identities | None = None
+    kinship: Relationship | None = None
     mean: Floats
     sd: Floats
 
@@ -116,6 +125,25 @@ class Design:
         names = pd.Index(self.candidates, name="candidate")
         return repeated.set_axis(names[: self.singles]).reindex(names)
 
+    @property
+    def markers(self) -> tuple[Stack, Floats]:
+        """The columns of `.` as they were given, with their empty cells, and their standard deviations."""
+        return self._base.matrix.stack, self._base.matrix.sd
+
+    def related(self, matrix: Any, by: str | None, rank: int | None) -> "Design":
+        """With the K that these arguments of `Kinship` give."""
+        assert self.identities is not None
+        kinship, files = relate(self.identities, self._base, matrix, by, rank)
+        design = self.with_kinship(kinship)
+        design.files = (*self.files, *(path.absolute() for path in files))
+        return design
+
+    def with_kinship(self, kinship: Relationship | None) -> "Design":
+        """A copy with this K, or none."""
+        design = copy.copy(self)
+        design.kinship, design.rows = kinship, replace(self.rows, kin=kinship and kinship.rows)
+        return design
+
     def encode(self, new: Any, candidates: Any = None, *, covariates: Any = None, needed: Ints | None = None) -> Rows:
         """Encode new rows, with their separate `candidates` if they have any. A row is refused, never dropped.
 
@@ -123,8 +151,15 @@ class Design:
         """
         table, source, rows = open_new(self._call, new, candidates, covariates, self._base.layout, self.rows.table)
         small = named_columns(self._call, table, self.rows.table, self._call.formula.predictor_columns)
-        base = self._base.encode(source, rows, self._base_columns(needed), table.row)
-        return self._encoder.rows(small, table.frame.index, base, self._base.mean, table.row)
+        columns, markers = self._base_columns(needed), self.kinship.markers if self.kinship else None
+        if markers is not None and markers.columns is not None:
+            columns = np.union1d(columns, markers.columns)
+        base = self._base.encode(source, rows, columns, table.row)
+        encoded = self._encoder.rows(small, table.frame.index, base, self._base.mean, table.row)
+        if self.kinship is None:
+            return encoded
+        identities = Identities.of(table, np.arange(len(table)), self._call.match, self._call.uses, source, rows)
+        return replace(encoded, kin=self.kinship.encode(identities, base.stack))
 
     def encode_named(self, table: Any) -> Floats:
         """(rows, q): the named columns for a table that holds what they read."""
@@ -169,13 +204,15 @@ class Design:
         """Some rows as a design of their own, with the same candidates, learning nothing from the rest."""
         table, index, stack, row = self._pick(positions)
         base = Candidates.learn(self._base.layout, stack, row, 1, impute=self._base.imputer is not None)
-        return Design(self._call, table, index, base, row).checked([])
+        design = Design(self._call, table, index, base, row).checked([])
+        return design.with_kinship(self.kinship and self.kinship.subset(positions))
 
     def held_out(self, positions: Ints, trained: "Design") -> Rows:
         """Some rows, encoded as new rows for `trained`, which is a `subset` of this design."""
         table, index, stack, row = self._pick(positions)
         base = trained._base.fill(lambda _: stack, self._base_columns(None), row)
-        return trained._encoder.rows(table, index, base, trained._base.mean, row)
+        rows = trained._encoder.rows(table, index, base, trained._base.mean, row)
+        return replace(rows, kin=self.kinship and trained.kinship and self.kinship.held_out(positions, trained.kinship))
 
     def to_state(self, keep: Ints) -> Record:
         """JSON values and plain arrays that hold the named columns and the candidates `keep`."""
@@ -191,6 +228,7 @@ class Design:
             ),
             "subjects": [[by, saved.frame_state(values, values.index)] for by, values in call.subjects.items()],
             "candidates": saved.candidates_state(self._base, self._base_columns(keep)),
+            "kinship": self.kinship and relationship_state(self.kinship),
         }
         own = {
             "formula": self.formula,
@@ -212,7 +250,7 @@ class Design:
         base = saved.restore_candidates(state["candidates"], len(table))
         design = cls(call, table, index, base, partial(row_label, index))
         design.mean, design.sd, design.notes = state["mean"], state["sd"], tuple(state["notes"])
-        return design
+        return design.with_kinship(state["kinship"] and restore_relationship(state["kinship"]))
 
     def _base_columns(self, candidates: Ints | None) -> Ints:
         """The columns of `.` that some candidates are, or are products of."""
@@ -237,6 +275,7 @@ def build_design(
     weights: str | None = None,
     uses: tuple[str, ...] = (),
     by: tuple[str, ...] = (),
+    family: str | None = None,
     threads: int | None = None,
 ) -> Design:
     """Apply a formula to data, as `fit` does. `uses` are the error models' columns, and `by` their groups."""
@@ -250,9 +289,10 @@ def build_design(
     table = as_table(data, "the data", call.formula.response_columns, labels, phenotype_namer(candidates))
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
     call = replace(call, formula=parse(formula, table.header))
-    taken = Intake(call, table, candidates, covariates, by, threads)
+    taken = Intake(call, table, candidates, covariates, by, family, threads)
     call = taken.call
     design = Design(call, taken.named, taken.table.frame.index[taken.kept], taken.base, taken.row).checked(taken.notes)
     design.bystanders = find_bystanders(taken.table, taken.kept, call.columns, taken.base.layout.columns)
+    design.identities = Identities.of(taken.table, taken.kept, match, call.labels, taken.source, taken.matched)
     design.files = input_files(data, candidates, covariates)
     return design

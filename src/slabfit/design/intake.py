@@ -77,13 +77,21 @@ class Intake:
     """Types the named columns, chooses the candidates, and leaves out the rows that cannot be fitted.
 
     `table` is the user's as it was meant, and `kept` its fitted rows. `named` and `base` hold those rows.
+    `matched` has the row in the candidates' `source` of each of the table's.
     """
 
     def __init__(
-        self, call: Call, table: Table, candidates: Any, covariates: Any, by: tuple[str, ...], threads: int | None
+        self,
+        call: Call,
+        table: Table,
+        candidates: Any,
+        covariates: Any,
+        by: tuple[str, ...],
+        family: str | None,
+        threads: int | None,
     ) -> None:
         responses = [response.name for response in call.formula.responses if response.bare]
-        table = plink.decoded(without_totals(table), responses)
+        table = plink.decoded(without_totals(table), responses, family)
         self.table, names, unmatched = join_covariates(table, covariates, call.match, call.labels)
         taken = set(self.table.header.places([*call.columns, *call.formula.removed]))
         self.call = call = call.with_covariates([name for name in names if self.table.header.find(name) not in taken])
@@ -96,6 +104,7 @@ class Intake:
         self._drop(unmatched, "unmatched in the covariates")
         self._drop_incomplete(named)
         source, places, rows = self._separate(candidates) if own is None else (self.table, own, np.arange(len(named)))
+        self.source, self.matched = source, rows
         for last in (False, True) if call.missing == "drop" else (True,):
             layout, places, notes = plan(source, places, rows[self.kept], chosen=_is_list(candidates))
             stack = layout.read(source, np.arange(len(places)), places, rows[self.kept])

@@ -196,6 +196,18 @@ class Spells:
 
 
 @dataclass(frozen=True)
+class KinRows:
+    """The polygenic value of sample i is `loadings[i]` times the fit's effects, and a part that is its own."""
+
+    loadings: np.ndarray
+    """(samples, r)."""
+    leftover: Floats
+    """(samples,): the variance of that part, in the units of K."""
+    sample: Ints
+    """(n,): each row's."""
+
+
+@dataclass(frozen=True)
 class Rows:
     """A table's rows, encoded for one formula."""
 
@@ -219,6 +231,7 @@ class Rows:
     trials: Floats | None
     """(n,), for `cbind`."""
     spells: Spells | None
+    kin: KinRows | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -239,6 +252,7 @@ def pick_rows(rows: Rows, places: Ints) -> Rows:
             MeasuredRows(m.values[places], m.error if len(m.error) == 1 else m.error[places]) for m in rows.measured
         ),
         candidates=rows.candidates.pick(places),
+        kin=rows.kin and replace(rows.kin, sample=rows.kin.sample[places]),
         offset=None if rows.offset is None else rows.offset[places],
         trials=None if rows.trials is None else rows.trials[places],
         spells=None if rows.spells is None else rows.spells.pick(places),

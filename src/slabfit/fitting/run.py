@@ -35,6 +35,7 @@ def design_for(formula: str, data: Any, candidates: Any, options: Options, covar
             weights=options.weights,
             uses=options.columns,
             by=tuple(model.groups for model in options.errors if model.groups),
+            family=options.family,
             threads=options.cores,
         )
 

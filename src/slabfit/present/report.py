@@ -43,6 +43,7 @@ QUESTIONS = {
     "curvature": "Do the effects follow the shapes in the model?",
     "groups": "Are rows from one group as unrelated as the model takes them to be?",
     "serial": "Are neighbouring rows as unrelated as the model takes them to be?",
+    "relatedness": "Are relatives as unalike as the model takes them to be?",
     "influence": "Does every finding rest on more than one or two rows?",
     "range": "Does the model keep to the values that the outcome can take?",
     "dispersion": "Do the counts vary about as much as the model expects?",

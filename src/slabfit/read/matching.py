@@ -19,6 +19,10 @@ from slabfit.read.table import Table
 POSITION, INDEX = "position", "index"
 
 
+class NoMatchError(InputError):
+    """Two tables have no ID in common."""
+
+
 def id_columns(match: str | None) -> list[str]:
     """The columns that may match rows, and so are read as text."""
     if match is not None and not isinstance(match, str):
@@ -132,7 +136,7 @@ def _locate(ours: pd.Index, theirs: pd.Index, key: str, what: str) -> Ints:
         raise InputError(f"The ID {repeated!r} is repeated in the {what} ({key}). Keep one row for each ID.")
     found = theirs.get_indexer(ours) if ours.nlevels == theirs.nlevels else np.full(len(ours), -1)
     if (found < 0).all():
-        raise InputError(
+        raise NoMatchError(
             f"No row of the data matches a row of the {what} by {key}: the data have {ours[:3].tolist()} "
             f'and the {what} {theirs[:3].tolist()}. Name their ID column in match=, or use "position".'
         )

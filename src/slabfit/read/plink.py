@@ -9,6 +9,8 @@ from slabfit.exceptions import InputError
 from slabfit.read.cells import EMPTY
 from slabfit.read.table import NUMBER, Header, Table, fold
 
+_CASES = "Read 0 as an empty cell, 1 as a control and 2 as a case, as PLINK does"
+
 Namer = Callable[[Sequence[Sequence[str]]], list[str] | None]
 """From a file's first rows to its columns' names, if it has no header."""
 
@@ -44,8 +46,8 @@ def leading_columns(header: Header) -> int:
     return 2 if names[:2] == ["fid", "iid"] else int(names[:1] == ["iid"])
 
 
-def decoded(table: Table, responses: Collection[str] = ()) -> Table:
-    """One of PLINK's tables with -9 as an empty cell. A response that may hold its case codes is refused."""
+def decoded(table: Table, responses: Collection[str] = (), family: str | None = None) -> Table:
+    """One of PLINK's tables with -9 as an empty cell. A response of 0, 1 and 2 needs a `family`."""
     if table.header.find("IID") is None:
         return table
     # Other programs head a column IID too. There, -9 is a code only if no other value comes near it.
@@ -56,10 +58,13 @@ def decoded(table: Table, responses: Collection[str] = ()) -> Table:
         if (coded := numbers == -9).any() and (certain or not (numbers[~coded] <= -5).any()):
             emptied[place] = column.mask(coded)
     table = table.with_columns(emptied, "Read -9 as an empty cell, as PLINK does")
-    for name in responses if certain else ():
-        if set(pd.to_numeric(table.named(name), errors="coerce").dropna()) == {0, 1, 2}:
-            raise InputError(
-                f"The response {name!r} holds 0, 1 and 2. To PLINK these are missing, control and case: if so, write "
-                f"NA for 0. If they are counts, write I({name}) in the formula."
-            )
+    for name in responses if certain and family in (None, "binomial") else ():
+        numbers = pd.to_numeric(column := table.named(name), errors="coerce")
+        if set(numbers.dropna()) == {0, 1, 2} and (place := table.header.find(name)) is not None:
+            if family is None:
+                raise InputError(
+                    f"The response {name!r} holds 0, 1 and 2. To PLINK these are missing, control and case: if so, say "
+                    f'family="binomial". If they are numbers, say family="gaussian", or write I({name}) in the formula.'
+                )
+            table = table.with_columns({place: column.mask(numbers == 0)}, _CASES)
     return table

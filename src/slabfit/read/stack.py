@@ -144,7 +144,35 @@ class Sparse:
             left = right
 
 
-Block = Dense | Sparse | Packed
+@dataclass(frozen=True)
+class Chosen:
+    """Some columns of a block. Its methods are those of `Dense`."""
+
+    block: "Block"
+    columns: Ints
+
+    @property
+    def array(self) -> Any:
+        return self.block.array
+
+    def pick(self, rows: Ints) -> "Chosen":
+        return Chosen(self.block.pick(rows), self.columns)
+
+    def take(self, columns: Ints) -> Floats:
+        return self.block.take(self.columns[columns])
+
+    def products(self, vectors: Floats, start: int, stop: int) -> Floats:
+        return vectors @ self.take(np.arange(start, stop)).T
+
+    def sums(self, start: int, stop: int) -> Floats:
+        return Dense(self.take(np.arange(start, stop)).T).sums(0, stop - start)
+
+
+Block = Dense | Sparse | Packed | Chosen
+
+
+def _choose(block: Block, columns: Ints) -> Block:
+    return block.choose(columns) if isinstance(block, Packed) else Chosen(block, columns)
 
 
 @dataclass(frozen=True)
@@ -174,6 +202,12 @@ class Stack:
     def pick(self, rows: Ints) -> "Stack":
         """The given rows."""
         return Stack((len(rows), self.shape[1]), tuple((block.pick(rows), at) for block, at in self.parts))
+
+    def chosen(self, columns: Ints) -> "Stack":
+        """The given columns, without a copy."""
+        part, place = self._homes[:, columns]
+        found = ((self.parts[number][0], np.flatnonzero(part == number)) for number in np.unique(part[part >= 0]))
+        return Stack((self.shape[0], len(columns)), tuple((_choose(block, place[at]), at) for block, at in found))
 
     def take(self, columns: Ints) -> Floats:
         """A new array, (len(columns), n), with NaN for empty cells and absent columns."""

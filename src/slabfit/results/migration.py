@@ -56,7 +56,7 @@ def _design(old: dict[str, Any]) -> Record:
         "index": [Record("index_level", name=level["name"], labels=_column(level["labels"])) for level in old["index"]],
         "candidates": candidates,
     }
-    return Record("design", **old | changed, subjects=[])
+    return Record("design", **old | changed, subjects=[], kinship=None)
 
 
 def _column(old: dict[str, Any]) -> Record:

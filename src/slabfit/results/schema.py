@@ -32,7 +32,7 @@ from slabfit.terms import measured, named, offset, random, smooth, true_groups
 FORMAT = 2
 FIELDS = {
     "fit": "design options posterior twin_classes checks",
-    "design": "formula pairs call table index subjects candidates mean sd notes",
+    "design": "formula pairs call table index subjects candidates mean sd notes kinship",
     "locus": "table index size panel effects notes values vectors rounding kept",
     "call": "weights uses match missing covariates",
     "frame": "table index",
@@ -43,6 +43,8 @@ FIELDS = {
     "column.times": "ticks dtype",
     "candidates": "columns levels width variants mean sd keep values imputation",
     "variants": "chromosome position effect_allele other_allele",
+    "relationship": "loadings leftover values sample by numbered truncated default notes home ids markers",
+    "markers": "calls mean spread names variants columns weights",
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "

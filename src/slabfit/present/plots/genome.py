@@ -84,18 +84,20 @@ def locus(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     region = Region.parse(term)
     variants = variants[region.require(variants, "the fit")]
     _dots(fit, ax, variants, variants["position"].to_numpy() / 1e6)
-    ax.set(xlabel=f"Position on chromosome {literal(_short(region.chromosome))} (Mb)")
+    lost = pd.Index([name for own in _sets(fit, variants)[0] for name in own]).difference(placed(fit).index)
+    note = f"\n(without {counted(len(lost), 'member')} of unknown position)" * bool(len(lost))
+    ax.set(xlabel=f"Position on chromosome {literal(_short(region.chromosome))} (Mb){note}")
 
 
 def _dots(fit: "Result", ax: "Axes", variants: pd.DataFrame, where: Floats) -> None:
     shown = _thinned(heights := variants["pip"].to_numpy())
     ax.scatter(where[shown], heights[shown], s=12, c=GREY, linewidths=0, clip_on=False, rasterized=len(shown) > 500)
-    sets = _sets(fit, variants)
+    members, sets = _sets(fit, variants)
     handles = [
         ax.scatter(where[at], heights[at], s=34, c=shade, edgecolors="white", linewidths=0.5, clip_on=False, zorder=3)
         for at, shade in zip(sets, colours(len(sets)), strict=True)
     ]
-    labels = [literal(variants.index[at[0]], 18) + f" and {len(at) - 1:,} more" * (len(at) > 1) for at in sets]
+    labels = [literal(own[0], 18) + f" and {len(own) - 1:,} more" * (len(own) > 1) for own in members]
     if isinstance(fit, SummaryResult) and (odd := fit.outliers[variants.index].to_numpy() > 0.5).any():
         crosses = ax.scatter(where[odd], heights[odd], s=30, c="black", marker="x", linewidths=1, zorder=4)
         keyed = len(sets) < len(PALETTE)
@@ -120,12 +122,12 @@ def manhattan(fit: "Result", ax: "Axes") -> None:
     shown = _thinned(heights)
     shades = np.array(SHADES)[turn[codes[shown]] % 2]
     ax.scatter(where[shown], heights[shown], s=9, c=shades, linewidths=0, clip_on=False, rasterized=True)
-    sets = _sets(fit, variants)
+    members, sets = _sets(fit, variants)
     handles = [
         ax.scatter(where[at], heights[at], s=22, c=shade, linewidths=0, clip_on=False, zorder=3)
         for at, shade in zip(sets, colours(len(sets)), strict=True)
     ]
-    legend(ax, handles, [literal(variants.index[at[0]], 18) for at in sets], least=1)
+    legend(ax, handles, [literal(own[0], 18) for own in members], least=1)
     ticks, labels, last = [], [], -np.inf
     for code, middle in zip(order, np.cumsum(widths) - widths / 2, strict=True):
         if middle - last > widths.sum() * 0.022 * len(name := literal(_short(names[code]), 6)):
@@ -137,10 +139,10 @@ def manhattan(fit: "Result", ax: "Axes") -> None:
     _probability_axis(ax)
 
 
-def _sets(fit: "Result", variants: pd.DataFrame) -> list[np.ndarray]:
-    """The places among `variants` of each credible set that has members there, the likeliest first."""
-    places = [variants.index.get_indexer(pd.Index(found.columns)) for found in findings.credible_sets(fit)]
-    return [at[at >= 0] for at in places if (at >= 0).any()]
+def _sets(fit: "Result", variants: pd.DataFrame) -> tuple[list[list[str]], list[np.ndarray]]:
+    """The credible sets that have members among `variants`, and the places of those."""
+    sets = [found.columns for found in findings.credible_sets(fit) if variants.index.isin(found.columns).any()]
+    return sets, [np.flatnonzero(variants.index.isin(members)) for members in sets]
 
 
 def _thinned(heights: Floats) -> np.ndarray:

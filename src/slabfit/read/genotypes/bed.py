@@ -14,6 +14,8 @@ from slabfit.read.genotypes.variants import Region, variant_table
 from slabfit.read.packed import Packed
 
 MAGIC = b"\x6c\x1b\x01"
+SMALL = 2**23
+"""A file of no more bytes is copied, so that it may be replaced while a fit is in use."""
 
 
 class BedReader(Reader):
@@ -40,7 +42,8 @@ class BedReader(Reader):
                 f"need {expected:,}. It is cut short, or the three files are not of one PLINK set."
             )
         array = np.memmap(path, np.uint8, "r", len(MAGIC), (p, -(-n // 4)))
-        self._calls = Packed(np.asarray(array), n, np.arange(p))
+        array = np.asarray(array) if size > SMALL else np.frombuffer(array.tobytes(), np.uint8).reshape(array.shape)
+        self._calls = Packed(array, n, np.arange(p))
 
     def chromosomes(self) -> Iterator[str]:
         return iter(self._variants["chromosome"].unique())

@@ -14,15 +14,16 @@ from slabfit.exceptions import InputError
 from slabfit.read.genotypes.readers import Reader, Site, library, read_fields
 from slabfit.read.genotypes.variants import Region
 
+_library = partial(library, "bgen", "BGEN files", "bgen")
+
 
 class BgenReader(Reader):
     """Counts each allele but the last, which PLINK writes as the reference. A haploid call counts twice."""
 
     def __init__(self, path: Path) -> None:
-        self._bgen = library("bgen", "BGEN files", "bgen")
         listed, index = path.with_suffix(".sample"), path.with_name(path.name + ".bgi")
         self.files, self._indexed = (path, *filter(Path.is_file, (listed, index))), index.is_file()
-        with self._bgen.BgenReader(str(path)) as file:
+        with _library().BgenReader(str(path)) as file:
             if listed.is_file():
                 table = read_fields(listed, header=0).iloc[1:].reset_index(drop=True)
                 ids = table.iloc[:, : 1 + ("ID_2" in table.columns.str.upper())]
@@ -35,13 +36,13 @@ class BgenReader(Reader):
                 raise InputError(f"{listed} has {len(self.samples):,} samples, and {path} has {count:,}.")
 
     def chromosomes(self) -> Iterator[str]:
-        with self._bgen.BgenReader(str(self.files[0])) as file:
+        with _library().BgenReader(str(self.files[0])) as file:
             return iter(dict.fromkeys(file.chroms()))
 
     def sites(self, region: Region | None = None) -> Iterator[Site]:
         start, end = (region or Region("")).ends
         names = [] if region is None else region.spellings(self.chromosomes())
-        with self._bgen.BgenReader(str(self.files[0])) as file:
+        with _library().BgenReader(str(self.files[0])) as file:
             fetched = (variant for name in names for variant in file.fetch(name, start, end))
             for variant in fetched if region is not None and self._indexed else file:
                 if region is None or (variant.chrom in names and start <= variant.pos <= end):

@@ -103,6 +103,11 @@ class Genotypes:
             parts.append((calls.choose(own) if isinstance(calls, Packed) else Dense(calls.array[:, view]), at))
         return parts
 
+    @property
+    def stack(self) -> Stack:
+        """All the variants."""
+        return Stack(self.shape, tuple(self.blocks(np.arange(self.shape[1]))))
+
     def take(self, places: Ints) -> Floats:
         """(len(places), samples): the copies of the effect allele, with NaN for no call."""
         return Stack((len(self), len(places)), tuple(self.blocks(places))).take(np.arange(len(places)))
@@ -145,7 +150,7 @@ def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = Non
         found = found.choose(np.flatnonzero(is_common(found.frequency, maf))) if maf else found
         listed = found.variants.index
     else:
-        readers, parts = _readers(path), []
+        readers, parts = open_readers(path), []
         for reader in readers:
             with reading(reader.files[0]):
                 parts.append(reader.read(region, names, maf))
@@ -191,7 +196,8 @@ def reading(path: Path) -> Generator[None]:
         raise InputError(f"Cannot read the genotypes {path}: {cause.strip().rstrip('.')}.") from None
 
 
-def _readers(given: Any) -> tuple[Reader, ...]:
+def open_readers(given: Any) -> tuple[Reader, ...]:
+    """One for each path. No call is read yet."""
     paths = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("genotypes() takes the path of a genotype file, or a list of paths.")

@@ -14,20 +14,22 @@ from slabfit.exceptions import InputError
 from slabfit.read.genotypes.readers import Reader, Site, beside, library, read_fields
 from slabfit.read.genotypes.variants import Region
 
+_library = partial(library, "pgenlib", "PLINK 2 files", "plink")
+
 
 class PgenReader(Reader):
     """Counts each alternative allele."""
 
     def __init__(self, path: Path) -> None:
-        self._pgenlib = library("pgenlib", "PLINK 2 files", "plink")
+        _library()
         self.files = (path, beside(path, ".pvar", ".pvar.zst", ".bim"), beside(path, ".psam", ".fam"))
         self.samples = _samples(self.files[2])
 
     def sites(self, region: Region | None = None) -> Iterator[Site]:
         pgen, pvar = map(os.fsencode, self.files[:2])
         with (
-            self._pgenlib.PvarReader(pvar) as listed,
-            self._pgenlib.PgenReader(pgen, len(self.samples), pvar=listed) as calls,
+            _library().PvarReader(pvar) as listed,
+            _library().PgenReader(pgen, len(self.samples), pvar=listed) as calls,
         ):
             chromosomes = [listed.get_variant_chrom(j).decode() for j in range(listed.get_variant_ct())]
             wanted = set(chromosomes if region is None else region.spellings(set(chromosomes)))

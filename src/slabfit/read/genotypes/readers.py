@@ -76,7 +76,7 @@ class Reader:
     def hard_calls(self, places: Ints) -> Packed:
         """The variants at some increasing places among `variants`, with dosages rounded."""
         wanted = set(places.tolist())
-        columns = (site.dosages().round() for place, site in enumerate(self.sites()) if place in wanted)
+        columns = (site.dosages().round().clip(0, 2) for place, site in enumerate(self.sites()) if place in wanted)
         calls = collect(columns, len(self.samples))
         assert isinstance(calls, Packed)
         return calls
@@ -87,10 +87,10 @@ def _table(sites: list[tuple[Any, ...]]) -> pd.DataFrame:
 
 
 def collect(columns: Iterable[Floats], n: int) -> Calls:
-    """Variants, one after another. They stay packed unless one has a dosage that is not a whole number."""
+    """Variants, one after another. They stay packed unless one has a value other than 0, 1 and 2."""
     columns, packed, count = iter(columns), bytearray(), 0
     for values in columns:
-        if np.any(np.floor(values) < values):
+        if np.any((np.floor(values) < values) | (np.abs(values - 1) > 1)):
             so_far = _packed(packed, count, n)
             earlier = (row for part in batches(np.arange(count), n) for row in so_far.take(part))
             cells = bytearray()

@@ -18,6 +18,8 @@ from slabfit.read.genotypes.variants import Region
 _ABSENT = -2
 """In cyvcf2's array of alleles: past the end of a call of lower ploidy. -1 is an allele that was not called."""
 
+_library = partial(library, "cyvcf2", "VCF and BCF files", "vcf")
+
 
 class VcfReader(Reader):
     """Counts each alternative allele: by `DS` if a record has it, else by `GP`, else by `GT`.
@@ -26,7 +28,6 @@ class VcfReader(Reader):
     """
 
     def __init__(self, path: Path) -> None:
-        self._cyvcf2 = library("cyvcf2", "VCF and BCF files", "vcf")
         indexes = (path.with_name(path.name + suffix) for suffix in (".tbi", ".csi"))
         self.files = (path, *filter(Path.is_file, indexes))
         with self._opened() as file:
@@ -36,7 +37,7 @@ class VcfReader(Reader):
     def _opened(self) -> Generator[Any]:
         try:
             # An absolute path, since htslib would fetch a name that looks like an address.
-            with closing(self._cyvcf2.VCF(str(self.files[0].absolute()))) as file:
+            with closing(_library().VCF(str(self.files[0].absolute()))) as file:
                 yield file
         except Exception as error:
             if type(error) is not Exception:  # Which is what cyvcf2 raises for a damaged record.

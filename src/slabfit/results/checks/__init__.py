@@ -10,6 +10,7 @@ from slabfit.results.checks.evidence import Evidence
 from slabfit.results.checks.groups import check_groups
 from slabfit.results.checks.hazards import check_hazards
 from slabfit.results.checks.influence import check_influence
+from slabfit.results.checks.relatedness import check_relatedness
 from slabfit.results.checks.serial import check_serial
 from slabfit.results.checks.tails import check_tails
 from slabfit.results.checks.variance import check_variance
@@ -22,6 +23,7 @@ CHECKS = {
     "curvature": check_curvature,
     "groups": check_groups,
     "serial": check_serial,
+    "relatedness": check_relatedness,
     "influence": check_influence,
     "range": check_range,
     "dispersion": check_dispersion,

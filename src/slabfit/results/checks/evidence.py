@@ -109,6 +109,7 @@ class Evidence:
         given_errors: Whether the user gave them.
         pip: (R, p).
         rows: Those that the fit counts: without the copies in a bootstrap sample, or with those that weights count.
+        kept: Their places among the design's.
     """
 
     def __init__(
@@ -117,10 +118,10 @@ class Evidence:
         self.given_errors = given_errors
         self.design, self.posterior, self.models, self.pip = design, posterior, models, pip
         self.family, everything = posterior.family, np.arange(len(design.rows))
-        self._kept = distinct_rows(design) if design.complete and self.family is None else everything
+        self.kept = distinct_rows(design) if design.complete and self.family is None else everything
         if self.family is not None and design.rows.weights is not None:
-            self._kept = _repeated(design.rows.weights)
-        self.rows = design.rows if np.array_equal(self._kept, everything) else pick_rows(design.rows, self._kept)
+            self.kept = _repeated(design.rows.weights)
+        self.rows = design.rows if np.array_equal(self.kept, everything) else pick_rows(design.rows, self.kept)
         total = len(posterior.named)
         count = int(np.clip(DRAW_CELLS // self.rows.y.size, 1, MOST_DRAWS) - 1) // 2 * 2 + 1
         self.draws = ((np.arange(count) + 0.5) * total / count).astype(np.int64)
@@ -244,7 +245,7 @@ class Evidence:
         labels = [*(model.groups for model in self.models), *self.formula.group_columns]
         names = [name for name in dict.fromkeys(labels) if name is not None and name not in modelled]
         own = (Bystander.of(self.rows.table[name]) for name in names)
-        outside = [column.pick(self._kept) for column in self.design.bystanders]
+        outside = [column.pick(self.kept) for column in self.design.bystanders]
         return outside + [replace(found, numbers=None) for found in own if found is not None]
 
 
