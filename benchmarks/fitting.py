@@ -87,7 +87,8 @@ def timed(problem: Problem, settings: Settings, *, seeds: int = 1, threads: int 
     return Timing(float(np.median(seconds)), converged)
 
 
-def _resident(field: str) -> float:
+def resident(field: str) -> float:
+    """A size of this process, in GB."""
     # Not getrusage: its peak starts from the parent's size.
     return int(re.search(rf"{field}:\s+(\d+) kB", STATUS.read_text())[1]) * 1024 / 1e9
 
@@ -95,9 +96,9 @@ def _resident(field: str) -> float:
 def _weigh(make: Callable[[], Problem], settings: Settings, seeds: int) -> Footprint:
     problem = make()
     problem.warm(settings)
-    before, matrix = _resident("VmRSS"), problem.candidates.nbytes / 1e9
+    before, matrix = resident("VmRSS"), problem.candidates.nbytes / 1e9
     timing = timed(problem, settings, seeds=seeds)
-    peak = _resident("VmHWM")
+    peak = resident("VmHWM")
     return Footprint(timing.seconds, timing.converged, matrix, peak, matrix + peak - before)
 
 

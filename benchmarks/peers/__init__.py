@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.peers import commands
 from benchmarks.release import HOME
 from benchmarks.settings import Unavailable
 from slabfit.arrays import Floats
@@ -71,6 +72,8 @@ def _command(name: str) -> list[str]:
 
 def version(name: str) -> str:
     """The version that a program reports. Raises Unavailable if it is not installed."""
+    if name in commands.COMMANDS:
+        return commands.version(name)
     return subprocess.check_output([*_command(name), "--version-only"], cwd=HERE, text=True).strip()
 
 

@@ -76,6 +76,7 @@ def test_refusals(tmp_path):
     for given, message in [
         (COVARIATES.assign(x=1.0), "'x' is a column of both"),
         (pd.concat([COVARIATES] * 2), "repeated in the covariates"),
+        (saved(tmp_path / "d.txt", COVARIATES.assign(age=["<5", *range(29)])[::-1]), r"line 31 of \S*d.txt"),
         (COVARIATES[["IID"]], "no column but the IDs"),
         (saved(tmp_path / "c.txt", COVARIATES.drop(columns="IID")), "file of covariates lines up"),
     ]:

@@ -92,7 +92,9 @@ class Intake:
     ) -> None:
         responses = [response.name for response in call.formula.responses if response.bare]
         table = plink.decoded(without_totals(table), responses, family)
-        self.table, names, unmatched = join_covariates(table, covariates, call.match, call.labels)
+        self.table, names, unmatched = join_covariates(
+            table, covariates, call.match, [*call.labels, *call.formula.removed]
+        )
         taken = set(self.table.header.places([*call.columns, *call.formula.removed]))
         self.call = call = call.with_covariates([name for name in names if self.table.header.find(name) not in taken])
         own = _own_candidates(call, self.table, candidates)

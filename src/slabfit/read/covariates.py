@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Flags
+from slabfit.arrays import Flags, Ints
 from slabfit.exceptions import InputError
-from slabfit.read.cells import as_text
+from slabfit.read.cells import as_text, as_values
 from slabfit.read.formats import as_table
 from slabfit.read.matching import INDEX, POSITION, id_columns, match_rows, turned
 from slabfit.read.plink import decoded, numbered_header
@@ -53,12 +53,13 @@ def join_covariates(table: Table, given: Any, match: str | None, labels: Collect
     places = np.delete(np.arange(len(other.header.names)), other.header.places([key, *_DESCRIPTIVE]))
     if not len(places):
         raise InputError(f"There is no column but the IDs in {other.header.origin}. Add the covariates.")
-    names, added = [], {}
+    names, added, literal = [], {}, other.header.places(labels)
     for place in places.tolist():
-        column = pd.Series(other.column(place).array.take(rows, allow_fill=True), name=other.header.names[place])
+        cells = other.column(place) if place in literal else _typed(other.column(place), other, rows[rows >= 0])
+        column = pd.Series(cells.array.take(rows, allow_fill=True), name=other.header.names[place])
         if table.header.find(column.name) is None:
             added[column.name] = column.array
-        elif not as_text(column)[rows >= 0].equals(as_text(table.named(str(column.name)))[rows >= 0]):
+        elif not _agree(column, table.named(str(column.name)), table, rows >= 0):
             raise InputError(
                 f"{column.name!r} is a column of both {table.header.origin} and {other.header.origin}, with other "
                 "values. Rename or remove one."
@@ -69,3 +70,15 @@ def join_covariates(table: Table, given: Any, match: str | None, labels: Collect
     return Joined(
         replace(table, frame=frame, header=header, notes=(*table.notes, *other.notes)), tuple(names), rows < 0
     )
+
+
+def _typed(column: pd.Series, table: Table, used: Ints) -> pd.Series:
+    """Read here, with its own file's decimal mark, so that a refusal names the right file and line."""
+    values = as_values(column, table)
+    if values.dtype.kind == "f" and len(infinite := used[np.isinf(values.to_numpy()[used])]):
+        raise InputError(f"{column.name!r} is infinite in {table.row(int(infinite[0]))}. Correct or empty the cell.")
+    return values
+
+
+def _agree(theirs: pd.Series, ours: pd.Series, table: Table, rows: Flags) -> bool:
+    return any(as_text(theirs)[rows].equals(as_text(own)[rows]) for own in (ours, as_values(ours, table)))
