@@ -46,3 +46,8 @@ def orthonormal(columns: Floats, centre: bool = False) -> tuple[Floats, Floats]:
         columns = columns + (shift[0] - np.eye(len(shift))[0])
     basis, triangle = np.linalg.qr(columns)
     return basis, shift @ np.linalg.inv(triangle)
+
+
+def steady_root(xx: Floats) -> Floats:
+    """The Cholesky factor of a Gram matrix, steadied against repeated columns."""
+    return np.linalg.cholesky(xx + np.diag(1e-9 * np.abs(xx.diagonal()) + 1e-9 * xx.max(initial=1e-100)))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from slabfit.kernels import compiler
+from slabfit.kernels import compiler, special
 
 FIT = "import slabfit as sf; sf.fit('y ~ .', {'y': [1, 3, 2, 5, 4], 'x': [1, 2, 3, 4, 6]}, seed=1)"
 
@@ -37,4 +37,15 @@ def test_an_unwritable_package_folder_is_passed_over(writable, tmp_path, monkeyp
     monkeypatch.setattr(compiler, "_HERE", tmp_path / "file")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ("cache" if writable else "file")))
     folder = compiler._cache_folder.__wrapped__()
-    assert folder.startswith(str(tmp_path / "cache")) if writable else folder is None
+    assert folder.is_relative_to(tmp_path / "cache") if writable else folder is None
+
+
+def test_compiled_code_is_not_reused_once_a_constant_of_its_callee_has_changed(monkeypatch):
+    def fingerprint():
+        for kernel in (special.choose, special.draw_coefficient, special.erfcx_pair, special._erfcx_series):
+            monkeypatch.delitem(vars(kernel), "fingerprint", raising=False)
+        return special.draw_coefficient.fingerprint, special.choose.fingerprint
+
+    before = special.draw_coefficient.fingerprint, special.choose.fingerprint
+    monkeypatch.setattr(special, "_KNEE", 4.0)
+    assert [old == new for old, new in zip(before, fingerprint(), strict=True)] == [False, True]

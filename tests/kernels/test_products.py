@@ -4,31 +4,42 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from slabfit.kernels.products import PANEL, products_with, weighted_products
+from slabfit.kernels.products import add_products
+from slabfit.kernels.weighted import PANEL, products_with, weighted_products
 from slabfit.kernels.wishart import complete, draw_inverse_wishart, factor_patterns
 
 COVARIANCE = np.array([[2.0, 0.9, -0.4], [0.9, 1.0, 0.1], [-0.4, 0.1, 0.5]])
 
 
-@pytest.mark.parametrize("varies", [True, False])
 @pytest.mark.parametrize(("m", "n"), [(0, 5), (1, 2), (11, 2 * PANEL + 3)])
-def test_weighted_products(m, n, varies):
+def test_weighted_products(m, n):
     rng = np.random.default_rng(0)
     vectors, source, response = rng.normal(size=(7, n)), rng.integers(7, size=m), rng.integers(3, size=m)
-    across = rng.normal(size=(4, 4, n if varies else 1))
-    across = across + across.transpose(1, 0, 2)
+    across = rng.normal(size=(4, 4, n))
+    weighted_products(
+        vectors, source, response, across := across + across.transpose(1, 0, 2), found := np.empty((m, m))
+    )
     expected = (vectors[source, None] * across[response[:, None], response] * vectors[source]).sum(axis=2)
-    np.testing.assert_allclose(weighted_products(vectors, source, response, across), expected, atol=1e-10)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("varies", [True, False])
 @pytest.mark.parametrize(("m", "q"), [(0, 1), (5, 0), (11, 1), (11, 7)])
-def test_products_with_other_columns(m, q, varies):
+def test_products_with_other_columns(m, q):
     rng = np.random.default_rng(0)
     vectors, source, response = rng.normal(size=(7, 21)), rng.integers(7, size=m), rng.integers(3, size=m)
-    across, others = rng.normal(size=(4, 4, 21 if varies else 1)), rng.normal(size=(q, 21))
+    across, others = rng.normal(size=(4, 4, 21)), rng.normal(size=(q, 21))
+    products_with(vectors, source, response, across, others, found := np.empty((4 * q, m)))
     expected = (vectors[source, None] * across[response]) @ others.T
-    np.testing.assert_allclose(products_with(vectors, source, response, across, others), expected, atol=1e-10)
+    np.testing.assert_allclose(found.T.reshape(m, 4, q), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 40)])
+@pytest.mark.parametrize("of_rows", [True, False])
+def test_symmetric_products(shape, of_rows):
+    a = np.random.default_rng(0).normal(size=shape)
+    expected = a @ a.T if of_rows else a.T @ a
+    add_products(a, of_rows, -2.0, found := np.ones(expected.shape))
+    np.testing.assert_allclose(found, 1 - 2 * expected, atol=1e-10)
 
 
 def test_each_pattern_gets_the_precision_of_its_observed_part():
@@ -45,7 +56,7 @@ def test_completed_vectors_have_the_whole_covariance():
     rng, count = np.random.default_rng(0), 40_000
     observed = rng.random((count, 3)) < 0.5
     values = np.where(observed, rng.multivariate_normal(np.zeros(3), COVARIANCE, count), 99.0)
-    whole = complete(values.T.copy(), observed, COVARIANCE, rng)
+    whole = complete(values.T.copy(), observed, np.linalg.inv(COVARIANCE), rng)
     np.testing.assert_array_equal(whole.T[observed], values[observed])
     error = np.sqrt((COVARIANCE**2 + np.outer(COVARIANCE.diagonal(), COVARIANCE.diagonal())) / count)
     assert np.all(np.abs(whole @ whole.T / count - COVARIANCE) < 4.5 * error)

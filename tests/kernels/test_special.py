@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from scipy.special import erfcx, log_ndtr
 
-from slabfit.kernels import weights
+from slabfit import SpikeSlab
 from slabfit.kernels.special import (
     draw_coefficient,
     draw_slab_precision,
@@ -17,7 +17,11 @@ from slabfit.kernels.special import (
     exp_negative,
     log_positive,
 )
-from slabfit.kernels.support import absorb, release
+from slabfit.selection.conditional import WEIGHT, B, Conditional, D
+from slabfit.selection.laplace import bayes_factors
+from slabfit.selection.slab import Slab, symmetric_ratios
+from slabfit.selection.support import Part, Support
+from slabfit.selection.wide import WideConditional
 
 LEVEL = 1e-4
 
@@ -39,20 +43,32 @@ def test_bayes_factors_match_the_normal_tail_formula(rate, largest):
     sides = [(rate - s * b) ** 2 / (2 * d) + log_ndtr((s * b - rate) / np.sqrt(d)) for s in (1, -1)]
     expected = np.log(rate / 2 * np.sqrt(2 * np.pi / d)) + np.logaddexp(*sides)
     out, tilt = np.empty(37), np.linspace(1, 2, 37)
-    total, shift = weights.bayes_factors(b, d, rate, tilt, out)
+    total, shift = bayes_factors(b, d, rate, tilt, out)
     np.testing.assert_allclose(np.log(out / tilt) + shift, expected, atol=1e-7)
     assert total == pytest.approx(out.sum())
+
+
+def standing(kind, gram, xy, theta, starts=None):
+    """A conditional that has begun at `theta`, under a rate of 1."""
+    units = len(xy) if starts is None else len(starts) - 1
+    support = Support(Slab(SpikeSlab(rate=1.0), np.ones((1, units)), 10, 10, starts))
+    support.set(np.arange(len(xy)), theta)
+    (part := Part(support, np.ones(units))).borrow(np.arange(units))
+    part.xx, part.xy, state = gram, xy, kind(part, 1.0)
+    state.reserve(len(xy))
+    state.block, state.width = np.arange(len(xy)), len(xy)
+    state.begin(np.random.default_rng(0))
+    return state
 
 
 @pytest.mark.parametrize("z", [12.0, 30.0, 1e9, 1e12])
 def test_a_sure_member_sheds_only_rivals_that_do_not_matter(z):
     b = np.append([z, z - 0.5, z - 1.5], np.linspace(-3, 3, 30))
-    vectors, members = np.zeros((weights.ROWS, len(b))), np.zeros(1, np.int64)
-    vectors[weights.B], vectors[[weights.D, weights.TILT, weights.OPEN]] = b, 1.0
-    vectors[weights.OPEN, 0] = 0.0
-    weights.weigh_base(0, 1, members, vectors, np.zeros((1, len(b))), np.eye(1), np.zeros(1), len(b), 1.0, 1.0, b[:2])
-    found, full = vectors[weights.WEIGHT], np.empty(len(b))
-    weights.bayes_factors(b.copy(), np.ones(len(b)), 1.0, np.ones(len(b)), full)
+    state = standing(Conditional, np.eye(len(b)), b, np.eye(len(b))[0])
+    state.vectors[B, 0], state.vectors[D, 0], state.a[0] = z, 1.0, 0.0
+    state.weigh(0)
+    found, full = state.vectors[WEIGHT, : len(b)], np.empty(len(b))
+    bayes_factors(b.copy(), np.ones(len(b)), 1.0, np.ones(len(b)), full)
     assert np.count_nonzero(found) <= 3
     np.testing.assert_allclose(found / found.sum(), full / full.sum(), atol=1e-10)
 
@@ -60,25 +76,41 @@ def test_a_sure_member_sheds_only_rivals_that_do_not_matter(z):
 def test_rank_one_updates_match_a_fresh_solve():
     rng = np.random.default_rng(0)
     x, y, precision = rng.normal(size=(9, 30)), rng.normal(size=30), rng.uniform(0.5, 2, 9)
-    gram, block, members = x @ x.T, np.arange(9), np.zeros(9, np.int64)
-    vectors, a, c, mu = np.zeros((weights.ROWS, 9)), np.zeros((9, 9)), np.zeros((9, 9)), np.zeros(9)
-    vectors[weights.B], vectors[weights.D] = x @ y, gram.diagonal()
-    for size, k in enumerate([4, 1, 7, 2, 0]):
-        absorb(k, precision[k], size, members, block, gram[k], 1.0, vectors, a, c, mu)
-    release(1, 5, members, 9, vectors, a, c, mu)
-    inside = members[:4]
+    state = standing(Conditional, gram := x @ x.T, x @ y, np.zeros(9))
+    for k in [4, 1, 7, 2, 0]:
+        state.absorb(k, precision[k])
+    state.release(1)
+    inside, vectors = state.members[:4], state.vectors[:, :9]
     assert sorted(inside) == [0, 2, 4, 7]
     fresh = np.linalg.inv(gram[np.ix_(inside, inside)] + np.diag(precision[inside]))
-    np.testing.assert_allclose(c[:4, :4], fresh, atol=1e-12)
-    np.testing.assert_allclose(a[:4], fresh @ gram[inside], atol=1e-10)
-    np.testing.assert_allclose(vectors[weights.B], x @ y - gram[:, inside] @ fresh @ x[inside] @ y, atol=1e-10)
-    np.testing.assert_allclose(vectors[weights.D], np.diag(gram - gram[:, inside] @ fresh @ gram[inside]), atol=1e-10)
+    np.testing.assert_allclose(state.c[:4, :4], fresh, atol=1e-12)
+    np.testing.assert_allclose(state.a[:4, :9], fresh @ gram[inside], atol=1e-10)
+    np.testing.assert_allclose(vectors[B], x @ y - gram[:, inside] @ fresh @ x[inside] @ y, atol=1e-10)
+    np.testing.assert_allclose(vectors[D], np.diag(gram - gram[:, inside] @ fresh @ gram[inside]), atol=1e-10)
+
+
+@pytest.mark.parametrize("drop", [-1, 0, 1, 2])
+def test_wide_units_get_the_gaussian_bayes_factors_of_their_variances(drop):
+    rng, starts = np.random.default_rng(0), np.array([0, 3, 4, 8, 10, 11, 16])
+    x, y, unit = rng.normal(size=(16, 30)), rng.normal(size=30), np.repeat(np.arange(6), np.diff(starts))
+    state = standing(WideConditional, x @ x.T, x @ y, 0.3 * np.isin(unit, [0, 1, 3]), starts)
+
+    def evidence(units):
+        own = np.isin(unit, units)
+        return stats.multivariate_normal.logpdf(y, cov=np.eye(30) + x[own].T / state._precision[own] @ x[own])
+
+    state.weigh(drop)
+    base = [k for place, k in enumerate([0, 1, 3]) if place != drop]
+    wide = [k for k in (0, 2, 3, 5) if k not in base]
+    found = np.log(state.vectors[WEIGHT, wide] / state.own * state.base_weight(len(base), 0.0))
+    np.testing.assert_allclose(found, [evidence([*base, k]) - evidence(base) for k in wide], atol=1e-9)
+    assert not state.vectors[WEIGHT, base].any()
 
 
 def test_symmetric_ratios_match_sums_over_sets():
     w = np.array([0.1, 5.0, 1.0, 1e-6, 30.0])
     sums = np.array([sum(map(math.prod, itertools.combinations(w, s))) for s in range(6)])
-    np.testing.assert_allclose(weights.symmetric_ratios(w, 5), sums[1:] / sums[:-1])
+    np.testing.assert_allclose(symmetric_ratios(w, 5), sums[1:] / sums[:-1])
 
 
 def follows(draws, grid, log_density):

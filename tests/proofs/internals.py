@@ -6,21 +6,21 @@ A change is a function of pytest's `monkeypatch`.
 import inspect
 import pkgutil
 from concurrent.futures import Executor, Future
-from types import SimpleNamespace
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
-from slabfit.core.slices import Coordinates
+from slabfit.adapt.warmup import WarmUp
+from slabfit.engine.chain import Chain, Runner
 from slabfit.fitting.run import design_for
 from slabfit.model.assembly import Assembly
-from slabfit.model.plain import PlainData
+from slabfit.model.plain import PlainState
 from slabfit.options import Options
-from slabfit.sampler.chain import Chain, Runner
-from slabfit.sampler.warmup import WarmUp
 
 
 def wrapped(target, wrapper):
-    """Calls of `slabfit.<target>` go to `wrapper(original, *arguments)`."""
+    """Calls of `slabfit.<target>` go to `wrapper(original, *arguments)`. A compiled method's do too."""
 
     def change(monkeypatch):
         original = pkgutil.resolve_name(f"slabfit.{target}")
@@ -42,30 +42,50 @@ def altered(target, **changes):
     return wrapped(target, wrapper)
 
 
+def misled(target, path, function):
+    """During each call of a method, `self.<path>` is replaced by a function of itself."""
+
+    def wrapper(original, struct, *given):
+        *inner, name = path.split(".")
+        owner = attrgetter(".".join(inner))(struct) if inner else struct
+        setattr(owner, name, function(true := getattr(owner, name)))
+        result = original(struct, *given)
+        setattr(owner, name, true)
+        return result
+
+    return wrapped(target, wrapper)
+
+
+def followed(target, action):
+    """After each call of a method, `action(self)`."""
+    return wrapped(target, lambda original, struct, *given: (original(struct, *given), action(struct))[0])
+
+
 def constant(target, value):
     return lambda monkeypatch: monkeypatch.setattr(f"slabfit.{target}", value)
 
 
+_PLAN = "adapt.warmup.make_plan"
+
+
 def planned(**attributes):
-    return wrapped(
-        "sampler.plan.Plan.__init__", lambda make, plan, *given: make(plan, *given) or vars(plan).update(attributes)
-    )
+    return wrapped(_PLAN, lambda make, *given: replace(make(*given), **attributes))
 
 
 def with_teams(*teams):
     rows = np.array([[*team, *[-1] * (max(map(len, teams)) - len(team))] for team in teams])
 
-    def make(original, plan, model, regression, guess, size, found, *rest):
-        original(plan, model, regression, guess, size, found if regression else rows, *rest)
+    def make(original, source, fixed, guess, size, found, effort):
+        return original(source, fixed, guess, size, rows if source.support.slab.reported else found, effort)
 
-    return [wrapped("sampler.plan.Plan.__init__", make)]
+    return [wrapped(_PLAN, make)]
 
 
 def with_chances(most):
     """Whatever warm-up finds, no unit outside a team has a larger chance of joining a working set."""
     return [
         wrapped(
-            "sampler.plan._chances",
+            "adapt.plan._chances",
             lambda chances, *given: np.minimum(found := chances(*given), np.resize(most, len(found))),
         )
     ]
@@ -73,7 +93,7 @@ def with_chances(most):
 
 def expecting(least, most):
     """Whatever warm-up finds, the plan is for a support whose size is in this range."""
-    return [altered("sampler.plan.Plan.__init__", size=lambda size: min(max(size, least), most))]
+    return [altered(_PLAN, size=lambda size: min(max(size, least), most))]
 
 
 def skipped(target):
@@ -88,67 +108,74 @@ def watch(monkeypatch, move):
 
 
 MOVES = {
-    "parts": "sampler.subset.sweep_parts",
-    "blocks": "sampler.subset.ordering",
-    "jumps": "sampler.subset.jump",
-    "leaps": "sampler.subset.leap",
+    "parts": "moves.visits.VisitParts.step",
+    "blocks": "moves.visits.Order.draw",
+    "jumps": "moves.jumps.Jumps.step",
+    "leaps": "moves.leaps.Leaps.step",
     "graph toggles": "errors.graphical.transport",
     "stretches": "errors.graph_stretch.slice_step",
-    "toggles": "errors.unstructured.toggle",
-    "flips": "errors.student.flip",
-    "shared sweep": "sampler.subset.sweep_shared",
+    "toggles": "moves.toggles.Toggles.toggle",
+    "flips": "moves.flips.Flips.flip",
     "seldom pairs": "errors.unstructured.slice_step",
-    "coordinates": "core.slices.Coordinates.move",
+    "coordinates": "moves.free.Coordinates.step",
 }
-_LARGE = [constant("sampler.plan.ONE_BLOCK", 0.3), *expecting(1.0, 1.0)]
+_LARGE = [constant("constants.ONE_BLOCK", 0.3), *expecting(1.0, 1.0)]
 _NO_STEPS = [planned(steps=0)]
 _ONLY_TOGGLES = [*_NO_STEPS, *skipped(MOVES["jumps"]), *skipped(MOVES["leaps"])]
 PATHS = {
-    "working sets": [*with_chances([0.5, 0.25, 1.0]), constant("model.plain.WHOLE_GRAM", 0)],
-    "blocks": [*_LARGE, wrapped("sampler.plan._parts", lambda *_: (0, 0))],
-    "parts": [*_LARGE, wrapped("sampler.plan._parts", lambda *_: (2, 4))],
+    "working sets": [*with_chances([0.5, 0.25, 1.0]), constant("constants.WHOLE_GRAM", 0)],
+    "blocks": _LARGE,
+    "parts": [*_LARGE, constant("constants.PART", (2, 2))],
     "pairs": with_teams([0, 1], [1, 2]),
     # Of two responses with two candidates each: each column, both, and every coefficient.
     "teams": with_teams([0, 2], [1, 3], [0, 1, 2, 3], [0], [1], [2], [3]),
     "one column's teams": with_teams([0, 1, 2], [0, 1], [0], [1], [2]),
-    "flips": [*_NO_STEPS, constant("errors.student.FLIPS", 100.0)],
+    "flips": [*_NO_STEPS, constant("constants.FLIPS", 100.0)],
     "jumps": [*_NO_STEPS, *skipped(MOVES["leaps"])],
-    "leaps": [
-        *_NO_STEPS,
-        *skipped(MOVES["jumps"]),
-        constant("errors.unstructured._Unstructured.holds", lambda *_: False),
-    ],
+    "leaps": [*_NO_STEPS, *skipped(MOVES["jumps"]), constant("errors.unstructured._WithToggles.collapses", None)],
     "toggles": _ONLY_TOGGLES,
     "graph toggles": _ONLY_TOGGLES,
     "stretches": [constant("errors.graph_stretch.STIFF", 0), constant("errors.graphical.SWEEPS", 1)],
-    "unintegrated": [constant("sampler.subset.MOST_INTEGRATED", 0)],
+    "unintegrated": [constant("constants.MOST_INTEGRATED", 0)],
     "seldom pairs": [constant("errors.unstructured.SELDOM", 1.1)],
-    "coordinates": [wrapped("model.assembly.Elliptical", lambda *_: Coordinates())],
+    "coordinates": [wrapped("adapt.warmup._reference", lambda *_: None)],
 }
 """By name, the changes that send any problem down a path. Under flips, jumps, leaps or toggles, that move alone
 changes the support."""
-LARGE_IN_PARTS = [
-    *expecting(60, np.inf),
-    constant("sampler.plan.LEAST_WIDTH", 0),
-    constant("sampler.plan.LEAST_PRODUCTS", 0),
-]
+LARGE_IN_PARTS = expecting(60, np.inf)
+_DOWN_UP, _SCALES, _WISHART = (
+    "moves.down_up.DownUp.step",
+    "moves.scales.Scales.step",
+    "errors.unstructured._Unstructured",
+)
 
 
-def _odds(target):
-    return altered(target, log_ratio=lambda odds: odds + 1.5)
-
-
-def _tilted(move, mover, log_density, x, height, rng):
-    """As if a Jacobian were counted twice."""
-    return move(mover, lambda at: log_density(at) + 2 * at.sum(), x, height + 2 * x.sum(), rng)
+def _odds(target, part="part"):
+    return misled(target, f"{part}.log_ratio", lambda odds: odds + 1.5)
 
 
 def _leaning(by):
     return lambda log_density: lambda x: log_density(x) + by * x
 
 
-def _overdispersed(rng):
-    return SimpleNamespace(standard_normal=lambda size: 2 * rng.standard_normal(size))
+def _tilted(target, model):
+    """As if a Jacobian were counted twice."""
+
+    def change(monkeypatch):
+        inside = []
+        wrapped(
+            target, lambda step, move, rng: (inside.append(attrgetter(model)(move)), step(move, rng), inside.pop())
+        )(monkeypatch)
+        wrapped(
+            "regression.mixed.MixedModel.log_density",
+            lambda height, own: height(own) + 2 * own.free.sum() * (own in inside),
+        )(monkeypatch)
+
+    return change
+
+
+def _overdispersed(solve, system, effects):
+    solve(system, np.multiply(effects, 2, out=effects))
 
 
 def _favouring_fit(transport, graph, old, new, rng):
@@ -157,51 +184,68 @@ def _favouring_fit(transport, graph, old, new, rng):
     return moved, log_ratio + 3 * old.count * (np.linalg.slogdet(new.dense)[1] - np.linalg.slogdet(old.dense)[1])
 
 
-def _zero_filled(update, values, observed, *rest):
-    return update(values * observed.T, np.ones_like(observed), *rest)
+def _zero_filled(draw, noise, vectors, rng):
+    return draw(noise, vectors * noise.observed.T, rng)
 
 
+def _weakened(where):
+    def wrapper(multiply, source, part):
+        multiply(source, part)
+        part.xy = part.xy * (0.2 if where(source, part) else 1.0)
+
+    return wrapper
+
+
+def _mirrored(move):
+    move.noise.offset = -move.noise.offset
+
+
+def _noisier(move):
+    move.flat.kept[1:] += np.sqrt(3 * move.source.variance) * _RNG.standard_normal(len(move.flat.fit))
+
+
+_RNG = np.random.default_rng(0)
 FAULTS = {
-    "size odds": _odds("sampler.subset.sweep"),
-    "likelihood": altered("sampler.subset.sweep", xy=lambda xy: 0.7 * xy),
-    "variance": altered("sampler.subset.sweep", variance_prior=lambda prior: prior + np.array([1.5, 0, 0, 0])),
-    "rate": altered("sampler.subset.sweep", rate_prior=lambda prior: prior + np.array([1.5, 0])),
-    "visits": wrapped(
-        "sampler.plan.Plan.visitors", lambda draw, plan, rng: np.concatenate([draw(plan, rng) for _ in range(8)])
+    "size odds": _odds(_DOWN_UP, "conditional.part"),
+    "likelihood": misled(_DOWN_UP, "conditional.part.xy", lambda xy: 0.7 * xy),
+    "variance": misled(_SCALES, "part.variance_prior", lambda prior: prior + np.array([1.5, 0, 0, 0])),
+    "rate": misled(_SCALES, "part.rate_prior", lambda prior: prior + np.array([1.5, 0])),
+    "visits": misled("moves.visits.WorkingSet.step", "_arrivals", lambda arrivals: 8 * arrivals),
+    "blocks": misled(_DOWN_UP, "conditional.part.xx", lambda gram: np.diag(gram.diagonal())),
+    "parts": wrapped("regression.rows.RowSource.multiply", _weakened(lambda source, part: len(part.others))),
+    **{move: _odds(MOVES[move]) for move in ("jumps", "leaps", "toggles", "flips")},
+    "leaps' variance": misled(MOVES["leaps"], "part.yy", lambda yy: yy / 100),
+    "leaps' rate": misled(MOVES["leaps"], "part.rate_prior", lambda prior: prior * [1, 20]),
+    "wide units": wrapped("selection.wide.WideConditional._log_factor", lambda factor, *given: factor(*given) + 2),
+    "coordinates": _tilted(MOVES["coordinates"], "along.model"),
+    "elliptical": _tilted("moves.free.Elliptical.step", "model"),
+    "flat effects": followed("model.plain._DrawFlat.step", _noisier),
+    "effects": wrapped("regression.system.System.solve_effects", _overdispersed),
+    "several variances": altered("errors.normal._Several.update", errors=lambda errors: 1.4 * errors),
+    "student shape": wrapped("errors.student._Shape.log_density", lambda height, shape, x: height(shape, x) + 2 * x),
+    "student weights": misled("errors.student.StudentNoise.reweigh", "shape.df", lambda df: df + 3),
+    "mixture clusters": misled("errors.mixture._Mixture._sweep", "hyper.mass_shape", lambda shape: shape + 3),
+    "mixture components": altered("errors.mixture._Mixture._move_components", errors=lambda errors: 3 * errors),
+    "mixture sides": followed("errors.mixture._MixtureFlips._draw_rows", _mirrored),
+    "inverse wishart": misled(f"{_WISHART}.update", "df", lambda df: df + 3),
+    "covariance after toggles": misled(
+        "errors.unstructured._WishartToggles.step", "noise.scale", lambda scale: 6 * scale
     ),
-    "blocks": altered("sampler.subset.sweep", gram=lambda gram: np.diag(gram.diagonal())),
-    **{move: _odds(MOVES[move]) for move in ("parts", "jumps", "leaps", "toggles", "flips")},
-    "leaps' variance": altered(MOVES["leaps"], yy=lambda yy: yy / 100),
-    "leaps' rate": altered(MOVES["leaps"], rate_prior=lambda prior: prior * [1, 20]),
-    "shared sweep": altered(MOVES["shared sweep"], tilt=lambda tilt: 8 * tilt),
-    "coordinates": wrapped(MOVES["coordinates"], _tilted),
-    "elliptical": wrapped("core.slices.Elliptical.move", _tilted),
-    "flat effects": altered("model.plain.PlainState.advance", rng=_overdispersed),
-    "effects": altered("regression.system.System.draw_effects", rng=lambda rng: rng and _overdispersed(rng)),
-    "several variances": altered("errors.normal.draw_variance", shape=lambda shape: shape + 1.5),
-    "student shape": altered("errors.student.slice_step", log_density=_leaning(2)),
-    "student weights": altered("errors.student.draw_weights", df=lambda df: df + 3),
-    "mixture clusters": altered(
-        "kernels.mixture.update_mixture", hyper=lambda h: h._replace(mass_shape=h.mass_shape + 3)
-    ),
-    "mixture components": altered("errors.mixture.move_components", errors=lambda errors: 3 * errors),
-    "mixture sides": altered("errors.mixture.draw_sides", errors=np.negative),
-    "inverse wishart": altered("errors.unstructured.update_covariance", df=lambda df: df + 3),
-    "covariance after toggles": altered("errors.unstructured.draw_inverse_wishart", df=lambda df: df + 20),
-    "imputation": wrapped("errors.unstructured.update_covariance", _zero_filled),
+    "imputation": wrapped(f"{_WISHART}.draw", _zero_filled),
     "seldom pairs": altered(MOVES["seldom pairs"], log_density=_leaning(3)),
     "graph edges": altered("errors.graphical.update_graph", log_odds=lambda odds: odds + 1),
-    "graph toggles": _odds("errors.graphical.toggle"),
+    "graph toggles": _odds(MOVES["toggles"]),
     "graph toggles' ratio": wrapped(MOVES["graph toggles"], _favouring_fit),
     "stretches": altered(MOVES["stretches"], log_density=_leaning(5), height=lambda _: None),
     "graph scales": altered("errors.graphical.rescale_graph", diagonal_rate=lambda rate: 3 * rate),
     "graph imputation": wrapped("errors.graphical.complete", lambda _, values, observed, *rest: values * observed.T),
-    "true values' gram": wrapped(
-        "terms.true_values.TrueValues.gram", lambda gram, *given: (g := gram(*given))._replace(xy=0.2 * g.xy)
+    "true values' gram": wrapped("regression.rows.RowSource.multiply", _weakened(lambda own, _: hasattr(own, "term"))),
+    "true values' deviations": wrapped(
+        "terms.true_values._GroupEffects.evaluate",
+        lambda height, own, free, system: height(own, free, system) + 2 * free[0],
     ),
-    "true values' deviations": altered("terms.grouped_values.slice_step", log_density=_leaning(2)),
-    "true values' groups": altered("terms.grouped_values.StackedEffects.at", loading=lambda loading: loading / 3),
-    "true values' effects": altered("terms.true_values.TrueValues.accept", rng=_overdispersed),
+    "true values' groups": misled("terms.true_values.TrueValues.end", "model.system.sparse.values", lambda z: z / 3),
+    "true values' effects": misled("terms.true_values.TrueValues.end", "model.effects", lambda effects: effects + 0.5),
 }
 """By name, one planted error each."""
 
@@ -222,11 +266,14 @@ class Stepper:
         options = Options(**options, chains=1, threads=1)
         design, pool = design_for(formula, table, candidates, options), _ThisThread()
         self._model = model = Assembly(design, options, pool)
-        self._chain, self._design, self._scale = Chain(model, rng), design, model.setting.scale[:, None]
-        (warm_up := WarmUp(model, [self._chain], Runner(pool, 1, lambda: False, lambda: None), 0.01)).run(None, rng)
-        self._plans, self._state = warm_up.plans, self._chain.state
+        self._chain, self._design, self._scale = Chain(model.start(), rng), design, model.setting.scale[:, None]
+        self._warm_up = WarmUp(
+            model.fixed, None, 0.01, [self._chain], Runner(pool, 1, lambda: False, lambda: None), rng
+        )
+        self._state, self._free = self._chain.state, []
+        self._chain.reset(self._warm_up.tuning, thinning=False)
         self._shift = np.nan_to_num(design.rows.y.T - model.setting.y * self._scale)
-        self._me = self._state._terms[-1] if design.measured else None
+        self._me = self._state.sources[1].term if design.measured else None
         prefixes = [f"{name}:" for name in design.responses] if len(design.responses) > 1 else [""]
         own = [prefix + name for prefix in prefixes for name in candidates]
         self._regressions = [(own, "rate", (self._scale / model.columns.scale).ravel())]
@@ -237,20 +284,22 @@ class Stepper:
 
     def adapt(self):
         """Fit the moves to the steps so far."""
-        self._model.tune([self._state])
+        self._warm_up._fit_references([np.concatenate(draws) for draws in zip(*self._free, strict=True)])
+        self._chain.reset(self._warm_up.tuning, thinning=False)
 
     def step(self):
         """Take one block. Returns the state, and what the drawn effects add to the responses' cells."""
-        model, rows, last = self._model, self._design.rows, np.array([0])
-        self._chain.reset(self._plans, thinning=False)
-        self._chain.step()
-        record = {name: draws[-1:] for name, draws in self._chain.storage.record().items()}
+        model, rows, last, history = self._model, self._design.rows, np.array([0]), self._chain.history
+        history._chunks, history._seen = [], 0
+        self._chain.advance(1)
+        columns = [column.pick(slice(-1, None)) for column in history.columns(history.count)]
+        self._free.append(self._state.free(columns))
+        record = self._state.unpack(columns)
         terms, noises = model.finish(record)
         state = {name: draws[0] for part in (*terms, *noises) for name, draws in part.nuisance().items()}
         state["size"] = record["size"][0]
-        for support, (names, rate, unit) in zip(self._chain.supports, self._regressions, strict=True):
-            state |= dict(zip(names, np.bincount(support.index, support.theta, len(names)) * unit, strict=True))
-            state[rate] = support.rate
+        for source, (names, rate, unit) in zip(self._state.sources, self._regressions, strict=True):
+            state |= dict(zip(names, source.support.values * unit, strict=True)) | {rate: source.support.rate}
         for prefix, values in zip(self._prefixes, terms[0].coefficients[0], strict=True):
             state |= {prefix + name: value for name, value in zip(terms[0].names, values, strict=True)}
         theta = np.reshape([state[name] for name in self._regressions[0][0]], (len(self._scale), -1))
@@ -258,10 +307,8 @@ class Stepper:
         effects = effects - (theta @ model.columns.centre)[:, None]
         if me := self._me:
             state |= dict(zip(me.names, terms[-1].slopes[0], strict=True))
-            state |= {
-                f"true {name}": level
-                for name, level in zip(me.names, me.origin + me.unit * me.flat_effects[:, 0], strict=True)
-            }
+            levels = [own.level + own.model.effects[own.model.kept_effects[0]] for own in self._state.sources[1:]]
+            state |= {f"true {name}": level for name, level in zip(me.names, me.origin + me.unit * levels, strict=True)}
             state |= {"true means": (me.origin + me.unit * me.means).T, "true covariance": terms[-1].covariance[0]}
             self._groups = terms[-1].groups
             for group in self._groups:
@@ -275,7 +322,7 @@ class Stepper:
         if hasattr(draws, "spline"):
             return {"curve": draws.variance(self._design.rows, np.array([0]))[0, 0]}
         if hasattr(draws, "law"):
-            factor, unit = self._state._factors[-1], self._model.setting.noise_scale[0]
+            factor, unit = self._state.noise, self._model.setting.noise_scale[0]
             return {"variances": (unit / factor.scale) ** 2 / state.get("sigma2", 1), "offsets": unit * factor.offset}
         if not hasattr(draws, "layout"):
             return {}
@@ -283,59 +330,67 @@ class Stepper:
         for j, k in zip(*np.tril_indices(len(labels), -1), strict=True):
             found[f"covariance {labels[j]} {labels[k]}"] = draws.covariance[0, j, k]
             if draws.edges is not None:
-                found[f"edge {labels[j]} {labels[k]}"] = float(self._state._noises[-1]._omega[j, k] != 0)
+                found[f"edge {labels[j]} {labels[k]}"] = float(self._state.noise._omega[j, k] != 0)
         return found
 
     def restart(self, fresh):
         """Take from a state what would otherwise wander slowly, and return that part. `see` must follow."""
-        chain, state, taken = self._chain, self._state, {}
-        for support, (names, rate, unit) in zip(chain.supports, self._regressions, strict=True):
+        state, taken = self._state, {}
+        for source, (names, rate, unit) in zip(state.sources, self._regressions, strict=True):
             taken |= {name: fresh.get(name, 0.0) for name in names}
-            theta = np.array([taken[name] for name in names]) / unit
-            support.index, support.theta, support.rate = (
-                theta.nonzero()[0],
-                theta[theta != 0],
-                fresh.get(rate, support.rate),
-            )
+            source.support.set(np.arange(len(names)), np.array([taken[name] for name in names]) / unit)
+            source.support.rate = fresh.get(rate, source.support.rate)
         unit = self._model.setting.noise_scale**2
         if self._model.fixed:
-            state.variance = fresh["sigma2"] / unit[0]
+            state.source.variance = fresh["sigma2"] / unit[0]
             return taken | {"sigma2": fresh["sigma2"]}
-        state.free, noise = state.free.copy(), state._noises[-1]
+        noise = state.noise
         if hasattr(noise, "_variances"):
             taken["covariance"] = np.diag([fresh[f"sigma2[{name}]"] for name in self._design.responses])
             noise.set(taken["covariance"] / unit)
         elif hasattr(noise, "_basis"):
             taken["curve"] = fresh["curve"]
-            state.free_of(noise)[:] = np.log(np.linalg.lstsq(noise._basis, fresh["curve"] / unit)[0].clip(1e-20))
-        elif "sigma2" in fresh and noise._variance.learned:
+            self._free_of(noise)[:] = np.log(np.linalg.lstsq(noise._basis.T, fresh["curve"] / unit)[0].clip(1e-20))
+        elif "sigma2" in fresh and hasattr(noise, "shape") and noise.shape.variance.learned:
+            noise.scale = noise.scale * np.sqrt(noise.shape.sigma2 * unit[0] / fresh["sigma2"])
+            taken["sigma2"], noise.shape.sigma2 = fresh["sigma2"], fresh["sigma2"] / unit[0]
+        elif "sigma2" in fresh and hasattr(noise, "_variance") and noise._variance.learned:
             taken["sigma2"] = fresh["sigma2"]
-            noise.sigma2 = fresh["sigma2"] / unit[0]
-            state.free_of(noise)[:1] = np.log(noise.sigma2)
+            self._free_of(noise)[0] = np.log(fresh["sigma2"] / unit[0])
         if me := self._me:
             taken |= {name: fresh[name] for name in (*me.names, "true means")}
             slopes = np.array([fresh[name] for name in me.names]) * me.unit / self._scale[0]
-            state.free_of(me)[: len(slopes)] = (slopes - me._slope_mean) / me._slope_unit
-            me.group_sd = me.group_sd.copy()
+            self._free_of(me)[: len(slopes)] = (slopes - me._slope_mean) / me._slope_unit
             for group in self._groups:
                 sd = fresh[group.name(me.names)] * group.term.scale / me.unit[group.covariate]
-                me.group_sd[group.covariate, me._groups.index(group.term)] = sd
+                state.sources[1 + group.covariate].model.free[me.groups.index(group.term)] = np.log(sd)
             me.means = (fresh["true means"].T - me.origin) / me.unit
+            for own in state.sources[1:]:
+                own._selected = own.level + own.support.theta @ own.stored.take(own.support.index)
         return taken
 
+    def _free_of(self, piece):
+        model = self._state.model
+        return model.free[slice(*model.ends[model.pieces.index(piece) :][:2])]
+
     def see(self, cells, errors):
-        """Make these the data. Some moves also keep the errors from one step to the next."""
-        model, state, support = self._model, self._state, self._chain.supports[0]
+        """Make these the data, and the effects those that leave these errors, which some moves rely on."""
+        model, state = self._model, self._state
         cells, observed = cells.reshape(-1, len(self._design.rows)), model.setting.observed
         y = (cells[: len(observed)] - self._shift) / self._scale * observed
         if model.fixed:
-            state._data = PlainData(model.columns, y[0], state._data.variance)
+            fresh = PlainState(model.columns, model.slab, y[0], state._variance, 0)
+            state.source.xy, state.source.yy, state.flat.fit = fresh.source.xy, fresh.source.yy, fresh.flat.fit
             return
         if me := self._me:
             me.values = (cells[1:].T - me.origin) / me.unit
-        state._y = state._free_y = y
-        state.refresh()
-        support.place(state, support.index, support.theta, self._chain.rng)
-        state._errors = errors.reshape(y.shape) / self._scale
-        for factor in state._factors[:-1]:
-            state._errors = state._errors * factor.scale
+        mixed, source = state.model, state.sources[0]
+        mixed.unexplained = y - source._fit(source.support.index, source.support.theta)
+        mixed.changed()
+        mixed.log_density()
+        if state.noise.schedule.collapses:
+            columns = np.zeros((len(mixed.effects), *y.shape))
+            for unit, column in zip(np.eye(len(columns)), columns, strict=True):
+                mixed.system.add_fit(unit, 1.0, column)
+            fitted = mixed.unexplained - mixed.outer_offset - errors.reshape(y.shape) / self._scale
+            mixed.effects = np.linalg.lstsq(columns[:, observed].T, fitted[observed])[0]

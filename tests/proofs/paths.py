@@ -7,7 +7,7 @@ from proofs.internals import MOVES, PATHS, watch
 FORCED = [
     *((name, ["flips"]) for name in ["student known df", "mixture location-scale", "mixture student"]),
     *((name, ["working sets"]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
-    *((name, ["blocks"]) for name in ["prior weights", "me regressed"]),
+    ("prior weights", ["blocks"]),
     *((name, ["parts"]) for name in ["responses unstructured", "student known df", "me regressed"]),
     ("random effects with ar1", ["working sets", "parts"]),
     ("student known df", ["flips", "parts"]),

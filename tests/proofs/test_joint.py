@@ -38,7 +38,7 @@ PLANTED = [
     *((fault, "inverse gamma", ["pairs", "leaps"]) for fault in ["leaps", "leaps' variance", "leaps' rate"]),
     ("leaps", "responses shared", ["pairs", "leaps"]),
     ("flips", "student of few df", ["flips"]),
-    ("shared sweep", "responses shared", []),
+    ("wide units", "responses shared", []),
     ("coordinates", "ar1", ["coordinates"]),
     ("elliptical", "ar1", []),
     ("effects", "random intercept", []),

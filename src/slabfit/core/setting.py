@@ -1,4 +1,4 @@
-"""What every piece of a model is built against, and what all pieces have in common."""
+"""What every piece of a model is built against, and what it leaves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,33 +48,6 @@ def shrunken_columns(design: Design) -> int:
     """The candidates that vary, the random effects and the smooths' functions."""
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
     return int(np.count_nonzero(design.sd)) + effects + sum(spec.df or SMOOTH_SIZE for spec in design.smooths)
-
-
-class Piece:
-    """A part of the model, as one chain holds it.
-
-    Chains get shallow copies, so a piece replaces its state and never changes an array in place.
-    """
-
-    start: Floats = np.zeros(0)
-    """The piece's free parameters, unconstrained, at their starting values. The model updates these with all
-    dense effects integrated out."""
-    notes: tuple[str, ...] = ()
-    """Sentences for the summary."""
-
-    @property
-    def ready(self) -> bool:
-        """Whether the piece has had the warm-up that it needs."""
-        return True
-
-    @property
-    def comparable(self) -> bool:
-        """Whether likelihoods given two chains' states of this piece say which chain is in the better place."""
-        return True
-
-    def record(self) -> dict[str, np.ndarray]:
-        """What to keep of the current state, beyond free parameters and effects."""
-        return {}
 
 
 class Draws:

@@ -1,5 +1,6 @@
 """First-order autoregressive errors."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,12 @@ import numpy as np
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import Setting
 from slabfit.design.rows import Rows
-from slabfit.errors.correlated import CorrelatedDraws, CorrelatedNoise, Rho, Serial, Steps
-from slabfit.errors.protocols import Forecast, Noise, Reach
+from slabfit.errors.correlated import CorrelatedDraws, CorrelatedNoise, Recursion, Rho, Serial
+from slabfit.errors.protocols import Forecast, Noise
 from slabfit.errors.timeline import Timeline
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
-from slabfit.kernels.filters import autoregressive_steps
+from slabfit.kernels.structs import lean
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,22 @@ class AR1(Serial):
         rho = Rho("AR1", self.rho, -1.0 if whole else 0.0, 1.0, first=0.2 ** (1 / typical))
         if rho.learned and not linked.any():
             raise InputError(f"AR1: every group of {self.by} has one row, so there is no correlation to estimate.")
-        reach = Reach(order, np.arange(len(order)) - linked)
-        steps, draws = partial(autoregressive_steps, lags), partial(AR1Draws, timeline=timeline)
-        notes = (timeline.describe(whole),)
-        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, steps, draws, notes)
+        first, draws = np.arange(len(order)) - linked, partial(AR1Draws, timeline=timeline)
+        variance, notes = Variance(self.variance, setting), (timeline.describe(whole),)
+        return CorrelatedNoise(variance, rho, _Autoregression(order, lags), first, draws, notes)
+
+
+class _Autoregression(Recursion):
+    """The lag is infinite at the start of a series."""
+
+    @lean
+    def set(self, rho: float) -> None:
+        steps, known, gain, scale = self.steps, 0.0, 0.0, 1.0
+        for t, lag in enumerate(self.lags):
+            if lag != known and lag < math.inf:
+                known, gain = lag, (rho if lag == np.rint(lag) else max(rho, 0.0)) ** lag
+                scale = 1 / math.sqrt(max(1 - gain * gain, 1e-15))
+            steps[1, t], steps[2, t] = (gain, scale) if lag < math.inf else (0.0, 1.0)
 
 
 def _correlation(rho: Floats | float, lags: Floats) -> Floats:
@@ -57,9 +70,8 @@ class AR1Draws(CorrelatedDraws):
 
     timeline: Timeline
 
-    def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
-        order, lags = self.timeline.series(rows)
-        return order, partial(autoregressive_steps, lags)
+    def recursion(self, rows: Rows) -> Recursion:
+        return _Autoregression(*self.timeline.series(rows))
 
     def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         series = self.timeline.series(training)

@@ -37,7 +37,7 @@ def compose(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel,
 def bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise]:
     """The factors of the precision: any weights, then each error model's."""
     weights = setting.design.rows.weights
-    known = [] if weights is None else [Weights(weights / setting.weight_unit, setting.observed.sum(axis=0))]
+    known = [] if weights is None else [Weights(np.sqrt(weights / setting.weight_unit))]
     return [*known, *(model.bind(setting, alone=len(errors) == 1) for model in errors)]
 
 

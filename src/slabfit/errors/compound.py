@@ -1,5 +1,6 @@
 """Errors with one correlation within a group."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,18 +13,19 @@ from slabfit.design.rows import Rows
 from slabfit.errors.correlated import (
     CorrelatedDraws,
     CorrelatedNoise,
+    Recursion,
     Rho,
     RhoPrior,
-    Steps,
     require_fields,
     run_starts,
 )
 from slabfit.errors.grouping import group_codes, known_codes
-from slabfit.errors.protocols import ErrorModel, Forecast, Noise, Reach
+from slabfit.errors.protocols import ErrorModel, Forecast, Noise
 from slabfit.errors.variance import Variance, VariancePrior
 from slabfit.exceptions import InputError
-from slabfit.kernels.filters import exchangeable_steps
+from slabfit.kernels.structs import lean
 from slabfit.priors import BoundaryDecay
+from slabfit.regression.filters import Reach
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ class CompoundSymmetry(ErrorModel):
             cause = f"every group of {self.by} has one row" if largest == 1 else f"{self.by} has only one group"
             raise InputError(f"CompoundSymmetry: {cause}, so there is no correlation to estimate.")
         draws = partial(CompoundDraws, by=self.by)
-        return CorrelatedNoise(Variance(self.variance, setting), rho, reach, _steps(reach), draws)
+        return CorrelatedNoise(
+            Variance(self.variance, setting), rho, _Exchangeable(reach.order, _places(reach)), reach.first, draws
+        )
 
 
 def _reach(rows: Rows, by: str | None) -> Reach:
@@ -82,8 +86,17 @@ def _condition(rho: Floats | float, known: Ints) -> tuple[Floats, Floats]:
     return gain, np.maximum(1 - known * gain * rho, 1e-15)
 
 
-def _steps(reach: Reach) -> Steps:
-    return partial(exchangeable_steps, _places(reach))
+class _Exchangeable(Recursion):
+    """In the place of a lag, it has the number of rows before each in its group."""
+
+    @lean
+    def set(self, rho: float) -> None:
+        steps, lags = self.steps, self.lags
+        for t in range(len(lags)):
+            possible = max(rho, -(1 - 1e-12) / max(lags[t], 1.0))
+            gain = possible / (1 + (lags[t] - 1) * possible) if lags[t] else 0.0
+            steps[0, t], steps[1, t] = 1 - gain if lags[t] else 0.0, gain
+            steps[2, t] = 1 / math.sqrt(max(1 - lags[t] * gain * possible, 1e-15))
 
 
 @dataclass(frozen=True)
@@ -92,9 +105,9 @@ class CompoundDraws(CorrelatedDraws):
 
     by: str | None
 
-    def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
+    def recursion(self, rows: Rows) -> Recursion:
         reach = _reach(rows, self.by)
-        return reach.order, _steps(reach)
+        return _Exchangeable(reach.order, _places(reach))
 
     def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         group = known_codes(training, rows, self.by)

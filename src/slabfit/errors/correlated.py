@@ -1,25 +1,28 @@
 """What the error models with one variance and one correlation share."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Floats, Indices, Ints, Matrix, Vector
 from slabfit.design.rows import Rows
-from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision, Reach
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.timeline import step_in_days
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.exceptions import InputError
-from slabfit.kernels.filters import colour_series, series_log_dets, whiten_series, whiten_series_transposed
+from slabfit.kernels.compiler import lean_kernel
+from slabfit.kernels.special import sum_of_logs
+from slabfit.kernels.structs import Shared, Struct, lean, virtual
 from slabfit.priors import BoundaryDecay, Uniform, is_number
+from slabfit.regression.filters import Filter, Reach
+from slabfit.regression.system import System
 
 RhoPrior = float | Uniform | BoundaryDecay | None
-Steps = Callable[[float], Floats]
-"""From rho to a recursion's keep, gain and scale, (3, n), as `kernels.filters` defines them."""
 
 
 def require_fields(model: Any) -> None:
@@ -48,31 +51,88 @@ class Serial(ErrorModel):
         object.__setattr__(self, "step", step_in_days(self.step))
 
 
-class Recursion(NamedTuple):
-    """A filter that predicts each row from those before it in its group."""
+class Recursion(Filter):
+    """A filter that visits the rows in `order`, and at place t predicts the value from those before it:
 
-    order: Ints
-    steps: Floats
+        prediction_t = keep_t * prediction_(t-1) + gain_t * value_(t-1).
 
-    def whiten(self, values: Floats) -> Floats:
-        return whiten_series(np.ascontiguousarray(values), self.order, self.steps)
+    The whitened value is (value_t - prediction_t) * scale_t. `steps` holds keep, gain and scale, (3, n).
+    """
+
+    order: Shared[Indices]
+    lags: Shared[Vector]
+    """(n,): what the steps depend on, apart from rho."""
+    steps: Matrix
+
+    def __init__(self, order: Ints, lags: np.ndarray) -> None:
+        self.order, self.lags, self.steps = order, lags, np.zeros((3, len(order)))
+
+    @virtual
+    def set(self, rho: float) -> None:
+        """Fill in the steps."""
+        raise NotImplementedError
+
+    @lean
+    def apply(self, values: Matrix) -> None:
+        """Two at a time keep the processor busy while each waits on itself."""
+        order, steps = self.order, self.steps
+        for k in range(0, len(values), 2):
+            one, other = values[k], values[min(k + 1, len(values) - 1)]
+            first = second = first_value = second_value = 0.0
+            for t in range(len(order)):
+                row, keep, gain, scale = np.uint64(order[t]), steps[0, t], steps[1, t], steps[2, t]
+                first, second = keep * first + gain * first_value, keep * second + gain * second_value
+                first_value, second_value = one[row], other[row]
+                one[row], other[row] = (first_value - first) * scale, (second_value - second) * scale
 
     def transposed(self, values: Floats) -> Floats:
-        return whiten_series_transposed(np.ascontiguousarray(values), self.order, self.steps)
+        _transpose(result := np.array(values, float, order="C"), self.order, self.steps)
+        return result
 
     def colour(self, values: Floats) -> Floats:
-        return colour_series(np.ascontiguousarray(values), self.order, self.steps)
+        _colour(result := np.array(values, float, order="C"), self.order, self.steps)
+        return result
 
-    def precision(self, variance: float) -> Precision:
+    def precision(self, rho: float, variance: float) -> Precision:
         """The precision of errors with this correlation and this marginal variance."""
-        return Precision(series_log_dets(self.order, self.steps, variance), variance**-0.5, self)
+        (own := copy.deepcopy(self)).set(rho)
+        log_dets = np.empty(len(own.order))
+        log_dets[own.order] = np.log(own.steps[2] ** 2 / variance)
+        return Precision(log_dets, variance**-0.5, own)
 
 
-class Rho:
+@lean_kernel
+def _transpose(values: Floats, order: Ints, steps: Floats) -> None:
+    for k in range(len(values)):
+        to_prediction = to_value = 0.0
+        for t in range(len(order) - 1, -1, -1):
+            own = values[k, order[t]] * steps[2, t]
+            values[k, order[t]] = own + to_value
+            to_prediction -= own
+            to_value = steps[1, t] * to_prediction
+            to_prediction *= steps[0, t]
+
+
+@lean_kernel
+def _colour(values: Floats, order: Ints, steps: Floats) -> None:
+    for k in range(len(values)):
+        prediction = value = 0.0
+        for t in range(len(order)):
+            prediction = steps[0, t] * prediction + steps[1, t] * value
+            value = values[k, order[t]] = prediction + values[k, order[t]] / steps[2, t]
+
+
+class Rho(Struct):
     """A correlation within (low, high). Its free parameter, if it is learned, is its logit on that range."""
 
+    learned: bool
+    _low: float
+    _width: float
+    _decay: Shared[Vector]
+    """The two powers of `BoundaryDecay`, if that is its prior."""
+
     def __init__(self, name: str, prior: RhoPrior, low: float, high: float, first: float = 0.0) -> None:
-        self._decay = prior if isinstance(prior, BoundaryDecay) else None
+        self._decay = np.array([prior.c1, prior.c2] if isinstance(prior, BoundaryDecay) else [])
         self.learned = prior is None or isinstance(prior, Uniform | BoundaryDecay)
         valid = f"{name}: rho must lie between {low:.4g} and {high:g} for these data"
         if isinstance(prior, Uniform):
@@ -87,16 +147,22 @@ class Rho:
         share = min(max((first - low) / self._width, 0.2), 0.9999) if self.learned else 0.5
         self.start = np.array([math.log(share / (1 - share))] * self.learned)
 
-    def evaluate(self, free: Floats) -> tuple[float, float]:
-        """The log prior density of `free[-1]` and rho there; a known rho reads nothing."""
-        if not self.learned:
-            return 0.0, self._low
-        logit = min(max(float(free[-1]), -25.0), 25.0)
-        above, below = self._width / (1 + math.exp(-logit)), self._width / (1 + math.exp(logit))
-        log_prior = math.log(above * below) if abs(logit) < 25 else -math.inf
-        if self._decay is not None:
-            log_prior -= math.exp(min(-self._decay.c1 * math.log(above) - self._decay.c2 * math.log(below), 600))
-        return log_prior, self._low + above
+    @lean
+    def value(self, free: Vector) -> float:
+        """Its value at `free[-1]`. A known one reads nothing."""
+        return self._low + (self._width / (1 + math.exp(-min(max(free[-1], -25.0), 25.0))) if self.learned else 0.0)
+
+    @lean
+    def log_prior(self, free: Vector) -> float:
+        """The log prior density of `free[-1]`, or zero if it is known."""
+        if not self.learned or abs(free[-1]) >= 25:
+            return -math.inf if self.learned else 0.0
+        above, below = (
+            math.log(self._width / (1 + math.exp(-free[-1]))),
+            math.log(self._width / (1 + math.exp(free[-1]))),
+        )
+        decay = math.exp(min(-self._decay[0] * above - self._decay[1] * below, 600.0)) if len(self._decay) else 0.0
+        return above + below - decay
 
     def finish(self, free: Floats) -> Floats:
         """Draws of rho, from draws of the free parameters, (D, any)."""
@@ -110,8 +176,8 @@ class CorrelatedDraws(NoiseDraws):
     sigma2: Floats
     rho: Floats
 
-    def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
-        """The order in which to visit `rows`, and the recursion along it."""
+    def recursion(self, rows: Rows) -> Recursion:
+        """The recursion along `rows`."""
         raise NotImplementedError
 
     def nuisance(self) -> dict[str, Floats]:
@@ -121,39 +187,38 @@ class CorrelatedDraws(NoiseDraws):
         return self.sigma2[draws, None, None]
 
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
-        order, steps = self.recursion(rows)
-        return lambda draws: Recursion(order, steps(self.rho[draws].mean())).precision(self.sigma2[draws].mean())
+        recursion = self.recursion(rows)
+        return lambda draws: recursion.precision(self.rho[draws].mean(), self.sigma2[draws].mean())
 
 
 class CorrelatedNoise(Noise):
     """A variance and a correlation, both updated with the dense effects integrated out."""
 
+    _variance: Shared[Variance]
+    _rho: Shared[Rho]
+    _recursion: Recursion
+
     def __init__(
-        self,
-        variance: Variance,
-        rho: Rho,
-        reach: Reach,
-        steps: Steps,
-        draws: Callable[[Floats, Floats], NoiseDraws],
-        notes: tuple[str, ...] = (),
-    ) -> None:
-        self._variance, self._rho, self._order, self._steps, self._draws = (
-            variance,
-            rho,
-            reach.order,
-            steps,
-            draws,
-        )
-        self.reach, self.notes = reach, notes
+        self, variance: Variance, rho: Rho, recursion: Recursion, first: Ints,
+        draws: Callable[[Floats, Floats], NoiseDraws], notes: tuple[str, ...] = (),
+    ) -> None:  # fmt: skip
+        """`first` is as in the recursion's `Reach`."""
+        self._variance, self._rho, self._recursion, self._draws = variance, rho, recursion, draws
+        self.filter, self.reach, self.notes = recursion, Reach(recursion.order, first), notes
         self.start = np.concatenate((variance.start, rho.start))
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        (variance_prior, variance), (rho_prior, rho) = self._variance.evaluate(free), self._rho.evaluate(free)
-        steps = self._steps(rho)
+    @lean
+    def evaluate(self, free: Vector, system: System) -> float:
+        self._recursion.set(self._rho.value(free))
+        variance, scale, whitening, largest = self._variance.value(free), system.scale, self._recursion.steps[2], 0.0
+        for i in range(len(scale)):
+            scale[i] *= 1 / math.sqrt(variance)
+            largest = max(largest, whitening[i])
         # An exact fit would otherwise slip under the variance's floor by taking rho to 1.
-        if self._variance.learned and variance < self._variance.floor * steps[2, steps[2].argmax()] ** 2:
-            variance_prior = -math.inf
-        return variance_prior + rho_prior, Recursion(self._order, steps).precision(variance)
+        if self._variance.learned and variance < self._variance.floor * largest**2:
+            return -math.inf
+        log_prior = self._variance.log_prior(variance) + self._rho.log_prior(free)
+        return log_prior + sum_of_logs(whitening) - len(scale) * math.log(variance) / 2
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         return self._draws(self._variance.finish(draws["free"]), self._rho.finish(draws["free"]))

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from slabfit import limits
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Cube, Floats, Ints, Mask, Matrix, Vector
 from slabfit.core.setting import Setting, by_response
 from slabfit.design.rows import Rows
 from slabfit.errors.grouping import group_codes, known_codes
 from slabfit.errors.patterns import GroupFilter, Patterns, condition
-from slabfit.errors.protocols import Forecast, Noise, NoiseDraws, Precision, Reach
+from slabfit.errors.protocols import Forecast, Noise, NoiseDraws, Precision
 from slabfit.exceptions import InputError
+from slabfit.kernels.structs import Shared, compiled
 from slabfit.kernels.wishart import factor_patterns
 from slabfit.memory import require_memory
+from slabfit.regression.filters import Reach
+from slabfit.regression.system import System
 
 RIDGE = 1e-6
 """Under the default priors, this share of each variable's variance is added to the scatter matrix, so that exactly
@@ -104,10 +107,6 @@ class _Arrangement:
             self._entries = np.empty(len(rows), np.int64)
             self._entries[self.cells[group, place]] = self.patterns.which[group] * len(layout.labels) + place
 
-    def vectors(self, errors: Floats) -> Floats:
-        """Errors, (R, n), as (k, vectors). Missing entries hold anything."""
-        return errors if self.cells is None else errors[0].take(self.cells.T)
-
     def precision(self, covariance: Floats) -> Precision:
         """The errors' precision."""
         which = self.patterns.which
@@ -170,35 +169,66 @@ class CovarianceNoise(Noise):
     """
 
     stateful = True
+    covariance: Matrix
+    observed: Shared[Mask]
+    """(vectors, k)."""
+    spread: Shared[Vector]
+    _masks: Shared[Mask]
+    _groups: GroupFilter
+    """It has cells only in long form."""
+    _across: Cube
+    _log_det: float
 
     def __init__(self, setting: Setting, layout: Layout, correlated: bool = True) -> None:
         self.layout, self._correlated = layout, correlated
-        self.arrangement = _Arrangement(layout, setting.design.rows)
-        k, observed = len(layout.labels), self.arrangement.patterns.observed
+        arrangement = _Arrangement(layout, setting.design.rows)
+        k, patterns, cells, none = len(layout.labels), arrangement.patterns, arrangement.cells, np.zeros((0, 0, 0))
+        self.observed, self._masks, observed = patterns.observed, patterns.masks, patterns.observed
+        self._groups = GroupFilter(np.zeros((0, 0), np.int64) if cells is None else cells, patterns.which, none, none)
         copies = 1 if observed.all() else len(observed)
         require_memory(8 * k * k * (12 * copies + 40_000), f"A covariance of {k} variables")
         self.unit, self.spread = np.resize(setting.noise_scale, k), np.resize(setting.spread, k)
         self.together = observed.T.astype(float) @ observed
-        if (cells := self.arrangement.cells) is not None:
-            counts = observed.sum(axis=1)
+        if cells is not None:
+            self.filter, counts = self._groups, observed.sum(axis=1)
             self.reach = Reach(cells[observed], np.repeat(np.cumsum(counts) - counts, counts))
         if correlated:
-            self.notes = (*self._unseen_pairs(), *self._dependence(self.arrangement.vectors(setting.y).T))
+            self.notes = (*self._unseen_pairs(), *self._dependence(setting.y.T))
         self.set(np.diag(self.spread**2 / 2))
 
-    def set(self, covariance: Floats) -> None:
+    @compiled
+    def set(self, covariance: Matrix) -> None:
         """Make this the current covariance."""
-        self.covariance = covariance
-        self._precision = self.arrangement.precision(covariance)
+        groups, k, self.covariance, self.kept = self._groups, len(covariance), covariance, covariance.ravel()
+        groups.roots, groups.whiteners, precisions, log_dets = factor_patterns(covariance, self._masks)
+        which, self._log_det = groups.which, 0.0
+        for pattern in which:
+            for j in range(k):
+                self._log_det += log_dets[pattern, j]
+        across = np.empty((k, k, 0 if len(groups.cells) else len(which) if len(precisions) > 1 else 1))
+        for r in range(k):
+            for s in range(k):
+                for i in range(across.shape[2]):
+                    across[r, s, i] = precisions[which[i], r, s]
+        self._across = across
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        return 0.0, self._precision
+    @compiled
+    def evaluate(self, free: Vector, system: System) -> float:
+        if self._across.size:
+            system.across = self._across
+        return self._log_det / 2
 
-    def record(self) -> dict[str, np.ndarray]:
-        return {"covariance": self.covariance}
+    @compiled
+    def arrange(self, errors: Matrix, vectors: Matrix) -> None:
+        """Copy errors, (R, n), to `vectors`, (k, any). Missing entries get anything."""
+        cells = self._groups.cells
+        for j in range(len(vectors)):
+            for v in range(vectors.shape[1]):
+                vectors[j, v] = errors[0, cells[v, j]] if len(cells) else errors[j, v]
 
     def finish(self, draws: dict[str, np.ndarray]) -> CovarianceDraws:
-        return CovarianceDraws(self.layout, draws["covariance"] * np.outer(self.unit, self.unit), self._correlated)
+        covariance = draws["kept"][:, : self.covariance.size].reshape(-1, *self.covariance.shape)
+        return CovarianceDraws(self.layout, covariance * np.outer(self.unit, self.unit), self._correlated)
 
     def _unseen_pairs(self) -> list[str]:
         labels = self.layout.labels
@@ -208,8 +238,8 @@ class CovarianceNoise(Noise):
         return [said] * bool(pairs)
 
     def _dependence(self, vectors: Floats) -> list[str]:
-        whole = vectors[self.arrangement.patterns.observed.all(axis=1)]
-        if self.layout.position is not None or len(whole) < 3 * whole.shape[1] or not whole.std(axis=0).all():
+        whole = vectors[self.observed.all(axis=1) if self.layout.position is None else slice(0)]
+        if len(whole) < 3 * whole.shape[1] or not whole.std(axis=0).all():
             return []
         spectrum, axes = np.linalg.eigh(np.corrcoef(whole.T))
         if spectrum[0] > DEPENDENT:

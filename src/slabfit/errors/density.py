@@ -54,8 +54,3 @@ def least_variance(setting: Setting) -> float:
     y = setting.design.rows.y[:, 0]
     tied = (np.unique(y, return_counts=True)[1].max() - 1) / len(y)
     return max(min(tied, 0.5) ** 2, FLOOR) * float(setting.spread[0]) ** 2
-
-
-def robust_sd(errors: Floats) -> float:
-    """The median absolute error, on the scale of a normal standard deviation."""
-    return 1.4826 * float(np.partition(np.abs(errors), len(errors) // 2)[len(errors) // 2])

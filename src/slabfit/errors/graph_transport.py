@@ -33,7 +33,7 @@ class Graph(NamedTuple):
 
 
 class GraphPosterior(NamedTuple):
-    """A graph's law given the scatter matrix of `count` vectors. The prior is as `kernels.graph` describes it."""
+    """A graph's law given the scatter matrix of `count` vectors. The prior is as `graph_columns` describes it."""
 
     scatter: Floats
     dense: Floats

@@ -2,22 +2,25 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.core.setting import Setting
+from slabfit.engine.loop import Move
 from slabfit.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
+from slabfit.errors.graph_columns import rescale_graph, update_graph
 from slabfit.errors.graph_stretch import first_precision, stretch
 from slabfit.errors.graph_transport import Graph, GraphPosterior, transport
-from slabfit.errors.protocols import ErrorModel, Noise, Regressors
-from slabfit.errors.unstructured import TOGGLE_WORK
-from slabfit.kernels.graph import rescale_graph, update_graph
-from slabfit.kernels.products import add_fit, plain_products
-from slabfit.kernels.toggles import toggle
+from slabfit.errors.protocols import ErrorModel, Noise
+from slabfit.kernels.products import plain_products
 from slabfit.kernels.wishart import complete, invert_covariance
+from slabfit.moves.schedule import Schedule
+from slabfit.moves.toggles import Toggles
 from slabfit.priors import GraphPrior, require_prior
-from slabfit.sampler.protocols import Selection
+from slabfit.regression.rows import RowSource
+from slabfit.selection.support import Part
 
 SWEEPS = 3
 """Sweeps over the matrix in one update. They cost little beside a move of the support."""
@@ -61,20 +64,27 @@ class _Graphical(CovarianceNoise):
         k = len(layout.labels)
         edge = min(0.5, 3 / k) if prior.edge is None else prior.edge
         self._prior, self._log_odds = prior, math.log(edge / (1 - edge))
-        whole = self.arrangement.vectors(setting.y)[:, self.arrangement.patterns.observed.all(axis=1)]
+        self.schedule = _WithToggles if layout.position is None else Schedule
+        whole = self._vectors(setting.y)[:, self.observed.all(axis=1)]
         precision, self._edges = first_precision(whole, self.covariance.diagonal()), np.zeros((k, k))
         scales = np.sqrt(2 / precision.diagonal()) if prior.learn_scale else 1 / self.unit
         self._adopt(precision * np.outer(scales, scales), scales)
         self._ridge = np.diag(RIDGE * self.spread**2 * prior.learn_scale)
-        # What the stand-in of `loosen` adds to the scatter. It is all but nothing unless the rows are few.
-        crowding = min(k / len(self.arrangement.patterns.observed), 1.0) ** 4
+        # What the stand-in of `toggle` adds to the scatter. It is all but nothing unless the rows are few.
+        crowding = min(k / len(self.observed), 1.0) ** 4
         learned = (RIDGE + crowding) * self.spread**2
         self._stand_in = np.diag(learned if prior.learn_scale else 2 * prior.diagonal_rate * self._scales**2)
 
+    def _vectors(self, errors: Floats) -> Floats:
+        self.arrange(np.ascontiguousarray(errors), vectors := np.empty(self.observed.shape[::-1]))
+        return vectors
+
+    def _complete(self, errors: Floats, rng: np.random.Generator) -> Floats:
+        return complete(self._vectors(errors), self.observed, invert_covariance(self.covariance), rng)
+
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        prior, observed = self._prior, self.arrangement.patterns.observed
-        whole = complete(self.arrangement.vectors(errors), observed, self.covariance, rng)
-        posterior = self._given(whole)
+        prior, observed = self._prior, self.observed
+        posterior = self._given(self._complete(errors, rng))
         omega, scales = stretch(Graph(self._omega.copy(), self._scales), posterior, rng)
         edges = np.zeros_like(omega)
         for _ in range(SWEEPS):
@@ -91,31 +101,27 @@ class _Graphical(CovarianceNoise):
         self._omega, self._scales = omega, scales
         covariance = np.linalg.inv(omega) * np.outer(scales, scales)
         self.set((covariance + covariance.T) / 2)
+        self.kept = np.append(self.covariance, self._edges)
 
-    def holds(self, teamed: bool) -> bool:
-        return teamed and self.layout.position is None
-
-    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
+    def toggle(self, move: Toggles, errors: Floats, rng: np.random.Generator) -> None:
         """Toggle teams under a stand-in, a full covariance that is integrated out. Then take the graph along.
 
         The toggles are reversible under the stand-in, so the ratio of the true density to it accepts the whole.
         """
-        theta, teams, (k, count) = selection.theta.copy(), selection.teams, errors.shape
-        whole = complete(errors, self.arrangement.patterns.observed, self.covariance, rng)
-        y = add_fit(whole, *regressors, theta, 1.0)
-        products = plain_products(np.concatenate((regressors.columns, y)))
-        products[-k:, -k:] += self._stand_in
-        attempts = math.ceil(min(len(teams), TOGGLE_WORK / (k**3 + selection.size**3 / 3)))
-        df = count + min(k, CLIQUE) + 1.0
-        toggle(products, k, df, regressors.source, regressors.response, *selection.prior, teams, attempts, theta, rng)
-        if np.array_equal(theta, selection.theta):
+        theta, whole, (k, count) = move.part.theta, self._complete(errors, rng), errors.shape
+        held, df = theta.copy(), count + min(k, CLIQUE) + 1.0
+        move.multiply(whole, self._stand_in)
+        move.toggle(df, rng)
+        if np.array_equal(theta, held):
             return
-        old, new = self._given(whole), self._given(add_fit(y, *regressors, theta, -1.0))
+        move.source.add_fit(move.source.scaled, theta, -1.0, move.y)
+        old, new = self._given(whole), self._given(move.y)
         before, after = (df / 2 * np.linalg.slogdet(side.dense)[1] for side in (old, new))
         graph, gain = transport(Graph(self._omega, self._scales), old, new, rng)
         if -rng.standard_exponential() < gain - (after - before) < math.inf:
-            selection.theta[:] = theta
             self._adopt(*graph)
+        else:
+            theta[:] = held
 
     def _given(self, errors: Floats) -> GraphPosterior:
         """The graph's law given complete errors. Its dense precision is the stand-in's."""
@@ -124,8 +130,21 @@ class _Graphical(CovarianceNoise):
         law = (count, self._log_odds, prior.sd, prior.diagonal_rate, spread)
         return GraphPosterior(scatter + self._ridge, count * invert_covariance(total), *law)
 
-    def record(self) -> dict[str, np.ndarray]:
-        return super().record() | {"edges": self._edges.astype(np.float32)}
-
     def finish(self, draws: dict[str, np.ndarray]) -> CovarianceDraws:
-        return replace(super().finish(draws), edges=np.minimum(draws["edges"].mean(axis=0, dtype=float), 1.0))
+        edges = draws["kept"][:, self._edges.size :].mean(axis=0).reshape(self._edges.shape)
+        return replace(super().finish(draws), edges=np.minimum(edges, 1.0))
+
+
+class _GraphToggles(Toggles):
+    def step(self, rng: np.random.Generator) -> None:
+        model = self.source.model
+        model.find_errors()
+        cast(_Graphical, model.pieces[-1]).toggle(self, model.errors, rng)
+        model.changed()
+
+
+class _WithToggles(Schedule):
+    collapses = "teams"
+
+    def collapsed(self, part: Part) -> Move:
+        return _GraphToggles(cast(RowSource, self.source), part, self.plan)

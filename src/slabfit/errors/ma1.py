@@ -1,5 +1,6 @@
 """First-order moving-average errors."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,16 +13,16 @@ from slabfit.design.rows import Rows
 from slabfit.errors.correlated import (
     CorrelatedDraws,
     CorrelatedNoise,
+    Recursion,
     Rho,
     Serial,
-    Steps,
     run_starts,
 )
-from slabfit.errors.protocols import Forecast, Noise, Reach
+from slabfit.errors.protocols import Forecast, Noise
 from slabfit.errors.timeline import Timeline
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
-from slabfit.kernels.filters import moving_average_steps
+from slabfit.kernels.structs import lean
 
 MEMORY = 64
 """A forecast conditions on at most this many training rows on each side."""
@@ -55,11 +56,27 @@ class MA1(Serial):
         return CorrelatedNoise(
             Variance(self.variance, setting),
             Rho("MA1", self.rho, -0.5, 0.5),
-            Reach(order, run_starts(lags == 1)),
-            partial(moving_average_steps, lags),
+            _MovingAverage(order, lags),
+            run_starts(lags == 1),
             partial(MA1Draws, timeline=timeline),
             (timeline.describe(whole=True),),
         )
+
+
+class _MovingAverage(Recursion):
+    """The innovations algorithm. The variance soon settles, and its steps are then reused."""
+
+    @lean
+    def set(self, rho: float) -> None:
+        steps, variance, known, gain, scale = self.steps, 1.0, 0.0, 0.0, 1.0
+        for t, lag in enumerate(self.lags):
+            if lag != 1:
+                variance, known, gain, scale = 1.0, 0.0, 0.0, 1.0
+            elif variance != known:
+                known, gain = variance, rho / variance
+                variance = 1 - gain * rho
+                scale = 1 / math.sqrt(variance)
+            steps[0, t], steps[1, t], steps[2, t] = -gain, gain, scale
 
 
 @dataclass(frozen=True)
@@ -68,9 +85,8 @@ class MA1Draws(CorrelatedDraws):
 
     timeline: Timeline
 
-    def recursion(self, rows: Rows) -> tuple[Ints, Steps]:
-        order, lags = self.timeline.series(rows)
-        return order, partial(moving_average_steps, lags)
+    def recursion(self, rows: Rows) -> Recursion:
+        return _MovingAverage(*self.timeline.series(rows))
 
     def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         series = self.timeline.series(training)

@@ -1,24 +1,40 @@
 """Errors from an unknown symmetric density."""
 
-import copy
 import math
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
-from slabfit.arrays import Floats
+from slabfit.arrays import Floats, Indices, Matrix, Vector
 from slabfit.core.setting import Setting
-from slabfit.errors.density import ErrorDensity, least_variance, robust_sd
-from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, Precision, Regressors
-from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weights, fisher_scoring, flip_support
+from slabfit.engine.loop import Move
+from slabfit.errors.clusters import (
+    CONCENTRATION,
+    COUNT,
+    DF,
+    LOCATION,
+    SIGMA2,
+    SPARE,
+    VARIANCE,
+    Hyper,
+    draw_atom,
+    update_mixture,
+)
+from slabfit.errors.components import move_components
+from slabfit.errors.density import ErrorDensity, least_variance
+from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, RowNoise
+from slabfit.errors.student import DF_PRIOR, StudentNoise, StudentT, draw_weight, fisher_scoring
 from slabfit.errors.variance import kernel_form
 from slabfit.exceptions import InputError
-from slabfit.kernels import mixture
-from slabfit.kernels.flips import draw_sides, within_reach
-from slabfit.kernels.mixture import CONCENTRATION, COUNT, DF, LOCATION, SIGMA2, SPARE, VARIANCE, Hyper
-from slabfit.kernels.mixture_moves import move_components
+from slabfit.kernels.compiler import lean_kernel
+from slabfit.kernels.products import add_to
+from slabfit.kernels.structs import Shared, compiled, virtual
+from slabfit.moves.flips import Flips, draw_sides, within_reach
+from slabfit.moves.schedule import Schedule
 from slabfit.priors import Gamma, MixturePrior, require_prior
-from slabfit.sampler.protocols import Selection
+from slabfit.regression.rows import RowSource
+from slabfit.selection.support import Part
 
 LOCATION_RATIO = {"location": 2.0, "location-scale": 1.0, "student": 2.0}
 """By kind, the default standard deviation of the locations, as a multiple of sigma."""
@@ -87,106 +103,119 @@ def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:
         DF_PRIOR.shape,
         DF_PRIOR.rate,
     )
-    return Hyper(*map(float, values))
+    return Hyper(*values)
 
 
-class _Mixture(Noise):
+@lean_kernel
+def _robust_sd(errors: Floats) -> float:
+    """The median absolute error, by bisection, on the scale of a normal standard deviation."""
+    low, high = 1e-30, 1e30
+    for _ in range(32):
+        middle, below = math.sqrt(low * high), 0
+        for i in range(len(errors)):
+            below += abs(errors[i]) < middle
+        low, high = (middle, high) if below <= len(errors) // 2 else (low, middle)
+    return 1.4826 * high
+
+
+class _WithFlips(Schedule):
+    collapses = "units"
+
+    def collapsed(self, part: Part) -> Move:
+        move = _MixtureFlips(source := cast(RowSource, self.source), part, self.plan)
+        move.noise = cast(_Mixture, source.model.pieces[-1])
+        return move
+
+
+class _Mixture(RowNoise):
     """Each row has a cluster and a sign, which give it an offset and a variance."""
 
-    stateful = True
+    stateful, schedule = True, _WithFlips
+    hyper: Shared[Hyper]
+    age: int
+    label: Indices
+    atoms: Matrix
+    shape: Vector
+    """These three are as `clusters` describes them."""
+    _typical: float
+    _heavy: StudentNoise
 
     def __init__(self, model: SymmetricMixture, setting: Setting) -> None:
-        self._hyper, self._unit, self._age = _hyper(model, setting), float(setting.noise_scale[0]), 0
-        self._heavy = StudentNoise(StudentT(df=4.0), setting)
-        mass = model.prior.concentration
+        self.hyper, self._unit = _hyper(model, setting), float(setting.noise_scale[0])
+        self._heavy, mass = StudentNoise(StudentT(df=4.0), setting), model.prior.concentration
         mass = mass.shape / mass.rate if isinstance(mass, Gamma) else mass
-        self._shape = np.array([1.0, mass, 4.0 * (model.kind == "student")])
-        self._precision = self._heavy.evaluate(self.start)[1]
+        self.shape = np.array([1.0, mass, 4.0 * (model.kind == "student")])
+        super().__init__(self._heavy.scale.copy())
 
     @property
     def ready(self) -> bool:
-        return self._age >= READY
+        return self.age >= READY
 
     @property
     def comparable(self) -> bool:
-        return self._age <= HEAVY_START
+        return self.age <= HEAVY_START
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        return 0.0, self._precision
-
-    def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        self._age += 1
-        self._typical = max(robust_sd(errors[0]), math.sqrt(self._hyper.least))
-        if self._age <= HEAVY_START:
-            self._heavy = copy.copy(self._heavy)
+    @compiled
+    def update(self, errors: Matrix, rng: np.random.Generator) -> None:
+        own, hyper, self.age = errors[0], self.hyper, self.age + 1
+        self._typical = max(_robust_sd(own), math.sqrt(hyper.least))
+        if self.age <= HEAVY_START:
             self._heavy.update(errors, rng)
-            self._precision = self._heavy.evaluate(self.start)[1]
-            self._begin(errors[0])
+            self._begin(own)
         else:
-            self._sweep(errors[0], rng)
-        self._keep(rng)
+            self._sweep(own, rng)
+        # A draw of the mixing measure given the clusters, after the typical error and the degrees of freedom.
+        used = self.atoms.shape[1]
+        fresh, kept = np.empty((3, 1)), np.empty(3 * (used + UNSEEN) + 2)
+        kept[0], kept[1], self.kept = self._typical, self.shape[DF], kept
+        for k in range(used + UNSEEN):
+            if k >= used:
+                draw_atom(fresh, 0, self.shape[SIGMA2], hyper, rng)
+                fresh[COUNT, 0] = self.shape[CONCENTRATION] / UNSEEN
+            for row in range(3):
+                value = self.atoms[row, k] if k < used else fresh[row, 0]
+                kept[2 + 3 * k + row] = rng.standard_gamma(value) if row == COUNT else value
 
-    def _begin(self, errors: Floats) -> None:
+    @virtual
+    def _begin(self, errors: Vector) -> None:
         """One cluster at zero and, where variances may differ, another for the wild rows."""
-        hyper = self._hyper
+        hyper, self.scale = self.hyper, self._heavy.scale.copy()
         wild = (np.abs(errors) > 8 * self._typical) & (hyper.spread_shape > 0)
-        sigma2 = float(np.mean(errors**2)) if self._shape[DF] == hyper.spread_shape == 0 else self._typical**2
-        sigma2 = min(max(sigma2, hyper.least), hyper.most)
-        self._label, self._shape = wild.astype(np.int64), np.array([sigma2, *self._shape[1:]])
+        sigma2 = float(np.mean(errors**2)) if self.shape[DF] == hyper.spread_shape == 0 else self._typical**2
+        self.shape[SIGMA2] = sigma2 = min(max(sigma2, hyper.least), hyper.most)
         clusters = [[np.sum(~wild), 0.0, sigma2], [np.sum(wild), 0.0, np.max(errors**2)]]
-        self._atoms = np.array(clusters[: 1 + wild.any()]).T
+        self.label, self.atoms = wild.astype(np.int64), np.array(clusters[: 1 + wild.any()]).T
 
-    def _sweep(self, errors: Floats, rng: np.random.Generator) -> None:
-        n, used = len(errors), self._atoms.shape[1]
-        label, shape, sign, weight = self._label.copy(), self._shape.copy(), np.ones(n), np.ones(n)
-        atoms = np.empty((3, n + SPARE))
-        atoms[:, :used] = self._atoms
+    @compiled
+    def _sweep(self, errors: Vector, rng: np.random.Generator) -> None:
+        n, used, label = len(errors), self.atoms.shape[1], self.label
+        sign, weight, atoms = np.ones(n), np.ones(n), np.zeros((3, n + SPARE))
+        for row in range(3):
+            add_to(atoms[row, :used], 1.0, self.atoms[row])
         for _ in range(SWEEPS):
-            move_components(errors, label, atoms, used, shape, self._hyper, ROUNDS, rng)
-            used = mixture.update_mixture(errors, label, sign, weight, atoms, used, shape, self._hyper, rng)
-        self._label, self._shape, self._atoms = label, shape, atoms[:, :used].copy()
-        self._precision = Precision.independent(atoms[VARIANCE, label] / weight, sign * atoms[LOCATION, label])
+            self._move_components(errors, atoms, used, rng)
+            used = update_mixture(errors, label, sign, weight, atoms, used, self.shape, self.hyper, rng)
+        self.atoms = atoms[:, :used].copy()
+        for i in range(n):
+            self.scale[i], self.offset[i] = (
+                math.sqrt(weight[i] / atoms[VARIANCE, label[i]]),
+                sign[i] * atoms[LOCATION, label[i]],
+            )
 
-    def linearised(self, errors: Floats) -> Precision:
-        return fisher_scoring(errors[0], self._typical**2, self._heavy.df)
+    @compiled
+    def _move_components(self, errors: Vector, atoms: Matrix, used: int, rng: np.random.Generator) -> None:
+        move_components(errors, self.label, atoms, used, self.shape, self.hyper, ROUNDS, rng)
 
-    def holds(self, teamed: bool) -> bool:
-        return self._age > HEAVY_START
-
-    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        """As in `kernels.mixture_moves`, each cluster keeps its first row, and any other may join one before it."""
-        df, atoms = float(self._shape[DF]), np.array(self._atoms[[LOCATION, VARIANCE]], dtype=float)
-        anchors = (self._label == np.arange(atoms.shape[1])[:, None]).argmax(axis=1)
-        allowed = np.arange(len(self._label)) > anchors[:, None]
-        allowed[:, anchors] = np.eye(len(anchors), dtype=bool)
-        masses = allowed * (rng.standard_gamma(self._atoms[COUNT]) / np.sqrt(atoms[1]))[:, None]
-        if not within_reach(errors[0], masses, atoms, df):
-            return
-        errors = flip_support(errors, regressors, selection, masses, atoms, df, rng)
-        self._label, mirrored = np.divmod(draw_sides(errors, masses, atoms, df, rng), 2)
-        self._atoms = np.vstack((np.bincount(self._label), atoms))
-        offset, variance = (1 - 2 * mirrored) * atoms[0, self._label], atoms[1, self._label]
-        weight = draw_weights((errors - offset) ** 2 / variance, df, rng) if df else 1.0
-        self._precision = Precision.independent(variance / weight, offset)
-
-    def _keep(self, rng: np.random.Generator) -> None:
-        """Draw the mixing measure given the clusters."""
-        used = self._atoms.shape[1]
-        atoms = np.empty((3, used + UNSEEN))
-        atoms[:, :used] = self._atoms
-        for k in range(used, used + UNSEEN):
-            mixture.draw_atom(atoms, k, self._shape[SIGMA2], self._hyper, rng)
-        atoms[COUNT, used:] = self._shape[CONCENTRATION] / UNSEEN
-        atoms[COUNT] = rng.standard_gamma(atoms[COUNT])
-        self._kept = atoms
-
-    def record(self) -> dict[str, np.ndarray]:
-        return {"atoms": self._kept, "shape": np.array([self._typical, self._shape[DF]])}
+    def linearised(self, errors: Floats) -> RowNoise:
+        return fisher_scoring(errors[0], self._typical**2, self._heavy.shape.df)
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
-        atoms, (typical, df) = draws["atoms"], draws["shape"].T
+        (typical, df), atoms = (
+            draws["kept"][:, :2].T,
+            draws["kept"][:, 2:].reshape(len(draws["kept"]), -1, 3).swapaxes(1, 2),
+        )
         weight = atoms[:, COUNT] / atoms[:, COUNT].sum(axis=1, keepdims=True)
-        scale = np.sqrt(np.maximum(atoms[:, VARIANCE], self._hyper.least))
+        scale = np.sqrt(np.maximum(atoms[:, VARIANCE], self.hyper.least))
         law = ErrorDensity(
             weight * (weight > 1e-100),
             atoms[:, LOCATION] * self._unit,
@@ -194,3 +223,40 @@ class _Mixture(Noise):
             df if df[0] else None,
         )
         return MixtureDraws(law, typical * self._unit)
+
+
+class _MixtureFlips(Flips):
+    """As in `components`, each cluster keeps its first row, and any other may join one before it."""
+
+    noise: _Mixture
+
+    @compiled
+    def step(self, rng: np.random.Generator) -> None:
+        noise, model = self.noise, self.source.model
+        if noise.age <= HEAVY_START:
+            return
+        model.find_errors()
+        errors, label, atoms, df = model.errors[0], noise.label, noise.atoms, noise.shape[DF]
+        masses, open_ = np.zeros((atoms.shape[1], len(errors))), np.zeros(atoms.shape[1])
+        for i, k in enumerate(label):
+            anchor = open_[k] == 0
+            if anchor:
+                open_[k] = rng.standard_gamma(atoms[COUNT, k]) / math.sqrt(atoms[VARIANCE, k])
+            for other in range(len(open_)):
+                masses[other, i] = open_[other] * (other == k or not anchor)
+        self.masses, self.atoms, self.df = masses, atoms[LOCATION:], df
+        if within_reach(errors, masses, self.atoms, df):
+            self.flip(errors, rng)
+            self._draw_rows(errors, rng)
+            model.changed()
+
+    @compiled
+    def _draw_rows(self, errors: Vector, rng: np.random.Generator) -> None:
+        noise, atoms = self.noise, self.noise.atoms
+        for i, side in enumerate(draw_sides(errors, self.masses, self.atoms, self.df, rng)):
+            atoms[COUNT, noise.label[i]] -= 1
+            noise.label[i] = k = side // 2
+            atoms[COUNT, k] += 1
+            noise.offset[i], variance = (1 - 2 * (side % 2)) * atoms[LOCATION, k], atoms[VARIANCE, k]
+            weight = draw_weight((errors[i] - noise.offset[i]) ** 2 / variance, self.df, rng) if self.df else 1.0
+            noise.scale[i] = math.sqrt(weight / variance)

@@ -1,17 +1,20 @@
 """Independent normal errors."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Setting
 from slabfit.design.rows import Rows
 from slabfit.errors.covariance import CovarianceNoise, Layout
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.kernels.special import draw_variance
+from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.regression.system import System
 
 
 @dataclass(frozen=True)
@@ -54,29 +57,39 @@ class NormalDraws(NoiseDraws):
 
 
 class _Single(Noise):
+    _variance: Shared[Variance]
+
     def __init__(self, variance: Variance) -> None:
         self.factor = self._variance = variance
         self.start = variance.start
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        log_prior, variance = self._variance.evaluate(free)
-        return log_prior, Precision.independent(variance)
+    @lean
+    def evaluate(self, free: Vector, system: System) -> float:
+        variance, scale = self._variance.value(free), system.scale
+        for i in range(len(scale)):
+            scale[i] *= 1 / math.sqrt(variance)
+        return self._variance.log_prior(variance) - len(scale) * math.log(variance) / 2
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         return NormalDraws(self._variance.finish(draws["free"]))
 
 
 class _Several(CovarianceNoise):
+    _variances: Shared[list[Variance]]
+
     def __init__(self, setting: Setting, variances: list[Variance]) -> None:
         super().__init__(setting, Layout.of(setting, None, None), correlated=False)
-        self._variances, self._observed = variances, setting.observed
+        self._variances = variances
         self.set(np.diag([variance.first for variance in variances]))
 
-    def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        if self._variances[0].learned:
-            squares, counts = np.sum(errors**2, axis=1, where=self._observed), self._observed.sum(axis=1)
-            drawn = [
-                draw_variance(v.shape - count / 2, v.rate, v.scale + square / 2, v.floor, rng)
-                for v, count, square in zip(self._variances, counts, squares, strict=True)
-            ]
-            self.set(np.diag(drawn))
+    @compiled
+    def update(self, errors: Matrix, rng: np.random.Generator) -> None:
+        covariance, observed = self.covariance.copy(), self.observed
+        for r, prior in enumerate(self._variances):
+            count, squares = 0, 0.0
+            for i in range(len(observed)):
+                count, squares = count + observed[i, r], squares + observed[i, r] * errors[r, i] ** 2
+            if prior.learned:
+                shape, scale = prior.shape - count / 2, prior.scale + squares / 2
+                covariance[r, r] = draw_variance(shape, prior.rate, scale, prior.floor, rng)
+        self.set(covariance)

@@ -1,11 +1,11 @@
 """Vectors of k variables with some entries missing, grouped by which."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from slabfit.arrays import Flags, Floats, Ints
-from slabfit.kernels.filters import multiply_groups
+from slabfit.arrays import Cube, Flags, Floats, IndexMatrix, Indices, Ints, Matrix
+from slabfit.kernels.products import add_to
+from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.regression.filters import Filter
 
 
 class Patterns:
@@ -17,26 +17,50 @@ class Patterns:
         self.complete = bool(self.masks.all())
 
 
-@dataclass(frozen=True)
-class GroupFilter:
+class GroupFilter(Filter):
     """Whitens each group of rows by its pattern's inverse Cholesky factor."""
 
-    cells: Ints
-    which: Ints
-    roots: Floats
-    whiteners: Floats
+    cells: Shared[IndexMatrix]
+    """(groups, positions): row numbers, negative where a group lacks a position."""
+    which: Shared[Indices]
+    """(groups,): their patterns."""
+    roots: Cube
+    whiteners: Cube
 
-    def whiten(self, values: Floats) -> Floats:
-        return self._multiply(values, self.whiteners)
+    def __init__(self, cells: Ints, which: Ints, roots: Floats, whiteners: Floats) -> None:
+        self.cells, self.which, self.roots, self.whiteners = cells, which, roots, whiteners
+
+    @lean
+    def apply(self, values: Matrix) -> None:
+        self._multiply(values, self.whiteners)
 
     def transposed(self, values: Floats) -> Floats:
-        return self._multiply(values, self.whiteners.transpose(0, 2, 1))
+        self._multiply(result := np.array(values, float, order="C"), self.whiteners.transpose(0, 2, 1).copy())
+        return result
 
     def colour(self, values: Floats) -> Floats:
-        return self._multiply(values, self.roots)
+        self._multiply(result := np.array(values, float, order="C"), self.roots)
+        return result
 
-    def _multiply(self, values: Floats, matrices: Floats) -> Floats:
-        return multiply_groups(np.ascontiguousarray(values), self.cells, self.which, np.ascontiguousarray(matrices))
+    @compiled
+    def _multiply(self, values: Matrix, matrices: Cube) -> None:
+        """Multiply each group's part of each row of `values` by the matrix of its pattern, in place."""
+        cells, m, positions = self.cells, len(values), self.cells.shape[1]
+        given, total = np.empty((positions, m)), np.empty(m)
+        for g in range(len(cells)):
+            matrix = matrices[self.which[g]]
+            for j in range(positions):
+                for k in range(m):
+                    given[j, k] = values[k, cells[g, j]] if cells[g, j] >= 0 else 0.0
+            for j in range(positions):
+                if cells[g, j] >= 0:
+                    for k in range(m):
+                        total[k] = 0.0
+                    for i in range(positions):
+                        if matrix[j, i] != 0:
+                            add_to(total, matrix[j, i], given[i])
+                    for k in range(m):
+                        values[k, cells[g, j]] = total[k]
 
 
 def condition(covariance: Floats, values: Floats, known: Flags, wanted: Ints) -> tuple[Floats, Floats]:

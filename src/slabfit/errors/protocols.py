@@ -2,37 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
-from slabfit.core.setting import Draws, Piece, Setting
+from slabfit.arrays import Floats, Ints, Matrix, Vector
+from slabfit.core.setting import Draws, Setting
 from slabfit.design.rows import Rows
+from slabfit.engine.loop import Move
 from slabfit.errors.density import ErrorDensity
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
-from slabfit.sampler.protocols import Selection
-
-
-class Filter(Protocol):
-    """A linear map L along the rows that makes correlated errors independent. Arrays are (any, n)."""
-
-    def whiten(self, values: Floats) -> Floats:
-        """L v."""
-
-    def transposed(self, values: Floats) -> Floats:
-        """L'v."""
-
-    def colour(self, values: Floats) -> Floats:
-        """L^-1 v."""
-
-
-class Reach(NamedTuple):
-    """A filter's pattern: in `order`, the whitened value at place t depends on places `first[t]` to t."""
-
-    order: Ints
-    first: Ints
+from slabfit.kernels.special import sum_of_logs
+from slabfit.kernels.structs import lean, virtual
+from slabfit.moves.schedule import Schedule
+from slabfit.regression.filters import Filter, Reach
+from slabfit.regression.mixed import MixedModel, Piece
+from slabfit.regression.system import System
 
 
 class Precision(NamedTuple):
@@ -61,21 +47,6 @@ class Precision(NamedTuple):
         """Scale and filter each row of `values`, (any, n)."""
         scaled = values * self.scale
         return scaled if self.filter is None else self.filter.whiten(scaled)
-
-    def apply(self, errors: Floats) -> Floats:
-        """The whole precision times `errors`, (R, n)."""
-        white = self.whiten(errors)
-        if self.across is not None:
-            white = (self.across * white).sum(axis=1)
-        return (white if self.filter is None else self.filter.transposed(white)) * self.scale
-
-
-class Regressors(NamedTuple):
-    """Coefficient k multiplies `columns[source[k]]`, (n,), in the mean of `response[k]`."""
-
-    columns: Floats
-    source: Ints
-    response: Ints
 
 
 class Forecast(NamedTuple):
@@ -137,39 +108,68 @@ class DensityDraws(NoiseDraws):
 
 
 class Noise(Piece):
-    """One factor of the errors, as a chain holds it."""
+    """One factor of the errors, as a chain holds it. Its `evaluate` multiplies the system's `scale`."""
 
+    filter: Filter | None = None
     reach: Reach | None = None
-    """The pattern of its filter, if it has one."""
+    """Its filter, if it has one, and that filter's pattern."""
     factor: Variance | None = None
     """Its variance, if that is all there is to it."""
-    constant: bool = False
+    constant = False
     """Whether it has no parameter at all."""
-    stateful: bool = False
-    """Whether it has further state, which `update` moves. Only the last factor of a model may."""
+    stateful = False
+    """Whether it has further state, which `update` moves. What follows is only for the last factor of a model."""
+    schedule: type[Schedule] = Schedule
+    """What moves the candidates."""
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        """The log prior density of `free`, up to a constant, and the precision there."""
+    @virtual
+    def update(self, errors: Matrix, rng: np.random.Generator) -> None:
+        """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
         raise NotImplementedError
 
-    def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
+    def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
+        """The rest of a block, where `usual` moves the free parameters and draws the effects."""
+        return [*usual, _Update(model, self)] if self.stateful else usual
 
-    def linearised(self, errors: Floats) -> Precision | None:
+    def linearised(self, errors: Floats) -> "RowNoise | None":
         """Normal errors that match this density near `errors`, free of any latent draw. None if it is normal."""
         return None
 
-    def holds(self, teamed: bool) -> bool:
-        """Whether that state adapts to the coefficients enough to hold them in place, given any teams or none."""
-        return False
-
-    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        """If so, move them with it integrated out, then draw it again. `errors` are those of the last `update`."""
-        raise NotImplementedError
-
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
-        """Turn the draws of `free` and of whatever `record` keeps into the user's units."""
+        """Turn the draws of `free` and of `kept`, each (D, any), into the user's units."""
         raise NotImplementedError
+
+
+class RowNoise(Noise):
+    """Independent errors: row i's has the mean `offset[i]` and the standard deviation `1 / scale[i]`."""
+
+    scale: Vector
+    offset: Vector
+
+    def __init__(self, scale: Floats, offset: Floats | None = None) -> None:
+        self.scale, self.offset = scale, np.zeros(len(scale)) if offset is None else offset
+
+    @lean
+    def evaluate(self, free: Vector, system: System) -> float:
+        scale, offset, own_scale, own_offset = system.scale, system.offset, self.scale, self.offset
+        for i in range(len(scale)):
+            offset[i] += own_offset[i] / scale[i]
+            scale[i] *= own_scale[i]
+        return sum_of_logs(own_scale)
+
+
+class _Update(Move):
+    model: MixedModel
+    noise: Noise
+
+    def __init__(self, model: MixedModel, noise: Noise) -> None:
+        self.model, self.noise = model, noise
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        self.model.find_errors()
+        self.noise.update(self.model.errors, rng)
+        self.model.changed()
 
 
 class ErrorModel:

@@ -2,26 +2,30 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Setting
-from slabfit.core.slices import slice_step
+from slabfit.core.slices import Density
+from slabfit.engine.loop import Move
 from slabfit.errors.density import ErrorDensity, least_variance
-from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, Precision, Regressors
+from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, RowNoise
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.exceptions import InputError
-from slabfit.kernels.flips import flip, student_log_kernel
+from slabfit.kernels.compiler import lean_kernel
+from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.moves.flips import Flips, student_log_kernel
+from slabfit.moves.schedule import Schedule
 from slabfit.priors import Gamma, require_prior
-from slabfit.sampler.protocols import Selection
+from slabfit.regression.rows import RowSource
+from slabfit.selection.support import Part
 
 DF_PRIOR = Gamma(2.0, 0.1)
 LEAST_DF = 1.0
 NORMAL_DF = 1e8
 """More degrees of freedom are computed as this many: the density is the same to eight digits, and rounding is not."""
-FLIPS = 3.0
-"""At full effort, the attempts at a flip for each candidate of a working set, over the density's components."""
 
 
 @dataclass(frozen=True)
@@ -65,94 +69,117 @@ class StudentDraws(DensityDraws):
         return {"sigma2": self.typical**2} | ({} if self.law.df is None else {"df": self.law.df})
 
 
-def draw_weights(squares: Floats, df: float, rng: np.random.Generator) -> Floats:
-    """The rows' gamma weights, given their squared errors in units of the scale."""
-    return 2 * rng.standard_gamma((df + 1) / 2, len(squares)) / (df + squares)
+@lean_kernel
+def draw_weight(square: float, df: float, rng: np.random.Generator) -> float:
+    """A row's gamma weight, given its squared error in units of the scale."""
+    return 2 * rng.standard_gamma((df + 1) / 2) / (df + square)
 
 
-def fisher_scoring(errors: Floats, sigma2: float, df: float) -> Precision:
+def fisher_scoring(errors: Floats, sigma2: float, df: float) -> RowNoise:
     """The working regression of a t likelihood: equal weights, and each error replaced by its score over them."""
     score = (df + 1) * errors / (df * sigma2 + errors**2)
     information = max(float(np.mean(score**2)), 1e-100)
-    return Precision.independent(1 / information, errors - score / information)
+    return RowNoise(np.full(len(errors), math.sqrt(information)), errors - score / information)
 
 
-def flip_support(
-    errors: Floats, regressors: Regressors, selection: Selection, masses: Floats, atoms: Floats, df: float,
-    rng: np.random.Generator,
-) -> Floats:  # fmt: skip
-    """Move the coefficients under a density as `kernels.flips` describes it. Returns the new errors, (n,)."""
-    attempts = math.ceil(FLIPS * selection.effort * len(selection.theta) / len(masses))
-    return flip(errors[0], regressors.columns, masses, atoms, df, *selection.prior, attempts, selection.theta, rng)
+class _Shape(Density):
+    """Of log sigma2 or, if `held` is positive, of log df, with the weights summed out. It moves to each point tried."""
+
+    sigma2: float
+    df: float
+    variance: Shared[Variance]
+    df_prior: Shared[Vector]
+    """The Gamma's shape and rate, if df is learned."""
+    errors: Vector
+    held: float
+    """sigma (1 + 1 / df) is orthogonal to df in the Fisher information, so df moves with its square held."""
+
+    @lean
+    def log_density(self, x: float) -> float:
+        total = 0.0
+        if not self.held:
+            self.sigma2 = math.exp(x)
+        elif math.log(LEAST_DF) <= x < 15:
+            self.df = math.exp(x)
+            self.sigma2 = self.held / (1 + 1 / self.df) ** (2 * self.variance.learned)
+            total = self.df_prior[0] * x - self.df_prior[1] * self.df
+        else:
+            return -math.inf
+        sigma2, df = self.sigma2, self.df
+        total += len(self.errors) * (math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * sigma2) / 2)
+        return total + self.variance.log_prior(sigma2) + student_log_kernel(self.errors, sigma2, min(df, NORMAL_DF))
 
 
-class StudentNoise(Noise):
+class _WithFlips(Schedule):
+    collapses = "units"
+
+    def collapsed(self, part: Part) -> Move:
+        move = _StudentFlips(source := cast(RowSource, self.source), part, self.plan)
+        move.noise = cast(StudentNoise, source.model.pieces[-1])
+        move.masses, move.atoms = np.ones((1, source.reader.rows)), np.zeros((2, 1))
+        return move
+
+
+class StudentNoise(RowNoise):
     """Each row has a gamma weight. The scale and the degrees of freedom move with the weights summed out."""
 
-    stateful = True
+    stateful, schedule = True, _WithFlips
+    shape: _Shape
+    _roots: Shared[Vector]
+    """Of the row weights, if the errors' mean is wanted."""
 
     def __init__(self, model: StudentT, setting: Setting) -> None:
-        self._variance = Variance(model.variance, setting)
-        self._variance.floor = least_variance(setting)
-        df = DF_PRIOR if model.df is None else model.df
-        self._df_prior, self.df = (df, 4.0) if isinstance(df, Gamma) else (None, float(df))
-        self.sigma2 = self._variance.first
-        self._weights = (self.df + 1) / (self.df + setting.y[0] ** 2 / self.sigma2)
-        self._masses, self._shift, self._scale = np.ones(setting.y.shape), 0.0, float(setting.scale[0])
-        weights = setting.design.rows.weights
-        self._roots = np.ones(setting.y.shape[1]) if weights is None else np.sqrt(weights / setting.weight_unit)
-        self._shifts = model.centre == "mean" and (setting.centred or setting.design.intercept)
+        self.shape = shape = _Shape()
+        shape.variance, df = Variance(model.variance, setting), DF_PRIOR if model.df is None else model.df
+        shape.variance.floor, shape.sigma2 = least_variance(setting), shape.variance.first
+        shape.df_prior, shape.df = (np.array([df.shape, df.rate]), 4.0) if isinstance(df, Gamma) else (np.zeros(0), df)
+        super().__init__(np.sqrt((shape.df + 1) / (shape.df * shape.sigma2 + setting.y[0] ** 2)))
+        self.kept, self._unit, weights = np.zeros(3), float(setting.scale[0]), setting.design.rows.weights
+        if model.centre == "mean" and (setting.centred or setting.design.intercept):
+            self._roots = np.ones(setting.y.shape[1]) if weights is None else np.sqrt(weights / setting.weight_unit)
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        return 0.0, Precision.independent(self.sigma2 / self._weights)
+    @compiled
+    def update(self, errors: Matrix, rng: np.random.Generator) -> None:
+        shape, own, shift, total = self.shape, errors[0], 0.0, 1e-300
+        shape.errors, shape.held = own, 0.0
+        if shape.variance.learned:
+            x = math.log(shape.sigma2)
+            shape.slice(x, min(2.0, 8 / math.sqrt(len(own))), shape.log_density(x), rng)
+        if len(shape.df_prior):
+            x, shape.held = math.log(shape.df), shape.sigma2 * (1 + 1 / shape.df) ** (2 * shape.variance.learned)
+            shape.slice(x, 1.5, shape.log_density(x), rng)
+        self.reweigh(own, rng)
+        # Rubin's Bayesian bootstrap: the mean of the errors' own law, not of the symmetric one that is fitted.
+        for i, root in enumerate(self._roots):
+            share = rng.standard_exponential() * root
+            shift, total = shift + share * own[i], total + share * root
+        self.kept[0], self.kept[1], self.kept[2] = shape.sigma2, shape.df, shift / total
 
-    def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        own, learned = errors[0], self._variance.learned
-        width = min(2.0, 8 / math.sqrt(len(own)))
+    @lean
+    def reweigh(self, errors: Vector, rng: np.random.Generator) -> None:
+        """Draw the weights."""
+        sigma2, df, scale = self.shape.sigma2, self.shape.df, self.scale
+        for i in range(len(scale)):
+            scale[i] = math.sqrt(draw_weight(errors[i] ** 2 / sigma2, df, rng) / sigma2)
 
-        def log_density(sigma2: float, df: float) -> float:
-            each = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * sigma2) / 2
-            prior = self._variance.log_prior(sigma2) if learned else 0.0
-            return prior + len(own) * each + student_log_kernel(own, sigma2, min(df, NORMAL_DF))
-
-        if learned:
-            log_sigma2 = slice_step(lambda x: log_density(math.exp(x), self.df), math.log(self.sigma2), width, rng)
-            self.sigma2 = math.exp(log_sigma2)
-        if (prior := self._df_prior) is not None:
-            # sigma (1 + 1 / df) is orthogonal to df in the Fisher information, so df moves with that held.
-            held = self.sigma2 * (1 + 1 / self.df) ** (2 * learned)
-
-            def along(log_df: float) -> float:
-                if not math.log(LEAST_DF) <= log_df < 15:
-                    return -math.inf
-                df = math.exp(log_df)
-                return prior.shape * log_df - prior.rate * df + log_density(held / (1 + 1 / df) ** (2 * learned), df)
-
-            self.df = math.exp(slice_step(along, math.log(self.df), 1.5, rng))
-            self.sigma2 = held / (1 + 1 / self.df) ** (2 * learned)
-        self._reweigh(own, rng)
-        if self._shifts:
-            # Rubin's Bayesian bootstrap: the mean of the errors' own law, not of the symmetric one that is fitted.
-            shares = rng.standard_exponential(len(own)) * self._roots
-            self._shift = float(shares @ own / (shares @ self._roots))
-
-    def _reweigh(self, errors: Floats, rng: np.random.Generator) -> None:
-        self._weights = draw_weights(errors**2 / self.sigma2, self.df, rng)
-
-    def linearised(self, errors: Floats) -> Precision:
-        return fisher_scoring(errors[0], self.sigma2, self.df)
-
-    def holds(self, teamed: bool) -> bool:
-        return True
-
-    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        atoms, df = np.array([[0.0], [self.sigma2]]), min(self.df, NORMAL_DF)
-        self._reweigh(flip_support(errors, regressors, selection, self._masses, atoms, df, rng), rng)
-
-    def record(self) -> dict[str, np.ndarray]:
-        return {"shape": np.array([self.sigma2, self.df, self._shift])}
+    def linearised(self, errors: Floats) -> RowNoise:
+        return fisher_scoring(errors[0], self.shape.sigma2, self.shape.df)
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
-        scale, df = np.sqrt(draws["shape"][:, :1] * self._variance.unit), draws["shape"][:, 1]
-        law = ErrorDensity(np.ones_like(scale), np.zeros_like(scale), scale, df)
-        return StudentDraws(law, scale[:, 0], draws["shape"][:, 2] * self._scale if self._shifts else None)
+        (sigma2, df, shift), ones = draws["kept"].T, np.ones((len(draws["kept"]), 1))
+        scale = np.sqrt(sigma2 * self.shape.variance.unit)
+        law = ErrorDensity(ones, 0 * ones, scale[:, None], df)
+        return StudentDraws(law, scale, shift * self._unit if len(self._roots) else None)
+
+
+class _StudentFlips(Flips):
+    noise: StudentNoise
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        model = self.source.model
+        self.atoms[1, 0], self.df = self.noise.shape.sigma2, min(self.noise.shape.df, NORMAL_DF)
+        model.find_errors()
+        self.flip(model.errors[0], rng)
+        self.noise.reweigh(model.errors[0], rng)
+        model.changed()

@@ -3,27 +3,30 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from slabfit.arrays import Floats
+from slabfit.arrays import IndexMatrix, Matrix
 from slabfit.core.setting import Setting
 from slabfit.core.slices import slice_step
+from slabfit.engine.loop import Move
 from slabfit.errors.covariance import RIDGE, CovarianceNoise, Layout, require_long_form
-from slabfit.errors.protocols import ErrorModel, Noise, Regressors
-from slabfit.kernels.products import add_fit, plain_products
-from slabfit.kernels.toggles import toggle
-from slabfit.kernels.wishart import complete, draw_inverse_wishart, update_covariance
+from slabfit.errors.protocols import ErrorModel, Noise
+from slabfit.kernels.products import add_to, plain_products
+from slabfit.kernels.structs import Shared, compiled, virtual
+from slabfit.kernels.wishart import complete, draw_inverse_wishart, invert_covariance
+from slabfit.moves.schedule import Schedule
+from slabfit.moves.toggles import Toggles
 from slabfit.priors import InverseWishart, require_prior
-from slabfit.sampler.protocols import Selection
+from slabfit.regression.rows import RowSource
+from slabfit.selection.support import Part
 
 HALF_T = 4.0
 """The default prior's degrees of freedom for a standard deviation. With 4, the density of the smallest
 eigenvalue vanishes at zero as `Gamma(2, 2)` does, which keeps chains out of spurious near-perfect fits."""
 IMPUTATIONS = 4
 """With missing entries, an update draws them and the covariance in turn this many times."""
-TOGGLE_WORK = 400_000
-"""Each team is offered about one toggle a block, unless their factorisations would take more products than this."""
 SELDOM = 0.2
 """A pair seen together in less than this share of the vectors also gets an update that imputes nothing."""
 
@@ -56,43 +59,62 @@ class Unstructured(ErrorModel):
         return _Unstructured(setting, Layout.of(setting, self.position, self.by), self.prior)
 
 
+class _WithToggles(Schedule):
+    collapses = "teams"
+
+    def collapsed(self, part: Part) -> Move:
+        move = _WishartToggles(source := cast(RowSource, self.source), part, self.plan)
+        move.noise = cast(_Unstructured, source.model.pieces[-1])
+        return move
+
+
 class _Unstructured(CovarianceNoise):
+    """The prior is inverse Wishart. Its scale is `_fixed` plus, if `_half_t` is positive, the gamma diagonal that makes
+    each standard deviation half-t with that many degrees of freedom and the scale `spread`."""
+
+    df: float
+    scale: Matrix
+    _fixed: Shared[Matrix]
+    _half_t: float
+    _rounds: int
+    _seldom: Shared[IndexMatrix]
+
     def __init__(self, setting: Setting, layout: Layout, prior: InverseWishart | None) -> None:
         super().__init__(setting, layout)
-        k, patterns = len(layout.labels), self.arrangement.patterns
-        self._df, self._half_t, self._scale = HALF_T + k - 1, HALF_T, np.diag(RIDGE * self.spread**2)
+        k, self.schedule = len(layout.labels), _WithToggles if layout.position is None else Schedule
+        self.df, self._half_t, self._fixed = HALF_T + k - 1, HALF_T, np.diag(RIDGE * self.spread**2)
         if prior is not None:
-            self._df, self._half_t = float(prior.df), 0.0
-            self._scale = np.ascontiguousarray(prior.matrix(k) / np.outer(self.unit, self.unit))
-        self._rounds = 1 if patterns.complete else IMPUTATIONS
-        self._seldom = np.argwhere(np.triu(self.together < SELDOM * len(patterns.observed), 1))
+            self.df, self._half_t, self._fixed = prior.df, 0.0, prior.matrix(k) / np.outer(self.unit, self.unit)
+        self.scale, self._rounds = self._fixed.copy(), 1 if self.observed.all() else IMPUTATIONS
+        self._seldom = np.argwhere(np.triu(self.together < SELDOM * len(self.observed), 1))
 
-    def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        vectors, observed = self.arrangement.vectors(errors), self.arrangement.patterns.observed
-        covariance, self._drawn_scale = update_covariance(
-            vectors, observed, self.covariance, self._df, self._scale, self._half_t, self.spread, self._rounds, rng
-        )
+    @compiled
+    def update(self, errors: Matrix, rng: np.random.Generator) -> None:
+        """Draw the prior's scale, the missing entries and the covariance in turn."""
+        vectors = np.empty((len(self.scale), len(self.observed)))
+        self.arrange(errors, vectors)
+        for _ in range(self._rounds):
+            precision, half_t = invert_covariance(self.covariance), self._half_t
+            for j in range(len(precision) if half_t > 0 else 0):
+                mixing = rng.standard_gamma((self.df + 1) / 2) / (half_t * precision[j, j] + 1 / self.spread[j] ** 2)
+                self.scale[j, j] = self._fixed[j, j] + 2 * half_t * mixing
+            self.draw(complete(vectors, self.observed, precision, rng), rng)
         if len(self._seldom):
-            self._move_seldom_pairs(covariance, vectors.T * observed, self._drawn_scale, rng)
-        self.set(covariance)
+            self._move_seldom_pairs(vectors, rng)
+        self.set(self.covariance)
 
-    def holds(self, teamed: bool) -> bool:
-        return teamed and self.layout.position is None
+    @compiled
+    def draw(self, vectors: Matrix, rng: np.random.Generator) -> None:
+        """Draw `covariance` given complete vectors. `set` must follow."""
+        total = plain_products(vectors)
+        for j in range(len(total)):
+            add_to(total[j], 1.0, self.scale[j])
+        self.covariance = draw_inverse_wishart(self.df + vectors.shape[1], total, rng)
 
-    def loosen(self, errors: Floats, regressors: Regressors, selection: Selection, rng: np.random.Generator) -> None:
-        theta, teams, (k, count) = selection.theta, selection.teams, errors.shape
-        whole = complete(errors, self.arrangement.patterns.observed, self.covariance, rng)
-        y = add_fit(whole, *regressors, theta, 1.0)
-        products = plain_products(np.concatenate((regressors.columns, y)))
-        products[-k:, -k:] += self._drawn_scale
-        attempts, df = math.ceil(min(len(teams), TOGGLE_WORK / (k**3 + selection.size**3 / 3))), self._df + count
-        toggle(products, k, df, regressors.source, regressors.response, *selection.prior, teams, attempts, theta, rng)
-        scatter = plain_products(add_fit(y, *regressors, theta, -1.0))
-        self.set(draw_inverse_wishart(df, self._drawn_scale + scatter, rng))
-
-    def _move_seldom_pairs(self, covariance: Floats, vectors: Floats, scale: Floats, rng: np.random.Generator) -> None:
-        """Imputed entries would hold such a covariance almost still, so slice-sample it without them, in place."""
-        patterns = self.arrangement.patterns
+    @virtual
+    def _move_seldom_pairs(self, errors: Matrix, rng: np.random.Generator) -> None:
+        """Imputed entries would hold such a covariance almost still, so slice-sample it without them."""
+        covariance, observed, scale, vectors = self.covariance, self.observed, self.scale, errors.T * self.observed
 
         def log_density(j: int, k: int, value: float) -> float:
             covariance[j, k] = covariance[k, j] = value
@@ -100,14 +122,29 @@ class _Unstructured(CovarianceNoise):
                 root = np.linalg.cholesky(covariance)
             except np.linalg.LinAlgError:
                 return -math.inf
-            both = patterns.observed[:, j] & patterns.observed[:, k]
-            pairs = patterns.observed[both, :, None] & patterns.observed[both, None, :]
+            both = observed[:, j] & observed[:, k]
+            pairs = observed[both, :, None] & observed[both, None, :]
             roots = np.linalg.cholesky(np.where(pairs, covariance, np.eye(len(root))))
             white = np.linalg.solve(roots, vectors[both, :, None])
             likelihood = -np.log(np.einsum("vjj->vj", roots)).sum() - np.sum(white**2) / 2
-            prior = -(self._df + len(root) + 1) * np.log(root.diagonal()).sum()
+            prior = -(self.df + len(root) + 1) * np.log(root.diagonal()).sum()
             return likelihood + prior - np.trace(np.linalg.solve(covariance, scale)) / 2
 
         for j, k in rng.permutation(self._seldom)[:8]:
             width = math.sqrt(covariance[j, j] * covariance[k, k])
             covariance[j, k] = covariance[k, j] = slice_step(partial(log_density, j, k), covariance[j, k], width, rng)
+
+
+class _WishartToggles(Toggles):
+    noise: _Unstructured
+
+    @compiled
+    def step(self, rng: np.random.Generator) -> None:
+        model, noise = self.source.model, self.noise
+        model.find_errors()
+        self.multiply(complete(model.errors, noise.observed, invert_covariance(noise.covariance), rng), noise.scale)
+        self.toggle(noise.df + self.y.shape[1], rng)
+        self.source.add_fit(self.source.scaled, self.part.theta, -1.0, self.y)
+        noise.draw(self.y, rng)
+        noise.set(noise.covariance)
+        model.changed()

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from slabfit.arrays import Floats
+from slabfit.arrays import Floats, Vector
 from slabfit.core.setting import Setting
+from slabfit.kernels.structs import Struct, lean
 from slabfit.priors import Gamma, InverseGamma, require_prior
 
 VariancePrior = float | Gamma | InverseGamma | None
@@ -40,13 +41,21 @@ def kernel_form(prior: Gamma | InverseGamma, unit: float) -> tuple[float, float,
     return -prior.shape, 0.0, prior.scale / unit
 
 
-class Variance:
+class Variance(Struct):
     """One response's variance in the sampler's units. Its free parameter, if it is learned, is its log."""
+
+    learned: bool
+    first: float
+    """Where it starts, or stays."""
+    shape: float
+    """With `rate` and `scale`, the prior as `kernel_form` gives it."""
+    rate: float
+    scale: float
+    floor: float
 
     def __init__(self, prior: VariancePrior, setting: Setting, response: int = 0) -> None:
         self.unit = float(setting.noise_scale[response]) ** 2
         self.floor = FLOOR * float(setting.spread[response]) ** 2
-        self.shape = self.rate = self.scale = 0.0
         if prior is None or isinstance(prior, Gamma | InverseGamma):
             self.shape, self.rate, self.scale = kernel_form(prior or default_prior(setting, response), self.unit)
             self.learned, self.first = True, float(setting.spread[response]) ** 2 / 2
@@ -54,15 +63,16 @@ class Variance:
             self.learned, self.first = False, prior / self.unit
         self.start = np.log([self.first] * self.learned)
 
-    def evaluate(self, free: Floats) -> tuple[float, float]:
-        """The log prior density of `free[0]` and the variance there; a known variance reads nothing."""
-        if not self.learned:
-            return 0.0, self.first
-        value = math.exp(free[0])
-        return self.log_prior(value), value
+    @lean
+    def value(self, free: Vector) -> float:
+        """The variance at `free[0]`. A known one reads nothing."""
+        return math.exp(free[0]) if self.learned else self.first
 
+    @lean
     def log_prior(self, value: float) -> float:
-        """The log prior density of log(value)."""
+        """The log prior density of log(value), or zero if it is known."""
+        if not self.learned:
+            return 0.0
         if value < self.floor:
             return -math.inf
         return self.shape * math.log(value) - self.rate * value - self.scale / value

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from pandas.api.types import is_numeric_dtype
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Setting
 from slabfit.core.splines import Spline
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
+from slabfit.kernels.products import add_to
+from slabfit.kernels.special import sum_of_logs
+from slabfit.kernels.structs import Shared, compiled
 from slabfit.priors import InverseGaussian, require_prior
+from slabfit.regression.system import System
 
 STEP_DF, STEP_SCALE = 3.0, 0.8
 """By default, neighbouring log coefficients differ by a Student t with these degrees of freedom and scale."""
@@ -89,32 +92,43 @@ class VarianceSplineDraws(NoiseDraws):
 class _SplineNoise(Noise):
     """The free parameters are the logs of the coefficients."""
 
+    _basis: Shared[Matrix]
+    """(df, n)."""
+    _shares: Shared[Vector]
+    _level: Shared[Variance]
+    _alone: bool
+    _prior: Shared[Vector]
+    """The inverse Gaussian's mean and shape, if that is the prior."""
+
     def __init__(self, model: VarianceSpline, setting: Setting, alone: bool) -> None:
         z = _argument(setting.design.rows, model.z)
         usual = min(max(len(z) // 10, 6), 12)
         name = f"VarianceSpline({model.z})"
         self._spline, self.notes = Spline.of(name, z, model.df, usual, even=model.prior is not None)
-        self._z, self._prior, self._alone = model.z, model.prior, alone
-        self._basis, self._level = np.asfortranarray(self._spline.basis(z)), Variance(None, setting)
-        self._shares = self._basis.mean(axis=0)
+        self._z, self._alone = model.z, alone
+        self._basis, self._level = self._spline.basis(z).T, Variance(None, setting)
+        self._shares = self._basis.mean(axis=1)
         self._unit = self._level.unit if alone else 1.0
+        self._prior = np.array([] if model.prior is None else [model.prior.mean, model.prior.shape]) / self._unit
         self.start = np.full(self._spline.size, math.log(self._level.first) if alone else 0.0)
 
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        coefficients = np.exp(free)
-        if self._prior is None:
-            # Plain Python is faster than NumPy on so few numbers.
-            steps = (((b - a) / STEP_SCALE) ** 2 for a, b in pairwise(free.tolist()))
-            log_prior = self._level.log_prior(sum(coefficients.tolist()) / len(free))
-            log_prior -= (STEP_DF + 1) / 2 * sum(math.log1p(square / STEP_DF) for square in steps)
-        else:
-            mean, shape = self._prior.mean / self._unit, self._prior.shape / self._unit
-            log_prior = -np.sum(free + shape * (coefficients / mean**2 + 1 / coefficients)) / 2
-        if not self._alone:
-            coefficients = coefficients / (self._shares @ coefficients)
-        variance = self._basis @ coefficients
-        too_small = self._alone and variance[variance.argmin()] < self._level.floor
-        return -math.inf if too_small else float(log_prior), Precision.independent(variance)
+    @compiled
+    def evaluate(self, free: Vector, system: System) -> float:
+        scale, variance, log_prior, total, mean = system.scale, np.zeros(len(system.scale)), 0.0, 0.0, 0.0
+        for j in range(len(free)):
+            coefficient = math.exp(free[j])
+            add_to(variance, coefficient, self._basis[j])
+            total, mean = total + coefficient, mean + self._shares[j] * coefficient
+            if len(self._prior):
+                log_prior -= (free[j] + self._prior[1] * (coefficient / self._prior[0] ** 2 + 1 / coefficient)) / 2
+            elif j:
+                log_prior -= (STEP_DF + 1) / 2 * math.log1p(((free[j] - free[j - 1]) / STEP_SCALE) ** 2 / STEP_DF)
+        unit, floor, too_small = 1.0 if self._alone else mean, self._level.floor * self._alone, False
+        for i in range(len(scale)):
+            scale[i] *= math.sqrt(unit / variance[i])
+            too_small |= variance[i] < floor
+        log_prior += 0.0 if len(self._prior) else self._level.log_prior(total / len(free))
+        return -math.inf if too_small else log_prior + (len(scale) * math.log(unit) - sum_of_logs(variance)) / 2
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         coefficients = np.exp(draws["free"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.rows import Rows
-from slabfit.errors.protocols import Noise, NoiseDraws, Precision
+from slabfit.errors.protocols import NoiseDraws, Precision, RowNoise
 
 
 @dataclass(frozen=True)
@@ -19,24 +19,14 @@ class WeightDraws(NoiseDraws):
 
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        precision = _precision(weights, np.isfinite(rows.y).sum(axis=1))
+        precision = Precision(np.isfinite(rows.y).sum(axis=1) * np.log(weights), np.sqrt(weights))
         return lambda draws: precision
 
 
-class Weights(Noise):
-    """The factor of the precision that the weights give."""
+class Weights(RowNoise):
+    """The factor of the precision that the weights give. Its scale is their root."""
 
     constant = True
 
-    def __init__(self, weights: Floats, cells: Ints) -> None:
-        self._precision = _precision(weights, cells)
-
-    def evaluate(self, free: Floats) -> tuple[float, Precision]:
-        return 0.0, self._precision
-
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         return WeightDraws()
-
-
-def _precision(weights: Floats, cells: Ints) -> Precision:
-    return Precision(cells * np.log(weights), np.sqrt(weights))

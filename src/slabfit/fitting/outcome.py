@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from slabfit.engine.run import Sample
 from slabfit.model.assembly import Assembly
 from slabfit.results.posterior import Posterior
-from slabfit.sampler.run import Sample
 from slabfit.terms.measured import MeasuredDraws
 from slabfit.terms.named import NamedDraws
 
 
 def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, seconds: float) -> Posterior:
     """Undo the centring and the scaling."""
-    setting, columns, slab = model.setting, model.columns, model.slabs[0]
-    design, shape = setting.design, (slab.responses, slab.columns)
-    theta = columns.in_user_units(sample.coefficients[0], setting.scale)
-    (named, *terms), noises = model.finish(sample.draws, sample.coefficients[1:])
+    setting, columns, slab = model.setting, model.columns, model.slab
+    design, units = setting.design, slab.unit_of(np.arange(slab.open.size).reshape(slab.open.shape))
+    theta = columns.in_user_units(sample.draws["coefficients"][0], setting.scale)
+    (named, *terms), noises = model.finish(sample.draws)
     assert isinstance(named, NamedDraws)
     measured = [term for term in terms if isinstance(term, MeasuredDraws)]
     if model.basis.constant is not None:
@@ -37,8 +37,8 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         notes.append(f"Left out of the candidates, because they repeat named terms: {', '.join(names)}.")
     return Posterior(
         chains=chains,
-        pip=np.resize(sample.pip, shape),
-        pip_mcse=np.resize(sample.pip_mcse, shape),
+        pip=sample.pip[units],
+        pip_mcse=sample.pip_mcse[units],
         theta=theta,
         named=np.concatenate([named.coefficients, *(term.slopes[:, None] for term in measured)], axis=2),
         named_names=named.names + tuple(name for term in measured for name in term.names),

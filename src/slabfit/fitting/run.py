@@ -6,10 +6,13 @@ from collections.abc import Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from slabfit.adapt.warmup import WarmUp
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design, build_design
+from slabfit.engine.run import sample
 from slabfit.exceptions import ConvergenceWarning, InputError
 from slabfit.families.choice import GAUSSIAN, choose_family
 from slabfit.fitting.outcome import posterior_of
@@ -19,7 +22,6 @@ from slabfit.model.copies import with_copied_groups, without_copies
 from slabfit.options import Options
 from slabfit.progress import progress_bar
 from slabfit.results.result import Result
-from slabfit.sampler.run import sample
 
 
 def design_for(formula: str, data: Any, candidates: Any, options: Options, covariates: Any = None) -> Design:
@@ -60,7 +62,7 @@ def fit_design(design: Design, options: Options) -> Result:
         model.notes += counted.notes[len(design.notes) :]
         drawn = sample(
             model,
-            found,
+            partial(WarmUp, model.fixed, found, options.precision),
             options,
             seed,
             pool,

@@ -1,1 +1,1 @@
-"""The compiled inner loops."""
+"""The compiler, and the numerical kernels that several models share."""

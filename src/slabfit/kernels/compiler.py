@@ -1,73 +1,143 @@
-"""Compiling the kernels once, and saying so while it happens."""
+"""Compiling functions once, keeping the result, and saying so while it happens."""
 
 import hashlib
+import inspect
 import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, update_wrapper
 from pathlib import Path
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache, NullCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HERE = Path(__file__).parent
-_REORDER = {"reassoc", "contract", "arcp", "nsz"}
+REORDER = {"reassoc", "contract", "arcp", "nsz"}
+"""Sums may be reordered, so that they vectorise."""
 
 
 @cache
-def _cache_folder() -> str | None:
-    """The first writable place for compiled code, named after the source of all the kernels.
-
-    Numba stamps each kernel with its own file alone, so it would keep code whose callee has changed.
-    """
-    source = b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py")))
-    name = f"slabfit-{hashlib.sha256(source).hexdigest()[:16]}"
+def _cache_folder() -> Path | None:
+    """The first writable place for compiled code."""
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for base in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), _HERE / "__pycache__", user)):
-        folder = Path(base, name)
+        folder = Path(base, "slabfit")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
         except OSError:
             continue
-        return str(folder)
+        return folder
     return None
 
 
-def _compile(function: Function, nogil: bool = True, **options: Any) -> Function:
-    """Every kernel is copied into those that call it.
+@cache
+def _digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
-    A call could go to either of two copies that order their sums differently: the callee's own in the process that
-    compiled it, and the caller's in later ones. A seed would then give other last digits.
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def _ingredients(function: Any) -> Iterator[str]:
+    """The source of a function and of the kernels that it calls, and the constants that they read."""
+    yield _digest(inspect.getfile(function))
+    for value in map(function.__globals__.get, _names(function.__code__)):
+        if isinstance(value, Kernel):
+            yield value.fingerprint
+        elif isinstance(value, int | float | tuple):
+            yield repr(value)
+
+
+class _Cache(NullCache):
+    """Numba's cache, in a folder named after all that the code depends on. Its own stamp is of one file alone."""
+
+    def __init__(self, function: Any, key: Callable[[], str]) -> None:
+        self._function, self._key = function, key
+
+    @cached_property
+    def _inner(self) -> Any:
+        config: Any = numba.config
+        if (folder := _cache_folder()) is None:
+            return NullCache()
+        outer, config.CACHE_DIR = config.CACHE_DIR, str(folder / hashlib.sha256(self._key().encode()).hexdigest()[:16])
+        try:
+            return FunctionCache(self._function)
+        finally:
+            config.CACHE_DIR = outer
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._inner.load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        self._inner.save_overload(sig, cres)
+
+
+class Kernel:
+    """A function that is compiled on first use, and releases the GIL.
+
+    It is copied into the kernels that call it. A call could otherwise go to either of two copies that order their
+    sums differently, and a seed would give other last digits in the process that compiled it than in later ones.
     """
-    folder = _cache_folder()
-    config: Any = numba.config
-    outer, config.CACHE_DIR = config.CACHE_DIR, folder or ""
-    try:
-        decorate = numba.njit(cache=folder is not None, nogil=nogil, error_model="numpy", forceinline=True, **options)
-        return cast(Function, decorate(function))
-    finally:
-        config.CACHE_DIR = outer
+
+    def __init__(self, function: Any, **options: Any) -> None:
+        update_wrapper(self, function)
+        self._function, self._options = function, options
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """It changes whenever the compiled code could."""
+        own = (_digest(__file__), _digest(str(_HERE / "lowering.py")), self._function.__qualname__)
+        return hashlib.sha256(" ".join((*own, *_ingredients(self._function))).encode()).hexdigest()
+
+    def dispatcher(self, key: str, **options: Any) -> Any:
+        """Numba's own object, with a cache that `key` tells from any other of this function."""
+        usual: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        made: Any = numba.njit(**usual, **self._options, **options)(self._function)
+        if Path(inspect.getfile(self._function)).is_file():
+            made._cache = _Cache(self._function, lambda: self.fingerprint + key)
+        return made
+
+    @cached_property
+    def _inner(self) -> Any:
+        return self.dispatcher("inner", forceinline=True, no_cpython_wrapper=True)
+
+    @cached_property
+    def _outer(self) -> Any:
+        return self.dispatcher("outer")
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._inner._numba_type_
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._outer(*arguments)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that releases the GIL. Sums may be reordered, so that they vectorise."""
-    return _compile(function, fastmath=_REORDER)
+    """Compile a function, for Python or for other compiled code."""
+    return cast(Function, Kernel(function, fastmath=REORDER, _nrt=True))
 
 
-def brief_kernel(function: Function) -> Function:
-    """A kernel that keeps the GIL, because handing it over would take longer than the work."""
-    return _compile(function, nogil=False, fastmath=_REORDER)
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes, keeps and returns no array. It counts no references, so it compiles and runs faster."""
+    return cast(Function, Kernel(function, fastmath=REORDER, _nrt=False))
 
 
 def finite_kernel(function: Function) -> Function:
-    """A kernel that never meets an infinity or a NaN, which lets maxima vectorise too."""
-    return _compile(function, fastmath=True)
+    """A lean kernel that never meets an infinity or a NaN, which lets maxima vectorise too."""
+    return cast(Function, Kernel(function, fastmath=True, _nrt=False))
 
 
 class Stopwatch(event.Listener):

@@ -1,19 +1,19 @@
-"""Cross products under a precision that differs by row and by pair of responses.
-
-BLAS would need a weighted copy of the vectors for every response. Nine sums at a time fill the registers, and
-match its speed without one.
-"""
+"""Products of vectors and matrices, the larger ones by SciPy's BLAS."""
 
 import numpy as np
+from llvmlite.binding import add_symbol
+from numba import types
+from numba.extending import get_cython_function_address
 
 from slabfit.arrays import Floats, Ints
-from slabfit.kernels.compiler import kernel
+from slabfit.kernels.compiler import kernel, lean_kernel
 
-PANEL = 512
-"""Rows summed at a time, so that some hundred vectors stay in the cache."""
+add_symbol("slabfit_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk"))
+_dsyrk = types.ExternalFunction("slabfit_dsyrk", types.void(*[types.intp] * 10))
+_UPPER, _PLAIN, _TRANSPOSED = b"UNT"
 
 
-@kernel
+@lean_kernel
 def dot(a: Floats, b: Floats, count: int) -> float:
     """The product of the first `count` entries."""
     total = 0.0
@@ -22,142 +22,40 @@ def dot(a: Floats, b: Floats, count: int) -> float:
     return total
 
 
-@kernel
-def _in_threes(group: Ints, groups: int) -> Ints:
-    """The numbers of the entries, group after group, each group padded to a multiple of three with its last."""
-    order, count = np.empty(len(group) + 2 * groups, np.int64), 0
-    for g in range(groups):
-        for k in range(len(group)):
-            if group[k] == g:
-                order[count] = k
-                count += 1
-        while count % 3:
-            order[count] = order[count - 1]
-            count += 1
-    return order[:count]
+@lean_kernel
+def add_to(target: Floats, factor: float, vector: Floats) -> None:
+    """`target += factor * vector`."""
+    for t in range(len(target)):
+        target[t] += factor * vector[t]
 
 
 @kernel
-def _tile(
-    a: Floats, left: Ints, j: int, b: Floats, right: Ints, k: int, rows: slice, weight: Floats, sums: Floats
-) -> None:
-    """Add to `sums[j:j + 3, k:k + 3]` the weighted products over `rows` of `a[left[j:]]` and `b[right[k:]]`."""
-    a0, a1, a2 = a[left[j], rows], a[left[j + 1], rows], a[left[j + 2], rows]
-    b0, b1, b2 = b[right[k], rows], b[right[k + 1], rows], b[right[k + 2], rows]
-    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
-    for t in range(len(a0)):
-        x0, x1, x2 = a0[t] * weight[t], a1[t] * weight[t], a2[t] * weight[t]
-        s00, s01, s02 = s00 + x0 * b0[t], s01 + x0 * b1[t], s02 + x0 * b2[t]
-        s10, s11, s12 = s10 + x1 * b0[t], s11 + x1 * b1[t], s12 + x1 * b2[t]
-        s20, s21, s22 = s20 + x2 * b0[t], s21 + x2 * b1[t], s22 + x2 * b2[t]
-    for i, (first, second, third) in enumerate(((s00, s01, s02), (s10, s11, s12), (s20, s21, s22))):
-        sums[j + i, k] += first
-        sums[j + i, k + 1] += second
-        sums[j + i, k + 2] += third
-
-
-@kernel
-def _products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> Floats:
-    """As `weighted_products`, where `across` has an entry for every row, or none to stand for ones."""
-    n, order = vectors.shape[1], _in_threes(response, len(across))
-    sums, ones = np.zeros((len(order), len(order))), np.ones(min(n, PANEL))
-    picked = np.empty(len(order), np.int64)
-    for j in range(len(order)):
-        picked[j] = source[order[j]]
-    for start in range(0, n, PANEL):
-        rows = slice(start, min(start + PANEL, n))
-        for j in range(0, len(order), 3):
-            for k in range(0, j + 1, 3):
-                weight = across[response[order[j]], response[order[k]], rows] if across.shape[2] else ones
-                _tile(vectors, picked, j, vectors, picked, k, rows, weight, sums)
-    products = np.empty((len(source), len(source)))
-    for j in range(len(order)):
-        for k in range(j + 1):
-            products[order[j], order[k]] = products[order[k], order[j]] = sums[j, k]
-    return products
-
-
-@kernel
-def _unweighted(vectors: Floats, source: Ints) -> Floats:
-    return _products(vectors, source, np.zeros(len(source), np.int64), np.empty((1, 1, 0)))
+def add_products(a: Floats, of_rows: bool, factor: float, out: Floats) -> None:
+    """Add `factor` times the products of the rows of `a`, or columns, to the symmetric `out`. Both in C order."""
+    if a.size == 0:
+        return
+    sizes, numbers = np.empty(4, np.int32), np.empty(3)
+    sizes[0], sizes[1], sizes[2] = len(out), a.shape[1] if of_rows else len(a), a.shape[1]
+    letters, numbers[0], numbers[1] = np.empty(2, np.uint8), factor, 1.0
+    letters[0], letters[1] = _UPPER, _TRANSPOSED if of_rows else _PLAIN
+    i, x, c = np.intp(sizes.ctypes.data), np.intp(numbers.ctypes.data), np.intp(letters.ctypes.data)
+    _dsyrk(c, c + 1, i, i + 4, x, np.intp(a.ctypes.data), i + 8, x + 8, np.intp(out.ctypes.data), i)
+    # Numba frees an array after its last use, and so these must be used after the call.
+    sizes[3], numbers[2], letters[0] = len(a), 0.0, 0
+    for j in range(len(out)):
+        for k in range(j):
+            out[k, j] = out[j, k]
 
 
 @kernel
 def plain_products(vectors: Floats) -> Floats:
     """`vectors @ vectors.T`."""
-    return _unweighted(vectors, np.arange(len(vectors)))
+    out = np.zeros((len(vectors), len(vectors)))
+    add_products(vectors, True, 1.0, out)
+    return out
 
 
-@kernel
-def weighted_products(vectors: Floats, source: Ints, response: Ints, across: Floats) -> Floats:
-    """The sums over rows t of `vectors[source[j], t] * across[response[j], response[k], t] * vectors[source[k], t]`.
-
-    `across` is (R, R, n), or (R, R, 1) if it is the same in every row. Then, if `source` is the longer, a vector
-    that several responses share is multiplied out only once.
-    """
-    if across.shape[2] > 1:
-        return _products(vectors, source, response, across)
-    picked, place = np.arange(min(len(source), len(vectors))), source
-    if len(source) < len(vectors):
-        picked, place = source, picked
-    plain, products = _unweighted(vectors, picked), np.empty((len(source), len(source)))
-    for j in range(len(source)):
-        own, between = plain[place[j]], across[response[j]]
-        for k in range(len(source)):
-            products[j, k] = own[np.uint64(place[k])] * between[np.uint64(response[k]), 0]
-    return products
-
-
-@kernel
-def _rectangle(a: Floats, left: Ints, b: Floats, weight: Floats) -> Floats:
-    """`(a[left] * weight) @ b.T`, for three rows `left`, with two columns to spare."""
-    right, sums = np.empty(len(b) + 2, np.int64), np.zeros((3, len(b) + 2))
-    for k in range(len(right)):
-        right[k] = min(k, len(b) - 1)
-    for k in range(0, len(b), 3):
-        _tile(a, left, 0, b, right, k, slice(0, len(weight)), weight, sums)
-    return sums
-
-
-@kernel
-def products_with(vectors: Floats, source: Ints, response: Ints, across: Floats, others: Floats) -> Floats:
-    """As `weighted_products`, but with each of `others`, (q, n), on each response: (len(source), R, q)."""
-    responses, q, order = len(across), len(others), _in_threes(response, len(across))
-    products, ones, left = np.empty((len(source), responses, q)), np.ones(vectors.shape[1]), np.empty(3, np.int64)
-    for first in range(0, len(order), 3):
-        three, between = order[first : first + 3], across[response[order[first]]]
-        for j in range(3):
-            left[j] = source[three[j]]
-        if across.shape[2] == 1:
-            sums = _rectangle(vectors, left, others, ones)
-            for j, s, k in np.ndindex(3, responses, q):
-                products[three[j], s, k] = sums[j, k] * between[s, 0]
-        elif q < responses:  # Either of the other two factors can be the weight. The more numerous fills the tiles.
-            for k in range(q):
-                sums = _rectangle(vectors, left, between, others[k])
-                for j, s in np.ndindex(3, responses):
-                    products[three[j], s, k] = sums[j, s]
-        else:
-            for s in range(responses):
-                sums = _rectangle(vectors, left, others, between[s])
-                for j, k in np.ndindex(3, q):
-                    products[three[j], s, k] = sums[j, k]
-    return products
-
-
-@kernel
-def add_fit(base: Floats, vectors: Floats, source: Ints, response: Ints, theta: Floats, sign: float) -> Floats:
-    """`base`, (R, n), plus `sign * theta[j] * vectors[source[j]]` on `response[j]` for each j."""
-    total = base.copy()
-    for j in range(len(theta)):
-        if theta[j] != 0:
-            own, vector, factor = total[response[j]], vectors[source[j]], sign * theta[j]
-            for t in range(len(own)):
-                own[t] += factor * vector[t]
-    return total
-
-
-@kernel
+@lean_kernel
 def standardise(values: Floats, columns: Ints, centre: Floats, factor: Floats) -> None:
     """In place, take `centre[columns[j]]` off row j of `values` and multiply it by `factor[columns[j]]`."""
     for j in range(len(columns)):

@@ -9,7 +9,8 @@ from numba.extending import intrinsic
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-from slabfit.kernels.compiler import finite_kernel, kernel
+from slabfit.arrays import Floats
+from slabfit.kernels.compiler import finite_kernel, lean_kernel
 
 _KNEE = 3.0
 MOST_TRIES = 1000
@@ -90,7 +91,7 @@ def log_positive(x: float) -> float:
     return 2 * s * series + _LN2 * np.int32(power)
 
 
-@kernel
+@lean_kernel
 def draw_coefficient(b: float, d: float, rate: float, rng: np.random.Generator) -> float:
     """One draw from the density proportional to exp(b x - d x^2 / 2 - rate |x|)."""
     root = math.sqrt(d)
@@ -114,7 +115,7 @@ def draw_coefficient(b: float, d: float, rate: float, rng: np.random.Generator) 
     return math.nan
 
 
-@kernel
+@lean_kernel
 def draw_slab_precision(theta: float, rate: float, rng: np.random.Generator) -> float:
     """1 / tau given theta: inverse Gaussian with mean rate / |theta| and shape rate^2."""
     mean = rate / abs(theta)
@@ -123,7 +124,7 @@ def draw_slab_precision(theta: float, rate: float, rng: np.random.Generator) -> 
     return mean / ratio if rng.random() * (1 + ratio) < ratio else mean * ratio
 
 
-@kernel
+@lean_kernel
 def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np.random.Generator) -> float:
     """One draw from the density proportional to v^(shape - 1) exp(-rate v - scale / v), on v >= floor.
 
@@ -155,3 +156,25 @@ def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np
             if not math.log(1 - rng.random()) > height - bound:
                 return mode * math.exp(x)
     return math.nan
+
+
+@finite_kernel
+def sum_of_logs(values: Floats) -> float:
+    """For values that `log_positive` takes."""
+    total = 0.0
+    for i in range(len(values)):
+        total += log_positive(values[i])
+    return total
+
+
+@lean_kernel
+def choose(weight: Floats, mass: float) -> int:
+    """The place at which the running sum of `weight` passes `mass`, or -1 if none has any weight."""
+    chosen = -1
+    for k in range(len(weight)):
+        if weight[k] > 0:
+            chosen = k
+            mass -= weight[k]
+            if mass < 0:
+                break
+    return chosen

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from slabfit.arrays import Flags, Floats
-from slabfit.kernels.compiler import kernel
+from slabfit.kernels.compiler import kernel, lean_kernel
 from slabfit.kernels.elimination import back_substitute, eliminate
 from slabfit.kernels.products import dot, plain_products
 
 
-@kernel
+@lean_kernel
 def _cholesky(matrix: Floats, mask: Flags, root: Floats) -> None:
     """Fill `root`, which is zero, with the factor of the part of `matrix` within `mask`, and ones for the rest."""
     for i in range(len(mask)):
@@ -20,7 +20,7 @@ def _cholesky(matrix: Floats, mask: Flags, root: Floats) -> None:
         root[i, i] = math.sqrt(max(matrix[i, i] - dot(root[i], root[i], i), 1e-15 * matrix[i, i])) if mask[i] else 1.0
 
 
-@kernel
+@lean_kernel
 def _invert(root: Floats, mask: Flags, inverse: Floats, precision: Floats) -> None:
     """Fill `inverse` and `precision`, both zero, with L^-1 and L^-T L^-1 for the part of L within `mask`."""
     for i in range(len(mask)):
@@ -60,12 +60,13 @@ def invert_covariance(covariance: Floats) -> Floats:
 
 
 @kernel
-def complete(values: Floats, observed: Flags, covariance: Floats, rng: np.random.Generator) -> Floats:
+def complete(values: Floats, observed: Flags, precision: Floats, rng: np.random.Generator) -> Floats:
     """`values`, (k, vectors), with the missing entries drawn afresh.
 
-    `observed` is (vectors, k). The missing entries m have precision P_mm and linear term -P_mo e_o.
+    `observed` is (vectors, k). Under `precision`, P, the missing entries m have precision P_mm and
+    linear term -P_mo e_o.
     """
-    k, precision, whole = len(values), invert_covariance(covariance), values.copy()
+    k, whole = len(values), values.copy()
     missing, drawn, flat, space = np.empty(k, np.int64), np.empty(k), np.zeros(k), np.empty((k + 1) ** 2)
     for v in range(len(observed)):
         count = 0
@@ -105,29 +106,3 @@ def draw_inverse_wishart(df: float, scale: Floats, rng: np.random.Generator) -> 
         for i in range(k):
             half[i, j] = (half[i, j] - dot(triangle, half[i], j)) / pivot
     return plain_products(half)
-
-
-@kernel
-def update_covariance(
-    values: Floats, observed: Flags, covariance: Floats, df: float, fixed_scale: Floats, half_t: float, spread: Floats,
-    rounds: int, rng: np.random.Generator,
-) -> tuple[Floats, Floats]:  # fmt: skip
-    """Draw the prior's scale matrix, the missing entries and the covariance in turn. Returns the last and the first.
-
-    The prior is inverse Wishart with `df` degrees of freedom. Its scale is `fixed_scale` plus, if `half_t` is
-    positive, the gamma diagonal that makes each standard deviation half-t with that many degrees of freedom and
-    the scale `spread`, (k,).
-    """
-    scale = fixed_scale.copy()
-    for _ in range(rounds):
-        if half_t > 0:
-            precision = invert_covariance(covariance)
-            for j in range(len(scale)):
-                mixing = rng.standard_gamma((df + 1) / 2) / (half_t * precision[j, j] + 1 / spread[j] ** 2)
-                scale[j, j] = fixed_scale[j, j] + 2 * half_t * mixing
-        total = plain_products(complete(values, observed, covariance, rng))
-        for j in range(len(scale)):
-            for k in range(len(scale)):
-                total[j, k] += scale[j, k]
-        covariance = draw_inverse_wishart(df + len(observed), total, rng)
-    return covariance, scale

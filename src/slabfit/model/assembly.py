@@ -1,32 +1,31 @@
 """Joining a design, its terms and its errors into the model that the sampler runs."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import islice
 from typing import cast
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from slabfit.adapt.protocols import State
 from slabfit.arrays import Floats
-from slabfit.core.slices import Elliptical
+from slabfit.constants import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
 from slabfit.design.design import Design
+from slabfit.engine.protocols import Record
 from slabfit.errors.composition import bind, compose
 from slabfit.errors.protocols import ErrorModel, NoiseDraws
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
-from slabfit.model.general import GeneralState, key
-from slabfit.model.plain import PlainData, PlainState
+from slabfit.model.general import GeneralState
+from slabfit.model.plain import PlainState
 from slabfit.model.prior_weights import prior_weights
 from slabfit.model.response import prepare
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
 from slabfit.regression.columns import Columns
-from slabfit.regression.system import Effects
-from slabfit.sampler import protocols
-from slabfit.sampler.protocols import Record, State
-from slabfit.sampler.slab import Slab
-from slabfit.sampler.storage import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
+from slabfit.selection.slab import Slab
 from slabfit.terms.factor import split_factor
 from slabfit.terms.measured import Measured, require_own_covariates
 from slabfit.terms.named import Named, NamedBasis, NamedDraws
@@ -40,7 +39,7 @@ SHORT_REACH = 16
 
 
 class Assembly:
-    """The model that chains share. See `sampler.protocols.Model`."""
+    """The model that chains share. See `engine.protocols.Model`."""
 
     def __init__(self, design: Design, options: Options, pool: Executor) -> None:
         self.errors = errors = compose(options.errors, design)
@@ -55,28 +54,24 @@ class Assembly:
         responses, rows = self.setting.y.shape
         weights, self.notes = prior_weights(design, options.prior)
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
-        self.slabs = [
-            Slab(options.prior, weights * self.columns.live, rows, cells),
-            *(s for term in self.terms for s in term.slabs),
-        ]
+        self.slab = Slab(options.prior, weights * self.columns.live, rows, cells)
 
         varying = [noise for noise in self.noises if not noise.constant]
         only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
         factor = varying[0].factor if only_flat and len(varying) == 1 else None
         self.fixed = factor is not None
         _check_memory(design, options, self.fixed)
-        self.scouted: protocols.Columns = self.columns
-        self._shared: PlainData | Effects
-        self._sampled = self.terms
+        self._sampled, self._regressions = self.terms, [0]
+        self._first: State
         if factor is not None:
-            self._shared = PlainData(self.columns, self.setting.y[0], factor)
-            self.scouted = self._shared.whole or self.columns
+            self._first = PlainState(self.columns, self.slab, self.setting.y[0], factor, len(self.noises))
         else:
             reach = self.noises[-1].reach
             short = reach is None or np.max(np.arange(rows) - reach.first) < SHORT_REACH
             if short and not design.measured and (parts := split_factor(design, self.basis, first, self.setting.scale)):
                 self._sampled = [parts[0], *self.terms[1:], parts[1]]
-            self._shared = Effects([term.columns for term in self._sampled], responses, reach)
+            self._first = GeneralState(self.columns, self.slab, self.setting.y, self._sampled, self.noises)
+            self._regressions = self._first.regressions
 
     def _terms(self, priors: Mapping[str, object], errors: Sequence[ErrorModel]) -> list[Term]:
         design, flat = self.setting.design, self.basis.columns[: self.basis.flat]
@@ -89,40 +84,24 @@ class Assembly:
             terms.append(Random(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
         if design.measured:
             require_own_covariates(design)
-            others = [self.basis.columns, *(term.columns for term in terms)]
-            terms.append(Measured(self.setting, self.columns, priors, others, errors[-1].groups, self.noises[-1].reach))
+            terms.append(Measured(self.setting, self.columns, priors, errors[-1].groups))
         return terms
 
-    def start(self, rng: np.random.Generator) -> State:
-        """A new chain's eta."""
-        if isinstance(self._shared, PlainData):
-            return PlainState(self._shared, key(len(self.noises), "free"), key(0, "effects"))
-        return GeneralState(self.columns, self.setting.y, self._shared, self._sampled, self.noises)
+    def start(self) -> State:
+        """A new chain's state."""
+        return copy.deepcopy(self._first)
 
-    def tune(self, states: Sequence[State]) -> bool:
-        """Fit the elliptical sampler to the later half of the chains' past. Returns whether all are ready."""
-        general = [state for state in states if isinstance(state, GeneralState)]
-        if not general or not len(general[0].free):
-            return all(state.ready for state in general)
-        history = np.concatenate([np.array(state.history)[len(state.history) // 2 :] for state in general])
-        count, size = history.shape
-        if count >= 4 * size + 8:
-            mover = Elliptical(history)
-            for state in general:
-                state.mover = mover
-        return count >= 5 * (size + 1) * len(general) and all(state.ready for state in general)
-
-    def finish(self, draws: Record, coefficients: Sequence[csr_array] = ()) -> tuple[list[TermDraws], list[NoiseDraws]]:
-        """Each piece's draws in the user's units. `coefficients` are those of the terms' own regressions."""
+    def finish(self, draws: Record) -> tuple[list[TermDraws], list[NoiseDraws]]:
+        """Each piece's draws in the user's units."""
         own: list[Record] = [{} for _ in range(len(self._sampled) + len(self.noises))]
         for name, values in draws.items():
             number, slash, field = name.partition("/")
             if slash:
                 own[int(number)][field] = values
-        rest = iter(coefficients)
+        rest = iter(draws["coefficients"][1:])
         terms = [
-            term.finish(part, [theta for _, theta in zip(term.slabs, rest, strict=False)])
-            for term, part in zip(self._sampled, own, strict=False)
+            term.finish(part, list(islice(rest, count)))
+            for term, part, count in zip(self._sampled, own, self._regressions, strict=False)
         ]
         noises = [noise.finish(part) for noise, part in zip(self.noises, own[len(terms) :], strict=True)]
         if len(terms) > len(self.terms):
@@ -137,6 +116,8 @@ class Assembly:
         for piece in (*noises, *terms):
             reported |= piece.nuisance()
             unreported |= piece.monitors()
+        if self.slab.columns:
+            reported |= {name: draws[name] for name in ("size", "rate")[: 1 + self.slab.learns_rate]}
         return reported, unreported
 
 
@@ -160,7 +141,7 @@ def _check_term_priors(design: Design, priors: Mapping[str, object]) -> None:
 def _check_memory(design: Design, options: Options, fixed: bool) -> None:
     n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
-    per_draw = 400 + responses * (12 * effects + 24 * len(design.named))
+    per_draw = 400 + responses * (20 * effects + 24 * len(design.named))
     draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
     working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)
     needed = options.chains * (200 * responses * p + per_draw * draws) + working + 1000 * p + 400 * n

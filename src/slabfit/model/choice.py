@@ -6,7 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from slabfit.adapt.pairs import stand_at
+from slabfit.adapt.search import Findings, search
 from slabfit.arrays import Floats, Ints
+from slabfit.constants import SETTLING
 from slabfit.design.design import Design
 from slabfit.errors.student import StudentT
 from slabfit.model.assembly import Assembly
@@ -14,10 +17,6 @@ from slabfit.model.tails import NEGLIGIBLE, FirstFit, departure, has_two_values
 from slabfit.options import Options
 from slabfit.read.stack import batches
 from slabfit.regression.columns import Columns
-from slabfit.sampler.pairs import stand_at
-from slabfit.sampler.search import Findings, search
-from slabfit.sampler.support import Support
-from slabfit.sampler.warmup import SETTLING
 
 FEW_ROWS, CLEAR = 2, 3.0
 """A member stays in the first fit if, without so many of its most extreme rows, it still has this z score."""
@@ -49,22 +48,22 @@ def choose_model(
 
 def _first_fit(model: Assembly, late: Callable[[], bool]) -> tuple[FirstFit, Findings | None]:
     """The best support of a quick search, less the members that only absorb wild rows, and what the search found."""
-    rng, slab, columns, found, absorbed = np.random.default_rng(0), model.slabs[0], model.columns, None, False
-    state, support = model.start(rng), Support(slab, slab.rate)
+    rng, slab, columns, found, absorbed = np.random.default_rng(0), model.slab, model.columns, None, False
+    state = model.start()
+    source, support = state.sources[0], state.sources[0].support
 
     def settle() -> None:
-        for _ in range(0 if model.fixed else SETTLING):
+        for _ in range(SETTLING):
             if not late():
-                state.advance(rng)
+                state.settle(rng)
 
     settle()
     if slab.live:
-        target = state.targets[0]
-        found = search(model.scouted, support, target, target.information(), late, rng)
+        found = search(source, source.information(), late)
         settle()
         whole, without = _scores(columns, support.index, support.theta, state.errors(rng))
         absorbed = bool(np.any(without < np.minimum(CLEAR, whole / 2)))
-        stand_at(support, target, support.index[without > CLEAR], rng)
+        stand_at(source, support.index[without > CLEAR])
         settle()
     errors, y = state.errors(rng), model.setting.design.rows.y[:, 0]
     # Rounding must not tie equal fitted values to the errors.

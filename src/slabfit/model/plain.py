@@ -1,111 +1,115 @@
-"""Independent normal errors and flat named terms: Q changes only by the factor sigma^2.
+"""Independent normal errors and flat named terms: Q changes only by the factor sigma^2."""
 
-So a Gram matrix serves many iterations, and the kernel updates the variance itself.
-"""
-
-import copy
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
+from slabfit import constants
+from slabfit.adapt.protocols import State
+from slabfit.arrays import Floats, Matrix, Vector
+from slabfit.engine.history import Ragged, Recorded
+from slabfit.engine.loop import Move
+from slabfit.engine.protocols import Record
+from slabfit.engine.tally import Tally
 from slabfit.errors.variance import Variance
-from slabfit.model.whole import WholeGram
-from slabfit.read.stack import batches
+from slabfit.kernels.structs import Shared, lean
+from slabfit.model.general import key
+from slabfit.moves.schedule import Schedule
+from slabfit.moves.tuning import Plan, Tuning
 from slabfit.regression.columns import Columns
-from slabfit.sampler.protocols import Gram, Record, Target, Trace
-
-WHOLE_GRAM = 1024
-"""Up to this many candidates, or four times as many if there are more rows than that, the whole Gram matrix
-is computed once, and no later step depends on the number of rows."""
-
-
-class PlainData:
-    """The sufficient statistics that chains share."""
-
-    def __init__(self, columns: Columns, y: Floats, variance: Variance) -> None:
-        self.columns, self.variance = columns, variance
-        n, p = columns.shape
-        weighted = y * columns.root
-        self.named_fit = columns.basis @ weighted
-        self.y = weighted - self.named_fit @ columns.basis
-        self.xy, self.yy = columns.products((self.y * columns.root)[None])[0], float(self.y @ self.y)
-        self.cells = n - len(columns.basis)
-        self.whole = WholeGram(columns) if p <= WHOLE_GRAM or p <= min(n, 4 * WHOLE_GRAM) else None
-        prior = (variance.shape - self.cells / 2, variance.rate, variance.scale, variance.floor)
-        self.variance_prior = np.array(prior) * variance.learned
-
-    def gram(self, index: Ints) -> Gram:
-        """Cross products at unit variance."""
-        if self.whole is not None:
-            xx = self.whole.xx[index[:, None], index]
-        else:
-            values, loadings = self.columns.take(index), self.columns.loadings[:, index]
-            if self.columns.weighted:
-                values *= self.columns.root
-            xx = values @ values.T
-            if loadings.any():
-                xx -= loadings.T @ loadings
-        return Gram(xx, self.xy[index], self.yy)
+from slabfit.regression.fixed import FixedRows, FixedSource, SufficientStatistics, residual_of
+from slabfit.regression.whole import WholeGram
+from slabfit.selection.slab import Slab
+from slabfit.selection.support import Part, Support
 
 
-class PlainState:
-    """The variance and the last draws of the coefficients. It is its own target."""
+class FlatEffects(Recorded):
+    """A draw keeps the log variance, and the effects of an orthonormal basis of the flat terms."""
 
-    def __init__(self, data: PlainData, noise: str, named: str) -> None:
-        self._data, self._noise, self._named = data, noise, named
-        self.variance, self.variance_prior = data.variance.first, data.variance_prior
-        self._trace = Trace(np.zeros(0, np.int64), np.zeros((1, 0)), np.ones(1), np.full(1, self.variance))
+    fit: Shared[Vector]
+    """(q,): the basis's products with y. `loadings`, (q, p), are those with the candidates."""
+    loadings: Shared[Matrix]
+
+    def __init__(self, fit: Floats, loadings: Floats) -> None:
+        self.fit, self.loadings, self.kept = fit, loadings, np.zeros(1 + len(fit))
+
+
+class _DrawFlat(Move):
+    """Accepts the part as it stands, and draws the flat effects."""
+
+    source: FixedSource
+    part: Part
+    flat: FlatEffects
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        self.source.accept(self.part)
+        flat, support, variance = self.flat, self.source.support, self.source.variance
+        flat.kept[0] = math.log(variance)
+        for j in range(len(flat.fit)):
+            value, loadings = flat.fit[j] + math.sqrt(variance) * rng.standard_normal(), flat.loadings[j]
+            for k in support.index:
+                value -= loadings[k] * support.values[k]
+            flat.kept[1 + j] = value
+
+
+class _Recording(Schedule):
+    """Every iteration is a draw."""
+
+    def __init__(self, source: FixedSource, plan: Plan, tally: Tally, flat: FlatEffects, record: Move) -> None:
+        super().__init__(source, plan, tally)
+        self._draw, self._record = _DrawFlat(), record
+        self._draw.source, self._draw.flat = source, flat
+
+    def iteration(self, part: Part, blocks: int) -> list[Move]:
+        self._draw.part = part
+        return [*super().iteration(part, blocks), self._draw, self._record]
+
+
+class FixedState(State):
+    """A fixed source. Its variance is recorded as `free` of piece `noise`, and the flat effects as piece 0's."""
+
+    def __init__(self, source: FixedSource, slab: Slab, variance: Variance, flat: FlatEffects, noise: int) -> None:
+        self.source, self.sources, self._variance, self.flat, self._noise = source, [source], variance, flat, noise
+        prior = np.array([variance.shape - slab.cells / 2, variance.rate, variance.scale, variance.floor])
+        source.support, source.variance, source.variance_prior = Support(slab), variance.first, prior * variance.learned
 
     @property
-    def targets(self) -> Sequence[Target]:
-        return (self,)
+    def recorded(self) -> list[Recorded]:
+        return [self.source.support, self.flat]
 
-    def gram(self, index: Ints) -> Gram:
-        return self._data.gram(index)
+    def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
+        return _Recording(self.source, tuning.plans[0], tallies[0], self.flat, record).moves()
 
-    def _members(self) -> tuple[Ints, Floats]:
-        inside = self._trace.theta[-1].nonzero()[0]
-        return self._trace.index[inside], self._trace.theta[-1, inside]
-
-    def gradient(self) -> Floats:
-        data, (index, theta) = self._data, self._members()
-        if data.whole is not None:
-            return (data.xy - theta @ data.whole.xx[index])[None] / self.variance
-        return self._residual()[None] * data.columns.root / self.variance
-
-    def _residual(self) -> Floats:
-        columns, (index, theta) = self._data.columns, self._members()
-        fitted = np.zeros(columns.shape[0])
-        for some in batches(np.arange(len(index)), len(fitted)):
-            fitted += theta[some] @ columns.take(index[some]) * columns.root
-        return self._data.y - fitted + columns.basis @ fitted @ columns.basis
-
-    def errors(self, rng: np.random.Generator) -> Floats:
-        return self._residual()
-
-    def information(self) -> Floats:
-        return self._data.columns.norms[None] / self.variance
-
-    def accept(self, trace: Trace, rng: np.random.Generator) -> None:
-        self._trace, self.variance = trace, float(trace.variance[-1])
-
-    def advance(self, rng: np.random.Generator) -> Record:
-        data, trace = self._data, self._trace
-        mean = data.named_fit - trace.theta @ data.columns.loadings[:, trace.index].T
-        effects = (mean + np.sqrt(trace.variance)[:, None] * rng.standard_normal(mean.shape)) @ data.columns.back.T
-        return {self._noise: np.log(trace.variance)[:, None], self._named: effects[:, None]}
+    def unpack(self, columns: list[Ragged]) -> Record:
+        table = columns[1].table()
+        return super().unpack(columns) | {key(self._noise, "free"): table[:, :1], key(0, "effects"): table[:, None, 1:]}
 
     def height(self) -> float:
-        data, (index, theta) = self._data, self._members()
-        gram = data.gram(index)
+        support, variance = self.source.support, self.source.variance
+        gram, theta = self.source.gram(support.index), support.theta
         squares = max(gram.yy + float(theta @ (gram.xx @ theta - 2 * gram.xy)), 0.0)
-        prior = data.variance.log_prior(self.variance) if data.variance.learned else 0.0
-        return prior - (data.cells * math.log(self.variance) + squares / self.variance) / 2
+        return self._variance.log_prior(variance) - (support.slab.cells * math.log(variance) + squares / variance) / 2
 
-    def copy(self) -> "PlainState":
-        return copy.copy(self)
 
-    def scout(self) -> "PlainState":
-        return self.copy()
+class PlainState(FixedState):
+    """The same, from rows."""
+
+    def __init__(self, columns: Columns, slab: Slab, y: Floats, variance: Variance, noise: int) -> None:
+        (n, p), weighted = columns.shape, y * columns.root
+        flat = FlatEffects(columns.basis @ weighted, columns.loadings)
+        self._columns, self._y = columns, weighted - flat.fit @ columns.basis
+        xy = columns.products((self._y * columns.root)[None])[0]
+        source: FixedSource = FixedRows(columns, self._y, xy)
+        if p <= constants.WHOLE_GRAM or p <= min(n, 4 * constants.WHOLE_GRAM):
+            source = SufficientStatistics(WholeGram(columns.whole_gram(), n, columns.live, columns.pool), xy, source.yy)
+        super().__init__(source, slab, variance, flat, noise)
+
+    def unpack(self, columns: list[Ragged]) -> Record:
+        record = super().unpack(columns)
+        return record | {key(0, "effects"): record[key(0, "effects")][:, 0].dot(self._columns.back.T)[:, None]}
+
+    def errors(self, rng: np.random.Generator) -> Floats:
+        """About least squares."""
+        return residual_of(self._columns, self._y, self.source.support.index, self.source.support.theta)

@@ -11,8 +11,9 @@ from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import Setting
 from slabfit.kernels.products import standardise
 from slabfit.linear import orthonormal
+from slabfit.regression.readers import reader_of
 from slabfit.regression.sketch import sketch
-from slabfit.sampler.protocols import Sketch
+from slabfit.selection.source import Sketch
 
 PANEL = 2**21
 """Cells to a task in a pass. The cuts never depend on the number of threads, so neither do the numbers."""
@@ -51,6 +52,7 @@ class Columns:
         self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)
         self.weighted = weights is not None
         self.basis, self.back = flat / np.sqrt(n), np.eye(len(flat)) / np.sqrt(n)
+        self.reader = reader_of(self._matrix, self.centre, self._inverse)
         if self.weighted:
             orthogonal, self.back = orthonormal((flat * self.root).T)
             self.basis = np.ascontiguousarray(orthogonal.T)
@@ -74,11 +76,12 @@ class Columns:
 
     def take(self, columns: Ints) -> Floats:
         """Some candidates, (len(columns), n)."""
-        return self._standardise(self._matrix.take(columns), columns)
-
-    def _standardise(self, values: Floats, columns: Ints) -> Floats:
-        standardise(values, columns, self.centre, self._inverse)
+        self.reader.fetch(np.ascontiguousarray(columns, np.int64), values := np.empty((len(columns), self.shape[0])))
         return values
+
+    def expect(self, chance: Floats) -> None:
+        """Get ready to be read with these chances, (p,), in each block."""
+        self.reader.expect(chance)
 
     def products(self, vectors: Floats) -> Floats:
         """`vectors @ X`, (k, p)."""
@@ -130,7 +133,7 @@ class Columns:
             total = np.zeros((p, p))
             for start in starts:
                 rows = np.arange(start, min(start + height, n))
-                values = self._standardise(self._matrix.pick(rows).take(everything), everything)
+                standardise(values := self._matrix.pick(rows).take(everything), everything, self.centre, self._inverse)
                 if self.weighted:
                     values *= self.root[rows]
                 total += values @ values.T

@@ -6,8 +6,7 @@ from concurrent.futures import Executor
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.kernels.signatures import BITS
-from slabfit.sampler.protocols import Sketch
+from slabfit.selection.source import BITS, Sketch
 
 PANEL = 1024
 """Columns to a task."""

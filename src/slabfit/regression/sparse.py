@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from slabfit.arrays import Floats, Ints
-from slabfit.errors.protocols import Reach
 from slabfit.memory import require_memory
+from slabfit.regression.filters import Reach
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Grouped:
 
 
 class SparseLayout:
-    """The effects' columns in slots, and the factor's pattern, as `kernels.elimination` takes them.
+    """The effects' columns in slots, and the factor's pattern, as a `SparseFactor` takes them.
 
     Effects are numbered in an order that keeps the factor sparse. `places[t]`, (R, levels, k), holds the numbers
-    of term t's effects.
+    of term t's effects, and `entries[t]`, (R, levels, k, k), the places of their prior precision in the pattern.
     """
 
     def __init__(self, terms: Sequence[Grouped], responses: int, reach: Reach | None) -> None:
@@ -50,17 +50,10 @@ class SparseLayout:
         self.places = [number[own] for own in places]
         self.starts, self.columns = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
         keys = np.repeat(np.arange(count), np.diff(self.starts)) * count + self.columns
-        self._prior_entries = []
+        self.entries = []
         for own in self.places:
             a, b = own[..., :, None], own[..., None, :]
-            self._prior_entries.append(np.searchsorted(keys, np.maximum(a, b) * count + np.minimum(a, b)))
-
-    def prior(self, precisions: Sequence[Floats]) -> Floats:
-        """The terms' prior precisions, each (R, levels or 1, k, k), in the factor's pattern."""
-        data = np.zeros(len(self.columns))
-        for entries, precision in zip(self._prior_entries, precisions, strict=True):
-            data[entries] = precision
-        return data
+            self.entries.append(np.searchsorted(keys, np.maximum(a, b) * count + np.minimum(a, b)))
 
 
 def _slots(level: Ints, reach: Reach | None, copies: int) -> Ints:

@@ -1,164 +1,221 @@
 """The Gaussian regression at one value of eta, with every dense and grouped effect integrated out."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
-from slabfit.errors.protocols import Precision, Reach
-from slabfit.kernels.elimination import factorise, integrate, project, solve_effects
-from slabfit.kernels.products import products_with
-from slabfit.regression.sparse import Grouped, SparseLayout
-from slabfit.sampler.protocols import Factored
+from slabfit.arrays import Cube, Floats, Indices, Matrix, Vector
+from slabfit.kernels.elimination import back_substitute, eliminate
+from slabfit.kernels.products import add_products, add_to, dot
+from slabfit.kernels.structs import Shared, Struct, compiled, lean
+from slabfit.kernels.weighted import products_with, weighted_products
+from slabfit.regression.cholesky import SparseFactor
+from slabfit.regression.effects import Effects
+from slabfit.regression.filters import Filter
 
-_ONE = np.ones((1, 1, 1))
-_NO_SLOTS, _NO_VALUES, _NO_DATA = np.zeros((0, 0), np.int64), np.zeros((0, 0)), np.zeros(0)
-_NO_ENTRIES, _ONE_START = np.zeros(0, np.int64), np.zeros(1, np.int64)
+LOST = 1e-13
+"""A pivot below this share of the entry that it began as is mostly rounding error."""
 
 
-class Effects:
-    """The columns of all the terms, which never change.
+class System(Struct):
+    """Q = W - W Z (Z'WZ + prior precision)^-1 Z'W, never formed. With L L' for that sum, v'Qv = v'Wv - |L^-1 Z'Wv|^2.
 
-    Attributes:
-        own: (columns, n): the dense columns. Each response has its own effects for them.
-        source, response: For each dense effect and then each row of a residual: its place among `own` and that
-            residual, one after the other, and the response that it acts on.
+    The errors, less `offset`, times `scale`, through `filter`, have the precision `across` in each row. A model's
+    pieces set those and `prior`; then come `factorise` and `solve`. Vectors are given as `vectors[source[k]]`, (n,),
+    each acting on its `response[k]`, so that responses can share one.
     """
 
-    def __init__(self, columns: Sequence[Floats | Grouped], responses: int, reach: Reach | None) -> None:
-        self.responses, self.terms = responses, columns
-        self.grouped_terms = [term for term, part in enumerate(columns) if isinstance(part, Grouped)]
-        self.dense_terms = [term for term in range(len(columns)) if term not in self.grouped_terms]
-        self.own = np.concatenate([part for part in columns if not isinstance(part, Grouped)])
-        self.source = np.append(np.tile(np.arange(len(self.own)), responses), len(self.own) + np.arange(responses))
-        self.response = np.append(np.repeat(np.arange(responses), len(self.own)), np.arange(responses))
-        grouped = [part for part in columns if isinstance(part, Grouped)]
-        self.sparse = SparseLayout(grouped, responses, reach) if grouped else None
+    offset: Vector
+    scale: Vector
+    filter: Filter
+    across: Cube
+    """(R, R, n), or (R, R, 1) if it is the same in every row. Zero for an empty cell."""
+    prior: Vector
+    """The effects' prior precisions, where `Effects.entries` says."""
+    own: Shared[Matrix]
+    sparse: SparseFactor
+    squares: float
+    """e'Qe for the residual e that was solved."""
+    _white: Matrix
+    _root: Matrix
+    """The dense effects' upper Cholesky factor, once the grouped ones are integrated out."""
+    _shared: Matrix
+    """(grouped, dense): the dense columns, projected on the grouped."""
+    _pull: Matrix
+    """(R, n): `across` times the whitened residual."""
+    _explained: Vector
+    """L^-1 Z'W e."""
+    _source: Shared[Indices]
+    _response: Shared[Indices]
 
-    def split(self, dense: Floats, grouped: Floats) -> list[Floats]:
-        """Each term's effects: (R, columns), or (R, levels, k)."""
-        places = iter(self.sparse.places if self.sparse else ())
-        table, start, parts = dense.reshape(self.responses, -1), 0, []
-        for part in self.terms:
-            if isinstance(part, Grouped):
-                parts.append(grouped[next(places)])
-            else:
-                parts.append(table[:, start : start + len(part)])
-                start += len(part)
-        return parts
+    def __init__(self, effects: Effects, filter: Filter | None = None) -> None:
+        (q, n), responses = effects.own.shape, effects.responses
+        self.own, self.offset, self.scale, self.prior = effects.own, np.zeros(n), np.ones(n), np.zeros(effects.stored)
+        self.filter, self.across, self.sparse = filter or Filter(), np.eye(responses)[..., None], SparseFactor()
+        self._response, self._source = np.divmod(np.arange(responses * q), max(q, 1))
+        self._pull, self._explained = np.zeros((responses, n)), np.zeros(effects.count)
+        for name in ("index", "values", "response", "starts", "columns") if effects.sparse else ():
+            setattr(self.sparse, name, getattr(effects.sparse, name))
 
-    def fitted(self, parts: Sequence[Floats]) -> Floats:
-        """What these effects add to the mean, (R, n)."""
-        total = np.zeros((self.responses, self.own.shape[1]))
-        for part, effects in zip(self.terms, parts, strict=True):
-            total += (
-                np.einsum("rnk,nk->rn", effects[:, part.level], part.values)
-                if isinstance(part, Grouped)
-                else effects @ part
-            )
-        return total
+    @compiled
+    def whiten(self, values: Matrix, out: Matrix) -> None:
+        """Scale and filter each of `values` into `out`, which may be the same."""
+        scale = self.scale
+        for k in range(len(values)):
+            given, row = values[k], out[k]
+            for i in range(len(scale)):
+                row[i] = given[i] * scale[i]
+        self.filter.apply(out)
 
+    @compiled
+    def _products(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
+        """v'Wv. A vector that several responses share is multiplied out once, if all rows have one precision."""
+        across = self.across
+        if across.shape[2] > 1:
+            return self._products_by_row(white, source, response, out)
+        plain = np.zeros((len(white), len(white)))
+        self._add_products(white, True, 1.0, plain)
+        for j in range(len(source)):
+            own, between, row = plain[source[j]], across[response[j]], out[j]
+            for k in range(len(source)):
+                row[k] = own[np.uint64(source[k])] * between[np.uint64(response[k]), 0]
 
-class Solution(NamedTuple):
-    """A residual's log likelihood, less the half log determinant of the effects' prior precision, which terms supply.
+    @compiled
+    def _add_products(self, a: Matrix, of_rows: bool, factor: float, out: Matrix) -> None:
+        add_products(a, of_rows != 0, factor, out)
 
-    The arrays are as `kernels.elimination.integrate` returns them.
-    """
+    @compiled
+    def _products_by_row(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
+        weighted_products(white, source, response, self.across, out)
 
-    log_likelihood: float
-    cross: Floats
-    projected: Floats
+    @compiled
+    def _with_own_by_row(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
+        products_with(white, source, response, self.across, self._white, out)
 
+    @compiled
+    def factorise(self) -> float:
+        """Returns the log determinant of L L'. It is infinite where rounding swamps it, so no chain goes there."""
+        dense, sparse, prior, log_det = len(self._source), self.sparse, self.prior, 0.0
+        self._white, cross, least = np.empty(self.own.shape), np.empty((dense, dense)), np.empty(dense)
+        self.whiten(self.own, self._white)
+        self._products(self._white, self._source, self._response, cross)
+        for j in range(dense):
+            least[j] = LOST * cross[j, j]
+        self._shared = np.empty((len(sparse.starts) - 1, dense))
+        if len(self._shared):
+            sparse.white, sparse.data = np.empty(sparse.values.shape), np.zeros(len(prior) - dense)
+            self.whiten(sparse.values, sparse.white)
+            add_to(sparse.data, 1.0, prior[dense:])
+            log_det = sparse.factorise(self.across)
+            sparse.project(self._white, self._source, self._response, self.across, self._shared)
+            self._add_products(self._shared, False, -1.0, cross)
+        log_det, self._root = log_det + eliminate(cross, prior[:dense]), cross
+        for j in range(dense):
+            if not cross[j, j] ** 2 > least[j]:
+                return math.inf
+        return log_det
 
-class System:
-    """Q = W - W Z (Z'WZ + prior precision)^-1 Z'W, never formed. Grouped effects go first, then dense ones."""
-
-    def __init__(self, effects: Effects, noise: Precision, priors: Sequence[Floats]) -> None:
-        self._effects, self.noise, self.priors = effects, noise, priors
-        # The scale joins the weights of the products wherever it can, which saves a pass over the vectors.
-        self._scale, across = None, noise.across
-        if not isinstance(noise.scale, np.ndarray):
-            across = (
-                _ONE * noise.scale**2 if across is None else across if noise.scale == 1 else across * noise.scale**2
-            )
-        elif across is None and noise.filter is None:
-            across = np.square(noise.scale)[None, None]
+    @compiled
+    def _project(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
+        """L^-1 Z'W v, (effects, m)."""
+        own, across, shared, root, dense = self._white, self.across, self._shared, self._root, len(self._source)
+        if across.shape[2] > 1:
+            self._with_own_by_row(white, source, response, out)
         else:
-            self._scale, across = noise.scale, _ONE if across is None else across
-        self._across = across
-        dense = [priors[term] for term in effects.dense_terms]
-        self._prior = (dense[0] if len(dense) == 1 else np.concatenate(dense, axis=1)).ravel()
-        by_row = noise.log_det
-        self._log_det = np.add.reduce(by_row) if isinstance(by_row, np.ndarray) else by_row * effects.own.shape[1]
-        if (layout := effects.sparse) is None:
-            self._factor = (_NO_SLOTS, _NO_VALUES, _NO_ENTRIES, across, _ONE_START, _NO_ENTRIES, _NO_DATA)
-        else:
-            data, values = layout.prior([priors[term] for term in effects.grouped_terms]), self._whiten(layout.values)
-            self._factor = (layout.index, values, layout.response, across, layout.starts, layout.columns, data)
-            self._log_det -= factorise(*self._factor)
+            for k in range(len(source)):
+                for j in range(len(own)):
+                    product = dot(own[j], white[source[k]], own.shape[1])
+                    for r in range(len(across)):
+                        out[r * len(own) + j, k] = product * across[r, response[k], 0]
+        if len(shared):
+            self.sparse.project(white, source, response, across, out[dense:])
+        for j in range(dense):
+            row = out[j]
+            for effect in range(len(shared)):
+                add_to(row, -shared[effect, j], out[dense + effect])
+            for i in range(j):
+                add_to(row, -root[i, j], out[i])
+            for k in range(len(row)):
+                row[k] *= 1 / root[j, j]
 
-    def _whiten(self, values: Floats) -> Floats:
-        """As `Precision.whiten`, but for the part of the scale that `_across` holds."""
-        scaled = values if self._scale is None else values * self._scale
-        return scaled if self.noise.filter is None else self.noise.filter.whiten(scaled)
+    @compiled
+    def solve(self, residual: Matrix) -> None:
+        """Integrate the effects out of `residual`, (R, n), which is used up."""
+        across, pull, explained, (responses, n) = self.across, self._pull, self._explained, residual.shape
+        each, projected, whole = np.zeros(responses, np.int64), np.empty((len(explained), responses)), 0.0
+        self.whiten(residual, residual)
+        for r in range(responses):
+            each[r], row = r, pull[r]
+            for i in range(n):
+                row[i] = 0.0
+            for s in range(responses):
+                between, other = across[r, s], residual[s]
+                if len(between) == 1:
+                    add_to(row, between[0], other)
+                else:
+                    for i in range(n):
+                        row[i] += between[i] * other[i]
+            whole += dot(row, residual[r], n)
+        self._project(residual, each, each, projected)
+        for effect in range(len(explained)):
+            explained[effect] = 0.0
+            for r in range(responses):
+                explained[effect] += projected[effect, r]
+        left = whole - dot(explained, explained, len(explained))
+        self.squares = left if left >= -1e-9 * whole else math.inf
 
-    def cross(self, vectors: Floats, source: Ints, response: Ints, residual: Floats) -> Floats:
-        """The products under Q of `vectors[source]`, each on its `response`, and, last, of `residual`, (R, n)."""
-        effects, q = self._effects, len(self._prior)
-        white = self._whiten(np.concatenate((effects.own, residual, vectors)))
-        source = np.concatenate((effects.source[:q], source + (len(white) - len(vectors)), effects.source[q:]))
-        response = np.concatenate((effects.response[:q], response, effects.response[q:]))
-        return integrate(*self._factor, white, source, response, self._prior)[0][q:, q:]
+    @compiled
+    def cross(self, vectors: Matrix, source: Indices, response: Indices, xx: Matrix, xe: Vector) -> None:
+        """Fill in v'Qv, (m, m), and v'Qe, (m,)."""
+        white, projected, explained = (
+            np.empty(vectors.shape),
+            np.empty((len(self._explained), len(source))),
+            self._explained,
+        )
+        self.whiten(vectors, white)
+        self._products(white, source, response, xx)
+        self._project(white, source, response, projected)
+        self._add_products(projected, False, -1.0, xx)
+        for k in range(len(source)):
+            xe[k] = dot(white[source[k]], self._pull[response[k]], white.shape[1])
+        for effect in range(len(explained)):
+            add_to(xe, -explained[effect], projected[effect])
 
-    def solve(self, residual: Floats) -> Solution:
-        """Integrate the effects out of `residual`, (R, n)."""
-        effects = self._effects
-        white = self._whiten(np.concatenate((effects.own, residual)))
-        cross, projected, log_det = integrate(*self._factor, white, effects.source, effects.response, self._prior)
-        return Solution(float(self._log_det - log_det - cross[-1, -1]) / 2, cross, projected)
+    @lean
+    def solve_effects(self, effects: Vector) -> None:
+        """Turn standard normals into a draw of the effects given the residual, in place. Zeros give their means."""
+        dense, shared = len(self._source), self._shared
+        add_to(effects, 1.0, self._explained)
+        back_substitute(self._root, effects[:dense])
+        for effect in range(len(shared)):
+            effects[dense + effect] -= dot(shared[effect], effects, dense)
+        if len(shared):
+            self.sparse.back_substitute(effects[dense:])
 
-    def factoriser(self, residual: Floats) -> Callable[[Floats, Ints, Ints], Factored]:
-        """A function of `vectors`, `source` and `response`, as `cross` takes them, that multiplies out no pairs."""
-        q, solution, own = len(self._prior), self.solve(residual), self._whiten(self._effects.own)
-        pull = np.ascontiguousarray(np.einsum("rsi,si->ri", self._across, self._whiten(residual)))
-        explained = np.concatenate((solution.cross[:q, q], solution.projected[:, q:].sum(axis=1)))
-        inverse = np.linalg.inv(np.triu(solution.cross[:q, :q]))
-
-        def factor(vectors: Floats, source: Ints, response: Ints) -> Factored:
-            white = self._whiten(vectors)
-            grouped = project(*self._factor, white, source, response).T
-            dense = products_with(white, source, response, self._across, own).reshape(len(source), q)
-            projected = np.empty((len(source), len(explained)))
-            projected[:, :q], projected[:, q:] = (dense - grouped @ solution.projected[:, :q]) @ inverse, grouped
-            return Factored(white, source, response, self._across, projected, pull, explained)
-
-        return factor
-
-    def draw_effects(self, solution: Solution, rng: np.random.Generator | None) -> list[Floats]:
-        """Each term's effects given the residual that was solved; without `rng`, their means."""
-        q, count = len(self._prior), len(self._prior) + len(solution.projected)
-        effects = np.zeros(count) if rng is None else rng.standard_normal(count)
-        solve_effects(solution.cross, solution.projected, *self._factor[4:], effects)
-        return self._effects.split(effects[:q], effects[q:])
+    @lean
+    def add_fit(self, effects: Vector, sign: float, out: Matrix) -> None:
+        """Add `sign` times what these effects add to the mean to `out`, (R, n)."""
+        for j in range(len(self._source)):
+            add_to(out[self._response[j]], sign * effects[j], self.own[self._source[j]])
+        if len(self.sparse.index):
+            self.sparse.add_fit(effects[len(self._source) :], sign, out)
 
     def gradient(self, residual: Floats) -> Floats:
-        """Q times the residual, (R, n)."""
-        return self.noise.apply(residual - self._effects.fitted(self.draw_effects(self.solve(residual), None)))
+        """Q times a residual, (R, n), which becomes the one that was solved."""
+        left, means = np.array(residual, order="C"), np.zeros(len(self._explained))
+        self.solve(left.copy())
+        self.solve_effects(means)
+        self.add_fit(means, -1.0, left)
+        self.whiten(left, left)
+        return self.filter.transposed((self.across * left).sum(axis=1)) * self.scale
 
     def information(self, vectors: Floats) -> Floats:
-        """v'Qv for each of `vectors` on each response, (R, m), ignoring other responses' dense effects."""
-        own, responses = self._effects.own, self._effects.responses
-        white = self._whiten(np.concatenate((own, vectors)))
-        weights = np.broadcast_to(np.einsum("rri->ri", self._across), (responses, white.shape[1]))
-        squares = weights @ (white**2).T
-        for r, prior in enumerate(self._prior.reshape(responses, -1)):
-            shared = (white[: len(own)] * weights[r]) @ white.T
-            if self._effects.sparse is not None:
-                projected = project(*self._factor, white, np.arange(len(white)), np.full(len(white), r))
-                squares[r] -= np.einsum("em,em->m", projected, projected)
-                shared -= projected[:, : len(own)].T @ projected
-            squares[r] -= np.sum(
-                shared * np.linalg.solve(shared[:, : len(own)] + np.diag(prior + 1e-100), shared), axis=0
-            )
-        return squares[:, len(own) :]
+        """v'Qv for each of `vectors`, which are used up, on each response: (R, m). Threads may share the system."""
+        each, projected = np.arange(len(vectors)), np.empty((len(self._explained), len(vectors)))
+        self.whiten(vectors, vectors)
+        weights = np.einsum("rri->ri", self.across)
+        squares = weights @ (np.einsum("mi,mi->m", vectors, vectors)[None] if weights.shape[1] == 1 else (vectors**2).T)
+        for r, own in enumerate(squares):
+            self._project(vectors, each, np.full(len(each), r), projected)
+            own -= np.einsum("em,em->m", projected, projected)
+        return squares

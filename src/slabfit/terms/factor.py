@@ -14,7 +14,7 @@ from slabfit.design.design import Design
 from slabfit.linear import orthonormal
 from slabfit.regression.sparse import Grouped
 from slabfit.terms.named import NamedBasis, NamedDraws
-from slabfit.terms.protocols import Prior, Term
+from slabfit.terms.protocols import Term
 
 LEAST_LEVELS = 24
 
@@ -26,11 +26,9 @@ class _Part(Term):
         self, design: Design, columns: Floats | Grouped, precision: Floats, transform: csr_array, first: Floats,
         scale: Floats,
     ) -> None:  # fmt: skip
-        self._design, self.columns, self._prior = design, columns, Prior(0.0, precision)
+        self._design, self.columns = design, columns
+        self.set_precision(precision)
         self._transform, self._first, self._scale = transform, first, scale
-
-    def evaluate(self, free: Floats) -> Prior:
-        return self._prior
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:
         count, (responses, q) = len(draws["effects"]), self._first.shape

@@ -8,6 +8,7 @@ normal about x with covariance E. They are never drawn. With P = (S + E)^-1, giv
 so the response gets an offset, slope' times that mean, and an effect in each row of variance slope' V slope.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,22 +16,26 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Cube, Floats, Ints, Vector
 from slabfit.core.setting import Setting
 from slabfit.core.splines import Spline
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
-from slabfit.errors.protocols import Reach
 from slabfit.exceptions import InputError
 from slabfit.formula.parse import parse
-from slabfit.kernels.covariance import unpack_covariances
+from slabfit.kernels.elimination import eliminate
+from slabfit.kernels.products import dot
+from slabfit.kernels.structs import Shared, compiled
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
 from slabfit.regression.columns import Columns
+from slabfit.regression.effects import Effects
+from slabfit.regression.mixed import MixedModel
+from slabfit.regression.rows import RowSource
 from slabfit.regression.sparse import Grouped
-from slabfit.sampler.protocols import Target
-from slabfit.sampler.slab import Slab
-from slabfit.terms.grouped_values import GroupedTrueValues, StackedEffects
-from slabfit.terms.protocols import ModelState, Prior, TermDraws, Unknown
+from slabfit.regression.system import System
+from slabfit.selection.slab import Slab
+from slabfit.terms.covariances import unpack_covariances
+from slabfit.terms.protocols import TermDraws, Unknown
 from slabfit.terms.true_groups import GroupTermDraws, group_terms
 from slabfit.terms.true_values import MeasuredState, TrueValues
 
@@ -133,12 +138,17 @@ class Measured(MeasuredState):
     """
 
     keeps_effects = False
+    error: Shared[Cube]
+    _lift: Shared[Vector]
+    _least: float
+    _slope_mean: Shared[Vector]
+    _slope_sd: Shared[Vector]
+    _slope_unit: float
+    _df: float
+    _scale: Shared[Cube]
 
-    def __init__(
-        self, setting: Setting, candidates: Columns, priors: Mapping[str, object], others: Sequence[Floats | Grouped],
-        by: str | None, reach: Reach | None,
-    ) -> None:  # fmt: skip
-        """`others` are the other terms' columns. `by` and `reach` are the errors' groups and their filter's pattern."""
+    def __init__(self, setting: Setting, candidates: Columns, priors: Mapping[str, object], by: str | None) -> None:
+        """`by` names the errors' groups."""
         design = setting.design
         self.names = tuple(name for spec in design.measured for name in spec.names)
         self.independent = [spec.independent for spec in design.measured for _ in spec.names]
@@ -159,12 +169,9 @@ class Measured(MeasuredState):
         self.flat = np.vstack((np.ones(n), ((covariates - self._named_mean) @ self._named_transform).T))
         if len(self.flat) >= n and not all(self.independent):
             raise InputError("me(): there are too few rows to regress the true value. Use independent=True.")
-        self.slabs = [Slab(SpikeSlab(), candidates.live[None] * float(not alone), n, n) for alone in self.independent]
-        self.means, self.flat_effects = np.zeros((n, k)), np.zeros((k, len(self.flat)))
-        self._groups = () if all(self.independent) else group_terms(design, by)
-        own = [Grouped(g.level(design.rows), g.values(design.rows)[:, None], g.levels) for g in self._groups]
-        self._stacked = StackedEffects([*others, self.columns], own, reach) if own else None
-        self.group_sd, self.group_effects = np.full((k, len(own)), 0.5), np.zeros((k, sum(g.levels for g in own)))
+        self.means, self.groups = np.zeros((n, k)), () if all(self.independent) else group_terms(design, by)
+        self.inverse, self.doubt = np.zeros(self.error.shape), np.zeros(self.error.shape[:2])
+        self.set_precision(np.ones((1, len(error), 1, 1)))
         true_sd = np.sqrt(np.maximum(self.values.var(axis=0) - np.einsum("njj->j", self.error) / len(error), 1e-4))
         self.start = np.concatenate((np.zeros(k), np.log(true_sd), np.zeros(k * (k - 1) // 2)))
 
@@ -198,37 +205,61 @@ class Measured(MeasuredState):
     def _slopes(self, free: Floats) -> Floats:
         return self._slope_mean + self._slope_unit * free[..., : len(self.names)]
 
-    def conditional(self, free: Floats) -> tuple[float, Floats, Floats, Floats]:
-        """The log prior of S; S; P, (n or 1, k, k); and P E slope, (n or 1, k)."""
-        k = len(self.names)
-        roots, _, _, log_prior = unpack_covariances(free[None, k:], self._df, self._scale)
-        covariance = roots[0] @ roots[0].T
-        total = covariance + self.error
-        precision = 1 / total if k == 1 else np.linalg.inv(total + 1e-14 * total * np.eye(k))
-        return log_prior, covariance, precision, np.einsum("nij,nj->ni", precision, self.error @ self._slopes(free))
+    @compiled
+    def evaluate(self, free: Vector, system: System) -> float:
+        (n, k), error, inverse, doubt, offset = self.values.shape, self.error, self.inverse, self.doubt, system.offset
+        roots, _, _, total = unpack_covariances(free[k:].reshape(1, -1), self._df, self._scale)
+        covariance, slopes, flat, table, shift = (
+            np.empty((k, k)),
+            np.empty(k),
+            np.zeros(k),
+            np.empty((2 * k, 2 * k)),
+            0.0,
+        )
+        for j in range(k):
+            slopes[j] = self._slope_mean[j] + self._slope_unit * free[j]
+            total, shift = (
+                total - (self._slope_unit * free[j] / self._slope_sd[j]) ** 2 / 2,
+                shift + self._lift[j] * slopes[j],
+            )
+            for other in range(k):
+                covariance[j, other] = dot(roots[0, j], roots[0, other], k)
+        for i in range(len(error)):
+            # Eliminating S + E from [[S + E, I], [I, 0]] leaves -P.
+            for j in range(k):
+                for other in range(k):
+                    table[j, other] = (covariance[j, other] + error[i, j, other]) * (1 + 1e-14 * (j == other))
+                    table[j, k + other] = table[k + j, other] = j == other
+                    table[k + j, k + other] = 0.0
+            log_det, variance = eliminate(table, flat), 0.0
+            for j in range(k):
+                doubt[i, j] = 0.0
+                for other in range(k):
+                    inverse[i, j, other] = -table[k + j, k + other]
+                    doubt[i, j] += inverse[i, j, other] * dot(error[i, other], slopes, k)
+                variance += doubt[i, j] * dot(covariance[j], slopes, k)
+            self.precision[i] = 1 / max(variance, self._least)
+            total += n / len(error) * (math.log(self.precision[i]) - log_det) / 2
+        values, means, varies = self.values, self.means, len(error) > 1
+        for j in range(k):
+            for i in range(n):
+                offset[i] += values[i, j] * slopes[j] - doubt[i * varies, j] * (values[i, j] - means[i, j]) + shift / k
+            for other in range(k):
+                for i in range(n):
+                    gaps = (values[i, j] - means[i, j]) * (values[i, other] - means[i, other])
+                    total -= inverse[i * varies, j, other] * gaps / 2
+        return total
 
-    def evaluate(self, free: Floats) -> Prior:
-        slopes, n = self._slopes(free), len(self.values)
-        log_prior, covariance, precision, doubt = self.conditional(free)
-        gaps = self.values - self.means
-        variance = np.maximum(doubt @ (covariance @ slopes), self._least)
-        determinant = precision[:, 0, 0] if len(slopes) == 1 else np.abs(np.linalg.det(precision))
-        log_prior += n / len(variance) * np.log(determinant / variance).sum() / 2
-        log_prior -= np.sum(gaps[:, :, None] * precision * gaps[:, None, :]) / 2
-        log_prior -= np.sum(((slopes - self._slope_mean) / self._slope_sd) ** 2) / 2
-        offset = self.values @ slopes + self._lift @ slopes - np.sum(doubt * gaps, axis=1)
-        return Prior(float(log_prior), (1 / variance)[None, :, None, None], offset)
-
-    def targets(self, state: ModelState) -> Sequence[Target]:
-        return [
-            TrueValues(self, state, j)
-            if alone or not self._stacked
-            else GroupedTrueValues(self, state, j, self._stacked)
-            for j, alone in enumerate(self.independent)
-        ]
-
-    def record(self) -> dict[str, np.ndarray]:
-        return {"flat": self.flat_effects, "sd": self.group_sd, "groups": self.group_effects.astype(np.float32)}
+    def regressions(self, model: MixedModel, effects: Effects) -> list[RowSource]:
+        rows, sources = self._setting.design.rows, []
+        groups = [Grouped(g.level(rows), g.values(rows)[:, None], g.levels) for g in self.groups]
+        for j, alone in enumerate(self.independent):
+            slab = Slab(
+                SpikeSlab(), self.candidates.live[None] * float(not alone), len(rows), len(rows), reported=False
+            )
+            own = (self.flat[:1], self.level_prior[j], []) if alone else (self.flat, self.level_prior[j], groups)
+            sources.append(TrueValues(self, j, model, effects, self.candidates, slab, *own))
+        return sources
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> MeasuredDraws:
         free, k, candidates = draws["free"], len(self.names), self.candidates
@@ -236,23 +267,23 @@ class Measured(MeasuredState):
             unpack_covariances(np.ascontiguousarray(free[:, k:]), 0.0, np.ones((len(free), k, k)))[0]
             * self.unit[:, None]
         )
-        flat = draws["flat"] * self.unit[:, None]
+        flat, groups, levels = np.zeros((len(free), k, len(self.flat))), [], [term.levels for term in self.groups]
+        for j, (alone, unit) in enumerate(zip(self.independent, self.unit.tolist(), strict=True)):
+            ends = [0, 1] if alone else np.cumsum([len(levels), len(self.flat), *levels])
+            log_sd, own, *effects = np.split(draws[f"model{j}"], ends, axis=1)[:-1]
+            flat[:, j, : own.shape[1]] = own * unit
+            flat[:, j, 0] += self.level_prior[j, 0] * unit
+            for term, drawn, sd in zip(self.groups, effects, np.exp(log_sd.T), strict=False):
+                groups.append(GroupTermDraws(term, j, (drawn * unit).astype(np.float32), sd * unit))
         named = flat[:, :, 1:] @ self._named_transform.T
         level = self.origin + flat[:, :, 0] - named @ self._named_mean
         sparse = [candidates.in_user_units(part, self.unit[j : j + 1]) for j, part in enumerate(coefficients)]
         for j, part in enumerate(sparse):
             level[:, j] -= part @ candidates.centre
-        joined = csr_array(hstack(sparse, "csr")) if sparse else csr_array((len(free), 0))
+        joined = csr_array(hstack(sparse, "csr"))
         slopes = self._slopes(free) * self._setting.scale[0] / self.unit
-        effects = np.split(draws["groups"], np.cumsum([term.levels for term in self._groups], dtype=int), axis=2)
-        groups = tuple(
-            GroupTermDraws(term, j, effects[kind][:, j] * float(unit), draws["sd"][:, j, kind] * unit)
-            for j, unit in enumerate(self.unit)
-            for kind, term in enumerate(self._groups)
-            if not self.independent[j]
-        )
         return MeasuredDraws(
-            self.names, slopes, roots @ roots.swapaxes(1, 2), level, self._splines, named, joined, groups
+            self.names, slopes, roots @ roots.swapaxes(1, 2), level, self._splines, named, joined, tuple(groups)
         )
 
 

@@ -12,7 +12,7 @@ from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.linear import orthonormal
 from slabfit.priors import Gaussian
-from slabfit.terms.protocols import Prior, Term, TermDraws
+from slabfit.terms.protocols import Term, TermDraws
 
 
 class NamedBasis:
@@ -84,10 +84,7 @@ class Named(Term):
         )
         precision = np.zeros(first.shape)
         precision[:, basis.flat :] = (scale[:, None] / basis.sd) ** 2
-        self._prior = Prior(0.0, precision)
-
-    def evaluate(self, free: Floats) -> Prior:
-        return self._prior
+        self.set_precision(precision)
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:
         """The coefficients where candidates and mismeasured covariates are at their centres."""

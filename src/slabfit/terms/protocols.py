@@ -1,29 +1,18 @@
 """What a mean term is: Gaussian effects that are integrated out while the support moves."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
-from slabfit.core.setting import Draws, Piece
+from slabfit.core.setting import Draws
 from slabfit.design.rows import Rows
+from slabfit.regression.effects import Effects
+from slabfit.regression.mixed import MixedModel, Piece
+from slabfit.regression.rows import RowSource
 from slabfit.regression.sparse import Grouped
-from slabfit.regression.system import System
-from slabfit.sampler.protocols import Target
-from slabfit.sampler.slab import Slab
-
-
-class Prior(NamedTuple):
-    """A term at given free parameters."""
-
-    log_density: float
-    """The log prior density of the free parameters, plus half the log determinant of the effects' precision."""
-    precision: Floats
-    """Of dense effects, (R, columns), zero where flat; of grouped effects, (R, levels or 1, k, k)."""
-    offset: Floats | float = 0.0
-    """A part of the mean that is not among the effects."""
 
 
 class Unknown(NamedTuple):
@@ -53,42 +42,32 @@ class TermDraws(Draws):
         return np.zeros(0, np.int64)
 
 
-class ModelState(Protocol):
-    """What a term's own regressions may ask of the chain that holds it."""
-
-    def free_of(self, piece: Piece) -> Floats:
-        """One piece's free parameters."""
-
-    def system(self) -> System:
-        """The response's regression at the current eta."""
-
-    def residual(self) -> Floats:
-        """The responses less the candidates and all offsets, (R, n)."""
-
-    def refresh(self) -> None:
-        """Rebuild the regression, after a piece has changed."""
-
-
 class Term(Piece):
-    """One mean term, as a chain holds it. Every response has its own copy of the effects."""
+    """One mean term, as a chain holds it. Every response has its own copy of the effects.
+
+    Its `precision` is that of dense effects, (R, columns), zero where flat, or of grouped ones, (R, levels or 1, k, k).
+    """
 
     columns: Floats | Grouped
     """Dense columns, (columns, n), or grouped ones."""
-    slabs: Sequence[Slab] = ()
-    """The priors of any sparse regressions of the term's own."""
     keeps_effects = True
 
-    def evaluate(self, free: Floats) -> Prior:
-        """The term at these free parameters."""
-        raise NotImplementedError
+    def set_precision(self, precision: Floats) -> None:
+        """Give `precision` its first value, and so its shape."""
+        self.precision, self.layout = precision.ravel().copy(), precision.shape
 
-    def targets(self, state: ModelState) -> Sequence[Target]:
-        """One for each of `slabs`."""
-        return ()
+    def attach(self, entries: Ints) -> None:
+        """Learn where the system keeps the precisions."""
+        self.entries = entries.ravel()
+        self.which = np.broadcast_to(np.arange(len(self.precision)).reshape(self.layout), entries.shape).ravel()
+
+    def regressions(self, model: MixedModel, effects: Effects) -> list[RowSource]:
+        """Any sparse regressions of the term's own, in a model that holds it."""
+        return []
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
-        """Turn the draws of `free`, `effects` and whatever `record` keeps into the user's units.
+        """Turn the draws of `free`, `effects`, `kept` and each regression's coefficients into the user's units.
 
-        `coefficients` holds the draws for each of `slabs`, or nothing while only convergence is being judged.
+        If regression j has a mixed model of its own, what that records is among the draws as `model{j}`.
         """
         raise NotImplementedError

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Cube, Floats, Ints, Vector
 from slabfit.core.setting import Setting, by_response
 from slabfit.design.rows import Rows
-from slabfit.kernels.covariance import unpack_covariances
+from slabfit.kernels.structs import Shared, compiled
 from slabfit.priors import InverseWishart
 from slabfit.regression.sparse import Grouped
-from slabfit.terms.protocols import Prior, Term, TermDraws, Unknown
+from slabfit.regression.system import System
+from slabfit.terms.covariances import unpack_covariances
+from slabfit.terms.protocols import Term, TermDraws, Unknown
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Random(Term):
     the correlation matrix is uniform, for columns scaled to a mean square of 1 and, beside an intercept, centred.
     """
 
+    _levels: int
+    _df: float
+    _scale: Shared[Cube]
+
     def __init__(self, setting: Setting, number: int, prior: InverseWishart | None) -> None:
         self._spec, self._number, self._setting = setting.design.groups[number], number, setting
         rows, k = setting.design.rows.groups[number], len(self._spec.columns)
@@ -89,10 +95,13 @@ class Random(Term):
         start = np.zeros((len(setting.y), k * (k + 1) // 2))
         start[:, :k] = np.log(setting.spread / 2)[:, None]
         self.start = start.ravel()
+        self.set_precision(np.zeros((len(setting.y), 1, k, k)))
 
-    def evaluate(self, free: Floats) -> Prior:
+    @compiled
+    def evaluate(self, free: Vector, system: System) -> float:
         _, precision, log_det, log_prior = unpack_covariances(free.reshape(len(self._scale), -1), self._df, self._scale)
-        return Prior(log_prior + self._levels * log_det / 2, precision[:, None])
+        self.precision = precision.ravel()
+        return log_prior + self._levels * log_det / 2
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
         count, (responses, k, _) = len(draws["free"]), self._scale.shape

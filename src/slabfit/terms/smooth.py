@@ -1,16 +1,19 @@
 """Smooth functions of one column."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Floats, Ints, Vector
 from slabfit.core.setting import SMOOTH_SIZE, Setting, by_response, spaced
 from slabfit.core.splines import Spline
 from slabfit.design.rows import Rows
-from slabfit.terms.protocols import Prior, Term, TermDraws
+from slabfit.kernels.structs import Shared, lean
+from slabfit.regression.system import System
+from slabfit.terms.protocols import Term, TermDraws
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,12 @@ class Smooth(Term):
     unit spread.
     """
 
+    _lines: int
+    _spread: Shared[Vector]
+
     def __init__(self, setting: Setting, number: int, flat: Floats) -> None:
         self._spec, self._number, self._setting = setting.design.smooths[number], number, setting
-        spec, z, responses = self._spec, setting.design.rows.smooths[number], len(setting.y)
+        spec, z, self._spread = self._spec, setting.design.rows.smooths[number], setting.spread
         usual = min(SMOOTH_SIZE, max(6, len(z) // 4))
         self._spline, self.notes = Spline.of(f"s({spec.name})", z, spec.df, usual, even=not spec.penalty)
         basis = self._spline.basis(z)
@@ -71,7 +77,7 @@ class Smooth(Term):
         else:
             self._transform, self._lines = np.eye(self._spline.size) - setting.centred * self._centre, 0
         self.columns = np.ascontiguousarray((basis @ self._transform).T)
-        self._penalised_part = np.tile(np.arange(self._transform.shape[1]) >= self._lines, (responses, 1)) * 1.0
+        self.set_precision(self.precision_at(setting.spread))
 
     def _penalised(self, basis: Floats, flat: Floats) -> tuple[Floats, int]:
         """B-spline coefficients of the line, unless the columns `flat` hold it already, and of the curves."""
@@ -96,12 +102,19 @@ class Smooth(Term):
         """The columns with a flat prior."""
         return np.asarray(self.columns)[: self._lines]
 
-    def evaluate(self, free: Floats) -> Prior:
-        if not len(free):
-            return Prior(0.0, self._penalised_part / self._setting.spread[:, None] ** 2)
-        variance, count = np.exp(2 * free), self._transform.shape[1] - self._lines
-        log_density = np.sum((1 - count) * free - 2 * np.log1p(variance / (3 * self._setting.spread**2)))
-        return Prior(float(log_density), self._penalised_part / variance[:, None])
+    def precision_at(self, sd: Floats) -> Floats:
+        """Where each response's curves have this standard deviation."""
+        return np.outer(sd**-2, np.arange(self._transform.shape[1]) >= self._lines)
+
+    @lean
+    def evaluate(self, free: Vector, system: System) -> float:
+        total, size = 0.0, len(self.precision) // len(self._spread)
+        for r in range(len(free)):
+            variance = math.exp(2 * free[r])
+            total += (1 - size + self._lines) * free[r] - 2 * math.log1p(variance / (3 * self._spread[r] ** 2))
+            for j in range(self._lines, size):
+                self.precision[r * size + j] = 1 / variance
+        return total
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
         scale, responses = self._setting.scale, self._setting.design.responses

@@ -1,103 +1,192 @@
-"""The sparse regression of a mismeasured covariate's true value, as one more target for the support sampler."""
+"""The sparse regression of a mismeasured covariate's true value, with the true values themselves integrated out.
+
+Two things inform covariate j's mean m_j, given the others': the response, whose mean moves by (P E slope)_j for each
+unit of m_j; and the observed covariate, with precision P_jj in each row. So it is a mixed model on 2n rows, the
+response's and below them the covariate's. The true value's effects act on both halves, and the response's on the first.
+"""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
-from slabfit.kernels.elimination import back_substitute, eliminate
+from slabfit.arrays import Cube, Floats, IndexMatrix, Indices, Ints, Matrix, Vector
+from slabfit.engine.loop import Move
+from slabfit.errors.protocols import RowNoise
+from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.regression.columns import Columns
-from slabfit.sampler.protocols import Gram, Trace
-from slabfit.terms.protocols import ModelState, Term
+from slabfit.regression.effects import Effects
+from slabfit.regression.filters import Reach
+from slabfit.regression.mixed import MixedModel
+from slabfit.regression.rows import RowSource
+from slabfit.regression.sparse import Grouped
+from slabfit.regression.system import System
+from slabfit.selection.slab import Slab
+from slabfit.terms.protocols import Term
 
 
 class MeasuredState(Term):
     """What the true values' regressions read and move of the term for k covariates, each of unit variance."""
 
-    candidates: Columns
-    flat: Floats
-    """(q, n): the columns with a flat prior, the constant first."""
-    independent: list[bool]
-    level_prior: Floats
-    """(k, 2): the mean and the precision of each intercept."""
-    values: Floats
+    values: Shared[Matrix]
     """(n, k): as observed."""
-    means: Floats
+    means: Matrix
     """(n, k): m."""
-    flat_effects: Floats
-    """(k, q)."""
-    group_sd: Floats
-    """(k, kinds of group effect)."""
-    group_effects: Floats
-    """(k, the levels of all kinds)."""
-
-    def conditional(self, free: Floats) -> tuple[float, Floats, Floats, Floats]:
-        """The log prior of S; S; P, (n or 1, k, k); and P E slope, (n or 1, k)."""
-        raise NotImplementedError
+    inverse: Cube
+    """(n or 1, k, k): P, as last evaluated."""
+    doubt: Matrix
+    """(n or 1, k): P E slope, likewise."""
 
 
-class TrueValues:
-    """Covariate j's mean m_j, given the others'. The true values stay integrated out.
+class _GroupEffects(Term):
+    """Normal, with a half-t standard deviation on the scale of the covariate. The free parameter is its log."""
 
-    Two things inform it: the observed covariate, with precision P_jj in each row; and the response, whose mean
-    moves by (P E slope)_j for each unit of m_j. The Gram matrix is the sum of the two.
-    """
+    start = np.log([0.5])
 
-    variance = 1.0
-    variance_prior = np.zeros(4)
+    def __init__(self, entries: Ints) -> None:
+        self.set_precision(np.ones((1, 1, 1, 1)))
+        self.attach(entries)
 
-    def __init__(self, term: MeasuredState, state: ModelState, j: int) -> None:
-        self._term, self._state, self._j = term, state, j
-        self._flat = term.flat[:1] if term.independent[j] else term.flat
-        self._last: tuple[Ints, Floats, Floats] | None = None
+    @lean
+    def evaluate(self, free: Vector, system: System) -> float:
+        self.precision[0] = math.exp(-2 * free[0])
+        return (1 - len(self.entries)) * free[0] - 2 * math.log1p(1 / (3 * self.precision[0]))
 
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
-        """P_jj, (P E slope)_j and (P (w - m))_j in each row."""
-        term, j = self._term, self._j
-        _, _, precision, doubt = term.conditional(self._state.free_of(term))
-        return precision[:, j, j], doubt[:, j], np.sum(precision[:, j] * (term.values - term.means), axis=1)
 
-    def _cross(self, columns: Floats) -> Floats:
-        """The products of these columns, (any, n), and, last, of what m_j is to explain."""
-        (own, doubt, pull), now, each = self._parts(), self._term.means[:, self._j], np.arange(len(columns))
-        weighted = np.vstack((columns, now + pull / own)) * np.sqrt(own)
-        residual = self._state.residual() + doubt * now
-        return weighted @ weighted.T + self._state.system().cross(columns * doubt, each, 0 * each, residual)
+def _stacked(part: Floats | Grouped, below: float) -> Floats | Grouped:
+    if isinstance(part, Grouped):
+        return Grouped(np.tile(part.level, 2), np.vstack((part.values, below * part.values)), part.levels)
+    return np.hstack((part, below * part))
 
-    def gram(self, index: Ints) -> Gram:
-        (level, firmness), q = self._term.level_prior[self._j], len(self._flat)
-        cross = self._cross(columns := np.concatenate((self._flat, self._term.candidates.take(index))))
-        cross[0, 0] += firmness
-        cross[0, -1] += firmness * level
-        cross[-1, 0] += firmness * level
-        cross[-1, -1] += firmness * level**2
-        eliminate(cross, np.zeros(q))
-        self._last = (index, columns, cross[:q])
-        return Gram(cross[q:-1, q:-1].copy(), cross[q:-1, -1].copy(), float(cross[-1, -1]))
 
-    def _best_mean(self) -> Floats:
-        """m_j, with any group effects at their conditional mean."""
-        return self._term.means[:, self._j]
+class TrueValues(RowSource):
+    """A draw of its model keeps the logs of the groups' standard deviations, the flat effects, and the groups'."""
+
+    term: MeasuredState
+    j: int
+    level: float
+    """The prior mean of the intercept, which the first flat effect is measured from."""
+    _outer: MixedModel
+    _noise: RowNoise
+    _loading: Vector
+    """(n,): what a unit of m_j adds to the response."""
+    _selected: Vector
+    """(n,): the level plus the candidates' part in m_j."""
+    _below: Vector
+    """(n,): what m_j is to explain in the lower rows."""
+    _first_own: int
+    _own_values: Shared[Matrix]
+    """The slots' values where they belong to the true value's groups, and elsewhere zero."""
+    _entries: Shared[IndexMatrix]
+    """(2, any): where the two systems keep the prior precisions of the response's effects."""
+
+    def __init__(
+        self, term: MeasuredState, j: int, outer: MixedModel, effects: Effects, candidates: Columns, slab: Slab,
+        flat: Floats, level_prior: Floats, groups: Sequence[Grouped],
+    ) -> None:  # fmt: skip
+        """`flat`, (q, n), begins with the constant, whose effect has the mean and the precision `level_prior`."""
+        n, count, reach = flat.shape[1], len(effects.columns), effects.reach
+        if reach is not None:
+            reach = Reach(np.append(reach.order, n + np.arange(n)), np.append(reach.first, n + np.arange(n)))
+        columns = [
+            *(_stacked(part, 0.0) for part in effects.columns),
+            *(_stacked(part, 1.0) for part in (flat, *groups)),
+        ]
+        stack, self._noise = Effects(columns, 1, reach), RowNoise(np.ones(2 * n))
+        system, own = System(stack, outer.system.filter), np.concatenate(stack.places[count:], axis=None)
+        self.level, system.prior[stack.entries[count][0, 0]] = level_prior
+        pieces = [*map(_GroupEffects, stack.entries[count + 1 :]), self._noise]
+        super().__init__(MixedModel(np.zeros((1, 2 * n)), pieces, system, stack.count, own), candidates, slab)
+        self.term, self.j, self._outer, self._first_own, self._grouped = term, j, outer, len(effects.own), bool(groups)
+        self._own_values = system.sparse.values * np.isin(system.sparse.index + len(stack.own), own[len(flat) :])
+        self._entries = np.array([np.concatenate(side.entries[:count], axis=None) for side in (effects, stack)])
+        self._loading, self._selected, self._below = np.zeros(n), np.full(n, self.level), np.zeros(n)
+
+    @compiled
+    def begin(self) -> None:
+        """Make the model that of the current eta."""
+        outer, term, j, system, loading = self._outer, self.term, self.j, self.model.system, self._loading
+        outer.log_density()
+        n, scale, unexplained, varies = len(loading), self._noise.scale, self.model.unexplained[0], len(term.doubt) > 1
+        for i in range(n):
+            inverse, loading[i], pull = term.inverse[i * varies, j], term.doubt[i * varies, j], 0.0
+            for k in range(len(inverse)):
+                pull += inverse[k] * (term.values[i, k] - term.means[i, k])
+            scale[i], scale[n + i] = outer.system.scale[i], math.sqrt(inverse[j])
+            self._below[i] = term.means[i, j] + pull / inverse[j]
+            unexplained[i] = outer.unexplained[0, i] - outer.system.offset[i]
+            unexplained[i] += loading[i] * (term.means[i, j] - self._selected[i])
+            unexplained[n + i] = self._below[i] - self._selected[i]
+        own, values = system.own.copy(), system.sparse.values.copy()
+        for k in range(self._first_own, len(own)):
+            for i in range(n):
+                own[k, i] = own[k, n + i] * loading[i]
+        for k in range(len(values)):
+            for i in range(n):
+                if self._own_values[k, i] != 0:
+                    values[k, i] = self._own_values[k, i] * loading[i]
+        system.own, system.sparse.values = own, values
+        for k in range(self._entries.shape[1]):
+            system.prior[self._entries[1, k]] = outer.system.prior[self._entries[0, k]]
+        self.model.changed()
+
+    @compiled
+    def end(self) -> None:
+        """Hand m_j, at the effects last drawn, to the term."""
+        n, model = len(self._loading), self.model
+        fitted = np.zeros((1, 2 * n))
+        model.system.add_fit(model.effects, 1.0, fitted)
+        for i in range(n):
+            self._selected[i] = self._below[i] - model.unexplained[0, n + i]
+            self.term.means[i, self.j] = self._selected[i] + fitted[0, n + i]
+        self._outer.changed()
+
+    @compiled
+    def gather(self, index: Indices) -> None:
+        self.fetch(index)
+        plain, loading, n = self.columns, self._loading, len(self._loading)
+        self.columns = np.empty((len(plain), 2 * n))
+        for k in range(len(plain)):
+            given, row = plain[k], self.columns[k]
+            for i in range(n):
+                row[i], row[n + i] = given[i] * loading[i], given[i]
+
+    def around(self, moves: list[Move]) -> list[Move]:
+        return [_Turn(self, False), *moves, _Turn(self, True)]
+
+    def prepare(self) -> None:
+        self.begin()
+        super().prepare()
 
     def gradient(self) -> Floats:
-        (own, doubt, pull), shift = self._parts(), self._best_mean() - self._term.means[:, self._j]
-        gradient = pull - own * shift + doubt * self._state.system().gradient(self._state.residual() - doubt * shift)
-        return gradient - gradient @ self._flat.T @ self._flat / gradient.shape[1]
+        upper, lower = np.hsplit(super().gradient(), 2)
+        return upper * self._loading + lower
 
     def information(self) -> Floats:
-        return self._term.candidates.norms[None] * self._parts()[0].mean()
+        self.prepare()
+        if not self._grouped:
+            return self.stored.norms[None] * np.mean(self._noise.scale[len(self._loading) :] ** 2)
+        system, loading = self.model.system, self._loading
+        return self.stored.each_chunk(lambda chunk: system.information(np.hstack((chunk * loading, chunk))))
 
-    def accept(self, trace: Trace, rng: np.random.Generator) -> None:
-        if self._last is None or self._last[0] is not trace.index:
-            self.gram(trace.index)
-        assert self._last is not None
-        (_, columns, factor), q, theta, term = self._last, len(self._flat), trace.theta[-1], self._term
-        self._last = None
-        effects = factor[:, -1] - factor[:, q:-1] @ theta + rng.standard_normal(q)
-        back_substitute(factor, effects)
-        mean = self._with_groups(np.append(effects, theta) @ columns, rng)
-        term.means, term.flat_effects = term.means.copy(), term.flat_effects.copy()
-        term.means[:, self._j], term.flat_effects[self._j, :q] = mean, effects
-        self._state.refresh()
+    def place(self, index: Ints, theta: Floats) -> None:
+        super().place(index, theta)
+        self.model.log_density()
+        self.model.effects[:] = 0.0
+        self.model.system.solve_effects(self.model.effects)
+        self.end()
 
-    def _with_groups(self, mean: Floats, rng: np.random.Generator) -> Floats:
-        """m_j, given the part of it that the flat columns and the candidates make."""
-        return mean
+
+class _Turn(Move):
+    source: TrueValues
+    ends: bool
+
+    def __init__(self, source: TrueValues, ends: bool) -> None:
+        self.source, self.ends = source, ends
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        if self.ends:
+            self.source.end()
+        else:
+            self.source.begin()

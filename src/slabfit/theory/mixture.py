@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import spaced
-from slabfit.sampler.slab import Slab
+from slabfit.selection.slab import Slab
 from slabfit.theory.components import Component, Support, components, supports_of
 from slabfit.theory.regression import FittedModel, Regression
 

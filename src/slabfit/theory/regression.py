@@ -8,6 +8,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, reduce
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -22,12 +23,13 @@ from slabfit.fitting.run import workers
 from slabfit.model.assembly import Assembly
 from slabfit.model.copies import without_copies
 from slabfit.regression.columns import Columns
+from slabfit.regression.effects import Effects
 from slabfit.regression.sparse import Grouped
-from slabfit.regression.system import Effects, System
+from slabfit.regression.system import System
 from slabfit.terms.measured import MeasuredDraws
 from slabfit.terms.protocols import Term, TermDraws
 from slabfit.terms.random import RandomDraws
-from slabfit.terms.smooth import SmoothDraws
+from slabfit.terms.smooth import Smooth, SmoothDraws
 from slabfit.theory.densities import Densities
 
 SINGULAR = 1e-9
@@ -51,8 +53,10 @@ class Regression:
     def gram(self, index: Ints, values: Floats | None = None) -> tuple[Floats, Floats]:
         """X'QX and X'Qy for the coefficients `index`, whose columns are `values` if those are at hand."""
         values = self._columns.take(index % self._p) if values is None else values
-        cross = self._system.cross(values, np.arange(len(index)), index // self._p, self._y)
-        return cross[:-1, :-1], cross[:-1, -1]
+        xx, xy = np.empty((len(index), len(index))), np.empty(len(index))
+        self._system.solve(np.array(self._y, order="C"))
+        self._system.cross(np.ascontiguousarray(values), np.arange(len(index)), index // self._p, xx, xy)
+        return xx, xy
 
     def rows(self, index: Ints) -> Floats:
         """Whole rows of X'QX, (len(index), R * p)."""
@@ -82,7 +86,7 @@ class FittedModel:
     """
 
     def __init__(self, fit: Fit, model: Assembly) -> None:
-        self.fit, self.model, self.slab, posterior = fit, model, model.slabs[0], fit.posterior
+        self.fit, self.model, self.slab, posterior = fit, model, model.slab, fit.posterior
         self._rows, self._scale = fit.design.rows, posterior.response_scale
         self.unit = np.outer(self._scale, 1 / np.where(model.columns.live, model.columns.scale, 1.0)).ravel()
         drawn = posterior.theta
@@ -122,10 +126,10 @@ class FittedModel:
         pieces = zip(self.model.terms, self.fit.posterior.terms, strict=True)
         priors = [self._precision(term, drawn, few) for term, drawn in pieces if _is_grouped(term) or not project]
         if not project:
-            return Regression(self.model.columns, System(self._effects, noise, priors), y, level)
+            return Regression(self.model.columns, _system(self._effects, noise, priors), y, level)
         # A response's empty cells can leave the basis singular on its rows, hence a ridge in place of zeros.
         ridge = np.outer(1e-4 * SINGULAR * y.shape[1] * level, np.ones(len(self._projection.own)))
-        return Regression(self.model.columns, System(self._projection, noise, [ridge, *priors]), y, level)
+        return Regression(self.model.columns, _system(self._projection, noise, [ridge, *priors]), y, level)
 
     @cached_property
     def root_weights(self) -> Floats:
@@ -162,7 +166,7 @@ class FittedModel:
         return Effects([basis, *grouped], len(self._scale), self.model.noises[-1].reach)
 
     def _precision(self, term: Term, drawn: TermDraws, draws: Ints) -> Floats:
-        """The prior precision of a term's effects, as `terms.protocols.Prior` has it."""
+        """The prior precision of a term's effects, in the shape of `Term.layout`."""
         if isinstance(drawn, RandomDraws):
             roots = drawn.roots[draws] / self._scale[:, None, None]
             return np.linalg.inv(np.mean(roots @ roots.swapaxes(-1, -2), axis=0))[:, None]
@@ -170,8 +174,19 @@ class FittedModel:
             variance = np.mean((drawn.unknown(self._rows, draws).loadings / self._scale[0]) ** 2, axis=0)
             return 1 / np.maximum(variance, 1e-14 * self.model.setting.spread[0] ** 2)[..., None]
         if isinstance(drawn, SmoothDraws) and drawn.wiggle is not None:
-            return term.evaluate(np.log(drawn.wiggle[draws].mean(axis=0) / self._scale)).precision
-        return term.evaluate(np.zeros(0)).precision
+            return cast(Smooth, term).precision_at(drawn.wiggle[draws].mean(axis=0) / self._scale)
+        return term.precision.reshape(term.layout)
+
+
+def _system(effects: Effects, noise: Precision, priors: list[Floats]) -> System:
+    system = System(effects, noise.filter)
+    system.scale *= noise.scale
+    if noise.across is not None:
+        system.across = noise.across
+    for entries, precision in zip(effects.entries, priors, strict=True):
+        system.prior[entries] = precision
+    system.factorise()
+    return system
 
 
 def _is_grouped(term: Term) -> bool:

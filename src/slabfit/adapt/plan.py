@@ -1,0 +1,92 @@
+"""Making a plan from rough inclusion probabilities."""
+
+import math
+
+import numpy as np
+
+from slabfit import constants
+from slabfit.adapt.teams import coupling
+from slabfit.arrays import Floats, Ints
+from slabfit.moves.tuning import Plan
+from slabfit.selection.slab import Slab
+from slabfit.selection.source import Candidates, Source
+
+
+def make_plan(source: Source, fixed: bool, guess: Floats, size: float, teams: Ints, effort: float) -> Plan:
+    """`size` is the expected size of the support, and `fixed` says whether the Gram matrix is."""
+    slab, rows = source.support.slab, source.candidates.shape[0]
+    large, chance = (
+        size > constants.ONE_BLOCK and slab.width == 1 and not slab.grouped,
+        _chances(slab, guess, size, fixed),
+    )
+    if large and slab.responses > 1:
+        chance = _shared_chances(chance, coupling(source, guess.reshape(slab.responses, -1)))
+    chance[teams[teams >= 0]] = 1.0
+    leader = find_leaders(source.candidates, guess, math.ceil(2 * size)) if large else np.zeros(0, np.int64)
+    part = int(np.clip(constants.PART_CELLS / rows, *constants.PART)) if large and not fixed else 0
+    blocks = math.ceil(2 * size / constants.ONE_BLOCK) if large and fixed else 1
+    pieces = max(chance.sum() / part, 1.0) if part else blocks
+    # The size changes only through the base that drops nobody, so that base is taken as often as all
+    # the members that come and go.
+    loose = max(size - float(np.sum(guess[guess > 0.9])), 0.0)
+    stay = max(1.0, loose / pieces)
+    steps, iterations = math.ceil(size / pieces + stay) + 2, constants.KEPT[fixed]
+    if part:
+        iterations = max(part // constants.UNITS_PER_ITERATION, 1)
+    elif not fixed:
+        # Without a sure member, few candidates are worth weighing.
+        passes, width = (steps + size + 1) * (1 - 0.6 * (size - loose) / (size + stay)), chance.sum() * slab.mean_width
+        read = min(width, slab.columns)
+        budget = constants.OVERHEAD + rows * read * (1 / constants.CELLS + read / constants.PRODUCTS)
+        iterations = min(
+            math.ceil(effort * budget / (passes * slab.mean_width * (width + 50))), constants.MOST_ITERATIONS
+        )
+    source.candidates.expect(chance.reshape(slab.responses // slab.width, -1).sum(axis=0)[slab.group_of])
+    return Plan(guess, chance, size, teams, effort, leader, part, blocks, iterations, steps, stay, slab.reported)
+
+
+def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
+    live = slab.weights > 0
+    if slab.live <= constants.EVERYTHING[fixed]:
+        return live.astype(float)
+    loose, least = np.sum(guess[guess < 0.9]), constants.LEAST_FACTOR
+    wanted = np.clip(constants.PER_LOOSE * loose, *constants.WORKING_SET[fixed]) / math.sqrt(slab.mean_width)
+    # With the first j units always in, the rest share what is left in proportion to their probabilities.
+    top = max(min(int(wanted), len(guess)), 1)
+    ranked = np.sort(np.partition(guess, -top)[-top:])[::-1]
+    factors = (wanted - np.arange(top)) / np.maximum(guess.sum() - np.cumsum(ranked) + ranked, 1e-12)
+    factor = max(float(factors[np.argmax(factors * ranked <= 1)]), least)
+    # Among many weak effects, the time is better spent on rare units: one that is seldom visited seldom leaves.
+    always = constants.ALWAYS * min(max(size / constants.ONE_BLOCK, 1.0), 3.0)
+    explorers = max(constants.EXPLORERS[fixed] / math.sqrt(slab.mean_width), loose)
+    if size > constants.ONE_BLOCK and not fixed:
+        # Sure members make a block costly, so more visitors add little to it.
+        factor, explorers = max(factor, least * size / max(loose, size / constants.MOST_BOOST)), max(explorers, size)
+    chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
+    chance[chance > constants.NEARLY_ALWAYS] = 1.0
+    return chance
+
+
+def _shared_chances(chance: Floats, coupling: Floats) -> Floats:
+    """Visit a column in one response nearly as often as in any that is closely coupled to it.
+
+    A rare unit that has joined the same column in such a response leaves only as often as it would be visited.
+    """
+    own = chance.reshape(len(coupling), -1)
+    shared = own.copy()
+    for r, s in np.argwhere(np.abs(coupling - np.eye(len(coupling))) > constants.COUPLED):
+        shared[r] = np.maximum(shared[r], abs(coupling[r, s]) * own[s] * (own[r] > 0))
+    return np.where(shared > constants.NEARLY_ALWAYS, 1.0, shared).ravel()
+
+
+def find_leaders(candidates: Candidates, guess: Floats, most: int) -> Ints:
+    """For each column, the likeliest of up to `most` leaders that it is close to, or else itself."""
+    p = candidates.shape[1]
+    best = guess.reshape(-1, p).max(axis=0)
+    count = min(most, constants.MOST_CORRELATIONS // p, np.count_nonzero(best > constants.LIKELY))
+    likely, leader, led = np.argsort(-best, kind="stable")[:count], np.arange(p), np.zeros(p, bool)
+    for column, correlations in zip(likely, candidates.correlations(likely), strict=True):
+        if not led[column]:
+            close = (np.abs(correlations) > constants.CLOSE) & ~led
+            leader[close], led[close] = column, True
+    return leader

@@ -1,0 +1,51 @@
+"""What warm-up asks of a chain's state, beyond what the engine does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.engine.history import Ragged
+from slabfit.engine.protocols import Record
+from slabfit.kernels.structs import Struct
+from slabfit.selection.source import Source
+
+
+class State(Struct):
+    """One chain's place. `copy.deepcopy` gives an independent one. Its `recorded` parts begin with the supports."""
+
+    sources: Sequence[Source]
+    """The sparse regressions. The first is the user's."""
+
+    @property
+    def ready(self) -> bool:
+        """Whether every piece has had the warm-up that it needs."""
+        return True
+
+    def settle(self, rng: np.random.Generator) -> None:
+        """Update the other parameters once, given the coefficients."""
+
+    def free(self, columns: list[Ragged]) -> list[Floats]:
+        """Of what was recorded, the draws of each vector of free parameters."""
+        return []
+
+    def errors(self, rng: np.random.Generator) -> Floats:
+        """(n,): one response's errors under `Normal`, times the roots of the row weights."""
+        raise NotImplementedError
+
+    def height(self) -> float:
+        """The log likelihood, with the dense effects integrated out, plus the log prior of the other parameters.
+
+        It is minus infinity where chains cannot be compared by it.
+        """
+        raise NotImplementedError
+
+    def linearise(self) -> None:
+        """Make this a state to search from: average out latent weights, which adapt to what is missing and hide it."""
+
+    def unpack(self, columns: list[Ragged]) -> Record:
+        """Each regression's `coefficients`, and the first one's `size` and `rate`."""
+        rates, sizes, coefficients = zip(
+            *(s.support.unpack(c) for s, c in zip(self.sources, columns, strict=False)), strict=True
+        )
+        return {"size": sizes[0], "rate": rates[0], "coefficients": coefficients}

@@ -1,0 +1,240 @@
+"""Warm-up: start the chains in different places, and learn where they should look."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit import constants
+from slabfit.adapt.pairs import find_pairs
+from slabfit.adapt.plan import make_plan
+from slabfit.adapt.screen import screen
+from slabfit.adapt.search import Findings, Start, floored, search
+from slabfit.adapt.teams import NONE, find_teams, more_teams, padded, spans_responses, whole_columns
+from slabfit.arrays import Floats, Ints
+from slabfit.engine.chain import Chain, Runner, pooled
+from slabfit.engine.tally import Estimate
+from slabfit.moves.tuning import Plan, Reference, Tuning
+from slabfit.priors import log_choose
+from slabfit.selection.source import Source
+
+HISTORY = 2000
+"""The most draws of a chain from which a reference is fitted."""
+
+
+class _Learner:
+    """What has been learnt of one sparse regression."""
+
+    plan: Plan
+
+    def __init__(self, number: int, chains: Sequence[Chain], fixed: bool) -> None:
+        self._number, self._chains, self._fixed, self.slab = (
+            number,
+            chains,
+            fixed,
+            chains[0].state.sources[number].support.slab,
+        )
+        self._teams, self._pairs, self._looks = NONE, list[tuple[int, ...]](), list[Floats]()
+        self._information: Floats | None = None
+
+    @property
+    def _sources(self) -> list[Source]:
+        return [chain.state.sources[self._number] for chain in self._chains]
+
+    @property
+    def information(self) -> Floats:
+        if self._information is None:
+            self._information = floored(self._sources[0].information())
+        return self._information
+
+    def forget_information(self) -> None:
+        self._information = None
+
+    def _replan(self, guess: Floats, size: float, effort: float) -> None:
+        teams = padded([*(team[team >= 0] for team in self._teams), *map(np.array, self._pairs)])
+        self.plan = make_plan(self._sources[0], self._fixed, guess, size, teams, effort)
+
+    def start(self, found: Findings | None, runner: Runner, rng: np.random.Generator) -> None:
+        """Search with the first chain, unless that has been done, then give each chain its own start."""
+        slab, first, guess = self.slab, self._sources[0], np.zeros(len(self.slab.weights))
+        if not slab.live:
+            return self._replan(guess, 0.0, constants.LEAST_EFFORT)
+        found = found or search(first, self.information, runner.late)
+        self._teams = NONE if runner.late() or slab.responses == 1 else find_teams(first, self.information)
+        crowd = whole_columns(first, self.information) if spans_responses(self._teams, slab.columns) else None
+        for number, source in enumerate(self._sources):
+            start = _starting_point(number, found, rng) if crowd is None or number % 4 < 2 else crowd
+            # A unit enters whole, with the coefficients that the search left out at almost zero.
+            index = np.sort(slab.coefficients(slab.units(start.index)))
+            theta = np.full(len(index), 1e-8)
+            theta[np.searchsorted(index, start.index)] = np.where(start.theta == 0, 1e-8, start.theta)
+            source.place(index, theta)
+        guess += 1 / slab.live
+        guess[slab.units(found.runners_up)] = 0.01
+        guess[slab.units(np.append(found.generous.index, (crowd or found.best).index))] = 1.0
+        self._replan(guess, len(slab.units(found.generous.index)), constants.LEAST_EFFORT)
+
+    def add_pairs(self, runner: Runner, rng: np.random.Generator) -> list[tuple[int, ...]]:
+        """Search from a copy of the first chain, and offer joint moves to the new pairs. Returns them."""
+        if self.slab.live < 2 or runner.late():
+            return []
+        (state := copy.deepcopy(self._chains[0].state)).linearise()
+        source = state.sources[self._number]
+        found = find_pairs(source, floored(source.information()), runner.late, rng)
+        if new := [pair for pair in dict.fromkeys(tuple(pair.tolist()) for pair in found) if pair not in self._pairs]:
+            self._pairs += new
+            self._replan(self.plan.guess, self.plan.size, self.plan.effort)
+        return new
+
+    def holds(self, units: tuple[int, ...]) -> bool:
+        """Whether the first chain has them all."""
+        return bool(np.isin(units, self.slab.units(self._sources[0].support.index)).all())
+
+    def look(self) -> None:
+        if len(self.plan.core) < self.slab.live:
+            self._looks.append(screen(self._sources, self.information).mean(axis=0))
+
+    def learn(self, draws: csr_array, size: float, precision: float) -> tuple[bool, bool]:
+        """Make a new plan. Returns whether a new candidate of note has turned up, and whether the size has changed."""
+        plan, estimate = self.plan, Estimate([chain.tallies[self._number] for chain in self._chains], self.plan)
+        guess, effort, new = estimate.pip, constants.LEAST_EFFORT, False
+        if plan.reported and not self._fixed:
+            variance = estimate.standard_error().max(initial=0.0) ** 2 * sum(chain.blocks for chain in self._chains)
+            effort = min(max(plan.effort * variance / (constants.EASY * precision) ** 2, effort), 1.0)
+        if len(plan.teams):
+            self._teams = more_teams(self._teams, self._sources[0], self.information, draws)
+        if self._looks:
+            seen, self._looks = np.mean(self._looks, axis=0), []
+            new = bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
+            guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
+        self._replan(guess, size, effort)
+        return new, size > 1.25 * plan.size + 2 or plan.size > 1.25 * size + 5
+
+    def overlooked(self, pip: Floats) -> np.ndarray:
+        if len(self.plan.core) == self.slab.live:
+            return np.zeros(len(pip), bool)
+        seen = np.median(screen(self._sources, self.information), axis=0)
+        return (seen > 0.2) & (seen > 10 * pip) & (self.plan.chance < 0.2)
+
+
+class WarmUp:
+    """Lets the chains settle, and searches for pairs from where they are. See `engine.protocols.Adaptation`."""
+
+    def __init__(
+        self, fixed: bool, found: Findings | None, precision: float, chains: Sequence[Chain], runner: Runner,
+        rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        """`found` is what a search of the first regression has found, if one was made."""
+        self._fixed, self._chains, self._runner, self._precision = fixed, chains, runner, precision
+        self._learners = [_Learner(number, chains, fixed) for number in range(len(chains[0].state.sources))]
+        self._references: tuple[Reference | None, ...] = ()
+        self._past: dict[int, Floats] = {}
+        self._settle(chains[:1])
+        for number, learner in enumerate(self._learners):
+            learner.start(None if number else found, runner, rng)
+        self._settle(chains)
+        self._rounds(first=True)
+        for _ in range(constants.MOST_SEARCHES):
+            if not (new := [(learner, pair) for learner in self._learners for pair in learner.add_pairs(runner, rng)]):
+                break
+            self._rounds(first=False)
+            if not any(learner.holds(pair) for learner, pair in new):
+                break
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(tuple(learner.plan for learner in self._learners), self._references)
+
+    def _settle(self, chains: Sequence[Chain]) -> None:
+        for chain in chains:
+            for number in range(constants.SETTLING):
+                # The first is needed in any case, for latent variables to have values.
+                if not number or not self._runner.late():
+                    chain.state.settle(chain.rng)
+
+    def _rounds(self, first: bool) -> None:
+        """Take rounds until no new candidate of note turns up and the size has settled."""
+        for number in range(1, 0 if self._runner.late() else constants.MOST_ROUNDS + 1):
+            for chain in self._chains:
+                chain.reset(self.tuning, thinning=True)
+            self._runner.run(self._chains, constants.ROUND[self._fixed])
+            if self._runner.late():
+                break
+            for learner in self._learners if first and number == 1 and not self._fixed else ():
+                learner.forget_information()
+            if not self.learn() and number >= constants.LEAST_ROUNDS:
+                break
+
+    def look(self) -> None:
+        for learner in self._learners:
+            learner.look()
+
+    def learn(self) -> bool:
+        """Returns whether anything of note changed."""
+        self.look()
+        state, columns, changes = self._chains[0].state, pooled(self._chains), []
+        for learner, source, column in zip(self._learners, state.sources, columns, strict=False):
+            _, sizes, draws = source.support.unpack(column)
+            changes.append(learner.learn(draws, sizes.mean(), self._precision))
+        new, moving = np.any(changes, axis=0)
+        fitted = self._fit_references(state.free(columns)) and all(chain.state.ready for chain in self._chains)
+        return bool(moving or self._rescue() or new or not fitted)
+
+    def _fit_references(self, drawn: Sequence[Floats]) -> bool:
+        """Fit them to the later half of the chains' past. Returns whether that is long enough."""
+        references, enough = [], True
+        for number, free in enumerate(drawn):
+            free = free.reshape(len(self._chains), len(free) // len(self._chains), free.shape[1])
+            past = self._past[number] = np.concatenate((self._past.get(number, free[:, :0]), free), axis=1)[
+                :, -HISTORY:
+            ]
+            later = np.concatenate(past[:, past.shape[1] // 2 :])
+            count, size = later.shape
+            references.append(_reference(later) if size and count >= 4 * size + 8 else None)
+            enough &= not size or count >= 5 * (size + 1) * len(self._chains)
+        self._references = tuple(references)
+        return enough
+
+    def overlooked(self, pip: Floats) -> Ints:
+        reported = [learner for learner in self._learners if learner.slab.reported]
+        parts = np.split(pip, np.cumsum([len(learner.slab.weights) for learner in reported]))
+        return np.flatnonzero(np.concatenate([one.overlooked(own) for one, own in zip(reported, parts, strict=False)]))
+
+    def _rescue(self) -> bool:
+        """Move a chain to the best one's place if all the supports of its size together could not match that."""
+        heights = [chain.state.height() + sum(map(_log_prior, chain.state.sources)) for chain in self._chains]
+        best, cells, moved = self._chains[int(np.argmax(heights))], self._learners[0].slab.cells, False
+        for chain, height in zip(self._chains, heights, strict=True):
+            supports = sum(log_choose(s.support.slab.live, s.support.size) for s in chain.state.sources)
+            if max(heights) > height + supports + 10 + 2 * math.sqrt(cells) > -math.inf:
+                chain.state, moved = copy.deepcopy(best.state), True
+        return moved
+
+
+def _reference(draws: Floats) -> Reference:
+    count, size = draws.shape
+    covariance, shrink = np.atleast_2d(np.cov(draws.T)), size / (size + count)
+    covariance = (1 - shrink) * covariance + np.diag(shrink * covariance.diagonal() + 1e-10)
+    return Reference(draws.mean(axis=0), np.linalg.cholesky(covariance))
+
+
+def _log_prior(source: Source) -> float:
+    """Roughly the log prior mass of a support and of the coefficients that the data allow on it."""
+    support, slab = source.support, source.support.slab
+    information, rate = (
+        source.gram(support.index).xx.diagonal() / source.variance,
+        support.rate * np.sqrt(slab.group_size(support.index)),
+    )
+    each = np.log(rate / 2) - rate * np.abs(support.theta) - np.log((np.abs(information) + rate**2) / (2 * np.pi)) / 2
+    size = slab.log_ratio(support.size)[: support.size].sum() + np.log(slab.weights[slab.units(support.index)]).sum()
+    return float(size + each.sum())
+
+
+def _starting_point(number: int, found: Findings, rng: np.random.Generator) -> Start:
+    """In turn: the best support found, none, a generous one, and a random half of that."""
+    if number % 4 == 0:
+        return found.best
+    kept = rng.random(len(found.generous.index)) < (0.0, 1.0, 0.5)[number % 4 - 1]
+    return Start(found.generous.index[kept], found.generous.theta[kept])

@@ -1,0 +1,1 @@
+"""The compiled loop, the chains, their history, and when to stop. It names no model and no move."""

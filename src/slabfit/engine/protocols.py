@@ -1,0 +1,64 @@
+"""All that the engine knows of moves, models and warm-up."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from slabfit.arrays import Floats, Ints
+from slabfit.engine.history import Ragged, Recorded
+from slabfit.engine.loop import Move
+from slabfit.engine.tally import Tally, Visits
+
+Record = dict[str, Any]
+"""Draws by name, the first axis counting them."""
+
+
+class Tuning(Protocol):
+    """What warm-up has fixed."""
+
+    @property
+    def plans(self) -> Sequence[Visits]:
+        """How often each sparse regression visits its units."""
+
+
+class State(Protocol):
+    """One chain's place."""
+
+    @property
+    def recorded(self) -> Sequence[Recorded]:
+        """What a draw keeps."""
+
+    def moves(self, tuning: Any, tallies: Sequence[Tally], record: Move) -> Sequence[Move]:
+        """One block. It counts each regression's units in its tally, and makes the move `record` for each draw."""
+
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
+        """Name the draws of `recorded`."""
+
+
+class Model(Protocol):
+    """What the chains share."""
+
+    @property
+    def fixed(self) -> bool:
+        """Whether its Gram matrix changes only by a factor, so that one serves many draws."""
+
+    def start(self) -> Any:
+        """A new chain's `State`."""
+
+    def monitors(self, draws: Record) -> tuple[Mapping[str, Floats], Mapping[str, Floats]]:
+        """The nuisance parameters that the user sees, and further quantities that must converge."""
+
+
+class Adaptation(Protocol):
+    """Warm-up, once it has settled the chains."""
+
+    @property
+    def tuning(self) -> Tuning: ...
+
+    def look(self) -> None:
+        """Gather evidence for a better tuning. The chains do not notice."""
+
+    def learn(self) -> bool:
+        """Replace the tuning, from that and the chains' draws."""
+
+    def overlooked(self, pip: Floats) -> Ints:
+        """Units that the chains now favour, but have seldom been let visit."""

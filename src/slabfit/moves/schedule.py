@@ -1,0 +1,92 @@
+"""The order in which one block moves a sparse regression."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from slabfit import constants
+from slabfit.arrays import Ints
+from slabfit.engine.loop import Move, Repeat
+from slabfit.engine.tally import Tally
+from slabfit.moves.down_up import DownUp
+from slabfit.moves.jumps import Jumps
+from slabfit.moves.leaps import Leaps
+from slabfit.moves.scales import GroupScales, Scales
+from slabfit.moves.tuning import Plan
+from slabfit.moves.visits import Multiply, Order, Visit, VisitParts, VisitSome, WorkingSet
+from slabfit.selection.source import Source
+from slabfit.selection.support import Part
+
+
+class Schedule:
+    """The usual moves of one chain's regression. A model that needs others extends it."""
+
+    collapses: Literal["units", "teams"] | None = None
+    """What `collapsed` moves, if there is such a move: any units of one column, or only teams of them."""
+
+    def __init__(self, source: Source, plan: Plan, tally: Tally) -> None:
+        self.source, self.plan, self._working = source, plan, WorkingSet(source.support, plan, tally)
+
+    def collapsed(self, part: Part) -> Move:
+        """A move with latent variables summed out. It comes first in a block, while the effects are still current."""
+        raise NotImplementedError
+
+    def iteration(self, part: Part, blocks: int) -> list[Move]:
+        """What is repeated with one Gram matrix."""
+        return [(GroupScales if part.support.slab.grouped else Scales)(part), DownUp(part, self.plan, blocks)]
+
+    def gaussian(self, part: Part, teams: bool, iterate: bool) -> list[Move]:
+        """All that is done with one Gram matrix: the teams' moves, the iterations, or both."""
+        joint = [Jumps(part)] * (teams and part.support.slab.width == 1) + [Leaps(part)] * teams
+        if not iterate:
+            return [Multiply(self.source, part), *joint]
+        stride = constants.JUMP_EVERY if teams else self.plan.iterations
+        iterations = Repeat(self.iteration(part, self.plan.blocks), stride)
+        return [Multiply(self.source, part), Repeat([*joint, iterations], math.ceil(self.plan.iterations / stride))]
+
+    def moves(self) -> list[Move]:
+        """Draw a working set and move it."""
+        plan, slab = self.plan, self.source.support.slab
+        teamed, moves = bool(len(plan.teams)), list[Move]([self._working])
+        collapses = self.collapses == "units" or (self.collapses == "teams" and teamed and slab.width == 1)
+        if not plan.part and not slab.grouped:
+            part = self._part()
+            own = [self.collapsed(part)] if collapses else []
+            return [*moves, Visit(*self._lending(part, own + self.gaussian(part, teamed, True), plan.teams, True))]
+        # Only units of one column take these moves, and cuts would part rival teams, so each has a visit of its own.
+        members = np.bincount(plan.teams[plan.teams >= 0], minlength=len(plan.chance)) > 0
+        if collapses and self.collapses == "teams":
+            moves.append(self._some(members, part := self._part(), [self.collapsed(part)], plan.teams))
+        elif collapses and plan.part:
+            moves.append(self._runs(constants.MOST_COLLAPSED, part := self._part(), [self.collapsed(part)], False))
+        elif collapses:
+            moves.append(self._some(self._single(), part := self._part(), [self.collapsed(part)], plan.teams[:0]))
+        if teamed:
+            among, part = members if plan.part else self._single(), self._part()
+            moves.append(self._some(among, part, self.gaussian(part, True, bool(plan.part)), plan.teams))
+        rest = self.gaussian(part := self._part(), False, True)
+        whole = self._runs(plan.part, part, rest, True) if plan.part else None
+        return [*moves, whole or Visit(*self._lending(part, rest, plan.teams[:0], True))]
+
+    def _part(self) -> Part:
+        return Part(self.source.support, self.plan.chance)
+
+    def _single(self) -> np.ndarray:
+        return np.resize(np.diff(self.source.support.slab.starts) == 1, len(self.plan.chance))
+
+    def _lending(
+        self, part: Part, moves: Sequence[Move], teams: Ints, counts: bool
+    ) -> tuple[WorkingSet, Source, Part, Sequence[Move], Ints, bool]:
+        return self._working, self.source, part, moves, teams, counts
+
+    def _some(self, eligible: np.ndarray, part: Part, moves: Sequence[Move], teams: Ints) -> Move:
+        visit = VisitSome(*self._lending(part, moves, teams, False))
+        visit.eligible = eligible
+        return visit
+
+    def _runs(self, length: int, part: Part, moves: Sequence[Move], counts: bool) -> Move:
+        visit = VisitParts(*self._lending(part, moves, self.plan.teams[:0], counts))
+        visit.order, visit.length = Order(self.plan.leader), length
+        return visit

@@ -1,0 +1,154 @@
+"""Reading a few standardised columns from compiled code."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from slabfit import constants
+from slabfit.arrays import Floats, Indices, Ints, Matrix, Vector
+from slabfit.design.rows import Filled
+from slabfit.kernels.compiler import lean_kernel
+from slabfit.kernels.products import standardise
+from slabfit.kernels.structs import Shared, Struct, compiled, lean, virtual
+from slabfit.read.stack import Dense, Sparse, batches
+
+BAND = 16
+"""Rows read together from a matrix that is stored by row, so that each write fills whole cache lines."""
+
+
+class Reader(Struct):
+    """Reads any matrix, in Python. Columns that are often wanted are kept on a shelf. Threads share a reader."""
+
+    rows: int
+    centre: Shared[Vector]
+    inverse: Shared[Vector]
+    """What a column is multiplied by, once it is centred."""
+    quick = False
+    """Whether a shelf would be no faster."""
+    _shelf: Matrix
+    _slot: Indices
+    """(p,): one more than each column's row of the shelf, or zero."""
+
+    def __init__(self, take: Callable[[Ints], Floats], rows: int, centre: Floats, inverse: Floats) -> None:
+        """`take` gives columns as they are stored, (m, n)."""
+        self._take, self.rows, self.centre, self.inverse = take, rows, centre, inverse
+        self._slot = np.zeros(len(centre), np.int64)
+
+    @virtual
+    def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
+        """Fill the rows `places` of `out` with these columns."""
+        standardise(values := self._take(columns), columns, self.centre, self.inverse)
+        out[places] = values
+
+    @compiled
+    def fetch(self, columns: Indices, out: Matrix) -> None:
+        """Fill `out`, (m, n)."""
+        missing, places, count = np.zeros(len(columns), np.int64), np.zeros(len(columns), np.int64), 0
+        for k in range(len(columns)):
+            slot = self._slot[columns[k]]
+            if slot:
+                row, kept = out[k], self._shelf[slot - 1]
+                for i in range(len(row)):
+                    row[i] = kept[i]
+            else:
+                missing[count], places[count], count = columns[k], k, count + 1
+        if count:
+            self.read(missing[:count], places[:count], out)
+
+    def expect(self, chance: Floats) -> None:
+        """Shelve the likeliest columns."""
+        if not self.quick:
+            wanted = np.flatnonzero(chance > constants.SHELVED)
+            wanted = wanted[np.argsort(-chance[wanted], kind="stable")[: constants.SHELF_BYTES // (8 * self.rows)]]
+            shelf, slot = np.empty((len(wanted), self.rows)), np.zeros(len(chance), np.int64)
+            for some in batches(np.arange(len(wanted)), self.rows):
+                self.fetch(wanted[some], shelf[some[0] : some[-1] + 1])
+            slot[wanted] = np.arange(len(wanted)) + 1
+            self._shelf, self._slot = shelf, slot
+
+
+class _Strided(Reader):
+    """Cell (i, j) is `cells[offsets[i] + j * step]`. Without offsets, a column's cells are neighbours."""
+
+    offsets: Shared[Indices]
+    step: int
+
+
+@lean_kernel
+def _read_cells(reader: Any, cells: np.ndarray, columns: Ints, places: Ints, out: Floats) -> None:
+    n, offsets = reader.rows, reader.offsets
+    height = BAND if reader.step == 1 and len(offsets) else n
+    for top in range(0, n, height):
+        band = offsets[top : top + height]
+        for k in range(len(columns)):
+            row, column = out[places[k], top : top + height], cells[columns[k] * reader.step :]
+            centre, inverse = reader.centre[columns[k]], reader.inverse[columns[k]]
+            for i in range(len(band)):
+                row[i] = (column[np.uint64(band[i])] - centre) * inverse
+            for i in range(0 if len(band) else n):
+                row[i] = (column[i] - centre) * inverse
+
+
+class _Doubles(_Strided):
+    cells: Shared[Vector]
+
+    @lean
+    def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
+        _read_cells(self, self.cells, columns, places, out)
+
+
+class _Singles(_Strided):
+    cells: Shared[Annotated[np.ndarray, "f4", 1]]
+
+    @lean
+    def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
+        _read_cells(self, self.cells, columns, places, out)
+
+
+class _Bytes(_Strided):
+    cells: Shared[Annotated[np.ndarray, "i1", 1]]
+
+    @lean
+    def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
+        _read_cells(self, self.cells, columns, places, out)
+
+
+class _Compressed(Reader):
+    quick = True
+    starts: Shared[Indices]
+    places: Shared[Annotated[np.ndarray, "i4", 1]]
+    cells: Shared[Vector]
+
+    @lean
+    def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
+        for k in range(len(columns)):
+            row, centre, inverse = out[places[k]], self.centre[columns[k]], self.inverse[columns[k]]
+            for i in range(len(row)):
+                row[i] = -centre * inverse
+            for entry in range(self.starts[columns[k]], self.starts[columns[k] + 1]):
+                row[self.places[entry]] = (self.cells[entry] - centre) * inverse
+
+
+_BY_TYPE = {np.dtype("f8"): _Doubles, np.dtype("f4"): _Singles, np.dtype("i1"): _Bytes}
+
+
+def reader_of(matrix: Any, centre: Floats, inverse: Floats) -> Reader:
+    """A compiled reader if the matrix is one plain array without empty cells."""
+    given = (matrix.take, matrix.shape[0], centre, inverse)
+    block = matrix.stack._whole if isinstance(matrix, Filled) and matrix.patch is None else None
+    if isinstance(block, Sparse) and (block.array.dtype, block.array.indices.dtype) == (np.float64, np.int32):
+        sparse = _Compressed(*given)
+        sparse.starts, sparse.places, sparse.cells = block.array.indptr, block.array.indices, block.array.data
+        return sparse
+    if not isinstance(block, Dense) or (array := block.array).dtype not in _BY_TYPE or not array.size:
+        return Reader(*given)
+    if min(array.strides) <= 0 or not array.flags.aligned:
+        return Reader(*given)
+    reader, (down, across) = _BY_TYPE[array.dtype](*given), (stride // array.itemsize for stride in array.strides)
+    span = (len(array) - 1) * down + (array.shape[1] - 1) * across + 1
+    reader.cells, reader.step, reader.quick = as_strided(array, (span,), (array.itemsize,)), across, down == 1
+    if down > 1 or block.rows is not None:
+        reader.offsets = down * (np.arange(len(array)) if block.rows is None else block.rows)
+    return reader

@@ -1,1 +1,0 @@
-"""The support sampler, which knows no model."""

@@ -1,0 +1,1 @@
+"""Units of selection, their prior, and their Bayes factors."""

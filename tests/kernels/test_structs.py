@@ -1,0 +1,102 @@
+"""Objects that Python and compiled code share."""
+
+import copy
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+from slabfit.arrays import Matrix, Vector
+from slabfit.kernels.structs import Shared, Struct, compiled, lean, virtual
+
+
+class Shape(Struct):
+    calls: int
+    weight: float = 2.0
+
+    @virtual
+    def area(self, sides: Vector, rng: np.random.Generator) -> float:
+        raise NotImplementedError
+
+
+class Square(Shape):
+    @lean
+    def area(self, sides: Vector, rng: np.random.Generator) -> float:
+        self.calls += 1
+        return self.weight * sides[0] ** 2 + rng.random()
+
+
+class Slow(Shape):
+    weight = 3.0
+
+    def area(self, sides, rng):
+        self.kept = sides
+        sides[1] = 7.0
+        return self.weight * sides[0] ** 2 + rng.random()
+
+
+class Drawing(Struct):
+    shapes: list[Shape]
+    first: Shape
+    fixed: Shared[Matrix]
+    areas: Vector
+
+    @compiled
+    def measure(self, rng: np.random.Generator) -> int:
+        areas = np.empty(len(self.shapes))
+        for k, shape in enumerate(self.shapes):
+            areas[k] = shape.area(self.fixed[k].copy(), rng)
+        self.areas = areas
+        return self.first.calls
+
+
+def drawing(*shapes):
+    made = Drawing()
+    made.shapes, made.first, made.fixed = list(shapes), shapes[0], [[1, 0], [2, 0]]
+    return made
+
+
+def test_compiled_and_python_methods_answer_one_compiled_caller():
+    made = drawing(Square(), Slow())
+    assert made.measure(np.random.default_rng(0)) == 1
+    areas = made.areas
+    made.measure(np.random.default_rng(1))
+    np.testing.assert_allclose(areas, np.array([2, 12]) + np.random.default_rng(0).random(2))
+    assert made.shapes[1].kept.tolist() == [2, 7]
+
+
+def test_an_exception_in_python_reaches_the_caller():
+    with pytest.raises(NotImplementedError):
+        drawing(Square(), Shape()).measure(np.random.default_rng(0))
+
+
+def test_a_struct_that_was_never_set_is_an_error():
+    with pytest.raises(AttributeError, match="first"):
+        Drawing().measure(np.random.default_rng(0))
+
+
+def test_an_array_of_the_wrong_kind_is_refused():
+    with pytest.raises(TypeError, match="takes"):
+        Square().area(np.ones(4)[::2], np.random.default_rng(0))
+
+
+def test_a_copy_shares_only_what_is_final():
+    made = drawing(Square(), Slow())
+    made.areas = [1, 2]
+    twin = copy.deepcopy(made)
+    twin.measure(np.random.default_rng(0))
+    assert (twin.first is twin.shapes[0], twin.first.calls, made.first.calls) == (True, 1, 0)
+    assert np.shares_memory(twin.fixed, made.fixed) and made.areas.tolist() == [1, 2]
+
+
+def test_arrays_are_released_when_replaced_and_with_their_struct():
+    made, arrays = drawing(Square()), [np.ones(3), np.ones((2, 2))]
+    made.areas, made.fixed = arrays
+    watched = [weakref.ref(array) for array in arrays]
+    arrays.clear()
+    made.measure(np.random.default_rng(0))
+    assert [one() is None for one in watched] == [True, False]
+    del made
+    gc.collect()
+    assert watched[1]() is None
