@@ -35,6 +35,7 @@ nav:
       - Data: data.md
       - Formulas: formula.md
       - The prior: prior.md
+      - Summary statistics: summary-statistics.md
       - Convergence: convergence.md
       - Command line: command-line.md
       - scikit-learn: scikit-learn.md

@@ -23,6 +23,7 @@ from slabfit.arrays import Floats
 HERE = Path(__file__).parent
 PROGRAMS = {
     "susieR": (HOME / "r/bin/Rscript", "susie.R"),
+    "susie_rss": (HOME / "r/bin/Rscript", "susie_rss.R"),
     "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),
     "BoomSpikeSlab": (HOME / "boom/bin/Rscript", "boom.R"),
     "millipede": (HOME / "python/bin/python", "tempered_gibbs.py"),

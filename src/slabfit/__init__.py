@@ -10,7 +10,7 @@ from slabfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from slabfit import theory
-    from slabfit.api import Fit, fit, load
+    from slabfit.api import Fit, fit, fit_summary, load
     from slabfit.comparison import compare
     from slabfit.errors.ar1 import AR1
     from slabfit.errors.compound import CompoundSymmetry
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from slabfit.theory.simulation import simulate
 
 _HOMES = {
-    "api": "Fit fit load",
+    "api": "Fit fit fit_summary load",
     "comparison": "compare",
     "read.genotypes.opening": "Genotypes genotypes",
     "read.sources": "columns",
@@ -99,6 +99,7 @@ __all__ = [
     "columns",
     "compare",
     "fit",
+    "fit_summary",
     "genotypes",
     "load",
     "simulate",

@@ -1,4 +1,4 @@
-"""The one call, and the `Fit` that it returns."""
+"""The calls that fit, and the `Fit` that they return."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,13 +7,14 @@ from typing import Any
 import pandas as pd
 
 from slabfit.errors.protocols import ErrorModel
-from slabfit.fitting import refitting
+from slabfit.fitting import refitting, summary
 from slabfit.fitting.run import design_for, fit_design
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
 from slabfit.results import storage
 from slabfit.results.export import to_arviz
 from slabfit.results.result import Result
+from slabfit.results.summary_result import SummaryResult
 
 
 class Fit(Result):
@@ -75,6 +76,18 @@ class Fit(Result):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, whole or not at all, for `slabfit.load`. It holds the fitted rows."""
         storage.save(self, path)
+
+
+class SummaryFit(SummaryResult, Fit):
+    """The `Fit` that `fit_summary` returns. Members that need each sample's data refuse."""
+
+    def update(self, **changes: Any) -> "Fit":
+        """Fit again, with some arguments of `slabfit.fit_summary` changed. The others stay, the seed too."""
+        return _public(summary.update(self, changes))
+
+    def sensitivity(self) -> pd.DataFrame:
+        """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
+        return refitting.sensitivity(self, summary.update)
 
 
 def fit(
@@ -175,6 +188,67 @@ def fit(
     return _public(result)
 
 
+def fit_summary(
+    stats: Any,
+    ld: Any,
+    *,
+    n: float | tuple[float, float] | None = None,
+    panel: int | None = None,
+    region: Any = None,
+    mismatch: bool = True,
+    columns: Mapping[str, str | None] | None = None,
+    prior: SpikeSlab | None = None,
+    prior_weights: str | None = None,
+    chains: int = 4,
+    threads: int | None = None,
+    precision: float = 0.01,
+    draws: int | None = None,
+    max_time: float = 600.0,
+    seed: int | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Fine-map a locus from association results and the correlations between its variants.
+
+    Args:
+        stats: A frame or a file with z-scores, or effects and standard errors, as GWAS programs write them; or a
+            Series or an array of z-scores.
+        ld: A reference panel's genotypes, as a path or `genotypes(...)`. Or signed correlations, as an array, a frame
+            labelled by variant, or a `.npy`, `.npz` or text file. Without labels they are in the order of `stats`.
+        n: The study's size, if `stats` has none; `(cases, controls)` for a binary trait.
+        panel: The number of samples behind a matrix `ld`, if known.
+        region: Such as `"1:25000000-26000000"`. Only that part of a file is kept in memory.
+        mismatch: Allow for correlations that are not the study's own, and for outlying statistics. `False` takes them
+            as exact, and gives what `fit` gives on the samples themselves under normal errors.
+        columns: The columns of `stats` that are not recognised, by role: `variant`, `chromosome`, `position`,
+            `effect_allele`, `other_allele`, `z`, `beta`, `odds_ratio`, `se`, `lower`, `upper`, `p`, `log10p`, `n`,
+            `cases`, `controls`, `frequency`, `maf` or `test`. `None` ignores a role.
+        prior: The prior on the standardised effects. By default `SpikeSlab()`.
+        prior_weights: The column of `stats` that holds the variants' prior weights, such as PolyFun's `SNPVAR`.
+        chains: As in `fit`, like `threads`, `precision`, `draws`, `max_time`, `seed` and `progress`.
+
+    Returns:
+        The posterior, which also has `outliers` and `statistics`.
+
+    Raises:
+        InputError: The statistics, the correlations or an argument cannot be used.
+
+    Warns:
+        ConvergenceWarning: The run ended with something unsettled.
+    """
+    options = Options(
+        prior=SpikeSlab() if prior is None else prior,
+        chains=chains,
+        threads=threads,
+        precision=precision,
+        draws=draws,
+        max_time=max_time,
+        seed=seed,
+        progress=progress,
+    )
+    inputs = dict(zip(summary.INPUTS, (stats, ld, n, panel, region, columns, prior_weights), strict=True))
+    return _public(summary.fit_statistics(inputs, mismatch, options, None))
+
+
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. Loading runs no code from the file.
 
@@ -186,6 +260,6 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 def _public(result: Result) -> Fit:
     """The same result as a `Fit`, with whatever it has computed already."""
-    public = Fit(result.design, result.options, result.posterior)
+    public = (SummaryFit if isinstance(result, SummaryResult) else Fit)(result.design, result.options, result.posterior)
     vars(public).update(vars(result))
     return public

@@ -7,6 +7,7 @@ import click
 
 from slabfit.cli.demo import demo
 from slabfit.cli.fit import fit
+from slabfit.cli.fit_summary import fit_summary
 from slabfit.cli.predict import predict
 from slabfit.cli.study import study
 from slabfit.cli.terminal import BAD_INPUT, INTERRUPTED, say
@@ -42,5 +43,6 @@ def main() -> None:
 
 main.add_command(demo)
 main.add_command(fit)
+main.add_command(fit_summary)
 main.add_command(predict)
 main.add_command(study)

@@ -133,12 +133,18 @@ def _error_model(text: str) -> Any:
     return getattr(sf, names[key])
 
 
-def _prior(flags: dict[str, Any]) -> Any:
+def read_prior(flags: dict[str, Any]) -> Any:
+    """From `--prior`, and the flags for its parts that are written as in Python."""
     text = flags["prior"] or "SpikeSlab()"
     prior = sf.SpikeSlab.theory() if text == "theory" else read_value(text, "--prior")
     if not isinstance(prior, sf.SpikeSlab):
         raise InputError('--prior must be "theory" or "SpikeSlab(...)". Its parts have --size and --rate.')
-    changes = {name: read_value(flags[name], _flag(name)) for name in _PRIOR_FLAGS if flags[name] is not None}
+    changes = {name: read_value(flags[name], _flag(name)) for name in _PRIOR_FLAGS if flags.get(name) is not None}
+    return dataclasses.replace(prior, **changes)
+
+
+def _prior(flags: dict[str, Any]) -> Any:
+    prior, changes = read_prior(flags), {}
     if flags["shared"]:
         changes["shared"] = True
     if flags["prior_weights"] is not None:

@@ -229,7 +229,8 @@ def _alignment_notes(table: pd.DataFrame) -> list[str]:
         first += f", {renamed:,} of them by position"
     if table["effect_allele"].isna().all():
         return [f"{first}. The statistics name no alleles, so they are taken to count the panel's effect alleles."]
-    notes = [f"{first}. Turned the sign of {table['swapped'].sum():,}, whose alleles are the other way round there."]
+    turned = f"Turned the sign of {table['swapped'].sum():,}, whose alleles are the other way round there."
+    notes = [f"{first}. {turned if table['swapped'].any() else 'None had to be turned.'}"]
     if flipped := int(table["flipped"].sum()):
         notes.append(f"Found {counted(flipped, 'variant')} on the other strand.")
     pairs = table["effect_allele"].fillna("").astype(str) + "/" + table["other_allele"].fillna("").astype(str)

@@ -25,7 +25,7 @@ class Spectrum:
     """R = U diag(values) U'. A function of R is given as its values at `levels`, (k + 1,)."""
 
     values: Floats
-    """(k,): the positive eigenvalues."""
+    """(k,): the positive eigenvalues, in increasing order."""
     vectors: Floats
     """(p, k): U."""
     rounding: float = 0.0

@@ -29,9 +29,14 @@ def default_prior(setting: Setting, response: int = 0) -> Gamma:
     prior is nearly flat in the log. Columns that can fit the response exactly keep the likelihood from vanishing
     with the variance, and then only the prior keeps a chain from settling there.
     """
-    rows, shape = setting.observed[response].sum(), MOST_SHAPE * setting.saturation[response] ** 3
+    rows = setting.observed[response].sum()
     mean = (setting.noise_scale * setting.spread)[response] ** 2 * rows / max(rows - len(setting.design.named), 1)
-    return Gamma(shape := max(float(shape), LEAST_SHAPE), shape / float(mean))
+    return default_gamma(float(setting.saturation[response]), float(mean))
+
+
+def default_gamma(saturation: float, mean: float) -> Gamma:
+    """`default_prior`, from its mean and a `Setting`'s saturation."""
+    return Gamma(shape := max(MOST_SHAPE * saturation**3, LEAST_SHAPE), shape / mean)
 
 
 def kernel_form(prior: Gamma | InverseGamma, unit: float) -> tuple[float, float, float]:

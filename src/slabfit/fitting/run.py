@@ -21,6 +21,7 @@ from slabfit.model.choice import choose_model
 from slabfit.model.copies import with_copied_groups, without_copies
 from slabfit.options import Options
 from slabfit.progress import progress_bar
+from slabfit.results.posterior import Posterior
 from slabfit.results.result import Result
 
 
@@ -73,12 +74,17 @@ def fit_design(design: Design, options: Options) -> Result:
         posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
         if counted is not design and design.groups:
             posterior = replace(posterior, terms=with_copied_groups(design, posterior.terms))
+    warn_if_unsettled(posterior, options)
+    return Result(design, replace(options, seed=seed), posterior)
+
+
+def warn_if_unsettled(posterior: Posterior, options: Options) -> None:
+    """At the user's call, which is three frames up."""
     if posterior.unsettled:
         late = posterior.seconds > options.max_time
         cause = f"max_time={options.max_time:g} seconds" if late else f"draws={options.draws}"
         details = " ".join(posterior.unsettled[:5])
-        warnings.warn(f"The fit has not converged within {cause}. {details}", ConvergenceWarning, stacklevel=3)
-    return Result(design, replace(options, seed=seed), posterior)
+        warnings.warn(f"The fit has not converged within {cause}. {details}", ConvergenceWarning, stacklevel=4)
 
 
 @contextmanager

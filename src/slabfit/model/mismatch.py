@@ -19,10 +19,17 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.spectrum import Spectrum
 from slabfit.read.stack import batches
 
-USUAL_PANEL, PANEL_SD, PANELS = 500.0, 2.0, (50.0, 1e7)
-"""The log of the panel's effective size is normal about the first, with this deviation, within these limits."""
-MEANS, LEAST, MOST = np.array([0.05, 0.1, 0.05]), np.array([1e-7, 1e-7, 1e-3]), np.array([0.3, 10.0, 1e4])
-"""The exponential priors of shrinkage, bulge and noise, and their limits."""
+USUAL_PANEL, PANELS = 500.0, (20.0, 1e7)
+PANEL_SD, SMALL_PANEL_SD = 2.0, 0.5
+"""The log of the panel's effective size is normal about that of its real size, or else of the usual one. Below the
+smaller of the two it falls off faster, or among few variants a large inflation would pass for the weaker effects."""
+MEAN_BULGE, MEAN_OWN = 0.1, 0.1
+"""Of the exponential priors on the bulge and on each variant's own variance, which is shrinkage plus noise. The
+shrinkage takes all of that unless a strong effect shows otherwise."""
+LEAST_NOISE = 1e-3
+"""It keeps the rounding of a table's numbers from making outliers."""
+LIMITS = ((1e-7, 10.0), (1e-7, 1e4), (1e-4, 1.0))
+"""Of the bulge, the own variance, and the shrinkage's share of that."""
 LEAST_RESIDUAL = 0.05
 """The share of the trait's variance that a locus is taken to leave, at least."""
 LEAST_SQUARE = 0.1
@@ -78,13 +85,13 @@ def estimate_mismatch(
     """`weights` are the effects' prior weights, and `panel` is the most that the effective size can be."""
     search, signal = _Search(spectrum, z, weights), 0.0
     largest = PANELS[1] if panel is None else panel
-    bounds = np.log([(min(PANELS[0], largest), largest), *zip(LEAST, MOST, strict=True)])
-    free = np.log([USUAL_PANEL, *MEANS / 5])
+    bounds = np.log([(min(PANELS[0], largest), largest), *LIMITS])
+    free = np.log([centre := panel or USUAL_PANEL, MEAN_BULGE / 5, MEAN_OWN / 5, 1.0])
     for _ in range(ROUNDS):
         members, earlier = sorted(search.members), signal
-        deviance = _Deviance(spectrum, z, np.array(members, np.int64), signal, n)
+        deviance = _Deviance(spectrum, z, np.array(members, np.int64), signal, n, centre)
         # Near zero the log scale is flat, and a parameter would stay there.
-        start = np.clip(np.append(free[0], np.maximum(free[1:], np.log(MEANS / 50))), *bounds.T)
+        start = np.clip(np.maximum(free, np.log([1, MEAN_BULGE / 50, MEAN_OWN / 50, 0.1])), *bounds.T)
         free = minimize(deviance, start, method="L-BFGS-B", bounds=bounds, options={"eps": 1e-5, "ftol": 1e-8}).x
         signal = search.climb(deviance.mismatch(free))
         if sorted(search.members) == members and abs(signal - earlier) < 0.05 * signal + 1:
@@ -95,8 +102,8 @@ def estimate_mismatch(
 class _Deviance:
     """Minus twice the log posterior of the logs of the parameters, with some columns' coefficients integrated out."""
 
-    def __init__(self, spectrum: Spectrum, z: Floats, members: Ints, signal: float, n: float) -> None:
-        self._spectrum, self._signal, self._n = spectrum, signal, n
+    def __init__(self, spectrum: Spectrum, z: Floats, members: Ints, signal: float, n: float, centre: float) -> None:
+        self._spectrum, self._signal, self._n, self._centre = spectrum, signal, n, math.log(centre)
         places = members % len(z)
         self._along = np.vstack((spectrum.vectors[places], z @ spectrum.vectors))
         whole = np.block([[np.equal.outer(places, places), z[places, None]], [z[places], z @ z]])
@@ -105,8 +112,15 @@ class _Deviance:
         self._ridge = np.diag(np.append(np.full(len(members), outlier_scale(z) ** -2), 1.0))
 
     def mismatch(self, free: Floats) -> Mismatch:
-        panel, *others = np.exp(free).tolist()
-        return Mismatch(panel, *others, max(1 - self._signal / self._n, LEAST_RESIDUAL) + self._signal / panel)
+        panel, bulge, own, share = np.exp(free).tolist()
+        shrinkage = share * own / (1 + own)
+        inflation = max(1 - self._signal / self._n, LEAST_RESIDUAL) + self._signal / panel
+        return Mismatch(panel, shrinkage, bulge, LEAST_NOISE + own - shrinkage, inflation)
+
+    def _prior(self, free: Floats) -> float:
+        small = min(free[0] - min(self._centre, math.log(USUAL_PANEL)), 0)
+        panel = ((free[0] - self._centre) / PANEL_SD) ** 2 + (small / SMALL_PANEL_SD) ** 2
+        return panel + 2 * (math.exp(free[1]) / MEAN_BULGE + math.exp(free[2]) / MEAN_OWN - free[3])
 
     def __call__(self, free: Floats) -> float:
         mismatch, levels = self.mismatch(free), self._spectrum.levels
@@ -116,7 +130,7 @@ class _Deviance:
         gram = white @ white.T + self._across * np.outer(scales[:, -1], scales[:, -1]) + self._ridge
         # The last pivot is what is left of z'V^-1 z, plus 1.
         pivots = np.linalg.cholesky(gram).diagonal() ** 2
-        prior = ((free[0] - math.log(USUAL_PANEL)) / PANEL_SD) ** 2 + 2 * np.sum(np.exp(free[1:]) / MEANS)
+        prior = self._prior(free)
         return float(self._spectrum.counts @ np.log(variance) + np.log(pivots[:-1]).sum() + pivots[-1] + prior)
 
 

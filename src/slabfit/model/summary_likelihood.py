@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 from scipy.special import expit
+from scipy.stats import chi2
 
 from slabfit.arrays import Floats, Ints
 from slabfit.design.locus import Locus
@@ -23,6 +24,11 @@ SAME_SIZE = 0.01
 """A smaller difference in a variant's share of the samples adds no noise that matters."""
 BEYOND_SIZE = 5.0
 """An outlier is sure only if it is this many times what its share of the samples could explain."""
+REACH = 2.0
+"""Close variants can mimic a panel's errors with huge effects that cancel. So under mismatch the prior has the further
+factor exp(-b^2 / 2 t^2), where t is this many times the largest z-score."""
+SMALL, FEWEST, TOO_LARGE = 0.05, 10, 10.0
+"""Along so many of the small eigenvalues or more, squares of z whose median is this many times theirs are noise."""
 
 
 class Likelihood(NamedTuple):
@@ -64,11 +70,16 @@ def exact_likelihood(locus: Locus, weights: Floats) -> Likelihood:
 def rounding(locus: Locus) -> float:
     """The least noise in z with which some samples could have given it. For exact numbers it is next to zero.
 
-    It must cover the matrix's negative eigenvalues and the part of z that R has no room for, and leave the variants
-    less than all of the trait's variance to explain.
+    It must cover the matrix's negative eigenvalues and the part of z that R has little or no room for, and leave the
+    variants less than all of the trait's variance to explain.
     """
     squares = (spectrum := locus.spectrum).squares(locus.scores)
     least = max(2 * spectrum.rounding, squares[-1] / max(spectrum.counts[-1], 1), NEGLIGIBLE**2)
+    count = FEWEST
+    while count <= np.count_nonzero(spectrum.values < SMALL):
+        if np.median(squares[:count] / spectrum.values[:count]) > TOO_LARGE * chi2.median(1):
+            least = max(least, np.median(squares[:count]) / chi2.median(1))
+        count *= 2
 
     def excess(log_noise: float) -> float:
         return float(squares[:-1] @ (1 / (spectrum.values + math.exp(log_noise)))) - locus.size
@@ -84,7 +95,8 @@ def robust_likelihood(locus: Locus, weights: Floats, rate: float) -> Likelihood:
     """
     n, spectrum, levels, z = locus.size, locus.spectrum, locus.spectrum.levels, locus.scores
     _require_room(p := len(z))
-    mismatch, suspects = estimate_mismatch(spectrum, z, weights, n, locus.panel)
+    # A panel of just the study's size may be the study itself, so its size bounds nothing.
+    mismatch, suspects = estimate_mismatch(spectrum, z, weights, n, None if locus.panel == n else locus.panel)
     extra = np.where(locus.size_noise < SAME_SIZE, 0.0, locus.size_noise)
     sure = (suspects.margin > SURE) & (suspects.size**2 > BEYOND_SIZE**2 * extra)
     extra[sure] += outlier_scale(z) ** 2
@@ -109,8 +121,9 @@ def robust_likelihood(locus: Locus, weights: Floats, rate: float) -> Likelihood:
         x, y = solve_triangular(root, rows(noisy), lower=True), solve_triangular(root, white[noisy], lower=True)
         xx -= x.T @ x
         xy, yy = xy - y @ x, yy - float(y @ y)
+    xx[np.arange(p), np.arange(p)] += n / (REACH * outlier_scale(z)) ** 2
     weights = np.append(weights, weights.sum() / p * suspects.weight[doubtful])
-    outliers = np.where(sure, 1.0, expit(suspects.alone))
+    outliers = expit(np.where(sure, suspects.margin, suspects.alone))
     return Likelihood(xx, xy, yy, weights, doubtful, outliers, suspects.size, mismatch)
 
 

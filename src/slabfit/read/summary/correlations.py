@@ -39,8 +39,10 @@ class Correlations(NamedTuple):
             r = np.nan_to_num(r) + np.nan_to_num(r.T)
             # PolyFun stores half of the diagonal with its triangle.
             np.fill_diagonal(r, 1.0 if (diagonal == 0.5).all() else diagonal)
-        r /= np.outer(root := np.sqrt(r.diagonal()), root)
+        with np.errstate(invalid="ignore"):
+            r /= np.outer(root := np.sqrt(r.diagonal()), root)
         faults = {
+            "a negative entry on the diagonal": np.diag(diagonal < 0),
             "an empty or infinite entry": ~np.isfinite(r),
             "an entry that differs from its mirror image": np.abs(r - r.T) > TOLERANCE,
             "a correlation outside -1 to 1": np.abs(r) > 1 + TOLERANCE,
@@ -57,7 +59,7 @@ class Correlations(NamedTuple):
     @property
     def varying(self) -> np.ndarray:
         """Programs write no number, or zero, for a variant that is constant in the panel."""
-        usable = np.nan_to_num(self.values.diagonal()) > 0
+        usable = np.nan_to_num(self.values.diagonal()) != 0
         # R's cor() gives it a diagonal of 1 all the same.
         if len(usable) > 2 and self.values.dtype.kind == "f":
             known = ~np.isnan(self.values)
@@ -91,9 +93,11 @@ def require_signed(r: Floats, z: Floats, origin: str) -> None:
     """Refuse squared or absolute correlations. A matrix without negative entries may be right, so more must show."""
     if r.min() < 0:
         return
-    # Among many weak correlations, chance makes some negative. A model's matrix has none, but its roots are valid too.
-    some = r[:300, :300]
-    noisy = np.mean((some > 0) & (some < 0.01)) > 0.1 and np.linalg.eigvalsh(np.sqrt(some))[0] < -0.1
+    # Chance brings a sample's correlation near zero, far below what a path through a third variant gives, as often from
+    # below as from above. A model's matrix has no such dips, or has them along whole diagonals.
+    some = r[:150, :150]
+    dips = (some > 0) & (some < (some[:, None] * some).max(axis=2) / 5)
+    noisy = dips.sum() >= len(some) and not np.allclose(some[1:, 1:], some[:-1, :-1])
     up, down = z > 2, z < -2
     close = r > 0.6
     opposed = close[np.ix_(up, down)]

@@ -84,7 +84,7 @@ def _screen(roles: Roles, region: Region) -> Callable[[list[str]], bool] | None:
 
     def passes(cells: list[str]) -> bool:
         if (name := cells[column]) not in known:
-            known[name] = chromosome_key(name) == wanted
+            known[name] = chromosome_key(name.removesuffix(".0")) == wanted
         return known[name] and any(not cells[at].isdecimal() or start <= int(cells[at]) <= end for at in places)
 
     return passes
@@ -130,7 +130,9 @@ class _Part:
 
     def _sites(self, ids: np.ndarray) -> tuple[np.ndarray, Floats]:
         if "position" in self.roles:
-            return self._texts("chromosome"), self._positions(self.roles["position"][0])
+            # pandas writes 1.0 once a column has had an empty cell.
+            names = pd.Series(self._texts("chromosome"), dtype=object).str.removesuffix(".0")
+            return names.to_numpy(object), self._positions(self.roles["position"][0])
         # Meta-analyses often have only names such as 1:1026830:A:G.
         sites = pd.Series(ids, dtype=object).fillna("").str.extract(_SITE)
         return sites[0].to_numpy(object), sites[1].to_numpy(float, na_value=np.nan)

@@ -32,7 +32,7 @@ def _check_robust(locus: Locus, noise: SummaryNoise) -> Verdict:
     remedy = "ld= genotypes of the study's ancestry, so that the alleles can be aligned"
     if count > max(MOST_OUTLIERS * p, FEW_OUTLIERS):
         return Verdict(False, f"{count:,} of the {p:,} statistics disagree with their neighbours'.", remedy)
-    if noise.mismatch.noise > MOST_NOISE + locus.size_noise.mean():
+    if noise.mismatch.noise + noise.mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean():
         finding = "The statistics hardly follow the correlations. Many alleles may be turned, or the order may differ."
         return Verdict(False, finding, remedy)
     apart = f", apart from {counted(count, 'outlier')}" * bool(count)
@@ -47,7 +47,7 @@ def _check_exact(locus: Locus, posterior: Posterior) -> Verdict:
     variance = posterior.nuisance["sigma2"].mean() * levels + slack
     scores = np.abs(spectrum.times(1 / variance, residual)) / np.sqrt(spectrum.diagonal(1 / variance))
     total, freedom = spectrum.squares(residual) @ (1 / variance), spectrum.counts @ (1 - slack / variance)
-    if total > max(MOST_RATIO * freedom, stats.chi2.isf(LEVEL / 2, freedom)) or rounding(locus) > 10 * slack:
+    if total > max(MOST_RATIO * freedom, stats.chi2.isf(LEVEL / 2, freedom)) or rounding(locus) > slack:
         return Verdict(False, "The correlations are not those of the samples behind the statistics.", "mismatch=True")
     if scores.max() > stats.norm.isf(LEVEL / 4 / len(scores)):
         name = locus.candidates[int(scores.argmax())]

@@ -1,0 +1,101 @@
+"""`slabfit fit-summary`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import slabfit as sf
+from slabfit.cli.arguments import read_prior
+from slabfit.cli.fit import finish
+from slabfit.cli.folder import COEFFICIENTS, REPORT, SAVED_FIT, check_destination
+from slabfit.cli.terminal import plain_warnings
+from slabfit.exceptions import InputError
+
+_PATH = click.Path(path_type=Path)
+_PASSED_ON = (
+    *("panel", "mismatch", "prior_weights", "chains", "threads"),
+    *("precision", "draws", "max_time", "seed", "progress"),
+)
+_OPTIONS = (
+    click.option("--n", metavar="N|CASES,CONTROLS", help="The study's size, if STATS has none."),
+    click.option("--panel", type=int, help="The number of samples behind a matrix LD, if known."),
+    click.option("--mismatch/--no-mismatch", default=True, help="Allow for correlations that are not the study's."),
+    click.option(
+        "--column",
+        "--columns",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAME",
+        help='Name a column of STATS, such as "z=STAT"; "position=" ignores one. May be repeated.',
+    ),
+    click.option("--prior", metavar="PRIOR", help='On the variants: "theory", or "SpikeSlab(...)".'),
+    click.option("--size", metavar="PRIOR", help='On the number of effects, such as "Geometric(5)".'),
+    click.option("--rate", metavar="PRIOR", help='The slab\'s rate: a number, or "Gamma(2, 0.5)".'),
+    click.option("--prior-weights", metavar="COLUMN", help="The column of STATS that holds them, such as SNPVAR."),
+    click.option("--chains", type=int, help="The number of chains.  [default: 4]"),
+    click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores]"),
+    click.option("--precision", type=float, help="The largest Monte Carlo error of a probability.  [default: 0.01]"),
+    click.option("--draws", type=int, help="A fixed number of draws per chain, instead of --precision."),
+    click.option("--max-time", type=float, metavar="SECONDS", help="Stop sampling then.  [default: 600]"),
+    click.option("--seed", type=int, help="The same seed gives the same numbers."),
+    click.option("--progress/--no-progress", default=True, help="A bar on a terminal."),
+)
+
+
+def summary_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags that `summary_arguments` reads."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def summary_arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `fit_summary` other than the statistics, the correlations and the region."""
+    pairs = [text.partition("=") for text in flags["columns"]]
+    if wrong := [role for role, equals, _ in pairs if not equals]:
+        raise InputError(f'--column: cannot read {wrong[0]!r}. Write ROLE=NAME, as in "z=STAT".')
+    arguments = {name: flags[name] for name in _PASSED_ON if flags[name] is not None}
+    columns = {role.strip(): name or None for role, _, name in pairs}
+    return arguments | {"n": _size(flags["n"]), "columns": columns, "prior": read_prior(flags)}
+
+
+def _size(text: str | None) -> tuple[float, ...] | None:
+    parts = [] if text is None else [part.strip() for part in text.split(",")]
+    # In 50,000 the comma parts no two counts.
+    if len(parts) == 2 and len(parts[0]) <= 3 and len(parts[1]) == 3:
+        raise InputError(
+            f"--n {text} could be one number or two. Write {''.join(parts)} for the size, or {'/'.join(parts)} for "
+            "cases and controls."
+        )
+    try:
+        return tuple(float(count) for part in parts for count in part.split("/")) or None
+    except ValueError:
+        raise InputError(f"--n: cannot read {text!r}. Write a number, or CASES,CONTROLS.") from None
+
+
+@click.command("fit-summary")
+@click.argument("stats", type=_PATH)
+@click.argument("ld", type=_PATH, nargs=-1, required=True)
+@click.option("--out", type=_PATH, metavar="DIR", help=f"Write {COEFFICIENTS}, {REPORT} and {SAVED_FIT} here.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the summary.")
+@click.option("--region", metavar="CHR:START-END", help="Only the variants there.")
+@summary_flags
+def fit_summary(
+    stats: Path, ld: tuple[Path, ...], out: Path | None, as_json: bool, region: str | None, **flags: Any
+) -> None:
+    """Fine-map a locus from the association results in STATS.
+
+    LD is a reference panel's genotypes, or a matrix of signed correlations.
+
+    \b
+      slabfit fit-summary gwas.tsv.gz panel.bed --region 1:25000000-26000000 --out locus
+      slabfit fit-summary z.tsv ld.npy --n 10000
+    """
+    arguments = summary_arguments(flags)
+    if out is not None:
+        check_destination([out / name for name in (COEFFICIENTS, REPORT, SAVED_FIT)], [stats, *ld])
+    with plain_warnings():
+        result = sf.fit_summary(stats, ld[0] if len(ld) == 1 else list(ld), region=region, **arguments)
+        finish(result, out, as_json=as_json)

@@ -1,0 +1,55 @@
+"""The model that the sampler runs for summary statistics: a likelihood's Gram matrix, the slab and the variance."""
+
+import copy
+from concurrent.futures import Executor
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.core.setting import Setting
+from slabfit.design.locus import Locus
+from slabfit.engine.protocols import Record
+from slabfit.errors.variance import Variance, default_gamma
+from slabfit.model.general import key
+from slabfit.model.plain import FixedState, FlatEffects
+from slabfit.model.summary_likelihood import exact_likelihood, robust_likelihood, variant_weights
+from slabfit.priors import SpikeSlab
+from slabfit.regression.fixed import SufficientStatistics
+from slabfit.regression.whole import WholeGram
+from slabfit.selection.slab import Slab
+
+
+class SummaryModel:
+    """See `engine.protocols.Model`. Its units are the variants' effects, and then the outliers that are in doubt."""
+
+    fixed = True
+
+    def __init__(self, locus: Locus, mismatch: bool, prior: SpikeSlab, pool: Executor) -> None:
+        weights, self.notes = variant_weights(locus, prior)
+        self._names, n, p = locus.candidates, round(locus.size), len(weights)
+        rate = Slab(prior, weights[None], n, n - 1).rate
+        self.likelihood = own = (
+            robust_likelihood(locus, weights, rate) if mismatch else exact_likelihood(locus, weights)
+        )
+        self.slab = Slab(prior, own.weights[None] / own.weights.max(), n, n - 1)
+        # The trait is standardised, and the intercept has been regressed out.
+        setting = Setting(locus, True, np.zeros((1, 0)), np.zeros((1, 0), bool), np.ones(1), np.ones(1), 1.0, True)
+        self._variance = Variance(1.0 if mismatch else default_gamma(min(p / (n - 1), 1), n / (n - 1)), setting)
+        source = SufficientStatistics(WholeGram(own.xx, n, own.weights > 0, pool), own.xy, own.yy)
+        flat = FlatEffects(np.zeros(0), np.zeros((0, len(own.xy))))
+        self._first = FixedState(source, self.slab, self._variance, flat, 1)
+
+    def start(self) -> FixedState:
+        """A new chain's state."""
+        return copy.deepcopy(self._first)
+
+    def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The nuisance parameters. `size` counts the effects alone."""
+        reported = {"sigma2": self._variance.finish(draws[key(1, "free")])} if self._variance.learned else {}
+        reported["size"] = np.diff(draws["coefficients"][0][:, : len(self._names)].indptr).astype(float)
+        return reported | ({"rate": draws["rate"]} if self.slab.learns_rate else {}), {}
+
+    def label(self, unit: int) -> str:
+        """A unit, as a message names it."""
+        p = len(self._names)
+        return self._names[unit] if unit < p else f"{self._names[self.likelihood.doubtful[unit - p]]} as an outlier"
