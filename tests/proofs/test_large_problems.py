@@ -134,7 +134,7 @@ def test_a_pair_that_matters_only_together_is_exact(monkeypatch):
 
 @pytest.mark.parametrize("errors", [sf.Normal(), sf.AR1(rho=0)], ids=["normal", "general"])
 def test_two_pairs_that_explain_the_same_thing_share_the_probability(errors):
-    result = fit("y ~ .", suppressors(300, 1100), errors=errors, chains=2, draws=300 * EFFORT)
+    result = fit("y ~ .", suppressors(300, 1100), errors=errors, chains=2, draws=1200 * EFFORT)
     half = pd.Series(0.5, ["x0", "x1", "x2", "x3"])
     assert result.pip_mcse[half.index].max() < 0.05
     assert_agree((result.pip[half.index], result.pip_mcse[half.index]), (half, 0 * half), floor=0.02)
