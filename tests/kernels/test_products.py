@@ -33,13 +33,12 @@ def test_products_with_other_columns(m, q):
     np.testing.assert_allclose(found.T.reshape(m, 4, q), expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 40)])
-@pytest.mark.parametrize("of_rows", [True, False])
-def test_symmetric_products(shape, of_rows):
-    a = np.random.default_rng(0).normal(size=shape)
-    expected = a @ a.T if of_rows else a.T @ a
-    add_products(a, of_rows, -2.0, found := np.ones(expected.shape))
-    np.testing.assert_allclose(found, 1 - 2 * expected, atol=1e-10)
+@pytest.mark.parametrize(("m", "k", "n"), [(0, 2, 3), (3, 2, 0), (1, 1, 1), (9, 7, 2500)])
+def test_plain_products(m, k, n):
+    a, b = np.split(np.random.default_rng(0).normal(size=(m + k, n)), [m])
+    for other in (a, b):
+        add_products(a, other, other is a, -2.0, found := np.ones((m, len(other))))
+        np.testing.assert_allclose(found, 1 - 2 * a @ other.T, atol=1e-9)
 
 
 def test_each_pattern_gets_the_precision_of_its_observed_part():

@@ -1,16 +1,16 @@
-"""Products of vectors and matrices, the larger ones by SciPy's BLAS."""
+"""Products of vectors and matrices.
+
+The matrices have few rows, each of them long. BLAS would spend much of its time packing them; here twelve sums at a
+time fill the registers, and nothing is copied.
+"""
 
 import numpy as np
-from llvmlite.binding import add_symbol
-from numba import types
-from numba.extending import get_cython_function_address
 
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import kernel, lean_kernel
 
-add_symbol("slabfit_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk"))
-_dsyrk = types.ExternalFunction("slabfit_dsyrk", types.void(*[types.intp] * 10))
-_UPPER, _PLAIN, _TRANSPOSED = b"UNT"
+PANEL = 1024
+"""Entries summed at a time, so that some hundred vectors stay in the cache."""
 
 
 @lean_kernel
@@ -29,20 +29,28 @@ def add_to(target: Floats, factor: float, vector: Floats) -> None:
         target[t] += factor * vector[t]
 
 
-@kernel
-def add_products(a: Floats, of_rows: bool, factor: float, out: Floats) -> None:
-    """Add `factor` times the products of the rows of `a`, or columns, to the symmetric `out`. Both in C order."""
-    if a.size == 0:
-        return
-    sizes, numbers = np.empty(4, np.int32), np.empty(3)
-    sizes[0], sizes[1], sizes[2] = len(out), a.shape[1] if of_rows else len(a), a.shape[1]
-    letters, numbers[0], numbers[1] = np.empty(2, np.uint8), factor, 1.0
-    letters[0], letters[1] = _UPPER, _TRANSPOSED if of_rows else _PLAIN
-    i, x, c = np.intp(sizes.ctypes.data), np.intp(numbers.ctypes.data), np.intp(letters.ctypes.data)
-    _dsyrk(c, c + 1, i, i + 4, x, np.intp(a.ctypes.data), i + 8, x + 8, np.intp(out.ctypes.data), i)
-    # Numba frees an array after its last use, and so these must be used after the call.
-    sizes[3], numbers[2], letters[0] = len(a), 0.0, 0
-    for j in range(len(out)):
+@lean_kernel
+def add_products(a: Floats, b: Floats, symmetric: bool, factor: float, out: Floats) -> None:
+    """Add `factor * a @ b.T` to `out`, summing in the precision of `a`. If both are `symmetric`, do half the work."""
+    zero, last_a, last_b = a.dtype.type(0), len(a) - 1, len(b) - 1
+    for start in range(0, a.shape[1], PANEL):
+        some = slice(start, start + PANEL)
+        for j in range(0, len(a), 4):
+            a0, a1, a2 = a[j][some], a[min(j + 1, last_a)][some], a[min(j + 2, last_a)][some]
+            a3 = a[min(j + 3, last_a)][some]
+            for k in range(0, min(j + 4, len(b)) if symmetric else len(b), 3):
+                b0, b1, b2 = b[k][some], b[min(k + 1, last_b)][some], b[min(k + 2, last_b)][some]
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = s11 = zero
+                for t in range(len(a0)):
+                    s0, s1, s2 = s0 + a0[t] * b0[t], s1 + a0[t] * b1[t], s2 + a0[t] * b2[t]
+                    s3, s4, s5 = s3 + a1[t] * b0[t], s4 + a1[t] * b1[t], s5 + a1[t] * b2[t]
+                    s6, s7, s8 = s6 + a2[t] * b0[t], s7 + a2[t] * b1[t], s8 + a2[t] * b2[t]
+                    s9, s10, s11 = s9 + a3[t] * b0[t], s10 + a3[t] * b1[t], s11 + a3[t] * b2[t]
+                sums = (s0, s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s11)
+                for i in range(min(4, len(a) - j)):
+                    for h in range(min(3, len(b) - k)):
+                        out[j + i, k + h] += factor * sums[3 * i + h]
+    for j in range(len(a) if symmetric else 0):
         for k in range(j):
             out[k, j] = out[j, k]
 
@@ -51,7 +59,7 @@ def add_products(a: Floats, of_rows: bool, factor: float, out: Floats) -> None:
 def plain_products(vectors: Floats) -> Floats:
     """`vectors @ vectors.T`."""
     out = np.zeros((len(vectors), len(vectors)))
-    add_products(vectors, True, 1.0, out)
+    add_products(vectors, vectors, len(vectors) > 0, 1.0, out)
     return out
 
 

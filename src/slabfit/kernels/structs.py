@@ -7,10 +7,12 @@ in its own file, and a loop over them is compiled once for all models.
 import copy
 import ctypes
 import hashlib
+import inspect
+import struct as packing
 import threading
 import typing
 from collections.abc import Callable
-from functools import cached_property, partial, update_wrapper
+from functools import cached_property, update_wrapper
 from types import MethodType as Bound
 from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, get_args, get_origin
 
@@ -29,6 +31,7 @@ Shared = Annotated[_Held, "shared"]
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.int64, type(None): types.none}
 _HEADER = 2
 """The words before the members: the address of `_serve`, and of the Python object."""
+_WHOLE, _REAL = packing.Struct("q"), packing.Struct("d")
 _WORDS = ctypes.POINTER(ctypes.c_int64)
 _thread = threading.local()
 
@@ -45,64 +48,60 @@ def _type_of(hint: Any) -> Any:
     return getattr(hint, "compiled_type", None) or _NUMBERS.get(hint)
 
 
-def _size(kind: Any) -> int:
-    return 5 + 2 * kind.ndim if isinstance(kind, types.Array) else 1
-
-
 class _Borrowed:
     """Lends NumPy an array of Numba's, and keeps it alive."""
 
-    def __init__(self, words: list[int], dtype: str) -> None:
+    def __init__(self, words: list[int], dtype: np.dtype) -> None:
         if words[0]:
             self._owner = nrt._MemInfo(words[0])
             self._owner.acquire()
-        self.__array_interface__ = {"data": (words[4], False), "shape": tuple(words[5:]), "typestr": dtype}
-
-
-def _decode(kind: Any, words: Any, word: int) -> Any:
-    """The value that begins at `words[word]`."""
-    if isinstance(kind, types.Array):
-        own, dtype = words[word : word + 5 + kind.ndim], np.dtype(kind.dtype.name)
-        return np.asarray(_Borrowed(own, dtype.str)) if own[2] else np.zeros(own[5:], dtype)
-    if isinstance(kind, types.Number):
-        return ctypes.cast(words, ctypes.POINTER(ctypes.c_double))[word] if kind == types.float64 else words[word]
-    address = ctypes.c_int64.from_address(words[word] + 8).value if isinstance(kind, StructType) else words[word]
-    return ctypes.cast(address, ctypes.py_object).value
-
-
-def _encode(kind: Any, words: Any, word: int, value: Any) -> None:
-    if isinstance(kind, types.Array):
-        listed = isinstance(kind.dtype, StructType)
-        array = np.ascontiguousarray(*([[v.address for v in value], "i8"] if listed else [value, kind.dtype.name]))
-        if array.ndim != kind.ndim:
-            raise TypeError(f"{kind} cannot hold an array of shape {array.shape}.")
-        old, data = words[word], array.ctypes.data
-        if old and words[word + 4 : word + 5 + kind.ndim] == [data, *array.shape]:
-            return
-        head = [nrt.meminfo_new(data, array), 0, array.size, array.itemsize, data]
-        words[word : word + _size(kind)] = [*head, *array.shape, *array.strides]
-        if old:
-            nrt._MemInfo(old)
-    elif kind == types.float64:
-        ctypes.c_double.from_address(ctypes.addressof(words) + 8 * word).value = value
-    else:
-        words[word] = value.address if isinstance(kind, StructType) else int(value)
+        self.__array_interface__ = {"data": (words[4], False), "shape": tuple(words[5:]), "typestr": dtype.str}
 
 
 class _Field:
-    def __init__(self, name: str, word: int, kind: Any) -> None:
-        self._name, self._word, self._kind = name, word, kind
-        self._structs = isinstance(getattr(kind, "dtype", kind), StructType)
+    """A value at some place among a struct's words, or among a call's."""
+
+    def __init__(self, name: str, word: int, kind: Any, shared: bool = False) -> None:
+        self.name, self.word, self.shared, self.axes = name, word, shared, getattr(kind, "ndim", 0)
+        element = kind.dtype if self.axes else kind
+        self.structs, self.size = isinstance(element, StructType), 5 + 2 * self.axes if self.axes else 1
+        self._dtype = np.dtype(element.name if isinstance(element, types.Number | types.Boolean) else "i8")
+        self._real, self._object = kind == types.float64, not self.axes and not isinstance(kind, types.Number)
+
+    def read(self, words: Any) -> Any:
+        word = self.word
+        if self.axes:
+            own = words[word : word + 5 + self.axes]
+            return np.asarray(_Borrowed(own, self._dtype)) if own[2] else np.zeros(own[5:], self._dtype)
+        if self._object:
+            address = ctypes.c_int64.from_address(words[word] + 8).value if self.structs else words[word]
+            return ctypes.cast(address, ctypes.py_object).value
+        return _REAL.unpack(_WHOLE.pack(words[word]))[0] if self._real else words[word]
+
+    def write(self, words: Any, value: Any) -> None:
+        word = self.word
+        if not self.axes:
+            words[word] = (
+                value.address if self.structs else _WHOLE.unpack(_REAL.pack(value))[0] if self._real else int(value)
+            )
+            return
+        array = np.ascontiguousarray([item.address for item in value] if self.structs else value, self._dtype)
+        if array.ndim != self.axes:
+            raise TypeError(f"{self.name} has {self.axes} axes, so it cannot have the shape {array.shape}.")
+        old, data = words[word], array.__array_interface__["data"][0]
+        if not old or words[word + 4 : word + 5 + self.axes] != [data, *array.shape]:
+            head = (nrt.meminfo_new(data, array), 0, array.size, array.itemsize, data)
+            words[word : word + self.size] = (*head, *array.shape, *array.strides)
+            if old:
+                nrt._MemInfo(old)  # It takes over the reference, and so drops it.
 
     def __get__(self, struct: "Struct | None", owner: type) -> Any:
-        if struct is None:
-            return self
-        return vars(struct)[self._name] if self._structs else _decode(self._kind, struct._words, self._word)
+        return self if struct is None else vars(struct)[self.name] if self.structs else self.read(struct._words)
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        _encode(self._kind, struct._words, self._word, value)
-        if self._structs:
-            vars(struct)[self._name] = value
+        self.write(struct._words, value)
+        if self.structs:
+            vars(struct)[self.name] = value
 
 
 class _Method:
@@ -130,13 +129,16 @@ class _Method:
         result = self._compiled[1]
         return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
+    @cached_property
+    def _arrays(self) -> list[tuple[int, np.dtype, int]]:
+        kinds = enumerate(self._compiled[1].signature.args)
+        return [(place, np.dtype(kind.dtype.name), kind.ndim) for place, kind in kinds if isinstance(kind, types.Array)]
+
     def __call__(self, *arguments: Any) -> Any:
         result = self._compiled[1]
-        for kind, given in zip(result.signature.args, arguments, strict=True):
-            if isinstance(kind, types.Array) and not (
-                given.flags.c_contiguous and given.ndim == kind.ndim and given.dtype == kind.dtype.name
-            ):
-                raise TypeError(f"{self._name} takes {kind}, not {numba.typeof(given)}.")
+        for place, dtype, axes in self._arrays:
+            if not ((given := arguments[place]).flags.c_contiguous and given.ndim == axes and given.dtype == dtype):
+                raise TypeError(f"{self._name} takes {result.signature.args[place]}, not {numba.typeof(given)}.")
         try:
             return result.entry_point(*arguments)
         except RaisedInPythonError:
@@ -165,21 +167,20 @@ def _serve(words: Any, word: int, packed: Any, result: Any) -> int:
     """Answer compiled code that has found a method's word empty."""
     try:
         struct = ctypes.cast(words[1], ctypes.py_object).value
-        name, method = struct._methods[word]
+        name, arguments, answer = struct._methods[word]
         if isinstance(found := getattr(type(struct), name), _Method):
             words[word] = found.address
             return COMPILED
-        arguments, place = [], 0
-        for kind in method.arguments:
-            arguments.append(_decode(kind, packed, place))
-            place += _size(kind)
-        value = getattr(struct, name)(*arguments)
-        if method.result != types.none:
-            _encode(method.result, result.contents if method.result == types.float64 else result, 0, value)
+        value = getattr(struct, name)(*(argument.read(packed) for argument in arguments))
+        if answer is not None:
+            answer.write(result, value)
     except BaseException as error:
         _thread.raised = error
         return RAISED
     return DONE
+
+
+_SERVE = ctypes.cast(_serve, ctypes.c_void_p).value
 
 
 class Struct:
@@ -197,31 +198,36 @@ class Struct:
     compiled_type: ClassVar[Any] = None
     _length: ClassVar[int] = _HEADER
     _defaults: ClassVar[dict[str, Any]] = {}
-    _fields: ClassVar[dict[str, tuple[int, Any, bool]]] = {}
-    _methods: ClassVar[dict[int, tuple[str, MethodType]]] = {}
+    _fields: ClassVar[dict[str, _Field]] = {}
+    _methods: ClassVar[dict[int, tuple[str, list[_Field], _Field | None]]] = {}
+    """By word: the name, and where a call has its arguments and its result."""
 
     def __init_subclass__(cls) -> None:
         base, own = cls.compiled_type, vars(cls)
         members, cls._fields, cls._methods = dict(base.members if base else {}), dict(cls._fields), dict(cls._methods)
-        for name, hint in own.get("__annotations__", {}).items():
+        for name, hint in inspect.get_annotations(cls).items():
             if name not in members and (kind := _type_of(hint)) is not None:
-                members[name], cls._fields[name] = (cls._length, kind), (cls._length, kind, "shared" in get_args(hint))
-                cls._length += _size(kind)
+                members[name] = (cls._length, kind)
+                cls._fields[name] = _Field(name, cls._length, kind, "shared" in get_args(hint))
+                cls._length += cls._fields[name].size
         cls._defaults = cls._defaults | {name: own[name] for name in cls._fields if name in own}
-        for name, (word, kind, _) in cls._fields.items():
-            setattr(cls, name, _Field(name, word, kind))
+        for name, field in cls._fields.items():
+            setattr(cls, name, field)
         for name, value in list(own.items()):
             if name not in members and (isinstance(value, _Method) or getattr(value, "virtual", False)):
                 hints = typing.get_type_hints(getattr(value, "__wrapped__", value), include_extras=True)
                 method = MethodType(cls._length, _type_of(hints.pop("return")), tuple(map(_type_of, hints.values())))
-                members[name], cls._methods[cls._length] = (cls._length, method), (name, method)
+                arguments, answer = [], None if method.result == types.none else _Field(name, 0, method.result)
+                for kind in method.arguments:
+                    arguments.append(_Field(name, sum(before.size for before in arguments), kind))
+                members[name], cls._methods[cls._length] = (cls._length, method), (name, arguments, answer)
                 cls._length += 1
         layout = hashlib.sha256(repr((cls.__module__, members)).encode()).hexdigest()[:10]
         cls.compiled_type = StructType(f"{cls.__name__}_{layout}", members, (*base.bases, base.name) if base else ())
 
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
         struct = super().__new__(cls)
-        words = (ctypes.c_int64 * cls._length)(ctypes.cast(_serve, ctypes.c_void_p).value, id(struct))
+        words = (ctypes.c_int64 * cls._length)(_SERVE, id(struct))
         struct._words, struct.address = words, ctypes.addressof(words)
         for name, value in cls._defaults.items():
             setattr(struct, name, value)
@@ -231,20 +237,20 @@ class Struct:
     def _numba_type_(self) -> Any:
         return self.compiled_type
 
-    def __del__(self, release: Callable[[int], Any] = nrt._MemInfo, array: type = types.Array) -> None:
-        for word, kind, _ in self._fields.values():
-            if isinstance(kind, array) and self._words[word]:
-                release(self._words[word])
+    def __del__(self, release: Callable[[int], Any] = nrt._MemInfo) -> None:
+        for field in self._fields.values():
+            if field.axes and self._words[field.word]:
+                release(self._words[field.word])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = type(self).__new__(type(self))
-        duplicate = partial(_duplicate, memo=memo)
         for name, value in vars(self).items():
             if name not in ("_words", "address"):
-                setattr(twin, name, value if name in self._fields and self._fields[name][2] else duplicate(value))
-        for name, (_, kind, final) in self._fields.items():
-            if not isinstance(getattr(kind, "dtype", kind), StructType):
-                setattr(twin, name, getattr(self, name) if final else copy.copy(getattr(self, name)))
+                shared = name in self._fields and self._fields[name].shared
+                setattr(twin, name, value if shared else _duplicate(value, memo))
+        for name, field in self._fields.items():
+            if not field.structs:
+                setattr(twin, name, getattr(self, name) if field.shared else copy.copy(getattr(self, name)))
         return twin
 
 

@@ -13,7 +13,7 @@ from slabfit.kernels.products import standardise
 from slabfit.linear import orthonormal
 from slabfit.regression.readers import reader_of
 from slabfit.regression.sketch import sketch
-from slabfit.selection.source import Sketch
+from slabfit.selection.source import BITS, Sketch
 
 PANEL = 2**21
 """Cells to a task in a pass. The cuts never depend on the number of threads, so neither do the numbers."""
@@ -50,7 +50,7 @@ class Columns:
         self.scale = design.sd * 1.0 if setting.standardize else self.live * 1.0
         self._inverse = np.divide(1, self.scale, out=np.zeros(p), where=self.live)
         self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)
-        self.weighted = weights is not None
+        self.weighted, self._scaled = weights is not None, setting.standardize and setting.centred
         self.basis, self.back = flat / np.sqrt(n), np.eye(len(flat)) / np.sqrt(n)
         self.reader = reader_of(self._matrix, self.centre, self._inverse)
         if self.weighted:
@@ -87,11 +87,16 @@ class Columns:
         """`vectors @ X`, (k, p)."""
         return self._pass(self._panels(vectors), max(PANEL // self.shape[0], 64), len(vectors))
 
-    def _panels(self, vectors: Floats) -> Callable[[int, int], Floats]:
-        vectors = np.ascontiguousarray(vectors)
+    def _panels(self, vectors: Floats, rough: int = 0) -> Callable[[int, int], Floats]:
+        """Single precision will do for the first `rough` vectors, if the columns are scaled."""
+        vectors, rough = np.ascontiguousarray(vectors), rough * self._scaled
+        singles = vectors[:rough].astype(np.float32)
 
         def panel(start: int, stop: int) -> Floats:
-            return self._matrix.products(vectors, start, stop, self.centre[start:stop]) * self._inverse[start:stop]
+            if not self.reader.passes:
+                return self._matrix.products(vectors, start, stop, self.centre[start:stop]) * self._inverse[start:stop]
+            self.reader.products(vectors[rough:], singles, start, out := np.zeros((stop - start, len(vectors))))
+            return out.T
 
         return panel
 
@@ -160,7 +165,7 @@ class Columns:
     def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
         """The weighted columns, once the flat terms and the columns `members` are regressed out."""
         own = self._beside_flat(self.take(members) * self.root)
-        return sketch(lambda v: self._panels(self._beside_flat(v) * self.root), own, self.norms, self.pool, rng)
+        return sketch(lambda v: self._panels(self._beside_flat(v) * self.root, BITS), own, self.norms, self.pool, rng)
 
     def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
         """Draws of the coefficients, (D, R * p), from the sampler's units."""

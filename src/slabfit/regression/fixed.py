@@ -3,7 +3,7 @@
 import numpy as np
 
 from slabfit.arrays import Floats, Indices, Ints, Matrix, Vector
-from slabfit.kernels.products import add_products, add_to
+from slabfit.kernels.products import add_to
 from slabfit.kernels.structs import Shared, compiled, lean, virtual
 from slabfit.read.stack import batches
 from slabfit.regression.columns import Columns
@@ -108,8 +108,8 @@ class FixedRows(FixedSource):
                 row[i] *= root[i]
             for j in range(loadings.shape[1]):
                 loadings[k, j] = self._loadings[j, index[k]]
-        for number in range(2):
-            add_products(loadings if number else values, True, -1.0 if number else 1.0, out)
+        self._reader.multiply(values, values, True, 1.0, out)
+        self._reader.multiply(loadings, loadings, True, -1.0, out)
 
     def gradient(self) -> Floats:
         residual = residual_of(self._columns, self._y, self.support.index, self.support.theta)

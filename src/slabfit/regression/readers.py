@@ -10,12 +10,15 @@ from slabfit import constants
 from slabfit.arrays import Floats, Indices, Ints, Matrix, Vector
 from slabfit.design.rows import Filled
 from slabfit.kernels.compiler import lean_kernel
-from slabfit.kernels.products import standardise
+from slabfit.kernels.products import add_products, add_to, standardise
 from slabfit.kernels.structs import Shared, Struct, compiled, lean, virtual
 from slabfit.read.stack import Dense, Sparse, batches
 
 BAND = 16
 """Rows read together from a matrix that is stored by row, so that each write fills whole cache lines."""
+CACHED = 2**17
+"""The cells that a pass reads at a time."""
+Singles = Annotated[np.ndarray, "f4", 2]
 
 
 class Reader(Struct):
@@ -25,8 +28,10 @@ class Reader(Struct):
     centre: Shared[Vector]
     inverse: Shared[Vector]
     """What a column is multiplied by, once it is centred."""
-    quick = False
+    quick: bool
     """Whether a shelf would be no faster."""
+    passes = False
+    """Whether `products` is faster than the matrix's own."""
     _shelf: Matrix
     _slot: Indices
     """(p,): one more than each column's row of the shelf, or zero."""
@@ -57,6 +62,37 @@ class Reader(Struct):
         if count:
             self.read(missing[:count], places[:count], out)
 
+    @lean
+    def multiply(self, a: Matrix, b: Matrix, symmetric: bool, factor: float, out: Matrix) -> None:
+        """`add_products`, compiled once."""
+        add_products(a, b, symmetric, factor, out)
+
+    @compiled
+    def products(self, vectors: Matrix, rough: Singles, start: int, out: Matrix) -> None:
+        """Add to `out`, (m, any), the products of m columns from `start` with the `rough` vectors, then `vectors`."""
+        width = min(max(CACHED // self.rows // 4 * 4, 4), 16 if self.quick else 96)
+        columns, values = np.zeros(width, np.int64), np.empty((width, self.rows))
+        for first in range(0, len(out), width):
+            count = min(width, len(out) - first)
+            for k in range(count):
+                columns[k] = start + first + k
+            self.fetch(columns[:count], values[:count])
+            exact = np.zeros((count, len(vectors)))
+            self.multiply(values[:count], vectors, False, 1.0, exact)
+            for k in range(count):
+                add_to(out[first + k, len(rough) :], 1.0, exact[k])
+            if len(rough):
+                self._multiply_roughly(values[:count], rough, out[first : first + count])
+
+    @compiled
+    def _multiply_roughly(self, values: Matrix, rough: Singles, out: Matrix) -> None:
+        single = np.empty(values.shape, np.float32)
+        for k in range(len(values)):
+            row, given = single[k], values[k]
+            for i in range(len(row)):
+                row[i] = given[i]
+        add_products(single, rough, False, 1.0, out)
+
     def expect(self, chance: Floats) -> None:
         """Shelve the likeliest columns."""
         if not self.quick:
@@ -72,6 +108,7 @@ class Reader(Struct):
 class _Strided(Reader):
     """Cell (i, j) is `cells[offsets[i] + j * step]`. Without offsets, a column's cells are neighbours."""
 
+    passes = True
     offsets: Shared[Indices]
     step: int
 

@@ -15,6 +15,7 @@ from slabfit.regression.filters import Filter
 
 LOST = 1e-13
 """A pivot below this share of the entry that it began as is mostly rounding error."""
+FEW = 8
 
 
 class System(Struct):
@@ -74,15 +75,24 @@ class System(Struct):
         if across.shape[2] > 1:
             return self._products_by_row(white, source, response, out)
         plain = np.zeros((len(white), len(white)))
-        self._add_products(white, True, 1.0, plain)
+        self._add_products(white, 1.0, plain)
         for j in range(len(source)):
             own, between, row = plain[source[j]], across[response[j]], out[j]
             for k in range(len(source)):
                 row[k] = own[np.uint64(source[k])] * between[np.uint64(response[k]), 0]
 
+    @lean
+    def _add_products(self, vectors: Matrix, factor: float, out: Matrix) -> None:
+        add_products(vectors, vectors, len(vectors) > 0, factor, out)
+
     @compiled
-    def _add_products(self, a: Matrix, of_rows: bool, factor: float, out: Matrix) -> None:
-        add_products(a, of_rows != 0, factor, out)
+    def _take_off(self, projected: Matrix, out: Matrix) -> None:
+        """Subtract the products of the columns of `projected`. Few rows are faster one at a time."""
+        if len(projected) > FEW:
+            return self._add_products(projected.T.copy(), -1.0, out)
+        for row in projected:
+            for j in range(len(out)):
+                add_to(out[j], -row[j], row)
 
     @compiled
     def _products_by_row(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
@@ -108,7 +118,7 @@ class System(Struct):
             add_to(sparse.data, 1.0, prior[dense:])
             log_det = sparse.factorise(self.across)
             sparse.project(self._white, self._source, self._response, self.across, self._shared)
-            self._add_products(self._shared, False, -1.0, cross)
+            self._take_off(self._shared, cross)
         log_det, self._root = log_det + eliminate(cross, prior[:dense]), cross
         for j in range(dense):
             if not cross[j, j] ** 2 > least[j]:
@@ -175,7 +185,7 @@ class System(Struct):
         self.whiten(vectors, white)
         self._products(white, source, response, xx)
         self._project(white, source, response, projected)
-        self._add_products(projected, False, -1.0, xx)
+        self._take_off(projected, xx)
         for k in range(len(source)):
             xe[k] = dot(white[source[k]], self._pull[response[k]], white.shape[1])
         for effect in range(len(explained)):
