@@ -1,3 +1,5 @@
+import logging
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,3 +16,12 @@ def shared():
     if not path.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
     return path
+
+
+@pytest.fixture
+def local_cluster():
+    """Starts a Dask cluster of so many separate processes, on free ports of this machine."""
+    distributed = pytest.importorskip("distributed")
+    places = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    start = partial(distributed.LocalCluster, threads_per_worker=1, silence_logs=logging.CRITICAL, **places)
+    return lambda count: start(n_workers=count)

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
+from slabfit import runner
 from slabfit.api import Fit
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
@@ -26,12 +27,19 @@ from slabfit.results.labels import require_count
 from slabfit.results.scores import log_scores
 
 
-def compare(fits: Mapping[str, Fit], folds: int = 10, by: Any = None, *, seed: int = 0) -> pd.DataFrame:
+def compare(
+    fits: Mapping[str, Fit],
+    folds: int = 10,
+    by: Any = None,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
     """Compare fits of the same rows by how well they predict groups that they have not seen.
 
     Each fit is made again on each fold, selection included. A held-out group is scored by its joint log
-    predictive density, with its random effects integrated out. The refits run through joblib, on as many
-    threads as the first fit has, or on the back end that `joblib.parallel_config` names.
+    predictive density, with its random effects integrated out.
 
     Args:
         fits: By name.
@@ -39,6 +47,8 @@ def compare(fits: Mapping[str, Fit], folds: int = 10, by: Any = None, *, seed: i
         by: A column, or a label for each fitted row. By default the models' own groups; without any, single
             rows, or stretches of time if a model has all rows as one series.
         seed: Assigns the groups to folds.
+        workers: How many refits run at a time, on threads. By default as many as the first fit has threads.
+        scheduler: The address of a Dask cluster to run them on instead. The numbers are the same.
 
     Returns:
         A row for each fit, the best first: `elpd`, the sum of the scores; its `difference` from the best;
@@ -53,16 +63,21 @@ def compare(fits: Mapping[str, Fit], folds: int = 10, by: Any = None, *, seed: i
     _require_comparable(fits)
     require_count("folds", folds, 2)
     require_count("seed", seed, 0)
+    count = next(iter(fits.values())).options.cores if workers is None and scheduler is None else workers
+    where = runner.Workers(count, scheduler, threads=True)
     group, fold = split(list(fits.values()), folds, by, seed)
     held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
     tasks = [
-        joblib.delayed(_score)(name, fit.design, _fixed(fit), out, group[out], _separate(fit, group))
+        partial(_score, name, fit.design, _fixed(fit), out, group[out], _separate(fit, group))
         for name, fit in fits.items()
         for out in held
     ]
+    results: list[Any] = [None] * len(tasks)
     with warnings.catch_warnings(), single_threaded_blas():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        results = joblib.Parallel(next(iter(fits.values())).options.cores, prefer="threads")(tasks)
+        runner.run(lambda task: task(), tasks, where, results.__setitem__)
+    if any(isinstance(result, runner.Lost) for result in results):
+        raise InputError(f"compare: a refit is missing. {runner.Lost.reason}")
     scores = np.concatenate([own for own, _ in results]).reshape(len(fits), -1)
     unconverged = np.reshape([not converged for _, converged in results], (len(fits), -1)).sum(axis=1)
     if unconverged.any():

@@ -20,6 +20,10 @@ RESPONSES = 200
 EVENTS = 20_000_000
 """Of a `Surv` response, counting each row by its weight."""
 CHAINS = 256
+WORKERS = 1_024
+"""Local processes."""
+JOBS = 1_000_000
+"""Of one scan."""
 CANDIDATES = 20_000_000
 SUMMARY_VARIANTS = 25_000
 """In one fit to summary statistics, which holds all their correlations."""

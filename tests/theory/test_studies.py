@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import slabfit.runner
+from slabfit import provenance
 from slabfit.cli import main
 from slabfit.cli.study import NAMES
 from slabfit.theory.studies import runner
@@ -17,7 +19,12 @@ from slabfit.theory.studies.store import Store
 from slabfit.theory.studies.summaries import slope
 
 SMALL = "--model graphical --priors papers --n 100 --n 400 --p 8 --s 2 --replicates 1 --chains 1 --draws 32"
-JOBS = Grid(("graphical",), ("papers",), (100, 400), 8, 2, 1, 1, 32).jobs((MAIN,))
+GRID = Grid(("graphical",), ("papers",), (100, 400), 8, 2, 1, 1, 32)
+JOBS = GRID.jobs((MAIN,))
+
+
+def stored(out):
+    return list(map(Store(out / "fits", GRID).read, JOBS))
 
 
 def study(name, out, *flags):
@@ -45,7 +52,7 @@ def test_each_study_writes_a_table_and_a_plot_and_counts_unconverged_fits(finish
 
 
 def test_a_stopped_study_resumes_and_redoes_only_what_is_missing(finished, tmp_path, monkeypatch):
-    done, measured = Store(finished[0] / "fits"), []
+    done, measured = Store(finished[0] / "fits", GRID), []
 
     def measure(job):
         measured.append(job)
@@ -60,7 +67,7 @@ def test_a_stopped_study_resumes_and_redoes_only_what_is_missing(finished, tmp_p
     assert measured == [JOBS[0], JOBS[1], JOBS[1]]
     assert (tmp_path / "shape.csv").read_text() == (finished[0] / "shape.csv").read_text()
 
-    damaged = next((tmp_path / "fits").iterdir())
+    damaged = next((tmp_path / "fits").glob("graphical-*"))
     damaged.write_text('{"measu')
     study("shape", tmp_path, "--workers", "1")
     assert len(measured) == 4 and json.loads(damaged.read_text())["measures"]
@@ -69,7 +76,17 @@ def test_a_stopped_study_resumes_and_redoes_only_what_is_missing(finished, tmp_p
 
 def test_processes_give_the_same_numbers(finished, tmp_path):
     assert study("shape", tmp_path, "--workers", "2").exit_code == 0
-    assert list(map(Store(tmp_path / "fits").read, JOBS)) == list(map(Store(finished[0] / "fits").read, JOBS))
+    assert stored(tmp_path) == stored(finished[0])
+
+
+def test_a_folder_of_other_settings_or_code_is_refused(finished, monkeypatch):
+    before = {path: path.read_bytes() for path in finished[0].rglob("*.*")}
+    result = study("shape", finished[0], "--draws", "33")
+    assert result.exit_code == 2 and "What differs: draws." in result.stderr
+    monkeypatch.setattr(provenance, "running_code", lambda: "slabfit 9")
+    result = study("shape", finished[0])
+    assert result.exit_code == 2 and "made by other code" in result.stderr
+    assert {path: path.read_bytes() for path in finished[0].rglob("*.*")} == before
 
 
 def test_dask_gives_the_same_numbers(finished, tmp_path):
@@ -78,17 +95,17 @@ def test_dask_gives_the_same_numbers(finished, tmp_path):
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **local) as cluster:
         assert study("shape", tmp_path, "--scheduler", cluster.scheduler_address).exit_code == 0
         assert cluster.workers[0].state.executed_count >= len(JOBS)
-    assert list(map(Store(tmp_path / "fits").read, JOBS)) == list(map(Store(finished[0] / "fits").read, JOBS))
+    assert stored(tmp_path) == stored(finished[0])
 
 
 def test_an_unreachable_scheduler_is_a_clear_error_and_keeps_what_is_finished(finished, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(runner, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(slabfit.runner, "CONNECT_SECONDS", 0.2)
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{own.getsockname()[1]}"
     before = sorted((finished[0] / "fits").iterdir())
-    result = study("shape", finished[0], "--seed", "2", "--scheduler", address)
+    result = study("shape", finished[0], "--replicates", "2", "--scheduler", address)
     assert result.exit_code == 2 and f"Cannot reach a Dask scheduler at {address}" in result.stderr
     assert sorted((finished[0] / "fits").iterdir()) == before
 

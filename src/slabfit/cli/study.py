@@ -1,6 +1,5 @@
 """`slabfit study`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import click
 
 from slabfit.cli.folder import as_csv, check_destination
 from slabfit.cli.terminal import say
+from slabfit.cli.workers import counting, worker_flags
 from slabfit.output import atomic
 
 if TYPE_CHECKING:
@@ -35,8 +35,7 @@ NAMES = ("contraction", "dimension", "selection", "shape", "coverage")
     metavar="DIR",
     help="For the tables, the plots and the finished fits.",
 )
-@click.option("--workers", type=click.IntRange(1, 1024), help="Local processes. By default one for each core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
+@worker_flags
 def study(name: str, out: Path, workers: int | None, scheduler: str | None, **settings: Any) -> None:
     """Check the papers' theorems by simulation.
 
@@ -49,32 +48,27 @@ def study(name: str, out: Path, workers: int | None, scheduler: str | None, **se
     all          the five together
 
     The studies share their fits. A study that is stopped resumes when it is run again with the same --out.
+    A folder of other code, or of another --p, --s, --chains, --draws or --seed, is refused.
     """
-    from slabfit.progress import progress_bar
+    from slabfit.runner import Workers
     from slabfit.theory.studies.catalogue import STUDIES
     from slabfit.theory.studies.grid import Grid
     from slabfit.theory.studies.runner import run
     from slabfit.theory.studies.store import Store
 
-    if workers is not None and scheduler is not None:
-        raise click.UsageError("--workers counts local processes, so it cannot go with --scheduler.")
+    where = Workers(workers, scheduler)
     names = NAMES if name == "all" else (name,)
     grid = Grid(**{key: value for key, value in settings.items() if value not in (None, ())})
     check_destination([out / f"{name}.{suffix}" for name in names for suffix in ("csv", "png")], [])
     jobs = grid.jobs(tuple(arm for name in names for arm in STUDIES[name].arms))
-    with progress_bar(True) as bar:
-
-        def report(done: int, total: int) -> None:
-            bar(f"{done} of {total} fits", done / total)
-            if not sys.stderr.isatty() and (done % max(total // 20, 1) == 0 or done == total):
-                say(f"{done} of {total} fits are finished.", err=True)
-
-        fits = run(jobs, Store(out / "fits"), workers, scheduler, report)
+    with counting(True, "fit") as report:
+        fits = run(jobs, Store(out / "fits", grid), where, report)
     for name in names:
         _write(name, fits, out)
     unconverged = int((fits["converged"] == 0).sum())
     say(f"Standard errors are in brackets. The tables and plots are in {out}.")
-    say(f"Unconverged fits: {unconverged} of {len(fits)}, all included." + " Raise --draws." * bool(unconverged))
+    remedy = " Raise --draws, with another --out." * bool(unconverged)
+    say(f"Unconverged fits: {unconverged} of {len(fits)}, all included.{remedy}")
 
 
 def _write(name: str, fits: "pd.DataFrame", out: Path) -> None:

@@ -38,6 +38,11 @@ def _cache_folder() -> Path | None:
     return None
 
 
+def has_compiled() -> bool:
+    """Whether an earlier run left compiled code."""
+    return (folder := _cache_folder()) is not None and any(folder.iterdir())
+
+
 @cache
 def _digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()

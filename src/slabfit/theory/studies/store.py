@@ -7,22 +7,28 @@ from pathlib import Path
 
 from slabfit.exceptions import InputError
 from slabfit.output import atomic
-from slabfit.theory.studies.grid import Job
-from slabfit.version import __version__
+from slabfit.provenance import read_manifest, require_same, write_manifest
+from slabfit.theory.studies.grid import Grid, Job
+
+MANIFEST = "study.json"
+SETTINGS = ("p", "s", "chains", "draws", "seed")
+"""Those that all of a folder's fits share. Further models, priors, sizes and replicates only add fits."""
 
 
 class Store:
-    """A folder of measurements, which any number of studies may share."""
+    """A folder of measurements, which studies of the same code and `SETTINGS` share."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+    def __init__(self, folder: Path, grid: Grid) -> None:
+        self.folder, settings = folder, {name: getattr(grid, name) for name in SETTINGS}
+        if not any(folder.glob("*-*.json")):
+            write_manifest(folder / MANIFEST, settings)
+        elif (manifest := read_manifest(folder / MANIFEST)) is None:
+            raise InputError(f"{folder} holds a study made by other code. Choose another folder, or delete that one.")
+        else:
+            require_same(manifest, settings, f"{folder} holds a study")
 
     def _path(self, job: Job) -> Path:
-        key = json.dumps([__version__, asdict(job)], sort_keys=True)
+        key = json.dumps(asdict(job), sort_keys=True)
         return self.folder / f"{job.model}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
 
     def read(self, job: Job) -> dict[str, float] | None:
@@ -34,6 +40,6 @@ class Store:
 
     def write(self, job: Job, measures: dict[str, float]) -> None:
         """Keep a job's measurements."""
-        record = {"version": __version__, "job": asdict(job), "measures": measures}
+        record = {"job": asdict(job), "measures": measures}
         with atomic(self._path(job)) as path:
             path.write_text(json.dumps(record), encoding="utf-8")

@@ -1,0 +1,60 @@
+"""What made the results in a folder, so that none is ever resumed by, or mixed with, other work."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from slabfit.exceptions import InputError
+from slabfit.output import atomic
+from slabfit.version import __version__
+from slabfit.wording import listing
+
+NUMERICAL = ("numba", "numpy", "scipy")
+"""The libraries whose release can change what a seed gives."""
+
+
+@cache
+def running_code() -> str:
+    """Names the code that is running. It changes with any line of the package, released or not."""
+    home, found = Path(__file__).parent, hashlib.sha256()
+    for name in sorted(path.relative_to(home).as_posix() for path in home.rglob("[!.]*.py")):
+        found.update(f"{name}\0{(home / name).read_text(encoding='utf-8')}\0".encode())
+    libraries = ", ".join(f"{name} {version(name)}" for name in NUMERICAL)
+    return f"slabfit {__version__} ({found.hexdigest()[:12]}), {libraries}"
+
+
+def read_manifest(path: Path) -> dict[str, Any] | None:
+    """What `write_manifest` wrote, or None if there is no such file."""
+    try:
+        found = json.loads(path.read_text(encoding="utf-8"))
+        return {**found, "code": str(found["code"]), "settings": dict(found["settings"])}
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or slabfit did not write it. Choose another folder.") from None
+
+
+def write_manifest(path: Path, settings: Mapping[str, Any], **more: Any) -> None:
+    """Make its folder, and say what fills it. `settings` are JSON values that decide the results."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {path.parent}: {error.strerror}. Choose another.") from error
+    with atomic(path) as partial:
+        partial.write_text(json.dumps({"code": running_code(), "settings": settings, **more}), encoding="utf-8")
+
+
+def require_same(manifest: Mapping[str, Any], settings: Mapping[str, Any], holds: str) -> None:
+    """Refuse a folder of other code or settings. `holds` starts the message, as in "out holds a scan"."""
+    remedy = "Choose another folder, or delete that one to start again."
+    if manifest["code"] != running_code():
+        raise InputError(f"{holds} made by other code: {manifest['code']}. This is {running_code()}. {remedy}")
+    theirs = manifest["settings"]
+    if other := [name for name in {**settings, **theirs} if settings.get(name) != theirs.get(name)]:
+        raise InputError(f"{holds} of other data or options. What differs: {listing(other, 8)}. {remedy}")
