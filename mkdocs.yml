@@ -34,6 +34,7 @@ nav:
   - Fitting:
       - Data: data.md
       - Formulas: formula.md
+      - Fine-mapping: fine-mapping.md
       - The prior: prior.md
       - Summary statistics: summary-statistics.md
       - Convergence: convergence.md
@@ -43,6 +44,7 @@ nav:
       - Independent normal errors: models/normal.md
       - Serial and group correlation: models/correlation.md
       - Random effects: models/random-effects.md
+      - Relatives: models/kinship.md
       - Repeated measures: models/repeated-measures.md
       - Several responses: models/responses.md
       - A sparse graph: models/graph.md

@@ -1,4 +1,6 @@
+import gzip
 import logging
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -25,3 +27,12 @@ def local_cluster():
     places = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     start = partial(distributed.LocalCluster, threads_per_worker=1, silence_logs=logging.CRITICAL, **places)
     return lambda count: start(n_workers=count)
+
+
+@pytest.fixture(scope="session")
+def mice(shared, tmp_path_factory):
+    """The `.bed` of GEMMA's related mice, with `pheno.tsv` beside it."""
+    folder = shutil.copytree(shared / "data/genotypes/mice", tmp_path_factory.mktemp("mice"), dirs_exist_ok=True)
+    folder.chmod(0o700)
+    (bed := folder / "mouse_hs1940.bed").write_bytes(gzip.decompress((folder / "mouse_hs1940.bed.gz").read_bytes()))
+    return bed

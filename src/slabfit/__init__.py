@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from slabfit.errors.ar1 import AR1
     from slabfit.errors.compound import CompoundSymmetry
     from slabfit.errors.graphical import Graphical
+    from slabfit.errors.kinship import Kinship
     from slabfit.errors.ma1 import MA1
     from slabfit.errors.mixture import SymmetricMixture
     from slabfit.errors.normal import Normal
@@ -52,6 +53,7 @@ _HOMES = {
     "errors.ar1": "AR1",
     "errors.compound": "CompoundSymmetry",
     "errors.graphical": "Graphical",
+    "errors.kinship": "Kinship",
     "errors.ma1": "MA1",
     "errors.mixture": "SymmetricMixture",
     "errors.normal": "Normal",
@@ -85,6 +87,7 @@ __all__ = [
     "InverseGamma",
     "InverseGaussian",
     "InverseWishart",
+    "Kinship",
     "MeasurementPrior",
     "MixturePrior",
     "Normal",

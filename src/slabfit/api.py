@@ -132,6 +132,7 @@ def fit(
             larger number, true, `yes` or `case`; else the later category, or the later label in sorted order.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
+            Genotype files of several chromosomes also get `Kinship()`.
         prior: The prior on the candidates. By default `SpikeSlab()`.
         term_priors: By name: `Gaussian` for a named term (by default flat or, outside the Gaussian family, weak),
             `InverseWishart` for a grouping column, `MeasurementPrior` for a covariate in `me()`.

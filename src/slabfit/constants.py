@@ -94,3 +94,6 @@ SWAPS, RELATED, RARE = 0.6, 0.4, 0.2
 """The share of flips that are swaps; the least correlation in a swap; one row's share that makes a column rare."""
 TAIL_DF, TOGETHER = 6.0, 4
 """The elliptical slice sampler's reference law has so many degrees of freedom, and moves so many directions at once."""
+
+ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
+"""Under `Kinship`, candidates are rotated once and stored if that takes no more memory and multiplications."""

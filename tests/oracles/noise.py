@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from oracles.draws import kind
+from oracles.kinship import related
 from oracles.splines import splines
 from slabfit import Gamma
 
@@ -204,6 +205,8 @@ LAWS = {
 
 def noise(model, draws, values):
     """D R D and the offset, where D holds the weights and, beside another model, the variance spline."""
+    if any(kind(errors) == "Kinship" for errors in model.errors):
+        return related(noise, _variance, model, draws, values)
     *splines_, last = sorted(model.errors, key=lambda errors: kind(errors) != "VarianceSpline")
     root = np.tile(model.weights**-0.5, (1, len(model.responses)))
     for errors in splines_:

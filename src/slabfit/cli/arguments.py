@@ -14,6 +14,7 @@ ERROR_MODELS = {
     "ar1": "AR1",
     "ma1": "MA1",
     "compound-symmetry": "CompoundSymmetry",
+    "kinship": "Kinship",
     "unstructured": "Unstructured",
     "graphical": "Graphical",
     "variance-spline": "VarianceSpline",
@@ -29,7 +30,15 @@ _SHORT_NAMES = {
 
 # Each error-model flag, and the field that it sets.
 _TEXT_FLAGS = {"time": "time", "by": "by", "position": "position", "z": "z", "kind": "kind", "centre": "centre"}
-_VALUE_FLAGS = {"variance": "variance", "rho": "rho", "step": "step", "df": "df", "error_prior": "prior"}
+_TEXT_FLAGS |= {"kinship": "matrix"}
+_VALUE_FLAGS = {
+    "variance": "variance",
+    "rho": "rho",
+    "step": "step",
+    "df": "df",
+    "error_prior": "prior",
+    "rank": "rank",
+}
 _PRIOR_FLAGS = ("size", "rate", "other_weight", "pairs")
 _FILE = re.compile(
     r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|pgen|vcf|bgz|bcf|bgen|pheno|covar|cov|npy|npz)$", re.IGNORECASE
@@ -97,6 +106,8 @@ def _errors(flags: dict[str, Any]) -> list[Any]:
     given = {flag: flags[flag] for flag in _TEXT_FLAGS if flags[flag] is not None}
     given |= {flag: _error_value(flag, flags[flag]) for flag in _VALUE_FLAGS if flags[flag] is not None}
     written = [part for text in flags["errors"] for part in ([text] if "(" in text else re.split("[,+]", text))]
+    if "kinship" in given and not any("kinship" in text.casefold() for text in written):
+        written.append("kinship")
     models, unused = [], set(given)
     for text in written or ["normal"] * ("variance" in given):
         if "(" in text:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from slabfit.cli.terminal import say, say_json
 from slabfit.families.choice import GAUSSIAN, choose_family
+from slabfit.fitting.relatives import with_relatives
 from slabfit.fitting.run import design_for, workers
 from slabfit.model.assembly import Assembly
 from slabfit.options import Options
@@ -20,10 +21,11 @@ def explain(
     """Check everything that a fit would check, and print the design without sampling."""
     options = Options(**arguments)
     design = design_for(formula, data, candidates, options, covariates)
+    design = with_relatives(design, options)
     with workers(options) as pool:
         Assembly(design, options, pool)
     family = choose_family(design, options.family, options.event, options.errors)
-    rows = design.rows
+    rows, notes = design.rows, (*design.notes, *(design.kinship.notes if design.kinship else ()))
     lists = {
         "responses": design.responses,
         "family": [GAUSSIAN if family is None else family.describe(rows)],
@@ -38,14 +40,14 @@ def explain(
     }
     columns = {name: _describe(rows.table[name]) for name in rows.table}
     if as_json:
-        say_json({"formula": formula, "rows": len(rows), **lists, "columns": columns, "notes": design.notes})
+        say_json({"formula": formula, "rows": len(rows), **lists, "columns": columns, "notes": notes})
         return
     lines = [f"Formula     {formula}", f"Rows        {len(rows):,}"]
     for title, names in lists.items():
         count = f"{len(names):,}: " * (title == "candidates")
         lines += [f"{title.capitalize():<12}{count}{listing(names, 12)}"] * bool(names)
     lines += [f"Prior       {options.prior!r}"[:300]] * design.selects
-    lines += ["", *(f"{name}: {text}" for name, text in columns.items()), "", *design.notes]
+    lines += ["", *(f"{name}: {text}" for name, text in columns.items()), "", *notes]
     say("\n".join(lines).rstrip())
 
 

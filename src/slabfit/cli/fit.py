@@ -43,10 +43,12 @@ _PATH = click.Path(path_type=Path)
 @click.option("--weights", metavar="COLUMN", help="Row i has variance sigma2 / weight; in other families, its count.")
 @click.option("--errors", multiple=True, metavar="MODEL", help=f"{', '.join(ERROR_MODELS)}. May be repeated.")
 @click.option("--time", metavar="COLUMN", help="ar1, ma1: each row's time.")
-@click.option("--by", metavar="COLUMN", help="The groups within which errors are correlated.")
+@click.option("--by", metavar="COLUMN", help="The groups within which errors are correlated; for kinship, the IDs.")
 @click.option("--step", metavar="VALUE", help='ar1, ma1: the length of one lag, such as 2 or "7D".')
 @click.option("--rho", metavar="PRIOR", help='A known correlation, "Uniform(0, 1)" or "BoundaryDecay(1, 1)".')
 @click.option("--variance", metavar="PRIOR", help='A known variance, "Gamma(2, 2)" or "InverseGamma(1, 1)".')
+@click.option("--kinship", metavar="FILE", help="kinship: its matrix, or genotypes to compute it from.")
+@click.option("--rank", metavar="NUMBER", help="kinship: keep so many leading eigenvectors.")
 @click.option("--position", metavar="COLUMN", help="unstructured, graphical: a row's place in its group.")
 @click.option("--z", metavar="COLUMN", help="variance-spline: the column that the variance follows.")
 @click.option("--df", metavar="NUMBER", help="variance-spline: its B-splines. student-t: known degrees of freedom.")
@@ -88,7 +90,7 @@ def fit(data: Path, formula: str, out: Path | None, as_json: bool, dry_run: bool
     """
     options = fit_options(flags)
     if out is not None:
-        named = map(candidates_file, (*flags["candidates"], flags["covariates"], flags["variants"]))
+        named = map(candidates_file, (*flags["candidates"], flags["covariates"], flags["variants"], flags["kinship"]))
         inputs = [data, *named, flags["prior_weights"], flags["groups"]]
         check_destination([out / name for name in (COEFFICIENTS, REPORT, SAVED_FIT)], inputs)
     candidates, covariates = read_candidates(flags), file_or_names(flags["covariates"])

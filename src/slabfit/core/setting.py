@@ -45,8 +45,9 @@ class Setting:
 
 
 def shrunken_columns(design: Design) -> int:
-    """The candidates that vary, the random effects and the smooths' functions."""
+    """The candidates that vary, the random and polygenic effects, and the smooths' functions."""
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
+    effects += 0 if design.kinship is None else len(design.kinship.values)
     return int(np.count_nonzero(design.sd)) + effects + sum(spec.df or SMOOTH_SIZE for spec in design.smooths)
 
 

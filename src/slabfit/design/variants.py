@@ -48,7 +48,7 @@ def aligned_reader(
             values[there] = source.take(found.places[some[there]])[:, rows]
             return np.where(found.swapped[some, None], 2 - values, values)
 
-        calls = collect((own for some in batches(candidates, len(source)) for own in columns(some)), len(rows))
+        calls = collect(map(columns, batches(candidates, len(source))), len(rows))
         return Stack((len(rows), len(variants)), ((calls, candidates),))
 
     return read

@@ -5,6 +5,8 @@ import numpy as np
 from slabfit.core.setting import Setting
 from slabfit.design.design import Design
 from slabfit.errors.grouping import group_codes
+from slabfit.errors.kinship import Kinship, kinship_of
+from slabfit.errors.mixture import SymmetricMixture
 from slabfit.errors.normal import Normal
 from slabfit.errors.protocols import ErrorModel, Noise
 from slabfit.errors.unstructured import Unstructured
@@ -17,6 +19,10 @@ def compose(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel,
     several = len(design.responses) > 1
     if several and design.measured:
         raise InputError("me() works with one response, and the formula has several. Fit them one at a time.")
+    if design.kinship is not None and kinship_of(errors) is None:
+        errors = (Kinship(), *errors)
+    if design.measured and kinship_of(errors):
+        raise InputError("me() does not go with Kinship. Write the covariate as it is, or give errors=Normal().")
     if not errors:
         return (Unstructured() if several else Normal(),)
     for model in errors:
@@ -29,20 +35,30 @@ def compose(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel,
     ordered = tuple(sorted(errors, key=lambda model: model.role != "spline"))
     for place, first in enumerate(ordered):
         for second in ordered[place + 1 :]:
-            if reason := _clash(first.role, second.role):
+            if reason := (
+                _beside_kinship(first, second) if kinship_of((first, second)) else _clash(first.role, second.role)
+            ):
                 raise InputError(f"{_name(first)} and {_name(second)} cannot be combined: {reason}.")
     return ordered
 
 
 def bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise]:
-    """The factors of the precision: any weights, then each error model's."""
+    """The factors of the precision: any weights, then each error model's. `Kinship` leaves normal errors."""
     weights = setting.design.rows.weights
     known = [] if weights is None else [Weights(np.sqrt(weights / setting.weight_unit))]
+    errors = tuple(model for model in errors if model.role != "kinship") or (Normal(),)
     return [*known, *(model.bind(setting, alone=len(errors) == 1) for model in errors)]
 
 
 def _name(model: ErrorModel) -> str:
     return type(model).__name__
+
+
+def _beside_kinship(*pair: ErrorModel) -> str | None:
+    if all(model.role in ("kinship", "correlation") for model in pair):
+        return "the errors take at most one correlation. Beside Kinship, write a random effect such as (1 | id)"
+    mixed = any(isinstance(model, SymmetricMixture) for model in pair)
+    return "for heavy tails beside Kinship, use StudentT" if mixed else None
 
 
 def _clash(first: str, second: str) -> str | None:

@@ -175,7 +175,7 @@ class _Update(Move):
 class ErrorModel:
     """What the user writes. Subclasses are frozen dataclasses."""
 
-    role: ClassVar[Literal["independent", "correlation", "spline", "density"]]
+    role: ClassVar[Literal["independent", "correlation", "spline", "density", "kinship"]]
     several_responses: ClassVar[bool] = False
     """Whether it can describe several responses."""
     any_family: ClassVar[bool] = False

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 from slabfit.design.design import Design
+from slabfit.errors.kinship import kinship_of
 from slabfit.exceptions import InputError
 from slabfit.fitting.run import design_for, fit_design
 from slabfit.model.prior_weights import prior_weights
@@ -46,6 +47,7 @@ def update(fit: Result, changes: dict[str, Any]) -> Result:
         any(name in changes for name in INPUTS)
         or any(getattr(options, name) != getattr(fit.options, name) for name in READING)
         or not set(options.columns) <= set(design.rows.table.columns)
+        or (design.identities is None and _changes_kinship(fit, options))
     ):
         if not {"data", "candidates", *["covariates"] * bool(design.covariates)} <= set(inputs):
             raise InputError(
@@ -59,6 +61,11 @@ def update(fit: Result, changes: dict[str, Any]) -> Result:
     result.inputs = inputs
     result.checks()
     return result
+
+
+def _changes_kinship(fit: Result, options: Options) -> bool:
+    old, new = kinship_of(fit.errors), kinship_of(options.errors)
+    return new is not None and (old is None or not new.same_matrix(old))
 
 
 def sensitivity(fit: Result, refit: Callable[[Any, dict[str, Any]], Result] = update) -> pd.DataFrame:

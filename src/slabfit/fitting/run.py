@@ -16,6 +16,7 @@ from slabfit.engine.run import sample
 from slabfit.exceptions import ConvergenceWarning, InputError
 from slabfit.families.choice import GAUSSIAN, choose_family
 from slabfit.fitting.outcome import posterior_of
+from slabfit.fitting.relatives import with_relatives
 from slabfit.kernels.compiler import Stopwatch
 from slabfit.model.choice import choose_model
 from slabfit.model.copies import with_copied_groups, without_copies
@@ -52,6 +53,7 @@ def fit_design(design: Design, options: Options) -> Result:
         raise InputError("Only the Gaussian family, without offset(), can be sampled so far.")
     if options.prior.groups or design.singles < len(design.candidates):
         raise InputError("Groups and the products of .^2 cannot be sampled so far.")
+    design = with_relatives(design, options)
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
         workers(options) as pool,

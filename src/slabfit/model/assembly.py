@@ -21,6 +21,7 @@ from slabfit.memory import require_memory
 from slabfit.model.general import GeneralState
 from slabfit.model.plain import PlainState
 from slabfit.model.prior_weights import prior_weights
+from slabfit.model.related import RotatedState, related_state
 from slabfit.model.response import prepare
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
@@ -29,6 +30,7 @@ from slabfit.selection.slab import Slab
 from slabfit.terms.factor import split_factor
 from slabfit.terms.measured import Measured, require_own_covariates
 from slabfit.terms.named import Named, NamedBasis, NamedDraws
+from slabfit.terms.polygenic import PolygenicDraws
 from slabfit.terms.protocols import Term, TermDraws
 from slabfit.terms.random import Random
 from slabfit.terms.smooth import Smooth
@@ -58,12 +60,16 @@ class Assembly:
 
         varying = [noise for noise in self.noises if not noise.constant]
         only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
-        factor = varying[0].factor if only_flat and len(varying) == 1 else None
+        factor = varying[0].factor if only_flat and len(varying) == 1 and design.kinship is None else None
         self.fixed = factor is not None
         _check_memory(design, options, self.fixed)
         self._sampled, self._regressions = self.terms, [0]
         self._first: State
-        if factor is not None:
+        if design.kinship is not None:
+            self._first = related_state(errors, self.setting, self.columns, self.slab, self.terms, self.noises)
+            self._sampled = self.terms = list(self._first.terms)
+            self._regressions = [0] * len(self.terms)
+        elif factor is not None:
             self._first = PlainState(self.columns, self.slab, self.setting.y[0], factor, len(self.noises))
         else:
             reach = self.noises[-1].reach
@@ -107,6 +113,8 @@ class Assembly:
         if len(terms) > len(self.terms):
             named, levels = cast(NamedDraws, terms[0]), cast(NamedDraws, terms.pop())
             terms[0] = replace(named, coefficients=named.coefficients + levels.coefficients)
+        if isinstance(state := self._first, RotatedState):
+            terms = [state.beside(term, noises[-1]) if isinstance(term, PolygenicDraws) else term for term in terms]
         return terms, noises
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
@@ -141,6 +149,7 @@ def _check_term_priors(design: Design, priors: Mapping[str, object]) -> None:
 def _check_memory(design: Design, options: Options, fixed: bool) -> None:
     n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
+    effects += 0 if design.kinship is None else len(design.kinship.values)
     per_draw = 400 + responses * (20 * effects + 24 * len(design.named))
     draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
     working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)

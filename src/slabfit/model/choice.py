@@ -41,7 +41,8 @@ def choose_model(
         return model, found
     robust.notes += (
         f"Student t errors were chosen, because under normal errors {fault.finding}. {fault.meaning} sigma2 is the "
-        "square of the errors' scale. errors=Normal() insists on normal errors.",
+        f"square of the errors' scale{', plus the polygenic variance' * bool(design.kinship)}. "
+        f"errors={'Kinship' if design.kinship else 'Normal'}() insists on normal errors.",
     )
     return robust, None
 

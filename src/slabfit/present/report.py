@@ -29,6 +29,7 @@ MEANINGS = {
     "size": "how many candidates have an effect; a group or a column of categories counts once",
     "rate": "higher where the effects tend to be small",
     "sigma2": "the size of the noise, squared",
+    "h2": "the share of the noise that relatives have in common",
     "rho": "how alike the noise is in related rows",
     "df": "how rare outliers are: above 30, as in a bell curve",
     "shape": "lower where the counts vary more than by chance alone",
@@ -125,7 +126,7 @@ def _selection(fit: "Result") -> dict[str, Any]:
 def _noise(fit: "Result") -> str:
     """What the error models assume, in plain words."""
     roles = {model.role for model in fit.errors}
-    related = "correlation" in roles
+    related = "correlation" in roles or "kinship" in roles
     shape = "symmetric, with a shape learned from the data" if "density" in roles else "bell-shaped"
     link = "correlated between related measurements" if related else "independent between measurements"
     varies = "spline" in roles or fit.options.weights is not None

@@ -13,6 +13,7 @@ from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
 from slabfit.results.moments import kept_draws, noise_precision, noise_variance
 from slabfit.results.posterior import Posterior
+from slabfit.terms.polygenic import PolygenicDraws
 
 MOST_ROWS = 200
 """Of a longer series, the covariance of the first so many rows is given."""
@@ -29,6 +30,14 @@ def error_covariance(design: Design, posterior: Posterior, errors: list[ErrorMod
         labels = pd.Index(noise.layout.labels)
         return pd.DataFrame(noise.covariance.mean(axis=0), labels, labels)
     rows, draws = replace(design.rows, weights=None), kept_draws(posterior)
+    for term in posterior.terms:
+        if isinstance(term, PolygenicDraws) and rows.kin is not None:
+            rows, loadings = (
+                pick_rows(rows, np.arange(len(rows))[:MOST_ROWS]),
+                rows.kin.loadings[rows.kin.sample[:MOST_ROWS]],
+            )
+            own = np.broadcast_to(noise_variance(posterior, rows, draws).mean(axis=0)[0], len(rows))
+            return pd.DataFrame(term.variance.mean() * loadings @ loadings.T + np.diag(own), rows.index, rows.index)
     model = next((model for model in errors if model.role == "correlation"), None)
     if model is None:
         labels = pd.Index(design.responses)

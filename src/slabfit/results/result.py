@@ -316,7 +316,8 @@ class Result:
         """The posterior mean of the errors' covariance, at unit weight and without random effects.
 
         It is across the responses or the positions. Under `AR1`, `MA1` and `CompoundSymmetry` it is across
-        the rows of the largest group, up to 200. For independent errors it is their one variance.
+        the rows of the largest group, up to 200, and under `Kinship` across the first 200 rows. For independent
+        errors it is their one variance.
         """
         return error_covariance(self.design, self.posterior, self.errors)
 

@@ -12,6 +12,7 @@ from slabfit.errors import (
     covariance,
     density,
     graphical,
+    kinship,
     ma1,
     mixture,
     normal,
@@ -27,7 +28,7 @@ from slabfit.options import Options
 from slabfit.record import Record
 from slabfit.results.posterior import Posterior
 from slabfit.results.summary_noise import SummaryNoise
-from slabfit.terms import measured, named, offset, random, smooth, true_groups
+from slabfit.terms import measured, named, offset, polygenic, random, smooth, true_groups
 
 FORMAT = 2
 FIELDS = {
@@ -75,6 +76,7 @@ FIELDS = {
     "errors.ar1": "time by rho step variance",
     "errors.compound": "by rho variance",
     "errors.graphical": "position by prior",
+    "errors.kinship": "matrix by rank variance",
     "errors.ma1": "time by rho step variance",
     "errors.mixture": "kind prior",
     "errors.normal": "variance",
@@ -95,6 +97,7 @@ FIELDS = {
     "draws.named": "names responses coefficients",
     "draws.normal": "sigma2",
     "draws.offset": "",
+    "draws.polygenic": "effects variance residual",
     "draws.random": "name number columns responses transform effects roots",
     "draws.smooth": "name number responses spline centre coefficients wiggle",
     "draws.student": "law typical shift",
@@ -145,6 +148,7 @@ BINDINGS = {
     "errors.ar1": Binding(ar1.AR1),
     "errors.compound": Binding(compound.CompoundSymmetry),
     "errors.graphical": Binding(graphical.Graphical),
+    "errors.kinship": Binding(kinship.Kinship, lambda model: vars(model) | {"matrix": model.source}),
     "errors.ma1": Binding(ma1.MA1),
     "errors.mixture": Binding(mixture.SymmetricMixture),
     "errors.normal": Binding(normal.Normal),
@@ -165,6 +169,7 @@ BINDINGS = {
     "draws.named": Binding(named.NamedDraws),
     "draws.normal": Binding(normal.NormalDraws),
     "draws.offset": Binding(offset.OffsetDraws),
+    "draws.polygenic": Binding(polygenic.PolygenicDraws),
     "draws.random": Binding(random.RandomDraws),
     "draws.smooth": Binding(smooth.SmoothDraws),
     "draws.student": Binding(student.StudentDraws),

@@ -209,6 +209,8 @@ def fitted_model(fit: Fit, tool: str) -> Generator[FittedModel]:
     require_candidates(fit, tool)
     if not fit.design.complete:
         raise InputError(f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again.")
+    if fit.design.kinship is not None:
+        raise InputError(f"{tool} is for rows that are independent or in independent groups, which Kinship's are not.")
     with workers(fit.options) as pool:
         counted = Fit(without_copies(fit.design), replace(fit.options, errors=tuple(fit.errors)), fit.posterior)
         yield FittedModel(counted, Assembly(counted.design, counted.options, pool))

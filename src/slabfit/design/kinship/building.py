@@ -92,7 +92,7 @@ def halves(calls: Stack, samples: Ints) -> list[Floats]:
 
 
 def _copied(calls: Stack, columns: Ints, *, rounded: bool = False) -> Stack:
-    values = (row for some in batches(columns, calls.shape[0]) for row in calls.take(some))
+    values = map(calls.take, batches(columns, calls.shape[0]))
     block = collect(map(np.round, values) if rounded else values, calls.shape[0])
     return Stack((calls.shape[0], len(columns)), ((block, np.arange(len(columns))),))
 

@@ -82,7 +82,7 @@ class Markers:
         (m, count), calls = self.calls.shape, self.calls
         if m <= EXACT or (4 * rank > m and m <= FULL_RANK):
             # A copy, so that predictions do not change with the file.
-            own = collect((row for some in batches(np.arange(count), m) for row in calls.take(some)), m)
+            own = collect(map(calls.take, batches(np.arange(count), m)), m)
             copied = replace(self, calls=Stack(calls.shape, ((own, np.arange(count)),)))
             return copied, decompose(self.kinship(calls), counts, rank)
         # Subspace iteration (Halko, Martinsson and Tropp), from a start that does not depend on the order of the rows.

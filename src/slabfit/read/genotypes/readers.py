@@ -87,18 +87,18 @@ def _table(sites: list[tuple[Any, ...]]) -> pd.DataFrame:
 
 
 def collect(columns: Iterable[Floats], n: int) -> Calls:
-    """Variants, one after another. They stay packed unless one has a value other than 0, 1 and 2."""
+    """Variants, (n,) or (any, n) at a time. They stay packed unless one has a value other than 0, 1 and 2."""
     columns, packed, count = iter(columns), bytearray(), 0
     for values in columns:
         if np.any((np.floor(values) < values) | (np.abs(values - 1) > 1)):
             so_far = _packed(packed, count, n)
-            earlier = (row for part in batches(np.arange(count), n) for row in so_far.take(part))
+            earlier = map(so_far.take, batches(np.arange(count), n))
             cells = bytearray()
             for row in chain(earlier, [values], columns):
                 _extend(cells, row.astype(np.float32))
             return Dense(np.frombuffer(cells, np.float32).reshape(-1, n).T)
         _extend(packed, pack(values))
-        count += 1
+        count += values.size // n
     return _packed(packed, count, n)
 
 

@@ -9,6 +9,7 @@ from slabfit.errors.student import StudentT
 from slabfit.results.checks.evidence import Evidence, Response
 from slabfit.results.checks.regression import standardised
 from slabfit.results.checks.verdict import LEVEL, Verdict, errors_argument
+from slabfit.results.written import as_written
 
 LEAST_ROWS = 20
 """Below this, the test of kurtosis does not hold its level."""
@@ -64,4 +65,6 @@ def _failure(evidence: Evidence, response: Response, skew: float, kurtosis: floa
     model = 'SymmetricMixture(kind="student")' if learned else "StudentT()"
     if lopsided:
         model = 'StudentT(centre="mean")'
-    return Verdict(False, finding + evidence.alone(response), errors_argument([model]))
+    if kinship := [as_written(own) for own in evidence.models if own.role == "kinship"]:
+        model = model if model.startswith("StudentT") else "StudentT(df=2)"
+    return Verdict(False, finding + evidence.alone(response), errors_argument([*kinship, model]))

@@ -61,6 +61,8 @@ def _failure(evidence: Evidence, response: Response, axis: Axis | None, along_me
         return Verdict(False, finding, response.logarithm)
     if axis is None:
         return Verdict(False, f"{finding} Give each row its precision, in a column.", 'weights="precision"')
-    others = [] if evidence.several else [as_written(m) for m in evidence.models if m.role == "correlation"]
+    others = (
+        [] if evidence.several else [as_written(m) for m in evidence.models if m.role in ("correlation", "kinship")]
+    )
     remedy = errors_argument([f"VarianceSpline({quoted(axis.name)})", *others], axis.name if axis.candidate else None)
     return Verdict(False, finding + evidence.alone(response), remedy)

@@ -1,0 +1,206 @@
+"""Relatives: the candidates and the dense terms move on rotated rows, with the polygenic values integrated out.
+
+Rotation helps only where all rows have one precision. Any other errors, and the grouped effects, are a second model on
+the rows as they are. Given that model, each row's precision is padded up to the largest by a latent observation
+(Ghosh and Clyde's orthogonal data augmentation), and rotation helps again.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.core.setting import Setting, spaced
+from slabfit.design.rows import pick_rows
+from slabfit.engine.history import Ragged, Recorded
+from slabfit.engine.loop import Move, Repeat
+from slabfit.engine.protocols import Record
+from slabfit.engine.tally import Tally
+from slabfit.errors.kinship import Kinship
+from slabfit.errors.normal import Normal
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws
+from slabfit.model.general import GeneralState, key
+from slabfit.moves.free import DrawEffects, parameter_moves
+from slabfit.moves.tuning import Reference, Tuning
+from slabfit.regression.columns import Columns
+from slabfit.regression.effects import Effects
+from slabfit.regression.mixed import MixedModel
+from slabfit.regression.rotated import RotatedColumns, Rotation
+from slabfit.regression.sparse import Grouped
+from slabfit.regression.system import System
+from slabfit.selection.slab import Slab
+from slabfit.terms.polygenic import Polygenic, PolygenicDraws
+from slabfit.terms.protocols import Term
+
+AVERAGED = 200
+"""The rows over which a variance that changes is averaged."""
+
+
+def related_state(
+    errors: Sequence[ErrorModel],
+    setting: Setting,
+    columns: Columns,
+    slab: Slab,
+    terms: Sequence[Term],
+    noises: Sequence[Noise],
+) -> "RotatedState":
+    """`noises` are those of the `errors` but `Kinship`. The state's `terms` are the order of its records."""
+    (model,), design = (own for own in errors if isinstance(own, Kinship)), setting.design
+    assert design.kinship is not None and design.rows.kin is not None
+    rotation = Rotation(design.kinship, design.rows.kin, columns.root)
+    dense = [term for term in terms if not isinstance(term.columns, Grouped)]
+    if not design.groups and all(own in (model, Normal()) for own in errors):
+        return RotatedState(setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, None), noises)
+    polygenic = Polygenic(model, setting, rotation, float(setting.spread[0]) ** 2 / 2)
+    state = PaddedState(setting, rotation, columns, slab, dense, polygenic, noises)
+    state.add_outer([term for term in terms if isinstance(term.columns, Grouped)], noises)
+    return state
+
+
+class RotatedState(GeneralState):
+    """Normal errors of one variance, but for known weights. Records run: dense terms, `Polygenic`, the rest."""
+
+    def __init__(
+        self, setting: Setting, rotation: Rotation, columns: Columns, slab: Slab, terms: Sequence[Term],
+        polygenic: Polygenic, noises: Sequence[Noise],
+    ) -> None:  # fmt: skip
+        rotated = list(map(copy.deepcopy, terms))
+        for term in rotated:
+            term.columns = rotation.forward(cast(Floats, term.columns))
+        self._rotation, self._setting, self._columns, self._y = rotation, setting, columns, rotation.forward(setting.y)
+        super().__init__(cast(Columns, RotatedColumns(columns, rotation)), slab, self._y, rotated, [polygenic])
+        self.polygenic, self.terms, self._noises = polygenic, (*terms, cast(Term, polygenic)), len(noises)
+
+    def unpack(self, columns: list[Ragged]) -> Record:
+        record, place = super().unpack(columns), len(self.model.pieces) - 1
+        if self.polygenic.whole:
+            residual = self.polygenic.variances(record[key(place, "free")])[1]
+            record[key(place + self._noises, "free")] = np.log(residual)[:, None]
+        return record
+
+    def beside(self, draws: PolygenicDraws, noise: NoiseDraws) -> PolygenicDraws:
+        """With the variance of the independent errors, which `noise` describes."""
+        if noise.density is not None:
+            return replace(draws, residual=noise.nuisance()["sigma2"] / self._setting.weight_unit)
+        rows = self._setting.design.rows
+        variances = noise.variance(pick_rows(rows, spaced(len(rows), AVERAGED)), np.arange(len(draws.variance)))
+        return replace(draws, residual=variances.mean(axis=(1, 2)) / self._setting.weight_unit)
+
+    def rotated_fit(self) -> Floats:
+        """(1, length): the candidates, the dense terms and the polygenic values, as last drawn."""
+        fit = self._y - self.model.unexplained
+        self.model.system.add_fit(self.model.effects, 1.0, fit)
+        self.polygenic.add_to(fit[0])
+        return fit
+
+    def observe(self, y: Floats) -> None:
+        """Take another response, (1, n)."""
+        rotated = self._rotation.forward(y)
+        self.model.unexplained, self._y = rotated - (self._y - self.model.unexplained), rotated
+        self.model.changed()
+
+    def errors(self, rng: np.random.Generator) -> Floats:
+        Repeat(self.noise.moves(self.model, [DrawEffects(self.model)])).step(rng)
+        return self._rotation.back(self._y - self.rotated_fit())[0] * self._columns.root
+
+
+class _Shift(Term):
+    """A change to the flat named effects, which the second model draws beside grouped ones so that both mix."""
+
+    def __init__(self, columns: Floats) -> None:
+        self.columns = columns
+        self.set_precision(np.zeros((1, len(columns))))
+
+
+class PaddedState(RotatedState):
+    """The rotated model's response is the padded one. `outer` has the grouped effects and the independent errors."""
+
+    def add_outer(self, grouped: Sequence[Term], noises: Sequence[Noise]) -> None:
+        """Complete the state."""
+        flat = self._columns.basis / self._columns.root
+        terms = [_Shift(flat if grouped else flat[:0]), *grouped]
+        effects = Effects([term.columns for term in terms], 1, None)
+        for term, entries in zip(terms, effects.entries, strict=True):
+            term.attach(entries)
+        self._places, self.terms, self.response = effects.places[1:], (*self.terms, *grouped), self._setting.y
+        kept = np.concatenate([np.zeros(0, np.int64), *self._places], axis=None)
+        self.outer = MixedModel(self.response, [*terms, *noises], System(effects), effects.count, kept)
+
+    @property
+    def recorded(self) -> list[Recorded]:
+        return [*super().recorded, self.outer, *self.outer.pieces[1:]]
+
+    def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
+        return [
+            self._padding(tuning.references[1] if tuning.references else None),
+            *super().moves(tuning, tallies, record),
+        ]
+
+    def _padding(self, reference: Reference | None) -> "Padding":
+        outer = self.outer
+        return Padding(self, Repeat(cast(Noise, outer.pieces[-1]).moves(outer, parameter_moves(outer, reference))))
+
+    def free(self, columns: list[Ragged]) -> list[Floats]:
+        return [*super().free(columns), columns[-len(self.outer.pieces)].table()[:, : len(self.outer.free)]]
+
+    def unpack(self, columns: list[Ragged]) -> Record:
+        count, ends, before = len(self.outer.pieces), self.outer.ends, len(self.model.pieces) - 1
+        record, (main, *tables) = super().unpack(columns[:-count]), (column.table() for column in columns[-count:])
+        for number, kept in enumerate(tables, start=1):
+            record[key(before + number, "free")] = main[:, ends[number] : ends[number + 1]]
+            record[key(before + number, "kept")] = kept
+        first = ends[-1]
+        for number, places in enumerate(self._places, start=before + 1):
+            effects = main[:, first : (first := first + places.size)]
+            record[key(number, "effects")] = effects.reshape(len(main), *places.shape).astype(np.float32)
+        return record
+
+    def condition(self, moves: Move, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        """Move the second model. Returns the first one's fit, and each row's precision and error, (n,) each."""
+        outer, fit = self.outer, self._rotation.back(self.rotated_fit())
+        outer.unexplained = self.response - fit
+        outer.changed()
+        moves.step(rng)
+        outer.log_density()
+        errors = outer.unexplained - outer.system.offset
+        outer.system.add_fit(outer.effects, -1.0, errors)
+        shift = outer.effects[: len(outer.system.own)] @ outer.system.own
+        return fit[0] + shift, (outer.system.scale / self._columns.root) ** 2, errors[0]
+
+    def pad(self, fit: Floats, precision: Floats, errors: Floats, rng: np.random.Generator) -> None:
+        """Add to each row an observation of `fit` with the precision that it lacks, and observe their weighted mean."""
+        largest = float(precision.max())
+        noise = np.sqrt(largest - precision) * rng.standard_normal(len(fit)) / self._columns.root
+        self.polygenic.residual = 1 / largest
+        self.observe((fit + (precision * errors + noise) / largest)[None])
+
+    def settle(self, rng: np.random.Generator) -> None:
+        """A step of Fisher scoring stands in for the padding, whose latent observations would hide what is missing."""
+        fit, precision, errors = self.condition(self._padding(None).outer, rng)
+        self.polygenic.residual = 1 / float(precision.mean())
+        self.observe((fit + precision * errors * self.polygenic.residual)[None])
+        super().settle(rng)
+
+    def linearise(self) -> None:
+        self.settle(np.random.default_rng(0))
+
+    def errors(self, rng: np.random.Generator) -> Floats:
+        super().errors(rng)
+        return self.condition(DrawEffects(self.outer), rng)[2] * self._columns.root
+
+    def height(self) -> float:
+        return -math.inf
+
+
+class Padding(Move):
+    """Moves the second model, and draws the padded response."""
+
+    def __init__(self, state: PaddedState, outer: Move) -> None:
+        self._state, self.outer = state, outer
+
+    def step(self, rng: np.random.Generator) -> None:
+        self._state.pad(*self._state.condition(self.outer, rng), rng)

@@ -1,0 +1,119 @@
+"""The polygenic values of `Kinship`: a term of the results, which the sampler integrates out on rotated rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from slabfit.arrays import Floats, Ints, Matrix, Vector
+from slabfit.core.setting import Setting
+from slabfit.design.rows import Rows
+from slabfit.errors.kinship import Kinship
+from slabfit.errors.protocols import Noise
+from slabfit.errors.variance import Variance
+from slabfit.kernels.special import sum_of_logs
+from slabfit.kernels.structs import Shared, lean
+from slabfit.regression.rotated import Rotation
+from slabfit.regression.system import System
+from slabfit.terms.protocols import TermDraws, Unknown
+
+
+@dataclass(frozen=True)
+class PolygenicDraws(TermDraws):
+    """`effects`, (D, r), multiply the rows' loadings, and have the prior `variance`, (D,).
+
+    `residual`, (D,), is the variance of the independent errors, at the mean weight or on a family's latent scale.
+    """
+
+    effects: np.ndarray
+    variance: Floats
+    residual: Floats
+
+    def nuisance(self) -> dict[str, Floats]:
+        return {"sigma2": (total := self.variance + self.residual), "h2": self.variance / total}
+
+    def mean(self, rows: Rows, draws: Ints) -> Floats:
+        assert rows.kin is not None
+        return (self.effects[draws].astype(np.float64) @ rows.kin.loadings[rows.kin.sample].T)[:, None]
+
+    def unknown(self, rows: Rows, draws: Ints) -> Unknown | None:
+        assert rows.kin is not None
+        if not (left := rows.kin.leftover[rows.kin.sample]).any():
+            return None
+        return Unknown(np.sqrt(np.outer(self.variance[draws], left))[:, None, :, None], rows.kin.sample)
+
+
+class Polygenic(Noise):
+    """On rotated rows, the errors have the variances `polygenic * values + residual`, and `residual` beyond those.
+
+    Where it is `whole`, its free parameters are any log sigma2 and the logit of h2, which is uniform. Otherwise the
+    `residual` is set from outside, and its one free parameter is the log of the polygenic variance.
+    """
+
+    stateful = True
+    whole: bool
+    polygenic: float
+    residual: float
+    _values: Shared[Vector]
+    _rows: int
+    _prior: Shared[Variance]
+    _reference: float
+    """Unless it is zero: `polygenic / (polygenic + reference)` is uniform, in place of the prior."""
+
+    def __init__(self, model: Kinship, setting: Setting, rotation: Rotation, reference: float | None) -> None:
+        """`reference` is a typical residual variance, or None where this is the whole of the errors."""
+        self._prior = Variance(model.variance, replace(setting, weight_unit=1.0))
+        self._values, self._rows, self._to_effects = rotation.values, setting.y.shape[1], rotation.to_effects
+        self.whole, self.kept, self.residual = reference is None, np.zeros(len(rotation.values)), reference or 1.0
+        self._reference = 0.0 if reference is None or model.variance is not None else reference
+        self.start = np.log([self._reference / 2]) if self._reference else self._prior.start
+        self.start = np.append(self.start, [0.0] * self.whole)
+        self.notes = setting.design.kinship.notes if setting.design.kinship else ()
+
+    @lean
+    def evaluate(self, free: Vector, system: System) -> float:
+        given = self._prior.value(free)
+        total, self.polygenic = self._prior.log_prior(given), given
+        if self.whole:
+            odds = math.exp(free[len(free) - 1])
+            self.polygenic, self.residual = given * odds / (1 + odds), given / (1 + odds)
+            total += math.log(odds) - 2 * math.log1p(odds)
+            if self.residual < self._prior.floor:
+                return -math.inf
+        elif self._reference:
+            total = math.log(given) - 2 * math.log(given + self._reference)
+        scale, values, polygenic, residual = system.scale, self._values, self.polygenic, self.residual
+        for j in range(len(values)):
+            scale[j] = 1 / math.sqrt(polygenic * values[j] + residual)
+        for j in range(len(values), len(scale)):
+            scale[j] = 1 / math.sqrt(residual)
+        return total + sum_of_logs(scale[: len(values)]) - (self._rows - len(values)) * math.log(residual) / 2
+
+    @lean
+    def update(self, errors: Matrix, rng: np.random.Generator) -> None:
+        """Draw the effects, of which the jth adds `sqrt(values[j])` times itself to the jth rotated row."""
+        effects, values, own = self.kept, self._values, errors[0]
+        for j in range(len(values)):
+            variance = 1 / (1 / self.polygenic + values[j] / self.residual)
+            mean = variance * math.sqrt(values[j]) * own[j] / self.residual
+            effects[j] = mean + math.sqrt(variance) * rng.standard_normal()
+
+    def add_to(self, rotated: Floats) -> None:
+        """Add the polygenic values, as last drawn."""
+        rotated[: len(self.kept)] += np.sqrt(self._values) * self.kept
+
+    def variances(self, free: Floats) -> tuple[Floats, Floats]:
+        """The polygenic variance and, if it is whole, the residual one, from draws of the free parameters."""
+        given = self._prior.finish(free) / self._prior.unit
+        return (given * expit(free[:, -1]), given * expit(-free[:, -1])) if self.whole else (given, 0 * given)
+
+    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array] = ()) -> PolygenicDraws:  # ty: ignore[incompatible-method-override]
+        """`residual` is left to whoever knows the other errors."""
+        effects, unit = draws["kept"].astype(np.float32), self._prior.unit
+        if self._to_effects is not None:
+            effects = effects @ self._to_effects.T.astype(np.float32)
+        polygenic, residual = self.variances(draws["free"])
+        return PolygenicDraws(effects * np.float32(math.sqrt(unit)), unit * polygenic, unit * residual)

@@ -1,0 +1,235 @@
+"""The five proofs of `Kinship`, on rotated rows alone and padded beside a second model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracles.draws import Draws
+from oracles.kinship import relationship
+from oracles.model import Model
+from oracles.pedigrees import families, kinship, write_bed
+from scipy import special
+
+import slabfit as sf
+from proofs import joint, test_enumeration, test_invariance, test_prediction
+from proofs.harness import EFFORT, SEED, assert_same_law, assert_same_pip, draws_of, fit
+from proofs.internals import _ThisThread, altered, constant, misled, wrapped
+from proofs.pieces import NEW, V, covariates, example, fitted, piece
+from slabfit.adapt.warmup import WarmUp
+from slabfit.engine.chain import Chain, Runner
+from slabfit.fitting.relatives import with_relatives
+from slabfit.fitting.run import design_for
+from slabfit.model.assembly import Assembly
+from slabfit.options import Options
+
+
+def _matrix(ids, markers):
+    return pd.DataFrame(2.5 * kinship(families(-(-len(ids) // 4), 4, markers)[: len(ids)]), ids, ids)
+
+
+BY_ROW = _matrix(sorted({*covariates(14)["sub"], *covariates(9)["sub"]}), 40)
+BY_SUBJECT, SINGULAR = _matrix([*range(1, 10), 99], 40), _matrix(list(BY_ROW.index), 8)
+
+
+def related(matrix=BY_ROW, by="sub", **options):
+    return sf.Kinship(matrix, by, **options)
+
+
+PIECES = [
+    piece("kinship", errors=related()),
+    piece("kinship singular", "y ~ . + a", errors=related(SINGULAR, variance=V), weights="wt"),
+    piece("kinship of subjects", "y ~ . + s(z, df=5)", errors=related(BY_SUBJECT, "id", variance=V)),
+    piece("kinship of low rank", errors=related(rank=3, variance=V)),
+    piece(
+        "kinship and groups",
+        "y ~ . + (1 | h)",
+        errors=[related(variance=V), sf.Normal(V)],
+        term_priors={"h": sf.InverseWishart(6, 2)},
+    ),
+    piece("kinship and student", errors=[related(variance=V), sf.StudentT(3, V)], weights="wt", rows=9),
+    piece("kinship and a spline", errors=[related(), sf.VarianceSpline("z", 4, sf.InverseGaussian(1, 2))]),
+]
+BY_NAME = {one.name: one for one in PIECES}
+every_piece = pytest.mark.parametrize("one", PIECES, ids=lambda one: one.name)
+
+
+@every_piece
+def test_the_posterior_is_exact(one):
+    test_enumeration.test_the_posterior_is_exact(one)
+
+
+class _Joint(joint._Joint):
+    """After each block, the response is drawn afresh given every effect and latent weight."""
+
+    def __init__(self, one):
+        scaled, table = example(one)
+        self.rng, options = one.rng(SEED, 1), Options(**scaled.options, chains=1, threads=1)
+        model = Model(scaled.formula, table[:-NEW], scaled.candidates, **scaled.options)
+        draws = Draws(self.rng, joint.PRIOR_DRAWS * EFFORT)
+        given = model.given(draws)
+        prior = pd.DataFrame(given.report(given.prior_coefficients(self.rng)))[draws.valid]
+        self.prior, self.matrix = (
+            prior.filter(regex=r"^(x\d|sigma2|h2|size|rate|sd\(.*)$"),
+            relationship(model.errors[0], model)[0],
+        )
+        self.design = with_relatives(design_for(scaled.formula, model.table, scaled.candidates, options), options)
+        self.model = Assembly(self.design, options, pool := _ThisThread())
+        self.chain = Chain(self.model.start(), self.rng)
+        self.tuning = WarmUp(
+            False, None, 0.01, [self.chain], Runner(pool, 1, lambda: False, lambda: None), self.rng
+        ).tuning
+        self.chain.reset(self.tuning, thinning=False)
+        self.y = self.design.rows.y[:, 0]
+        self.shift = self.y - self.model.setting.y[0] * self.model.setting.scale[0]
+        self.run(joint.BURN_IN)
+
+    def _step(self):
+        chain, model, rows, first = self.chain, self.model, self.design.rows, np.array([0])
+        chain.history._chunks, chain.history._seen = [], 0
+        chain.advance(1)
+        record = chain.state.unpack(chain.history.columns(1))
+        (terms, noises), scale = model.finish(record), model.setting.scale[0]
+        state = {name: values[0] for part in (*noises, *terms) for name, values in part.nuisance().items()}
+        state |= {name: record[name][0] for name in ("size", "rate")}
+        theta = chain.state.sources[0].support.values * scale / model.columns.scale
+        parts = [term.mean(rows, first)[0, 0] for term in terms]
+        mean = sum(parts) + theta @ (rows.candidates.take(np.arange(len(theta))) - model.columns.centre[:, None])
+        if hasattr(chain.state, "outer"):
+            sd = scale / chain.state.outer.system.scale
+        else:
+            sd = np.sqrt(
+                np.prod(np.broadcast_arrays(*(own.variance(rows, first) for own in noises)), axis=0)[0, 0]
+                * np.ones(len(rows))
+            )
+        (polygenic,) = (part for part, term in zip(parts, terms, strict=True) if hasattr(term, "residual"))
+        return state | dict(zip(self.design.candidates, theta, strict=True)), mean, sd, polygenic
+
+    def _restart(self):
+        """Draw the coefficients and the rate from the prior. Returns the change in the mean."""
+        source, columns, scale = self.chain.state.sources[0], self.model.columns, self.model.setting.scale[0]
+        fresh, before = self.prior.iloc[self.rng.integers(len(self.prior))], source.support.values.copy()
+        theta = fresh[list(self.design.candidates)].to_numpy() * columns.scale / scale
+        source.place(np.flatnonzero(theta), theta[theta != 0])
+        source.support.rate = fresh["rate"]
+        return scale * (theta - before) @ columns.take(np.arange(len(theta)))
+
+    def run(self, steps):
+        states, residuals, inverse = [], [], np.linalg.pinv(self.matrix, 1e-6, hermitian=True)
+        for step in range(1, steps + 1):
+            state, mean, sd, polygenic = self._step()
+            white, size = (self.y - mean) / sd, polygenic @ inverse @ polygenic / (state["sigma2"] * state["h2"])
+            states.append(state)
+            residuals.append({
+                "residuals' squares": special.chdtr(len(white), white @ white),
+                "residuals' sum": special.ndtr(white.sum() / len(white) ** 0.5),
+                "residual along the polygenic values": special.ndtr(white @ polygenic / np.linalg.norm(polygenic)),
+                "polygenic squares": special.chdtr(round(np.trace(inverse @ self.matrix)), size),
+            })  # fmt: skip
+            mean += self._restart() if step % joint.RESTART == 0 else 0
+            self.y = mean + sd * self.rng.standard_normal(len(sd))
+            y = (self.y - self.shift)[None] / self.model.setting.scale[0]
+            if hasattr(self.chain.state, "outer"):
+                self.chain.state.response = y
+            else:
+                self.chain.state.observe(y)
+        return pd.DataFrame(states), pd.DataFrame(residuals)
+
+
+def departures(monkeypatch, name):
+    monkeypatch.setattr(joint, "_Joint", _Joint)
+    return joint.departures(BY_NAME[name])
+
+
+@pytest.mark.parametrize(
+    "name", ["kinship singular", "kinship of low rank", "kinship and groups", "kinship and student"]
+)
+def test_the_joint_law_is_kept(monkeypatch, name):
+    assert (found := departures(monkeypatch, name)).empty, f"\n{found.to_string()}"
+
+
+_POLYGENIC = "terms.polygenic.Polygenic"
+FAULTS = {
+    "determinant": ("kinship singular", misled(f"{_POLYGENIC}.evaluate", "_rows", lambda rows: rows + 10)),
+    "variances": (
+        "kinship of low rank",
+        wrapped(
+            f"{_POLYGENIC}.evaluate", lambda f, own, free, system: f(own, free, system) + 0.9 * free[-1] + 2 * free[0]
+        ),
+    ),
+    "polygenic values": (
+        "kinship singular",
+        misled(f"{_POLYGENIC}.update", "polygenic", lambda variance: variance / 4),
+    ),
+    "padding": ("kinship and student", altered("model.related.PaddedState.pad", errors=lambda errors: 0 * errors)),
+    "second model": (
+        "kinship and groups",
+        misled("model.related.PaddedState.condition", "response", lambda y: 0.8 * y),
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_error_is_caught(monkeypatch, fault):
+    name, plant = FAULTS[fault]
+    plant(monkeypatch)
+    assert not departures(monkeypatch, name).empty
+
+
+def test_blocks_of_ones_give_a_random_intercept():
+    table, labels, shared = (
+        example(PIECES[0])[1][:-NEW],
+        list("abcdef"),
+        {"candidates": ["x1", "x2", "x3"], "draws": 500 * EFFORT},
+    )
+    ours = fit(
+        "y ~ .", table, errors=sf.Kinship(np.equal.outer(*[table["g"].to_numpy(object)] * 2), variance=V), **shared
+    )
+    by_id = fit("y ~ .", table, errors=sf.Kinship(pd.DataFrame(np.eye(6), labels, labels), "g", variance=V), **shared)
+    theirs = fit("y ~ .", table, errors=sf.CompoundSymmetry("g", sf.Uniform(0, 1), V), **shared)
+    for result in (ours, by_id):
+        assert_same_pip(result, theirs)
+        assert_same_law(draws_of(result).rename(columns={"h2": "rho"}), draws_of(theirs))
+
+
+def test_columns_that_are_rotated_as_they_are_read(monkeypatch):
+    for one in (BY_NAME["kinship"], BY_NAME["kinship of low rank"]):
+        (scaled, table), stored = example(one), fitted(one)
+        with monkeypatch.context() as patch:
+            constant("constants.ROTATED_BYTES", 0)(patch)
+            assert_same_law(draws_of(stored), draws_of(scaled.fit(table[:-NEW], chains=1, draws=400 * EFFORT)))
+
+
+@pytest.mark.parametrize(("trait", "share"), [("CD8", 0.6097), ("MCH", 0.6359)])
+def test_no_candidates_gives_gemmas_share(mice, trait, share):
+    result = fit(f"{trait} ~ 1", mice.with_name("pheno.tsv"), errors=sf.Kinship(mice), draws=200)
+    assert result.nuisance.loc["h2", "mean"] == pytest.approx(share, abs=0.01)
+
+
+@every_piece
+def test_units_origins_and_orders(monkeypatch, one):
+    monkeypatch.setattr(
+        test_invariance, "_rearranged", lambda _, table: table.sample(frac=1, random_state=0).iloc[:, ::-1]
+    )
+    test_invariance.test_the_same_data_written_another_way(one)
+
+
+def test_the_counted_allele_and_the_order_of_the_file(tmp_path):
+    calls, ids, rng = families(10, 6, 1000), np.array([f"s{i}" for i in range(60)]), np.random.default_rng(0)
+    table, turned = (
+        pd.DataFrame({"y": calls[:, 2] + calls @ rng.normal(0, 0.04, 1000) + rng.normal(size=60)}, ids),
+        np.arange(1000) % 2 == 0,
+    )
+    files = (
+        write_bed(tmp_path / "a.bed", calls, ids),
+        write_bed(tmp_path / "b.bed", np.where(turned, 2 - calls, calls)[::-1], ids[::-1]),
+    )
+    first, second = (fit("y ~ .", table, candidates=sf.genotypes(path, "1:1-4"), draws=300 * EFFORT) for path in files)
+    assert first.errors == [sf.Kinship()]
+    assert_same_pip(first, second)
+    assert_same_law(draws_of(first).drop(columns="Intercept"), draws_of(second).eval("v0 = -v0\nv2 = -v2"))
+
+
+@every_piece
+def test_predictions(one):
+    test_prediction.test_predictions_are_exact(one)
+    test_prediction.test_a_row_alone_or_among_others(one, "mean")
+    test_prediction.test_a_forecast_does_not_use_the_response_that_it_predicts(one)
