@@ -62,7 +62,8 @@ def run(settings: Settings) -> list[Row]:
         cpu_fit(settings, "CD8 ~ .", table[:200], candidates=bed, draws=20, max_time=5)
         fit, seconds = cpu_fit(settings, "CD8 ~ .", phenotypes, candidates=bed)
         scan = _gemma(bed, "-gk 1 -o k") + _gemma(bed, "-k output/k.cXX.txt -lmm 1 -o CD8")
-        _gemma(bed, "-k output/k.cXX.txt -n 6 -o MCH")
+        bed.with_name("one.txt").write_text(f"{fit.pip.idxmax()}\n")
+        _gemma(bed, "-k output/k.cXX.txt -n 6 -lmm 1 -snps one.txt -o MCH")
         for trait in ("CD8", "MCH"):
             theirs = float(
                 re.search(

@@ -39,6 +39,7 @@ PIECES = [
     piece("kinship singular", "y ~ . + a", errors=related(SINGULAR, variance=V), weights="wt"),
     piece("kinship of subjects", "y ~ . + s(z, df=5)", errors=related(BY_SUBJECT, "id", variance=V)),
     piece("kinship of low rank", errors=related(rank=3, variance=V)),
+    piece("kinship of known variance", errors=related(variance=1.5)),
     piece(
         "kinship and groups",
         "y ~ . + (1 | h)",

@@ -49,8 +49,9 @@ class PolygenicDraws(TermDraws):
 class Polygenic(Noise):
     """On rotated rows, the errors have the variances `polygenic * values + residual`, and `residual` beyond those.
 
-    Where it is `whole`, its free parameters are any log sigma2 and the logit of h2, which is uniform. Otherwise the
-    `residual` is set from outside, and its one free parameter is the log of the polygenic variance.
+    Where it is `whole`, its free parameters are the log of `residual`, unless sigma2 is known, and the logit of h2,
+    which is uniform. With many rows the data fix `residual` whatever h2 is, as they do not sigma2. Otherwise `residual`
+    is set from outside, and its one free parameter is the log of the polygenic variance.
     """
 
     stateful = True
@@ -79,8 +80,9 @@ class Polygenic(Noise):
         total, self.polygenic = self._prior.log_prior(given), given
         if self.whole:
             odds = math.exp(free[len(free) - 1])
+            given *= 1 + odds * self._prior.learned
             self.polygenic, self.residual = given * odds / (1 + odds), given / (1 + odds)
-            total += math.log(odds) - 2 * math.log1p(odds)
+            total = self._prior.log_prior(given) + math.log(odds) - 2 * math.log1p(odds)
             if self.residual < self._prior.floor:
                 return -math.inf
         elif self._reference:
@@ -108,7 +110,10 @@ class Polygenic(Noise):
     def variances(self, free: Floats) -> tuple[Floats, Floats]:
         """The polygenic variance and, if it is whole, the residual one, from draws of the free parameters."""
         given = self._prior.finish(free) / self._prior.unit
-        return (given * expit(free[:, -1]), given * expit(-free[:, -1])) if self.whole else (given, 0 * given)
+        if not self.whole:
+            return given, 0 * given
+        residual = given if self._prior.learned else given * expit(-free[:, -1])
+        return residual * np.exp(free[:, -1]), residual
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array] = ()) -> PolygenicDraws:  # ty: ignore[incompatible-method-override]
         """`residual` is left to whoever knows the other errors."""
