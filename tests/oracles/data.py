@@ -22,9 +22,9 @@ class Likelihood:
         self.errors = max(model.errors, key=lambda errors: kind(errors) != "VarianceSpline")
         self.responses, self.cells = range(len(model.responses)), model.n * len(model.responses)
         self.columns = {
-            model.coefficient(r, name): model.place(r, model.column(name))
+            model.coefficient(r, name): model.place(r, column)
             for r in self.responses
-            for name in model.candidates
+            for name, column in model.columns.items()
         }
         self._same = _same_group(getattr(self.errors, "by", None), model)
         self._lags = _lags(self.errors, model)[0] if hasattr(self.errors, "time") else None

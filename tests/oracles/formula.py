@@ -1,4 +1,4 @@
-"""The few formulas that the proofs use: plain columns, `.`, `0`, `s()`, `me()` and `(a + b | g)`."""
+"""The few formulas that the proofs use: plain columns, `.`, `.^2`, `0`, `s()`, `me()` and `(a + b | g)`."""
 
 import ast
 import re
@@ -15,6 +15,7 @@ class Formula:
     measured: list
     """As for `smooths`: pairs of column names and keywords."""
     selects: bool
+    pairs: bool
 
 
 def parse(text):
@@ -27,7 +28,8 @@ def parse(text):
         groups=[(by, _with_intercept(columns.split(" + "))) for columns, by in groups],
         smooths=[_call(term) for term in terms if term.startswith("s(")],
         measured=[_call(term) for term in terms if term.startswith("me(")],
-        selects="." in terms,
+        selects="." in terms or ".^2" in terms,
+        pairs=".^2" in terms,
     )
 
 

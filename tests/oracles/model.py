@@ -7,6 +7,7 @@ from oracles.formula import parse
 from oracles.noise import noise
 from oracles.supports import every_support
 from oracles.terms import TERMS
+from oracles.units import units_of
 from slabfit import Geometric, Normal, SpikeSlab, Unstructured
 
 DEFAULT_PRIOR = SpikeSlab(Geometric(5, max_odds=0.75))
@@ -41,6 +42,11 @@ class Model:
         self.rows = np.arange(self.n) < self.n - held_out
         self.centred = "Intercept" in self.formula.named and "Intercept" not in self.term_priors
 
+        self.units = units_of(self)
+        self.columns = {
+            name: column for unit in self.units for name, column in zip(unit.names, unit.columns.T, strict=True) if name
+        }
+
         cells = table[self.responses + self.measured].to_numpy(float).T
         self.observed, self.fitted = cells.ravel(), (np.isfinite(cells) & self.rows).ravel()
         self.forecasts = {
@@ -54,7 +60,7 @@ class Model:
     def default_variance(self, response):
         """The shape and the mean of the gamma prior on a response's variance."""
         rows, fitted = self.fitted[self.block(response)].sum(), self.table[self.rows]
-        columns = len(self.candidates) + len(fitted) * bool(self.measured)
+        columns = len(self.columns) + len(fitted) * bool(self.measured)
         columns += sum(fitted[by].nunique() * len(names) for by, names in self.formula.groups)
         columns += sum(words.get("df", 20) for _, words in self.formula.smooths)
         left = rows - len(self.formula.named)
@@ -104,20 +110,28 @@ class Given:
     def __init__(self, size, cells):
         self.covariance, self.offset = np.zeros((size, cells, cells)), np.zeros((size, cells))
         self.values, self.counted, self.log_prior = {}, {}, np.zeros(1)
-        self._dense, self._sparse = {}, {}
+        self._dense, self._sparse, self._units = {}, {}, []
 
     @property
-    def candidate_names(self):
-        return list(self._sparse)
+    def widths(self):
+        """How many sparse coefficients each unit has."""
+        return np.array([root.shape[1] for _, root in self._units], dtype=int)
+
+    def by_candidate(self, values):
+        """Each unit's column of `values`, under the names of its candidates."""
+        return {name: own for (names, _), own in zip(self._units, values.T, strict=True) for name in names if name}
 
     def add_dense(self, name, column, mean, precision):
         self._dense[name] = (column, mean, precision)
 
-    def add_sparse(self, name, column, precision):
-        self._sparse[name] = (column, 0, precision)
+    def add_unit(self, names, place, unit, variance):
+        """`place` makes cells of a column. The coefficients are the independent variables behind the unit's effects."""
+        for column in (unit.columns @ unit.root).T:
+            self._sparse[len(self._sparse)] = (place(column), 0, 1 / variance)
+        self._units.append((names, unit.root))
 
     def add_support_prior(self, log_prior):
-        """For the sparse columns added since the last call, independently of the others."""
+        """For the units added since the last call, independently of the others."""
         self.log_prior = np.add.outer(log_prior, self.log_prior).ravel()
 
     def finish(self):
@@ -131,16 +145,20 @@ class Given:
 
     def report(self, coefficients):
         """Every quantity by name."""
-        values = dict(zip(self.names, coefficients.T, strict=True)) | self.values
-        if self.counted:
-            values["size"] = np.rint(sum(share * (values[name] != 0) for name, share in self.counted.items()))
+        dense, *sparse, _ = np.split(coefficients.T, self.always + np.cumsum([0, *self.widths]))
+        values = dict(zip(self._dense, dense, strict=True))
+        for (names, root), own in zip(self._units, sparse, strict=True):
+            values |= {name: effect for name, effect in zip(names, root @ own, strict=True) if name}
+        values |= self.values
+        for size, shares in self.counted.items():
+            values[size] = np.rint(sum(share * (values[name] != 0) for name, share in shares.items()))
         return values
 
     def prior_coefficients(self, rng):
         """A draw from the prior, in which a flat coefficient is 1."""
-        supports = every_support(len(self._sparse))
+        supports = every_support(len(self._units))
         support = rng.choice(supports, len(self.offset), p=special.softmax(self.log_prior))
-        kept = np.pad(support, ((0, 0), (self.always, 0)), constant_values=True)
+        kept = np.pad(support.repeat(self.widths, axis=1), ((0, 0), (self.always, 0)), constant_values=True)
         noise = rng.standard_normal(kept.shape) / np.sqrt(np.where(self.precision > 0, self.precision, 1))
         return kept * np.where(self.precision > 0, self.prior_mean + noise, 1.0)
 

@@ -66,7 +66,7 @@ def _weigh(model, draws):
     log_weight = draws.log_weight() + log_total - np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
     coefficients = given.prior_mean + _coefficients(gram, given, support, draws.rng)
     values = given.report(coefficients) | _forecasts(model, given, coefficients, draws.rng)
-    return log_weight, pd.DataFrame(values), pd.DataFrame(inclusion, columns=given.candidate_names)
+    return log_weight, pd.DataFrame(values), pd.DataFrame(given.by_candidate(inclusion))
 
 
 def _forward(root, right):
@@ -79,11 +79,11 @@ def _forward(root, right):
 
 def _sum_supports(gram, given, rng):
     """For each draw: the log evidence summed over supports, the inclusion probabilities, and one support."""
-    supports = every_support(len(given.candidate_names))
+    supports = every_support(len(given.widths))
     indicators, step, parts = supports.astype(float), max(1, CELLS_AT_ONCE // len(supports)), []
     for start in range(0, len(gram), step):
         some = slice(start, start + step)
-        log_joint = log_evidence(gram[some], given.precision[some], given.always).T + given.log_prior
+        log_joint = log_evidence(gram[some], given.precision[some], given.always, given.widths).T + given.log_prior
         top = log_joint.max(axis=1)
         joint = np.exp(log_joint - top[:, None])
         total = joint.sum(axis=1)
@@ -94,7 +94,9 @@ def _sum_supports(gram, given, rng):
 
 def _coefficients(gram, given, support, rng):
     """A draw from the normal law given the support, about the prior mean."""
-    kept = np.concatenate([np.ones((len(gram), given.always), dtype=bool), support], axis=1)
+    kept = np.concatenate(
+        [np.ones((len(gram), given.always), dtype=bool), support.repeat(given.widths, axis=1)], axis=1
+    )
     precision = gram[:, :-1, :-1] * kept[:, :, None] * kept[:, None, :]
     precision += given.precision[:, :, None] * np.eye(kept.shape[1])
     noise = np.matvec(np.linalg.cholesky(precision), rng.standard_normal(kept.shape))

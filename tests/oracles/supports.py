@@ -1,5 +1,7 @@
 """Every support, with its prior and its evidence. Bit j of a support's number says whether j is in."""
 
+from itertools import islice
+
 import numpy as np
 from scipy import special, stats
 
@@ -47,20 +49,22 @@ def log_shared_prior(size, weights, responses):
     return log_prior
 
 
-def log_evidence(gram, precision, always):
+def log_evidence(gram, precision, always, widths):
     """The log marginal likelihood of every support, (supports, draws), but for the noise's determinant.
 
     `gram` is `[X y]' inv(noise) [X y]`, (draws, K + 1, K + 1). Coefficient j is normal about zero with
-    `precision[:, j]`, where zero is flat; the first `always` are in every model. Integrating one out takes a
-    Schur complement, and leaving it out deletes its row and column.
+    `precision[:, j]`, where zero is flat; the first `always` are in every model, and the rest enter in runs of
+    `widths`. Integrating one out takes a Schur complement, and leaving it out deletes its row and column.
     """
     gram = np.moveaxis(gram, 0, -1)[None]
     log_factor = np.zeros((1, len(precision)))
-    for j, prior in enumerate(precision.T):
-        pivot = gram[:, 0, 0] + prior
-        without = gram[:, 1:, 1:]
-        within = without - gram[:, 1:, :1] * (gram[:, :1, 1:] / pivot[:, None, None])
-        log_within = log_factor + np.log(np.where(prior > 0, prior, 1) / pivot) / 2
+    priors = iter(precision.T)
+    for j, width in enumerate([1] * always + list(widths)):
+        without, within, log_within = gram[:, width:, width:], gram, log_factor
+        for prior in islice(priors, width):
+            pivot = within[:, 0, 0] + prior
+            within = within[:, 1:, 1:] - within[:, 1:, :1] * (within[:, :1, 1:] / pivot[:, None, None])
+            log_within = log_within + np.log(np.where(prior > 0, prior, 1) / pivot) / 2
         if j < always:
             gram, log_factor = within, log_within
         else:

@@ -1,5 +1,7 @@
 """Each term of a formula, added to a `Given`: as columns, or integrated out into the covariance."""
 
+from functools import partial
+
 import numpy as np
 
 from oracles.splines import curvature_covariance, splines
@@ -27,23 +29,33 @@ def named(model, given, draws):
 
 
 def candidates(model, given, draws):
-    prior, names, responses = model.prior, model.candidates, len(model.responses)
-    if not names:
+    """The candidates, then their products, which have a size of their own."""
+    prior, responses = model.prior, len(model.responses)
+    if not model.units:
         return
     if prior.rate == "theory":
-        rate = max(1, np.sqrt(model.rows.sum()) / len(names))
+        rate = max(1, np.sqrt(model.rows.sum()) / len(model.units))
     else:
         rate = given.values["rate"] = draws.positive(prior.rate or Gamma(2, 0.5))
-    for r in range(responses):
-        for name in names:
-            variance = _laplace_variance(rate, draws) * (model.slab_scale[r] / model.unit(name)) ** 2
-            given.add_sparse(model.coefficient(r, name), model.place(r, model.column(name)), 1 / variance)
-    weights = [(prior.weights or {}).get(name, 1.0) for name in names]
-    if prior.shared:
-        given.add_support_prior(log_shared_prior(prior.size, weights, responses))
-    else:
-        given.add_support_prior(log_support_prior(prior.size, weights * responses))
-    given.counted = dict.fromkeys(given.candidate_names, 1 / responses if prior.shared else 1)
+    for product, size, ending in [(False, prior.size, ""), (True, prior.pairs, "(pairs)")]:
+        if not (units := [unit for unit in model.units if unit.product == product]):
+            continue
+        counted = given.counted["size" + ending] = {}
+        for r in range(responses):
+            for unit in units:
+                names = [name and model.coefficient(r, name) for name in unit.names]
+                variance = _laplace_variance(rate, draws) * model.slab_scale[r] ** 2
+                given.add_unit(names, partial(model.place, r), unit, variance)
+                counted[names[0]] = 1 / responses if prior.shared else 1
+        weights = [_weight(prior.weights or {}, unit.name) for unit in units]
+        if prior.shared:
+            given.add_support_prior(log_shared_prior(size, weights, responses))
+        else:
+            given.add_support_prior(log_support_prior(size, weights * responses))
+
+
+def _weight(weights, name):
+    return weights.get(name, np.prod([weights.get(side, 1.0) for side in name.split(":")]))
 
 
 def random_effects(model, given, draws):
@@ -107,22 +119,22 @@ def measured(model, given, draws):
 
 
 def _true_values(model, given, draws, name, prior, loading):
-    def column(other):
-        return np.kron(loading, model.column(other) - model.column(other)[model.rows].mean())
+    def place(column):
+        return np.kron(loading, column - column[model.rows].mean())
 
     mean, precision = (0, 0) if prior.mean is None else (prior.mean.mean, prior.mean.sd**-2)
     given.add_dense(f"true {name}", np.kron(loading, np.ones(model.n)), mean, precision)
     if next(words for names, words in model.formula.measured if name in names).get("independent"):
         return
     for other in model.formula.named[1:]:
-        given.add_dense(f"true {name} {other}", column(other), 0, 0)
+        given.add_dense(f"true {name} {other}", place(model.column(other)), 0, 0)
     spread = model.column(name)[model.rows].std()
     _true_groups(model, given, draws, name, spread, loading)
     rate = given.values[f"rate of true {name}"] = draws.positive(Gamma(2, 0.5))
-    for other in model.candidates:
-        variance = _laplace_variance(rate, draws) * (spread / model.unit(other)) ** 2
-        given.add_sparse(f"true {name} {other}", column(other), 1 / variance)
-    given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.75), [1.0] * len(model.candidates)))
+    for unit in (units := [unit for unit in model.units if not unit.product]):
+        names = [other and f"true {name} {other}" for other in unit.names]
+        given.add_unit(names, place, unit, _laplace_variance(rate, draws) * spread**2)
+    given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.75), [1.0] * len(units)))
 
 
 def _true_groups(model, given, draws, name, spread, loading):

@@ -10,12 +10,14 @@ from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
+from scipy.sparse import eye_array
 
 from slabfit.adapt.warmup import WarmUp
 from slabfit.engine.chain import Chain, Runner
 from slabfit.fitting.run import design_for
 from slabfit.model.assembly import Assembly
 from slabfit.model.plain import PlainState
+from slabfit.model.slabs import sizes_by_stratum
 from slabfit.options import Options
 
 
@@ -114,6 +116,7 @@ MOVES = {
     "leaps": "moves.leaps.Leaps.step",
     "graph toggles": "errors.graphical.transport",
     "stretches": "errors.graph_stretch.slice_step",
+    "together": "moves.together.Together.step",
     "toggles": "moves.toggles.Toggles.toggle",
     "flips": "moves.flips.Flips.flip",
     "seldom pairs": "errors.unstructured.slice_step",
@@ -133,6 +136,9 @@ PATHS = {
     "flips": [*_NO_STEPS, constant("constants.FLIPS", 100.0)],
     "jumps": [*_NO_STEPS, *skipped(MOVES["leaps"])],
     "leaps": [*_NO_STEPS, *skipped(MOVES["jumps"]), constant("errors.unstructured._WithToggles.collapses", None)],
+    # Of two units, the first of which is a group; and of three candidates and their products.
+    "together": [*with_teams([0, 1], [0]), *_NO_STEPS],
+    "pairs of both strata": with_teams([0, 1], [1, 3], [4, 5]),
     "toggles": _ONLY_TOGGLES,
     "graph toggles": _ONLY_TOGGLES,
     "stretches": [constant("errors.graph_stretch.STIFF", 0), constant("errors.graphical.SWEEPS", 1)],
@@ -204,6 +210,12 @@ def _noisier(move):
     move.flat.kept[1:] += np.sqrt(3 * move.source.variance) * _RNG.standard_normal(len(move.flat.fit))
 
 
+def _inflated(begin, state, rng):
+    """The slab variances are drawn as if the coefficients were larger."""
+    state.part.theta *= 3
+    begin(state, rng)
+
+
 _RNG = np.random.default_rng(0)
 FAULTS = {
     "size odds": _odds(_DOWN_UP, "conditional.part"),
@@ -217,6 +229,17 @@ FAULTS = {
     "leaps' variance": misled(MOVES["leaps"], "part.yy", lambda yy: yy / 100),
     "leaps' rate": misled(MOVES["leaps"], "part.rate_prior", lambda prior: prior * [1, 20]),
     "wide units": wrapped("selection.wide.WideConditional._log_factor", lambda factor, *given: factor(*given) + 2),
+    "groups' variance": wrapped("selection.wide.WideConditional.begin", _inflated),
+    "groups' rate": misled(
+        "moves.scales.GroupScales.draw_rate", "part.rate_prior", lambda prior: prior + np.array([1.5, 0])
+    ),
+    "levels' scale": wrapped("design.factors.Factor.basis", lambda basis, factor: basis(factor) / 2),
+    "strata": followed("selection.strata.Odds.update", lambda odds: setattr(odds, "second", odds.second + 1.5)),
+    "one stratum": misled("selection.strata.OneStratum.step", "_stratum", lambda stratum: 1 - stratum),
+    "together": wrapped(
+        "moves.together._Team.log_weight", lambda weigh, team, point: weigh(team, point) + 1.5 * len(point.t)
+    ),
+    "together's proposal": wrapped("moves.together._log_gamma", lambda density, shape, x: density(shape, x) + shape),
     "coordinates": _tilted(MOVES["coordinates"], "along.model"),
     "elliptical": _tilted("moves.free.Elliptical.step", "model"),
     "flat effects": followed("model.plain._DrawFlat.step", _noisier),
@@ -275,12 +298,17 @@ class Stepper:
         self._shift = np.nan_to_num(design.rows.y.T - model.setting.y * self._scale)
         self._me = self._state.sources[1].term if design.measured else None
         prefixes = [f"{name}:" for name in design.responses] if len(design.responses) > 1 else [""]
-        own = [prefix + name for prefix in prefixes for name in candidates]
-        self._regressions = [(own, "rate", (self._scale / model.columns.scale).ravel())]
+        own = [prefix + name for prefix in prefixes for name in design.candidates]
+        self._regressions = [(own, "rate", self._to_user(model.setting.scale))]
         for name, unit in zip(self._me.names, self._me.unit, strict=True) if self._me else ():
-            names = [f"true {name} {other}" for other in candidates]
-            self._regressions.append((names, f"rate of true {name}", unit / model.columns.scale))
+            names = [f"true {name} {other}" for other in design.candidates]
+            self._regressions.append((names, f"rate of true {name}", self._to_user(np.array([unit]))))
         self._prefixes = prefixes
+
+    def _to_user(self, scales):
+        """The matrix that takes the sampler's coefficients to the user's."""
+        columns = self._model.columns
+        return columns.in_user_units(eye_array(len(scales) * columns.shape[1], format="csr"), scales).toarray()
 
     def adapt(self):
         """Fit the moves to the steps so far."""
@@ -297,9 +325,10 @@ class Stepper:
         record = self._state.unpack(columns)
         terms, noises = model.finish(record)
         state = {name: draws[0] for part in (*terms, *noises) for name, draws in part.nuisance().items()}
-        state["size"] = record["size"][0]
+        sizes = {"size": record["size"]} | sizes_by_stratum(model.slab, model.columns, record["coefficients"][0])
+        state |= {name: draws[0] for name, draws in sizes.items()}
         for source, (names, rate, unit) in zip(self._state.sources, self._regressions, strict=True):
-            state |= dict(zip(names, source.support.values * unit, strict=True)) | {rate: source.support.rate}
+            state |= dict(zip(names, source.support.values @ unit, strict=True)) | {rate: source.support.rate}
         for prefix, values in zip(self._prefixes, terms[0].coefficients[0], strict=True):
             state |= {prefix + name: value for name, value in zip(terms[0].names, values, strict=True)}
         theta = np.reshape([state[name] for name in self._regressions[0][0]], (len(self._scale), -1))
@@ -338,7 +367,8 @@ class Stepper:
         state, taken = self._state, {}
         for source, (names, rate, unit) in zip(state.sources, self._regressions, strict=True):
             taken |= {name: fresh.get(name, 0.0) for name in names}
-            source.support.set(np.arange(len(names)), np.array([taken[name] for name in names]) / unit)
+            values = np.array([taken[name] for name in names])
+            source.support.set(np.arange(len(unit)), np.linalg.lstsq(unit.T, values)[0] * (unit * values).any(axis=1))
             source.support.rate = fresh.get(rate, source.support.rate)
         unit = self._model.setting.noise_scale**2
         if self._model.fixed:

@@ -71,10 +71,13 @@ class _Joint:
         self.stepper = Stepper(scaled.formula, model.table, scaled.candidates, scaled.options, self.rng)
         self.likelihood, self.cells = Likelihood(model), model.observed
         self.directions = {
-            f"residual of {response} along {name}": model.place(r, model.column(name))
+            f"residual of {response} along {name}": model.place(r, column)
             for r, response in enumerate(model.responses + model.measured)
-            for name in dict.fromkeys(["Intercept", *model.formula.named, *model.candidates])
+            for name, column in (
+                {name: model.column(name) for name in ["Intercept", *model.formula.named]} | model.columns
+            ).items()
         }
+        self.directions = {name: own for name, own in self.directions.items() if own[model.fitted].any()}
         self.run(BURN_IN)
         self.stepper.adapt()
 
@@ -121,7 +124,7 @@ def _features(frame, prior):
         return sum(np.searchsorted(reference, values, side) for side in ("left", "right")) / (2 * len(reference)) - 0.5
 
     ranks = {name: rank(frame[name], prior[name]) for name in prior}
-    ranks |= {f"|{name}|": rank(frame[name].abs(), prior[name].abs()) for name in prior.filter(regex=r"x\d$")}
+    ranks |= {f"|{name}|": rank(frame[name].abs(), prior[name].abs()) for name in prior.filter(regex=r"(x\d|f\[.\])$")}
     names = list(ranks)
     return pd.DataFrame(ranks | {f"{a} * {b}": ranks[a] * ranks[b] for j, a in enumerate(names) for b in names[j:]})
 

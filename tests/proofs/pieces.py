@@ -1,7 +1,7 @@
 """The pieces that every proof runs over. A new error model is a new entry, and a law in `oracles.noise`."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -20,13 +20,14 @@ NEW = 2
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A call to `fit` on the first `rows` rows of `covariates`, with `p` candidates."""
+    """A call to `fit` on the first `rows` rows of `covariates`, with `p` numeric candidates and some `texts`."""
 
     name: str
     formula: str = "y ~ ."
     options: dict = field(default_factory=dict)
     rows: int = 14
     p: int = 3
+    texts: tuple = ()
 
     @property
     def responses(self):
@@ -38,7 +39,7 @@ class Piece:
 
     @property
     def candidates(self):
-        return [f"x{j}" for j in range(1, self.p + 1)]
+        return [f"x{j}" for j in range(1, self.p + 1)] + list(self.texts)
 
     def rng(self, *keys):
         return np.random.default_rng([zlib.crc32(self.name.encode()), *keys])
@@ -47,9 +48,9 @@ class Piece:
         return fit(self.formula, table, **({"candidates": self.candidates} | self.options | options))
 
 
-def piece(name, formula="y ~ .", *, rows=14, p=3, **options):
+def piece(name, formula="y ~ .", *, rows=14, p=3, texts=(), **options):
     usual = sf.Normal() if len(parse(formula).responses) == 1 else None
-    return Piece(name, formula, ({"errors": usual} if usual else {}) | options, rows, p)
+    return Piece(name, formula, ({"errors": usual} if usual else {}) | options, rows, p, tuple(texts))
 
 
 def covariates(rows):
@@ -72,6 +73,7 @@ def covariates(rows):
             "e": rng.uniform(0.2, 0.7, n),
         }
     )
+    design["f"] = list("ppqrpqpqsppqqpqpqpqppq"[:rows] + "qn")  # Unbalanced, with levels of one row, and a new level.
     design["sub"] = design["g"] + (design["t"] % 2).astype(str)
     design["clock"] = design["t"] + rng.uniform(0, 0.6, n)
     x = rng.standard_normal((n, 3))
@@ -117,7 +119,7 @@ def _telling(piece, table, truth):
 
 def in_units(piece, unit):
     options = options_in_units(piece.options, unit)
-    return Piece(piece.name, piece.formula, options, piece.rows, piece.p)
+    return replace(piece, options=options)
 
 
 @cache

@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from slabfit import constants
 from slabfit.adapt.hashing import promising_pairs
 from slabfit.adapt.search import entry_cost, given_members
+from slabfit.adapt.unit_pairs import UnitSearch
 from slabfit.arrays import Floats, Ints
 from slabfit.constants import LEAST_PRICE, SLACK
 from slabfit.linear import steady_root
-from slabfit.selection.source import Gram, Source
+from slabfit.selection.source import Gram, Sketch, Source
 
 SHADOWED, COPY = 0.1, 1e-8
 """The members leave less than the first share of a column that they hide, and than the second of one they repeat."""
@@ -49,7 +50,7 @@ def stand_at(source: Source, members: Ints) -> Gram:
 
 
 def find_pairs(source: Source, information: Floats, late: Callable[[], bool], rng: np.random.Generator) -> list[Ints]:
-    """Pairs of single columns' units that are worth a joint move, given the firm members. It spoils the chain.
+    """Pairs of units that are worth a joint move, given the firm members. It spoils the chain.
 
     Members that lean on each other may be such a pair. Without them, the search finds them again, and any rival that
     explains the same thing. With them, it finds pairs that their large effects would drown.
@@ -59,8 +60,8 @@ def find_pairs(source: Source, information: Floats, late: Callable[[], bool], rn
         if slab.cells >= len(members) + 4 * slab.responses:
             search = _Search(source, information, members, rng)
             for response in range(slab.responses):
-                found += [] if late() else search.within(response)
-    return [np.sort(slab.unit_of(pair)) for pair in found if slab.group_size(pair).max() == 1]
+                found += [] if late() else search.within(response) + search.of_groups(response, late)
+    return [units for units in map(slab.units, found) if len(units) == 2]
 
 
 class _Search:
@@ -74,11 +75,18 @@ class _Search:
             slab.cells - len(members)
         )
         self._rows = (slab.cells - len(members)) / slab.responses
-        live = slab.open & (slab.group_size(np.arange(slab.columns)) == 1)
         scale = np.sqrt(information * self._noise / source.variance)
-        self._scores = self._columns.products(source.gradient()) * live / scale
-        odds = slab.log_ratio(size)[min(size, slab.live - 1)] + math.log(slab.weights[slab.weights > 0].mean())
-        self._cost = max(min(math.log(self._rows) / 2, LEAST_PRICE) - odds, LEAST_PRICE)
+        self._scores = self._columns.products(source.gradient()) * slab.open / scale
+        self._single, self._size = slab.group_size(np.arange(slab.columns)) == 1, size
+
+    def _scopes(self) -> Iterator[tuple[int, float]]:
+        """How many columns to search, from the first, and what a member costs there: each stratum with those before."""
+        slab, groups = self._source.support.slab, len(self._source.support.slab.starts) - 1
+        for stratum in slab.strata:
+            weights = slab.weights[stratum & (slab.weights > 0)]
+            odds = slab.log_ratio(self._size)[min(self._size, slab.live - 1)] + math.log(weights.mean())
+            end = slab.starts[np.flatnonzero(stratum[:groups])[-1] + 1]
+            yield int(end), max(min(math.log(self._rows) / 2, LEAST_PRICE) - odds, LEAST_PRICE)
 
     def _needed(self, log_ratio: float) -> float:
         """The gain that raises the log likelihood so much, when the variance falls with it."""
@@ -88,28 +96,46 @@ class _Search:
         return -self._rows / 2 * np.log(np.maximum(1 - gain / self._rows, 1e-9))
 
     def within(self, response: int) -> list[Ints]:
-        """The pairs in one response, as numbers of coefficients."""
-        p = self._columns.shape[1]
+        """The pairs of single columns in one response, as numbers of coefficients."""
+        if not self._single.any():
+            return []
+        p, found = self._columns.shape[1], []
         own = self._members[self._members // p == response]
         sketch = self._columns.sketch(own % p, self._rng)
-        share = sketch.share
-        z = self._scores[response] * (share > COPY) / np.sqrt(np.maximum(share, COPY))
-        pairs = promising_pairs(sketch, z, self._needed(2 * self._cost), self._columns.pool, self._rng)
+        z = self._scores[response] * self._single * (sketch.share > COPY) / np.sqrt(np.maximum(sketch.share, COPY))
+        for end, cost in self._scopes():
+            part = Sketch(
+                sketch.projections[:end], np.ascontiguousarray(sketch.signatures[:, :end]), sketch.share[:end]
+            )
+            found += self._among(part, z[:end], cost, response, own)
+        return found
+
+    def of_groups(self, response: int, late: Callable[[], bool]) -> list[Ints]:
+        """Those in which a unit has several columns."""
+        if self._single.all():
+            return []
+        return UnitSearch(self._source, self._members, response, self._scores[response], self._noise, self._rows).pairs(
+            late
+        )
+
+    def _among(self, sketch: Sketch, z: Floats, cost: float, response: int, own: Ints) -> list[Ints]:
+        p, share = self._columns.shape[1], sketch.share
+        pairs = promising_pairs(sketch, z, self._needed(2 * cost), self._columns.pool, self._rng)
         pairs = pairs[: constants.MOST_VERIFIED] + response * p
-        odds = [self._odds(pairs[start : start + BATCH]) for start in range(0, len(pairs), BATCH)]
-        shadowed = np.flatnonzero((share < SHADOWED) & (self._log_ratio(z**2) > max(self._cost - SLACK, SLACK)))
+        odds = [self._odds(pairs[start : start + BATCH], cost) for start in range(0, len(pairs), BATCH)]
+        shadowed = np.flatnonzero((share < SHADOWED) & (self._log_ratio(z**2) > max(cost - SLACK, SLACK)))
         shadowed = shadowed[np.argsort(-np.abs(z[shadowed]), kind="stable")[: constants.NEW_TEAMS]] + response * p
         return _best(pairs, np.concatenate([[], *odds])) + self._with_members(shadowed, own)
 
-    def _odds(self, pairs: Ints) -> Floats:
+    def _odds(self, pairs: Ints, cost: float) -> Floats:
         """Each pair's rough log odds, or minus infinity if it is worth little more than its better half."""
         involved = np.unique(pairs)
         xx, xy, _ = given_members(involved, self._members, self._source)
         j, k = np.searchsorted(involved, pairs).T
         norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
         z, r = xy / norms / math.sqrt(self._noise), np.clip(xx[j, k] / (norms[j] * norms[k]), COPY - 1, 1 - COPY)
-        together = self._log_ratio((z[j] ** 2 + z[k] ** 2 - 2 * r * z[j] * z[k]) / (1 - r**2)) - 2 * self._cost
-        apart = self._log_ratio(np.maximum(z[j] ** 2, z[k] ** 2)) - self._cost
+        together = self._log_ratio((z[j] ** 2 + z[k] ** 2 - 2 * r * z[j] * z[k]) / (1 - r**2)) - 2 * cost
+        apart = self._log_ratio(np.maximum(z[j] ** 2, z[k] ** 2)) - cost
         return np.where(together > apart - SLACK * (np.abs(r) > 1 - SHADOWED) + SLACK / 2, together, -np.inf)
 
     def _with_members(self, shadowed: Ints, members: Ints) -> list[Ints]:

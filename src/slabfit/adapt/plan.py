@@ -22,6 +22,7 @@ def make_plan(source: Source, fixed: bool, guess: Floats, size: float, teams: In
     if large and slab.responses > 1:
         chance = _shared_chances(chance, coupling(source, guess.reshape(slab.responses, -1)))
     chance[teams[teams >= 0]] = 1.0
+    usual = np.all((slab.single & slab.strata[0])[teams] | (teams < 0), axis=1)
     leader = find_leaders(source.candidates, guess, math.ceil(2 * size)) if large else np.zeros(0, np.int64)
     part = int(np.clip(constants.PART_CELLS / rows, *constants.PART)) if large and not fixed else 0
     blocks = math.ceil(2 * size / constants.ONE_BLOCK) if large and fixed else 1
@@ -42,7 +43,21 @@ def make_plan(source: Source, fixed: bool, guess: Floats, size: float, teams: In
             math.ceil(effort * budget / (passes * slab.mean_width * (width + 50))), constants.MOST_ITERATIONS
         )
     source.candidates.expect(chance.reshape(slab.responses // slab.width, -1).sum(axis=0)[slab.group_of])
-    return Plan(guess, chance, size, teams, effort, leader, part, blocks, iterations, steps, stay, slab.reported)
+    return Plan(
+        guess,
+        chance,
+        size,
+        teams[usual],
+        effort,
+        leader,
+        part,
+        blocks,
+        iterations,
+        steps,
+        stay,
+        slab.reported,
+        teams[~usual],
+    )
 
 
 def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:

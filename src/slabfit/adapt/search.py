@@ -56,7 +56,7 @@ def search(source: Source, information: Floats, late: Callable[[], bool]) -> Fin
             index = np.union1d(generous.index, np.argpartition(-strength, count)[:count])
             index = index[live[index]]
         gram = source.gram(index)
-        gain, order, size = _best_on_path(gram, slab)
+        gain, order, size = _best_on_path(gram, slab, index)
         if gain <= top_gain + 1:
             break
         wider = order[: min(2 * size + 2, slab.cells // 2)]
@@ -89,10 +89,10 @@ def given_members(index: Ints, members: Ints, source: Source) -> Gram:
     return Gram(xx, gram.xy[size:] - explained[-1, :-1], max(gram.yy - explained[-1, -1], 1e-7 * gram.yy))
 
 
-def _best_on_path(gram: Gram, slab: Slab) -> tuple[float, Ints, int]:
+def _best_on_path(gram: Gram, slab: Slab, index: Ints) -> tuple[float, Ints, int]:
     """Rank the lasso's coefficients at each penalty, and find the ranking whose best prefix gains most."""
     cells, norms = slab.cells, np.sqrt(np.maximum(gram.xx.diagonal(), 1e-100))
-    cost = entry_cost(slab, len(norms))
+    cost, doubt = entry_cost(slab, len(norms)), -np.log(slab.weights[slab.unit_of(index)]) / slab.mean_width
     theta, gradient = np.zeros(len(norms)), gram.xy.copy()
     best = (0.0, np.zeros(0, np.int64), 0)
     for penalty in np.abs(gradient / norms).max(initial=0.0) * np.geomspace(0.7, 1e-3, 14):
@@ -103,7 +103,9 @@ def _best_on_path(gram: Gram, slab: Slab) -> tuple[float, Ints, int]:
             continue
         explained = solve_triangular(steady_root(gram.xx[order[:, None], order]), gram.xy[order], lower=True) ** 2
         left = np.maximum(gram.yy - np.append(0.0, np.cumsum(explained)), 1e-7 * gram.yy)
-        gains = np.cumsum((cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - cost[: len(order)])
+        gains = np.cumsum(
+            (cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - cost[: len(order)] - doubt[order]
+        )
         if gains.max() > best[0]:
             best = (float(gains.max()), order, int(gains.argmax()) + 1)
         if active > 0.95 * min(cells, len(norms)) or (len(norms) < cells / 2 and active > 40 + 4 * best[2]):

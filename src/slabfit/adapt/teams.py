@@ -35,7 +35,7 @@ def find_teams(source: Source, information: Floats) -> Ints:
 
 def _teamable(source: Source) -> bool:
     slab = source.support.slab
-    return slab.responses > slab.width and not slab.grouped
+    return slab.responses > slab.width
 
 
 def more_teams(known: Ints, source: Source, information: Floats, draws: csr_array) -> Ints:
@@ -68,7 +68,7 @@ def whole_columns(source: Source, information: Floats) -> Start:
     count = max(min(CROWD, slab.cells // 8) // slab.responses, 1)
     best = np.argsort(-_evidence(source, z.reshape(information.shape)))[:count]
     index = np.union1d(support.index, best[:, None] + slab.columns * np.arange(slab.responses))
-    index = index[slab.weights[index] > 0]
+    index = index[slab.open.ravel()[index]]
     return least_squares(source.gram(index), index, np.arange(len(index)))
 
 
@@ -116,7 +116,7 @@ def _across_responses(source: Source, information: Floats) -> list[Ints]:
     for column in np.argsort(-_evidence(source, z))[:NEW_TEAMS]:
         team = np.flatnonzero(z[:, column]) * p + column
         gram, kept, gains = given_members(team, support.index, source), np.arange(len(team)), []
-        odds = support.slab.log_ratio(len(support.index) + len(team))[len(support.index) :]
+        odds = support.slab.log_ratio(support.size + len(team))[support.size :]
         while len(kept):
             inverse = np.linalg.inv(steady_root(gram.xx[kept[:, None], kept] + (rate / 5) ** 2 * np.eye(len(kept))))
             white = inverse @ gram.xy[kept]

@@ -53,7 +53,7 @@ class _Learner:
         self._information = None
 
     def _replan(self, guess: Floats, size: float, effort: float) -> None:
-        teams = padded([*(team[team >= 0] for team in self._teams), *map(np.array, self._pairs)])
+        teams = padded([*(self.slab.units(team[team >= 0]) for team in self._teams), *map(np.array, self._pairs)])
         self.plan = make_plan(self._sources[0], self._fixed, guess, size, teams, effort)
 
     def start(self, found: Findings | None, runner: Runner, rng: np.random.Generator) -> None:
@@ -103,7 +103,7 @@ class _Learner:
         if plan.reported and not self._fixed:
             variance = estimate.standard_error().max(initial=0.0) ** 2 * sum(chain.blocks for chain in self._chains)
             effort = min(max(plan.effort * variance / (constants.EASY * precision) ** 2, effort), 1.0)
-        if len(plan.teams):
+        if len(plan.teams) + len(plan.mixed):
             self._teams = more_teams(self._teams, self._sources[0], self.information, draws)
         if self._looks:
             seen, self._looks = np.mean(self._looks, axis=0), []
@@ -228,8 +228,7 @@ def _log_prior(source: Source) -> float:
         support.rate * np.sqrt(slab.group_size(support.index)),
     )
     each = np.log(rate / 2) - rate * np.abs(support.theta) - np.log((np.abs(information) + rate**2) / (2 * np.pi)) / 2
-    size = slab.log_ratio(support.size)[: support.size].sum() + np.log(slab.weights[slab.units(support.index)]).sum()
-    return float(size + each.sum())
+    return slab.log_prior(slab.units(support.index)) + float(each.sum())
 
 
 def _starting_point(number: int, found: Findings, rng: np.random.Generator) -> Start:

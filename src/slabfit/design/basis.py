@@ -7,6 +7,7 @@ always turned to be uncorrelated, which lets the warm-up add up their scores.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -38,21 +39,24 @@ class Blocks(NamedTuple):
 
 
 class Basis:
-    """The k columns of one regression, unit by unit in the order of their leaders.
+    """The sampler's k columns, unit by unit in the order of their leaders.
 
     Attributes:
         leaders: (units,): as candidates of the design.
+        singles: How many units come before the products.
+        least_panel: The fewest columns worth a call of `products`. Products of pairs go faster many rows at a time.
         starts: (units + 1,): each one's first column, then k.
         origin: (p,): what the user's columns are centred on.
-        sd: (k,): each column's spread.
+        matrix, centre: The columns, and what is still to be subtracted from them.
+        sd, offset: (k,): each column's spread, and its mean less `centre`.
         scale: (k,): what it is still to be divided by. Zero where it cannot enter.
     """
 
-    def __init__(self, design: Design, units: Units, among: range, *, standardize: bool, centred: bool) -> None:
+    def __init__(self, design: Design, units: Units, *, standardize: bool, centred: bool) -> None:
         p = len(design.candidates)
         self.origin = design.mean if centred else np.zeros(p)
-        self.leaders = among.start + np.flatnonzero(units.leads(p)[among.start : among.stop])
-        self._blocks = list(_blocks(design, units, among, standardize))
+        self.leaders = np.flatnonzero(units.leads(p))
+        self._blocks = list(_blocks(design, units, standardize))
         widths = np.ones(len(self.leaders), np.int64)
         numbers = [np.searchsorted(self.leaders, block.sources[:, 0]) for block in self._blocks]
         for block, own in zip(self._blocks, numbers, strict=True):
@@ -64,18 +68,17 @@ class Basis:
         self.offset = (design.mean - self.origin)[self._source]
         # For each column: its kind of block or -1, its unit among those, and its place in the unit.
         self._home = np.full((3, len(self.sd)), -1, np.int32)
-        self._firsts = [self.starts[own] for own in numbers]
-        for kind, (block, firsts) in enumerate(zip(self._blocks, self._firsts, strict=True)):
+        for kind, (block, own) in enumerate(zip(self._blocks, numbers, strict=True)):
             unit, place = np.indices(block.sd.shape)
-            columns = firsts[:, None] + place
+            columns = self.starts[own, None] + place
             self._home[:, columns] = np.full(unit.shape, kind), unit, place
             self.sd[columns], self.scale[columns] = block.sd, 1.0
             self.offset[columns] = np.matvec(block.weights, (design.mean - self.origin)[block.sources])
-
-    @property
-    def plain(self) -> bool:
-        """Whether every column is one of the user's."""
-        return not self._blocks
+        self.singles = int(np.searchsorted(self.leaders, design.singles))
+        self.least_panel = 64 * (1 + min(p - design.singles, design.singles))
+        self._same = len(self.leaders) == p
+        self.matrix = design.rows.candidates if self._same else Transformed(design.rows.candidates, self)
+        self.centre = self.origin if self._same else np.zeros(len(self.sd))
 
     def take(self, matrix: Matrix, columns: Ints) -> Floats:
         """Some columns, (len(columns), n), centred."""
@@ -108,13 +111,16 @@ class Basis:
             result[:, here] = turned[which, places[here]].T
         return result
 
-    def restore(self, theta: csr_array) -> csr_array:
-        """Coefficients of these columns, (any, k), as those of the design's candidates, (any, p)."""
-        rows = np.repeat(np.arange(theta.shape[0]), np.diff(theta.indptr))
-        kinds, units, places = self._home[:, theta.indices]
-        parts = [(theta.data[kinds < 0], rows[kinds < 0], self._source[theta.indices[kinds < 0]])]
+    def restore(self, theta: csr_array, responses: int = 1) -> csr_array:
+        """Coefficients of these columns, (any, R * k), as those of the design's candidates, (any, R * p)."""
+        if self._same:
+            return theta
+        response, columns = np.divmod(theta.indices, len(self.sd))
+        rows = np.repeat(np.arange(theta.shape[0]), np.diff(theta.indptr)) * responses + response
+        kinds, units, places = self._home[:, columns]
+        parts = [(theta.data[kinds < 0], rows[kinds < 0], self._source[columns[kinds < 0]])]
         order = np.flatnonzero(kinds >= 0)
-        leader = self._source[theta.indices[order]]
+        leader = self._source[columns[order]]
         order, leader = order[np.argsort(leader, kind="stable")], np.sort(leader)
         for entries in np.split(order, np.flatnonzero(np.diff(leader)) + 1) if len(order) else ():
             block, unit = self._blocks[kinds[entries[0]]], units[entries[0]]
@@ -126,7 +132,29 @@ class Basis:
                 ((own @ block.weights[unit]).ravel(), drawn.repeat(len(sources)), np.tile(sources, len(drawn)))
             )
         data, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-        return csr_array((data, (rows, columns)), shape=(theta.shape[0], len(self.origin)))
+        (rows, response), p = np.divmod(rows, responses), len(self.origin)
+        return csr_array((data, (rows, response * p + columns)), shape=(theta.shape[0], responses * p))
+
+
+@dataclass(frozen=True)
+class Transformed:
+    """The columns of a `Basis` on some rows, computed as they are read. See `Filled`."""
+
+    source: Matrix
+    basis: Basis
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape[0], len(self.basis.sd)
+
+    def pick(self, rows: Ints) -> "Transformed":
+        return Transformed(self.source.pick(rows), self.basis)
+
+    def take(self, columns: Ints) -> Floats:
+        return self.basis.take(self.source, columns)
+
+    def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
+        return self.basis.products(self.source, vectors, start, stop) - np.outer(vectors.sum(axis=1), centre)
 
 
 def _centred(matrix: Matrix, sources: Ints, origin: Floats) -> Floats:
@@ -136,12 +164,12 @@ def _centred(matrix: Matrix, sources: Ints, origin: Floats) -> Floats:
     return values
 
 
-def _blocks(design: Design, units: Units, among: range, standardize: bool) -> Iterator[Blocks]:
+def _blocks(design: Design, units: Units, standardize: bool) -> Iterator[Blocks]:
     """The units of several candidates, by their shape. One that is constant is left as its leader."""
     alike, shapes = defaultdict(list), defaultdict(list)
     inside = {members[0]: name for name, members in design.factors.items()}
     for name, members, factor in zip(units.names, units, units.factors, strict=True):
-        if len(members) > 1 and int(members[0]) in among and design.sd[members].any():
+        if len(members) > 1 and design.sd[members].any():
             first = _first_basis(design, name, members, inside, standardize, whole=factor is not None)
             alike[first.shape, factor is None and standardize].append((members, first))
     for ((width, _), whiten), found in alike.items():

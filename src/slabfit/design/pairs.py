@@ -118,16 +118,18 @@ class Paired:
             result[:, :cut] = self.single.products(vectors, start, start + cut, centre[:cut])
         if start + cut < stop:
             first, second = (side[start + cut - p : stop - p] for side in (self.pairs.first, self.pairs.second))
-            top, left = first[0], second.min()
-            tall, wide = self._centred[top : first[-1] + 1], self._centred[left : second.max() + 1]
-            step = max(len(wide) // len(tall), 1)
-            for some in (slice(k, k + step) for k in range(0, len(vectors), step)):
-                weighted = (vectors[some, None] * tall).reshape(-1, self.shape[0])
-                result[some, cut:] = (weighted @ wide.T).reshape(-1, len(tall), len(wide))[
-                    :, first - top, second - left
-                ]
-            result[:, cut:] -= np.outer(vectors.sum(axis=1), centre[cut:])
+            result[:, cut:] = self._triangle(vectors, first, second) - np.outer(vectors.sum(axis=1), centre[cut:])
         return result
+
+    def _triangle(self, vectors: Floats, first: Ints, second: Ints) -> Floats:
+        """One product of matrices for each vector or for each first column, whichever are fewer."""
+        values, top, left = self._centred, first[0], second.min()
+        if len(vectors) <= first[-1] - top:
+            tall, wide = values[top : first[-1] + 1], values[left : second.max() + 1]
+            return np.array([((tall * vector) @ wide.T)[first - top, second - left] for vector in vectors])
+        starts = np.flatnonzero(np.diff(first, prepend=-1))
+        runs = zip(first[starts], np.split(second, starts[1:]), strict=True)
+        return np.hstack([((vectors * values[a]) @ values[b[0] : b[-1] + 1].T)[:, b - b[0]] for a, b in runs])
 
     def slopes(self, columns: Ints) -> Slopes:
         single, paired, first, second = self._split(columns)

@@ -14,13 +14,15 @@ from slabfit.terms.named import NamedDraws
 def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, seconds: float) -> Posterior:
     """Undo the centring and the scaling."""
     setting, columns, slab = model.setting, model.columns, model.slab
-    design, units = setting.design, slab.unit_of(np.arange(slab.open.size).reshape(slab.open.shape))
+    design, basis, p = setting.design, columns.transform, len(setting.design.candidates)
+    leaders = model.units.leaders(p)
+    firsts = basis.starts[np.searchsorted(basis.leaders, leaders)]
+    units = slab.unit_of(firsts + slab.columns * np.arange(slab.responses)[:, None])
     theta = columns.in_user_units(sample.draws["coefficients"][0], setting.scale)
     (named, *terms), noises = model.finish(sample.draws)
     assert isinstance(named, NamedDraws)
     measured = [term for term in terms if isinstance(term, MeasuredDraws)]
     if model.basis.constant is not None:
-        p = slab.columns
         centres = np.column_stack([theta[:, r * p : (r + 1) * p] @ columns.centre for r in range(slab.responses)])
         for term in measured:
             origin = np.concatenate([part.values.mean(axis=0) for part in design.rows.measured])
@@ -33,7 +35,9 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
 
     notes = [note for piece in (model, *model.terms, *model.noises) for note in piece.notes]
     if len(columns.repeats):
-        names = [design.candidates[j] for j in columns.repeats[:10]] + ["..."] * (len(columns.repeats) > 10)
+        names = [str(model.units.name(j, design.candidates)) for j in columns.repeats[:10].tolist()] + ["..."] * (
+            len(columns.repeats) > 10
+        )
         notes.append(f"Left out of the candidates, because they repeat named terms: {', '.join(names)}.")
     return Posterior(
         chains=chains,
@@ -48,11 +52,12 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         terms=(named, *terms),
         noise=tuple(noises),
         response_scale=setting.scale,
-        candidate_scale=columns.scale,
+        candidate_scale=columns.scale[firsts],
         rate=None if slab.learns_rate else slab.rate,
         unsettled=tuple(sample.unsettled),
         notes=tuple(notes),
         seed=seed,
         seconds=seconds,
         errors=model.errors,
+        units=model.units,
     )

@@ -18,6 +18,7 @@ from slabfit.families.choice import GAUSSIAN, choose_family
 from slabfit.fitting.outcome import posterior_of
 from slabfit.fitting.relatives import with_relatives
 from slabfit.kernels.compiler import Stopwatch
+from slabfit.model.assembly import Assembly
 from slabfit.model.choice import choose_model
 from slabfit.model.copies import with_copied_groups, without_copies
 from slabfit.options import Options
@@ -51,8 +52,6 @@ def fit_design(design: Design, options: Options) -> Result:
         or design.rows.offset is not None
     ):
         raise InputError("Only the Gaussian family, without offset(), can be sampled so far.")
-    if options.prior.groups or design.singles < len(design.candidates):
-        raise InputError("Groups and the products of .^2 cannot be sampled so far.")
     design = with_relatives(design, options)
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
@@ -70,7 +69,7 @@ def fit_design(design: Design, options: Options) -> Result:
             seed,
             pool,
             clock.seconds,
-            lambda unit: _label(design, unit, options),
+            lambda unit: _label(model, unit),
             report,
         )
         posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
@@ -100,7 +99,10 @@ def workers(options: Options) -> Generator[Executor]:
             pool.shutdown(cancel_futures=True)
 
 
-def _label(design: Design, unit: int, options: Options) -> str:
-    response, column = divmod(unit, len(design.candidates))
-    alone = len(design.responses) == 1 or options.prior.shared
-    return design.candidates[column] + ("" if alone else f" on {design.responses[response]}")
+def _label(model: Assembly, unit: int) -> str:
+    design, leaders = model.setting.design, model.columns.transform.leaders
+    response, group = divmod(unit, len(leaders))
+    alone = model.slab.width == len(design.responses)
+    return str(model.units.name(int(leaders[group]), design.candidates)) + (
+        "" if alone else f" on {design.responses[response]}"
+    )

@@ -24,6 +24,7 @@ from slabfit.formula.tokens import (
     self_crossed,
     split,
     subtracted,
+    subtracts_products,
     tokenize,
 )
 
@@ -98,7 +99,7 @@ def parse(text: str, columns: Container[str] = (), *, pairs: bool = True) -> For
         raise InputError("strata() goes with a response Surv(time, event). Here write C(...) or (1 | ...) instead.")
     if formula.offsets and len(responses) > 1:
         raise InputError("offset() goes with one response, and the formula has several. Subtract it: I(y - offset).")
-    if formula.pairs and (() not in formula.dots or set(formula.removed) - taken_out):
+    if formula.pairs and (() not in formula.dots or subtracts_products(sides[1])):
         raise InputError(
             "Only whole columns can be taken out of .^2, as in .^2 - id. To leave out one candidate or one "
             'product, give it no weight: SpikeSlab(weights={"a:b": 0}).'

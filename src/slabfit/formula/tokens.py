@@ -70,6 +70,17 @@ def subtracted(tokens: Tokens) -> set[str]:
     return {first.text for first, *rest in filter(None, terms) if not rest and isinstance(first, Token)}
 
 
+def subtracts_products(tokens: Tokens, *, negative: bool = False) -> bool:
+    """Whether a product stands after a minus sign, as in `- a:b`, or anywhere if the whole is `negative`."""
+    for number, part in enumerate(split(tokens, "-")):
+        for place, term in enumerate(split(part, "+")):
+            minus = negative or (number > 0 and place == 0)
+            inner = (subtracts_products(token, negative=minus) for token in term if isinstance(token, list))
+            if (minus and len(term) > 1) or any(inner):
+                return True
+    return False
+
+
 def _summands(token: Token | Tokens) -> list[Tokens]:
     return split(token, "+") if isinstance(token, list) else [[token]]
 

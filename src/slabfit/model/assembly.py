@@ -13,6 +13,7 @@ from slabfit.adapt.protocols import State
 from slabfit.arrays import Floats
 from slabfit.constants import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
 from slabfit.design.design import Design
+from slabfit.design.units import find_units
 from slabfit.engine.protocols import Record
 from slabfit.errors.composition import bind, compose
 from slabfit.errors.protocols import ErrorModel, NoiseDraws
@@ -23,10 +24,10 @@ from slabfit.model.plain import PlainState
 from slabfit.model.prior_weights import prior_weights
 from slabfit.model.related import RotatedState, related_state
 from slabfit.model.response import prepare
+from slabfit.model.slabs import sizes_by_stratum, slab_of
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
 from slabfit.regression.columns import Columns
-from slabfit.selection.slab import Slab
 from slabfit.terms.factor import split_factor
 from slabfit.terms.measured import Measured, require_own_covariates
 from slabfit.terms.named import Named, NamedBasis, NamedDraws
@@ -50,13 +51,14 @@ class Assembly:
         robust = any(model.role == "density" for model in errors)
         self.setting, first = prepare(design, self.basis, options, robust)
         self.noises = bind(errors, self.setting)
-        self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool)
+        self.units = find_units(design, options.prior.groups)
+        self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool, self.units)
         self.terms: list[Term] = [Named(design, self.basis, first, self.setting.scale)]
         self.terms += self._terms(options.term_priors, errors)
         responses, rows = self.setting.y.shape
-        weights, self.notes = prior_weights(design, options.prior)
+        weights, self.notes = prior_weights(design, options.prior, self.units)
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
-        self.slab = Slab(options.prior, weights * self.columns.live, rows, cells)
+        self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
 
         varying = [noise for noise in self.noises if not noise.constant]
         only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
@@ -126,6 +128,7 @@ class Assembly:
             unreported |= piece.monitors()
         if self.slab.columns:
             reported |= {name: draws[name] for name in ("size", "rate")[: 1 + self.slab.learns_rate]}
+            reported |= sizes_by_stratum(self.slab, self.columns, draws["coefficients"][0])
         return reported, unreported
 
 

@@ -9,6 +9,7 @@ from slabfit.kernels.structs import lean, virtual
 from slabfit.moves.tuning import Plan
 from slabfit.moves.visits import Order
 from slabfit.selection.conditional import PIP, WEIGHT, Conditional
+from slabfit.selection.strata import StratifiedConditional, StratifiedSlab
 from slabfit.selection.support import Part
 from slabfit.selection.wide import WideConditional
 
@@ -27,6 +28,7 @@ class DownUp(Move):
 
     def __init__(self, part: Part, plan: Plan, blocks: int = 1) -> None:
         kind = WideConditional if part.support.slab.mean_width > 1 else Conditional
+        kind = StratifiedConditional if isinstance(part.support.slab, StratifiedSlab) else kind
         self.conditional, self._order = kind(part, plan.stay), Order(plan.leader)
         self._blocks, self._steps = blocks, plan.steps
 

@@ -14,9 +14,11 @@ from slabfit.moves.down_up import DownUp
 from slabfit.moves.jumps import Jumps
 from slabfit.moves.leaps import Leaps
 from slabfit.moves.scales import GroupScales, Scales
+from slabfit.moves.together import Together
 from slabfit.moves.tuning import Plan
 from slabfit.moves.visits import Multiply, Order, Visit, VisitParts, VisitSome, WorkingSet
 from slabfit.selection.source import Source
+from slabfit.selection.strata import OneStratum, StratifiedSlab
 from slabfit.selection.support import Part
 
 
@@ -28,6 +30,7 @@ class Schedule:
 
     def __init__(self, source: Source, plan: Plan, tally: Tally) -> None:
         self.source, self.plan, self._working = source, plan, WorkingSet(source.support, plan, tally)
+        self._mixed = self._part()
 
     def collapsed(self, part: Part) -> Move:
         """A move with latent variables summed out. It comes first in a block, while the effects are still current."""
@@ -37,9 +40,15 @@ class Schedule:
         """What is repeated with one Gram matrix."""
         return [(GroupScales if part.support.slab.grouped else Scales)(part), DownUp(part, self.plan, blocks)]
 
+    def joint(self, part: Part) -> list[Move]:
+        """The Gaussian moves of a part's teams. Each is reversible."""
+        if part is self._mixed:
+            return [Together(part)]
+        return [*[Jumps(part)] * (part.support.slab.width == 1), Leaps(part)]
+
     def gaussian(self, part: Part, teams: bool, iterate: bool) -> list[Move]:
         """All that is done with one Gram matrix: the teams' moves, the iterations, or both."""
-        joint = [Jumps(part)] * (teams and part.support.slab.width == 1) + [Leaps(part)] * teams
+        joint = self.joint(part) if teams else []
         if not iterate:
             return [Multiply(self.source, part), *joint]
         stride = constants.JUMP_EVERY if teams else self.plan.iterations
@@ -56,16 +65,21 @@ class Schedule:
             own = [self.collapsed(part)] if collapses else []
             return [*moves, Visit(*self._lending(part, own + self.gaussian(part, teamed, True), plan.teams, True))]
         # Only units of one column take these moves, and cuts would part rival teams, so each has a visit of its own.
-        members = np.bincount(plan.teams[plan.teams >= 0], minlength=len(plan.chance)) > 0
+        members = self._members(plan.teams)
         if collapses and self.collapses == "teams":
             moves.append(self._some(members, part := self._part(), [self.collapsed(part)], plan.teams))
         elif collapses and plan.part:
             moves.append(self._runs(constants.MOST_COLLAPSED, part := self._part(), [self.collapsed(part)], False))
         elif collapses:
-            moves.append(self._some(self._single(), part := self._part(), [self.collapsed(part)], plan.teams[:0]))
+            for stratum, units in enumerate(slab.strata):
+                part = self._part()
+                moves.append(self._some(slab.single & units, part, [self.collapsed(part)], plan.teams[:0], stratum))
         if teamed:
-            among, part = members if plan.part else self._single(), self._part()
+            among, part = members if plan.part else slab.single & slab.strata[0], self._part()
             moves.append(self._some(among, part, self.gaussian(part, True, bool(plan.part)), plan.teams))
+        if len(plan.mixed):
+            together = self.gaussian(self._mixed, True, False)
+            moves.append(self._some(self._members(plan.mixed), self._mixed, together, plan.mixed))
         rest = self.gaussian(part := self._part(), False, True)
         whole = self._runs(plan.part, part, rest, True) if plan.part else None
         return [*moves, whole or Visit(*self._lending(part, rest, plan.teams[:0], True))]
@@ -73,15 +87,16 @@ class Schedule:
     def _part(self) -> Part:
         return Part(self.source.support, self.plan.chance)
 
-    def _single(self) -> np.ndarray:
-        return np.resize(np.diff(self.source.support.slab.starts) == 1, len(self.plan.chance))
+    def _members(self, teams: Ints) -> np.ndarray:
+        return np.bincount(teams[teams >= 0], minlength=len(self.plan.chance)) > 0
 
     def _lending(
         self, part: Part, moves: Sequence[Move], teams: Ints, counts: bool
     ) -> tuple[WorkingSet, Source, Part, Sequence[Move], Ints, bool]:
         return self._working, self.source, part, moves, teams, counts
 
-    def _some(self, eligible: np.ndarray, part: Part, moves: Sequence[Move], teams: Ints) -> Move:
+    def _some(self, eligible: np.ndarray, part: Part, moves: Sequence[Move], teams: Ints, stratum: int = 0) -> Move:
+        moves = [OneStratum(part, stratum), *moves] if isinstance(part.support.slab, StratifiedSlab) else moves
         visit = VisitSome(*self._lending(part, moves, teams, False))
         visit.eligible = eligible
         return visit

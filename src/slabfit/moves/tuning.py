@@ -23,6 +23,7 @@ class Plan:
         chance: (units,): q.
         size: The expected size of the support.
         teams: Units that matter only together, a team to a row, padded with -1. They are offered joint moves.
+        mixed: Likewise, the teams that those moves cannot take: with a group, or with a unit of a further stratum.
         effort: The share that the support takes of the most time that it may.
         leader: For a large support: each column's likeliest close neighbour, or itself.
         part: Where the working set moves in parts, each with its own Gram matrix, the most units in one. Otherwise 0.
@@ -42,6 +43,7 @@ class Plan:
     steps: int
     stay: float
     reported: bool
+    mixed: Ints
 
     @cached_property
     def core(self) -> Ints:

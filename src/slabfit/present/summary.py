@@ -191,7 +191,7 @@ def _named(fit: "Result") -> Section:
 
 def _nuisance(fit: "Result") -> Section:
     nuisance = fit.nuisance
-    of_prior = nuisance.index.isin(["size", "rate", "size(pairs)", "rate(pairs)"])
+    of_prior = nuisance.index.isin(["size", "rate", "size(pairs)"])
     kept = of_prior | (np.cumsum(~of_prior) <= MOST_ROWS)
     rows = [
         (

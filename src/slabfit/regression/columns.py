@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import Setting
+from slabfit.design.basis import Basis
+from slabfit.design.units import NO_UNITS, Units
 from slabfit.kernels.products import standardise
 from slabfit.linear import orthonormal
 from slabfit.regression.readers import reader_of
@@ -31,9 +33,11 @@ class Columns:
     """The candidates, centred and scaled as they are read. The user's matrix is never copied whole.
 
     Attributes:
-        centre, scale: (p,): what each is centred on and divided by. The scale is zero where it cannot enter.
-        live: (p,): whether it can.
-        repeats: The candidates that cannot because they repeat named terms.
+        transform: Makes these p columns of the design's candidates. Without groups and text columns, they are the same.
+        centre: What the design's candidates are centred on.
+        scale: (p,): what each column is divided by, or zero where it cannot enter.
+        live: (p,): whether it can. A unit can as a whole, or not at all.
+        repeats: The leaders of the units that cannot because they repeat named terms.
         root: (n,): the square roots of the row weights.
         basis: (q, n): an orthonormal basis of the flat named columns times `root`.
         back: (q, q): from coefficients of that basis to those of the flat columns, which must be orthogonal.
@@ -41,29 +45,33 @@ class Columns:
         norms: (p,): their sums of squares, once that basis is regressed out.
     """
 
-    def __init__(self, setting: Setting, flat: Floats, pool: Executor) -> None:
+    def __init__(self, setting: Setting, flat: Floats, pool: Executor, units: Units = NO_UNITS) -> None:
         design, self.pool = setting.design, pool
-        self._matrix, weights = design.rows.candidates, design.rows.weights
-        n, p = self.shape
-        self.centre = design.mean if setting.centred else np.zeros(p)
-        self.live = design.sd > 0
-        self.scale = design.sd * 1.0 if setting.standardize else self.live * 1.0
+        self.transform = transform = Basis(design, units, standardize=setting.standardize, centred=setting.centred)
+        self._matrix, weights = transform.matrix, design.rows.weights
+        (n, p), firsts = self.shape, transform.starts[:-1]
+        self.centre, self._centre, self.scale = transform.origin, transform.centre, transform.scale
+        self.live = self.scale > 0
         self._inverse = np.divide(1, self.scale, out=np.zeros(p), where=self.live)
         self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)
         self.weighted, self._scaled = weights is not None, setting.standardize and setting.centred
         self.basis, self.back = flat / np.sqrt(n), np.eye(len(flat)) / np.sqrt(n)
-        self.reader = reader_of(self._matrix, self.centre, self._inverse)
+        self.reader = reader_of(self._matrix, self._centre, self._inverse)
         if self.weighted:
             orthogonal, self.back = orthonormal((flat * self.root).T)
             self.basis = np.ascontiguousarray(orthogonal.T)
             squares = self.each_chunk(lambda chunk: (chunk**2 @ self.root**2)[None])[0]
         else:
-            squares = n * (design.sd**2 + (design.mean - self.centre) ** 2) * self._inverse**2
+            squares = n * (transform.sd**2 + transform.offset**2) * self._inverse**2
         only_centring = len(flat) == setting.centred and not self.weighted
         self.loadings = np.zeros((len(flat), p)) if only_centring else self.products(self.basis * self.root)
         self.norms = squares - np.sum(self.loadings**2, axis=0)
-        self.repeats = np.flatnonzero(self.live & (self.norms <= REPEATS * squares))
-        self.live[self.repeats] = False
+        least = REPEATS * np.maximum.reduceat(squares, firsts)
+        repeated = self.live[firsts] & (np.maximum.reduceat(self.norms, firsts) <= least)
+        self.repeats, widths = transform.leaders[repeated], np.diff(transform.starts)
+        self.live &= ~repeated.repeat(widths)
+        # The data may say nothing of some directions in a text column's effects, which then follow their prior.
+        self.norms = np.maximum(self.norms, least.repeat(widths))
         for values in (self.scale, self._inverse, self.loadings.T):
             values[~self.live] = 0.0
         self.norms[~self.live] = 1.0
@@ -85,7 +93,7 @@ class Columns:
 
     def products(self, vectors: Floats) -> Floats:
         """`vectors @ X`, (k, p)."""
-        return self._pass(self._panels(vectors), max(PANEL // self.shape[0], 64), len(vectors))
+        return self._pass(self._panels(vectors), max(PANEL // self.shape[0], self.transform.least_panel), len(vectors))
 
     def _panels(self, vectors: Floats, rough: int = 0) -> Callable[[int, int], Floats]:
         """Single precision will do for the first `rough` vectors, if the columns are scaled."""
@@ -94,7 +102,7 @@ class Columns:
 
         def panel(start: int, stop: int) -> Floats:
             if not self.reader.passes:
-                return self._matrix.products(vectors, start, stop, self.centre[start:stop]) * self._inverse[start:stop]
+                return self._matrix.products(vectors, start, stop, self._centre[start:stop]) * self._inverse[start:stop]
             self.reader.products(vectors[rough:], singles, start, out := np.zeros((stop - start, len(vectors))))
             return out.T
 
@@ -138,7 +146,7 @@ class Columns:
             total = np.zeros((p, p))
             for start in starts:
                 rows = np.arange(start, min(start + height, n))
-                standardise(values := self._matrix.pick(rows).take(everything), everything, self.centre, self._inverse)
+                standardise(values := self._matrix.pick(rows).take(everything), everything, self._centre, self._inverse)
                 if self.weighted:
                     values *= self.root[rows]
                 total += values @ values.T
@@ -168,7 +176,7 @@ class Columns:
         return sketch(lambda v: self._panels(self._beside_flat(v) * self.root, BITS), own, self.norms, self.pool, rng)
 
     def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
-        """Draws of the coefficients, (D, R * p), from the sampler's units."""
+        """Draws of the coefficients, (D, R * p), as those of the design's candidates in the user's units."""
         factors = np.outer(response_scale, self._inverse).ravel()
         converted = csr_array((theta.data * factors[theta.indices], theta.indices, theta.indptr), shape=theta.shape)
-        return converted.sorted_indices()
+        return self.transform.restore(converted, len(response_scale)).sorted_indices()

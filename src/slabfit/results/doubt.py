@@ -28,16 +28,16 @@ def imputation_variance(design: Design, posterior: Posterior, rows: Rows, draws:
             factor = design.factor(name)
             whole += [(levels, unseen(rows.candidates.base, levels)) for levels in factor.sides]
             if (novelty := factor.novelty(rows.candidates, design.base_mean)).any():
-                variance[:, doubtful] += np.outer(_slab_variance(design, posterior, factor, theta, draws), novelty)
+                variance[:, doubtful] += np.outer(_slab_variance(posterior, factor, theta, draws), novelty)
     variance[:, doubtful] += _empty_cells(design, rows, theta, whole)
     return variance.reshape(len(draws), responses, -1)
 
 
-def _slab_variance(design: Design, posterior: Posterior, factor: Factor, theta: csc_array, draws: Ints) -> Floats:
+def _slab_variance(posterior: Posterior, factor: Factor, theta: csc_array, draws: Ints) -> Floats:
     """(draws * R,): a draw of the unit's t given its effects, in the response's units; zero where it is out."""
     scale = np.tile(posterior.response_scale, len(draws))
     length = np.linalg.norm(theta[:, factor.columns].toarray(), axis=1) / (scale * factor.stretch)
-    learned = posterior.nuisance.get("rate" if factor.columns[0] < design.singles else "rate(pairs)")
+    learned = posterior.nuisance.get("rate")
     rate = np.full(len(scale), posterior.rate) if learned is None else learned[draws].repeat(len(scale) // len(draws))
     inside, m, t = length > 0, factor.width, np.zeros(len(scale))
     root, rng = np.sqrt(m) * length[inside], np.random.default_rng([posterior.seed, int(factor.columns[0])])

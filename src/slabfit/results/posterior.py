@@ -36,7 +36,7 @@ class Posterior:
     response_scale: Floats
     """(R,): the slab applies to `theta * candidate_scale / response_scale`."""
     candidate_scale: Floats
-    """(p,): zero for a candidate that could not enter the model."""
+    """(p,): zero for a candidate that could not enter the model, and 1 inside a unit of several columns."""
     rate: float | None
     """The slab's rate, where it is fixed."""
     unsettled: tuple[str, ...]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from slabfit.arrays import Floats, Indices, Ints, Vector
+from slabfit.arrays import Flags, Floats, Indices, Ints, Vector
 from slabfit.kernels.compiler import kernel
 from slabfit.kernels.structs import Shared, Struct, lean
 from slabfit.priors import Gamma, SpikeSlab
@@ -20,7 +20,7 @@ class Slab(Struct):
     Attributes:
         live: How many units can enter.
         open: (responses, columns): which coefficients can.
-        grouped: Whether any group has several columns.
+        grouped: Whether the units are unlike: in their widths, or in their size priors.
         rate: The fixed rate, or the mean of its prior.
         cells: The number of observed responses, less the flat effects.
         reported: Whether the user sees the inclusion probabilities.
@@ -66,6 +66,20 @@ class Slab(Struct):
     def mean_width(self) -> float:
         """Coefficients to a unit that can enter."""
         return self.width if not self.grouped else max(np.count_nonzero(self.open), 1) / max(self.live, 1)
+
+    @property
+    def strata(self) -> list[Flags]:
+        """(units,) each: the units that share a size prior."""
+        return [np.ones(len(self.weights), bool)]
+
+    @property
+    def single(self) -> Flags:
+        """(units,): those of one column."""
+        return np.resize(np.diff(self.starts) == 1, len(self.weights))
+
+    def log_prior(self, units: Ints) -> float:
+        """Of a support, over that of the empty one."""
+        return float(self.log_ratio(len(units))[: len(units)].sum() + np.log(self.weights[units]).sum())
 
     def unit_of(self, coefficients: Ints) -> Ints:
         """The unit of each."""

@@ -183,4 +183,9 @@ class WideConditional(Conditional):
                 weight[k] = open_ * math.exp(max(logs[k] - top, -600.0)) if open_ > 0 else 0.0
             total += weight[k]
         self.own = self.base_weight(self.count - (drop >= 0), top)
+        return self.reweigh(drop, total)
+
+    @lean
+    def reweigh(self, drop: int, total: float) -> float:
+        """Correct the row WEIGHT, if the units do not all have the part's `log_ratio`. Returns its sum."""
         return total

@@ -253,10 +253,10 @@ class Measured(MeasuredState):
     def regressions(self, model: MixedModel, effects: Effects) -> list[RowSource]:
         rows, sources = self._setting.design.rows, []
         groups = [Grouped(g.level(rows), g.values(rows)[:, None], g.levels) for g in self.groups]
+        basis = self.candidates.transform
+        live = self.candidates.live[basis.starts[:-1]] & (np.arange(len(basis.leaders)) < basis.singles)
         for j, alone in enumerate(self.independent):
-            slab = Slab(
-                SpikeSlab(), self.candidates.live[None] * float(not alone), len(rows), len(rows), reported=False
-            )
+            slab = Slab(SpikeSlab(), live[None] * float(not alone), len(rows), len(rows), basis.starts, reported=False)
             own = (self.flat[:1], self.level_prior[j], []) if alone else (self.flat, self.level_prior[j], groups)
             sources.append(TrueValues(self, j, model, effects, self.candidates, slab, *own))
         return sources

@@ -201,6 +201,11 @@ def require_candidates(fit: Fit, tool: str) -> None:
         raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
     if not fit.posterior.candidate_scale.any():
         raise InputError(f"{tool} is about the candidates, and this fit has none. Put a `.` in the formula.")
+    if fit.design.factors or len(fit.posterior.units.wide) or fit.design.singles < len(fit.design.candidates):
+        raise InputError(
+            f"{tool} rests on theorems about candidates of one column each, under one size prior, and this fit has "
+            "groups, text columns or products. Fit them as plain columns, as pandas.get_dummies makes them."
+        )
 
 
 @contextmanager
