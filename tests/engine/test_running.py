@@ -194,3 +194,12 @@ def test_once_the_time_is_up_warm_up_takes_no_step_and_each_chain_one(monkeypatc
     monkeypatch.setattr(Columns, "sketch", None)
     assert not fit(max_time=1e-9, errors=errors).converged
     assert steps == [1] * 4
+
+
+@pytest.mark.parametrize("unit", [1e-23, 1e30])
+def test_free_parameters_may_start_far_from_zero(unit):
+    x = np.random.default_rng(0).normal(size=(60, 4))
+    prior, y = sf.SpikeSlab(rate=1 / unit), unit * (2 * x[:, 0] + x[:, 3])
+    options = {"errors": sf.AR1(), "standardize": False, "draws": 100, "seed": 1, "progress": False}
+    result = sf.fit("y ~ .", {"y": y}, candidates=x[:, :3], prior=prior, **options)
+    assert result.pip["x0"] > 0.99 and 0.5 < result.nuisance.loc["sigma2", "mean"] / unit**2 < 2

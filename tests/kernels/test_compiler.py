@@ -49,3 +49,11 @@ def test_compiled_code_is_not_reused_once_a_constant_of_its_callee_has_changed(m
     before = special.draw_coefficient.fingerprint, special.choose.fingerprint
     monkeypatch.setattr(special, "_KNEE", 4.0)
     assert [old == new for old, new in zip(before, fingerprint(), strict=True)] == [False, True]
+
+
+def test_code_that_was_imported_before_its_file_changed_is_not_kept_as_the_new_code(tmp_path):
+    source = "from slabfit.kernels.compiler import kernel\n@kernel\ndef times(x):\n    return x * 2.0\n"
+    (path := tmp_path / "edited.py").write_text(source)
+    start = f"import sys; sys.dont_write_bytecode = True; sys.path.append({str(tmp_path)!r}); import edited; "
+    run(start + f"open({str(path)!r}, 'w').write({source.replace('2.0', '30.0')!r}); edited.times(1.0)")
+    assert run(start + "print(edited.times(1.0))").stdout == "30.0\n"

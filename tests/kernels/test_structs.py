@@ -1,7 +1,10 @@
 """Objects that Python and compiled code share."""
 
+import _thread
 import copy
 import gc
+import signal
+import threading
 import weakref
 
 import numpy as np
@@ -100,3 +103,27 @@ def test_arrays_are_released_when_replaced_and_with_their_struct():
     del made
     gc.collect()
     assert watched[1]() is None
+
+
+class Waiting(Struct):
+    rounds: int
+
+    @lean
+    def spin(self, then: Shape, sides: Vector, rng: np.random.Generator) -> float:
+        for _ in range(self.rounds):
+            rng.random()
+        return then.area(sides, rng)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_during_compiled_code_is_not_lost_at_the_next_call_of_python():
+    waiting, given = Waiting(), (Slow(), np.ones(2), np.random.default_rng(0))
+    waiting.spin(*given)
+    waiting.rounds, before = 10**8, signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            (timer := threading.Timer(0.01, _thread.interrupt_main)).start()
+            waiting.spin(*given)
+            timer.join()
+    finally:
+        signal.signal(signal.SIGINT, before)

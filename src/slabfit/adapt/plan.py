@@ -42,22 +42,10 @@ def make_plan(source: Source, fixed: bool, guess: Floats, size: float, teams: In
         iterations = min(
             math.ceil(effort * budget / (passes * slab.mean_width * (width + 50))), constants.MOST_ITERATIONS
         )
-    source.candidates.expect(chance.reshape(slab.responses // slab.width, -1).sum(axis=0)[slab.group_of])
-    return Plan(
-        guess,
-        chance,
-        size,
-        teams[usual],
-        effort,
-        leader,
-        part,
-        blocks,
-        iterations,
-        steps,
-        stay,
-        slab.reported,
-        teams[~usual],
-    )
+    if slab.reported:
+        source.candidates.expect(chance.reshape(slab.responses // slab.width, -1).sum(axis=0)[slab.group_of])
+    lengths = (part, blocks, iterations, steps, stay)
+    return Plan(guess, chance, size, teams[usual], effort, leader, *lengths, slab.reported, teams[~usual])
 
 
 def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:

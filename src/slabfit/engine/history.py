@@ -12,6 +12,9 @@ from slabfit.engine.loop import Move
 from slabfit.exceptions import InputError
 from slabfit.kernels.structs import Struct, lean, virtual
 
+LONG = 256
+"""Longer vectors are copied one by one, which needs no index as large as themselves."""
+
 
 class Ragged(NamedTuple):
     """Vectors end to end, and their lengths."""
@@ -22,12 +25,16 @@ class Ragged(NamedTuple):
     def pick(self, which: Ints | slice) -> "Ragged":
         """Some of the vectors."""
         counts, starts = self.counts[which], (np.cumsum(self.counts) - self.counts)[which]
+        if counts.max(initial=0) > LONG:
+            return Ragged(counts, np.concatenate([self.values[a : a + b] for a, b in zip(starts, counts, strict=True)]))
         return Ragged(
             counts, self.values[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())]
         )
 
     def table(self) -> Floats:
         """The vectors as rows, filled up with zeros."""
+        if len(self.values) == len(self.counts) * self.counts.max(initial=0):
+            return self.values.reshape(len(self.counts), self.counts.max(initial=0))
         table = np.zeros((len(self.counts), self.counts.max(initial=0)))
         table[np.arange(table.shape[1]) < self.counts[:, None]] = self.values
         return table

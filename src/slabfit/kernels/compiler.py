@@ -44,8 +44,12 @@ def has_compiled() -> bool:
 
 
 @cache
-def _digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+def _digest(path: str) -> str | None:
+    """Of a source file, as it was when first asked for: on import, and not later, when it may have been replaced."""
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if Path(path).is_file() else None
+
+
+_COMPILER = [_digest(str(_HERE / name)) for name in ("compiler.py", "lowering.py")]
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -56,8 +60,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _ingredients(function: Any) -> Iterator[str]:
-    """The source of a function and of the kernels that it calls, and the constants that they read."""
-    yield _digest(inspect.getfile(function))
+    """The fingerprints of the kernels that a function calls, and the constants that it reads."""
     for value in map(function.__globals__.get, _names(function.__code__)):
         if isinstance(value, Kernel):
             yield value.fingerprint
@@ -98,19 +101,20 @@ class Kernel:
 
     def __init__(self, function: Any, **options: Any) -> None:
         update_wrapper(self, function)
-        self._function, self._options = function, options
+        self._function, self._options, self._source = function, options, _digest(inspect.getfile(function))
 
     @cached_property
     def fingerprint(self) -> str:
         """It changes whenever the compiled code could."""
-        own = (_digest(__file__), _digest(str(_HERE / "lowering.py")), self._function.__qualname__)
-        return hashlib.sha256(" ".join((*own, *_ingredients(self._function))).encode()).hexdigest()
+        options = {name: sorted(value) if isinstance(value, set) else value for name, value in self._options.items()}
+        parts = (_COMPILER, self._source, self._function.__qualname__, options, *_ingredients(self._function))
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def dispatcher(self, key: str, **options: Any) -> Any:
         """Numba's own object, with a cache that `key` tells from any other of this function."""
         usual: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         made: Any = numba.njit(**usual, **self._options, **options)(self._function)
-        if Path(inspect.getfile(self._function)).is_file():
+        if self._source is not None:
             made._cache = _Cache(self._function, lambda: self.fingerprint + key)
         return made
 

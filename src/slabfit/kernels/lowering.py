@@ -14,9 +14,6 @@ from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AttributeTemplate, Signature, infer_getattr
 from numba.extending import NativeValue, lower_builtin, lower_cast, models, register_model, unbox
 
-DONE, COMPILED, RAISED = range(3)
-"""What that Python function answers: it ran the method; it filled in the method's word; it met an exception."""
-
 _WORD, _POINTER = ir.IntType(64), cgutils.voidptr_t
 
 
@@ -112,10 +109,12 @@ def _ask_python(context: Any, builder: Any, method: MethodType, struct: Any, val
         for kind, value in zip(method.arguments, values, strict=True)
     ]
     packed = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, words))
-    function = ir.FunctionType(_WORD, [_POINTER, _WORD, _POINTER, _POINTER]).as_pointer()
-    given = [struct, _WORD(method.word), builder.bitcast(packed, _POINTER), builder.bitcast(result, _POINTER)]
-    answer = builder.call(builder.load(_at(builder, struct, 0, function)), given)
-    with cgutils.if_unlikely(builder, builder.icmp_signed("==", answer, _WORD(RAISED))):
+    # Python sets this flag once all is well. An interrupt can end its function before the first line.
+    served = cgutils.alloca_once_value(builder, _WORD(0))
+    function = ir.FunctionType(ir.VoidType(), [_POINTER, _WORD, _POINTER, _POINTER, _POINTER]).as_pointer()
+    given = [struct, _WORD(method.word), *(builder.bitcast(place, _POINTER) for place in (packed, result, served))]
+    builder.call(builder.load(_at(builder, struct, 0, function)), given)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(served))):
         context.call_conv.return_user_exc(builder, RaisedInPythonError)
 
 

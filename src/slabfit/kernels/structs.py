@@ -22,7 +22,7 @@ from numba import types
 from numba.core.runtime import _nrt_python as nrt  # ty: ignore
 
 from slabfit.kernels.compiler import REORDER, Function, Kernel
-from slabfit.kernels.lowering import COMPILED, DONE, RAISED, MethodType, RaisedInPythonError, StructType
+from slabfit.kernels.lowering import MethodType, RaisedInPythonError, StructType
 
 _Held = TypeVar("_Held")
 Shared = Annotated[_Held, "shared"]
@@ -143,7 +143,7 @@ class _Method:
             return result.entry_point(*arguments)
         except RaisedInPythonError:
             pass
-        raise vars(_thread).pop("raised")
+        raise vars(_thread).pop("raised", KeyboardInterrupt())
 
 
 def compiled(function: Function) -> Function:
@@ -162,22 +162,21 @@ def virtual(function: Function) -> Function:
     return function
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, _WORDS, ctypes.c_int64, _WORDS, _WORDS)
-def _serve(words: Any, word: int, packed: Any, result: Any) -> int:
-    """Answer compiled code that has found a method's word empty."""
+@ctypes.CFUNCTYPE(None, _WORDS, ctypes.c_int64, _WORDS, _WORDS, _WORDS)
+def _serve(words: Any, word: int, packed: Any, result: Any, served: Any) -> None:
+    """Answer compiled code that has found a method's word empty: fill it in, or run the method here."""
     try:
         struct = ctypes.cast(words[1], ctypes.py_object).value
         name, arguments, answer = struct._methods[word]
         if isinstance(found := getattr(type(struct), name), _Method):
             words[word] = found.address
-            return COMPILED
-        value = getattr(struct, name)(*(argument.read(packed) for argument in arguments))
-        if answer is not None:
-            answer.write(result, value)
+        else:
+            value = getattr(struct, name)(*(argument.read(packed) for argument in arguments))
+            if answer is not None:
+                answer.write(result, value)
+        served[0] = 1
     except BaseException as error:
         _thread.raised = error
-        return RAISED
-    return DONE
 
 
 _SERVE = ctypes.cast(_serve, ctypes.c_void_p).value

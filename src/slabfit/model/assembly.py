@@ -153,7 +153,7 @@ def _check_memory(design: Design, options: Options, fixed: bool) -> None:
     n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
     effects += 0 if design.kinship is None else len(design.kinship.values)
-    per_draw = 400 + responses * (20 * effects + 24 * len(design.named))
+    per_draw = 400 + responses * (32 * effects + 24 * len(design.named))
     draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
     working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)
     needed = options.chains * (200 * responses * p + per_draw * draws) + working + 1000 * p + 400 * n

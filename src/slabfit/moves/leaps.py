@@ -14,7 +14,7 @@ from slabfit import constants
 from slabfit.arrays import Floats, Ints
 from slabfit.kernels.compiler import kernel, lean_kernel
 from slabfit.kernels.elimination import back_substitute, eliminate
-from slabfit.kernels.products import dot
+from slabfit.kernels.products import add_to, dot
 from slabfit.kernels.structs import compiled
 from slabfit.moves.scales import Scales, residual_squares
 from slabfit.selection.support import Part
@@ -81,6 +81,16 @@ def _along(theta: Floats, directions: Floats, u: Floats, factor: float) -> Float
         for i in range(len(theta)):
             moved[i] += factor * u[k] * directions[k, i]
     return moved
+
+
+@kernel
+def _moving(start: Floats, end: Floats) -> tuple[Floats, Floats]:
+    """Where they are not both zero: `start`, and the step to `end`."""
+    first, step, count = np.empty(len(start)), np.empty(len(start)), 0
+    for k in range(len(start)):
+        first[count], step[count] = start[k], end[k] - start[k]
+        count += start[k] != 0 or end[k] != 0
+    return first[:count], step[:count]
 
 
 @kernel
@@ -165,8 +175,10 @@ class Leaps(Scales):
             back_substitute(root, fit)
             spread = _follow(base_variance, base_squares, max(base_squares - explained, 0.0), variance_prior)
             share, highest = 1.0, -math.inf
+            start, step = _moving(base, _along(base, directions, fit, 1.0))
             for point in range(1, GRID + 1):
-                height = _log_slab(_along(base, directions, fit, point / GRID), rate_prior, rate)
+                add_to(start, 1 / GRID, step)
+                height = _log_slab(start, rate_prior, rate)
                 height -= (1 - point / GRID) ** 2 * explained / (2 * spread)
                 if height > highest:
                     share, highest = point / GRID, height

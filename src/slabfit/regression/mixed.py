@@ -11,7 +11,7 @@ from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.regression.system import System
 
 FARTHEST = 100.0
-"""No free parameter goes beyond this: each is a log, a logit or a standardised slope."""
+"""No free parameter goes further than this from its start: each is a log, a logit or a standardised slope."""
 STALE, FACTORISED, SOLVED = range(3)
 
 
@@ -67,11 +67,13 @@ class MixedModel(Recorded):
     kept_effects: Shared[Indices]
     fresh: int
     _log_prior: float
+    _start: Shared[Vector]
 
     def __init__(self, y: Floats, pieces: Sequence[Piece], system: System, effects: int, kept_effects: Ints) -> None:
         self.pieces, self.system, self.unexplained, self.errors = list(pieces), system, y.copy(), y.copy()
         self.free, self.effects = np.concatenate([piece.start for piece in pieces]), np.zeros(effects)
         self.ends, self.kept_effects = np.cumsum([0, *(len(piece.start) for piece in pieces)]), kept_effects
+        self._start = self.free.copy()
         self.outer_scale, self.outer_offset = np.ones(y.shape[1]), np.zeros(y.shape[1])
 
     @lean
@@ -82,8 +84,8 @@ class MixedModel(Recorded):
     @lean
     def _evaluate(self) -> float:
         system, scale, offset, total = self.system, self.system.scale, self.system.offset, 0.0
-        for value in self.free:
-            if not abs(value) < FARTHEST:
+        for j in range(len(self.free)):
+            if not abs(self.free[j] - self._start[j]) < FARTHEST:
                 return -math.inf
         for i in range(len(scale)):
             scale[i], offset[i] = 1.0, 0.0

@@ -8,7 +8,7 @@ from slabfit.kernels.products import add_to, dot
 from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.read.stack import batches
 from slabfit.regression.columns import Columns
-from slabfit.regression.mixed import FACTORISED, MixedModel
+from slabfit.regression.mixed import FACTORISED, SOLVED, MixedModel
 from slabfit.regression.readers import Reader
 from slabfit.selection.slab import Slab
 from slabfit.selection.source import Gram, Source
@@ -95,9 +95,25 @@ class RowSource(Source):
         change = np.empty(len(part.index))
         self._held(part, change)
         add_to(change, -1.0, part.theta)
-        self.add_fit(self.columns, change, 1.0, self.model.unexplained)
-        self.model.fresh = min(self.model.fresh, FACTORISED)
+        model = self.model
+        self.add_fit(self.columns, change, 1.0, model.unexplained)
+        if len(part.others) and len(model.unexplained) > 1 and model.fresh == SOLVED:
+            self._shift(change)
+        else:
+            model.fresh = min(model.fresh, FACTORISED)
         part.give_back()
+
+    @compiled
+    def _shift(self, change: Vector) -> None:
+        """A part holds few of several responses, so this is cheaper than to solve afresh."""
+        for r in range(len(self.model.unexplained)):
+            total, moved = np.zeros(self.columns.shape[1]), False
+            for k in range(len(change)):
+                if self.response[k] == r and change[k] != 0:
+                    add_to(total, change[k], self.columns[self.place_of[k]])
+                    moved = True
+            if moved:
+                self.model.system.shift(total, r)
 
     def around(self, moves: list[Move]) -> list[Move]:
         """A block's moves of this regression, with whatever must come before and after them."""

@@ -175,6 +175,25 @@ class System(Struct):
         self.squares = left if left >= -1e-9 * whole else math.inf
 
     @compiled
+    def shift(self, change: Vector, response: int) -> None:
+        """As `solve`, once `change`, (n,), which is used up, has been added to one response of the residual."""
+        white, on, projected = change.reshape(1, -1), np.zeros(2, np.int64), np.empty((len(self._explained), 1))
+        self.whiten(white, white)
+        on[1], before = response, dot(change, self._pull[response], len(change))
+        for r in range(len(self._pull)):
+            between, row = self.across[r, response], self._pull[r]
+            if len(between) == 1:
+                add_to(row, between[0], change)
+            else:
+                for i in range(len(row)):
+                    row[i] += between[i] * change[i]
+        self._project(white, on[:1], on[1:], projected)
+        self.squares += before + dot(change, self._pull[response], len(change))
+        for effect in range(len(projected)):
+            self.squares -= projected[effect, 0] * (2 * self._explained[effect] + projected[effect, 0])
+            self._explained[effect] += projected[effect, 0]
+
+    @compiled
     def cross(self, vectors: Matrix, source: Indices, response: Indices, xx: Matrix, xe: Vector) -> None:
         """Fill in v'Qv, (m, m), and v'Qe, (m,)."""
         white, projected, explained = (
