@@ -10,7 +10,7 @@ from slabfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from slabfit import theory
-    from slabfit.api import Fit, fit, fit_summary, load
+    from slabfit.api import Fit, fit, fit_summary
     from slabfit.comparison import compare
     from slabfit.errors.ar1 import AR1
     from slabfit.errors.compound import CompoundSymmetry
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from slabfit.errors.variance_spline import VarianceSpline
     from slabfit.estimator import SpikeSlabClassifier, SpikeSlabRegressor
     from slabfit.exceptions import ConvergenceWarning, InputError
+    from slabfit.loading import load
     from slabfit.priors import (
         Bernoulli,
         BetaBinomial,
@@ -43,10 +44,15 @@ if TYPE_CHECKING:
     )
     from slabfit.read.genotypes.opening import Genotypes, genotypes
     from slabfit.read.sources import columns
+    from slabfit.scans.api import scan, scan_summary
+    from slabfit.scans.result import Scan
     from slabfit.theory.simulation import simulate
 
 _HOMES = {
-    "api": "Fit fit fit_summary load",
+    "api": "Fit fit fit_summary",
+    "loading": "load",
+    "scans.api": "scan scan_summary",
+    "scans.result": "Scan",
     "comparison": "compare",
     "read.genotypes.opening": "Genotypes genotypes",
     "read.sources": "columns",
@@ -91,6 +97,7 @@ __all__ = [
     "MeasurementPrior",
     "MixturePrior",
     "Normal",
+    "Scan",
     "SpikeSlab",
     "SpikeSlabClassifier",
     "SpikeSlabRegressor",
@@ -105,6 +112,8 @@ __all__ = [
     "fit_summary",
     "genotypes",
     "load",
+    "scan",
+    "scan_summary",
     "simulate",
     "theory",
 ]

@@ -250,12 +250,8 @@ def fit_summary(
     return _public(summary.fit_statistics(inputs, mismatch, options, None))
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. Loading runs no code from the file.
-
-    Raises:
-        InputError: The file cannot be read, is damaged, is not a saved fit, or is of a newer format.
-    """
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote."""
     return _public(storage.load(path))
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 from slabfit.exceptions import InputError
 
+SPREADSHEET_FORMULA = r"\s*[=+@-]|[\t\r]"
+"""A spreadsheet would compute a cell that starts so."""
 _SETS = {".bed": (".bim", ".fam"), ".pgen": (".pvar", ".psam"), ".bgen": (".sample",)}
 
 

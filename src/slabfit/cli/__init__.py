@@ -9,6 +9,7 @@ from slabfit.cli.demo import demo
 from slabfit.cli.fit import fit
 from slabfit.cli.fit_summary import fit_summary
 from slabfit.cli.predict import predict
+from slabfit.cli.scan import scan, scan_summary
 from slabfit.cli.study import study
 from slabfit.cli.terminal import BAD_INPUT, INTERRUPTED, say
 from slabfit.exceptions import InputError
@@ -45,4 +46,6 @@ main.add_command(demo)
 main.add_command(fit)
 main.add_command(fit_summary)
 main.add_command(predict)
+main.add_command(scan)
+main.add_command(scan_summary)
 main.add_command(study)

@@ -35,7 +35,7 @@ _OPTIONS = (
     click.option("--rate", metavar="PRIOR", help='The slab\'s rate: a number, or "Gamma(2, 0.5)".'),
     click.option("--prior-weights", metavar="COLUMN", help="The column of STATS that holds them, such as SNPVAR."),
     click.option("--chains", type=int, help="The number of chains.  [default: 4]"),
-    click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores]"),
+    click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores; in a scan, 1]"),
     click.option("--precision", type=float, help="The largest Monte Carlo error of a probability.  [default: 0.01]"),
     click.option("--draws", type=int, help="A fixed number of draws per chain, instead of --precision."),
     click.option("--max-time", type=float, metavar="SECONDS", help="Stop sampling then.  [default: 600]"),

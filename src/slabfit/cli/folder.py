@@ -1,5 +1,6 @@
 """The command's output files: written whole or not at all, and never over an input."""
 
+import re
 import shutil
 import tempfile
 import uuid
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slabfit.exceptions import InputError
-from slabfit.output import atomic, input_files, require_no_input, unwinding_on_sigterm
+from slabfit.output import SPREADSHEET_FORMULA, atomic, input_files, require_no_input, unwinding_on_sigterm
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +80,7 @@ def as_csv(frame: "pd.DataFrame", *, index: bool, unnamed: str = "") -> str:
 
 
 def _as_text(label: object) -> object:
-    formula = isinstance(label, str) and (label.lstrip()[:1] in tuple("=+-@") or label[:1] in ("\t", "\r"))
+    formula = isinstance(label, str) and re.match(SPREADSHEET_FORMULA, label)
     return f"'{label}" if formula else label
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-import slabfit as sf
 from slabfit.cli.arguments import read_matrix
 from slabfit.cli.folder import SAVED_FIT, as_csv, check_destination
 from slabfit.cli.terminal import plain_warnings, say, say_json
@@ -55,6 +54,7 @@ def predict(
     """
     import pandas as pd
 
+    from slabfit.api import load_fit
     from slabfit.read.genotypes.opening import is_genotypes
 
     saved = fitted / SAVED_FIT if fitted.is_dir() else fitted
@@ -62,7 +62,7 @@ def predict(
         check_destination([out], [saved, new, *candidates, covariates])
     matrix = read_matrix(candidates[0]) if len(candidates) == 1 else list(candidates) or None
     with plain_warnings():
-        fit = sf.load(saved)
+        fit = load_fit(saved)
         if times is None:
             given = {} if interval is None else {"interval": interval}
             frame = fit.predict(new, candidates=matrix, level=level, scale=scale, covariates=covariates, **given)

@@ -108,7 +108,7 @@ class Intake:
         source, places, rows = self._separate(candidates) if own is None else (self.table, own, np.arange(len(named)))
         self.source, self.matched = source, rows
         for last in (False, True) if call.missing == "drop" else (True,):
-            layout, places, notes = plan(source, places, rows[self.kept], chosen=_is_list(candidates))
+            layout, places, notes = plan(source, places, rows[self.kept], chosen=is_list(candidates))
             stack = layout.read(source, np.arange(len(places)), places, rows[self.kept])
             self.notes += notes
             if not last:
@@ -202,7 +202,8 @@ class Intake:
         return source, np.delete(np.arange(len(header.names)), np.array(unwanted, dtype=np.int64)), rows
 
 
-def _is_list(candidates: Any) -> bool:
+def is_list(candidates: Any) -> bool:
+    """Whether they are names."""
     flat = getattr(candidates, "ndim", 1) == 1 and not hasattr(candidates, "columns") and not is_matrix(candidates)
     named = flat and isinstance(candidates, Collection) and not isinstance(candidates, str | Mapping)
     return named and not is_genotypes(candidates)
@@ -215,15 +216,16 @@ def _own_candidates(call: Call, table: Table, candidates: Any) -> Ints | None:
         raise InputError('candidates= says what . stands for, but the formula has no ".". Add it: "y ~ .".')
     if isinstance(candidates, str) and header.find(candidates) is not None:
         raise InputError(f"candidates={candidates!r} is read as a path. For a column, give a list of names.")
-    if not (candidates is None or isinstance(candidates, Columns) or _is_list(candidates)):
+    if not (candidates is None or isinstance(candidates, Columns) or is_list(candidates)):
         return None
     named = sorted(set(call.columns) - (formula.product_columns - {*call.uses, call.weights}))
     taken = [*(named if candidates is None else formula.response_columns), *formula.removed]
-    places = _chosen(header, candidates) if formula.dots else np.arange(0)
+    places = chosen_columns(header, candidates) if formula.dots else np.arange(0)
     return places[~np.isin(places, header.places(table.named(name).name for name in taken))]
 
 
-def _chosen(header: Header, candidates: Any) -> Ints:
+def chosen_columns(header: Header, candidates: Any) -> Ints:
+    """The places of some names, or of `columns(...)`; with `None`, of all."""
     if candidates is None:
         return np.arange(len(header.names))
     if not isinstance(candidates, Columns):

@@ -119,13 +119,13 @@ def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: An
     if not isinstance(weights, str | None):
         raise InputError("prior_weights must name a column of stats. A dict goes in prior=SpikeSlab(weights=...).")
     columns = checked_columns(columns) | ({} if weights is None else {"weight": weights})
-    given = None if n is None else _study_size(n)
+    given = None if n is None else study_size(n)
     if panel is not None and not (is_number(panel) and panel == int(panel) and panel >= LEAST_SIZE):
         raise InputError(f"panel must be the number of samples behind the correlations, not {panel!r}.")
     table, spectrum, samples, notes, files = pair(stats, ld, columns, region)
     if samples is not None and panel not in (None, samples):
         raise InputError(f"panel={panel}, but the genotypes have {counted(samples, 'sample')}. Leave panel= out.")
-    table["n"] = sizes = _sizes(table["n"].to_numpy(), given)
+    table["n"] = sizes = study_sizes(table["n"].to_numpy(), given)
     size = float(np.median(sizes))
     if np.ptp(sizes) > UNEVEN * size:
         notes.append(f"Sample sizes range from {sizes.min():,.0f} to {sizes.max():,.0f}, and each variant's is used.")
@@ -152,7 +152,8 @@ def _weights(listed: pd.Series, name: str, notes: list[str]) -> pd.Series:
     return listed.fillna(listed.median())
 
 
-def _study_size(n: Any) -> float:
+def study_size(n: Any) -> float:
+    """From the argument `n`."""
     counts = list(n) if isinstance(n, tuple | list | np.ndarray) and np.ndim(n) == 1 else [n]
     if len(counts) in (1, 2) and all(is_number(count) and count > 0 for count in counts):
         size = counts[0] if len(counts) == 1 else 4 / (1 / counts[0] + 1 / counts[1])
@@ -161,7 +162,7 @@ def _study_size(n: Any) -> float:
     raise InputError(f"n must be the study's size, {LEAST_SIZE} or more, or (cases, controls), not {n!r:.80}.")
 
 
-def _sizes(listed: Floats, given: float | None) -> Floats:
+def study_sizes(listed: Floats, given: float | None) -> Floats:
     """A size that is given replaces the median, and the listed ones keep their proportions."""
     if np.isnan(listed).all():
         if given is None:

@@ -14,7 +14,7 @@ from slabfit.design.spectrum import Spectrum, spreads
 from slabfit.exceptions import InputError
 from slabfit.output import input_files
 from slabfit.read.genotypes.alignment import align
-from slabfit.read.genotypes.opening import READERS, Genotypes, genotypes, is_genotypes
+from slabfit.read.genotypes.opening import Genotypes, genotypes, is_genotypes, is_prefix
 from slabfit.read.genotypes.variants import FIELDS, Region, variant_table, with_distinct_names
 from slabfit.read.summary.correlations import Correlations, read_correlations, require_signed
 from slabfit.read.summary.statistics import alternatives, statistics_parts
@@ -43,8 +43,7 @@ def pair(stats: Any, ld: Any, columns: Any, region: Any) -> Paired:
     """The arguments are those of `fit_summary`."""
     region = None if region is None else Region.parse(region)
     rows = _Rows(stats, columns, region)
-    prefix = isinstance(ld, str | os.PathLike) and not os.path.exists(ld)
-    if is_genotypes(ld) or (prefix and any(os.path.exists(f"{ld}{ending}") for ending in READERS)):
+    if is_genotypes(ld) or is_prefix(ld):
         panel = genotypes(ld, region)
         table, spectrum = _with_genotypes(rows, panel)
         return Paired(table, spectrum, len(panel), [*panel.notes, *rows.notes], input_files(stats) + panel.files)

@@ -57,7 +57,12 @@ QUESTIONS = {
 def write_report(fit: "Result", path: str | os.PathLike[str]) -> None:
     """Write the report, whole or not at all."""
     with atomic(path, fit.design.files) as partial_file:
-        partial_file.write_text(_environment().get_template("report.html").render(_contents(fit)), "utf-8")
+        partial_file.write_text(render("report.html", _contents(fit)), "utf-8")
+
+
+def render(template: str, contents: dict[str, Any]) -> str:
+    """A page, in which all of the contents are text."""
+    return _environment().get_template(template).render(contents)
 
 
 def _environment() -> Environment:

@@ -1,7 +1,7 @@
 """A fit on one screen."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,7 +39,12 @@ class Summary(str):
 
 def summarise(fit: "Result") -> Summary:
     """What was found, how sure it is, what was left out, and whether the run can be trusted."""
-    sections = [section for section in _sections(fit) if section.rows or section.sentences]
+    return as_summary(_sections(fit))
+
+
+def as_summary(parts: Iterable[Section]) -> Summary:
+    """The page of those sections that have something to say."""
+    sections = [section for section in parts if section.rows or section.sentences]
     summary = Summary(as_text(sections))
     summary._html = as_html(sections)
     return summary

@@ -1,7 +1,7 @@
 """A table of covariates, joined to the data by ID."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,11 +28,32 @@ class Joined(NamedTuple):
     unmatched: Flags
 
 
+@dataclass(frozen=True)
+class Covariates:
+    """Covariates that have been read and lined up with a table's rows."""
+
+    names: tuple[str, ...]
+    unmatched: Flags
+    added: pd.DataFrame | None = None
+    """Those that the table does not have itself."""
+    notes: tuple[str, ...] = ()
+
+
 def join_covariates(table: Table, given: Any, match: str | None, labels: Collection[str]) -> Joined:
+    """`given` is as for `read_covariates`, or what that gave for the same rows."""
+    found = given if isinstance(given, Covariates) else read_covariates(table, given, match, labels)
+    if found.added is not None:
+        frame = pd.concat([table.frame, found.added], axis="columns")
+        header = Header([*table.header.names, *found.added.columns], table.header.origin)
+        table = replace(table, frame=frame, header=header, notes=(*table.notes, *found.notes))
+    return Joined(table, found.names, found.unmatched)
+
+
+def read_covariates(table: Table, given: Any, match: str | None, labels: Collection[str]) -> Covariates:
     """`given` is a table, a matrix, a path, or names of the data's own columns. `labels`: see `as_table`."""
     if given is None or (isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)):
         names = tuple(str(table.named(name).name) for name in given or ())
-        return Joined(table, names, np.zeros(len(table), dtype=bool))
+        return Covariates(names, np.zeros(len(table), dtype=bool))
     if is_matrix(given):
         columns = np.asarray(given).T
         given, match = {f"COVAR{j + 1}": column for j, column in enumerate(columns)}, POSITION
@@ -65,11 +86,7 @@ def join_covariates(table: Table, given: Any, match: str | None, labels: Collect
                 "values. Rename or remove one."
             )
         names.append(str(column.name))
-    frame = pd.concat([table.frame, pd.DataFrame(added, table.frame.index)], axis="columns")
-    header = Header([*table.header.names, *added], table.header.origin)
-    return Joined(
-        replace(table, frame=frame, header=header, notes=(*table.notes, *other.notes)), tuple(names), rows < 0
-    )
+    return Covariates(tuple(names), rows < 0, pd.DataFrame(added, table.frame.index), other.notes)
 
 
 def _typed(column: pd.Series, table: Table, used: Ints) -> pd.Series:

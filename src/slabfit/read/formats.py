@@ -33,6 +33,8 @@ def as_table(
     `expected` names show which line of a file is its header. The columns `labels` are kept as written, so that
     `1.1` and `1.10` stay distinct. `namer` names the columns of a text file that has no header.
     """
+    if isinstance(data, Table):
+        return data
     if isinstance(data, str | os.PathLike):
         return _read_file(Path(data).expanduser(), expected, labels, namer)
     if isinstance(data, pd.DataFrame):

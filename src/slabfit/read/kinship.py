@@ -53,6 +53,15 @@ def read_kinship(given: Any) -> Relatedness:
     return found
 
 
+def kinship_files(path: Path) -> tuple[Path, ...]:
+    """A matrix's file and that of its IDs, where they exist."""
+    return tuple(filter(Path.is_file, (path, _id_file(path)))) if path.is_file() else ()
+
+
+def _id_file(path: Path) -> Path:
+    return path.with_name(path.name[: len(path.name.lower().removesuffix(".gz").removesuffix(".bin"))] + ".id")
+
+
 def _labelled(frame: pd.DataFrame) -> Relatedness:
     rows, columns = (as_text(pd.Series(labels.to_flat_index())) for labels in (frame.index, frame.columns))
     if len(rows) == len(columns) and not rows.equals(columns):
@@ -75,8 +84,7 @@ def _read_file(path: Path) -> Relatedness:
         return Relatedness(np.loadtxt(path, ndmin=2, encoding="utf-8-sig"), None, (path,))
     if not name.endswith(_LISTED):
         return _table(as_table(path, "the kinship matrix"))._replace(files=(path,))
-    listed = path.with_name(path.name[: len(name.removesuffix(".bin"))] + ".id")
-    if not listed.is_file():
+    if not (listed := _id_file(path)).is_file():
         raise InputError(f"The kinship matrix {path} needs {listed.name}, which lists its samples, in the same folder.")
     ids = read_fields(listed)
     names = list(map(str.upper, map(fold, ids.iloc[0])))

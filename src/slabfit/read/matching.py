@@ -71,7 +71,7 @@ def match_rows(table: Table, source: Source, match: str | None, given: Any, what
     """For each row of the table, its row in the source, or -1. The source was opened from `given`, and holds `what`."""
     genotyped = isinstance(source, Genotypes)
     other = source.ids if genotyped else source if isinstance(source, Table) else None
-    filed = genotyped or isinstance(given, str | os.PathLike)
+    filed = genotyped or isinstance(given, str | os.PathLike | Table)
     if match is None and other is not None and table.has("IID") and other.has("IID"):
         match = "IID" if filed or other.frame.index.name == "IID" else None
     if match is None and genotyped and table.indexed and table.frame.index.dtype.kind not in "iu":

@@ -1,7 +1,7 @@
 """From the arguments of `Kinship` to a `Relationship`."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from slabfit.design.candidates import Candidates
 from slabfit.design.kinship.identities import Identities, locate
 from slabfit.design.kinship.markers import Markers
 from slabfit.design.kinship.relationship import Relationship, leftovers
-from slabfit.design.kinship.spectrum import Spectrum, decompose, digest, rank_for, remembered
+from slabfit.design.kinship.spectrum import Spectrum, decompose, digest, lately_remembered, rank_for, remembered
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.genotypes.background import (
@@ -30,7 +30,7 @@ from slabfit.read.genotypes.background import (
 )
 from slabfit.read.genotypes.opening import Genotypes, is_genotypes, open_readers
 from slabfit.read.genotypes.readers import Reader, collect, is_common
-from slabfit.read.kinship import read_kinship
+from slabfit.read.kinship import kinship_files, read_kinship
 from slabfit.read.packed import Packed
 from slabfit.read.stack import Stack, batches
 from slabfit.wording import counted, listing
@@ -72,6 +72,21 @@ def relate(
     notes = _notes(found, f"from {counted(source.shape[1], 'variant')} of {source.origin}")
     ids = source.samples.iloc[samples].reset_index(drop=True)
     return replace(found, ids=ids, home=home, default=default, notes=notes), source.files
+
+
+def last_decomposition() -> Callable[[], object]:
+    """That of the last K, as a function which spares another process the work. It holds no genotypes."""
+    for key, value, size in lately_remembered():
+        match value:
+            case (Markers() as markers, spectrum):
+                return partial(_recall, key, (replace(markers, calls=None, variants=None), spectrum), size)
+            case Spectrum():
+                return partial(_recall, key, value, size)
+    raise LookupError("No K has been decomposed.")
+
+
+def _recall(key: Hashable, value: object, size: int) -> object:
+    return remembered(key, lambda: value, lambda _: size)
 
 
 def background(readers: tuple[Reader, ...]) -> Genotypes:
@@ -124,6 +139,8 @@ def _from_markers(
     rank = rank_for(len(counts), rank)
     markers, spectrum = remembered((key, digest(counts), rank), lambda: measured().decomposed(counts, rank), size)
     found = _relationship(spectrum, sample, by, rank)
+    if markers.calls is None:  # It came from another process.
+        markers = replace(markers, calls=measured.args[0], variants=measured.args[1])
     assert markers.calls is not None
     probed = found.truncated and len(markers.mean) > 1
     return replace(found, markers=markers, probe=partial(halves, markers.calls) if probed else None)
@@ -163,7 +180,9 @@ def _require_samples(identities: Identities, theirs: pd.DataFrame, by: str | Non
 def _from_matrix(
     identities: Identities, given: Any, by: str | None, rank: int | None
 ) -> tuple[Relationship, tuple[Path, ...]]:
-    matrix, ids, files = read_kinship(given)
+    read = partial(read_kinship, given)
+    own = kinship_files(Path(given).expanduser()) if isinstance(given, str | os.PathLike) else ()
+    matrix, ids, files = remembered(("file", stamp(own)), read, lambda found: found.matrix.nbytes) if own else read()
     origin, order, numbered = str(files[0]) if files else "the matrix", "", ids is not None
     genotypes, rows, filed = identities.genotypes, len(identities.table), isinstance(given, str | os.PathLike)
     if ids is not None:

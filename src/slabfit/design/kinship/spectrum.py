@@ -51,6 +51,12 @@ def remembered(key: Hashable, compute: Callable[[], Value], size: Callable[[Valu
         return _kept[key][0]  # ty: ignore[invalid-explicit-return]
 
 
+def lately_remembered() -> list[tuple[Hashable, object, int]]:
+    """Each key, value and size, the latest first."""
+    with _lock:
+        return [(key, *kept) for key, kept in reversed(_kept.items())]
+
+
 def digest(*arrays: np.ndarray) -> bytes:
     """A key for their contents."""
     found = hashlib.sha256(repr([(array.shape, array.dtype) for array in arrays]).encode())

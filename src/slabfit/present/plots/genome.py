@@ -89,16 +89,33 @@ def locus(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     ax.set(xlabel=f"Position on chromosome {literal(_short(region.chromosome))} (Mb){note}")
 
 
+def scanned_locus(variants: pd.DataFrame, ax: "Axes") -> None:
+    """A job's rows of a scan's `pip`, on one chromosome and with known positions."""
+    variants = variants.reset_index(drop=True)
+    sets = [own.sort_values("pip", ascending=False, kind="stable") for _, own in variants.groupby("credible_set")]
+    members, places = [own["candidate"].tolist() for own in sets], [own.index.to_numpy() for own in sets]
+    odd = variants["outlier"].to_numpy() > 0.5 if "outlier" in variants else None
+    _draw(ax, variants["position"].to_numpy(float) / 1e6, variants["pip"].to_numpy(), members, places, odd)
+    ax.set(xlabel=f"Position on chromosome {literal(_short(variants['chromosome'][0]))} (Mb)")
+
+
 def _dots(fit: "Result", ax: "Axes", variants: pd.DataFrame, where: Floats) -> None:
-    shown = _thinned(heights := variants["pip"].to_numpy())
+    odd = fit.outliers[variants.index].to_numpy() > 0.5 if isinstance(fit, SummaryResult) else None
+    _draw(ax, where, variants["pip"].to_numpy(), *_sets(fit, variants), odd)
+
+
+def _draw(
+    ax: "Axes", where: Floats, heights: Floats, members: list[list[str]], sets: list[np.ndarray], odd: np.ndarray | None
+) -> None:
+    """Each set has its `members`' names, and their places. `odd` marks the outliers."""
+    shown = _thinned(heights)
     ax.scatter(where[shown], heights[shown], s=12, c=GREY, linewidths=0, clip_on=False, rasterized=len(shown) > 500)
-    members, sets = _sets(fit, variants)
     handles = [
         ax.scatter(where[at], heights[at], s=34, c=shade, edgecolors="white", linewidths=0.5, clip_on=False, zorder=3)
         for at, shade in zip(sets, colours(len(sets)), strict=True)
     ]
     labels = [literal(own[0], 18) + f" and {len(own) - 1:,} more" * (len(own) > 1) for own in members]
-    if isinstance(fit, SummaryResult) and (odd := fit.outliers[variants.index].to_numpy() > 0.5).any():
+    if odd is not None and odd.any():
         crosses = ax.scatter(where[odd], heights[odd], s=30, c="black", marker="x", linewidths=1, zorder=4)
         keyed = len(sets) < len(PALETTE)
         handles, labels = [*handles * keyed, crosses], [*labels * keyed, counted(int(odd.sum()), "outlier")]

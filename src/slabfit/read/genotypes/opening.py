@@ -50,6 +50,8 @@ class Genotypes:
     homes: Ints
     """(2, p): each variant's reader, and its place among that one's `calls`."""
     notes: tuple[str, ...] = ()
+    filters: tuple[Region | None, set[str] | None, float] = (None, None, 0)
+    """The region, IDs and least frequency with which `calls` were read."""
 
     def __repr__(self) -> str:
         return f"<Genotypes of {self.origin}: {counted(len(self), 'sample')}, {counted(self.shape[1], 'variant')}>"
@@ -89,6 +91,10 @@ class Genotypes:
     def window(self, region: Any) -> "Genotypes":
         """Those of the variants that lie in a region. No file is read again, and hard calls are not copied."""
         return self.choose(np.flatnonzero(Region.parse(region).require(self.variants, self.origin)))
+
+    def named(self) -> "Genotypes":
+        """With a name of its own for each variant."""
+        return replace(self, variants=with_distinct_names(self.variants))
 
     def choose(self, places: Ints) -> "Genotypes":
         """The variants at some places."""
@@ -141,23 +147,16 @@ def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = Non
     Raises:
         InputError: A file cannot be read, or no variant is left.
     """
-    if not isinstance(maf, Real) or not 0 <= float(maf) <= 0.5:
-        raise InputError(f"maf must be a frequency from 0 to 0.5, not {maf!r}.")
-    region, names = None if region is None else Region.parse(region), _names(variants)
+    require_frequency(maf)
+    region, names = None if region is None else Region.parse(region), listed_ids(variants)
     if isinstance(path, Genotypes):
         found = path if region is None else path.window(region)
         found = found if names is None else found.choose(np.flatnonzero(found.variants.index.isin(names)))
         found = found.choose(np.flatnonzero(is_common(found.frequency, maf))) if maf else found
         listed = found.variants.index
     else:
-        readers, parts = open_readers(path), []
-        for reader in readers:
-            with reading(reader.files[0]):
-                parts.append(reader.read(region, names, maf))
-        tables, calls = zip(*parts, strict=True)
-        homes = np.hstack([[np.full(len(own), file), np.arange(len(own))] for file, own in enumerate(tables)])
-        table = pd.concat([own for own in tables if len(own)] or tables)
-        found, listed = Genotypes(with_distinct_names(table), readers, calls, homes), table.index
+        unnamed = read_variants(open_readers(path), region, names, maf)
+        found, listed = unnamed.named(), unnamed.variants.index
     if not len(listed):
         filters = {f" in the region {region}": region, " among the IDs given": names is not None}
         filters[f" of frequency {maf:g} or more"] = maf
@@ -172,6 +171,24 @@ def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = Non
     return found
 
 
+def require_frequency(maf: Any) -> None:
+    """Refuse what cannot be the least frequency of a rarer allele."""
+    if not isinstance(maf, Real) or not 0 <= float(maf) <= 0.5:
+        raise InputError(f"maf must be a frequency from 0 to 0.5, not {maf!r}.")
+
+
+def read_variants(readers: tuple[Reader, ...], region: Region | None, names: set[str] | None, maf: float) -> Genotypes:
+    """Those that pass the filters, if any do, under their IDs in the files."""
+    parts = []
+    for reader in readers:
+        with reading(reader.files[0]):
+            parts.append(reader.read(region, names, maf))
+    tables, calls = zip(*parts, strict=True)
+    homes = np.hstack([[np.full(len(own), file), np.arange(len(own))] for file, own in enumerate(tables)])
+    table = pd.concat([own for own in tables if len(own)] or tables)
+    return Genotypes(table, readers, calls, homes, filters=(region, names, maf))
+
+
 def is_genotypes(value: Any) -> bool:
     """Whether a value is opened genotypes, or the path or paths of genotype files."""
     if isinstance(value, list | tuple):
@@ -181,6 +198,12 @@ def is_genotypes(value: Any) -> bool:
     name = (path := Path(value).expanduser()).name.lower()
     compressed = name.endswith(".bed.gz") and path.with_suffix("").with_suffix(".bim").exists()
     return compressed or name.endswith((*READERS, *_COMPANIONS))
+
+
+def is_prefix(value: Any) -> bool:
+    """Whether a value names a set of genotype files without their ending, as PLINK does."""
+    absent = isinstance(value, str | os.PathLike) and not os.path.exists(value)
+    return absent and any(os.path.exists(f"{value}{ending}") for ending in READERS)
 
 
 @contextmanager
@@ -227,7 +250,8 @@ def _reader(path: Path) -> Reader:
     raise InputError(f"Cannot read the genotypes {path}: there is no such file.")
 
 
-def _names(variants: Any) -> set[str] | None:
+def listed_ids(variants: Any) -> set[str] | None:
+    """From the argument `variants` of `genotypes`."""
     if isinstance(variants, str | os.PathLike):
         try:
             return set(read_fields(Path(variants).expanduser(), usecols=[0])[0])

@@ -24,6 +24,13 @@ ADDITIVE = ("ADD", "ADD-CONDTL")
 _SITE = re.compile(r"(?i)^(?:chr)?([0-9]{1,2}|XY?|Y|MT?)[:_]([0-9]{1,10})(?:[:_].*)?$")
 
 
+@dataclass(frozen=True)
+class Excerpt:
+    """Rows that `statistics_parts` gave, which it gives again as they are."""
+
+    table: pd.DataFrame
+
+
 def statistics_parts(stats: Any, columns: Any = None, region: Any = None) -> Iterator[pd.DataFrame]:
     """Read summary statistics some rows at a time, so that no file is ever held whole.
 
@@ -37,6 +44,9 @@ def statistics_parts(stats: Any, columns: Any = None, region: Any = None) -> Ite
         allele), `maf` and `weight`. What the file does not give is empty. Further columns of IDs and positions, as of
         another genome build, follow as `variant:NAME` and `position:NAME`.
     """
+    if isinstance(stats, Excerpt):
+        yield stats.table
+        return
     given, region = checked_columns(columns), None if region is None else Region.parse(region)
     expected = [*(name for name in given.values() if name), *SPELLINGS["z"], *SPELLINGS["se"], *SPELLINGS["p"]]
     labels = [name for role in TEXTS for name in (*SPELLINGS[role], given.get(role)) if name]

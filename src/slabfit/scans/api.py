@@ -1,0 +1,181 @@
+"""The calls that scan."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from slabfit.design.intake import is_list
+from slabfit.exceptions import InputError
+from slabfit.fitting.summary import OPTIONS
+from slabfit.memory import available_cores
+from slabfit.options import Options
+from slabfit.priors import SpikeSlab
+from slabfit.progress import Counter
+from slabfit.read.genotypes.opening import is_genotypes, is_prefix
+from slabfit.read.genotypes.readers import library
+from slabfit.read.genotypes.variants import Region
+from slabfit.read.sources import Columns
+from slabfit.runner import Workers
+from slabfit.scans.panel import Panel
+from slabfit.scans.relatives import for_sending
+from slabfit.scans.result import Scan
+from slabfit.wording import suggestion
+
+
+def scan(
+    formula: str,
+    data: Any,
+    *,
+    traits: Any = None,
+    window: int | None = None,
+    regions: Any = None,
+    candidates: Any = None,
+    covariates: Any = None,
+    maf: float = 0,
+    variants: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool | Counter = True,
+    **options: Any,
+) -> Scan:
+    """Make a fit for each trait, each region, or each trait in each region.
+
+    Args:
+        formula: As for `fit`, with `trait` standing for each of the traits, as in `"rank_normal(trait) ~ ."`.
+        data: As for `fit`, or a phenotype BED file: `#chr`, `start`, `end`, `phenotype_id`, then the samples.
+        traits: Their names, or `columns(...)`. By default each row of a phenotype BED file.
+        window: Fit each trait to the variants within this many base pairs of its position.
+        regions: A BED file, or a list such as `["1:32000000-34000000"]`. Every trait is fitted in each.
+        candidates: As for `fit`, like `covariates`. By default the columns that are no traits and have no other use.
+        maf: As for `genotypes`, like `variants`.
+        out: A folder for the tables. A scan that was stopped resumes from it, and `load` reads it.
+        workers: The number of local processes. By default one for each core.
+        scheduler: The address of a Dask cluster to run on instead, whose workers can read the genotype files.
+        progress: Show a bar; or a function to call with the number of finished jobs and the number of all.
+        **options: The other arguments of `fit`, for each job. `threads` is 1 by default. A job's seed comes from
+            `seed` and its name, so its numbers depend on no other job, on no worker and on no restart.
+
+    Returns:
+        The results. A job that cannot be fitted has an `error` there, and does not stop the others.
+
+    Raises:
+        InputError: The data or an argument cannot be used, or `out` holds a scan of other data, options or code.
+
+    Warns:
+        ConvergenceWarning: Some jobs did not converge.
+    """
+    checked = _options("scan", options, [part.name for part in fields(Options)])
+    if is_genotypes(candidates):
+        candidates = Panel.of(candidates, maf, variants)
+    elif maf or variants is not None:
+        raise InputError("maf and variants choose among genotypes. Give their file as the candidates.")
+    if not isinstance(traits, Iterable | Columns | None):
+        raise InputError(f"traits must be a list of names or columns(...), not {traits!r}.")
+    call = {
+        "formula": formula,
+        "data": _located(data),
+        "traits": [traits] if isinstance(traits, str) else _listed(traits),
+        "window": window,
+        "regions": _regions(regions),
+        "candidates": _listed(candidates) if is_list(candidates) else _located(candidates),
+        "covariates": _located(covariates),
+        "options": for_sending(checked),
+    }
+    return _run("scan", call, out, workers, scheduler, progress)
+
+
+def scan_summary(
+    stats: Any,
+    ld: Any,
+    *,
+    threshold: float = 5e-8,
+    window: int = 500_000,
+    regions: Any = None,
+    n: float | tuple[float, float] | None = None,
+    panel: int | None = None,
+    mismatch: bool = True,
+    columns: Mapping[str, str | None] | None = None,
+    prior_weights: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool | Counter = True,
+    **options: Any,
+) -> Scan:
+    """Fine-map every locus of an association study.
+
+    Args:
+        stats: A frame or a file, as for `fit_summary`. Without positions, the variants take the panel's, by ID.
+        ld: A reference panel's genotypes: a path, a path for each chromosome, or `genotypes(...)`.
+        threshold: A peak has a p-value below this, and lies outside the window of every stronger one.
+        window: A locus reaches this many base pairs to either side of its peak. Loci that overlap are merged.
+        regions: A BED file or a list, to fit instead of loci round peaks.
+        n: As for `fit_summary`, like `panel`, `mismatch`, `columns` and `prior_weights`.
+        out: As for `scan`, like `workers`, `scheduler` and `progress`.
+        **options: The other arguments of `fit_summary`, for each job, as for `scan`.
+
+    Returns:
+        The results, with a job for each locus.
+
+    Raises:
+        InputError: The data or an argument cannot be used, or `out` holds a scan of other data, options or code.
+
+    Warns:
+        ConvergenceWarning: Some jobs did not converge.
+    """
+    checked = _options("scan_summary", options, OPTIONS)
+    if not (is_genotypes(ld) or is_prefix(ld)):
+        raise InputError("A scan needs a reference panel's genotypes as ld. For one locus's matrix, use fit_summary.")
+    call = {"stats": _located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
+    call |= {"regions": _regions(regions), "n": n, "panel": panel, "mismatch": mismatch, "columns": columns}
+    call |= {"prior_weights": prior_weights, "options": checked}
+    return _run("scan_summary", call, out, workers, scheduler, progress)
+
+
+def _options(function: str, given: dict[str, Any], known: Any) -> Options:
+    for name in given.keys() - set(known):
+        hint = suggestion(name, [*known, "regions", "traits", "workers", "window"]) or ""
+        raise InputError(f"{function} has no argument {name!r}. {hint}".strip())
+    defaults: dict[str, Any] = {"prior": SpikeSlab(), "threads": 1}
+    return Options(**given | {name: value for name, value in defaults.items() if given.get(name) is None})
+
+
+def _run(kind: str, call: dict[str, Any], out: Any, count: int | None, scheduler: str | None, progress: Any) -> Scan:
+    library("pyarrow", "a scan's tables", "parquet")
+    from slabfit.scans.running import run_scan
+
+    if count is None and scheduler is None:
+        count = max(available_cores() // call["options"].cores, 1)
+    return run_scan(kind, call, out, Workers(count, scheduler), progress)
+
+
+def _located(value: Any) -> Any:
+    """A path as one that holds in any process."""
+    return Path(value).expanduser().absolute() if isinstance(value, str | os.PathLike) else value
+
+
+def _listed(names: Any) -> Any:
+    if isinstance(names, Columns | None):
+        return names
+    return sorted(names, key=str) if isinstance(names, set | frozenset) else list(names)
+
+
+def _regions(given: Any) -> Any:
+    """Text is a file's name, unless it is a region and no file."""
+    if (
+        isinstance(given, str)
+        and not os.path.isfile(os.path.expanduser(given))
+        and not Path(given).suffix.lstrip(".0123456789")
+    ):
+        return [given]
+    if isinstance(given, Region) or (
+        isinstance(given, tuple) and len(given) == 3 and not isinstance(given[1], str | tuple)
+    ):
+        return [given]
+    plain = isinstance(given, str | os.PathLike | Mapping | pd.DataFrame) or not isinstance(given, Iterable)
+    return _located(given) if plain else _listed(given)

@@ -1,0 +1,135 @@
+"""The jobs of `scan_summary`: a locus round each peak. The statistics are read in parts, and never held whole."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri_exp
+
+from slabfit.api import Fit, fit_summary
+from slabfit.design.locus import study_size, study_sizes
+from slabfit.exceptions import InputError
+from slabfit.fitting.summary import OPTIONS
+from slabfit.options import Options
+from slabfit.output import input_files
+from slabfit.priors import is_number
+from slabfit.read.genotypes.opening import reading
+from slabfit.read.genotypes.variants import Region, bare, chromosome_key
+from slabfit.read.regions import named_regions
+from slabfit.read.summary.columns import checked_columns
+from slabfit.read.summary.statistics import Excerpt, alternatives, statistics_parts
+from slabfit.scans.panel import Panel
+from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
+
+Placer = Callable[[pd.DataFrame], pd.DataFrame]
+"""From some statistics to their `chromosome` and `position` on the panel's genome build."""
+SITE = ["chromosome", "position"]
+
+
+@dataclass(frozen=True, eq=False)
+class LocusFitter(Fitter):
+    """What the jobs share. `arguments` are for `fit_summary`."""
+
+    panel: Panel
+    arguments: dict[str, Any]
+
+    def fit(self, job: Job, options: Options) -> Fit:
+        ld, own = self.panel.window(job.region, job.stretch), {name: getattr(options, name) for name in OPTIONS}
+        return fit_summary(job.data, ld, region=job.region, **self.arguments, **own)
+
+
+def plan_loci(
+    stats: Any, ld: Panel, threshold: Any, window: Any, regions: Any, options: Options, **arguments: Any
+) -> Plan:
+    """The arguments are those of `scan_summary`."""
+    if not (is_number(threshold) and 0 < threshold < 1):
+        raise InputError(f"threshold must be a p-value between 0 and 1, such as 5e-8, not {threshold!r}.")
+    reach, weights = base_pairs(window), arguments["prior_weights"]
+    columns = checked_columns(arguments["columns"]) | ({} if weights is None else {"weight": weights})
+
+    def parts() -> Iterator[pd.DataFrame]:
+        return statistics_parts(stats, columns)
+
+    if (first := next(parts(), None)) is None:
+        raise InputError("The statistics have no rows.")
+    study_sizes(first["n"].to_numpy(), None if (n := arguments["n"]) is None else study_size(n))
+    place = _placer(first, ld)
+    if regions is None:
+        least = -ndtri_exp(np.log(threshold) - np.log(2))
+        hits = pd.concat([part[part["z"].abs().to_numpy() > least] for part in parts()])
+        sites = place(hits).assign(strength=hits["z"].abs().to_numpy())
+        if lacking := int(sites[SITE].isna().any(axis="columns").sum()):
+            warnings.warn(
+                f"{lacking:,} of {len(hits):,} significant variants have no position, so no locus.", stacklevel=4
+            )
+        named = {str(locus): locus for locus in loci(sites.dropna(), reach)}
+        if not named:
+            warnings.warn(f"There is no locus: no placed variant has a p-value below {threshold:g}.", stacklevel=4)
+        title = f"Loci within {reach:,} base pairs of a peak below p = {threshold:g}"
+    else:
+        named, title = named_regions(regions), "Summary statistics in the given regions"
+    require_jobs(len(named))
+    found = list(named.values())
+    rows, jobs = _rows(parts() if found else (), place, found), []
+    for (name, region), stretch, own in zip(named.items(), ld.stretches(found), rows, strict=True):
+        fault = None if own else f"The statistics have no variant in the region {region}."
+        jobs.append(Job(name, None, region, stretch, own and Excerpt(pd.concat(own)), fault))
+    return Plan(
+        title, jobs, LocusFitter(ld, arguments), (*input_files(stats, regions), *ld.files), {"stats": Plan.ABSENT}
+    )
+
+
+def loci(hits: pd.DataFrame, window: int) -> list[Region]:
+    """A window round each hit that lies in no stronger peak's, merged where they overlap, in the genome's order."""
+    found = []
+    for _, own in hits.groupby(hits["chromosome"].map(bare).to_numpy()):
+        own = own.sort_values(["strength", "position"], ascending=[False, True])
+        name, left, peaks = str(own["chromosome"].iloc[0]), own["position"].to_numpy(np.int64), []
+        while len(left):
+            peaks.append(int(left[0]))
+            left = left[np.abs(left - left[0]) > window]
+        merged: list[Region] = []
+        for locus in (widened(Region(name, peak, peak), window) for peak in sorted(peaks)):
+            overlaps = merged and locus.ends[0] <= merged[-1].ends[1]
+            merged.append(Region(name, merged.pop().start, locus.end) if overlaps else locus)
+        found += merged
+    return sorted(found, key=lambda locus: (not (key := chromosome_key(locus.chromosome)).isdecimal(), key.zfill(9)))
+
+
+def _placer(first: pd.DataFrame, panel: Panel) -> Placer:
+    """Positions are the statistics' own. Where they have none, or those of several builds, the panel decides."""
+    builds, placed = ["position", *alternatives(first, "position")], first[SITE].notna().all(axis="columns").any()
+    if placed and len(builds) == 1:
+        return lambda part: part[SITE]
+    with reading(panel.paths[0]):
+        theirs = pd.concat([reader.variants()[SITE] for reader in panel.readers])
+    if placed:
+        sites = theirs["position"].dropna().unique()
+        build = max(builds, key=lambda name: first[name].isin(sites).sum())
+        return lambda part: part[["chromosome", build]].set_axis(SITE, axis="columns")
+    if first.index.isna().all():
+        raise InputError("A scan needs each statistic's position or variant ID. Name their columns in columns=.")
+    theirs = theirs[~theirs.index.duplicated(keep=False)]
+    return lambda part: theirs.reindex(part.index)
+
+
+def _rows(parts: Iterable[pd.DataFrame], place: Placer, regions: list[Region]) -> list[list[pd.DataFrame]]:
+    """The statistics in each region, a part at a time."""
+    rows, on = [[] for _ in regions], defaultdict(list)
+    for number, region in enumerate(regions):
+        on[chromosome_key(region.chromosome)].append(number)
+    for part in parts:
+        sites = place(part)
+        positions = sites["position"].to_numpy(np.int64, na_value=0)
+        for chromosome, at in sites.groupby(sites["chromosome"].to_numpy()).indices.items():
+            at = at[np.argsort(positions[at], kind="stable")]
+            ordered = positions[at]
+            for number in on[chromosome_key(chromosome)]:
+                start, end = regions[number].ends
+                if len(inside := at[np.searchsorted(ordered, start) : np.searchsorted(ordered, end, "right")]):
+                    rows[number].append(part.iloc[np.sort(inside)])
+    return rows

@@ -1,0 +1,104 @@
+"""What is kept of a job: one Parquet file of its candidates, with its verdict and its sets in the footer."""
+
+import json
+import math
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from slabfit.api import Fit
+from slabfit.blas import single_threaded_blas
+from slabfit.exceptions import InputError
+from slabfit.options import Options
+from slabfit.results.positions import with_variants
+from slabfit.results.summary_result import SummaryResult
+from slabfit.scans.plan import Fitter, Job, fit_job
+
+EFFECTS = ["pip", "mean", "sd", "mean_in", "sd_in"]
+TYPES = dict.fromkeys(("job", "response", "candidate", "chromosome", "effect_allele", "other_allele"), pa.string())
+TYPES |= dict.fromkeys(("credible_set", "position"), pa.int64())
+"""All other columns of the candidates hold floats."""
+_FOOTER = b"slabfit"
+
+Verdict = dict[str, Any]
+"""A job's cells of the table `jobs`, its `sets`, and the `key` of the scan that it belongs to."""
+
+
+def perform(fitter: Fitter, options: Options, key: str, job: Job) -> bytes:
+    """Fit a job, on a worker. Whatever goes wrong is that job's `error`."""
+    began = time.monotonic()
+    try:
+        with warnings.catch_warnings(action="ignore"), single_threaded_blas():
+            fit = fit_job(fitter, options, job)
+            candidates, sets = _tables(fit)
+            verdict = _verdict(fit) | {"key": key, "sets": sets, "seconds": time.monotonic() - began}
+            return _packed(candidates.assign(job=job.name)[["job", *candidates.columns]], verdict)
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return failure(key, cause, time.monotonic() - began)
+
+
+def failure(key: str, error: str, seconds: float = math.nan) -> bytes:
+    """The file of a job that gave no fit."""
+    return _packed(pd.DataFrame(), {"key": key, "error": error, "seconds": seconds})
+
+
+def read_verdict(path: Path) -> Verdict:
+    """From a job's file."""
+    return json.loads(parquet.read_metadata(path).metadata[_FOOTER])
+
+
+def read_candidates(path: Path) -> pa.Table:
+    """From a job's file, which must be as it was written."""
+    with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+        return file.read(use_threads=False).replace_schema_metadata()
+
+
+def _packed(candidates: pd.DataFrame, verdict: Verdict) -> bytes:
+    columns = {name: pa.array(own, TYPES.get(name, pa.float64()), from_pandas=True) for name, own in candidates.items()}
+    table, sink = pa.table(columns, metadata={_FOOTER: json.dumps(verdict)}), pa.BufferOutputStream()
+    parquet.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
+    return sink.getvalue().to_pybytes()
+
+
+def _verdict(fit: Fit) -> Verdict:
+    checks = fit.checks()
+    failed = checks[~checks["passed"].astype(bool)]
+    return {
+        "rows": round(fit.design.size) if isinstance(fit, SummaryResult) else len(fit.design.rows),
+        "candidates": len(fit.design.candidates),
+        "converged": fit.converged,
+        "model": " + ".join(type(model).__name__ for model in fit.errors) or fit.family,
+        "failed_checks": ",".join(failed.index) or None,
+        "remedy": "; ".join(filter(None, failed["remedy"])) or None,
+        "unsettled": " ".join(fit.unsettled[:3]) or None,
+        "notes": " ".join(fit.notes) or None,
+        "seed": fit.seed,
+    }
+
+
+def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """A row for each candidate and response, and a record of each credible set."""
+    design, units, sets = fit.design, fit.posterior.units, []
+    values = fit.coef[EFFECTS].to_numpy().reshape(len(design.responses), -1, len(EFFECTS))
+    values = values[:, len(fit.posterior.named_names) :].reshape(-1, len(EFFECTS))
+    table = pd.DataFrame(values, fit.pip.index, pd.Index(EFFECTS)).assign(credible_set=math.nan)
+    for number, found in enumerate(fit.credible_sets().astype(object).to_dict("records"), start=1):
+        names = units.spelt_out(members := found["members"], design.candidates)
+        keys = [(found["response"], name) for name in names] if "response" in found else names
+        table.loc[keys, "credible_set"] = number
+        # Of identical columns, the first may never have been drawn. A unit of several has no one effect.
+        single = names == members
+        at = int(table.loc[keys, "mean_in"].notna().argmax()) if single else 0
+        lead = table.loc[keys[at]]
+        own = {"lead": members[at], "lead_pip": lead["pip"]} | (dict(lead[["mean_in", "sd_in"]]) if single else {})
+        sets.append({"credible_set": number, **found, "size": len(members), **own})
+    table = with_variants(table, fit.variants)
+    if isinstance(fit, SummaryResult):
+        table = table.assign(z=fit.statistics["z"], outlier=fit.outliers)
+    return table.reset_index(), sets

@@ -1,0 +1,126 @@
+"""What `scan` and `scan_summary` return."""
+
+import os
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.api import Fit
+from slabfit.exceptions import InputError
+from slabfit.memory import require_memory
+from slabfit.options import Options
+from slabfit.scans.loci import plan_loci
+from slabfit.scans.plan import Plan, fit_job
+from slabfit.scans.traits import plan_traits
+from slabfit.wording import counted, suggestion
+
+if TYPE_CHECKING:
+    from slabfit.scans.tables import Tables
+
+PLANNERS: dict[str, Any] = {"scan": plan_traits, "scan_summary": plan_loci}
+ROW_BYTES = 300
+"""While `pip` is put together."""
+
+
+class Scan:
+    """The results of many fits. They stay on the disk until they are asked for."""
+
+    def __init__(self, tables: "Tables", planned: tuple[Plan, Options] | None = None) -> None:
+        self._folder, self._tables, self._planned = tables.folder, tables, planned
+
+    def __repr__(self) -> str:
+        jobs = self.jobs
+        failed = int(jobs["error"].notna().sum())
+        return (
+            f"<Scan of {counted(len(jobs), 'job')}: {counted(len(self.credible_sets), 'credible set')}, "
+            f"{failed:,} without a fit, {int((~jobs['converged']).sum()) - failed:,} not converged>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def seed(self) -> int:
+        """The scan's seed, whether given or drawn. Each job's own follows from it and the job's name."""
+        return self._folder.seed
+
+    @property
+    def converged(self) -> bool:
+        """Whether every job gave a fit that converged."""
+        return bool(self.jobs["converged"].all())
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """By job: `trait`, `region`, `rows`, `candidates`, `signals`, `converged`, `seconds`, `seed` and `error`.
+
+        `signals` counts its credible sets. `model`, `failed_checks`, `remedy`, `unsettled` and `notes` say what its
+        fit's summary would.
+        """
+        return self._tables.frame("jobs").set_index("job")
+
+    @cached_property
+    def pip(self) -> pd.DataFrame:
+        """A row for each candidate of each job: `job`, `candidate`, `pip`, `mean`, `sd`, `mean_in` and `sd_in`.
+
+        `credible_set` numbers the job's sets from 1. Variants also have the columns of `Fit.variants`, and summary
+        statistics `z` and `outlier`.
+        """
+        rows = int(self.jobs["candidates"].sum())
+        require_memory(ROW_BYTES * rows, f"all {rows:,} rows of pip (pip.parquet in out can be read in parts)")
+        return self._tables.frame("pip")
+
+    @cached_property
+    def credible_sets(self) -> pd.DataFrame:
+        """The frames of `Fit.credible_sets`, with `job`, each set's number and `size`, and its likeliest member.
+
+        That is the `lead`, which has the probability `lead_pip` and, given inclusion, the effect `mean_in` ± `sd_in`.
+        """
+        return self._tables.frame("credible_sets")
+
+    def fit(self, job: str) -> Fit:
+        """A job's whole `Fit`. It is fitted again with its seed, so it has the numbers of the tables.
+
+        Raises:
+            InputError: There is no such job, it cannot be fitted, or its files have changed.
+        """
+        if job not in self.jobs.index:
+            hint = suggestion(str(job), self.jobs.index.tolist()) or "The index of jobs has their names."
+            raise InputError(f"The scan has no job {job!r}. {hint}")
+        if self._planned is None:
+            call = self._folder.call()
+            self._planned = PLANNERS[self._folder.manifest["settings"]["kind"]](**call), call["options"]
+        (plan, options), number = self._planned, self.jobs.index.tolist().index(job)
+        self._folder.require_unchanged(plan)
+        fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), plan.jobs[number])
+        fit.design.files = (*fit.design.files, *plan.files)
+        fit.inputs = {name: value for name, value in (fit.inputs | plan.inputs).items() if value is not Plan.ABSENT}
+        if "sets" in self._tables.verdicts[number] and not np.array_equal(self._candidates(job)["pip"], fit.pip):
+            cause = "max_time ended one of the two, the data in memory have changed, or the processor is another kind"
+            warnings.warn(f"This fit's numbers are not exactly the scan's: {cause}.", stacklevel=2)
+        return fit
+
+    def summary(self) -> Any:
+        """A page of text, or of HTML in a notebook: the jobs by their signals, the strongest, and what went wrong."""
+        from slabfit.present.scans import summarise
+
+        return summarise(self._overview())
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page, with locus plots of the strongest findings."""
+        from slabfit.present.scans import write_report
+
+        files = self._planned[0].files if self._planned else tuple(map(Path, self._folder.manifest["files"]))
+        write_report(self._overview(), path, (*files, *self._folder.own_files))
+
+    def _candidates(self, job: str) -> pd.DataFrame:
+        return self._folder.candidates(self.jobs.index.tolist().index(job)).to_pandas()
+
+    def _overview(self) -> Any:
+        from slabfit.present.scans import Overview
+
+        return Overview(self._folder.manifest["title"], self.seed, self.jobs, self.credible_sets, self._candidates)

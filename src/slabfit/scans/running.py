@@ -1,0 +1,78 @@
+"""Running the jobs that a folder lacks."""
+
+import os
+import shutil
+import tempfile
+import time
+import warnings
+import weakref
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from slabfit import runner
+from slabfit.exceptions import ConvergenceWarning, InputError
+from slabfit.options import Options
+from slabfit.progress import Counter, job_bar
+from slabfit.scans.folder import Folder
+from slabfit.scans.outcome import failure, perform
+from slabfit.scans.plan import Plan
+from slabfit.scans.result import PLANNERS, Scan
+from slabfit.scans.tables import Tables
+from slabfit.wording import counted, listing
+
+
+def run_scan(kind: str, call: dict[str, Any], out: Any, workers: runner.Workers, progress: bool | Counter) -> Scan:
+    """`call` has the arguments of the kind's planner."""
+    if not isinstance(out, str | os.PathLike | None):
+        raise InputError(f"out must be the path of a folder, not {out!r}.")
+    began, plan, options = time.time(), PLANNERS[kind](**call), call["options"]
+    if out is None:
+        folder = Folder.claim(Path(tempfile.mkdtemp(prefix="slabfit-")), kind, None, plan, options.seed)
+        weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
+    else:
+        folder = Folder.claim(Path(out).expanduser().absolute(), kind, call, plan, options.seed)
+    try:
+        with job_bar(bool(progress), "job") if isinstance(progress, int | None) else nullcontext(progress) as report:
+            _finish(plan, folder, replace(options, seed=folder.seed), workers, report)
+        tables = Tables(folder)
+        if out is not None:
+            tables.write()
+            folder.tidy(began)
+    except InputError as error:
+        kept = f" Finished jobs are kept in {out}; run again to resume." * (out is not None)
+        raise InputError(f"{error}{kept}") from error
+    scan = Scan(tables, (plan, options))
+    _warn(scan)
+    return scan
+
+
+def _finish(plan: Plan, folder: Folder, options: Options, workers: runner.Workers, report: Counter) -> None:
+    """A job that failed is run again, since its cause may have passed."""
+    total = len(plan.jobs)
+    # Jobs of one stretch of the genotypes follow one another, so that a worker reads it once.
+    waiting = sorted((j for j in range(total) if not folder.succeeded(j)), key=lambda j: str(plan.jobs[j].stretch))
+    done = total - len(waiting)
+
+    def keep(place: int, content: bytes | runner.Lost) -> None:
+        nonlocal done
+        folder.write(
+            waiting[place], failure(folder.key, content.reason) if isinstance(content, runner.Lost) else content
+        )
+        report(done := done + 1, total)
+
+    report(done, total)
+    jobs = [plan.jobs[j] for j in waiting]
+    runner.run(partial(perform, plan.fitter.prepared(jobs, options), options, folder.key), jobs, workers, keep)
+
+
+def _warn(scan: Scan) -> None:
+    jobs = scan.jobs
+    if len(errors := jobs["error"].dropna()):
+        first = f"{errors.index[0]}: {errors.iloc[0]}"
+        warnings.warn(f"{len(errors):,} of {counted(len(jobs), 'job')} gave no fit. {first}", stacklevel=5)
+    if unsettled := jobs.index[~jobs["converged"] & jobs["error"].isna()].tolist():
+        message = f"{len(unsettled):,} of {counted(len(jobs), 'job')} did not converge: {listing(unsettled)}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -1,0 +1,70 @@
+"""A scan of summary statistics."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy.stats import linregress
+
+import slabfit as sf
+from slabfit.cli import main
+from slabfit.read import delimited
+from slabfit.scans.loci import loci
+
+
+@pytest.fixture(scope="module")
+def stats(study):
+    """Of a trait with effects at 11,000 and 51,000, in the panel's own samples."""
+    y = 2 * study.calls[:, 10] - 2 * study.calls[:, 50] + np.random.default_rng(0).normal(size=120)
+    lines = [linregress(column, y) for column in study.calls.T]
+    table = pd.DataFrame({"SNP": [f"rs{j}" for j in range(60)], "CHR": 1, "BP": 1000 * np.arange(1, 61), "A1": "A"})
+    return table.assign(A2="G", BETA=[own.slope for own in lines], SE=[own.stderr for own in lines], N=120)
+
+
+def scan(study, stats, **changes):
+    return sf.scan_summary(stats, study.folder / "g", **{"window": 8000, "seed": 1, "workers": 1} | changes)
+
+
+def test_windows_round_peaks_are_merged_where_they_overlap():
+    sites = [("2", 100, 9), ("2", 108, 6), ("2", 115, 7), ("2", 200, 6), ("10", 5, 6), ("X", 50, 6), ("chr2", 300, 5)]
+    found = loci(pd.DataFrame(sites, columns=["chromosome", "position", "strength"]), 10)
+    assert list(map(str, found)) == ["2:90-125", "2:190-210", "2:290-310", "10:1-15", "X:40-60"]
+
+
+def test_each_locus_is_the_fit_that_a_user_would_make(study, stats, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_ROWS", 7)
+    stats.to_csv(path := tmp_path / "gwas.tsv.gz", sep="\t", index=False)
+    arguments = ["scan-summary", path, study.folder / "g.bed", "--window", 8000, "--workers", 1, "--out", tmp_path]
+    result = CliRunner().invoke(main, list(map(str, arguments)))
+    assert result.exit_code == 0, result.output
+    found = sf.load(tmp_path)
+    assert found.credible_sets.set_index("job")["lead"].to_dict() == {"1:3000-19000": "rs10", "1:43000-59000": "rs50"}
+    job, rows = found.jobs.index[1], found.pip[17:]
+    alone = sf.fit_summary(path, study.folder / "g.bed", region=job, seed=found.jobs.loc[job, "seed"])
+    assert rows["pip"].tolist() == alone.pip.tolist() == found.fit(job).pip.tolist()
+    assert rows["z"].tolist() == pytest.approx((stats["BETA"] / stats["SE"])[42:59].tolist())
+    assert (tmp_path / "report.html").read_text().count("<img") == 2
+
+
+def test_the_panel_places_statistics_of_no_build_or_of_two(study, stats):
+    builds = stats.drop(columns="BP").assign(POS38=stats["BP"] + 10**6, POS19=stats["BP"])
+    for table in (stats.drop(columns=["CHR", "BP"]), builds):
+        assert scan(study, table).jobs["signals"].to_dict() == {"1:3000-19000": 1, "1:43000-59000": 1}
+
+
+def test_given_regions_and_no_peak(study, stats, tmp_path):
+    with pytest.warns(UserWarning, match="no variant in the region 2"):
+        assert scan(study, stats, regions=["1:1-20000", "2"]).jobs["converged"].tolist() == [True, False]
+    with pytest.warns(UserWarning, match="no locus"):
+        empty = scan(study, stats, threshold=1e-300, out=tmp_path)
+    empty.report(tmp_path / "report.html")
+    assert empty.jobs.empty and empty.pip.empty and "0 of 0 jobs" in sf.load(tmp_path).summary()
+
+
+def test_refusals(study, stats):
+    with pytest.raises(sf.InputError, match="no sample size"):
+        scan(study, stats.drop(columns="N"))
+    with pytest.raises(sf.InputError, match="p-value between"):
+        scan(study, stats, threshold=7.3)
+    with pytest.raises(sf.InputError, match="use fit_summary"):
+        sf.scan_summary(stats, np.eye(60))

@@ -1,0 +1,146 @@
+"""A scan that is stopped, moved to other workers, or pointed at a folder that is not its own."""
+
+import errno
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import slabfit as sf
+from slabfit import provenance
+from slabfit.scans import folder, running
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* gave no fit")
+
+
+@pytest.fixture
+def performed(monkeypatch):
+    names, perform = [], running.perform
+    monkeypatch.setattr(running, "perform", lambda *given: names.append(given[-1].name) or perform(*given))
+    return names
+
+
+@pytest.fixture
+def copy(study, finished, tmp_path):
+    return Path(shutil.copytree(study.folder / "out", tmp_path / "copy"))
+
+
+def contents(path):
+    return {own: own.read_bytes() for own in path.rglob("*.*")}
+
+
+def test_a_killed_scan_leaves_no_worker_and_resumes_to_the_same_files(study, same, performed, tmp_path):
+    command = [sys.executable, "-c", "from slabfit.cli import main; main()", *study.command, "--workers", "2"]
+    with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.DEVNULL) as process:
+        while len(list(tmp_path.glob("jobs/0*"))) < 3 and process.poll() is None:
+            time.sleep(0.01)
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    deadline = time.monotonic() + 60
+    while any(own.is_running() and own.status() != psutil.STATUS_ZOMBIE for own in workers):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    kept = sf.load(tmp_path).jobs.query("converged").index
+    same(study.scan(out=tmp_path))
+    assert len(kept) and sorted([*kept, *performed]) == sorted(study.traits)
+    for name in ("pip.tsv", "pip.parquet", "credible_sets.tsv"):
+        assert (tmp_path / name).read_bytes() == (study.folder / "out" / name).read_bytes()
+
+
+def test_a_cluster_gives_the_same_numbers(study, same, local_cluster):
+    with local_cluster(2) as cluster:
+        same(study.scan(workers=None, scheduler=cluster.scheduler_address))
+        assert cluster.scheduler.n_tasks >= 6
+
+
+def test_a_full_disk_keeps_the_finished_jobs(study, same, tmp_path, monkeypatch):
+    write, given = Path.write_bytes, {"traits": ["g1", "quiet"], "out": tmp_path}
+
+    def full(path, content):
+        if any(tmp_path.glob("jobs/0*")):
+            write(path, content[:100])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    with monkeypatch.context() as patch, pytest.raises(sf.InputError, match=r"No space left.*Finished jobs are kept"):
+        patch.setattr(Path, "write_bytes", full)
+        study.scan(**given)
+    assert len(list((tmp_path / "jobs").iterdir())) == 1
+    assert "1 of 2 jobs converged" in (stopped := sf.load(tmp_path)).summary() and not stopped.converged
+    same(study.scan(**given))
+
+
+def test_only_damaged_and_failed_jobs_are_run_again_with_the_folders_seed(study, same, copy, performed):
+    cut, altered = copy / "jobs/000001.parquet", copy / "jobs/000002.parquet"
+    cut.write_bytes(cut.read_bytes()[:-9])
+    content = bytearray(altered.read_bytes())
+    content[content.index(b"\x28\xb5\x2f\xfd") + 12] ^= 1
+    altered.write_bytes(content)
+    (half := copy / "jobs" / f".{'0' * 32}.parquet").touch()
+    moved = shutil.copy(study.folder / "c.txt", copy.parent)
+    same(study.scan(out=copy, seed=None, threads=2, covariates=moved))
+    assert sorted(performed) == ["../x", "far", "flat", "g1"] and not half.exists()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"seed": 2},
+        {"window": 9000},
+        {"precision": 0.02},
+        {"formula": "rank_normal(trait) ~ ."},
+        {"traits": ["g1"]},
+        {"prior": sf.SpikeSlab(weights={"rs5": 2})},
+        {"errors": sf.Normal()},
+    ],
+)
+def test_other_options_are_refused(study, copy, changes):
+    before = contents(copy)
+    with pytest.raises(sf.InputError, match=f"other data or options. What differs: {next(iter(changes))}"):
+        study.scan(out=copy, **changes)
+    assert contents(copy) == before
+
+
+def test_one_other_genotype_or_cell_is_refused(study, tmp_path):
+    for path in study.folder.glob("g.*"):
+        shutil.copy(path, tmp_path)
+    given = {"traits": ["g1"], "candidates": tmp_path / "g.bed", "out": tmp_path}
+    scan = study.scan(study.bed, **given)
+    with pytest.raises(sf.InputError, match="What differs: data"):
+        study.scan(study.bed.assign(s7=0.5), **given)
+    content = bytearray((tmp_path / "g.bed").read_bytes())
+    content[200] ^= 3
+    (tmp_path / "g.bed").write_bytes(content)
+    with pytest.raises(sf.InputError, match="What differs: the contents of the files"):
+        study.scan(study.bed, **given)
+    with pytest.raises(sf.InputError, match=r"g\.bed has changed"):
+        scan.fit("g1")
+
+
+def test_other_code_reads_the_tables_but_neither_resumes_nor_refits(study, same, copy, monkeypatch):
+    for module in (provenance, folder):
+        monkeypatch.setattr(module, "running_code", lambda: "slabfit 9")
+    same(sf.load(copy))
+    for attempt in (lambda: study.scan(out=copy), lambda: sf.load(copy).fit("g1")):
+        with pytest.raises(sf.InputError, match="made by other code"):
+            attempt()
+
+
+def test_a_folder_of_something_else_is_left_alone(study, tmp_path):
+    (tmp_path / "pip.tsv").write_text("mine")
+    with pytest.raises(sf.InputError, match=r"would overwrite its pip\.tsv"):
+        study.scan(out=tmp_path)
+    with pytest.raises(sf.InputError, match=r"no scan\.json"):
+        sf.load(tmp_path)
+    assert contents(tmp_path) == {tmp_path / "pip.tsv": b"mine"}
+
+
+def test_a_scan_without_any_fit_may_be_corrected_in_place(study, same, tmp_path):
+    failed = study.scan(traits=["far", "flat"], out=tmp_path)
+    failed.report(tmp_path / "report.html")
+    assert failed.pip.empty and failed.credible_sets.empty and "0 of 2 jobs converged" in failed.summary()
+    same(study.scan(traits=["g1"], out=tmp_path))
