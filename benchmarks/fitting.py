@@ -1,5 +1,6 @@
 """Fits of slabfit, timed and weighed."""
 
+import copy
 import multiprocessing
 import re
 import time
@@ -54,7 +55,7 @@ class Problem:
 
     def warm(self, settings: Settings) -> None:
         """Compile or load its kernels, by a short fit to a corner of its matrix."""
-        corner = self.candidates[:200, :1000].copy(order="K")
+        corner = copy.copy(self.candidates[:200, :1100])
         replace(self, table=self.table.iloc[:200], candidates=corner).fit(settings, threads=CORES, draws=20)
 
 

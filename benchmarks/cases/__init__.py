@@ -9,7 +9,9 @@ from types import ModuleType
 
 NAMES = (
     "speed",
-    "safeguards",
+    "release",
+    "layouts",
+    "heuristics",
     "shrinkage",
     "cost",
     "cores",

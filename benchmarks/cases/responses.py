@@ -27,7 +27,7 @@ def run(settings: Settings) -> list[Row]:
     one, ten = (weighed(partial(_problem, settings.workload("W2"), k), settings, seeds=5) for k in (1, 10))
     converged = one.converged and ten.converged
     figures = [
-        ("Seconds", one.seconds, ten.seconds, 20),
+        ("Seconds", one.seconds, ten.seconds, 8),
         ("Peak of the process (GB)", one.peak, ten.peak, 2),
         ("Matrix and fit (GB)", one.used, ten.used, None),
     ]

@@ -25,7 +25,7 @@ def _compare(name: str, settings: Settings) -> Row:
         theirs = susie.ask(0)["wall"].item()
     ratio = ours.seconds / theirs
     row = {"Workload": name, "slabfit (s)": ours.seconds, "Converged": ours.converged, "susieR (s)": theirs}
-    return row | {"Ratio": ratio} | at_most(ratio, 0.5, ours.converged)
+    return row | {"Ratio": ratio} | at_most(ratio, 0.05, ours.converged)
 
 
 def run(settings: Settings) -> list[Row]:

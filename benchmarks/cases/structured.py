@@ -1,7 +1,7 @@
 """Structured models beside Normal.
 
 Converged default fits to W2's matrix and effects, each with the noise or curve that its model describes, of
-variance near 1. The grouped models have 100 groups of five rows. Each time is the median of three seeds.
+variance near 1. The grouped models have 100 groups of five rows. Each time is the median of five seeds.
 
 | Model | What is simulated |
 | --- | --- |
@@ -24,13 +24,15 @@ from benchmarks.rows import NO_TARGET, Row, at_most
 from benchmarks.settings import Settings
 from benchmarks.structures import STRUCTURES, structured
 
+TARGETS = {"SymmetricMixture": 5} | dict.fromkeys(["Random slopes", "StudentT", "VarianceSpline", "me(w)"], 3)
+
 
 def run(settings: Settings) -> list[Row]:
     workload, rows = settings.workload("W2"), []
-    timings = {name: timed(structured(name, workload), settings, seeds=3) for name in STRUCTURES}
+    timings = {name: timed(structured(name, workload), settings, seeds=5) for name in STRUCTURES}
     for name, timing in timings.items():
         ratio = timing.seconds / timings["Normal"].seconds
-        verdict = at_most(ratio, 5 if name == "SymmetricMixture" else 3, timing.converged)
+        verdict = at_most(ratio, TARGETS.get(name, 2), timing.converged)
         row = {"Model": name, "Seconds": timing.seconds, "Converged": timing.converged, "Ratio": ratio}
         rows.append(row | (NO_TARGET if name == "Normal" else verdict))
     return rows
