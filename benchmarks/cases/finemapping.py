@@ -47,13 +47,13 @@ def _simulate(x: Floats, k: int) -> tuple[Floats, np.ndarray]:
     return y, np.isin(np.arange(x.shape[1]), support)
 
 
-def _slabfit(x: Floats, y: Floats, settings: Settings) -> Mapping:
+def mapped_by_slabfit(x: Floats, y: Floats, settings: Settings) -> Mapping:
     fit = Problem.plain(x, y).fit(settings)
     sets = [fit.pip.index.get_indexer(members) for members in fit.credible_sets()["members"]]
     return Mapping(fit.pip.to_numpy(), sets, fit.converged)
 
 
-def _susie(x: Floats, responses: Floats) -> list[Mapping]:
+def mapped_by_susie(x: Floats, responses: Floats) -> list[Mapping]:
     with peers.start("susieR", x, responses.T, threads=1) as susie:
         answers = [susie.ask(k) for k in range(len(responses))]
     return [
@@ -71,7 +71,7 @@ def _pooled_power(pip: Floats, truth: np.ndarray) -> float:
     return found[allowed].max(initial=0) / truth.sum()
 
 
-def _scores(mappings: list[Mapping], truth: np.ndarray) -> dict[str, float]:
+def scores(mappings: list[Mapping], truth: np.ndarray) -> dict[str, float]:
     pip = np.array([mapping.pip for mapping in mappings])
     order = np.argsort(-pip, axis=1)
     listed = np.cumsum(1 - np.take_along_axis(pip, order, 1), axis=1) <= 0.1 * np.arange(1, pip.shape[1] + 1)
@@ -106,7 +106,7 @@ def _calibration(program: str, mappings: list[Mapping], truth: np.ndarray) -> li
 
 def _changes(ours: list[Mapping], released: list[Mapping], truth: np.ndarray, keys: list[str]) -> list[Row]:
     def change(picked: np.ndarray) -> Floats:
-        now, before = (_scores([mappings[k] for k in picked], truth[picked]) for mappings in (ours, released))
+        now, before = (scores([mappings[k] for k in picked], truth[picked]) for mappings in (ours, released))
         return np.array([now[key] - before[key] for key in keys])
 
     resamples = np.random.default_rng(0).integers(len(truth), size=(200, len(truth)))
@@ -122,11 +122,11 @@ def _changes(ours: list[Mapping], released: list[Mapping], truth: np.ndarray, ke
 def run(settings: Settings) -> list[Row]:
     x, _ = datasets.regression("n3finemapping", settings)
     responses, truth = map(np.array, zip(*(_simulate(x, k) for k in range(settings.repeats(200))), strict=True))
-    ours = in_parallel(_slabfit, ((x, y, settings) for y in responses))
-    released = in_release(_slabfit, ((x, y, settings) for y in responses))
-    halves = in_parallel(_susie, ((x, part) for part in np.array_split(responses, CORES)))
+    ours = in_parallel(mapped_by_slabfit, ((x, y, settings) for y in responses))
+    released = in_release(mapped_by_slabfit, ((x, y, settings) for y in responses))
+    halves = in_parallel(mapped_by_susie, ((x, part) for part in np.array_split(responses, CORES)))
     theirs = [mapping for half in halves for mapping in half]
-    a, b = _scores(ours, truth), _scores(theirs, truth)
+    a, b = scores(ours, truth), scores(theirs, truth)
     power, covered = "Power at a realised rate of 0.1", "Their coverage"
     targets = {power: target("≥ susieR's", a[power] >= b[power]), covered: at_least(a[covered], 0.93)}
     converged = tally([mapping.converged for mapping in ours])

@@ -1,0 +1,54 @@
+"""Speed of the other families.
+
+CPU seconds of a converged default fit on one thread. Each family's linear predictor is the workload's mean, so
+about half of the binomial rows are events. The negative binomial's shape is 2, and a third of the times are
+censored. `cv.glmnet` has its defaults; it has no negative binomial, so there it fits a Poisson. The last row has
+50,000 rows, 1,000 candidates in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` below
+0.5, W3 is left out.
+"""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from benchmarks import peers
+from benchmarks.fitting import Problem
+from benchmarks.outcomes import FAMILIES, cpu_timed, respond, responses
+from benchmarks.rows import Row, at_most, target
+from benchmarks.settings import Settings
+from benchmarks.workloads import Workload, matrix, signal
+
+PEERS = ("glmnet",)
+GLMNET = {"binomial": 0, "poisson": 1, "negative-binomial": 1, "cox": 2}
+
+
+def _glmnet(problem: Problem, family: str) -> float:
+    with peers.start("glmnet", problem.candidates, problem.table.to_numpy(float), threads=1) as glmnet:
+        return glmnet.ask(GLMNET[family])["cpu"].item()
+
+
+def _workload(name: str, settings: Settings) -> list[Row]:
+    problems = responses(settings.workload(name))
+    base, rows = cpu_timed(problems["gaussian"], settings)[1], []
+    for family in FAMILIES:
+        (fit, seconds), theirs = cpu_timed(problems[family], settings, family=family), _glmnet(problems[family], family)
+        row = {"Workload": name, "Family": family, "CPU (s)": seconds, "Converged": fit.converged}
+        row |= {"Over the Gaussian fit": seconds / base, "Over cv.glmnet": seconds / theirs}
+        rows.append(row | target("≤ 3; < 1", fit.converged and seconds <= 3 * base and seconds < theirs))
+    return rows
+
+
+def _rare(settings: Settings) -> Row:
+    workload = Workload(*((4000, 200) if settings.quick else (50_000, 1000)), (0.2, 0.4))
+    x, rng = matrix(workload)
+    eta = signal(rng, x, workload)
+    level = brentq(lambda level: np.mean(expit(level + eta)) - 0.01, -20, 0)
+    base = cpu_timed(respond("gaussian", x, eta, rng), settings)[1]
+    fit, seconds = cpu_timed(respond("binomial", x, level + eta, rng), settings)
+    row = {"Workload": "1% events", "CPU (s)": seconds, "Converged": fit.converged}
+    return row | {"Over the Gaussian fit": seconds / base} | at_most(seconds / base, 5, fit.converged)
+
+
+def run(settings: Settings) -> list[Row]:
+    names = ["W2"] if settings.quick or settings.share < 0.5 else ["W2", "W3"]
+    return [*(row for name in names for row in _workload(name, settings)), _rare(settings)]

@@ -1,0 +1,46 @@
+"""Simulated responses of each family, as problems to fit."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import slabfit as sf
+from benchmarks.fitting import Problem
+from benchmarks.settings import Settings
+from benchmarks.workloads import Workload, matrix, signal
+from slabfit.arrays import Floats
+
+FAMILIES = ("binomial", "poisson", "negative-binomial", "cox")
+SHAPE = 2.0
+
+
+def respond(family: str, x: Floats, eta: Floats, rng: np.random.Generator) -> Problem:
+    """A response with this linear predictor. Times are exponential, and about a third are censored."""
+    if family == "cox":
+        event, end = rng.exponential(np.exp(-eta)), rng.exponential(3.0, len(eta))
+        return Problem("Surv(time, y) ~ .", pd.DataFrame({"time": np.minimum(event, end), "y": 1 * (event < end)}), x)
+    if family == "gaussian":
+        return Problem.plain(x, rng.normal(eta))
+    if family == "binomial":
+        return Problem.plain(x, rng.binomial(1, expit(eta)))
+    spread = rng.gamma(SHAPE, 1 / SHAPE, len(eta)) if family == "negative-binomial" else 1.0
+    return Problem.plain(x, rng.poisson(np.exp(eta) * spread))
+
+
+def responses(workload: Workload) -> dict[str, Problem]:
+    """By family, the Gaussian first: responses whose linear predictor is the workload's mean."""
+    x, rng = matrix(workload)
+    eta = signal(rng, x, workload)
+    return {family: respond(family, x, eta, rng) for family in ("gaussian", *FAMILIES)}
+
+
+def cpu_timed(problem: Problem, settings: Settings, **options: Any) -> tuple["sf.Fit", float]:
+    """A fit on one thread and its CPU seconds, after a short one that loads the kernels."""
+    corner = problem.candidates[:2000, :1000].copy(order="K")
+    replace(problem, table=problem.table.iloc[:2000], candidates=corner).fit(settings, **options | {"draws": 20})
+    start = time.process_time()
+    return problem.fit(settings, **options), time.process_time() - start

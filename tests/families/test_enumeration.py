@@ -1,0 +1,26 @@
+"""Proof 1 for the families: a fit agrees with importance sampling over every support."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracles.outcomes import Regression
+from proofs.harness import EFFORT, assert_agree, chain_mean, draws_of, features, inclusion
+
+from families.examples import CANDIDATES, EXAMPLES, RATE, Q
+
+
+def weighted_mean(frame, weights):
+    mean = weights @ frame
+    return mean, np.sqrt(weights**2 @ (frame - mean) ** 2)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_posterior_is_the_oracles(name):
+    example = EXAMPLES[name]
+    oracle = Regression(example.family, example.table(), CANDIDATES, Q, RATE)
+    expected, weights = oracle.posterior(4000 * EFFORT, np.random.default_rng(0))
+    result = example.fit(draws=5000 * EFFORT)
+    assert_agree(inclusion(result), weighted_mean(1.0 * (expected[CANDIDATES] != 0), weights))
+    drawn = draws_of(result)[expected.columns]
+    centre, spread = drawn.median(), pd.Series(2 * np.abs(drawn - drawn.median()).mean())
+    assert_agree(chain_mean(features(drawn, centre, spread)), weighted_mean(features(expected, centre, spread), weights))

@@ -1,0 +1,97 @@
+"""The likelihoods that are not Gaussian, and their posteriors on a few columns, written slowly and plainly."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special, stats
+
+
+def efron(eta, start, stop, event, stratum):
+    """The log partial likelihood for each row of `eta`."""
+    total = np.zeros(len(eta))
+    for place, time in set(zip(stratum[event], stop[event], strict=True)):
+        dying = event & (stop == time) & (stratum == place)
+        at_risk = (start < time) & (time <= stop) & (stratum == place)
+        for k in range(dying.sum()):
+            total -= special.logsumexp(eta[:, at_risk], axis=1, b=(1 - dying * k / dying.sum())[at_risk])
+        total += eta[:, dying].sum(axis=1)
+    return total
+
+
+def log_likelihood(family, table, eta, shape=None):
+    """Of the table's `y`, with any `trials`, or `start`, `stop` and `site`. `eta` is (draws, n)."""
+    y = table["y"].to_numpy()
+    if family == "cox":
+        start, site = (np.broadcast_to(table.get(*given), len(y)) for given in (("start", -np.inf), ("site", 0)))
+        return efron(eta, start, table["stop"].to_numpy(), y == 1, site)
+    if family == "binomial":
+        failures = np.asarray(table.get("trials", 1)) - y
+        ways = np.log(special.comb(y + failures, y))
+        return np.sum(ways + y * special.log_expit(eta) + failures * special.log_expit(-eta), axis=1)
+    mean = np.exp(np.clip(eta, -200, 200))
+    if family == "poisson":
+        return stats.poisson.logpmf(y, mean).sum(axis=1)
+    shape = shape[:, None]
+    return stats.nbinom.logpmf(y, shape, np.minimum(shape / (shape + mean), 1 - 1e-16)).sum(axis=1)
+
+
+class Regression:
+    """`y ~ . + z + offset(o)`, perhaps with `(1 | g)`, under the default priors but for those on the candidates.
+
+    Each candidate is in with probability `q`, and then Laplace with a rate that is Gamma(`rate`).
+    """
+
+    def __init__(self, family, table, candidates, q, rate):
+        self.family, self.table, self.candidates, self.q, self.rate = family, table, candidates, q, rate
+        self.groups = pd.get_dummies(table["g"]).to_numpy(float).T if "g" in table else np.zeros((0, len(table)))
+        self.others = ["z", *["level"] * (family != "cox"), *["log shape"] * (family == "negative-binomial")]
+        self.others += ["log sd", *(f"u{k}" for k in range(len(self.groups)))] * ("g" in table)
+
+    def _standard(self, name):
+        column = self.table[name].to_numpy(float)
+        return (column - column.mean()) / column.std()
+
+    def log_joint(self, members, values):
+        """`values` has a column for each of `members` and of `others`. Slopes are per standard deviation."""
+        at = dict(zip([*members, *self.others], values.T, strict=True))
+        eta = self.table["o"].to_numpy() + sum(np.outer(at[name], self._standard(name)) for name in [*members, "z"])
+        size, (shape, rate) = len(members), self.rate
+        total = sum((np.abs(at[name]) for name in members), np.zeros(len(values)))
+        prior = special.gammaln(shape + size) - (shape + size) * np.log(rate + total) + size * np.log(self.q / 2)
+        prior += (len(self.candidates) - size) * np.log(1 - self.q) + stats.norm.logpdf(at["z"], 0, 2.5)
+        if "level" in at:
+            eta += at["level"][:, None]
+        if "log shape" in at:
+            prior += stats.norm.logpdf(at["log shape"], 1, 2)
+        if "log sd" in at:
+            u, sd = values[:, -len(self.groups) :], np.exp(at["log sd"])
+            eta += sd[:, None] * u @ self.groups
+            prior += stats.t.logpdf(sd, 3) + at["log sd"] + stats.norm.logpdf(u).sum(axis=1)
+        return prior + log_likelihood(self.family, self.table, eta, np.exp(at.get("log shape", 0)))
+
+    def _sample(self, members, count, rng):
+        """Importance sampling from a Student t, which two rounds fit to the posterior."""
+        size = len(members) + len(self.others)
+        found = optimize.minimize(lambda v: -self.log_joint(members, v[None])[0], np.full(size, 0.1), tol=1e-2)
+        centre, spread = found.x, np.eye(size) * 0.3
+        for draws in (count // 4, count // 4, count):
+            law = stats.multivariate_t(centre, spread, df=5)
+            values = law.rvs(draws, rng).reshape(draws, size).clip(-30, 30)
+            logs = self.log_joint(members, values) - law.logpdf(values)
+            weights = special.softmax(logs)
+            centre, spread = weights @ values, np.atleast_2d(np.cov(values.T, aweights=weights)) + 1e-3 * np.eye(size)
+        return pd.DataFrame(values, columns=[*members, *self.others]), logs
+
+    def posterior(self, count, rng):
+        """Weighted draws over every support, named and scaled as a fit gives them, and their weights."""
+        supports = [np.compress(flags, self.candidates).tolist() for flags in product((0, 1), repeat=len(self.candidates))]
+        frames, logs = zip(*(self._sample(members, count, rng) for members in supports), strict=True)
+        drawn, slopes = pd.concat(frames, ignore_index=True).fillna(0.0), [*self.candidates, "z"]
+        found = drawn[slopes] / self.table[slopes].std(ddof=0)
+        if "level" in drawn:
+            found["Intercept"] = drawn["level"] - found[slopes] @ self.table[slopes].mean()
+        for own, name in (("log shape", "shape"), ("log sd", "sd(Intercept|g)")):
+            if own in drawn:
+                found[name] = np.exp(drawn[own])
+        return found, special.softmax(np.concatenate(logs))
