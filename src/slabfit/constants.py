@@ -99,3 +99,20 @@ TAIL_DF, TOGETHER = 6.0, 4
 
 ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
 """Under `Kinship`, candidates are rotated once and stored if that takes no more memory and multiplications."""
+
+# Families that are not Gaussian
+
+FLIP_ROWS, MOST_SWEEPS = 600, 3
+"""At full effort, flips on a family's likelihood read about so many rows of each unit: in at least one sweep of the
+working set, and at most so many."""
+MOST_CORRECTED, ACCEPTANCE = 12, 0.6
+"""The most corrected iterations with one Gram matrix, and the share of them that warm-up aims to accept."""
+CURVATURES = 60
+"""Warm-up averages each row's curvature over at least so many draws."""
+BOOST, BOOSTED = 10.0, 0.1
+"""The padding of the rows is so many times as large in this share of their draws."""
+UNLIKELY, FLIP_SHARE = 0.02, 0.3
+"""A unit less likely than the first is estimated by the flips alone. In any other's estimate they have this share."""
+MOST_TRIALS, LEAST_EVENTS = 8.0, (0.12, 0.02)
+"""Pólya-Gamma weights serve a binomial response with up to so many trials a row, whose rarer class has this share:
+the second with random effects, for which a corrected step would be short."""

@@ -19,8 +19,11 @@ def test_the_posterior_is_the_oracles(name):
     example = EXAMPLES[name]
     oracle = Regression(example.family, example.table(), CANDIDATES, Q, RATE)
     expected, weights = oracle.posterior(4000 * EFFORT, np.random.default_rng(0))
-    result = example.fit(draws=5000 * EFFORT)
+    assert 1 / np.sum(weights**2) > 500
+    result = example.fit(draws=3000 * EFFORT)
     assert_agree(inclusion(result), weighted_mean(1.0 * (expected[CANDIDATES] != 0), weights))
     drawn = draws_of(result)[expected.columns]
     centre, spread = drawn.median(), pd.Series(2 * np.abs(drawn - drawn.median()).mean())
-    assert_agree(chain_mean(features(drawn, centre, spread)), weighted_mean(features(expected, centre, spread), weights))
+    assert_agree(
+        chain_mean(features(drawn, centre, spread)), weighted_mean(features(expected, centre, spread), weights)
+    )

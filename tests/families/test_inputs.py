@@ -50,7 +50,14 @@ def test_the_event_can_be_chosen_and_is_named():
 
 
 def test_the_family_follows_the_response_and_the_errors():
-    calls = [("y", {}), ("y", {"errors": sf.Normal()}), ("t", {}), ("cbind(y, t)", {}), ("Surv(t, y)", {}), ("y + t", {})]
+    calls = [
+        ("y", {}),
+        ("y", {"errors": sf.Normal()}),
+        ("t", {}),
+        ("cbind(y, t)", {}),
+        ("Surv(t, y)", {}),
+        ("y + t", {}),
+    ]
     found = [quick(f"{response} ~ x0", table(), **options).family for response, options in calls]
     assert found == ["binomial", "gaussian", "gaussian", "binomial", "cox", "gaussian"]
 

@@ -14,7 +14,9 @@ SLOPES = ["x0", "x1", "x2", "z"]
 def test_units_origins_and_order_do_not_matter(name):
     example, factors = EXAMPLES[name], pd.Series([1e-4, -3.0, 1.0, 1e5], SLOPES)
     table = example.table()
-    other = table.assign(**(table[SLOPES] * factors + [5, 1e3, -2, 1e8]), o=table["o"] + 30).sample(frac=1, random_state=1)
+    other = table.assign(**(table[SLOPES] * factors + [5, 1e3, -2, 1e8]), o=table["o"] + 30).sample(
+        frac=1, random_state=1
+    )
     if example.family == "cox":
         other[["start", "stop"]] = np.exp(other[["start", "stop"]] / 3) - 2
         other["site"] = other["site"].map({"north": 7, "south": 2})

@@ -32,7 +32,11 @@ def test_sums_over_risk_sets_keep_small_values_beside_huge_ones(seed, n):
     times = np.unique(moments(own.stratum, own.stop))
     covers = (own.stratum == times.real[:, None]) & (own.start < times.imag[:, None])
     covers &= np.where(events, times.imag[:, None] < own.stop, times.imag[:, None] <= own.stop)
-    ranges, rows, steps = covered(times, own, events), np.exp(rng.normal(0, 50, n)), np.exp(rng.normal(0, 50, len(times)))
+    ranges, rows, steps = (
+        covered(times, own, events),
+        np.exp(rng.normal(0, 50, n)),
+        np.exp(rng.normal(0, 50, len(times))),
+    )
     np.testing.assert_allclose(by_time(ranges, rows), covers @ rows, rtol=1e-12)
     np.testing.assert_allclose(by_row(ranges, steps), steps @ covers, rtol=1e-12)
 

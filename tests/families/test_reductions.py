@@ -42,7 +42,12 @@ def test_no_candidates_give_statsmodels_answer(family):
 @pytest.mark.parametrize(
     ("name", "formula", "estimates", "errors"),
     [
-        ("cancer", "Surv(time, status) ~ age + sex + ph.ecog", [0.011067, -0.55261, 0.46373], [0.009267, 0.1677, 0.1136]),
+        (
+            "cancer",
+            "Surv(time, status) ~ age + sex + ph.ecog",
+            [0.011067, -0.55261, 0.46373],
+            [0.009267, 0.1677, 0.1136],
+        ),
         ("cancer", "Surv(time, status) ~ age + ph.karno + strata(sex)", [0.011458, -0.014136], [0.009366, 0.005964]),
         (
             "cancer",
@@ -102,7 +107,9 @@ def test_trials_count_rows_of_yes_and_no():
 
 
 def test_a_gaussian_offset_is_taken_off_the_response():
-    table = EXAMPLES["poisson"].table().assign(y=lambda t: t["x0"] + t["z"] / 3 + np.sin(t.index), o=lambda t: 9 * t["o"])
+    table = (
+        EXAMPLES["poisson"].table().assign(y=lambda t: t["x0"] + t["z"] / 3 + np.sin(t.index), o=lambda t: 9 * t["o"])
+    )
     options = {"candidates": CANDIDATES, "errors": sf.Normal(), "draws": 50}
     given, taken = fit("y ~ . + offset(o)", table, **options), fit("I(y - o) ~ .", table, **options)
     pd.testing.assert_frame_equal(given.coef, taken.coef)

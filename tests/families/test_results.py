@@ -30,7 +30,7 @@ def predictors(result, table):
     eta = slopes @ table[SLOPES].T.to_numpy() + table["o"].to_numpy()
     if result.family != "cox":
         return eta + result.draws("Intercept").to_numpy()
-    return eta - slopes @ result.design.rows.table.join(own(result)[CANDIDATES])[SLOPES].mean().to_numpy()[:, None]
+    return eta - slopes @ own(result)[SLOPES].mean().to_numpy()[:, None] - own(result)["o"].mean()
 
 
 def own(result):
@@ -43,7 +43,9 @@ def test_predictions_summarise_the_draws(name):
     eta = predictors(result, new)
     mean = {"binomial": special.expit, "cox": np.asarray}.get(name, np.exp)(eta)
     for found, draws in ((result.predict(new, interval="mean"), mean), (result.predict(new, scale="link"), eta)):
-        np.testing.assert_allclose(found.T, [draws.mean(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)], rtol=2e-3)
+        np.testing.assert_allclose(
+            found.T, [draws.mean(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)], rtol=2e-3
+        )
     np.testing.assert_allclose(result.fitted(), result.predict(own(result))["mean"])
 
 
@@ -129,7 +131,9 @@ def test_survival_needs_a_stratum_and_knows_where_the_data_end():
 
 def test_compare_prefers_the_right_family_and_refuses_other_kinds():
     table = EXAMPLES["negative binomial"].table(rows=200)
-    fits = {name: fit("y ~ x0 + z", table, family=name, draws=60, chains=1) for name in ("poisson", "negative-binomial")}
+    fits = {
+        name: fit("y ~ x0 + z", table, family=name, draws=60, chains=1) for name in ("poisson", "negative-binomial")
+    }
     with pytest.warns(sf.ConvergenceWarning):
         found = sf.compare(fits, folds=3)
     assert found.loc["poisson", "difference"] < -2 * found.loc["poisson", "se"]
@@ -212,7 +216,19 @@ def test_a_fit_shows_saves_and_refits(name, tmp_path):
 def test_the_command_line_fits_reports_and_predicts(name, captions, tmp_path):
     example, data, out = EXAMPLES[name], str(tmp_path / "data.csv"), tmp_path / "out"
     example.table().assign(y=lambda t: t["y"].map({0: "well", 1: "ill"})).to_csv(data, index=False)
-    flags = ["--family", example.family, "--event", "ill", "--draws", "50", "--threads", "1", "--json", "--out", str(out)]
+    flags = [
+        "--family",
+        example.family,
+        "--event",
+        "ill",
+        "--draws",
+        "50",
+        "--threads",
+        "1",
+        "--json",
+        "--out",
+        str(out),
+    ]
     ran = CliRunner().invoke(main, ["fit", data, example.formula, *flags])
     assert json.loads(ran.stdout)["family"] == example.family
     page = (out / "report.html").read_text()
@@ -220,4 +236,6 @@ def test_the_command_line_fits_reports_and_predicts(name, captions, tmp_path):
     times = ["--times", "2,5"] * (example.family == "cox")
     found = json.loads(CliRunner().invoke(main, ["predict", str(out), data, "--json", *times]).stdout)
     saved = sf.load(out / "fit.slabfit")
-    assert found["mean"] == pytest.approx(list((saved.survival(data, [2, 5]) if times else saved.predict(data))["mean"]))
+    assert found["mean"] == pytest.approx(
+        list((saved.survival(data, [2, 5]) if times else saved.predict(data))["mean"])
+    )

@@ -71,21 +71,23 @@ class Regression:
         return prior + log_likelihood(self.family, self.table, eta, np.exp(at.get("log shape", 0)))
 
     def _sample(self, members, count, rng):
-        """Importance sampling from a Student t, which two rounds fit to the posterior."""
+        """Importance sampling from a Student t, which some rounds fit to the posterior."""
         size = len(members) + len(self.others)
         found = optimize.minimize(lambda v: -self.log_joint(members, v[None])[0], np.full(size, 0.1), tol=1e-2)
-        centre, spread = found.x, np.eye(size) * 0.3
-        for draws in (count // 4, count // 4, count):
+        centre, spread = found.x, np.eye(size) * 0.1
+        for draws, power in [(count // 4, 0.5)] * 2 + [(count // 4, 0.8)] * 2 + [(count, 1)]:
             law = stats.multivariate_t(centre, spread, df=5)
             values = law.rvs(draws, rng).reshape(draws, size).clip(-30, 30)
             logs = self.log_joint(members, values) - law.logpdf(values)
-            weights = special.softmax(logs)
+            weights = special.softmax(power * logs)
             centre, spread = weights @ values, np.atleast_2d(np.cov(values.T, aweights=weights)) + 1e-3 * np.eye(size)
         return pd.DataFrame(values, columns=[*members, *self.others]), logs
 
     def posterior(self, count, rng):
         """Weighted draws over every support, named and scaled as a fit gives them, and their weights."""
-        supports = [np.compress(flags, self.candidates).tolist() for flags in product((0, 1), repeat=len(self.candidates))]
+        supports = [
+            np.compress(flags, self.candidates).tolist() for flags in product((0, 1), repeat=len(self.candidates))
+        ]
         frames, logs = zip(*(self._sample(members, count, rng) for members in supports), strict=True)
         drawn, slopes = pd.concat(frames, ignore_index=True).fillna(0.0), [*self.candidates, "z"]
         found = drawn[slopes] / self.table[slopes].std(ddof=0)

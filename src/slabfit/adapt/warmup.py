@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -158,7 +159,7 @@ class WarmUp:
         """Take rounds until no new candidate of note turns up and the size has settled."""
         for number in range(1, 0 if self._runner.late() else constants.MOST_ROUNDS + 1):
             for chain in self._chains:
-                chain.reset(self.tuning, thinning=True)
+                chain.reset(replace(self.tuning, warming=True), thinning=True)
             self._runner.run(self._chains, constants.ROUND[self._fixed])
             if self._runner.late():
                 break

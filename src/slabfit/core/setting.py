@@ -30,6 +30,8 @@ class Setting:
     """What the row weights are divided by, so that default priors do not depend on their units."""
     centred: bool
     """Whether the flat named terms span the constant, so that other columns may be centred."""
+    weak: float = 0.0
+    """The prior precision of a slope that is otherwise flat, on a column of unit variance."""
 
     @property
     def noise_scale(self) -> Floats:

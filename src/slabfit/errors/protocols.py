@@ -15,6 +15,7 @@ from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.special import sum_of_logs
 from slabfit.kernels.structs import lean, virtual
+from slabfit.moves.free import DrawEffects
 from slabfit.moves.schedule import Schedule
 from slabfit.regression.filters import Filter, Reach
 from slabfit.regression.mixed import MixedModel, Piece
@@ -130,6 +131,13 @@ class Noise(Piece):
     def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
         """The rest of a block, where `usual` moves the free parameters and draws the effects."""
         return [*usual, _Update(model, self)] if self.stateful else usual
+
+    def begin(self, warming: bool) -> None:
+        """A run of blocks begins. Unless it is `warming`, its draws are kept, and nothing may adapt after the first."""
+
+    def renewal(self, model: MixedModel) -> list[Move]:
+        """What makes the effects current again, between the moves of two sparse regressions."""
+        return [DrawEffects(model)]
 
     def linearised(self, errors: Floats) -> "RowNoise | None":
         """Normal errors that match this density near `errors`, free of any latent draw. None if it is normal."""

@@ -1,17 +1,23 @@
 """Yes or no, or successes among trials, with the logit link."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import betainc, expit, gammaln, log_expit
 
-from slabfit.arrays import Floats, Ints
+from slabfit import constants
+from slabfit.arrays import Floats, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
+from slabfit.families.latent import LatentNoise
+from slabfit.families.likelihood import Likelihood, logistic_sum
+from slabfit.families.polya_gamma import PolyaGammaNoise
 from slabfit.families.protocols import Family, Fitted, Law, frequencies
 from slabfit.families.reading import find_event, require_whole, value_names
+from slabfit.kernels.structs import Shared, lean
 from slabfit.wording import listing
 
 _NODES = np.linspace(-5.0, 5.0, 41)
@@ -53,6 +59,23 @@ class Binomial(Family):
         y = rows.y[:, 0]
         return ((y == self.event) * 1.0, np.ones(len(y))) if rows.trials is None else (y, rows.trials)
 
+    def level(self, rows: Rows) -> float:
+        successes, trials = (frequencies(rows) @ part for part in self.counts(rows))
+        return math.log(successes / (trials - successes))
+
+    def likelihood(self, rows: Rows) -> "BinomialLikelihood":
+        own, (successes, trials) = BinomialLikelihood(), frequencies(rows) * np.array(self.counts(rows))
+        own.family, own.successes, own.failures = self, successes, trials - successes
+        return own
+
+    def bind(self, rows: Rows, known: Floats, many_effects: bool) -> LatentNoise:
+        """Pólya-Gamma weights need no correction, but far exceed the curvature where events are rare."""
+        own = self.likelihood(rows)
+        few_trials = np.mean(own.successes + own.failures) <= constants.MOST_TRIALS
+        if few_trials and expit(-abs(self.level(rows))) >= constants.LEAST_EVENTS[many_effects]:
+            return PolyaGammaNoise(own, known, own.successes, own.failures)
+        return super().bind(rows, known, many_effects)
+
     def describe(self, rows: Rows) -> str:
         successes, trials = (frequencies(rows) @ part for part in self.counts(rows))
         if self.label is None:
@@ -67,6 +90,17 @@ class Binomial(Family):
 
     def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> Law:
         return _Law(*self.counts(rows))
+
+
+class BinomialLikelihood(Likelihood):
+    """Each row's counts are multiplied by its weight."""
+
+    successes: Shared[Vector]
+    failures: Shared[Vector]
+
+    @lean
+    def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
+        return logistic_sum(eta, 0.0, self.successes, self.failures, 1.0, slope, curvature)
 
 
 class _Law(Law):

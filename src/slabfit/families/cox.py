@@ -6,13 +6,28 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from slabfit import limits
-from slabfit.arrays import Flags, Floats, Ints
+from slabfit.arrays import Flags, Floats, Indices, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows, Spells
 from slabfit.exceptions import InputError
+from slabfit.families.likelihood import Likelihood
+from slabfit.families.poisson import PoissonLikelihood
 from slabfit.families.protocols import Family, Fitted, Law, bounded_exp, frequencies
 from slabfit.families.reading import AFFIRMATIVE, find_event, value_names
-from slabfit.families.risk_sets import Ranges, RiskSets, by_row, covered, denominators, hazard_steps, moments, risk_sets
+from slabfit.families.risk_sets import (
+    Ranges,
+    RiskSets,
+    by_row,
+    covered,
+    denominators,
+    hazard_steps,
+    log_denominators,
+    moments,
+    risk_sets,
+)
+from slabfit.kernels.compiler import finite_kernel
+from slabfit.kernels.special import exp_negative
+from slabfit.kernels.structs import Shared, compiled
 from slabfit.wording import counted, listing
 
 
@@ -74,6 +89,14 @@ class Cox(Family):
         times = self.event_times(rows) if times is None else times
         return risk_sets(times, spells_of(rows), self.events(rows), frequencies(rows))
 
+    def level(self, rows: Rows) -> float:
+        return 0.0
+
+    def likelihood(self, rows: Rows) -> Likelihood:
+        own = PartialLikelihood(self.risk_sets(rows))
+        own.family = self
+        return own
+
     def describe(self, rows: Rows) -> str:
         events, strata = int(frequencies(rows) @ self.events(rows)), int(spells_of(rows).stratum.max()) + 1
         return f"cox (Efron's ties): the event is {self.label}; {counted(events, 'event')}" + (
@@ -97,6 +120,82 @@ class Cox(Family):
     def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> Law:
         times = np.union1d(self.event_times(fitted.rows), self.event_times(rows))
         return _Law(self.baseline(draws, fitted, times), spells_of(rows), self.events(rows), frequencies(rows))
+
+
+class PartialLikelihood(PoissonLikelihood):
+    """One over a denominator is the mass of an exponential variable. Given those, the events are Poisson counts.
+
+    A row's exposure is the sum of the variables at whose times it is at risk.
+    """
+
+    first: Shared[Indices]
+    last: Shared[Indices]
+    opens: Shared[Indices]
+    dying: Shared[Indices]
+    deaths: Shared[Indices]
+    weights: Shared[Vector]
+    events: int
+    """These hold the `RiskSets`, and the sum of their deaths."""
+
+    def __init__(self, sets: RiskSets) -> None:
+        self.exposure, self.centre = np.zeros((2, len(sets.counts)))
+        self.observe(sets)
+
+    def observe(self, sets: RiskSets) -> None:
+        """Take these risk sets as the data."""
+        (self.first, self.last, self.opens), self.dying, self.deaths, self.weights = sets
+        self.counts, self.events = sets.counts * np.isin(np.arange(len(sets.counts)), sets.dying), sets.deaths.sum()
+
+    @compiled
+    def expose(self, eta: Vector, exponentials: Vector, exposure: Vector, risk: Vector) -> float:
+        """Fill in each row's `exposure`, and its `risk` relative to the highest. Returns the log partial likelihood."""
+        sets = RiskSets(Ranges(self.first, self.last, self.opens), self.dying, self.deaths, self.weights)
+        weighted, weights = np.empty(len(eta)), self.weights
+        total = _relative_risks(eta, self.counts, risk)
+        for i in range(len(eta)):
+            weighted[i] = weights[i] * risk[i]
+        others, tied = denominators(sets, weighted)
+        steps, own = hazard_steps(sets, others, tied, exponentials)
+        survived = by_row(sets.survived, steps)
+        for i in sets.dying:
+            survived[i] += own[self.last[i]]
+        for i in range(len(eta)):
+            exposure[i] = weights[i] * survived[i]
+        return total - log_denominators(sets, others, tied)
+
+    @compiled
+    def marginal(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
+        total, counts = self.expose(eta, np.ones(self.events), curvature, slope), self.counts
+        for i in range(len(eta)):
+            curvature[i] *= slope[i]
+            slope[i] = counts[i] - curvature[i]
+        return total
+
+    @compiled
+    def draw_latent(self, eta: Vector, rng: np.random.Generator) -> None:
+        exponentials, highest, centre = np.empty(self.events), _highest(eta), self.centre
+        for k in range(self.events):
+            exponentials[k] = rng.standard_exponential()
+        self.expose(eta, exponentials, self.exposure, np.empty(len(eta)))
+        for i in range(len(eta)):
+            centre[i] = highest
+
+
+@finite_kernel
+def _highest(eta: Floats) -> float:
+    highest = eta[0]
+    for i in range(len(eta)):
+        highest = max(highest, eta[i])
+    return highest
+
+
+@finite_kernel
+def _relative_risks(eta: Floats, counts: Floats, risk: Floats) -> float:
+    """Fill in exp(eta) over its highest value. Returns the sum of `counts` times its logarithm."""
+    highest, total = _highest(eta), 0.0
+    for i in range(len(eta)):
+        risk[i], total = exp_negative(eta[i] - highest), total + counts[i] * (eta[i] - highest)
+    return total
 
 
 def spells_of(rows: Rows) -> Spells:

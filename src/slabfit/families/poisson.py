@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln, pdtr, pdtrc
+from scipy.special import gammaln, logsumexp, pdtr, pdtrc
 
-from slabfit.arrays import Floats, Ints
+from slabfit.arrays import Floats, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
-from slabfit.families.protocols import CountLaw, Family, Fitted, bounded_exp
+from slabfit.families.likelihood import Likelihood, poisson_sum
+from slabfit.families.protocols import CountLaw, Family, Fitted, bounded_exp, frequencies
 from slabfit.families.reading import require_counts
+from slabfit.kernels.structs import Shared, lean
 
 LARGEST_MEAN = 1e18
 """NumPy draws no Poisson variable far beyond this."""
@@ -30,6 +32,15 @@ class Poisson(Family):
         require_counts(design, event, cls.name)
         return cls()
 
+    def level(self, rows: Rows) -> float:
+        return log_mean_count(rows)
+
+    def likelihood(self, rows: Rows) -> Likelihood:
+        own, y, weights = PoissonLikelihood(), rows.y[:, 0], frequencies(rows)
+        own.family, own.counts, own.exposure = self, weights * y, weights * np.maximum(y, 1)
+        own.centre = np.log(np.maximum(y, 1))
+        return own
+
     def describe(self, rows: Rows) -> str:
         return "poisson (log): the variance of a count is its mean"
 
@@ -38,6 +49,24 @@ class Poisson(Family):
 
     def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> CountLaw:
         return _Law(rows.y[:, 0])
+
+
+class PoissonLikelihood(Likelihood):
+    """`counts` have the means `exposure * exp(eta - centre)`."""
+
+    counts: Shared[Vector]
+    exposure: Vector
+    centre: Vector
+
+    @lean
+    def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
+        return poisson_sum(eta, self.centre, self.counts, self.exposure, slope, curvature)
+
+
+def log_mean_count(rows: Rows) -> float:
+    """The mean of a linear predictor that is a constant plus any offset, and makes the counts' total right."""
+    weights, offset = frequencies(rows), np.zeros(len(rows)) if rows.offset is None else rows.offset
+    return float(np.log(weights @ rows.y[:, 0]) - logsumexp(offset - offset.mean(), b=weights))
 
 
 def expected_count(eta: Floats, variance: Floats | float) -> Floats:

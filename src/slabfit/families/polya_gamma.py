@@ -1,6 +1,7 @@
-"""Exact draws from the Pólya-Gamma law PG(b, z), in a time that grows with b.
+"""Pólya-Gamma weights, given which a logistic likelihood is exactly Gaussian (Polson, Scott and Windle).
 
-It is the value at time b of a process of positive jumps, whose Lévy density is
+A draw from PG(b, z) takes a time that grows with b. It is the value at time b of a process of positive jumps, whose
+Lévy density is
 
     x^(-3/2) exp(-z^2 x / 2) theta(x) / sqrt(8 pi),    theta(x) = sum over all whole k of (-1)^k exp(-k^2 / (2 x)),
 
@@ -13,12 +14,16 @@ import math
 
 import numpy as np
 
-from slabfit.kernels.compiler import kernel
+from slabfit.arrays import Floats, Vector
+from slabfit.families.latent import LEAST_WEIGHT, LatentNoise
+from slabfit.families.likelihood import Likelihood
+from slabfit.kernels.compiler import lean_kernel
+from slabfit.kernels.structs import Shared, lean
 
 _PI2 = math.pi**2
 
 
-@kernel
+@lean_kernel
 def _kept_share(x: float) -> float:
     """Where theta(x) lies between its bounds, from 0 to 1. Each of its two series is exact to 1e-15 on its side."""
     lower = math.exp(-_PI2 * x / 2)
@@ -28,7 +33,7 @@ def _kept_share(x: float) -> float:
     return 1 - 2 * (q - q**4 + q**9 - q**16) / max(1 - lower, 1e-300)
 
 
-@kernel
+@lean_kernel
 def draw_polya_gamma(b: float, z: float, rng: np.random.Generator) -> float:
     """One draw, for b > 0. Its mean is b tanh(z / 2) / (2 z)."""
     low, high = abs(z), math.sqrt(z * z + _PI2)
@@ -43,3 +48,23 @@ def draw_polya_gamma(b: float, z: float, rng: np.random.Generator) -> float:
         total += jump * (rng.random() < _kept_share(jump))
         left -= rng.standard_exponential()
     return total
+
+
+class PolyaGammaNoise(LatentNoise):
+    """For `successes` and `failures` at the log odds eta."""
+
+    successes: Shared[Vector]
+    failures: Shared[Vector]
+
+    def __init__(self, likelihood: Likelihood, known: Floats, successes: Floats, failures: Floats) -> None:
+        super().__init__(likelihood, known)
+        self.successes, self.failures = successes, failures
+
+    @lean
+    def draw_rows(self, rng: np.random.Generator) -> None:
+        eta, known, scale, offset = self.eta, self.known, self.scale, self.offset
+        successes, failures = self.successes, self.failures
+        for i in range(len(eta)):
+            trials = successes[i] + failures[i]
+            weight = draw_polya_gamma(trials, eta[i], rng) if trials > 0 else LEAST_WEIGHT
+            scale[i], offset[i] = math.sqrt(weight), known[i] - (successes[i] - failures[i]) / (2 * weight)

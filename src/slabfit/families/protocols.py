@@ -10,6 +10,9 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import NoiseDraws
+from slabfit.families.langevin import LangevinNoise
+from slabfit.families.latent import LatentNoise
+from slabfit.families.likelihood import Likelihood
 
 LARGEST_LOG = 300.0
 """The square of the exponential of this is still finite."""
@@ -100,6 +103,18 @@ class Family(NoiseDraws):
     def of(cls, design: Design, event: Any) -> Self:
         """The family for this response and the user's `event=`. Refuses a response that it cannot describe."""
         raise NotImplementedError
+
+    def level(self, rows: Rows) -> float:
+        """Roughly the mean of the linear predictor, at which the chains start."""
+        raise NotImplementedError
+
+    def likelihood(self, rows: Rows) -> Likelihood:
+        """That of the fitted rows."""
+        raise NotImplementedError
+
+    def bind(self, rows: Rows, known: Floats, many_effects: bool) -> LatentNoise:
+        """What a chain holds. `known` is the fixed part of the linear predictor."""
+        return LangevinNoise(self.likelihood(rows), known)
 
     def describe(self, rows: Rows) -> str:
         """What is modelled, for the summary."""

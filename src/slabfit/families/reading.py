@@ -13,7 +13,7 @@ from slabfit.wording import listing
 
 AFFIRMATIVE = ("yes", "true", "case", "cases")
 """Labels that are the event, whatever the other label is."""
-LARGEST_COUNT = 1e12
+LARGEST_COUNT = 1e9
 """Beyond this, rounding in a log likelihood exceeds the differences that decide a step."""
 
 

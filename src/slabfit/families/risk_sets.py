@@ -10,6 +10,7 @@ import numpy as np
 from slabfit.arrays import Flags, Floats, Ints
 from slabfit.design.rows import Spells
 from slabfit.kernels.compiler import kernel
+from slabfit.kernels.special import sum_of_logs
 
 
 class Ranges(NamedTuple):
@@ -17,8 +18,8 @@ class Ranges(NamedTuple):
 
     first: Ints
     last: Ints
-    opens: Flags
-    """(K,): whether a time is the first of its stratum."""
+    opens: Ints
+    """(K,): as `openings` gives it."""
 
 
 class RiskSets(NamedTuple):
@@ -41,12 +42,17 @@ def moments(stratum: Ints, time: Floats) -> np.ndarray:
     return pairs
 
 
+def openings(times: np.ndarray) -> Ints:
+    """1 where each of the sorted `times`, from `moments`, is the first of its stratum."""
+    return (np.diff(times.real, prepend=-2) != 0).astype(np.int64)
+
+
 def covered(times: np.ndarray, spells: Spells, events: Flags) -> Ranges:
     """The sorted `times`, from `moments`, that each row lives through: not that of its own event."""
     first = np.searchsorted(times, moments(spells.stratum, spells.start), "right")
     stops = moments(spells.stratum, spells.stop)
     last = np.where(events, np.searchsorted(times, stops, "left"), np.searchsorted(times, stops, "right"))
-    return Ranges(first, last, np.diff(times.real, prepend=-2) != 0)
+    return Ranges(first, last, openings(times))
 
 
 def risk_sets(times: np.ndarray, spells: Spells, events: Flags, counts: Floats) -> RiskSets:
@@ -115,6 +121,16 @@ def denominators(sets: RiskSets, values: Floats) -> tuple[Floats, Floats]:
     for i in sets.dying:
         tied[sets.survived.last[i]] += values[i]
     return by_time(sets.survived, values), tied
+
+
+@kernel
+def log_denominators(sets: RiskSets, others: Floats, tied: Floats) -> float:
+    """The sum of the logarithms of all Efron's denominators, given those two sums."""
+    each, event = np.empty(sets.deaths.sum()), 0
+    for k in range(len(tied)):
+        for place in range(sets.deaths[k]):
+            each[event], event = others[k] + (1 - place / sets.deaths[k]) * tied[k], event + 1
+    return sum_of_logs(each)
 
 
 @kernel

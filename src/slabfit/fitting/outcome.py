@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from slabfit.design.design import Design
 from slabfit.engine.run import Sample
 from slabfit.model.assembly import Assembly
 from slabfit.results.posterior import Posterior
 from slabfit.terms.measured import MeasuredDraws
 from slabfit.terms.named import NamedDraws
+from slabfit.terms.offset import OffsetDraws
 
 
 def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, seconds: float) -> Posterior:
@@ -33,6 +36,10 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         constant = np.eye(len(design.named))[0] if model.basis.constant is None else model.basis.constant
         named = replace(named, coefficients=named.coefficients - centre * constant)
 
+    shown = named
+    if model.family is not None and not model.family.has_level:
+        named, shown = _about_the_average_row(design, named, theta), named.without_intercept()
+
     notes = [note for piece in (model, *model.terms, *model.noises) for note in piece.notes]
     if len(columns.repeats):
         names = [str(model.units.name(j, design.candidates)) for j in columns.repeats[:10].tolist()] + ["..."] * (
@@ -44,12 +51,12 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         pip=sample.pip[units],
         pip_mcse=sample.pip_mcse[units],
         theta=theta,
-        named=np.concatenate([named.coefficients, *(term.slopes[:, None] for term in measured)], axis=2),
-        named_names=named.names + tuple(name for term in measured for name in term.names),
+        named=np.concatenate([shown.coefficients, *(term.slopes[:, None] for term in measured)], axis=2),
+        named_names=shown.names + tuple(name for term in measured for name in term.names),
         nuisance=sample.nuisance,
         ess={name: found.ess for name, found in sample.diagnoses.items()},
         rhat={name: found.rhat for name, found in sample.diagnoses.items()},
-        terms=(named, *terms),
+        terms=(named, *terms, *[OffsetDraws()] * (design.rows.offset is not None)),
         noise=tuple(noises),
         response_scale=setting.scale,
         candidate_scale=columns.scale[firsts],
@@ -61,3 +68,12 @@ def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, second
         errors=model.errors,
         units=model.units,
     )
+
+
+def _about_the_average_row(design: Design, named: NamedDraws, theta: csr_array) -> NamedDraws:
+    """With the intercept at which the named terms, the candidates and any offset add up to zero on average."""
+    rows, coefficients = design.rows, named.coefficients.copy()
+    offset = 0.0 if rows.offset is None else np.average(rows.offset, weights=rows.weights)
+    means = np.average(rows.named[:, 1:], axis=0, weights=rows.weights) if len(named.names) > 1 else np.zeros(0)
+    coefficients[:, 0, 0] = -(coefficients[:, 0, 1:] @ means + theta @ design.mean + offset)
+    return replace(named, coefficients=coefficients)

@@ -14,7 +14,7 @@ from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design, build_design
 from slabfit.engine.run import sample
 from slabfit.exceptions import ConvergenceWarning, InputError
-from slabfit.families.choice import GAUSSIAN, choose_family
+from slabfit.families.choice import choose_family
 from slabfit.fitting.outcome import posterior_of
 from slabfit.fitting.relatives import with_relatives
 from slabfit.kernels.compiler import Stopwatch
@@ -47,11 +47,6 @@ def design_for(formula: str, data: Any, candidates: Any, options: Options, covar
 
 def fit_design(design: Design, options: Options) -> Result:
     """Sample the posterior of a checked design."""
-    if (
-        choose_family(design, options.family or GAUSSIAN, options.event, options.errors)
-        or design.rows.offset is not None
-    ):
-        raise InputError("Only the Gaussian family, without offset(), can be sampled so far.")
     design = with_relatives(design, options)
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
@@ -59,7 +54,8 @@ def fit_design(design: Design, options: Options) -> Result:
         Stopwatch(options.progress) as clock,
         progress_bar(options.progress) as report,
     ):
-        counted = without_copies(design)
+        family = choose_family(design, options.family, options.event, options.errors)
+        counted = design if family else without_copies(design)
         model, found = choose_model(counted, options, pool, lambda: clock.seconds() > options.max_time)
         model.notes += counted.notes[len(design.notes) :]
         drawn = sample(

@@ -16,10 +16,12 @@ from slabfit.design.design import Design
 from slabfit.design.units import find_units
 from slabfit.engine.protocols import Record
 from slabfit.errors.composition import bind, compose
-from slabfit.errors.protocols import ErrorModel, NoiseDraws
+from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws
 from slabfit.exceptions import InputError
+from slabfit.families.choice import choose_family
 from slabfit.memory import require_memory
 from slabfit.model.general import GeneralState
+from slabfit.model.outcome import prepare_outcome
 from slabfit.model.plain import PlainState
 from slabfit.model.prior_weights import prior_weights
 from slabfit.model.related import RotatedState, related_state
@@ -45,15 +47,20 @@ class Assembly:
     """The model that chains share. See `engine.protocols.Model`."""
 
     def __init__(self, design: Design, options: Options, pool: Executor) -> None:
-        self.errors = errors = compose(options.errors, design)
+        self.family = family = choose_family(design, options.family, options.event, options.errors)
+        self.errors = errors = options.errors if family else compose(options.errors, design)
         _check_term_priors(design, options.term_priors)
-        self.basis = NamedBasis(design, options.term_priors)
-        robust = any(model.role == "density" for model in errors)
-        self.setting, first = prepare(design, self.basis, options, robust)
-        self.noises = bind(errors, self.setting)
+        self.noises: list[Noise]
+        if family is not None:
+            self.basis, self.setting, first, noise = prepare_outcome(design, family, options)
+            self.noises = [noise]
+        else:
+            self.basis = NamedBasis(design, options.term_priors)
+            self.setting, first = prepare(design, self.basis, options, any(model.role == "density" for model in errors))
+            self.noises = bind(errors, self.setting)
         self.units = find_units(design, options.prior.groups)
         self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool, self.units)
-        self.terms: list[Term] = [Named(design, self.basis, first, self.setting.scale)]
+        self.terms: list[Term] = [Named(design, self.basis, first, self.setting.scale, self.setting.weak)]
         self.terms += self._terms(options.term_priors, errors)
         responses, rows = self.setting.y.shape
         weights, self.notes = prior_weights(design, options.prior, self.units)
@@ -76,7 +83,11 @@ class Assembly:
         else:
             reach = self.noises[-1].reach
             short = reach is None or np.max(np.arange(rows) - reach.first) < SHORT_REACH
-            if short and not design.measured and (parts := split_factor(design, self.basis, first, self.setting.scale)):
+            if (
+                short
+                and not (design.measured or family)
+                and (parts := split_factor(design, self.basis, first, self.setting.scale))
+            ):
                 self._sampled = [parts[0], *self.terms[1:], parts[1]]
             self._first = GeneralState(self.columns, self.slab, self.setting.y, self._sampled, self.noises)
             self._regressions = self._first.regressions
@@ -122,6 +133,8 @@ class Assembly:
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """The nuisance parameters that the user sees, and further quantities that must converge."""
         terms, noises = self.finish(draws)
+        if self.family is not None and not self.family.has_level:
+            terms[0] = cast(NamedDraws, terms[0]).without_intercept()
         reported, unreported = {}, {}
         for piece in (*noises, *terms):
             reported |= piece.nuisance()

@@ -35,7 +35,7 @@ def choose_model(
     The choice does not depend on the seed. A response of two values has no tails to allow for.
     """
     model, y = Assembly(design, options, pool), design.rows.y
-    if options.errors or y.shape[1] > 1 or has_two_values(y):
+    if model.family or options.errors or y.shape[1] > 1 or has_two_values(y):
         return model, None
     first, found = _first_fit(model, late)
     if (fault := departure(first)) is None:

@@ -58,11 +58,12 @@ class GeneralState(State):
         return [*(source.support for source in self.sources), *self.models, *self.model.pieces]
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
+        self.noise.begin(tuning.warming)
         moves, references = [], iter(tuning.references)
         rest = self.noise.moves(self.model, parameter_moves(self.model, next(references, None)))
         for source, plan, tally in zip(self._sources, tuning.plans, tallies, strict=True):
             if source.model is self.model:
-                own = [DrawEffects(self.model)] * bool(moves) + self.noise.schedule(source, plan, tally).moves()
+                own = self.noise.renewal(self.model) * bool(moves) + self.noise.schedule(source, plan, tally).moves()
             else:
                 own = Schedule(source, plan, tally).moves() + parameter_moves(source.model, next(references, None))
             moves += source.around(own)

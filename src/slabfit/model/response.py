@@ -25,7 +25,7 @@ def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -
     Taking off a fit of flat terms changes no posterior, and spares every later sum their cancellation.
     """
     rows = design.rows
-    observed = np.isfinite(rows.y.T)
+    observed, given = np.isfinite(rows.y.T), rows.y if rows.offset is None else rows.y - rows.offset[:, None]
     unit = float(rows.weights.mean()) if rows.weights is not None else 1.0
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights / unit
     y, first, spread = (
@@ -34,7 +34,7 @@ def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -
         np.empty(len(observed)),
     )
     for r, (name, seen) in enumerate(zip(design.responses, observed, strict=True)):
-        values, root = rows.y[seen, r] - rows.named[seen] @ basis.prior_mean, np.sqrt(weights[seen])
+        values, root = given[seen, r] - rows.named[seen] @ basis.prior_mean, np.sqrt(weights[seen])
         if basis.constant is not None:
             first[r] += basis.constant * np.median(values)
             values = values - np.median(values)

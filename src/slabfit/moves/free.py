@@ -42,6 +42,16 @@ class Coordinates(Move):
             along.slice(model.free[j], 1.0, model.log_density(), rng)
 
 
+class OneCoordinate(Coordinates):
+    """One of them, at random, which is reversible."""
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        along, model = self.along, self.along.model
+        along.j = int(rng.random() * len(model.free))
+        along.slice(model.free[along.j], 1.0, model.log_density(), rng)
+
+
 class Elliptical(Move):
     """Elliptical slice sampling about a Student t fitted to earlier draws (Nishihara, Murray and Adams).
 

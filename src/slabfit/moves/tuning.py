@@ -69,3 +69,5 @@ class Tuning:
 
     plans: tuple[Plan, ...] = ()
     references: tuple[Reference | None, ...] = ()
+    warming: bool = False
+    """Whether no draw will be kept, so that a piece may adapt as it goes."""

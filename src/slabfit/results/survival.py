@@ -11,7 +11,7 @@ from slabfit.design.rows import Rows, pick_rows
 from slabfit.exceptions import InputError
 from slabfit.families.cox import Cox, spells_of
 from slabfit.families.protocols import bounded_exp
-from slabfit.families.risk_sets import Ranges, by_row, moments
+from slabfit.families.risk_sets import Ranges, by_row, moments, openings
 from slabfit.memory import require_memory
 from slabfit.read.stack import batches
 from slabfit.read.table import row_label
@@ -57,7 +57,7 @@ def cumulative_hazards(
     )
     first = np.searchsorted(times.real, strata).repeat(len(at))
     last = np.searchsorted(times, moments(strata[:, None], at).ravel(), "right")
-    ranges, found = Ranges(first, last, np.diff(times.real, prepend=-2) != 0), []
+    ranges, found = Ranges(first, last, openings(times)), []
     for some in batches(draws, len(fitted), CELLS // 4):
         found += [by_row(ranges, steps) for steps in family.baseline(some, source).steps]
     return np.reshape(found, (len(draws), len(strata), len(at)))

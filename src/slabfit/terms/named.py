@@ -52,6 +52,18 @@ class NamedBasis:
         elif np.allclose(ones @ self.columns[: self.flat], 1, rtol=0, atol=1e-9):
             self.constant = self.transform[:, : self.flat] @ ones
 
+    def weigh(self, weights: Floats) -> None:
+        """Make the flat columns orthogonal, and of mean square 1, under these weights of the rows."""
+        flat = self.columns[: self.flat]
+        # The ridge is for a column that only rows of weight zero have.
+        inverse = np.linalg.inv(
+            np.linalg.cholesky((flat * weights) @ flat.T / weights.sum() + 1e-9 * np.eye(self.flat))
+        )
+        self.columns[: self.flat], self.transform[:, : self.flat] = (
+            inverse @ flat,
+            self.transform[:, : self.flat] @ inverse.T,
+        )
+
 
 @dataclass(frozen=True)
 class NamedDraws(TermDraws):
@@ -67,6 +79,10 @@ class NamedDraws(TermDraws):
             watched |= by_response(f"The coefficient of {name}", self.coefficients[:, :, j], self.responses)
         return watched
 
+    def without_intercept(self) -> "NamedDraws":
+        """What is shown of a likelihood that has no level."""
+        return NamedDraws(self.names[1:], self.responses, self.coefficients[:, :, 1:])
+
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         return self.coefficients[draws] @ rows.named.T
 
@@ -74,7 +90,7 @@ class NamedDraws(TermDraws):
 class Named(Term):
     """The effects are deviations from `first`, (R, q), which was taken off the responses at the outset."""
 
-    def __init__(self, design: Design, basis: NamedBasis, first: Floats, scale: Floats) -> None:
+    def __init__(self, design: Design, basis: NamedBasis, first: Floats, scale: Floats, weak: float = 0.0) -> None:
         self.columns, self._design, self._basis, self._first, self._scale = (
             basis.columns,
             design,
@@ -84,6 +100,7 @@ class Named(Term):
         )
         precision = np.zeros(first.shape)
         precision[:, basis.flat :] = (scale[:, None] / basis.sd) ** 2
+        precision[:, design.intercept and 0 in basis.flat_places : basis.flat] = weak
         self.set_precision(precision)
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:

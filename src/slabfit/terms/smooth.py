@@ -104,7 +104,7 @@ class Smooth(Term):
 
     def precision_at(self, sd: Floats) -> Floats:
         """Where each response's curves have this standard deviation."""
-        return np.outer(sd**-2, np.arange(self._transform.shape[1]) >= self._lines)
+        return np.where(np.arange(self._transform.shape[1]) >= self._lines, sd[:, None] ** -2, self._setting.weak)
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:

@@ -199,6 +199,10 @@ def require_candidates(fit: Fit, tool: str) -> None:
         raise InputError(f"{tool} takes the result of sf.fit, not a {type(fit).__name__}.")
     if isinstance(fit.design, Locus):
         raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
+    if fit.posterior.family is not None:
+        raise InputError(f"{tool} rests on theorems about Gaussian regression, and this fit is {fit.family}.")
+    if fit.design.rows.offset is not None:
+        raise InputError(f"{tool} takes no offset(). Subtract it from the response instead: I(y - offset).")
     if not fit.posterior.candidate_scale.any():
         raise InputError(f"{tool} is about the candidates, and this fit has none. Put a `.` in the formula.")
     if fit.design.factors or len(fit.posterior.units.wide) or fit.design.singles < len(fit.design.candidates):

@@ -1,0 +1,307 @@
+"""Latent rows for any likelihood, and the Metropolis step that makes Gaussian moves on them exact.
+
+Row i has a fixed weight w = h + s: its usual curvature h, and some padding s. With g its slope at the present eta, it
+gets the latent response
+
+    z ~ Normal(eta + g / w, s / w^2).
+
+The joint density of eta and z is then that of a Gaussian regression of z with the weights w, times exp(excess), where
+
+    excess = log likelihood - sum (w (z - eta) - g)^2 / (2 s) + sum w (z - eta)^2 / 2.
+
+So any reversible move of that regression may propose, and the change in the excess accepts. The excess is constant if
+the curvature is always h. Otherwise more padding means shorter steps, and more are accepted. Any h and s are exact.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from slabfit import constants
+from slabfit.arrays import Floats, Indices, Vector
+from slabfit.constants import ACCEPTANCE, BOOST, BOOSTED, FLIP_SHARE
+from slabfit.engine.loop import Move, Repeat
+from slabfit.engine.tally import ESTIMATE, INSIDE
+from slabfit.families.flips import Flips
+from slabfit.families.latent import FAR, LEAST_WEIGHT, LONGEST_STEP, FlipAndRedraw, LatentNoise, WithFlips
+from slabfit.families.likelihood import Likelihood
+from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.moves.free import DrawEffects, OneCoordinate
+from slabfit.moves.jumps import Jumps
+from slabfit.moves.leaps import Leaps
+from slabfit.moves.visits import Multiply
+from slabfit.regression.mixed import MixedModel
+from slabfit.regression.rows import RowSource
+from slabfit.selection.support import Part
+
+CLIMB = 50.0
+"""In warm-up, a step that gains this much log likelihood is taken whatever the excess: the chain is far from home."""
+STEADY = 0.1
+"""A row's curvature is taken to vary by at least this share."""
+LEAST_PADDING, MOST_PADDING = 0.2, 1e5
+
+
+class _Corrected(WithFlips):
+    """Each Gaussian move is accepted or refused by itself."""
+
+    _flips: Flips | None = None
+
+    def collapsed(self, part: Part) -> Move:
+        move = cast(FlipAndRedraw, super().collapsed(part))
+        self._flips = move.flips
+        return move
+
+    def gaussian(self, part: Part, teams: bool, iterate: bool) -> list[Move]:
+        source, plan = cast(RowSource, self.source), self.plan
+        if not source.support.slab.live:
+            return [Idle(part)]
+        noise, (scales, down_up) = cast(LangevinNoise, source.model.pieces[-1]), self.iteration(part, 1)
+        moves: list[Move] = [Multiply(source, part)]
+        if teams:
+            moves.append(CorrectedSupport(noise, source, part, [Jumps(part), Leaps(part)], 1))
+        if iterate:
+            move = Counted(noise, source, part, [down_up], min(plan.iterations, constants.MOST_CORRECTED))
+            move.before, move.rare = Repeat([scales]), (plan.guess < constants.UNLIKELY).astype(np.int64)
+            if self._flips is not None and self._flips.part is part:
+                move.flips, move.flipped = self._flips, True
+            moves.append(move)
+        return moves
+
+
+class LangevinNoise(LatentNoise):
+    """Warm-up learns each row's usual curvature and its spread, and the multiple of that which pads it.
+
+    Attributes:
+        usual, pad: h, and s before the `boost` that some draws get.
+    """
+
+    schedule = _Corrected
+    usual: Vector
+    pad: Vector
+    boost: float = 1.0
+    warming: bool = True
+    padding: float = 2.0
+    found: float
+    _retune: bool
+    tried: int
+    taken: int
+    _seen: int
+    _mean: Vector
+    _spread: Vector
+    """Of the curvature over the `_seen` draws since the chain last climbed: its mean, and its variance."""
+    _climbed_to: float = -math.inf
+
+    def __init__(self, likelihood: Likelihood, known: Floats) -> None:
+        super().__init__(likelihood, known)
+        self.usual, self.pad = self.scale**2 / 2, self.scale**2 / 2
+        self._mean, self._spread = np.zeros((2, len(known)))
+
+    @property
+    def ready(self) -> bool:
+        return self._seen >= constants.CURVATURES
+
+    def begin(self, warming: bool) -> None:
+        self.warming, self._retune = warming, True
+
+    @lean
+    def adapt(self) -> None:
+        """Set h and s from the draws so far, and the padding from the steps since the last time."""
+        if self.tried:
+            gain = 1.0 if self.tried > 200 else max(3 / math.sqrt(self._seen), 0.2)
+            change = math.exp(gain * (ACCEPTANCE - self.taken / self.tried))
+            self.padding, self.tried, self.taken = min(max(self.padding * change, LEAST_PADDING), MOST_PADDING), 0, 0
+        usual, pad, mean, spread, slope, total = self.usual, self.pad, self._mean, self._spread, self.slope, 0.0
+        for value in mean:
+            total += value
+        # A row that has so far been all but certain may not stay so.
+        least = STEADY * min(total / len(mean), 0.1) + LEAST_WEIGHT
+        for i in range(len(usual)):
+            usual[i], pad[i] = mean[i], self.padding * (math.sqrt(spread[i]) + STEADY * mean[i] + least)
+            if abs(slope[i]) > FAR:
+                pad[i] = max(pad[i], abs(slope[i]) / LONGEST_STEP - mean[i])
+
+    @lean
+    def draw_rows(self, rng: np.random.Generator) -> None:
+        eta, slope, curvature, mean, spread = self.eta, self.slope, self.curvature, self._mean, self._spread
+        self.likelihood.evaluate(eta, slope, curvature)
+        if self.warming and abs(self.height - self._climbed_to) > CLIMB + 5 * math.sqrt(len(eta)):
+            self._seen, self._climbed_to = 0, self.height
+        self._seen += 1
+        share = 1 / self._seen
+        for i in range(len(eta)):
+            gap = curvature[i] - mean[i]
+            mean[i], spread[i] = (
+                (1 - share) * mean[i] + share * curvature[i],
+                (1 - share) * (spread[i] + share * gap**2),
+            )
+        if self.warming or self._retune:
+            self._retune = False
+            self.adapt()
+        # Where the curvature is far from the usual, only short steps are accepted.
+        self.boost = BOOST if rng.random() < BOOSTED else 1.0
+        scale, offset, known, usual, pad, boost = self.scale, self.offset, self.known, self.usual, self.pad, self.boost
+        for i in range(len(eta)):
+            offset[i] = rng.standard_normal()
+        for i in range(len(eta)):
+            weight = usual[i] + boost * pad[i]
+            scale[i] = math.sqrt(weight)
+            offset[i] = known[i] - eta[i] - (slope[i] + math.sqrt(boost * pad[i]) * offset[i]) / weight
+
+    @lean
+    def excess(self, model: MixedModel) -> float:
+        """At the model's coefficients and effects. Leaves the log likelihood there in `found`."""
+        self.follow(model)
+        eta, slope, known, offset, usual, pad = self.eta, self.slope, self.known, self.offset, self.usual, self.pad
+        self.found, boost, total = self.likelihood.evaluate(eta, slope, self.curvature), self.boost, 0.0
+        for i in range(len(eta)):
+            gap, padding = known[i] - offset[i] - eta[i], boost * pad[i]
+            pull = (usual[i] + padding) * gap
+            total += pull * gap - (pull - slope[i]) ** 2 / padding
+        return self.found + total / 2
+
+    def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
+        proposal = OneCoordinate(model) if len(model.free) else Repeat([])
+        return super().moves(model, [Corrected(self, model, [proposal], len(model.free) + 1)])
+
+    def renewal(self, model: MixedModel) -> list[Move]:
+        return []
+
+
+class Corrected(Move):
+    """So many times, each of some moves proposes, with a draw of the effects, and the excess accepts or refuses.
+
+    A move must be reversible in the Gaussian regression with the effects integrated out.
+    """
+
+    noise: LangevinNoise
+    model: MixedModel
+    proposals: list[Move]
+    times: int
+    before: Move
+    """What needs no correction, and comes first each time."""
+    _effects: Move
+
+    def __init__(self, noise: LangevinNoise, model: MixedModel, proposals: Sequence[Move], times: int) -> None:
+        self.noise, self.model, self.proposals, self.times = noise, model, list(proposals), times
+        self.before, self._effects = Repeat([]), DrawEffects(model)
+
+    @lean
+    def remember(self) -> None:
+        """Note whatever a proposal changes, besides the free parameters and the effects."""
+
+    @lean
+    def propose(self, move: Move, rng: np.random.Generator) -> None:
+        move.step(rng)
+
+    @lean
+    def restore(self) -> None:
+        """Go back to what was remembered."""
+        self.model.changed()
+
+    @lean
+    def count(self, time: int) -> None:
+        """End one of the times."""
+
+    @lean
+    def accepts(self, log_ratio: float, rng: np.random.Generator) -> bool:
+        return log_ratio > -rng.standard_exponential()
+
+    @compiled
+    def step(self, rng: np.random.Generator) -> None:
+        noise, model = self.noise, self.model
+        model.log_density()
+        excess = noise.excess(model)
+        height = noise.found
+        for time in range(self.times):
+            self.before.step(rng)
+            for move in self.proposals:
+                free, effects = model.free.copy(), model.effects.copy()
+                self.remember()
+                self.propose(move, rng)
+                self._effects.step(rng)
+                proposed = noise.excess(model)
+                taken = self.accepts(proposed - excess, rng) or (noise.warming and noise.found > height + CLIMB)
+                if noise.boost == 1:
+                    noise.tried, noise.taken = noise.tried + 1, noise.taken + taken
+                if taken:
+                    excess, height = proposed, noise.found
+                else:
+                    model.free, model.effects = free, effects
+                    self.restore()
+            self.count(time)
+
+
+class CorrectedSupport(Corrected):
+    """For moves of a part's coefficients and the rate."""
+
+    source: RowSource
+    part: Part
+    _theta: Vector
+    _rate: float
+
+    def __init__(
+        self, noise: LangevinNoise, source: RowSource, part: Part, proposals: Sequence[Move], times: int
+    ) -> None:
+        super().__init__(noise, source.model, proposals, times)
+        self.source, self.part = source, part
+
+    @compiled
+    def remember(self) -> None:
+        self._theta, self._rate = self.part.theta.copy(), self.part.support.rate
+
+    @lean
+    def propose(self, move: Move, rng: np.random.Generator) -> None:
+        move.step(rng)
+        self.source.accept(self.part)
+
+    @lean
+    def restore(self) -> None:
+        part = self.part
+        for k in range(len(part.theta)):
+            part.theta[k] = self._theta[k]
+        part.support.rate = self._rate
+        self.source.accept(part)
+
+
+class Counted(CorrectedSupport):
+    """It also estimates the inclusion probabilities, for which the Gaussian moves' own estimates would be biased.
+
+    A unit's is the share of the times that it is in. Where it was `flipped`, the flips' estimate joins that or, if the
+    unit is `rare`, replaces it.
+    """
+
+    flips: Flips
+    flipped: bool
+    rare: Shared[Indices]
+    _shares: Vector
+
+    @compiled
+    def count(self, time: int) -> None:
+        part = self.part
+        if not time:
+            self._shares = np.zeros(len(part.units))
+        shares = self._shares
+        for k in range(len(shares)):
+            shares[k] += (part.theta[part.starts[k]] != 0) / self.times
+        if time == self.times - 1:
+            for k in range(len(shares) if self.flipped else 0):
+                weight = 1.0 if self.rare[part.units[k]] else FLIP_SHARE
+                shares[k] += weight * (self.flips.estimates[k] - shares[k])
+            part.estimates, part.iterations = np.zeros(part.estimates.shape), 1
+            for k in range(len(shares)):
+                part.estimates[ESTIMATE, k] = part.estimates[INSIDE, k] = shares[k]
+
+
+class Idle(Move):
+    """An iteration of a regression that has no candidates."""
+
+    part: Part
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        self.part.iterations = 1

@@ -1,0 +1,52 @@
+"""Bringing a response that is not Gaussian to the sampler."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from slabfit.arrays import Floats
+from slabfit.core.setting import Setting
+from slabfit.design.design import Design
+from slabfit.families.latent import LatentNoise
+from slabfit.families.protocols import Family, frequencies
+from slabfit.options import Options
+from slabfit.read.stack import batches
+from slabfit.terms.named import NamedBasis
+
+WEAK_SD = 2.5
+"""Of the prior on what would be a flat slope, per standard deviation of its column."""
+
+
+def prepare_outcome(
+    design: Design, family: Family, options: Options
+) -> tuple[NamedBasis, Setting, Floats, LatentNoise]:
+    """The named basis, the setting, the named coefficients at which the chains start, (1, q), and the noise."""
+    rows, counted, basis = design.rows, _as_counted(design), NamedBasis(design, options.term_priors)
+    weights, first = counted.rows.weights, basis.prior_mean.copy()
+    if weights is not None:
+        basis.weigh(weights)
+    known = rows.named @ first + (0.0 if rows.offset is None else rows.offset)
+    if basis.constant is not None:
+        shift = family.level(rows) - known.mean()
+        first, known = first + shift * basis.constant, known + shift
+    zeros, one, unit = np.zeros((1, len(rows))), np.ones(1), 1.0 if weights is None else float(weights.mean())
+    setting = Setting(
+        counted, options.standardize, zeros, zeros == 0, one, one, unit, basis.constant is not None, WEAK_SD**-2
+    )
+    return basis, setting, first[None], family.bind(rows, known, bool(design.groups or options.errors))
+
+
+def _as_counted(design: Design) -> Design:
+    """The design with the candidates' means and spreads that it would have with a row for each weight and trial."""
+    rows = design.rows
+    if rows.weights is None and rows.trials is None:
+        return design
+    counted, counts = copy.copy(design), frequencies(rows) * (1.0 if rows.trials is None else rows.trials)
+    counted.rows, counted.mean, counted.sd = replace(rows, weights=counts), design.mean.copy(), design.sd.copy()
+    for some in batches(np.flatnonzero(design.sd[: design.singles]), len(rows)):
+        values = rows.candidates.take(some) - design.mean[some, None]
+        shift = values @ counts / counts.sum()
+        sd = np.sqrt((values - shift[:, None]) ** 2 @ counts / counts.sum())
+        counted.mean[some], counted.sd[some] = design.mean[some] + shift, sd * (sd > 1e-10 * design.sd[some])
+    return counted
