@@ -110,7 +110,7 @@ def lonely(t):
         ("y ~ . - t - g", lonely, {}),
         ("Surv(t, y) ~ . - g", lonely, {}),
         ("Surv(t - 1, y) ~ . + strata(g)", lambda t: t["y"] * (t["g"] > 0), {}),
-        ("Surv(x0, y) ~ . + I(x0 + x1 / 100) - t - g", lambda t: 1, {}),
+        ("Surv(x0, y) ~ . + I(x0 + x1 / 2) - t - g", lambda t: 1, {}),
         ("y ~ . + C(g) - t", lambda t: t["t"] * (t["g"] > 0), {"family": "negative-binomial"}),
         ("y ~ . + C(g) - t", lambda t: 10**6 * (t["g"] > 0) + t["t"] * (t["g"] > 0), {"family": "poisson"}),
     ],

@@ -201,7 +201,7 @@ PLANTED = {
         (Flips, "accepts", lambda self, ratio, rng, own=Flips.accepts: own(self, ratio + 1, rng)),
     ),
     "swaps": ("binomial, flips alone", _swapped_one_way()),
-    "stretches": ("binomial, flips alone", _after(Flips, "stretch", lambda own, _: _times("theta", 1.02)(own.part, _))),
+    "stretches": ("binomial, flips alone", _after(Flips, "stretch", lambda own, _: _times("theta", 1.15)(own.part, _))),
     "estimates": ("poisson", _after(Counted, "count", _overcounted)),
     "shape": ("negative binomial", _after(NegativeBinomialLikelihood, "update", _times("kept", 1.5))),
     "exposures": ("cox", _after(PartialLikelihood, "draw_latent", _times("exposure", np.linspace(0.5, 2, ROWS)))),

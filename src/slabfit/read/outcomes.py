@@ -3,7 +3,7 @@
 import pandas as pd
 
 from slabfit.exceptions import InputError
-from slabfit.read.cells import as_text, is_factor, require_numbers
+from slabfit.read.cells import as_text, require_numbers
 from slabfit.read.levels import in_order
 from slabfit.read.table import NUMBER, Table
 from slabfit.wording import listing
@@ -14,7 +14,7 @@ def as_outcome(column: pd.Series, table: Table) -> pd.Series:
 
     Categories keep their order, and text is sorted.
     """
-    if not is_factor(column):
+    if column.dtype.kind in "biufcMm":
         return require_numbers(column, table)
     text = as_text(column)
     categories = isinstance(column.dtype, pd.CategoricalDtype)
