@@ -88,10 +88,10 @@ def test_the_right_model_seldom_fails(terms, noise, errors, count):
         (
             "range",
             lambda t: stats.poisson.ppf(stats.norm.cdf(t["e"]), np.exp(t["y"] / 2)),
-            'family="poisson", errors=None',
+            'family="poisson"',
         ),
         ("range", lambda t: 1 / (1 + np.exp(-2 * t["y"] - t["e"])), "log(y / (1 - y))"),
-        ("range", lambda t: 1.0 * (t["y"] > t["e"]), 'family="binomial", errors=None'),
+        ("range", lambda t: 1.0 * (t["y"] > t["e"]), 'family="binomial"'),
         ("range", lambda t: np.minimum(t["y"] + t["e"], 1), 'fit.predict(new, interval="mean").clip(upper=1)'),
     ],
 )

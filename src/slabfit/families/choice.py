@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from slabfit.design.design import Design
+from slabfit.errors.normal import Normal
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
 from slabfit.families.binomial import Binomial
@@ -53,7 +54,8 @@ def choose_family(design: Design, given: str | None, event: Any, errors: Sequenc
         raise InputError(f"The {name} family describes one response, and the formula has several. Fit each alone.")
     if design.measured:
         raise InputError(f"me() needs the Gaussian family, not the {name}. Write the covariate as it is.{chosen}")
-    for model in own:
+    # Beside a family, Normal() says only that the rows are independent.
+    for model in (model for model in own if model != Normal()):
         raise InputError(
             f"{type(model).__name__} describes Gaussian errors, which the {name} family lacks. {_instead(model)}"
         )

@@ -29,8 +29,6 @@ from slabfit.families.latent import FAR, LEAST_WEIGHT, LONGEST_STEP, FlipAndRedr
 from slabfit.families.likelihood import Likelihood
 from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.moves.free import DrawEffects, OneCoordinate
-from slabfit.moves.jumps import Jumps
-from slabfit.moves.leaps import Leaps
 from slabfit.moves.visits import Multiply
 from slabfit.regression.mixed import MixedModel
 from slabfit.regression.rows import RowSource
@@ -60,7 +58,7 @@ class _Corrected(WithFlips):
         noise, (scales, down_up) = cast(LangevinNoise, source.model.pieces[-1]), self.iteration(part, 1)
         moves: list[Move] = [Multiply(source, part)]
         if teams:
-            moves.append(CorrectedSupport(noise, source, part, [Jumps(part), Leaps(part)], 1))
+            moves.append(CorrectedSupport(noise, source, part, self.joint(part), 1))
         if iterate:
             move = Counted(noise, source, part, [down_up], min(plan.iterations, constants.MOST_CORRECTED))
             move.before, move.rare = Repeat([scales]), (plan.guess < constants.UNLIKELY).astype(np.int64)

@@ -13,7 +13,7 @@ from slabfit.adapt.warmup import WarmUp
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design, build_design
 from slabfit.engine.run import sample
-from slabfit.exceptions import ConvergenceWarning, InputError
+from slabfit.exceptions import ConvergenceWarning
 from slabfit.families.choice import choose_family
 from slabfit.fitting.outcome import posterior_of
 from slabfit.fitting.relatives import with_relatives

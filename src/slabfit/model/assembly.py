@@ -48,7 +48,11 @@ class Assembly:
 
     def __init__(self, design: Design, options: Options, pool: Executor) -> None:
         self.family = family = choose_family(design, options.family, options.event, options.errors)
-        self.errors = errors = options.errors if family else compose(options.errors, design)
+        self.errors = errors = () if family else compose(options.errors, design)
+        if family and design.kinship is not None:
+            raise InputError(
+                f'Kinship cannot be sampled with family="{family.name}" so far. Add errors=Normal() to it.'
+            )
         _check_term_priors(design, options.term_priors)
         self.noises: list[Noise]
         if family is not None:

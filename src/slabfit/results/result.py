@@ -10,6 +10,7 @@ import pandas as pd
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
+from slabfit.errors.normal import Normal
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
 from slabfit.families.choice import GAUSSIAN
@@ -351,8 +352,9 @@ class Result:
     def check_records(self) -> list[Record]:
         """The rows of `checks()`. A call to fit computes them at once, and a saved fit keeps them."""
         pip = self.posterior.pip
+        given = any(not model.any_family and model != Normal() for model in self.options.errors)
         with single_threaded_blas():
-            return run_checks(Evidence(self.design, self.posterior, self.errors, pip, bool(self.options.errors)))
+            return run_checks(Evidence(self.design, self.posterior, self.errors, pip, given))
 
     @cached_property
     def _pip(self) -> Floats:

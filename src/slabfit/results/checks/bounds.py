@@ -67,7 +67,7 @@ def _dispersion(response: Response) -> float:
 
 
 def _family(evidence: Evidence, name: str) -> str:
-    """Error models that the user gave would be refused beside it."""
+    """Other error models that the user gave would be refused beside it."""
     return f'family="{name}"' + ", errors=None" * evidence.given_errors
 
 

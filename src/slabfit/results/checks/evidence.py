@@ -106,7 +106,7 @@ class Evidence:
 
     Attributes:
         models: The error models in use.
-        given_errors: Whether the user gave them.
+        given_errors: Whether the user gave any that no other family takes.
         pip: (R, p).
         rows: Those that the fit counts: without the copies in a bootstrap sample, or with those that weights count.
         kept: Their places among the design's.
