@@ -41,6 +41,11 @@ nav:
       - Command line: command-line.md
       - scikit-learn: scikit-learn.md
   - Models:
+      - Families: models/families.md
+      - Yes or no: models/binomial.md
+      - Counts: models/poisson.md
+      - Counts that vary more: models/negative-binomial.md
+      - Time to an event: models/cox.md
       - Independent normal errors: models/normal.md
       - Serial and group correlation: models/correlation.md
       - Random effects: models/random-effects.md

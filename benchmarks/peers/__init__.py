@@ -27,6 +27,8 @@ PROGRAMS = {
     "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),
     "BoomSpikeSlab": (HOME / "boom/bin/Rscript", "boom.R"),
     "millipede": (HOME / "python/bin/python", "tempered_gibbs.py"),
+    "millipede for counts": (HOME / "python/bin/python", "tempered_counts.py"),
+    "glmnet": (HOME / "glmnet/bin/Rscript", "glmnet.R"),
     "NumPyro": (HOME / "python/bin/python", "horseshoe.py"),
     "LassoCV": (Path(sys.executable), "lasso.py"),
 }
