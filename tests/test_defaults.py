@@ -131,7 +131,7 @@ def test_a_named_error_model_and_a_response_of_two_values_are_left_alone():
     rng = np.random.default_rng(3)
     x, y = rng.normal(size=(100, 3)), rng.lognormal(size=100)
     assert fit("y ~ .", {"y": y}, candidates=x, errors=sf.Normal(), draws=10).errors == [sf.Normal()]
-    assert fit("y ~ .", {"y": (y > 4) * 1.0}, candidates=x, draws=10).errors == [sf.Normal()]
+    assert fit("y ~ .", {"y": (y > 4) * 1.0}, candidates=x, family="gaussian", draws=10).errors == [sf.Normal()]
 
 
 def test_predictions_under_skewed_errors_estimate_the_mean(tmp_path):
