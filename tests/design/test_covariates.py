@@ -6,6 +6,7 @@ import pytest
 from bed_reader import to_bed
 from scipy.stats import norm, rankdata
 
+import slabfit as sf
 from slabfit import InputError
 from slabfit.design.design import Design, build_design
 
@@ -109,3 +110,13 @@ def test_rank_normal_scores_new_rows_by_the_fitted_ones():
         np.testing.assert_allclose(ours, norm.ppf((rankdata(column) - 0.375) / 30.25))
     new = design.encode(pd.DataFrame({"x": [data.x[4], 1e9]})).named[:, 1]
     np.testing.assert_allclose(new, [design.rows.named[4, 1], design.rows.named[:, 1].max()])
+
+
+def test_a_covariate_that_absorbs_one_odd_sample_is_no_finding():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(100, 3)), columns=["y", "x", "pc"])
+    data["y"] += data["x"]
+    data.loc[0, ["y", "pc"]] = 12, 200
+    options = {"errors": sf.Normal(), "seed": 1, "threads": 1}
+    assert not sf.fit("y ~ . + pc", data, **options).checks().loc["influence", "passed"]
+    assert sf.fit("y ~ .", data, covariates=["pc"], **options).checks().loc["influence", "passed"]

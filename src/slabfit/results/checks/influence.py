@@ -56,13 +56,17 @@ def check_influence(evidence: Evidence) -> Verdict | None:
 def _columns(evidence: Evidence, response: Response) -> tuple[list[str], Floats]:
     """Names, empty for what cannot be a finding, and the columns, (k, m): named terms, then candidates.
 
-    The levels of a factor are no findings: a rare level is known to rest on its few rows. A unit of several columns
-    is one, its fitted effect.
+    The levels of a factor are no findings: a rare level is known to rest on its few rows. Nor are `covariates`, which
+    are only adjusted for, and may be there to absorb a few odd samples. A unit of several columns is one, its
+    fitted effect.
     """
     design, widths = evidence.design, Counter(evidence.design.named_terms)
     named = np.argsort([widths[term] for term in design.named_terms], kind="stable")[:MOST_COLUMNS]
     single = [widths[design.named_terms[j]] == 1 and not (design.intercept and j == 0) for j in named]
-    names = [design.named[j] * alone for j, alone in zip(named, single, strict=True)]
+    names = [
+        design.named[j] * (alone and design.named_terms[j] not in design.covariates)
+        for j, alone in zip(named, single, strict=True)
+    ]
     found = evidence.found(response, 0.5)[:MOST_COLUMNS]
     own = evidence.columns(response, found, response.rows) + design.mean[found, None] * (not design.intercept)
     columns = np.vstack((evidence.rows.named[:, named].T[:, response.rows], own))
