@@ -122,9 +122,14 @@ class LinearColumns:
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
         """(n, columns). No row is dropped, and an unseen level is refused."""
-        if self._spec is None:
-            return np.ones((len(table), len(self.names)))
         scope = _scope(self._linear.expressions, table)
+        if self._spec is None:
+            values = np.ones((len(table), len(self.names)))
+            for j, expression in enumerate(self._linear.expressions, start=self._linear.intercept):
+                with _evaluating(expression.name):
+                    values[:, j] = scope[expression.code]
+            _require_finite(values, self.names, row)
+            return values
         for expression, levels in self._levels.items():
             values = pd.Series(_evaluate(expression, scope, self._spec.transform_state)[0])
             if (unseen := ~values.isin(levels).to_numpy()).any():
@@ -139,6 +144,11 @@ class LinearColumns:
     def _learn(self, table: pd.DataFrame) -> None:
         scope = _scope(self._linear.expressions, table)
         self._require_room(scope, len(table))
+        if all(len(p) == 1 and p[0].bare and not is_factor(scope[p[0].code]) for p in self._linear.products):
+            # Columns of numbers are their own terms. formulaic's time grows with the square of their count.
+            self.names = self.terms = (*self.names, *(expression.name for expression in self._linear.expressions))
+            self.sources += tuple(set(expression.columns) for expression in self._linear.expressions)
+            return
         terms: Any = [Term([Factor("1", eval_method="literal")])] * self._linear.intercept
         terms += [Term([Factor(e.code, eval_method="python") for e in p]) for p in self._linear.products]
         spec: Any = ModelSpec.from_spec(terms, na_action="ignore", output="numpy")

@@ -9,6 +9,7 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from slabfit import limits
 from slabfit.exceptions import InputError
@@ -112,7 +113,7 @@ class Expression:
         """As formulaic names it."""
         return spell(self.code)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads."""
         return tuple(dict.fromkeys(name for role, name in aliases(self.code) if role in COLUMN_ROLES))

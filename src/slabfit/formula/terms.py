@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from slabfit.formula.expression import Expression, Role, aliases
 
@@ -131,7 +132,7 @@ class Formula:
         """The columns on the left of `~`."""
         return tuple(dict.fromkeys(name for response in self.responses for name in response.columns))
 
-    @property
+    @cached_property
     def predictor_columns(self) -> tuple[str, ...]:
         """The columns that the right of `~` needs, other than groups and candidates."""
         return tuple(dict.fromkeys(name for expression in self.predictors for name in expression.columns))
