@@ -24,6 +24,7 @@ HERE = Path(__file__).parent
 PROGRAMS = {
     "susieR": (HOME / "r/bin/Rscript", "susie.R"),
     "susie_rss": (HOME / "r/bin/Rscript", "susie_rss.R"),
+    "susie": (HOME / "r/bin/Rscript", "susie_windows.R"),
     "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),
     "BoomSpikeSlab": (HOME / "boom/bin/Rscript", "boom.R"),
     "millipede": (HOME / "python/bin/python", "tempered_gibbs.py"),
