@@ -12,11 +12,19 @@ from slabfit.engine.protocols import Record
 from slabfit.errors.variance import Variance, default_gamma
 from slabfit.model.general import key
 from slabfit.model.plain import FixedState, FlatEffects
-from slabfit.model.summary_likelihood import exact_likelihood, robust_likelihood, variant_weights
+from slabfit.model.summary_likelihood import Likelihood, exact_likelihood, robust_likelihood, variant_weights
 from slabfit.priors import SpikeSlab
 from slabfit.regression.fixed import SufficientStatistics
 from slabfit.regression.whole import WholeGram
 from slabfit.selection.slab import Slab
+
+
+class _Factored(WholeGram):
+    """With a root at hand, which spares warm-up a Cholesky factorisation."""
+
+    def __init__(self, likelihood: Likelihood, rows: int, pool: Executor) -> None:
+        super().__init__(likelihood.xx, rows, likelihood.weights > 0, pool)
+        self._root = likelihood.root
 
 
 class SummaryModel:
@@ -35,7 +43,7 @@ class SummaryModel:
         # The trait is standardised, and the intercept has been regressed out.
         setting = Setting(locus, True, np.zeros((1, 0)), np.zeros((1, 0), bool), np.ones(1), np.ones(1), 1.0, True)
         self._variance = Variance(1.0 if mismatch else default_gamma(min(p / (n - 1), 1), n / (n - 1)), setting)
-        source = SufficientStatistics(WholeGram(own.xx, n, own.weights > 0, pool), own.xy, own.yy)
+        source = SufficientStatistics(_Factored(own, n, pool), own.xy, own.yy)
         flat = FlatEffects(np.zeros(0), np.zeros((0, len(own.xy))))
         self._first = FixedState(source, self.slab, self._variance, flat, 1)
 

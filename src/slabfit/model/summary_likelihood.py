@@ -37,6 +37,8 @@ class Likelihood(NamedTuple):
     xx: Floats
     xy: Floats
     yy: float
+    root: Floats
+    """(columns, any): its rows have roughly `xx` as their products, which is enough for warm-up to search by."""
     weights: Floats
     """The columns' prior weights."""
     doubtful: Ints
@@ -64,7 +66,7 @@ def exact_likelihood(locus: Locus, weights: Floats) -> Likelihood:
     kept = levels / (levels + rounding(locus))
     root = spectrum.vectors * np.sqrt(n * levels * kept)[:-1]
     xy, nothing = math.sqrt(n) * spectrum.times(kept, z), np.zeros(len(z))
-    return Likelihood(root @ root.T, xy, n, weights, np.zeros(0, np.int64), nothing, nothing, None)
+    return Likelihood(root @ root.T, xy, n, root, weights, np.zeros(0, np.int64), nothing, nothing, None)
 
 
 def rounding(locus: Locus) -> float:
@@ -124,7 +126,8 @@ def robust_likelihood(locus: Locus, weights: Floats, rate: float) -> Likelihood:
     xx[np.arange(p), np.arange(p)] += n / (REACH * outlier_scale(z)) ** 2
     weights = np.append(weights, weights.sum() / p * suspects.weight[doubtful])
     outliers = expit(np.where(sure, suspects.margin, suspects.alone))
-    return Likelihood(xx, xy, yy, weights, doubtful, outliers, suspects.size, mismatch)
+    parts = (spectrum.root(effect**2 * precision), outlier * spectrum.root(precision)[doubtful])
+    return Likelihood(xx, xy, yy, np.vstack(parts), weights, doubtful, outliers, suspects.size, mismatch)
 
 
 def _require_room(p: int) -> None:
