@@ -18,6 +18,8 @@ from slabfit.regression.fixed import SufficientStatistics
 from slabfit.regression.whole import WholeGram
 from slabfit.selection.slab import Slab
 
+PADDING = 20
+
 
 class _Factored(WholeGram):
     """With a root at hand, which spares warm-up a Cholesky factorisation."""
@@ -39,11 +41,13 @@ class SummaryModel:
         self.likelihood = own = (
             robust_likelihood(locus, weights, rate) if mismatch else exact_likelihood(locus, weights)
         )
-        self.slab = Slab(prior, own.weights[None] / own.weights.max(), n, n - 1)
+        # Warm-up takes the residual per cell for the variance. Where that is known to be 1, y'y plays no other part.
+        cells = n - 1 + round(PADDING * own.yy) * mismatch
+        self.slab = Slab(prior, own.weights[None] / own.weights.max(), n, cells)
         # The trait is standardised, and the intercept has been regressed out.
         setting = Setting(locus, True, np.zeros((1, 0)), np.zeros((1, 0), bool), np.ones(1), np.ones(1), 1.0, True)
         self._variance = Variance(1.0 if mismatch else default_gamma(min(p / (n - 1), 1), n / (n - 1)), setting)
-        source = SufficientStatistics(_Factored(own, n, pool), own.xy, own.yy)
+        source = SufficientStatistics(_Factored(own, n, pool), own.xy, own.yy + cells * mismatch)
         flat = FlatEffects(np.zeros(0), np.zeros((0, len(own.xy))))
         self._first = FixedState(source, self.slab, self._variance, flat, 1)
 
