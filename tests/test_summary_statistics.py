@@ -206,6 +206,7 @@ def test_the_other_members_work(fit):
     assert fit.group_pip({"peak": ["rs19", "rs20", "rs21"]})["peak"] > 0.95
     assert fit.nuisance.loc["size", "mean"] == pytest.approx(fit.pip.sum(), abs=0.1)
     assert fit.models(1)["members"][0] == ["rs20"] and fit.draws("rs20").shape[1] == 1
+    assert "rs20" in fit.to_arviz().posterior["term"]
     assert fit.sensitivity().loc["rs20"].min() > 0.9
     assert fit.update(region="1:1-30000").pip.index[-1] == "rs29"
     for kind in ("pip", "manhattan", "forest", "trace", "heatmap", "locus"):

@@ -16,6 +16,7 @@ from slabfit.results.genetic_scores import genetic_scores
 from slabfit.results.labels import require_choice, require_share
 from slabfit.results.result import Result
 from slabfit.results.summary_noise import SummaryNoise
+from slabfit.wording import counted
 
 SAME = 6
 """Identical variants have statistics, and projections of their correlations, that agree to so many decimals."""
@@ -27,8 +28,8 @@ class SummaryResult(Result):
     design: Locus
 
     def __repr__(self) -> str:
-        locus = self.design
-        return f"<Fit to summary statistics: {locus.size:,.0f} samples, {len(locus.sd):,} variants, {self._verdict}>"
+        extent = f"{self.design.size:,.0f} samples, {counted(len(self.design.sd), 'variant')}"
+        return f"<Fit to summary statistics: {extent}, {self._verdict}>"
 
     @property
     def noise(self) -> SummaryNoise:
