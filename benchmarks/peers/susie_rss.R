@@ -4,7 +4,7 @@
 source("protocol.R")
 data <- load_data("susieR")
 
-invisible(susie_rss(data$y[1:20, 1], diag(20), n = 1000))
+invisible(susie_rss(c(6, rep(0, 19)), diag(20), n = 1000))
 
 serve(function(column, n, first, count, correlated) {
   given <- t(data$x[, first + seq_len(count)])
