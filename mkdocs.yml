@@ -37,6 +37,7 @@ nav:
       - Fine-mapping: fine-mapping.md
       - The prior: prior.md
       - Summary statistics: summary-statistics.md
+      - Scans: scans.md
       - Convergence: convergence.md
       - Command line: command-line.md
       - scikit-learn: scikit-learn.md

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -42,12 +44,34 @@ def read_manifest(path: Path) -> dict[str, Any] | None:
 
 def write_manifest(path: Path, settings: Mapping[str, Any], **more: Any) -> None:
     """Make its folder, and say what fills it. `settings` are JSON values that decide the results."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {path.parent}: {error.strerror}. Choose another.") from error
+    _make(path.parent)
     with atomic(path) as partial:
         partial.write_text(json.dumps({"code": running_code(), "settings": settings, **more}), encoding="utf-8")
+
+
+@contextmanager
+def held(folder: Path) -> Generator[None]:
+    """Make a folder, and keep other runs out of it where the system has locks. A killed run leaves no lock."""
+    _make(folder)
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            stack.callback(os.close, opened := os.open(folder, os.O_RDONLY))
+            try:
+                fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another run is writing to {folder}. Wait for it, or choose another folder."
+                ) from None
+        yield
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
 
 
 def require_same(manifest: Mapping[str, Any], settings: Mapping[str, Any], holds: str) -> None:

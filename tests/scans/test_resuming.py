@@ -144,3 +144,24 @@ def test_a_scan_without_any_fit_may_be_corrected_in_place(study, same, tmp_path)
     failed.report(tmp_path / "report.html")
     assert failed.pip.empty and failed.credible_sets.empty and "0 of 2 jobs converged" in failed.summary()
     same(study.scan(traits=["g1"], out=tmp_path))
+    assert not (tmp_path / "report.html").exists()
+
+
+def test_tables_are_never_replaced_even_without_their_jobs(study, copy):
+    shutil.rmtree(copy / "jobs")
+    with pytest.raises(sf.InputError, match="What differs: seed"):
+        study.scan(out=copy, seed=2)
+
+
+def test_a_result_never_reads_the_scan_that_replaced_it(study, copy):
+    old = sf.load(copy)
+    shutil.rmtree(copy)
+    study.scan(out=copy, traits=["quiet"])
+    with pytest.raises(sf.InputError, match="another scan has replaced it"):
+        _ = old.pip
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no flock")
+def test_two_runs_do_not_share_a_folder(study, tmp_path):
+    with pytest.raises(sf.InputError, match="Another run is writing"):
+        study.scan(out=tmp_path, progress=lambda *_: study.scan(out=tmp_path))

@@ -58,10 +58,14 @@ class Folder:
                 raise InputError(f"{path} holds no scan, and one would overwrite its {name}. Choose another folder.")
         stamps = {} if call is None else _stamps(plan.files, earlier.manifest["files"] if earlier else {})
         settings = {"kind": kind} | ({} if call is None else _settings(call, stamps))
-        # A scan in which every job failed has nothing to lose, and its call is likely being corrected.
-        if earlier is not None and any(map(earlier.succeeded, range(len(earlier.jobs)))):
+        if earlier is not None and earlier._has_results():
             seed = earlier.seed if seed is None else seed
             require_same(earlier.manifest, settings | {"seed": seed}, f"{path} holds a scan")
+        elif earlier is not None:
+            # Its call is likely being corrected, and its tables would mislead.
+            for stale in (*(path / name for name in FILES if name != MANIFEST), *path.glob(f"{INPUTS}/{'?' * 32}.*")):
+                with suppress(OSError):
+                    stale.unlink()
         stored: dict[str, calls.Stored] = {}
         write_manifest(
             path / MANIFEST,
@@ -132,7 +136,7 @@ class Folder:
     def candidates(self, number: int) -> pa.Table:
         """The rows of a job that gave a fit."""
         try:
-            return read_candidates(self._job(number))
+            return read_candidates(self._job(number), self.key)
         except _DAMAGE as error:
             raise InputError(f"{self._job(number)} is damaged or gone ({error}). Run the scan again.") from None
 
@@ -142,6 +146,12 @@ class Folder:
             with suppress(OSError):
                 if path.stat().st_mtime < began:
                     path.unlink()
+
+    def _has_results(self) -> bool:
+        """Whether a job gave a fit, or tables have outlived the files of jobs that may have."""
+        numbers = range(len(self.jobs))
+        written = any((self.path / name).exists() for name in FILES if name != MANIFEST)
+        return any(map(self.succeeded, numbers)) or (written and not all(map(self.verdict, numbers)))
 
     def _partials(self) -> Iterator[Path]:
         for folder in (self.path, self.path / JOBS, self.path / INPUTS):

@@ -53,9 +53,11 @@ def read_verdict(path: Path) -> Verdict:
     return json.loads(parquet.read_metadata(path).metadata[_FOOTER])
 
 
-def read_candidates(path: Path) -> pa.Table:
-    """From a job's file, which must be as it was written."""
+def read_candidates(path: Path, key: str) -> pa.Table:
+    """From a job's file, which must be as the scan of that key wrote it."""
     with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+        if json.loads(file.metadata.metadata[_FOOTER])["key"] != key:
+            raise ValueError("another scan has replaced it")
         return file.read(use_threads=False).replace_schema_metadata()
 
 
@@ -73,7 +75,7 @@ def _verdict(fit: Fit) -> Verdict:
         "rows": round(fit.design.size) if isinstance(fit, SummaryResult) else len(fit.design.rows),
         "candidates": len(fit.design.candidates),
         "converged": fit.converged,
-        "model": " + ".join(type(model).__name__ for model in fit.errors) or fit.family,
+        "model": " + ".join([fit.family, *(type(model).__name__ for model in fit.errors)]),
         "failed_checks": ",".join(failed.index) or None,
         "remedy": "; ".join(filter(None, failed["remedy"])) or None,
         "unsettled": " ".join(fit.unsettled[:3]) or None,

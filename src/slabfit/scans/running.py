@@ -16,6 +16,7 @@ from slabfit import runner
 from slabfit.exceptions import ConvergenceWarning, InputError
 from slabfit.options import Options
 from slabfit.progress import Counter, job_bar
+from slabfit.provenance import held
 from slabfit.scans.folder import Folder
 from slabfit.scans.outcome import failure, perform
 from slabfit.scans.plan import Plan
@@ -29,21 +30,22 @@ def run_scan(kind: str, call: dict[str, Any], out: Any, workers: runner.Workers,
     if not isinstance(out, str | os.PathLike | None):
         raise InputError(f"out must be the path of a folder, not {out!r}.")
     began, plan, options = time.time(), PLANNERS[kind](**call), call["options"]
-    if out is None:
-        folder = Folder.claim(Path(tempfile.mkdtemp(prefix="slabfit-")), kind, None, plan, options.seed)
-        weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
-    else:
-        folder = Folder.claim(Path(out).expanduser().absolute(), kind, call, plan, options.seed)
-    try:
-        with job_bar(bool(progress), "job") if isinstance(progress, int | None) else nullcontext(progress) as report:
-            _finish(plan, folder, replace(options, seed=folder.seed), workers, report)
-        tables = Tables(folder)
-        if out is not None:
-            tables.write()
-            folder.tidy(began)
-    except InputError as error:
-        kept = f" Finished jobs are kept in {out}; run again to resume." * (out is not None)
-        raise InputError(f"{error}{kept}") from error
+    path = Path(tempfile.mkdtemp(prefix="slabfit-") if out is None else out).expanduser().absolute()
+    bar = job_bar(bool(progress), "job") if isinstance(progress, int | None) else nullcontext(progress)
+    with held(path):
+        folder = Folder.claim(path, kind, None if out is None else call, plan, options.seed)
+        if out is None:
+            weakref.finalize(folder, shutil.rmtree, path, ignore_errors=True)
+        try:
+            with bar as report:
+                _finish(plan, folder, replace(options, seed=folder.seed), workers, report)
+            tables = Tables(folder)
+            if out is not None:
+                tables.write()
+                folder.tidy(began)
+        except InputError as error:
+            kept = f" Finished jobs are kept in {out}; run again to resume." * (out is not None)
+            raise InputError(f"{error}{kept}") from error
     scan = Scan(tables, (plan, options))
     _warn(scan)
     return scan
