@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         Bernoulli,
         BetaBinomial,
         BoundaryDecay,
+        BoundedGraphPrior,
         Complexity,
         Gamma,
         Gaussian,
@@ -68,7 +69,7 @@ _HOMES = {
     "errors.variance_spline": "VarianceSpline",
     "estimator": "SpikeSlabClassifier SpikeSlabRegressor",
     "exceptions": "ConvergenceWarning InputError",
-    "priors": "Bernoulli BetaBinomial BoundaryDecay Complexity Gamma Gaussian Geometric GraphPrior "
+    "priors": "Bernoulli BetaBinomial BoundaryDecay BoundedGraphPrior Complexity Gamma Gaussian Geometric GraphPrior "
     "InverseGamma InverseGaussian InverseWishart MeasurementPrior MixturePrior SpikeSlab Uniform",
     "theory.simulation": "simulate",
 }
@@ -79,6 +80,7 @@ __all__ = [
     "Bernoulli",
     "BetaBinomial",
     "BoundaryDecay",
+    "BoundedGraphPrior",
     "Complexity",
     "CompoundSymmetry",
     "ConvergenceWarning",

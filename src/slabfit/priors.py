@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from slabfit.arrays import Floats
 from slabfit.exceptions import InputError
@@ -163,8 +163,53 @@ class GraphPrior:
 
     def __post_init__(self) -> None:
         require_positive(self, "sd", "diagonal_rate")
-        if self.edge is not None and not (is_number(self.edge) and 0 < self.edge < 1):
-            raise InputError(f"GraphPrior: edge must lie strictly between 0 and 1, not {self.edge!r}.")
+        _require_edge(self)
+
+
+@dataclass(frozen=True)
+class BoundedGraphPrior:
+    """Jeong and Ghosal's prior on a graph and its precision matrix (their section 5.6), for `Graphical`.
+
+    A graph with r of the M possible edges has a probability proportional to
+    `edge ** r * (1 - edge) ** (M - r) * exp(-penalty * r * log(r))`. Given the graph, the edges' entries are flat and
+    the diagonal entries exponential, truncated to the matrices whose eigenvalues lie between `low` and `high`. The
+    matrix is the precision itself, in the units of the data.
+
+    Attributes:
+        low: The least eigenvalue (their 1 / L). No error's variance can exceed its inverse.
+        high: The greatest (their L).
+        edge: By default `min(1/2, 3 / k)` for k variables.
+        penalty: The weight of the further penalty on the number of edges.
+        diagonal_rate: The exponential's rate.
+    """
+
+    low: float = 0.01
+    high: float = 100.0
+    edge: float | None = None
+    penalty: float = 1.0
+    diagonal_rate: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_positive(self, "low", "high", "penalty", "diagonal_rate")
+        _require_edge(self)
+        if self.low >= self.high:
+            raise InputError(f"BoundedGraphPrior: low must be below high, not {self.low!r}, {self.high!r}.")
+
+    def log_odds(self, k: int) -> Floats:
+        """For each r: the log of the probability of a graph on k variables with r + 1 edges, over one with r."""
+        r = np.arange(k * (k - 1) // 2 + 1)
+        return edge_log_odds(self, k) - self.penalty * np.diff(xlogy(r, r))
+
+
+def _require_edge(prior: GraphPrior | BoundedGraphPrior) -> None:
+    if prior.edge is not None and not (is_number(prior.edge) and 0 < prior.edge < 1):
+        raise InputError(f"{type(prior).__name__}: edge must lie strictly between 0 and 1, not {prior.edge!r}.")
+
+
+def edge_log_odds(prior: GraphPrior | BoundedGraphPrior, k: int) -> float:
+    """The log odds of `edge`, or of its default among k variables."""
+    edge = min(0.5, 3 / k) if prior.edge is None else prior.edge
+    return math.log(edge / (1 - edge))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ Every function takes the error model, the `Model` that it belongs to, the draws,
 its parameters under the names that a fit gives them.
 """
 
+import itertools
+
 import numpy as np
 from scipy import special, stats
 
@@ -109,8 +111,32 @@ def unstructured(errors, model, draws, values):
     return _spread_out(covariance, errors, model, values)
 
 
+def _bounded_precision(prior, labels, draws, values):
+    """Jeong and Ghosal's section 5.6: a graph, and then matrices on that graph until one is within the bounds."""
+    k, rng, edge = len(labels), draws.rng, prior.edge or min(0.5, 3 / len(labels))
+    rows, columns = np.tril_indices(k, -1)
+    graphs = np.array(list(itertools.product((0.0, 1.0), repeat=len(rows))))
+    r = graphs.sum(axis=1)
+    weights = edge**r * (1 - edge) ** (len(rows) - r) / r ** (prior.penalty * r)
+    edges = graphs[rng.choice(len(graphs), draws.size, p=weights / weights.sum())]
+    values |= {f"edge {labels[j]} {labels[i]}": edges[:, e] for e, (j, i) in enumerate(zip(rows, columns, strict=True))}
+    precision, waiting = np.empty((draws.size, k, k)), np.arange(draws.size)
+    reach = (prior.high - prior.low) / 2  # No entry of a matrix within the bounds is larger.
+    diagonal = stats.truncexpon(2 * reach * prior.diagonal_rate, prior.low, 1 / prior.diagonal_rate)
+    while len(waiting):
+        tried = _diagonal(diagonal.rvs((len(waiting), k), rng))
+        tried[:, rows, columns] = tried[:, columns, rows] = edges[waiting] * rng.uniform(
+            -reach, reach, edges[waiting].shape
+        )
+        precision[waiting], spectrum = tried, np.linalg.eigvalsh(tried)
+        waiting = waiting[(spectrum[:, 0] < prior.low) | (spectrum[:, -1] > prior.high)]
+    return precision
+
+
 def graphical(errors, model, draws, values):
     (labels, scale), prior = _variables(errors, model), errors.prior
+    if kind(prior) == "BoundedGraphPrior":
+        return _spread_out(np.linalg.inv(_bounded_precision(prior, labels, draws, values)), errors, model, values)
     precision = _diagonal(np.stack([draws.exponential() / prior.diagonal_rate for _ in labels], axis=1))
     for j, k in zip(*np.tril_indices(len(labels), -1), strict=True):
         edge = draws.rng.random(draws.size) < (prior.edge or min(0.5, 3 / len(labels)))

@@ -261,6 +261,8 @@ FAULTS = {
     "graph toggles' ratio": wrapped(MOVES["graph toggles"], _favouring_fit),
     "stretches": altered(MOVES["stretches"], log_density=_leaning(5), height=lambda _: None),
     "graph scales": altered("errors.graphical.rescale_graph", diagonal_rate=lambda rate: 3 * rate),
+    "bounded graph's constant": altered("errors.graph_bounded.toggle_edges", rate=lambda rate: 30 * rate),
+    "bounded graph's entries": altered("errors.graph_bounded.update_entries", count=lambda count: count + 9),
     "graph imputation": wrapped("errors.graphical.complete", lambda _, values, observed, *rest: values * observed.T),
     "true values' gram": wrapped("regression.rows.RowSource.multiply", _weakened(lambda own, _: hasattr(own, "term"))),
     "true values' deviations": wrapped(

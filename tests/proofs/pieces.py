@@ -135,6 +135,7 @@ LONG = {"position": "visit", "by": "id"}
 WISHART = sf.InverseWishart(6, [[2, 0.5], [0.5, 1]])
 MEASURED = sf.MeasurementPrior(sf.Gaussian(0.5, 0.7), sf.Gaussian(1, 2), sf.InverseWishart(6, 5))
 FIXED_GRAPH = sf.GraphPrior(edge=0.6, sd=1.5, diagonal_rate=0.4, learn_scale=False)
+PAPERS_GRAPH = sf.BoundedGraphPrior(low=0.4, high=3.0, edge=0.7, penalty=0.6, diagonal_rate=0.8)
 PAPERS_MIXTURE = sf.MixturePrior(
     concentration=1.0, scale=sf.InverseGamma(3, 2), power=1, max_variance=1.0, location_sd=1.5, bound=2.0
 )
@@ -182,6 +183,8 @@ PIECES = [
     piece("responses shared", "y1 + y2 ~ .", prior=sf.SpikeSlab(weights={"x1": 0.4}, shared=True), rows=10),
     piece("responses graphical", "y1 + y2 + y3 ~ .", errors=sf.Graphical(), p=1, rows=9),
     piece("responses fixed graph", "y1 + y2 + y3 ~ .", errors=sf.Graphical(prior=FIXED_GRAPH), p=1, rows=9),
+    piece("responses bounded graph", "y1 + y2 + y3 ~ .", errors=sf.Graphical(prior=PAPERS_GRAPH), p=1, rows=9),
+    piece("long bounded graph", errors=sf.Graphical(**LONG, prior=PAPERS_GRAPH), weights="wt"),
     piece("responses random", "y1 + y2 ~ . + (1 | g)", p=2, rows=10),
     piece("responses smooth", "y1 + y2 ~ . + s(z, df=5)", p=1, rows=10),
     piece("smooth", "y ~ . + s(z)"),

@@ -58,6 +58,7 @@ PLANTED = [
     ("graph toggles", "responses fixed graph", ["one column's teams", "graph toggles"]),
     ("stretches", "long graphical", ["stretches"]),
     ("graph scales", "responses graphical", []),
+    *((f"bounded graph's {part}", "responses bounded graph", []) for part in ["constant", "entries"]),
     ("graph imputation", "responses fixed graph", []),
     ("true values' gram", "me regressed", []),
     ("true values' deviations", "me in groups", []),

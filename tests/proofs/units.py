@@ -28,6 +28,9 @@ def _prior(prior, unit):
         case sf.GraphPrior():
             factor = 1 if prior.learn_scale else unit**2
             return replace(prior, sd=prior.sd / factor, diagonal_rate=prior.diagonal_rate * factor)
+        case sf.BoundedGraphPrior():
+            limits = {"low": prior.low / unit**2, "high": prior.high / unit**2}
+            return replace(prior, **limits, diagonal_rate=prior.diagonal_rate * unit**2)
         case sf.MixturePrior():
             powers = {"scale": prior.power, "max_variance": 2, "location_sd": 1, "bound": 1}
             return replace(prior, **{name: _times(getattr(prior, name), unit**k) for name, k in powers.items()})

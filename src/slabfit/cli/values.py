@@ -7,7 +7,16 @@ import slabfit as sf
 from slabfit.exceptions import InputError
 
 _NAMES = (
-    *("Bernoulli", "BetaBinomial", "BoundaryDecay", "Complexity", "Gamma", "Gaussian", "Geometric"),
+    *(
+        "Bernoulli",
+        "BetaBinomial",
+        "BoundaryDecay",
+        "BoundedGraphPrior",
+        "Complexity",
+        "Gamma",
+        "Gaussian",
+        "Geometric",
+    ),
     *("GraphPrior", "InverseGamma", "InverseGaussian", "InverseWishart", "MeasurementPrior", "MixturePrior"),
     *("SpikeSlab", "SpikeSlab.theory", "Uniform"),
     *("AR1", "MA1", "CompoundSymmetry", "Graphical", "Normal", "StudentT", "SymmetricMixture"),

@@ -10,6 +10,7 @@ from slabfit.arrays import Floats
 from slabfit.core.setting import Setting
 from slabfit.engine.loop import Move
 from slabfit.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
+from slabfit.errors.graph_bounded import BoundedGraph
 from slabfit.errors.graph_columns import rescale_graph, update_graph
 from slabfit.errors.graph_stretch import first_precision, stretch
 from slabfit.errors.graph_transport import Graph, GraphPosterior, transport
@@ -18,7 +19,7 @@ from slabfit.kernels.products import plain_products
 from slabfit.kernels.wishart import complete, invert_covariance
 from slabfit.moves.schedule import Schedule
 from slabfit.moves.toggles import Toggles
-from slabfit.priors import GraphPrior, require_prior
+from slabfit.priors import BoundedGraphPrior, GraphPrior, edge_log_odds, require_prior
 from slabfit.regression.rows import RowSource
 from slabfit.selection.support import Part
 
@@ -35,12 +36,12 @@ class Graphical(ErrorModel):
     Attributes:
         position: In long form, the column that says which variable a row is, such as the visit.
         by: In long form, the grouping column.
-        prior: The joint prior on the graph and the matrix.
+        prior: The joint prior on the graph and the matrix. Jeong and Ghosal's is `BoundedGraphPrior`.
     """
 
     position: str | None = None
     by: str | None = None
-    prior: GraphPrior = field(default_factory=GraphPrior)
+    prior: GraphPrior | BoundedGraphPrior = field(default_factory=GraphPrior)
 
     role = "correlation"
     several_responses = True
@@ -50,10 +51,13 @@ class Graphical(ErrorModel):
         require_long_form(self)
         if self.prior is None:
             object.__setattr__(self, "prior", GraphPrior())
-        require_prior(self, "prior", GraphPrior)
+        require_prior(self, "prior", GraphPrior, BoundedGraphPrior)
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
-        return _Graphical(setting, Layout.of(setting, self.position, self.by), self.prior)
+        layout = Layout.of(setting, self.position, self.by)
+        if isinstance(self.prior, BoundedGraphPrior):
+            return BoundedGraph(setting, layout, self.prior)
+        return _Graphical(setting, layout, self.prior)
 
 
 class _Graphical(CovarianceNoise):
@@ -62,8 +66,7 @@ class _Graphical(CovarianceNoise):
     def __init__(self, setting: Setting, layout: Layout, prior: GraphPrior) -> None:
         super().__init__(setting, layout)
         k = len(layout.labels)
-        edge = min(0.5, 3 / k) if prior.edge is None else prior.edge
-        self._prior, self._log_odds = prior, math.log(edge / (1 - edge))
+        self._prior, self._log_odds = prior, edge_log_odds(prior, k)
         self.schedule = _WithToggles if layout.position is None else Schedule
         whole = self._vectors(setting.y)[:, self.observed.all(axis=1)]
         precision, self._edges = first_precision(whole, self.covariance.diagonal()), np.zeros((k, k))
