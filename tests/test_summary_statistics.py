@@ -66,6 +66,17 @@ def test_a_variant_without_neighbours_is_an_effect_and_never_an_outlier():
     assert fit.selected() in (["x1", "x4"], ["x4", "x1"]) and not fit.outliers.any()
 
 
+@pytest.mark.parametrize("twins", [1, 2])
+def test_a_strong_effect_with_few_neighbours_is_no_outlier_among_more_variants_than_samples(twins):
+    rng = np.random.default_rng(0)
+    calls = linked(6150, 600, rng, keep=0.985)
+    lone = np.where(rng.random(6150) < 0.6, calls[:, 290], rng.permutation(calls[:, 290]))
+    calls[:, 300 : 300 + twins] = lone[:, None]
+    table = associations(calls[:6000], 0.35 * lone[:6000] + rng.normal(size=6000))
+    fit = sf.fit_summary(table, np.corrcoef(calls[6000:].T), panel=150, **RUN)
+    assert ["rs300" in members for members in sets(fit)] == [True] and fit.outliers["rs300"] < 0.01
+
+
 @pytest.mark.parametrize("mismatch", [True, False])
 @pytest.mark.parametrize("decimals", [2, 4, 15])
 def test_a_z_of_200_among_identical_variants_and_rounded_correlations(mismatch, decimals):

@@ -37,6 +37,12 @@ LEAST_SQUARE = 0.1
 EXCESS = 1e-3
 """Faults turn a statistic, weaken it, or put one where none belongs. One that is up to twice as strong as its
 neighbours predict is what a causal variant looks like, so it is an outlier with odds that much lower."""
+STRONG, BORNE_OUT, CLOSE_SQUARE, TURNED = 5.0, (0.6, 0.9), 0.8, 1.5
+"""Among many variants, a panel's chance correlations seem to predict even one that has few real neighbours, and an
+effect there would pass for outliers. So a strong statistic is borne out if its closest neighbour has a share of the
+z-score that it implies, the second share if they are close. It can then only be too weak, or turned: d > 1.5 z."""
+RULED_OUT = -1e9
+"""A log odds that is finite, so that two of them have a difference."""
 LEAST_SCALE = 5.0
 """In the search, b and d are normal with the largest |z| as their deviation, or with this."""
 ROUNDS, MOST_MEMBERS = 12, 200
@@ -139,8 +145,10 @@ class _Search:
 
     def __init__(self, spectrum: Spectrum, z: Floats, weights: Floats) -> None:
         self._spectrum, self._z, self._precision = spectrum, z, outlier_scale(z) ** -2
-        closest = _closest_squares(spectrum)
-        self._weights = np.where(closest > LEAST_SQUARE, closest**2, 0.0)
+        closest, r = _closest(spectrum)
+        self._weights = np.where(r**2 > LEAST_SQUARE, r**4, 0.0)
+        borne_out = z[closest] * r * z > np.where(r**2 < CLOSE_SQUARE, *BORNE_OUT) * (r * z) ** 2
+        self._borne_out = np.append(np.zeros(len(z), bool), borne_out & (np.abs(z) > STRONG))
         with np.errstate(divide="ignore"):
             self._odds = np.log(np.append(weights / weights.sum(), self._weights / len(z)))
         self._statistic = np.append(np.zeros(len(z)), z)
@@ -188,7 +196,14 @@ class _Search:
 
     def _log_odds(self, score: Floats, information: Floats, columns: Ints | slice) -> Floats:
         factor = (score**2 / information - np.log(information / self._precision)) / 2
-        return factor + self._odds[columns] + math.log(EXCESS) * _exceeds(score / information, self._statistic[columns])
+        return factor + self._odds[columns] + self._log_discount(score / information, columns)
+
+    def _log_discount(self, size: Floats, columns: Ints | slice) -> Floats:
+        """Of the prior odds of outliers of these sizes, for looking like an effect."""
+        z = self._statistic[columns]
+        discount = math.log(EXCESS) * (np.abs(size) < np.abs(z) / 2)
+        discount[self._borne_out[columns] & (np.abs(size) < TURNED * np.abs(z))] = RULED_OUT
+        return np.where(size * z > 0, discount, 0.0)
 
     def suspects(self) -> Suspects:
         """At the last mode."""
@@ -196,20 +211,16 @@ class _Search:
         margin = np.maximum(alone, (self._swaps - self._own[:, None]).max(axis=0, initial=-np.inf))
         margin[self._judged], alone[self._judged] = self._own - self._rival, self._own
         size = self._estimates[p:]
-        return Suspects(self._weights * np.where(_exceeds(size, self._z), EXCESS, 1.0), size, margin[p:], alone[p:])
+        return Suspects(self._weights * np.exp(self._log_discount(size, slice(p, None))), size, margin[p:], alone[p:])
 
 
-def _exceeds(size: Floats, z: Floats) -> np.ndarray:
-    return (size * z > 0) & (2 * np.abs(size) < np.abs(z))
-
-
-def _closest_squares(spectrum: Spectrum) -> Floats:
-    """Each variant's largest squared correlation with another."""
+def _closest(spectrum: Spectrum) -> tuple[Ints, Floats]:
+    """For each variant, the other that it is most correlated with, and that correlation."""
     root = (spectrum.vectors * np.sqrt(spectrum.values)).astype(np.float32)
-    closest = np.zeros(len(root))
+    closest, r = np.zeros(len(root), np.int64), np.zeros(len(root))
     for some in batches(np.arange(len(root)), len(root)):
-        block = np.abs(root[some] @ root[: some[-1] + 1].T)
-        block[np.arange(len(some)), some] = 0
-        closest[: some[-1] + 1] = np.maximum(closest[: some[-1] + 1], block.max(axis=0))
-        closest[some] = np.maximum(closest[some], block.max(axis=1))
-    return np.minimum(closest, 1.0) ** 2
+        block, rows = root[some] @ root.T, np.arange(len(some))
+        block[rows, some] = 0
+        closest[some] = np.abs(block).argmax(axis=1)
+        r[some] = block[rows, closest[some]]
+    return closest, r.clip(-1, 1)
