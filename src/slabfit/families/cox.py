@@ -128,6 +128,7 @@ class PartialLikelihood(PoissonLikelihood):
     A row's exposure is the sum of the variables at whose times it is at risk.
     """
 
+    has_level = False
     first: Shared[Indices]
     last: Shared[Indices]
     opens: Shared[Indices]
@@ -161,6 +162,15 @@ class PartialLikelihood(PoissonLikelihood):
             survived[i] += own[self.last[i]]
         for i in range(len(eta)):
             exposure[i] = weights[i] * survived[i]
+        return total - log_denominators(sets, others, tied)
+
+    @compiled
+    def height(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
+        sets = RiskSets(Ranges(self.first, self.last, self.opens), self.dying, self.deaths, self.weights)
+        total, weights = _relative_risks(eta, self.counts, slope), self.weights
+        for i in range(len(eta)):
+            slope[i] *= weights[i]
+        others, tied = denominators(sets, slope)
         return total - log_denominators(sets, others, tied)
 
     @compiled

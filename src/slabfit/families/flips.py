@@ -10,9 +10,10 @@ import numpy as np
 
 from slabfit import constants
 from slabfit.arrays import Floats, Vector
+from slabfit.constants import RELATED
 from slabfit.families.likelihood import Likelihood
 from slabfit.kernels.compiler import lean_kernel
-from slabfit.kernels.products import add_to, dot
+from slabfit.kernels.products import add_products, add_to, dot
 from slabfit.kernels.structs import Struct, compiled, lean
 from slabfit.moves.tuning import Plan
 from slabfit.regression.rows import RowSource
@@ -20,8 +21,8 @@ from slabfit.selection.support import Part
 
 FROM_PRIOR = 0.15
 """The share of an entrant's proposals that come from the slab, which bounds the weight of any."""
-STRETCH = 0.3
-"""The standard deviation of the logarithm of a factor on all the coefficients."""
+STRETCH = 0.4
+"""The standard deviation of the logarithm of a factor on one coefficient, or on all."""
 
 
 @lean_kernel
@@ -53,6 +54,8 @@ class _Point(Struct):
     slope: Vector
     curvature: Vector
     height: float
+    derived: bool
+    """Whether the derivatives are up to date."""
 
     def __init__(self, rows: int) -> None:
         self.eta, self.slope, self.curvature = np.zeros((3, rows))
@@ -70,8 +73,8 @@ class Flips(Struct):
     part: Part
     estimates: Vector
     sweeps: int
-    swaps: float
-    """Attempts in a sweep, for each unit."""
+    unrelated: float
+    """The chance that a swap is tried between two columns that are not much correlated."""
     _now: _Point
     _trial: _Point
     _size: int
@@ -79,7 +82,7 @@ class Flips(Struct):
     def __init__(self, likelihood: Likelihood, source: RowSource, part: Part, plan: Plan) -> None:
         self.likelihood, self.source, self.part, rows = likelihood, source, part, source.reader.rows
         affordable = constants.FLIP_ROWS * plan.effort / rows
-        self.sweeps, self.swaps = int(np.clip(affordable / 2, 1, constants.MOST_SWEEPS)), min(affordable / 2, 1.0)
+        self.sweeps, self.unrelated = int(np.clip(affordable / 2, 1, constants.MOST_SWEEPS)), min(affordable / 20, 1.0)
         self._now, self._trial = _Point(rows), _Point(rows)
 
     @compiled
@@ -87,17 +90,21 @@ class Flips(Struct):
         """Update the part's coefficients, which give the linear predictor `eta`."""
         now, theta = self._now, self.part.theta
         self.estimates, self._size = np.zeros(len(theta)), 0
-        for value in theta:
-            self._size += value != 0
+        lengths, columns = np.empty(len(theta)), self.source.columns
+        for k in range(len(theta)):
+            self._size, lengths[k] = self._size + (theta[k] != 0), math.sqrt(dot(columns[k], columns[k], len(eta)))
         for i in range(len(eta)):
             now.eta[i] = eta[i]
-        now.height = self.likelihood.marginal(now.eta, now.slope, now.curvature)
+        now.height, now.derived = self.likelihood.marginal(now.eta, now.slope, now.curvature), True
         for _ in range(self.sweeps):
             for k in range(len(theta)):
                 self.estimates[k] += self.toggle(k, rng) / self.sweeps
-            for _ in range(int(self.swaps * len(theta))):
-                self.swap(rng)
-            self.stretch(rng)
+            if self._size:
+                self.swaps(lengths, rng)
+            for k in range(len(theta) if self.sweeps > 1 else 0):
+                self.rescale(k, rng)
+            for _ in range(self.sweeps):
+                self.stretch(rng)
 
     @lean
     def _try(self, column: Vector, change: float, other: Vector, other_change: float) -> float:
@@ -105,17 +112,18 @@ class Flips(Struct):
         trial, eta, moved = self._trial, self._now.eta, self._trial.eta
         for i in range(len(eta)):
             moved[i] = eta[i] + change * column[i] + other_change * other[i]
-        trial.height = self.likelihood.marginal(moved, trial.slope, trial.curvature)
+        trial.height = self.likelihood.height(moved, trial.slope, trial.curvature)
         return trial.height - self._now.height
 
-    @compiled
+    @lean
     def accepts(self, log_ratio: float, rng: np.random.Generator) -> bool:
         """Metropolis's choice between the last trial and the present."""
         if not log_ratio > -rng.standard_exponential():
             return False
-        now, trial = self._now, self._trial
-        now.eta, now.slope, now.curvature = trial.eta.copy(), trial.slope.copy(), trial.curvature.copy()
-        now.height = trial.height
+        now, eta, moved = self._now, self._now.eta, self._trial.eta
+        for i in range(len(eta)):
+            eta[i] = moved[i]
+        now.height, now.derived = self._trial.height, False
         return True
 
     @lean
@@ -123,9 +131,13 @@ class Flips(Struct):
         """Offer unit k to enter or leave. Returns its probability given all else, the offered value among that."""
         part, column, rate = self.part, self.source.columns[k], self.part.support.rate
         value, inside, out = part.theta[k], part.theta[k] != 0, self._now
-        gain = 0.0
         if inside:
-            gain, out = -self._try(column, -value, column, 0.0), self._trial
+            out, eta, moved = self._trial, self._now.eta, self._trial.eta
+            for i in range(len(eta)):
+                moved[i] = eta[i] - value * column[i]
+        if inside or not out.derived:
+            out.height, out.derived = self.likelihood.marginal(out.eta, out.slope, out.curvature), True
+        gain = self._now.height - out.height
         mean, precision = entry_proposal(column, out.slope, out.curvature, rate)
         if not inside:
             if rng.random() < FROM_PRIOR:
@@ -141,25 +153,63 @@ class Flips(Struct):
             part.theta[k], self._size = 0.0 if inside else value, self._size + 1 - 2 * inside
         return 1 / (1 + math.exp(min(-odds, 600.0)))
 
+    @compiled
+    def swaps(self, lengths: Vector, rng: np.random.Generator) -> None:
+        """Take the members in a random order. Each has as many chances at a swap as there are units."""
+        theta, columns, m = self.part.theta, self.source.columns, len(self.part.theta)
+        members, count = np.zeros(self._size, np.int64), 0
+        for k in range(m):
+            if theta[k] != 0:
+                place = int(rng.random() * (count + 1))
+                members[count], count = members[place], count + 1
+                members[place] = k
+        own, cross = np.empty((count, columns.shape[1])), np.zeros((count, m))
+        for j in range(count):
+            row, given = own[j], columns[members[j]]
+            for i in range(len(row)):
+                row[i] = given[i]
+        add_products(own, columns, False, 1.0, cross)
+        for j in range(count):
+            member, products = members[j], cross[j]
+            for _ in range(m):
+                other = int(rng.random() * m)
+                correlation = products[other] / (lengths[member] * lengths[other])
+                if theta[other] != 0 or not (abs(correlation) > RELATED or rng.random() < self.unrelated):
+                    continue
+                if self.swap(member, other, math.copysign(lengths[member] / lengths[other], correlation), rng):
+                    member = other
+                    for k in range(m):
+                        products[k] = dot(columns[member], columns[k], columns.shape[1])
+
     @lean
-    def swap(self, rng: np.random.Generator) -> None:
-        """Offer a member's coefficient to any other unit, rescaled to the length of its column."""
-        part, columns, theta, n = self.part, self.source.columns, self.part.theta, len(self._now.eta)
-        place, leaver, entrant = int(rng.random() * self._size), 0, int(rng.random() * len(theta))
-        if not self._size or theta[entrant] != 0:
-            return
-        while place > 0 or theta[leaver] == 0:
-            place, leaver = place - (theta[leaver] != 0), leaver + 1
-        lost, won = columns[leaver], columns[entrant]
-        factor = math.sqrt(dot(lost, lost, n) / dot(won, won, n))
-        value = theta[leaver] * (factor if dot(lost, won, n) >= 0 else -factor)
-        gain = self._try(lost, -theta[leaver], won, value) + part.support.rate * (abs(theta[leaver]) - abs(value))
-        if self.accepts(gain + math.log(factor * part.tilt[entrant] / part.tilt[leaver]), rng):
-            theta[leaver], theta[entrant] = 0.0, value
+    def swap(self, member: int, other: int, factor: float, rng: np.random.Generator) -> bool:
+        """Offer a member's coefficient, times a factor, to another unit."""
+        part, columns, theta = self.part, self.source.columns, self.part.theta
+        value = factor * theta[member]
+        gain = self._try(columns[member], -theta[member], columns[other], value)
+        gain += part.support.rate * (abs(theta[member]) - abs(value))
+        if not self.accepts(gain + math.log(abs(factor) * part.tilt[other] / part.tilt[member]), rng):
+            return False
+        theta[member], theta[other] = 0.0, value
+        return True
+
+    @lean
+    def rescale(self, k: int, rng: np.random.Generator) -> None:
+        """Multiply a member's coefficient by a factor."""
+        value, column = self.part.theta[k], self.source.columns[k]
+        if value != 0:
+            log_factor = STRETCH * rng.standard_normal()
+            change = value * math.expm1(log_factor)
+            prior = log_factor - self.part.support.rate * (abs(value + change) - abs(value))
+            if self.accepts(self._try(column, change, column, 0.0) + prior, rng):
+                self.part.theta[k] += change
 
     @compiled
     def stretch(self, rng: np.random.Generator) -> None:
-        """Multiply the coefficients by one factor, and divide a learned rate by it. Separated classes allow any."""
+        """Multiply the coefficients and a flat intercept by one factor, and divide a learned rate by it.
+
+        Separated classes allow any such factor.
+        """
         if not self._size:
             return
         part, theta, fit, total = self.part, self.part.theta, np.zeros(len(self._now.eta)), 0.0
@@ -173,7 +223,13 @@ class Flips(Struct):
             prior = -shape * log_factor - part.rate_prior[1] * rate * (1 / factor - 1)
         else:
             prior = self._size * log_factor - rate * total * (factor - 1)
-        if self.accepts(self._try(fit, factor - 1, fit, 0.0) + prior, rng):
+        model = self.source.model
+        level = self.likelihood.has_level and len(model.system.own) > 0 and model.system.prior[0] == 0
+        if level:
+            add_to(fit, model.effects[0], model.system.own[0])
+        if self.accepts(self._try(fit, factor - 1, fit, 0.0) + prior + level * log_factor, rng):
+            if level:
+                model.effects[0] *= factor
             part.support.rate = rate / factor if shape > 0 else rate
             for k in range(len(theta)):
                 theta[k] *= factor

@@ -17,6 +17,8 @@ class Likelihood(Struct):
 
     kept: Vector
     """Its parameters, as a draw keeps them."""
+    has_level: bool = True
+    """Whether it changes with the intercept."""
     family: NoiseDraws
 
     @virtual
@@ -28,6 +30,11 @@ class Likelihood(Struct):
     def marginal(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
         """The same with the latent variables summed out. The derivatives serve only to propose."""
         return self.evaluate(eta, slope, curvature)
+
+    @lean
+    def height(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
+        """What `marginal` returns. It may skip the derivatives."""
+        return self.marginal(eta, slope, curvature)
 
     @lean
     def draw_latent(self, eta: Vector, rng: np.random.Generator) -> None:

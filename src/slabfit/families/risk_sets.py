@@ -69,23 +69,26 @@ def by_time(ranges: Ranges, values: Floats) -> Floats:
     A row that enters late is spread over a binary tree of the times. The others need only a running sum.
     """
     first, last, opens = ranges
-    size = len(opens)
+    size, late = len(opens), False
     total, tree = np.zeros(size), np.zeros(2 * size)
     for i in range(len(values)):
         left, right = first[i] + size, last[i] + size
         if left < right and opens[first[i]]:
             total[last[i] - 1] += values[i]
             continue
+        late |= left < right
         while left < right:
             tree[left] += values[i] * (left & 1)
             tree[right - 1] += values[i] * (right & 1)
             left, right = (left + 1) >> 1, right >> 1
-    for k in range(size - 1, 0, -1):
-        if not opens[k]:
-            total[k - 1] += total[k]
-    for node in range(2, 2 * size):
+    running = 0.0
+    for k in range(size - 1, -1, -1):
+        total[k] = running = running + total[k]
+        if opens[k]:
+            running = 0.0
+    for node in range(2, 2 * size * late):
         tree[node] += tree[node >> 1]
-    for k in range(size):
+    for k in range(size * late):
         total[k] += tree[size + k]
     return total
 
@@ -125,12 +128,16 @@ def denominators(sets: RiskSets, values: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def log_denominators(sets: RiskSets, others: Floats, tied: Floats) -> float:
-    """The sum of the logarithms of all Efron's denominators, given those two sums."""
-    each, event = np.empty(sets.deaths.sum()), 0
-    for k in range(len(tied)):
-        for place in range(sets.deaths[k]):
-            each[event], event = others[k] + (1 - place / sets.deaths[k]) * tied[k], event + 1
-    return sum_of_logs(each)
+    """The sum of the logarithms of all Efron's denominators, given those two sums. Each time must have an event."""
+    deaths = sets.deaths
+    total = sum_of_logs(others + tied)
+    if deaths.sum() > len(deaths):
+        each, event = np.empty(deaths.sum() - len(deaths)), 0
+        for k in range(len(tied)):
+            for place in range(1, deaths[k]):
+                each[event], event = others[k] + (1 - place / deaths[k]) * tied[k], event + 1
+        total += sum_of_logs(each)
+    return total
 
 
 @kernel
