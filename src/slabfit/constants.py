@@ -105,7 +105,7 @@ ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
 FLIP_ROWS, MOST_SWEEPS = 600, 3
 """At full effort, flips on a family's likelihood read about so many rows of each unit: in at least one sweep of the
 working set, and at most so many."""
-MOST_CORRECTED, ACCEPTANCE = 12, 0.6
+MOST_CORRECTED, ACCEPTANCE = 12, 0.55
 """The most corrected iterations with one Gram matrix, and the share of them that warm-up aims to accept."""
 CURVATURES = 60
 """Warm-up averages each row's curvature over at least so many draws."""

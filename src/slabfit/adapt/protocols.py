@@ -43,6 +43,10 @@ class State(Struct):
     def linearise(self) -> None:
         """Make this a state to search from: average out latent weights, which adapt to what is missing and hide it."""
 
+    def scout(self) -> "State":
+        """What to score the candidates from: this state, or a linearised copy where its latent variables mislead."""
+        return self
+
     def unpack(self, columns: list[Ragged]) -> Record:
         """Each regression's `coefficients`, and the first one's `size` and `rate`."""
         rates, sizes, coefficients = zip(

@@ -47,8 +47,11 @@ class _Learner:
     @property
     def information(self) -> Floats:
         if self._information is None:
-            self._information = floored(self._sources[0].information())
+            self._information = floored(self._chains[0].state.scout().sources[self._number].information())
         return self._information
+
+    def _screen(self) -> Floats:
+        return screen([chain.state.scout().sources[self._number] for chain in self._chains], self.information)
 
     def forget_information(self) -> None:
         self._information = None
@@ -95,7 +98,7 @@ class _Learner:
 
     def look(self) -> None:
         if len(self.plan.core) < self.slab.live:
-            self._looks.append(screen(self._sources, self.information).mean(axis=0))
+            self._looks.append(self._screen().mean(axis=0))
 
     def learn(self, draws: csr_array, size: float, precision: float) -> tuple[bool, bool]:
         """Make a new plan. Returns whether a new candidate of note has turned up, and whether the size has changed."""
@@ -116,7 +119,7 @@ class _Learner:
     def overlooked(self, pip: Floats) -> np.ndarray:
         if len(self.plan.core) == self.slab.live:
             return np.zeros(len(pip), bool)
-        seen = np.median(screen(self._sources, self.information), axis=0)
+        seen = np.median(self._screen(), axis=0)
         return (seen > 0.2) & (seen > 10 * pip) & (self.plan.chance < 0.2)
 
 

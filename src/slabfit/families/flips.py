@@ -82,7 +82,7 @@ class Flips(Struct):
     def __init__(self, likelihood: Likelihood, source: RowSource, part: Part, plan: Plan) -> None:
         self.likelihood, self.source, self.part, rows = likelihood, source, part, source.reader.rows
         affordable = constants.FLIP_ROWS * plan.effort / rows
-        self.sweeps, self.unrelated = int(np.clip(affordable / 2, 1, constants.MOST_SWEEPS)), min(affordable / 20, 1.0)
+        self.sweeps, self.unrelated = int(np.clip(affordable / 2, 1, constants.MOST_SWEEPS)), min((affordable / 12) ** 2, 1.0)
         self._now, self._trial = _Point(rows), _Point(rows)
 
     @compiled

@@ -46,7 +46,7 @@ class LatentNoise(RowNoise):
         height: The log likelihood at the last `redraw`.
     """
 
-    stateful, schedule = True, WithFlips
+    stateful, misleads, schedule = True, True, WithFlips
     likelihood: Likelihood
     known: Shared[Vector]
     eta: Vector

@@ -1,5 +1,6 @@
 """Any terms under any errors: the Gram matrix is rebuilt whenever eta moves."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -99,6 +100,12 @@ class GeneralState(State):
 
     def height(self) -> float:
         return self.model.log_density() if all(piece.comparable for piece in self.model.pieces) else -math.inf
+
+    def scout(self) -> State:
+        if not self.noise.misleads:
+            return self
+        (twin := copy.deepcopy(self)).linearise()
+        return twin
 
     def linearise(self) -> None:
         if (working := self.noise.linearised(self.model.errors)) is not None:
