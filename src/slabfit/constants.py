@@ -105,6 +105,12 @@ ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
 FLIP_ROWS, MOST_SWEEPS = 600, 3
 """At full effort, flips on a family's likelihood read about so many rows of each unit: in at least one sweep of the
 working set, and at most so many."""
+TALL, LEAST_FLIPPED = 5000, 0.15
+"""With more rows than the first, fewer blocks have those flips, down to this share."""
+COOLING, MOST_DISPERSION = 0.9, 2.0
+"""Warm-up tempers counts that vary more than the second times too much, within a limit that falls by the first."""
+MOST_RENEWALS = 8
+"""Where many effects need much padding, a block draws them and the latent rows up to so many times."""
 MOST_CORRECTED, ACCEPTANCE = 12, 0.55
 """The most corrected iterations with one Gram matrix, and the share of them that warm-up aims to accept."""
 CURVATURES = 60

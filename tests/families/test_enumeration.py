@@ -14,13 +14,14 @@ def weighted_mean(frame, weights):
     return mean, np.sqrt(weights**2 @ (frame - mean) ** 2)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", [*EXAMPLES, "separated"])
 def test_the_posterior_is_the_oracles(name):
-    example = EXAMPLES[name]
-    oracle = Regression(example.family, example.table(), CANDIDATES, Q, RATE)
+    example = EXAMPLES.get(name, EXAMPLES["binomial"])
+    table = example.table() if name in EXAMPLES else example.table(rows=16).assign(y=lambda t: 1 * (t["x0"] > 0.3))
+    oracle = Regression(example.family, table, CANDIDATES, Q, RATE)
     expected, weights = oracle.posterior(4000 * EFFORT, np.random.default_rng(0))
     assert 1 / np.sum(weights**2) > 500
-    result = example.fit(draws=3000 * EFFORT)
+    result = example.fit(table, draws=3000 * EFFORT)
     assert_agree(inclusion(result), weighted_mean(1.0 * (expected[CANDIDATES] != 0), weights))
     drawn = draws_of(result)[expected.columns]
     centre, spread = drawn.median(), pd.Series(2 * np.abs(drawn - drawn.median()).mean())

@@ -128,8 +128,8 @@ def test_hard_outcomes_converge_to_finite_numbers(formula, response, options):
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
-def test_counts_of_a_million_give_their_effects(family):
-    data = table()
+def test_counts_of_a_million_give_their_effects_among_more_candidates_than_rows(family):
+    data = table().join(pd.DataFrame(np.random.default_rng(2).standard_normal((N, 300))).add_prefix("w"))
     data["y"] = np.random.default_rng(1).poisson(1e6 * np.exp(2 * data["x0"] - 0.5 * data["x2"]))
     result = fit("y ~ . - t - g", data, family=family)
     assert result.converged and result.selected() in (["x0", "x2"], ["x2", "x0"])

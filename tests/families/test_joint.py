@@ -36,6 +36,7 @@ PATHS = {
     "plain": {},
     "teams": {"teams": np.array([[0, 1]])},
     "working sets": {"chance": np.array([1.0, 0.5, 0.3]), "guess": np.array([0.5, 0.5, 0.01])},
+    "seldom flipped": {"guess": np.full(3, 0.01)},
     "flips alone": {},
     "parts": {"part": 2, "leader": np.arange(3)},
 }
@@ -59,6 +60,8 @@ class Joint:
             tuning = WarmUp(False, None, 0.01, [self.chain], Runner(pool, 1, bool, bool), self.rng).tuning
         if path == "flips alone":
             monkeypatch.setattr(self.chain.state.noise.schedule, "gaussian", lambda _, part, *__: [Idle(part)])
+        if path == "seldom flipped":
+            monkeypatch.setattr(constants, "TALL", ROWS / 2)
         self.chain.reset(replace(tuning, plans=(replace(tuning.plans[0], **PATHS[path]),)), thinning=False)
 
     def restart(self):
@@ -173,13 +176,8 @@ def _times(name, factor):
     return lambda own, result: setattr(own, name, getattr(own, name) * factor)
 
 
-def _swapped_one_way():
-    original = vars(Flips)["swap"]
-    return (
-        Flips,
-        "swap",
-        lambda self, rng: [original(self, rng) for _ in range(3 * int(self.part.theta[0] != 0))] and None,
-    )
+def _swapped_one_way(self, member, other, factor, rng, own=Flips.swap):
+    return other > member and own(self, member, other, factor, rng)
 
 
 def _nudged(own, result):
@@ -200,8 +198,9 @@ PLANTED = {
         "binomial, flips alone",
         (Flips, "accepts", lambda self, ratio, rng, own=Flips.accepts: own(self, ratio + 1, rng)),
     ),
-    "swaps": ("binomial, flips alone", _swapped_one_way()),
-    "stretches": ("binomial, flips alone", _after(Flips, "stretch", lambda own, _: _times("theta", 1.15)(own.part, _))),
+    "swaps": ("binomial, flips alone", (Flips, "swap", _swapped_one_way)),
+    "rescaling": ("binomial, flips alone", _after(Flips, "rescale", lambda own, _: _times("theta", 1.1)(own.part, _))),
+    "stretches": ("binomial, flips alone", _after(Flips, "stretch", lambda own, _: _times("theta", 1.03)(own.part, _))),
     "estimates": ("poisson", _after(Counted, "count", _overcounted)),
     "shape": ("negative binomial", _after(NegativeBinomialLikelihood, "update", _times("kept", 1.5))),
     "exposures": ("cox", _after(PartialLikelihood, "draw_latent", _times("exposure", np.linspace(0.5, 2, ROWS)))),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import betainc, expit, gammaln, log_expit
+from scipy.special import betainc, entr, expit, gammaln, log_expit
 
 from slabfit import constants
 from slabfit.arrays import Floats, Ints, Vector
@@ -66,6 +66,8 @@ class Binomial(Family):
     def likelihood(self, rows: Rows) -> "BinomialLikelihood":
         own, (successes, trials) = BinomialLikelihood(), frequencies(rows) * np.array(self.counts(rows))
         own.family, own.successes, own.failures = self, successes, trials - successes
+        if rows.trials is not None:
+            own.saturated = float(np.sum(entr(trials) - entr(successes) - entr(own.failures)))
         return own
 
     def bind(self, rows: Rows, known: Floats, many_effects: bool) -> LatentNoise:
@@ -100,7 +102,7 @@ class BinomialLikelihood(Likelihood):
 
     @lean
     def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
-        return logistic_sum(eta, 0.0, self.successes, self.failures, 1.0, slope, curvature)
+        return logistic_sum(eta, 0.0, self.power, self.successes, self.power, self.failures, slope, curvature)
 
 
 class _Law(Law):

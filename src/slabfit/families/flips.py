@@ -72,6 +72,9 @@ class Flips(Struct):
     source: RowSource
     part: Part
     estimates: Vector
+    chance: float
+    ran: bool
+    """The share of the blocks in which it runs, and whether it did in this one."""
     sweeps: int
     unrelated: float
     """The chance that a swap is tried between two columns that are not much correlated."""
@@ -82,7 +85,11 @@ class Flips(Struct):
     def __init__(self, likelihood: Likelihood, source: RowSource, part: Part, plan: Plan) -> None:
         self.likelihood, self.source, self.part, rows = likelihood, source, part, source.reader.rows
         affordable = constants.FLIP_ROWS * plan.effort / rows
-        self.sweeps, self.unrelated = int(np.clip(affordable / 2, 1, constants.MOST_SWEEPS)), min((affordable / 12) ** 2, 1.0)
+        self.sweeps, self.unrelated = (
+            int(np.clip(affordable / 2, 1, constants.MOST_SWEEPS)),
+            min((affordable / 12) ** 2, 1.0),
+        )
+        self.chance = float(np.clip(constants.TALL / rows, constants.LEAST_FLIPPED, 1))
         self._now, self._trial = _Point(rows), _Point(rows)
 
     @compiled

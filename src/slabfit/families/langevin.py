@@ -21,7 +21,7 @@ import numpy as np
 
 from slabfit import constants
 from slabfit.arrays import Floats, Indices, Vector
-from slabfit.constants import ACCEPTANCE, BOOST, BOOSTED, FLIP_SHARE
+from slabfit.constants import ACCEPTANCE, BOOST, BOOSTED, COOLING, FLIP_SHARE, MOST_DISPERSION
 from slabfit.engine.loop import Move, Repeat
 from slabfit.engine.tally import ESTIMATE, INSIDE
 from slabfit.families.flips import Flips
@@ -90,6 +90,7 @@ class LangevinNoise(LatentNoise):
     _spread: Vector
     """Of the curvature over the `_seen` draws since the chain last climbed: its mean, and its variance."""
     _climbed_to: float = -math.inf
+    _hottest: float = math.inf
 
     def __init__(self, likelihood: Likelihood, known: Floats) -> None:
         super().__init__(likelihood, known)
@@ -102,6 +103,21 @@ class LangevinNoise(LatentNoise):
 
     def begin(self, warming: bool) -> None:
         self.warming, self._retune = warming, True
+        if not warming:
+            self.likelihood.power, self._hottest = 1.0, 1.0
+
+    @lean
+    def anneal(self) -> None:
+        """Divide the log likelihood by its mean deviance, as an error variance would, but by less and less.
+
+        Large counts that are still far from their means would admit every candidate, and never let them go.
+        """
+        likelihood = self.likelihood
+        if self._hottest > 1:
+            height = likelihood.marginal(self.eta, self.slope, self.curvature) / likelihood.power
+            deviance = 2 * (likelihood.saturated - height) / len(self.eta)
+            self._hottest = min(COOLING * self._hottest, 10 * deviance) if deviance > MOST_DISPERSION else 1.0
+            likelihood.power, self._seen = 1 / max(min(deviance, self._hottest), 1.0), 0
 
     @lean
     def adapt(self) -> None:
@@ -161,7 +177,9 @@ class LangevinNoise(LatentNoise):
 
     def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
         proposal = OneCoordinate(model) if len(model.free) else Repeat([])
-        return super().moves(model, [Corrected(self, model, [proposal], len(model.free) + 1)])
+        again = int(min(self.padding / 2, constants.MOST_RENEWALS)) if len(model.free) else 0
+        renewals = Repeat(super().moves(model, [Corrected(self, model, [Repeat([])], 1)]), again)
+        return [*super().moves(model, [Corrected(self, model, [proposal], len(model.free) + 1)]), renewals]
 
     def renewal(self, model: MixedModel) -> list[Move]:
         return []
@@ -267,7 +285,7 @@ class Counted(CorrectedSupport):
     """It also estimates the inclusion probabilities, for which the Gaussian moves' own estimates would be biased.
 
     A unit's is the share of the times that it is in. Where it was `flipped`, the flips' estimate joins that or, if the
-    unit is `rare`, replaces it.
+    unit is `rare`, replaces it, with the weight that makes up for the blocks without flips.
     """
 
     flips: Flips
@@ -284,8 +302,8 @@ class Counted(CorrectedSupport):
         for k in range(len(shares)):
             shares[k] += (part.theta[part.starts[k]] != 0) / self.times
         if time == self.times - 1:
-            for k in range(len(shares) if self.flipped else 0):
-                weight = 1.0 if self.rare[part.units[k]] else FLIP_SHARE
+            for k in range(len(shares) if self.flipped and self.flips.ran else 0):
+                weight = 1 / self.flips.chance if self.rare[part.units[k]] else FLIP_SHARE
                 shares[k] += weight * (self.flips.estimates[k] - shares[k])
             part.estimates, part.iterations = np.zeros(part.estimates.shape), 1
             for k in range(len(shares)):

@@ -93,8 +93,13 @@ class LatentNoise(RowNoise):
         self._level = self.height + squares / 2
 
     @lean
+    def anneal(self) -> None:
+        """Set the likelihood's power, in warm-up."""
+
+    @lean
     def update(self, errors: Matrix, rng: np.random.Generator) -> None:
         self.locate(errors)
+        self.anneal()
         self.likelihood.update(self.eta, rng)
         for k in range(len(self.kept)):
             self.kept[k] = self.likelihood.kept[k]
@@ -127,7 +132,8 @@ class FlipAndRedraw(Move):
     @lean
     def step(self, rng: np.random.Generator) -> None:
         noise, source, part = self.noise, self.flips.source, self.flips.part
-        if len(part.theta):
+        self.flips.ran = len(part.theta) > 0 and rng.random() < self.flips.chance
+        if self.flips.ran:
             noise.follow(source.model)
             self.flips.run(noise.eta, rng)
             source.accept(part)

@@ -1,5 +1,7 @@
 """A family's likelihood as a chain holds it, and the two sums that all of them come down to."""
 
+import math
+
 import numpy as np
 
 from slabfit.arrays import Floats, Vector
@@ -19,6 +21,9 @@ class Likelihood(Struct):
     """Its parameters, as a draw keeps them."""
     has_level: bool = True
     """Whether it changes with the intercept."""
+    saturated: float = -math.inf
+    power: float = 1.0
+    """A likelihood without a spread of its own gives its highest possible value, and is raised to this power."""
     family: NoiseDraws
 
     @virtual
@@ -51,12 +56,12 @@ class Likelihood(Struct):
 
 @finite_kernel
 def logistic_sum(
-    eta: Floats, shift: float, successes: Floats, failures: Floats, factor: float, slope: Floats, curvature: Floats
+    eta: Floats, shift: float, a: float, successes: Floats, b: float, failures: Floats, slope: Floats, curvature: Floats
 ) -> float:
-    """The sum of `successes` log(p) + `factor` `failures` log(1 - p), where p has the log odds eta - `shift`."""
+    """The sum of a `successes` log(p) + b `failures` log(1 - p), where p has the log odds eta - `shift`."""
     total = 0.0
     for i in range(len(eta)):
-        odds, hits, misses = eta[i] - shift, successes[i], factor * failures[i]
+        odds, hits, misses = eta[i] - shift, a * successes[i], b * failures[i]
         small = exp_negative(-abs(odds))
         large = 1 / (1 + small)
         total -= (hits + misses) * log_positive(1 + small) + hits * max(-odds, 0.0) + misses * max(odds, 0.0)
@@ -67,13 +72,13 @@ def logistic_sum(
 
 @finite_kernel
 def poisson_sum(
-    eta: Floats, centre: Floats, counts: Floats, exposure: Floats, slope: Floats, curvature: Floats
+    eta: Floats, centre: Floats, counts: Floats, exposure: Floats, power: float, slope: Floats, curvature: Floats
 ) -> float:
-    """The sum of `counts` (1 + x) - `exposure` exp(x), where x is eta - `centre`. The centre keeps each term small."""
+    """`power` times the sum of `counts` (1 + x) - `exposure` exp(x), with x = eta - `centre` to keep it small."""
     total = 0.0
     for i in range(len(eta)):
         x = min(eta[i] - centre[i], HIGHEST)
         mean = exposure[i] * exp_negative(x)
         total += counts[i] * x + (counts[i] - mean)
-        slope[i], curvature[i] = counts[i] - mean, mean
-    return total
+        slope[i], curvature[i] = power * (counts[i] - mean), power * mean
+    return power * total

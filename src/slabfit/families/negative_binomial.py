@@ -81,7 +81,7 @@ class _Shape(Density):
         base = math.lgamma(shape)
         for k, count in enumerate(self.distinct):
             self.constant += self.repeats[k] * (math.lgamma(count + shape) - base - math.lgamma(count + 1))
-        total = logistic_sum(self.eta, x, self.counts, self.weights, shape, self.work[0], self.work[1])
+        total = logistic_sum(self.eta, x, 1.0, self.counts, shape, self.weights, self.work[0], self.work[1])
         return total + self.constant - ((x - PRIOR_MEAN) / PRIOR_SD) ** 2 / 2
 
 
@@ -104,7 +104,7 @@ class NegativeBinomialLikelihood(Likelihood):
     @lean
     def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
         own, x = self.shape, self.shape.log_shape
-        return own.constant + logistic_sum(eta, x, own.counts, own.weights, math.exp(x), slope, curvature)
+        return own.constant + logistic_sum(eta, x, 1.0, own.counts, math.exp(x), own.weights, slope, curvature)
 
     @compiled
     def update(self, eta: Vector, rng: np.random.Generator) -> None:

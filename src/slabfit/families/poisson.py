@@ -38,7 +38,7 @@ class Poisson(Family):
     def likelihood(self, rows: Rows) -> Likelihood:
         own, y, weights = PoissonLikelihood(), rows.y[:, 0], frequencies(rows)
         own.family, own.counts, own.exposure = self, weights * y, weights * np.maximum(y, 1)
-        own.centre = np.log(np.maximum(y, 1))
+        own.centre, own.saturated = np.log(np.maximum(y, 1)), 0.0
         return own
 
     def describe(self, rows: Rows) -> str:
@@ -60,7 +60,7 @@ class PoissonLikelihood(Likelihood):
 
     @lean
     def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
-        return poisson_sum(eta, self.centre, self.counts, self.exposure, slope, curvature)
+        return poisson_sum(eta, self.centre, self.counts, self.exposure, self.power, slope, curvature)
 
 
 def log_mean_count(rows: Rows) -> float:
