@@ -99,6 +99,11 @@ TAIL_DF, TOGETHER = 6.0, 4
 
 ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
 """Under `Kinship`, candidates are rotated once and stored if that takes no more memory and multiplications."""
+STRETCH = 0.6
+"""Under `Kinship` with padding: the slice width for the log of the polygenic variance."""
+TURNS, LEAST_ROTATED_PADDING = 2, 2.5
+"""Under `Kinship` in a family with a correction: the elliptical slice steps of the polygenic effects in a block, and
+the least multiple of the curvature's spread that pads a row. With less, those steps are short."""
 
 # Families that are not Gaussian
 

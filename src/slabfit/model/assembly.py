@@ -24,7 +24,8 @@ from slabfit.model.general import GeneralState
 from slabfit.model.outcome import prepare_outcome
 from slabfit.model.plain import PlainState
 from slabfit.model.prior_weights import prior_weights
-from slabfit.model.related import RotatedState, related_state
+from slabfit.model.related import RotatedState
+from slabfit.model.relatives import related_state
 from slabfit.model.response import prepare
 from slabfit.model.slabs import sizes_by_stratum, slab_of
 from slabfit.options import Options
@@ -48,11 +49,9 @@ class Assembly:
 
     def __init__(self, design: Design, options: Options, pool: Executor) -> None:
         self.family = family = choose_family(design, options.family, options.event, options.errors)
-        self.errors = errors = () if family else compose(options.errors, design)
-        if family and design.kinship is not None:
-            raise InputError(
-                f'Kinship cannot be sampled with family="{family.name}" so far. Add errors=Normal() to it.'
-            )
+        self.errors = errors = compose(options.errors, design)
+        if family:
+            self.errors = errors = tuple(model for model in errors if model.role == "kinship")
         _check_term_priors(design, options.term_priors)
         self.noises: list[Noise]
         if family is not None:
@@ -79,7 +78,7 @@ class Assembly:
         self._sampled, self._regressions = self.terms, [0]
         self._first: State
         if design.kinship is not None:
-            self._first = related_state(errors, self.setting, self.columns, self.slab, self.terms, self.noises)
+            self._first = related_state(errors, family, self.setting, self.columns, self.slab, self.terms, self.noises)
             self._sampled = self.terms = list(self._first.terms)
             self._regressions = [0] * len(self.terms)
         elif factor is not None:

@@ -34,7 +34,7 @@ def prepare_outcome(
     setting = Setting(
         counted, options.standardize, zeros, zeros == 0, one, one, unit, basis.constant is not None, WEAK_SD**-2
     )
-    return basis, setting, first[None], family.bind(rows, known, bool(design.groups or design.kinship))
+    return basis, setting, first[None], family.bind(rows, known, bool(design.groups))
 
 
 def _as_counted(design: Design) -> Design:

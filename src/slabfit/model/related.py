@@ -7,30 +7,31 @@ the rows as they are. Given that model, each row's precision is padded up to the
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
+from slabfit import constants
 from slabfit.arrays import Floats
 from slabfit.core.setting import Setting, spaced
+from slabfit.core.slices import slice_step
 from slabfit.design.rows import pick_rows
 from slabfit.engine.history import Ragged, Recorded
 from slabfit.engine.loop import Move, Repeat
 from slabfit.engine.protocols import Record
 from slabfit.engine.tally import Tally
-from slabfit.errors.kinship import Kinship
-from slabfit.errors.normal import Normal
-from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws
+from slabfit.errors.protocols import Noise, NoiseDraws
+from slabfit.families.latent import LatentNoise
+from slabfit.families.protocols import Family
 from slabfit.model.general import GeneralState, key
 from slabfit.moves.free import DrawEffects, parameter_moves
 from slabfit.moves.tuning import Reference, Tuning
 from slabfit.regression.columns import Columns
 from slabfit.regression.effects import Effects
-from slabfit.regression.mixed import MixedModel
+from slabfit.regression.mixed import FARTHEST, MixedModel
 from slabfit.regression.rotated import RotatedColumns, Rotation
-from slabfit.regression.sparse import Grouped
 from slabfit.regression.system import System
 from slabfit.selection.slab import Slab
 from slabfit.terms.polygenic import Polygenic, PolygenicDraws
@@ -38,27 +39,6 @@ from slabfit.terms.protocols import Term
 
 AVERAGED = 200
 """The rows over which a variance that changes is averaged."""
-
-
-def related_state(
-    errors: Sequence[ErrorModel],
-    setting: Setting,
-    columns: Columns,
-    slab: Slab,
-    terms: Sequence[Term],
-    noises: Sequence[Noise],
-) -> "RotatedState":
-    """`noises` are those of the `errors` but `Kinship`. The state's `terms` are the order of its records."""
-    (model,), design = (own for own in errors if isinstance(own, Kinship)), setting.design
-    assert design.kinship is not None and design.rows.kin is not None
-    rotation = Rotation(design.kinship, design.rows.kin, columns.root)
-    dense = [term for term in terms if not isinstance(term.columns, Grouped)]
-    if not design.groups and all(own in (model, Normal()) for own in errors):
-        return RotatedState(setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, None), noises)
-    polygenic = Polygenic(model, setting, rotation, float(setting.spread[0]) ** 2 / 2)
-    state = PaddedState(setting, rotation, columns, slab, dense, polygenic, noises)
-    state.add_outer([term for term in terms if isinstance(term.columns, Grouped)], noises)
-    return state
 
 
 class RotatedState(GeneralState):
@@ -71,7 +51,7 @@ class RotatedState(GeneralState):
         rotated = list(map(copy.deepcopy, terms))
         for term in rotated:
             term.columns = rotation.forward(cast(Floats, term.columns))
-        self._rotation, self._setting, self._columns, self._y = rotation, setting, columns, rotation.forward(setting.y)
+        self.rotation, self._setting, self._y = rotation, setting, rotation.forward(setting.y)
         super().__init__(cast(Columns, RotatedColumns(columns, rotation)), slab, self._y, rotated, [polygenic])
         self.polygenic, self.terms, self._noises = polygenic, (*terms, cast(Term, polygenic)), len(noises)
 
@@ -84,6 +64,8 @@ class RotatedState(GeneralState):
 
     def beside(self, draws: PolygenicDraws, noise: NoiseDraws) -> PolygenicDraws:
         """With the variance of the independent errors, which `noise` describes."""
+        if isinstance(noise, Family):
+            return replace(draws, residual=np.full(len(draws.variance), self.polygenic.reference))
         if noise.density is not None:
             return replace(draws, residual=noise.nuisance()["sigma2"] / self._setting.weight_unit)
         rows = self._setting.design.rows
@@ -99,13 +81,13 @@ class RotatedState(GeneralState):
 
     def observe(self, y: Floats) -> None:
         """Take another response, (1, n)."""
-        rotated = self._rotation.forward(y)
+        rotated = self.rotation.forward(y)
         self.model.unexplained, self._y = rotated - (self._y - self.model.unexplained), rotated
         self.model.changed()
 
     def errors(self, rng: np.random.Generator) -> Floats:
         Repeat(self.noise.moves(self.model, [DrawEffects(self.model)])).step(rng)
-        return self._rotation.back(self._y - self.rotated_fit())[0] * self._columns.root
+        return self.rotation.back(self._y - self.rotated_fit())[0] * self.rotation.root
 
 
 class _Shift(Term):
@@ -121,8 +103,9 @@ class PaddedState(RotatedState):
 
     def add_outer(self, grouped: Sequence[Term], noises: Sequence[Noise]) -> None:
         """Complete the state."""
-        flat = self._columns.basis / self._columns.root
-        terms = [_Shift(flat if grouped else flat[:0]), *grouped]
+        named = cast(Floats, self.terms[0].columns)
+        flat = np.cumprod(self.terms[0].precision == 0).sum() * bool(grouped)
+        terms = [_Shift(named[:flat]), *grouped]
         effects = Effects([term.columns for term in terms], 1, None)
         for term, entries in zip(terms, effects.entries, strict=True):
             term.attach(entries)
@@ -135,14 +118,20 @@ class PaddedState(RotatedState):
         return [*super().recorded, self.outer, *self.outer.pieces[1:]]
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
-        return [
-            self._padding(tuning.references[1] if tuning.references else None),
-            *super().moves(tuning, tallies, record),
-        ]
+        outer = self._outer_moves(tuning.references[1] if tuning.references else None)
+        return [Padding(self, outer), *super().moves(tuning, tallies, record)]
 
-    def _padding(self, reference: Reference | None) -> "Padding":
-        outer = self.outer
-        return Padding(self, Repeat(cast(Noise, outer.pieces[-1]).moves(outer, parameter_moves(outer, reference))))
+    def _outer_moves(self, reference: Reference | None = None) -> Move:
+        """A family's latent rows have been summed out since they were last drawn, so they come first."""
+        outer, noise = self.outer, cast(Noise, self.outer.pieces[-1])
+        if not isinstance(noise, LatentNoise):
+            return Repeat(noise.moves(outer, parameter_moves(outer, reference)))
+        rest = noise.moves(outer, parameter_moves(outer, reference)) if len(outer.effects) else []
+        return Repeat(Noise.moves(noise, outer, []) + rest)
+
+    @property
+    def ready(self) -> bool:
+        return all(piece.ready for piece in (*self.model.pieces, *self.outer.pieces))
 
     def free(self, columns: list[Ragged]) -> list[Floats]:
         return [*super().free(columns), columns[-len(self.outer.pieces)].table()[:, : len(self.outer.free)]]
@@ -161,27 +150,73 @@ class PaddedState(RotatedState):
 
     def condition(self, moves: Move, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Move the second model. Returns the first one's fit, and each row's precision and error, (n,) each."""
-        outer, fit = self.outer, self._rotation.back(self.rotated_fit())
+        outer, fit = self.outer, self.rotation.back(self.rotated_fit())
+        if len(self.polygenic.start):
+            fit = self.stretch(fit, rng)
         outer.unexplained = self.response - fit
         outer.changed()
         moves.step(rng)
-        outer.log_density()
+        precision, errors = self._errors()
+        shift = outer.effects[: len(outer.system.own)]
+        fit += shift @ outer.system.own
+        self.model.effects[: len(shift)] += shift
+        outer.unexplained, shift[:] = self.response - fit, 0.0
+        outer.changed()
+        return fit[0], precision / self.rotation.root**2, errors
+
+    def _errors(self) -> tuple[Floats, Floats]:
+        """Each row's precision and error in the second model."""
+        (outer := self.outer).log_density()
         errors = outer.unexplained - outer.system.offset
         outer.system.add_fit(outer.effects, -1.0, errors)
-        shift = outer.effects[: len(outer.system.own)] @ outer.system.own
-        return fit[0] + shift, (outer.system.scale / self._columns.root) ** 2, errors[0]
+        return outer.system.scale**2, errors[0]
+
+    def _likelihood(self, fit: Floats) -> Callable[[Floats], float]:
+        """From a change in this fit to the log likelihood. A family's has its latent variables summed out."""
+        outer, noise = self.outer, self.outer.pieces[-1]
+        outer.unexplained = self.response - fit
+        outer.changed()
+        if isinstance(noise, LatentNoise):
+            noise.follow(outer)
+            marginal, eta, scratch = noise.likelihood.marginal, noise.eta, (noise.slope, noise.curvature)
+            return lambda change: marginal(eta + change, *scratch)
+        precision, errors = self._errors()
+        return lambda change: -float(precision @ (errors - change) ** 2) / 2
+
+    def stretch(self, fit: Floats, rng: np.random.Generator) -> Floats:
+        """Multiply the polygenic values by a factor, and their variance by its square. Returns the new fit.
+
+        Padding makes the data seem to fix values of which they say little, and those hold their variance in place.
+        """
+        polygenic, start, likelihood = self.polygenic, self.model.free[-1], self._likelihood(fit)
+        polygenic.add_to((rotated := np.zeros((1, self.rotation.length)))[0])
+        values = self.rotation.back(rotated)[0]
+
+        def log_density(x: float) -> float:
+            if not abs(x) < FARTHEST:
+                return -math.inf
+            return polygenic.log_prior(math.exp(x)) + likelihood(math.expm1((x - start) / 2) * values)
+
+        self.model.free[-1] = found = slice_step(log_density, start, constants.STRETCH, rng)
+        polygenic.kept = polygenic.kept * math.exp((found - start) / 2)
+        self.model.changed()
+        return fit + math.expm1((found - start) / 2) * values
 
     def pad(self, fit: Floats, precision: Floats, errors: Floats, rng: np.random.Generator) -> None:
         """Add to each row an observation of `fit` with the precision that it lacks, and observe their weighted mean."""
         largest = float(precision.max())
-        noise = np.sqrt(largest - precision) * rng.standard_normal(len(fit)) / self._columns.root
+        noise = np.sqrt(largest - precision) * rng.standard_normal(len(fit)) / self.rotation.root
         self.polygenic.residual = 1 / largest
         self.observe((fit + (precision * errors + noise) / largest)[None])
 
     def settle(self, rng: np.random.Generator) -> None:
         """A step of Fisher scoring stands in for the padding, whose latent observations would hide what is missing."""
-        fit, precision, errors = self.condition(self._padding(None).outer, rng)
-        self.polygenic.residual = 1 / float(precision.mean())
+        fit, precision, errors = self.condition(self._outer_moves(), rng)
+        if isinstance(noise := self.outer.pieces[-1], LatentNoise):
+            self.outer.find_errors()
+            working = noise.linearised(self.outer.errors)
+            precision, errors = (working.scale / self.rotation.root) ** 2, self.outer.errors[0] - working.offset
+        self.polygenic.residual = 1 / max(float(precision.mean()), float(precision.max()) / 2)
         self.observe((fit + precision * errors * self.polygenic.residual)[None])
         super().settle(rng)
 
@@ -190,7 +225,7 @@ class PaddedState(RotatedState):
 
     def errors(self, rng: np.random.Generator) -> Floats:
         super().errors(rng)
-        return self.condition(DrawEffects(self.outer), rng)[2] * self._columns.root
+        return self.condition(DrawEffects(self.outer), rng)[2] * self.rotation.root
 
     def height(self) -> float:
         return -math.inf
@@ -200,7 +235,7 @@ class Padding(Move):
     """Moves the second model, and draws the padded response."""
 
     def __init__(self, state: PaddedState, outer: Move) -> None:
-        self._state, self.outer = state, outer
+        self._state, self._outer = state, outer
 
     def step(self, rng: np.random.Generator) -> None:
-        self._state.pad(*self._state.condition(self.outer, rng), rng)
+        self._state.pad(*self._state.condition(self._outer, rng), rng)

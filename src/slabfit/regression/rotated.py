@@ -37,7 +37,7 @@ class Rotation:
         if not np.array_equal(counts, kinship.counts):
             (loadings, self.values), self.to_effects = orthogonalise(loadings, counts)
         rank = len(self.values)
-        self._root, self._square = root, 2 * rank >= n
+        self.root, self._square = root, 2 * rank >= n
         require_memory(12 * n * (n if self._square else rank), "the eigenvectors of K")
         self._vectors = np.empty((n if self._square else rank, n), np.float32)
         self._vectors[:rank] = loadings[rows.sample].T
@@ -54,20 +54,20 @@ class Rotation:
 
     def forward(self, values: Floats) -> Floats:
         """From (any, n) to (any, length)."""
-        weighted = values * self._root
+        weighted = values * self.root
         along = weighted.astype(np.float32) @ self._vectors.T
         return along.astype(np.float64) if self._square else np.hstack((along, weighted - along @ self._vectors))
 
     def back(self, rotated: Floats) -> Floats:
         """The inverse of `forward`."""
         if self._square:
-            return rotated.astype(np.float32) @ self._vectors / self._root
+            return rotated.astype(np.float32) @ self._vectors / self.root
         along, rest = np.split(rotated, [len(self.values)], axis=1)
-        return (along.astype(np.float32) @ self._vectors + rest) / self._root
+        return (along.astype(np.float32) @ self._vectors + rest) / self.root
 
     def transposed(self, rotated: Floats) -> Floats:
         """The transpose of `forward`, for what it may have given times weights that are equal beyond the first r."""
-        return self.back(rotated) * self._root**2
+        return self.back(rotated) * self.root**2
 
 
 class RotatedColumns:

@@ -69,15 +69,23 @@ class Polygenic(Noise):
         self._prior = Variance(model.variance, replace(setting, weight_unit=1.0))
         self._values, self._rows, self._to_effects = rotation.values, setting.y.shape[1], rotation.to_effects
         self.whole, self.kept, self.residual = reference is None, np.zeros(len(rotation.values)), reference or 1.0
+        self.reference = reference
         self._reference = 0.0 if reference is None or model.variance is not None else reference
         self.start = np.log([self._reference / 2]) if self._reference else self._prior.start
         self.start = np.append(self.start, [0.0] * self.whole)
         self.notes = setting.design.kinship.notes if setting.design.kinship else ()
 
     @lean
+    def log_prior(self, variance: float) -> float:
+        """Of the log of the polygenic variance, unless this is whole."""
+        if self._reference:
+            return math.log(variance) - 2 * math.log(variance + self._reference)
+        return self._prior.log_prior(variance)
+
+    @lean
     def evaluate(self, free: Vector, system: System) -> float:
         given = self._prior.value(free)
-        total, self.polygenic = self._prior.log_prior(given), given
+        total, self.polygenic = self.log_prior(given), given
         if self.whole:
             odds = math.exp(free[len(free) - 1])
             given *= 1 + odds * self._prior.learned
@@ -85,8 +93,6 @@ class Polygenic(Noise):
             total = self._prior.log_prior(given) + math.log(odds) - 2 * math.log1p(odds)
             if self.residual < self._prior.floor:
                 return -math.inf
-        elif self._reference:
-            total = math.log(given) - 2 * math.log(given + self._reference)
         scale, values, polygenic, residual = system.scale, self._values, self.polygenic, self.residual
         for j in range(len(values)):
             scale[j] = 1 / math.sqrt(polygenic * values[j] + residual)
@@ -102,6 +108,12 @@ class Polygenic(Noise):
             variance = 1 / (1 / self.polygenic + values[j] / self.residual)
             mean = variance * math.sqrt(values[j]) * own[j] / self.residual
             effects[j] = mean + math.sqrt(variance) * rng.standard_normal()
+
+    def conditional(self, errors: Floats) -> tuple[Floats, Floats]:
+        """The means and the standard deviations with which `update` draws them."""
+        values = self._values
+        variance = 1 / (1 / self.polygenic + values / self.residual)
+        return variance * np.sqrt(values) * errors[: len(values)] / self.residual, np.sqrt(variance)
 
     def add_to(self, rotated: Floats) -> None:
         """Add the polygenic values, as last drawn."""
