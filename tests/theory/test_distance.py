@@ -73,7 +73,6 @@ def test_student_errors_keep_the_exact_weights():
         limit += posterior[support == code].sum() * masses(np.where(support == code, log_limit, -np.inf))
 
     found = sf.theory.normal_approximation(fit)
-    assert found.theorem == "Lee, Chae and Lin, Theorem 3"
     pd.testing.assert_series_equal(found.pip, fit.pip)
     assert found.coef["mean"].to_numpy() == pytest.approx(limit @ THETA, abs=0.05)
     agrees(found, np.abs(posterior - limit).sum() / 2)

@@ -18,14 +18,16 @@ NAMES = ("contraction", "dimension", "selection", "shape", "coverage")
 
 @click.command()
 @click.argument("name", type=click.Choice([*NAMES, "all"]), metavar="NAME")
-@click.option("--model", "models", multiple=True, metavar="NAME", help="Repeatable. By default all nine.")
+@click.option("--model", "models", multiple=True, metavar="NAME", help="Repeatable. By default all eleven.")
 @click.option("--priors", multiple=True, type=click.Choice(["papers", "default"]), help="By default both.")
 @click.option("--n", multiple=True, type=int, help="Rows in a data set; repeatable. By default 150, 400, 1200.")
-@click.option("--p", type=int, help="Candidates. By default 400.")
+@click.option("--p", type=int, help="Candidates, the same at every n. By default they grow with n.")
+@click.option("--growth", type=float, help="The candidates are this power of n. By default 1.2.")
 @click.option("--s", type=int, help="True effects. By default 5.")
-@click.option("--replicates", type=int, help="Data sets for each model and n. By default 8.")
-@click.option("--chains", type=int, help="Chains in each fit. By default 2.")
-@click.option("--draws", type=int, help="Draws in each chain. By default 150; convergence takes about 1,000.")
+@click.option("--smoothness", type=float, help="Sets the number of B-splines under the papers' priors.")
+@click.option("--replicates", type=int, help="Data sets for each model and n. By default 45.")
+@click.option("--chains", type=int, help="Chains in each fit. By default 4.")
+@click.option("--draws", type=int, help="Draws in each chain. By default, as many as convergence takes.")
 @click.option("--seed", type=int, help="By default 1.")
 @click.option(
     "--out",
@@ -67,7 +69,7 @@ def study(name: str, out: Path, workers: int | None, scheduler: str | None, **se
         _write(name, fits, out)
     unconverged = int((fits["converged"] == 0).sum())
     say(f"Standard errors are in brackets. The tables and plots are in {out}.")
-    remedy = " Raise --draws, with another --out." * bool(unconverged)
+    remedy = " Leave out --draws, with another --out." * bool(unconverged and grid.draws)
     say(f"Unconverged fits: {unconverged} of {len(fits)}, all included.{remedy}")
 
 

@@ -5,18 +5,23 @@ Chae and Lin, "Bayesian high-dimensional semi-parametric inference beyond sub-Ga
 """
 
 from slabfit.theory.approximation import NormalApproximation, normal_approximation
-from slabfit.theory.conditions import check_prior
+from slabfit.theory.conditions.table import check_prior
 from slabfit.theory.design import Bounds, Compatibility, compatibility
+from slabfit.theory.missingness import JointObservation, joint_observation
 from slabfit.theory.power import detectable_effect
+from slabfit.theory.separation import smallest_singular_value
 from slabfit.theory.simulation import Simulation
 
 __all__ = [
     "Bounds",
     "Compatibility",
+    "JointObservation",
     "NormalApproximation",
     "Simulation",
     "check_prior",
     "compatibility",
     "detectable_effect",
+    "joint_observation",
     "normal_approximation",
+    "smallest_singular_value",
 ]

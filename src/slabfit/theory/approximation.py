@@ -11,6 +11,7 @@ from slabfit.api import Fit
 from slabfit.exceptions import InputError
 from slabfit.theory.arguments import positions, whole_number
 from slabfit.theory.components import marginals
+from slabfit.theory.conditions.model import is_mixture_of_paper
 from slabfit.theory.distance import LEAST_DRAWS, Comparison
 from slabfit.theory.mixture import Mixture, limiting_weights, posterior_weights, single_normal
 from slabfit.theory.regression import FittedModel, fitted_model
@@ -24,7 +25,8 @@ class NormalApproximation:
     """A mixture of normals over supports.
 
     Attributes:
-        theorem: The result that says the posterior tends to it.
+        theorem: The result whose limit it is, or that there is none for these errors. `check_prior` says whether the
+            fit meets its conditions.
         pip: Its inclusion probabilities, indexed like `Fit.pip`.
         pip_mcse: Their Monte Carlo errors.
         coef: By candidate, in the user's units: `pip`, `mean`, `sd`, `lower`, `upper` (95%).
@@ -55,9 +57,10 @@ def normal_approximation(
 
     For normal errors it is Jeong and Ghosal's (13), the limit in their Theorem 5. Each support has the normal
     of generalised least squares, once their projection H has removed the named terms and the smooths, and a
-    weight in which the slab is flat at its height at zero. For `SymmetricMixture` and `StudentT` it is the
+    weight in which the slab is flat at its height at zero. For `SymmetricMixture("location")` it is the
     limit in Lee, Chae and Lin's Theorem 3: the posterior's own weights, and normals about the efficient
-    one-step estimate, with the inverse Fisher information. The papers use the true nuisance; this uses its
+    one-step estimate, with the inverse Fisher information. `StudentT` and the other mixtures get the same
+    form, though no theorem of either paper is about them. The papers use the true nuisance; this uses its
     posterior mean, and the same for a learned rate.
 
     The distance is estimated from the fit's draws. Noise in them raises a distance near zero, by less as
@@ -108,20 +111,26 @@ class Limits:
                 raise InputError("max_size belongs to (13), for normal errors. Leave it out.")
             mixture = self._checked(posterior_weights(model, self._regression))
             distance = self._comparison.within_supports(self._rng)
-            return self._result("Lee, Chae and Lin, Theorem 3", mixture, distance)
+            return self._result(self._cited("Theorem 3"), mixture, distance)
         usual = max(2 * int(np.diff(model.theta.indptr).max()) // slab.width, 20)
         largest = min(usual if max_size is None else whole_number("max_size", max_size, 0), slab.live)
         steps = STEPS_PER_POINT * self._points
         mixture = self._checked(limiting_weights(model, self._regression, largest, steps, self._rng))
         distance = self._comparison.to_limit(mixture, largest, self._rng)
-        return self._result("Jeong and Ghosal, Theorem 5", mixture, distance)
+        return self._result(self._cited("Theorem 5"), mixture, distance)
 
     def single(self, labels: Iterable[Any]) -> NormalApproximation:
         """The single normal on one support."""
         support = tuple(np.unique(positions("support", labels, self._model.fit.pip.index)).tolist())
         mixture = self._checked(single_normal(self._model, self._regression, support))
-        authors = "Jeong and Ghosal" if self._model.law is None else "Lee, Chae and Lin"
-        return self._result(f"{authors}, Corollary 3", mixture, self._comparison.to_normal(mixture, self._rng))
+        return self._result(self._cited("Corollary 3"), mixture, self._comparison.to_normal(mixture, self._rng))
+
+    def _cited(self, result: str) -> str:
+        if self._model.law is None:
+            return f"Jeong and Ghosal, {result}"
+        if is_mixture_of_paper(self._model.fit.errors[-1]):
+            return f"Lee, Chae and Lin, {result}"
+        return "None: the papers prove this limit only for normal errors and their location mixtures"
 
     def _checked(self, mixture: Mixture) -> Mixture:
         if not mixture.weights:

@@ -1,4 +1,4 @@
-"""The nuisance of each of the nine models: how to draw it, fit it, and read it from a posterior.
+"""The nuisance of each of the papers' models: how to draw it, fit it, and read it from a posterior.
 
 In Jeong and Ghosal's (1), subject i has the response `X_i theta + xi_i + e_i`, with `e_i ~ Normal(0,
 Delta_i)`. Examples and theorems are theirs unless said otherwise.
@@ -13,15 +13,18 @@ from scipy import stats
 from slabfit.arrays import Floats
 from slabfit.design.rows import Rows
 from slabfit.errors.ar1 import AR1
+from slabfit.errors.compound import CompoundSymmetry
 from slabfit.errors.graphical import Graphical
+from slabfit.errors.ma1 import MA1
 from slabfit.errors.mixture import SymmetricMixture
 from slabfit.errors.normal import Normal
+from slabfit.errors.protocols import ErrorModel
 from slabfit.errors.unstructured import Unstructured
 from slabfit.errors.variance_spline import VarianceSpline
 from slabfit.priors import (
     BoundaryDecay,
+    BoundedGraphPrior,
     Gaussian,
-    GraphPrior,
     InverseGamma,
     InverseGaussian,
     InverseWishart,
@@ -30,6 +33,8 @@ from slabfit.priors import (
 )
 
 VARIANCE_PRIOR = InverseGamma(1.0, 1.0)
+SPLINE_ORDER = 4
+"""Of cubic B-splines. The theorems allow no greater smoothness."""
 
 
 class Moments(NamedTuple):
@@ -114,13 +119,43 @@ class Scenario:
         self.columns |= {"subject": np.arange(self.n)[:, None], "visit": np.arange(m)}
         return np.zeros((self.n, m))
 
-    def splines(self) -> int:
-        """The paper's number of B-splines, of order (n / log n) ** (1 / 5), unless `dimension` gives it."""
-        return self.dimension or max(6, math.ceil(3 * (self.n / math.log(self.n)) ** 0.2))
+    def parameters(self) -> int:
+        """The size of the nuisance, where the theorem lets it grow."""
+        return 1
+
+    def nuisance_size(self, p: int) -> float:
+        """The least s* of Theorem 1: n eps^2 / log p, with the eps of the model's own theorem."""
+        return self.parameters() * math.log(self.n) / math.log(p)
+
+    def optimal(self) -> bool:
+        """Whether the model's theorem gives the coefficients (11), in the true size, and not only (9), in s*.
+
+        A nuisance of fixed size gives it, by Corollary 1. One of the `larger` dimensions stands for one that grows.
+        """
+        return self.dimension is None or not self.larger
 
 
-def _decaying(rho: float, m: int) -> Floats:
-    return rho ** np.abs(np.subtract.outer(np.arange(m), np.arange(m)))[None]
+class SplineScenario(Scenario):
+    """A function of z. `smoothness` is the Hölder exponent by which the paper chooses the number of B-splines."""
+
+    least = SPLINE_ORDER
+    roughest: ClassVar[float]
+    """The theorem needs more smoothness than this."""
+    smoothness: float
+
+    def __init__(
+        self, n: int, dimension: int | None, papers: bool, rng: np.random.Generator, smoothness: float | None = None
+    ) -> None:
+        self.smoothness = smoothness or self.smoothness
+        super().__init__(n, dimension, papers, rng)
+
+    def parameters(self) -> int:
+        """J, of order (n / log n) ** (1 / (2 smoothness + 1)), unless `dimension` gives it."""
+        return self.dimension or max(6, math.ceil(3 * (self.n / math.log(self.n)) ** (1 / (2 * self.smoothness + 1))))
+
+
+def _lags(m: int) -> Floats:
+    return np.abs(np.subtract.outer(np.arange(m), np.arange(m)))[None]
 
 
 class _FullCovariance(Scenario):
@@ -150,6 +185,9 @@ class PartiallySparse(_FullCovariance):
             self.options["term_priors"] = dict.fromkeys(self.terms, Gaussian())
         mean = self.long_form(2) + np.tensordot(0.5 * (-1.0) ** np.arange(q), named, 1)
         return Moments(mean, self.unstructured(2))
+
+    def parameters(self) -> int:
+        return len(self.terms)
 
 
 class MissingResponses(_FullCovariance):
@@ -201,16 +239,50 @@ class Correlation(Scenario):
     """Example 4 and Theorem 10: `dimension` (3) visits a subject, with autoregressive errors."""
 
     width = 3
+    RHO = 0.5
 
     def describe(self) -> Moments:
         m = self.dimension or 3
         priors: dict[str, Any] = {"rho": BoundaryDecay(), "variance": VARIANCE_PRIOR} if self.papers else {}
-        self.options["errors"] = AR1(time="visit", by="subject", **priors)
-        return Moments(self.long_form(m), _decaying(0.5, m))
+        self.options["errors"] = self.model(**priors)
+        return Moments(self.long_form(m), self.matrix(self.RHO, m))
+
+    def model(self, **priors: Any) -> ErrorModel:
+        """The errors to fit."""
+        return AR1(time="visit", by="subject", **priors)
+
+    def matrix(self, rho: float, m: int) -> Floats:
+        """The correlations, (1, m, m)."""
+        return rho ** _lags(m)
 
     def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
         sigma2, rho = (posterior.nuisance[name][draw] for name in ("sigma2", "rho"))
-        return sigma2 * _decaying(rho, self.values.shape[1])
+        return sigma2 * self.matrix(rho, self.values.shape[1])
+
+
+class Exchangeable(Correlation):
+    """The same under compound symmetry."""
+
+    def observe(self) -> None:
+        del self.columns["visit"]  # No model reads it, so it would be a candidate.
+
+    def model(self, **priors: Any) -> ErrorModel:
+        return CompoundSymmetry(by="subject", **priors)
+
+    def matrix(self, rho: float, m: int) -> Floats:
+        return np.where(_lags(m) == 0, 1.0, rho)
+
+
+class MovingAverage(Correlation):
+    """The same with moving-average errors, whose correlation must be below 1/2."""
+
+    RHO = 0.3
+
+    def model(self, **priors: Any) -> ErrorModel:
+        return MA1(time="visit", by="subject", **priors)
+
+    def matrix(self, rho: float, m: int) -> Floats:
+        return (_lags(m) == 0) + rho * (_lags(m) == 1)
 
 
 class Mixed(Scenario):
@@ -248,38 +320,54 @@ class SparsePrecision(_FullCovariance):
 
     def describe(self) -> Moments:
         m = self.dimension or 4
-        prior = GraphPrior(learn_scale=not self.papers)
-        self.options["errors"] = Graphical(position="visit", by="subject", prior=prior)
+        prior = {"prior": BoundedGraphPrior()} if self.papers else {}
+        self.options["errors"] = Graphical(position="visit", by="subject", **prior)
         precision = 1.2 * np.eye(m) - 0.45 * (np.eye(m, k=1) + np.eye(m, k=-1))
         return Moments(self.long_form(m), np.linalg.inv(precision).astype(float)[None])
 
+    def parameters(self) -> int:
+        """The responses and the edges."""
+        return 2 * self.values.shape[1] - 1
 
-class Heteroskedastic(Scenario):
+
+class Heteroskedastic(SplineScenario):
     """Example 7 and Theorem 13: a variance that swings sixfold along z, fitted with `dimension` B-splines."""
 
     larger = (12, 24)
-    least = 4
+    roughest = 0.5
+    smoothness = 3.0
+    """With a fixed true size and p a power of n, the normal limit of Theorem 13 (d) needs more than 2.5."""
 
     def describe(self) -> Moments:
         self.columns["z"] = z = self.rng.random((self.n, 1))
-        papers = VarianceSpline("z", self.splines(), InverseGaussian(1.0, 1.0))
+        papers = VarianceSpline("z", self.parameters(), InverseGaussian(1.0, 1.0))
         self.options["errors"] = papers if self.papers else VarianceSpline("z", self.dimension)
         return Moments(np.zeros((self.n, 1)), np.exp(0.9 * np.sin(2 * np.pi * z))[:, None])
 
+    def optimal(self) -> bool:
+        """Theorem 13 (c)."""
+        return super().optimal() and self.smoothness > 1
 
-class PartialLinear(Scenario):
+
+class PartialLinear(SplineScenario):
     """Example 8 and Theorem 14: a sine wave in z, fitted with `dimension` B-splines."""
 
     larger = (24, 48)
-    least = 4
+    roughest = 0.0
+    smoothness = 2.25
+    """With a fixed true size and p a power of n, the normal limit of Theorem 14 (d) needs from 2 to 2.5."""
 
     def describe(self) -> Moments:
         self.columns["z"] = z = self.rng.random((self.n, 1))
         self.terms = [f"s(z, df={self.dimension})" if self.dimension else "s(z)"]
         if self.papers:
-            self.terms = [f"s(z, df={self.splines()}, penalty=False)"]
+            self.terms = [f"s(z, df={self.parameters()}, penalty=False)"]
             self.options["errors"] = Normal(VARIANCE_PRIOR)
         return Moments(np.sin(2 * np.pi * z), np.ones((1, 1, 1)))
+
+    def optimal(self) -> bool:
+        """Theorem 14 (c), where p is a power of n, and the curve is as smooth as the splines allow."""
+        return super().optimal() and 2 * self.smoothness + 1 < 2 * min(SPLINE_ORDER, 2 * self.smoothness)
 
 
 class UnknownDensity(Scenario):
@@ -290,16 +378,28 @@ class UnknownDensity(Scenario):
 
     least = 0
     LOCATION, SCALE = 0.8, 0.33
+    KAPPA, TAU, BETA = 6, 1, 17
+    """The prior's power, the tails' exponent, and a smoothness at which their Theorem 3 can hold. The truth has any."""
 
     def describe(self) -> Moments:
         log_n = math.log(self.n)
         prior = MixturePrior(
-            1.0, InverseGamma(1.0, 1e-3), power=6, max_variance=4 * log_n, location_sd=1.5, bound=log_n**2
+            1.0, InverseGamma(1.0, 1e-3), power=self.KAPPA, max_variance=4 * log_n, location_sd=1.5, bound=log_n**2
         )
         self.options["errors"] = SymmetricMixture("location", prior) if self.papers else SymmetricMixture()
         grid = np.linspace(-10, 10, 4001)
         information = 4 * np.trapezoid(np.gradient(np.sqrt(self.density(grid)), grid) ** 2, grid)
         return Moments(np.zeros((self.n, 1)), np.full((1, 1, 1), 1 / information))
+
+    def nuisance_size(self, p: int) -> float:
+        """The density's part of the s_n of their Theorem 2, at the least t that Theorem 1 allows."""
+        kappa, beta = self.KAPPA, self.BETA
+        t = (kappa * (1 + 1 / self.TAU + 1 / beta) + 1) / (2 + kappa / beta)
+        return self.n ** (kappa / (2 * beta + kappa)) * math.log(self.n) ** (2 * t - 1)
+
+    def optimal(self) -> bool:
+        """Their Corollary 2 is in s_n, and they have no rate in the true size."""
+        return False
 
     def density(self, x: Floats) -> Floats:
         """The errors' true density."""
@@ -319,6 +419,8 @@ SCENARIOS: dict[str, type[Scenario]] = {
     "missing-responses": MissingResponses,
     "measurement-error": MeasurementError,
     "correlation": Correlation,
+    "compound-symmetry": Exchangeable,
+    "moving-average": MovingAverage,
     "mixed": Mixed,
     "graphical": SparsePrecision,
     "heteroskedastic": Heteroskedastic,

@@ -1,4 +1,4 @@
-"""Data from the papers' nine models, with the call that fits them and the truth."""
+"""Data from the papers' models, with the call that fits them and the truth."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,7 @@ from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.priors import SpikeSlab, is_number
 from slabfit.theory.arguments import one_of, whole_number
-from slabfit.theory.scenarios import SCENARIOS, Scenario
+from slabfit.theory.scenarios import SCENARIOS, SPLINE_ORDER, Scenario, SplineScenario
 
 PRIORS = ("papers", "default")
 LEAST_SUBJECTS, MOST_DIMENSION = 10, 200
@@ -47,6 +47,7 @@ def simulate(
     priors: str = "default",
     smallest: float = SMALLEST_EFFECT,
     dimension: int | None = None,
+    smoothness: float | None = None,
 ) -> Simulation:
     """Draw a data set from one of Jeong and Ghosal's Examples 1 to 8, or from Lee, Chae and Lin's (1).
 
@@ -55,8 +56,9 @@ def simulate(
     they share one coefficient vector, and the table has a row for each.
 
     Args:
-        model: `"partially-sparse"`, `"missing-responses"`, `"measurement-error"`, `"correlation"`, `"mixed"`,
-            `"graphical"`, `"heteroskedastic"`, `"partial-linear"` or `"unknown-density"`.
+        model: `"partially-sparse"`, `"missing-responses"`, `"measurement-error"`, `"correlation"` (autoregressive),
+            `"compound-symmetry"`, `"moving-average"`, `"mixed"`, `"graphical"`, `"heteroskedastic"`,
+            `"partial-linear"` or `"unknown-density"`.
         n: The number of independent subjects.
         p: The number of candidates.
         s: How many of them have an effect.
@@ -66,6 +68,9 @@ def simulate(
         smallest: The size of the last effect.
         dimension: The size of the nuisance: named covariates (`"partially-sparse"`), B-splines
             (`"heteroskedastic"`, `"partial-linear"`), or else responses a subject.
+        smoothness: Under the papers' priors, the Hölder exponent a, up to 4, that sets the number of B-splines to
+            3 (n / log n) ** (1 / (2 a + 1)), and at least 6. By default 3 for `"heteroskedastic"` and 2.25 for
+            `"partial-linear"`, which are in the ranges that their normal limits need.
 
     Returns:
         The data, the call that fits them, and the truth.
@@ -83,10 +88,15 @@ def simulate(
         if not kind.least:
             raise InputError(f"The nuisance of {model} has no dimension to choose. Leave dimension out.")
         dimension = whole_number("dimension", dimension, kind.least, MOST_DIMENSION)
+    if smoothness is not None:
+        require_smoothness(model, smoothness)
+        if not papers or dimension is not None:
+            raise InputError('smoothness sets the number of B-splines, so it needs priors="papers" and no dimension.')
     require_memory(8 * n * (dimension or 4) * (p + 20), f"simulating {n} subjects and {p} candidates")
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
 
-    scenario = kind(n, dimension, papers, rng)
+    given = n, dimension, papers, rng
+    scenario = kind(*given, smoothness) if issubclass(kind, SplineScenario) else kind(*given)
     is_row, theta = scenario.is_row, _effects(p, s, smallest, rng)
     candidates, names = rng.standard_normal((p, is_row.sum())).T, [f"x{j}" for j in range(p)]
     named = {name: np.broadcast_to(values, is_row.shape)[is_row] for name, values in scenario.columns.items()}
@@ -96,6 +106,17 @@ def simulate(
     options = scenario.options | ({"prior": SpikeSlab.theory(), "standardize": False} if papers else {})
     truth = pd.Series(theta, pd.Index(names, name="candidate"), name="truth")
     return Simulation(data, "y ~ " + " + ".join(terms), options, truth, scenario)
+
+
+def require_smoothness(model: str, smoothness: float) -> None:
+    """Refuse a smoothness that the model's theorem does not allow."""
+    if not issubclass(kind := SCENARIOS[model], SplineScenario):
+        raise InputError(f"The nuisance of {model} has no B-splines. Leave smoothness out.")
+    if not (is_number(smoothness) and kind.roughest < smoothness <= SPLINE_ORDER):
+        raise InputError(
+            f"For {model}, smoothness must be above {kind.roughest:g} and at most {SPLINE_ORDER}, the order of cubic "
+            f"B-splines, not {smoothness!r}."
+        )
 
 
 def _effects(p: int, s: int, smallest: float, rng: np.random.Generator) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 from slabfit.theory.studies.grid import MAIN, NULL, WEAK, WIDE
 from slabfit.theory.studies.summaries import Row, mean, slope, tabulate
 
-CELL = ["model", "priors"]
+CELL, SIZE = ["model", "priors"], ["n", "p"]
 LOSSES = ("l1", "l2", "prediction", "nuisance", "distance")
 Tables = dict[str, pd.DataFrame]
 
@@ -30,18 +30,29 @@ def _means(*names: str) -> Callable[[pd.DataFrame], Row]:
     return lambda fits: {name: mean(fits[name]) for name in names}
 
 
-def _over_rates(fits: pd.DataFrame) -> Row:
-    """Each loss over its rate in Jeong and Ghosal's (9), with s at least 1 and the other constants at 1."""
-    s = np.maximum(fits["s"], 1)
-    root = np.sqrt(s * np.log(fits["p"]))
-    rates = {
-        "l1": np.sqrt(s) * root / fits["column_norm"],
-        "l2": root / fits["column_norm"],
-        "prediction": root / np.sqrt(fits["rows"]),
-        "nuisance": root / np.sqrt(fits["subjects"]),
-        "distance": root / np.sqrt(fits["subjects"]),
+def rates(fits: pd.DataFrame) -> pd.DataFrame:
+    """Each fit's bound on each loss, with the constants and the compatibility numbers at 1, and the sizes in them.
+
+    Jeong and Ghosal's (9) and Theorem 2 are in s*, the larger of the true size and the nuisance's. So are Lee, Chae and
+    Lin's Theorem 2 and its corollaries, where it is called s_n. The coefficients' rates have the true size only under
+    (11), which the models' theorems give if there is an effect and the scenario is `optimal`.
+    """
+    s_star, optimal = np.maximum(fits["s"], fits["nuisance_size"]), (fits["optimal"] > 0) & (fits["s"] > 0)
+    s, log_p = s_star.mask(optimal, fits["s"]), np.log(fits["p"])
+    whole = np.sqrt(s_star * log_p / fits["subjects"])
+    source = np.where(optimal, "JG (11)", np.where(fits["model"] == "unknown-density", "LCL Corollary 2", "JG (9)"))
+    bounds = {
+        "l1": s * np.sqrt(log_p) / fits["column_norm"],
+        "l2": np.sqrt(s * log_p) / fits["column_norm"],
+        "prediction": np.sqrt(s * log_p / fits["rows"]),
     }
-    return {f"{name}/rate": mean(fits[name] / rate) for name, rate in rates.items()}
+    return pd.DataFrame({"theta_rate": source, "s_star": s_star, **bounds, "nuisance": whole, "distance": whole})
+
+
+def _over_rates(fits: pd.DataFrame) -> Row:
+    bounds = rates(fits)
+    used: Row = {name: bounds[name].iloc[0] for name in ("theta_rate", "s_star")}
+    return used | {f"{name}/rate": mean(fits[name] / bounds[name]) for name in LOSSES}
 
 
 def _slopes(fits: pd.DataFrame) -> Row:
@@ -55,8 +66,8 @@ def _contraction(fits: pd.DataFrame) -> Tables:
     main = fits[fits["arm"] == MAIN]
     labelled = fits.assign(dimension=fits["dimension"].astype("Int64"))
     return {
-        "contraction": tabulate(main, [*CELL, "n"], _means(*LOSSES)),
-        "contraction-rates": tabulate(labelled, ["arm", *CELL, "n", "dimension"], _over_rates),
+        "contraction": tabulate(main, [*CELL, *SIZE], _means(*LOSSES)),
+        "contraction-rates": tabulate(labelled, ["arm", *CELL, *SIZE, "dimension"], _over_rates),
         "contraction-slopes": tabulate(main, CELL, _slopes),
     }
 
@@ -64,8 +75,8 @@ def _contraction(fits: pd.DataFrame) -> Tables:
 def _dimension(fits: pd.DataFrame) -> Tables:
     main, null = (fits[fits["arm"] == arm] for arm in (MAIN, NULL))
     return {
-        "dimension": tabulate(main, [*CELL, "n"], _means("size", "supersets")),
-        "dimension-no-effect": tabulate(null, [*CELL, "n"], _means("size", "supersets")),
+        "dimension": tabulate(main, [*CELL, *SIZE], _means("size", "supersets")),
+        "dimension-no-effect": tabulate(null, [*CELL, *SIZE], _means("size", "supersets")),
     }
 
 
@@ -79,26 +90,26 @@ def _selection(fits: pd.DataFrame) -> Tables:
     fits = fits.assign(multiple=multiple.round(2))
     crossing = fits[fits["n"] == fits["n"].min()].sort_values("multiple", kind="stable")
     return {
-        "selection": tabulate(crossing, [*CELL, "n", "multiple"], _true_model),
-        "selection-by-n": tabulate(fits[fits["arm"] == MAIN], [*CELL, "n"], _true_model),
+        "selection": tabulate(crossing, [*CELL, *SIZE, "multiple"], _true_model),
+        "selection-by-n": tabulate(fits[fits["arm"] == MAIN], [*CELL, *SIZE], _true_model),
     }
 
 
 def _shape(fits: pd.DataFrame) -> Tables:
-    return {"shape": tabulate(fits, [*CELL, "n"], _means("from_mixture", "from_normal"))}
+    return {"shape": tabulate(fits, [*CELL, *SIZE], _means("from_mixture", "from_normal"))}
 
 
 def _intervals(fits: pd.DataFrame) -> Row:
-    """The error of a coverage is that of as many independent intervals that cover 0.95."""
-    error = float(np.sqrt(0.95 * 0.05 / fits["s"].sum()))
-    shares = {name: (fits[name].mean(), error) for name in ("coverage", "oracle_coverage")}
+    """The error of a coverage is at least that of as many independent intervals that cover 0.95."""
+    least, names = np.sqrt(0.95 * 0.05 / fits["s"].sum()), ("coverage", "oracle_coverage")
+    shares = {name: (fits[name].mean(), float(np.fmax(fits[name].sem(), least))) for name in names}
     return shares | {"width": mean(fits["width"])}
 
 
 def _coverage(fits: pd.DataFrame) -> Tables:
     return {
-        "coverage": tabulate(fits, [*CELL, "n"], _intervals),
-        "coverage-pooled": tabulate(fits, ["priors", "n"], _intervals),
+        "coverage": tabulate(fits, [*CELL, *SIZE], _intervals),
+        "coverage-pooled": tabulate(fits, ["priors", *SIZE], _intervals),
     }
 
 

@@ -34,6 +34,8 @@ def draw(name: str, table: pd.DataFrame) -> Figure:
         panel.grid(alpha=0.3)
     for panel in panels[len(models) :]:
         panel.set_visible(False)
+    for panel in panels[len(models) - across : len(models)]:
+        panel.tick_params(labelbottom=True)
     figure.supxlabel(AXES[study.across], fontsize=10)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, fontsize=8)
     return figure

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from slabfit.exceptions import InputError
+from slabfit.priors import is_number
 from slabfit.theory.arguments import one_of, whole_number
-from slabfit.theory.scenarios import SCENARIOS
-from slabfit.theory.simulation import PRIORS, SMALLEST_EFFECT
+from slabfit.theory.scenarios import SCENARIOS, SplineScenario
+from slabfit.theory.simulation import PRIORS, SMALLEST_EFFECT, require_smoothness
 
 MAIN, NULL, WEAK, WIDE = "main", "no effect", "weak effect", "larger nuisance"
 MULTIPLES = (0.5, 1.0, 1.5)
 """The smallest effect in the weak-effect arm, over the beta-min scale."""
 LEAST_ROWS, LEAST_DRAWS, MOST_REPLICATES = 40, 16, 10_000
+GROWTH, MOST_GROWTH = 1.2, 3
+"""p is this power of n, unless it is fixed. The papers are about p > n."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,13 @@ class Job:
     replicate: int
     seed: int
     chains: int
-    draws: int
+    draws: int | None
+    """None runs to convergence."""
+    smoothness: float | None = None
 
 
 def beta_min_scale(n: int, p: int, s: int) -> float:
-    """The threshold of Jeong and Ghosal's (C13) and Lee, Chae and Lin's (15), with its constants at 1."""
+    """The threshold of Jeong and Ghosal's (C13), with its constants at 1. Lee, Chae and Lin's (15) has s_n for s."""
     return math.sqrt(s * math.log(p) / n)
 
 
@@ -45,12 +50,15 @@ class Grid:
     models: tuple[str, ...] = tuple(SCENARIOS)
     priors: tuple[str, ...] = PRIORS
     n: tuple[int, ...] = (150, 400, 1200)
-    p: int = 400
+    p: int | None = None
     s: int = 5
-    replicates: int = 8
-    chains: int = 2
-    draws: int = 150
+    replicates: int = 45
+    """With 5 intervals each, a coverage of 0.95 has a standard error below 0.015."""
+    chains: int = 4
+    draws: int | None = None
     seed: int = 1
+    growth: float | None = None
+    smoothness: float | None = None
 
     def __post_init__(self) -> None:
         if not (self.models and self.priors and self.n):
@@ -60,10 +68,25 @@ class Grid:
         sizes = sorted({whole_number("n", n, LEAST_ROWS) for n in self.n})
         for name, values in (("models", models), ("priors", priors), ("n", sizes)):
             object.__setattr__(self, name, tuple(values))
-        whole_number("s", self.s, 1, whole_number("p", self.p, 2))
+        if self.growth is not None and self.p is not None:
+            raise InputError("p fixes the number of candidates, and growth makes it a power of n. Give one of them.")
+        if self.growth is not None and not (is_number(self.growth) and 0 < self.growth <= MOST_GROWTH):
+            raise InputError(f"growth must be above 0 and at most {MOST_GROWTH}, not {self.growth!r}.")
+        whole_number("s", self.s, 1, whole_number("p", self.candidates(sizes[0]), 2))
         whole_number("replicates", self.replicates, 1, MOST_REPLICATES)
-        for name, least in (("chains", 1), ("draws", LEAST_DRAWS), ("seed", 0)):
-            whole_number(name, getattr(self, name), least)
+        whole_number("chains", self.chains, 1)
+        whole_number("seed", self.seed, 0)
+        if self.draws is not None:
+            whole_number("draws", self.draws, LEAST_DRAWS)
+        if self.smoothness is not None:
+            if not (smooth := [model for model in models for name in priors if _has_smoothness(model, name)]):
+                raise InputError("smoothness needs a model with B-splines, under the papers' priors. Leave it out.")
+            for model in smooth:
+                require_smoothness(model, self.smoothness)
+
+    def candidates(self, n: int) -> int:
+        """p, for data sets of n rows."""
+        return round(n ** (self.growth or GROWTH)) if self.p is None else self.p
 
     def jobs(self, arms: tuple[str, ...]) -> list[Job]:
         """The fits of some arms, one whole replicate after another. Side arms take a third as many."""
@@ -77,13 +100,19 @@ class Grid:
         ]
 
     def _replicate(self, model: str, priors: str, replicate: int) -> Iterator[Job]:
-        truth, sampling = (self.p, self.s, SMALLEST_EFFECT, None), (self.seed, self.chains, self.draws)
-        first = Job(MAIN, model, priors, self.n[0], *truth, replicate, *sampling)
-        yield from (replace(first, n=n) for n in self.n)
+        rest = (self.s, SMALLEST_EFFECT, None, replicate, self.seed, self.chains, self.draws)
+        smoothness = self.smoothness if _has_smoothness(model, priors) else None
+        main = [Job(MAIN, model, priors, n, self.candidates(n), *rest, smoothness) for n in self.n]
+        first, middle = main[0], main[len(main) // 2]
+        yield from main
         if replicate % 3:
             return
         yield replace(first, arm=NULL, s=0)
         for multiple in MULTIPLES:
-            yield replace(first, arm=WEAK, smallest=multiple * beta_min_scale(first.n, self.p, self.s))
+            yield replace(first, arm=WEAK, smallest=multiple * beta_min_scale(first.n, first.p, self.s))
         for dimension in SCENARIOS[model].larger:
-            yield replace(first, arm=WIDE, n=self.n[len(self.n) // 2], dimension=dimension)
+            yield replace(middle, arm=WIDE, dimension=dimension, smoothness=None)
+
+
+def _has_smoothness(model: str, priors: str) -> bool:
+    return priors == "papers" and issubclass(SCENARIOS[model], SplineScenario)

@@ -36,10 +36,12 @@ def measure(job: Job) -> Measures:
             priors=job.priors,
             smallest=job.smallest,
             dimension=job.dimension,
+            smoothness=job.smoothness,
         )
         sampling = {"chains": job.chains, "draws": job.draws, "seed": fit_seed, "max_time": math.inf}
         fit = fit_formula(sim.formula, sim.data, **sim.options, **sampling, threads=1, progress=False)
         found = _convergence(fit) | _support(fit, sim) | _errors(fit, sim) | {"subjects": subjects}
+        found |= {"nuisance_size": sim.scenario.nuisance_size(job.p), "optimal": sim.scenario.optimal()}
         if job.arm == MAIN:
             found |= _shape(fit, sim, rng) | _coverage(fit, sim, rng)
     return {name: float(value) for name, value in found.items()}

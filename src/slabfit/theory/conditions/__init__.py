@@ -1,0 +1,1 @@
+"""A fit against the conditions of the papers' theorems."""

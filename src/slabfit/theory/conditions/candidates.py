@@ -1,0 +1,101 @@
+"""The conditions on the size prior and the slab's rate."""
+
+import math
+
+import numpy as np
+
+from slabfit.api import Fit
+from slabfit.arrays import Floats
+from slabfit.model.prior_weights import prior_weights
+from slabfit.priors import Complexity, SpikeSlab
+from slabfit.theory.conditions.model import subjects
+from slabfit.theory.conditions.verdicts import (
+    FAILS,
+    JG,
+    LCL,
+    MEETS,
+    SLACK,
+    UNDECIDED,
+    Verdict,
+    Verdicts,
+    open_constant,
+)
+
+
+def dimension(fit: Fit) -> int:
+    """The papers' p: what can be selected, but at least 2."""
+    live = np.count_nonzero(fit.posterior.candidate_scale)
+    return max(int(live) * (1 if fit.options.prior.shared else len(fit.design.responses)), 2)
+
+
+def check_candidates(fit: Fit) -> Verdicts:
+    """Jeong and Ghosal's (2) to (4), (C3) and (C12), and their like in Lee, Chae and Lin."""
+    prior, p = fit.options.prior, dimension(fit)
+    together = prior.shared and len(fit.design.responses) > 1
+    return _support(prior_weights(fit.design, prior)[0], together) | _size(prior, p) | _rate(fit, p)
+
+
+def _support(weights: Floats, together: bool) -> Verdicts:
+    verdict = Verdict(MEETS, "Sets of one size are equally likely.")
+    if together:
+        verdict = Verdict(FAILS, "shared=True selects several coefficients at once.")
+    elif np.ptp(weights[weights > 0]) > 0:
+        verdict = Verdict(FAILS, "weights favours some sets.")
+    return {f"support: {JG} (2)": verdict}
+
+
+def _size(prior: SpikeSlab, p: int) -> Verdicts:
+    """A4 is the power of p by which each further candidate must lower the prior."""
+    log_ratio = float(prior.size.log_ratio(np.arange(p, dtype=float), p).max())
+    power = -log_ratio / math.log(p)
+    if isinstance(prior.size, Complexity):
+        power = prior.size.a
+        decay = Verdict(MEETS, f"Each further candidate costs the factor p^-A4, with A4 = {power:g}.", power)
+        growth = f" The size s* of Theorem 1 must also grow more slowly than p^{power - 1:.3g}." * (power > 1)
+        strict = Verdict(MEETS if power > 1 else FAILS, f"It needs A4 > 1, and A4 = {power:g}.{growth}", power)
+    elif log_ratio >= math.log(0.5):
+        reason = f"P(s + 1) / P(s) reaches {math.exp(log_ratio):.3g}; it must fall as a power of p."
+        decay = strict = Verdict(FAILS, reason, power)
+    else:
+        reason = f"P(s + 1) / P(s) is at most p^{-power:.3g} here; it depends on how the prior changes with p."
+        decay = strict = Verdict(UNDECIDED, reason, power)
+    unknown = Verdict(UNDECIDED, "A4 must exceed a constant that depends on the true error density.", power)
+    return {
+        f"size: {JG} (3), {LCL} (2)": decay,
+        f"size, for no supersets: {JG} (C12)": strict,
+        f"size, for no supersets: {LCL}, Theorem 4": decay if decay.verdict == FAILS else unknown,
+    }
+
+
+def _rate(fit: Fit, p: int) -> Verdicts:
+    """(4) is |X| / (L1 p^L2) <= rate <= L3 |X| / sqrt(n), where |X| is the largest norm of a column."""
+    design, posterior, rows = fit.design, fit.posterior, len(fit.design.rows)
+    names = (
+        *(f"rate, {side} limit: {JG} (4)" for side in ("lower", "upper")),
+        f"rate: {LCL} (3)",
+        f"rate and true effects: {JG} (C3)",
+    )
+    if (rate := posterior.rate) is None:
+        return dict.fromkeys(names, Verdict(FAILS, "The papers fix the rate, and this prior learns it."))
+    live, scale = posterior.candidate_scale > 0, posterior.candidate_scale
+    spread = np.hypot(design.sd, design.mean * (not design.intercept))
+    norm = math.sqrt(rows) * float(np.max(spread[live] / scale[live]))
+    exponent, multiple = math.log(norm / rate) / math.log(p), rate * math.sqrt(subjects(fit)) / norm
+    low, high = math.sqrt(rows) / p, math.sqrt(rows * math.log(p))
+    effects = posterior.theta.mean(axis=0).reshape(-1, len(scale)) * scale / posterior.response_scale[:, None]
+    largest = float(np.abs(effects).max()) * rate / math.log(p)
+    verdicts = (
+        open_constant(exponent, f"The rate is |X| / p^L2, with L2 = {exponent:.3g}. L2 must stay bounded."),
+        open_constant(multiple, f"The rate is L3 |X| / sqrt(n), with L3 = {multiple:.3g}. L3 must stay bounded."),
+        Verdict(
+            MEETS if low / SLACK <= rate <= high * SLACK else FAILS,
+            f"The rate is {rate:.3g}; sqrt(n) / p to sqrt(n log p) is {low:.3g} to {high:.3g}.",
+            rate,
+        ),
+        Verdict(
+            UNDECIDED,
+            f"The largest estimate is {largest:.3g} times log(p) / rate. For the true effects that must stay bounded.",
+            largest,
+        ),
+    )
+    return dict(zip(names, verdicts, strict=True))
