@@ -2,7 +2,7 @@
 
 The processor time of converged default fits on one thread, with one heuristic switched off, over that with all of them
 on: a ratio of sums over the same seeds. A ratio near 1 is within the seeds' noise. "Many weak effects" has two
-responses with errors correlated 0.7, and 100 effects in common among 2,000 shuffled candidates in blocks
+responses with errors correlated 0.7, and 40 effects in common among 2,000 shuffled candidates in blocks
 correlated 0.9. Its fits have `precision=0.03`.
 """
 
@@ -41,7 +41,7 @@ def _problem(name: str, settings: Settings) -> Problem:
     n, p = settings.shape(600, 2000)
     x, rng = workloads.matrix(replace(settings.workload("W2"), n=n, p=p))
     x = np.asfortranarray(x[:, rng.permutation(p)])
-    y = (x[:, : p // 20] @ rng.laplace(0, 0.2, p // 20))[:, None] + workloads.equicorrelated(rng, n, 2, 0.7)
+    y = (x[:, : p // 50] @ rng.laplace(0, 0.4, p // 50))[:, None] + workloads.equicorrelated(rng, n, 2, 0.7)
     return Problem("a + b ~ .", pd.DataFrame(y, columns=["a", "b"]), x)
 
 

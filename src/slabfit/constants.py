@@ -22,7 +22,7 @@ TURN = 0.02
 # Warm-up
 ROUND = (14, 2)
 """Blocks to a round."""
-LEAST_ROUNDS, MOST_ROUNDS = 3, 30
+LEAST_ROUNDS, MOST_ROUNDS = 2, 30
 SETTLING = 4
 """Updates of the other parameters that let them catch up with a chain's first coefficients."""
 LEAST_EFFORT, EASY = 0.15, 15.0
