@@ -3,6 +3,8 @@
 The figures from R are those of survival 3.8 and of lme4 2.0, with nine quadrature points.
 """
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,3 +117,23 @@ def test_a_gaussian_offset_is_taken_off_the_response():
     pd.testing.assert_frame_equal(given.coef, taken.coef)
     pd.testing.assert_frame_equal(given.predict(table), taken.predict(table).add(table["o"], axis=0))
     pd.testing.assert_series_equal(given.residuals(), taken.residuals())
+
+
+@pytest.mark.parametrize(("terms", "groups"), [(".^2", None), (".", {"both": ["a", "b"]})])
+def test_weights_count_identical_rows_in_products_and_groups(terms, groups, tmp_path):
+    cells = pd.DataFrame(itertools.product([0, 1], repeat=4), columns=[*"abc", "y"])
+    chance = 1 / (1 + np.exp(1 - 1.6 * cells["a"] * cells["b"]))
+    rows = 20 * 3 ** (2 - cells["a"] - cells["b"]) * chance.where(cells["y"] == 1, 1 - chance)
+    options, table = {"prior": sf.SpikeSlab(groups=groups)} | DRAWS, cells.assign(w=rows.round())
+    weighted = fit(f"y ~ {terms}", table, weights="w", **options)
+    assert_same_posterior(weighted, fit(f"y ~ {terms}", cells.loc[cells.index.repeat(table["w"])], **options))
+    weighted.save(tmp_path / "fit.slabfit")
+    pd.testing.assert_frame_equal(sf.load(tmp_path / "fit.slabfit").predict(cells), weighted.predict(table))
+
+
+def test_a_group_s_column_may_vary_only_in_a_row_without_trials():
+    table = EXAMPLES["trials in groups"].table().assign(q=0.0)
+    table.loc[table.index[0], ["y", "trials", "q"]] = 0, 0, 1
+    prior = sf.SpikeSlab(groups={"both": ["q", "x0"]})
+    result = fit("cbind(y, trials - y) ~ .", table, candidates=["q", *CANDIDATES], prior=prior, draws=20)
+    assert result.coef.loc["q", "sd"] == 0 < result.pip["x0"]

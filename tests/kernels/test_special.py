@@ -143,6 +143,9 @@ def test_slab_precision_draws(theta):
         (-20, 2, 0, 1e-3),
         (1, 2, 0.1, 0.7),
         (0, 1, 1, 1e-9),
+        (0, 0.5, 1e-16, 1e-30),
+        (0, 0.5, 0, 1e-9),
+        (0.02, 2, 0, 1e-30),
     ],
 )
 def test_variance_draws(shape, rate, scale, floor):

@@ -73,3 +73,13 @@ def test_another_transform_is_refused(response):
 def test_an_unknown_scale_is_refused():
     with pytest.raises(sf.InputError, match="'original'"):
         short_fit("y ~ x", table()).predict(table(3), scale="raw")
+
+
+def test_the_errors_that_polygenic_values_absorb_are_smeared_too():
+    rng, family, names = np.random.default_rng(1), np.arange(400) // 2, [f"i{i}" for i in range(400)]
+    related = pd.DataFrame(0.1 * np.eye(400) + 0.9 * (family[:, None] == family), names, names)
+    logs = np.linalg.cholesky(related) @ rng.normal(size=400) + rng.normal(size=400)
+    table = pd.DataFrame({"id": names, "y": np.exp(logs), "x": rng.normal(size=400)})
+    fit = sf.fit("log(y) ~ .", table[:300], errors=sf.Kinship(related, by="id"), seed=1, progress=False)
+    expected = np.exp(fit.predict(table[300:])["mean"].mean() + fit.nuisance.loc["sigma2", "mean"] / 2)
+    assert fit.predict(table[300:], scale="original")["mean"].mean() == pytest.approx(expected, rel=0.1)

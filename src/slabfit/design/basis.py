@@ -203,6 +203,8 @@ def _turned(design: Design, sources: Ints, first: Floats, *, whiten: bool) -> It
     """Turn each unit to its principal axes. If `whiten`, drop those without spread and scale the rest."""
     values = first.swapaxes(1, 2) @ _centred(design.rows.candidates, sources, design.mean)
     count, width, n = values.shape
+    if design.counts is not None:
+        values *= np.sqrt(design.counts / design.counts.mean())
     # The axes are those of the triangle, which is far smaller than the columns and as accurate.
     triangle = np.linalg.qr(values.swapaxes(1, 2), mode="r")
     _, singular, axes = np.linalg.svd(triangle, full_matrices=not whiten)

@@ -23,7 +23,7 @@ from slabfit.design.kinship.identities import Identities
 from slabfit.design.kinship.relationship import Relationship
 from slabfit.design.kinship.state import relationship_state, restore_relationship
 from slabfit.design.new_rows import named_columns, open_new
-from slabfit.design.pairs import Paired, Pairs
+from slabfit.design.pairs import Paired, Pairs, weighted_means
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
@@ -65,6 +65,8 @@ class Design:
     bystanders: tuple[Bystander, ...] = ()
     identities: Identities | None = None
     kinship: Relationship | None = None
+    counts: Floats | None = None
+    """How many rows each stands for, if `mean` and `sd` allow for that."""
     mean: Floats
     sd: Floats
 
@@ -80,6 +82,9 @@ class Design:
         self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
         self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
         self.rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
+        if pairs and (counts := self.rows.counts) is not None:
+            self._encoder.weighted_mean = weighted_means(base.matrix, base.mean, counts)
+            self.rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
         self.complete = base.matrix.stack.holds(np.arange(p := len(base.mean)))
         suffixes = [f":{multiplier.name}" if multiplier else "" for multiplier in self._encoder.multipliers]
         require_candidates(p * len(suffixes))
@@ -194,7 +199,8 @@ class Design:
         columns = np.array(self.factors[name])
         sides = [np.arange(side[0], side[-1] + 1) for side in self.parents(columns)]
         if columns[0] >= self.singles:
-            spread = math.prod(self._base.matrix.sd[side[0]] for side in sides if len(side) == 1)
+            sd = self.sd[self.terms.dots.index(()) * len(self._base.mean) :]
+            spread = math.prod(sd[side[0]] for side in sides if len(side) == 1)
             return Factor(columns, tuple(side for side in sides if len(side) > 1), spread)
         multiplied = self.terms.dots[columns[0] // len(self._base.mean)]
         spread = float(self.rows.candidates.slopes(columns[:1]).values.std()) if multiplied else 1.0

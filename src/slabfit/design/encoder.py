@@ -86,6 +86,8 @@ class Encoder:
     """What the formula learns from the fitted rows. The same table always gives the same encoder."""
 
     pairs: Pairs | None = None
+    weighted_mean: Floats | None = None
+    """What products of pairs are centred on, if the fitted rows have weights or trials."""
 
     def __init__(self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer) -> None:
         self.formula, self.weights = formula, weights
@@ -104,7 +106,7 @@ class Encoder:
             origin = mean if self.formula.named.intercept else np.zeros_like(mean)
             candidates = Crossed(base, origin, tuple(m(table, row) if m else None for m in self.multipliers))
         if self.pairs:
-            candidates = Paired(candidates, mean, self.pairs)
+            candidates = Paired(candidates, mean if self.weighted_mean is None else self.weighted_mean, self.pairs)
         y, trials, spells = self.responses(table, row)
         return Rows(
             index=index,

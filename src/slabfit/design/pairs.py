@@ -69,7 +69,7 @@ class Paired:
 
     single: Matrix
     origin: Floats
-    """(p,): the means of the columns of `.` in the fitted rows."""
+    """(p,): the means of the columns of `.` in the fitted rows, under any weights."""
     pairs: Pairs
 
     @property
@@ -140,12 +140,22 @@ class Paired:
             np.concatenate((own.values, self._sides(second), self._sides(first))),
         )
 
-    def moments(self) -> tuple[Floats, Floats]:
+    def moments(self, counts: Floats | None = None) -> tuple[Floats, Floats]:
         """The products' means and standard deviations, from two products of matrices."""
         sd, cells, n = self.base.sd, (self.pairs.first, self.pairs.second), self.shape[0]
+        shares = np.full(n, 1 / n) if counts is None else counts / counts.sum()
         values = self._centred * np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)[:, None]
-        mean = (values @ values.T)[cells] / n
-        values **= 2
-        square = (values @ values.T)[cells] / n
+        mean = ((scaled := values * np.sqrt(shares)) @ scaled.T)[cells]
+        values *= scaled
+        square = (values @ values.T)[cells]
         variance, unit = square - mean**2, sd[cells[0]] * sd[cells[1]]
         return mean * unit, np.sqrt(variance * (variance > ROUNDING * square)) * unit
+
+
+def weighted_means(base: Filled, mean: Floats, weights: Floats) -> Floats:
+    """Of the columns that are at hand: a saved fit may lack those that it never used."""
+    found = mean.copy()
+    for column in np.arange(len(mean))[:, None]:
+        if base.stack.holds(column):
+            found[column] += (base.take(column) - mean[column]) @ weights / weights.sum()
+    return found

@@ -236,6 +236,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.index)
 
+    @property
+    def counts(self) -> Floats | None:
+        """(n,): the weights times the trials, if there are either."""
+        given = [part for part in (self.weights, self.trials) if part is not None]
+        return np.prod(given, axis=0) if given else None
+
 
 def pick_rows(rows: Rows, places: Ints) -> Rows:
     """Some of the rows."""

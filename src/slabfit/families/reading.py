@@ -11,7 +11,7 @@ from slabfit.read.cells import spelling
 from slabfit.read.table import row_label
 from slabfit.wording import listing
 
-AFFIRMATIVE = ("yes", "true", "case", "cases")
+AFFIRMATIVE = ("yes", "true", "case", "cases", "affected")
 """Labels that are the event, whatever the other label is."""
 LARGEST_COUNT = 1e9
 """Beyond this, rounding in a log likelihood exceeds the differences that decide a step."""

@@ -12,7 +12,7 @@ from slabfit.options import Options
 
 CHOSEN = (
     "Kinship() was chosen, because the genotypes are genome-wide: it allows for relatives and ancestry. "
-    "errors=Normal() leaves it out."
+    'errors=Normal() leaves it out; for a response of two values, give family="binomial" with it.'
 )
 
 

@@ -135,22 +135,27 @@ def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np
     mode = max(mode, floor)
     up, down = rate * mode, scale / mode
     lowest = math.log(floor / mode)
-    width = min(1.0, 1 / max(math.sqrt(up + down), abs(shape - up + down)))
-    fall_right = up * math.exp(width) - down * math.exp(-width) - shape
-    fall_left = shape - up * math.exp(-width) + down * math.exp(width)
-    at_right = shape * width - up * math.expm1(width) - down * math.expm1(-width)
-    at_left = -shape * width - up * math.expm1(-width) - down * math.expm1(width)
+    above = below = min(1.0, 1 / max(math.sqrt(up + down), abs(shape - up + down)))
+    # With a shape near zero the top can be far wider than its curvature says.
+    while above < 300 and shape * above - up * math.expm1(above) - down * math.expm1(-above) > -0.2:
+        above *= 2
+    while below < min(300.0, -lowest) and -shape * below - up * math.expm1(-below) - down * math.expm1(below) > -0.2:
+        below *= 2
+    fall_right = up * math.exp(above) - down * math.exp(-above) - shape
+    fall_left = shape - up * math.exp(-below) + down * math.exp(below)
+    at_right = shape * above - up * math.expm1(above) - down * math.expm1(-above)
+    at_left = -shape * below - up * math.expm1(-below) - down * math.expm1(below)
     right = math.exp(at_right) / fall_right
-    left = math.exp(at_left) / fall_left if lowest < -width else 0.0
+    left = math.exp(at_left) / fall_left if lowest < -below else 0.0
     for _ in range(MOST_TRIES):
-        u = rng.random() * (2 * width + right + left)
+        u = rng.random() * (below + above + right + left)
         excess = -math.log(1 - rng.random())
-        if u < 2 * width:
-            x, bound = u - width, 0.0
-        elif u < 2 * width + right:
-            x, bound = width + excess / fall_right, at_right - excess
+        if u < below + above:
+            x, bound = u - below, 0.0
+        elif u < below + above + right:
+            x, bound = above + excess / fall_right, at_right - excess
         else:
-            x, bound = -width - excess / fall_left, at_left - excess
+            x, bound = -below - excess / fall_left, at_left - excess
         if lowest <= x < 600:
             height = shape * x - up * math.expm1(x) - down * math.expm1(-x)
             if not math.log(1 - rng.random()) > height - bound:

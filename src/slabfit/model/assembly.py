@@ -61,7 +61,7 @@ class Assembly:
             self.basis = NamedBasis(design, options.term_priors)
             self.setting, first = prepare(design, self.basis, options, any(model.role == "density" for model in errors))
             self.noises = bind(errors, self.setting)
-        self.units = find_units(design, options.prior.groups)
+        self.units = find_units(self.setting.design, options.prior.groups)
         self.columns = Columns(self.setting, self.basis.columns[: self.basis.flat], pool, self.units)
         self.terms: list[Term] = [Named(design, self.basis, first, self.setting.scale, self.setting.weak)]
         self.terms += self._terms(options.term_priors, errors)

@@ -8,8 +8,9 @@ import numpy as np
 from slabfit.arrays import Floats
 from slabfit.core.setting import Setting
 from slabfit.design.design import Design
+from slabfit.design.pairs import Paired
 from slabfit.families.latent import LatentNoise
-from slabfit.families.protocols import Family, frequencies
+from slabfit.families.protocols import Family
 from slabfit.options import Options
 from slabfit.read.stack import batches
 from slabfit.terms.named import NamedBasis
@@ -40,13 +41,16 @@ def prepare_outcome(
 def _as_counted(design: Design) -> Design:
     """The design with the candidates' means and spreads that it would have with a row for each weight and trial."""
     rows = design.rows
-    if rows.weights is None and rows.trials is None:
+    if (counts := rows.counts) is None:
         return design
-    counted, counts = copy.copy(design), frequencies(rows) * (1.0 if rows.trials is None else rows.trials)
+    counted = copy.copy(design)
+    counted.counts = counts
     counted.rows, counted.mean, counted.sd = replace(rows, weights=counts), design.mean.copy(), design.sd.copy()
     for some in batches(np.flatnonzero(design.sd[: design.singles]), len(rows)):
         values = rows.candidates.take(some) - design.mean[some, None]
         shift = values @ counts / counts.sum()
         sd = np.sqrt((values - shift[:, None]) ** 2 @ counts / counts.sum())
         counted.mean[some], counted.sd[some] = design.mean[some] + shift, sd * (sd > 1e-10 * design.sd[some])
+    if isinstance(rows.candidates, Paired):
+        counted.mean[design.singles :], counted.sd[design.singles :] = rows.candidates.moments(counts)
     return counted

@@ -93,8 +93,8 @@ def to_original(
     for at in batches(np.arange(len(training)), len(draws) * len(undone), CELLS):
         block = pick_rows(training, at)
         total[:, at] = (noise_variance(posterior, block, draws) + unknown_variance(posterior, block, draws)).mean(0)
-        # Group effects are fitted to few rows each, and take with them a part of the errors that matters.
-        shrunk[:, at] = regression_mean(posterior, block, draws).var(axis=0) if design.groups else 0.0
+        # Group effects and polygenic values are fitted to few rows each, and take much of the errors with them.
+        shrunk[:, at] = regression_mean(posterior, block, draws).var(axis=0) if design.groups or design.kinship else 0.0
     unknown, noise = np.empty((2, *shape))
     for at in batches(np.arange(len(rows)), len(draws) * len(undone), CELLS):
         block = pick_rows(rows, at)

@@ -71,6 +71,8 @@ def _packed(candidates: pd.DataFrame, verdict: Verdict) -> bytes:
 def _verdict(fit: Fit) -> Verdict:
     checks = fit.checks()
     failed = checks[~checks["passed"].astype(bool)]
+    family = fit.posterior.family
+    notes = [*([] if family is None else [f"Family: {family.describe(fit.design.rows)}."]), *fit.notes]
     return {
         "rows": round(fit.design.size) if isinstance(fit, SummaryResult) else len(fit.design.rows),
         "candidates": len(fit.design.candidates),
@@ -79,7 +81,7 @@ def _verdict(fit: Fit) -> Verdict:
         "failed_checks": ",".join(failed.index) or None,
         "remedy": "; ".join(filter(None, failed["remedy"])) or None,
         "unsettled": " ".join(fit.unsettled[:3]) or None,
-        "notes": " ".join(fit.notes) or None,
+        "notes": " ".join(notes) or None,
         "seed": fit.seed,
     }
 
