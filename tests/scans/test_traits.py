@@ -171,6 +171,12 @@ def test_a_bed_file_counts_from_zero(text, tmp_path):
     assert named_regions(tmp_path / "r.bed") == {"1:1-10": Region("1", 1, 10), "2:11-20": Region("2", 11, 20)}
 
 
+def test_a_faulty_first_region_is_no_header(tmp_path):
+    (tmp_path / "r.bed").write_text("1\tNA\t10\n2\t10\t20\n")
+    with pytest.raises(sf.InputError, match="line 1"):
+        named_regions(tmp_path / "r.bed")
+
+
 @pytest.mark.parametrize("ending", ["bed", "pgen", "vcf.gz", "bgen"])
 def test_a_window_of_a_stretch_is_that_of_the_file(shared, ending):
     panel = Panel.of(path := shared / f"data/genotypes/locus/EUR.{ending}", 0.1)

@@ -68,6 +68,6 @@ def _from_bed(given: Any) -> list[tuple[str, Region]]:
 
 def _unheaded(rows: Sequence[Sequence[str]]) -> list[str] | None:
     width = len(first := rows[0])
-    if width < 3 or not NUMBER.fullmatch(first[1]):
+    if width < 3 or not any(map(NUMBER.fullmatch, first[1:3])):
         return None
     return ["chrom", "start", "end", "name", *(f"column {j + 1}" for j in range(4, width))][:width]
