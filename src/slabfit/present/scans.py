@@ -78,8 +78,8 @@ class Overview:
     def found(self) -> str:
         """What was found."""
         sets = self.findings
-        single = f" Of one member: {int((sets['size'] == 1).sum()):,}." * bool(len(sets))
-        return f"{counted(len(sets), 'credible set')} in {counted(sets['job'].nunique(), 'converged job')}.{single}"
+        single = f", {count:,} of them with a single member" if (count := int((sets["size"] == 1).sum())) else ""
+        return f"In {counted(sets['job'].nunique(), 'converged job')}: {counted(len(sets), 'credible set')}{single}."
 
 
 def summarise(scan: Overview) -> Summary:

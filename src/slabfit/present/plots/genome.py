@@ -97,6 +97,7 @@ def scanned_locus(variants: pd.DataFrame, ax: "Axes") -> None:
     odd = variants["outlier"].to_numpy() > 0.5 if "outlier" in variants else None
     _draw(ax, variants["position"].to_numpy(float) / 1e6, variants["pip"].to_numpy(), members, places, odd)
     ax.set(xlabel=f"Position on chromosome {literal(_short(variants['chromosome'][0]))} (Mb)")
+    ax.spines[["top", "right"]].set_visible(False)
 
 
 def _dots(fit: "Result", ax: "Axes", variants: pd.DataFrame, where: Floats) -> None:
