@@ -73,7 +73,7 @@ def report(path):
         signal.raise_signal(signal.SIGTERM)
 
 folder.as_csv = lambda *_, **__: ""
-folder.write_results(types.SimpleNamespace(coef=None, report=report), pathlib.Path("out"))
+folder.write_results(types.SimpleNamespace(coef=None, variants=None, report=report), pathlib.Path("out"))
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGTERM
     assert not list(tmp_path.iterdir())

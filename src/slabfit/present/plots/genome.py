@@ -34,7 +34,7 @@ def placed(fit: "Result") -> pd.DataFrame:
         return pd.DataFrame()
     known = variants["position"].notna() & variants["chromosome"].notna()
     chance = fit.pip_any if len(fit.design.responses) > 1 else fit.pip
-    return variants.loc[known, ["chromosome", "position"]].astype({"position": np.int64}).assign(pip=chance)
+    return variants.loc[known, ["chromosome", "position"]].astype({"position": np.int64}).assign(pip=chance[known])
 
 
 def has_positions(fit: "Result") -> bool:
