@@ -16,6 +16,8 @@ from benchmarks.rows import NO_TARGET, Row, tally, target
 from benchmarks.settings import Settings
 
 WINDOW, POLYGENIC, EFFECT = 100, 0.5, 0.03
+WHOLE, CUT = 160, 32
+"""The windows of a continuous trait, and of cases and controls, whose fits take far longer."""
 MODELS = ("Normal()", "Default", "K without the chromosome")
 STUDIES = [
     ("Default", False, False),
@@ -58,7 +60,8 @@ def run(settings: Settings) -> list[Row]:
         genotypes = sf.genotypes(bed)
         for model, cut, effect in STUDIES:
             trials = pd.DataFrame(
-                trial(settings, genotypes, k, model, cut, effect) for k in range(settings.repeats(40))
+                trial(settings, genotypes, k, model, cut, effect)
+                for k in range(settings.repeats(CUT if cut else WHOLE))
             )
             rate, settled = trials["found"].mean(), trials["converged"].all()
             goal = target("≥ 75%", rate >= 0.75 and settled) if effect else target("≤ 10%", rate <= 0.1 and settled)

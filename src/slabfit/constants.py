@@ -99,6 +99,8 @@ TAIL_DF, TOGETHER = 6.0, 4
 
 ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
 """Under `Kinship`, candidates are rotated once and stored if that takes no more memory and multiplications."""
+FURTHER_PADDINGS = 2
+"""Under `Kinship` in a family, h2 mixes slowest, so a block moves all but the candidates so many times more."""
 STRETCH = 0.6
 """Under `Kinship` with padding: the slice width for the log of the polygenic variance."""
 TURNS, LEAST_ROTATED_PADDING = 2, 2.5

@@ -52,6 +52,7 @@ class RotatedState(GeneralState):
         for term in rotated:
             term.columns = rotation.forward(cast(Floats, term.columns))
         self.rotation, self._setting, self._y = rotation, setting, rotation.forward(setting.y)
+        self._columns, self._dense = columns, np.concatenate([cast(Floats, term.columns) for term in terms])
         super().__init__(cast(Columns, RotatedColumns(columns, rotation)), slab, self._y, rotated, [polygenic])
         self.polygenic, self.terms, self._noises = polygenic, (*terms, cast(Term, polygenic)), len(noises)
 
@@ -119,7 +120,13 @@ class PaddedState(RotatedState):
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         outer = self._outer_moves(tuning.references[1] if tuning.references else None)
-        return [Padding(self, outer), *super().moves(tuning, tallies, record)]
+        padding, own = Padding(self, outer), parameter_moves(self.model, next(iter(tuning.references), None))
+        further = constants.FURTHER_PADDINGS * isinstance(self.outer.pieces[-1], LatentNoise)
+        return [
+            Repeat([padding, *self.noise.moves(self.model, own)], further),
+            padding,
+            *super().moves(tuning, tallies, record),
+        ]
 
     def _outer_moves(self, reference: Reference | None = None) -> Move:
         """A family's latent rows have been summed out since they were last drawn, so they come first."""
@@ -150,9 +157,11 @@ class PaddedState(RotatedState):
 
     def condition(self, moves: Move, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Move the second model. Returns the first one's fit, and each row's precision and error, (n,) each."""
-        outer, fit = self.outer, self.rotation.back(self.rotated_fit())
+        self.polygenic.add_to((rotated := np.zeros((1, self.rotation.length)))[0])
+        outer, support, values = self.outer, self.sources[0].support, self.rotation.back(rotated)
+        fit = values + support.theta @ self._columns.take(support.index) + self.model.effects @ self._dense
         if len(self.polygenic.start):
-            fit = self.stretch(fit, rng)
+            fit += (self.stretch(fit, values[0], rng) - 1) * values
         outer.unexplained = self.response - fit
         outer.changed()
         moves.step(rng)
@@ -183,14 +192,12 @@ class PaddedState(RotatedState):
         precision, errors = self._errors()
         return lambda change: -float(precision @ (errors - change) ** 2) / 2
 
-    def stretch(self, fit: Floats, rng: np.random.Generator) -> Floats:
-        """Multiply the polygenic values by a factor, and their variance by its square. Returns the new fit.
+    def stretch(self, fit: Floats, values: Floats, rng: np.random.Generator) -> float:
+        """Multiply the polygenic `values`, a part of `fit`, by a factor, which it returns, and their variance in step.
 
         Padding makes the data seem to fix values of which they say little, and those hold their variance in place.
         """
         polygenic, start, likelihood = self.polygenic, self.model.free[-1], self._likelihood(fit)
-        polygenic.add_to((rotated := np.zeros((1, self.rotation.length)))[0])
-        values = self.rotation.back(rotated)[0]
 
         def log_density(x: float) -> float:
             if not abs(x) < FARTHEST:
@@ -198,9 +205,9 @@ class PaddedState(RotatedState):
             return polygenic.log_prior(math.exp(x)) + likelihood(math.expm1((x - start) / 2) * values)
 
         self.model.free[-1] = found = slice_step(log_density, start, constants.STRETCH, rng)
-        polygenic.kept = polygenic.kept * math.exp((found - start) / 2)
+        polygenic.kept = polygenic.kept * (factor := math.exp((found - start) / 2))
         self.model.changed()
-        return fit + math.expm1((found - start) / 2) * values
+        return factor
 
     def pad(self, fit: Floats, precision: Floats, errors: Floats, rng: np.random.Generator) -> None:
         """Add to each row an observation of `fit` with the precision that it lacks, and observe their weighted mean."""

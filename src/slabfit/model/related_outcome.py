@@ -39,7 +39,8 @@ class CorrectedState(PaddedState):
         parameters = Corrected(
             rows, model, [OneCoordinate(model) if len(model.free) else Repeat([])], len(model.free) + 1
         )
-        return [_Call(rows.renew), *schedule.moves(), parameters, _Call(rows.turn), record]
+        renew, rest = _Call(rows.renew), [parameters, _Call(rows.turn)]
+        return [Repeat([renew, *rest], constants.FURTHER_PADDINGS), renew, *schedule.moves(), *rest, record]
 
 
 class _Schedule(Schedule):
