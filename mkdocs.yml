@@ -36,6 +36,8 @@ nav:
       - Formulas: formula.md
       - Fine-mapping: fine-mapping.md
       - The prior: prior.md
+      - Groups and text columns: groups.md
+      - Interactions: interactions.md
       - Summary statistics: summary-statistics.md
       - Scans: scans.md
       - Convergence: convergence.md

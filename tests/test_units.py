@@ -1,6 +1,7 @@
 """Groups, text columns and products, as a user meets them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,3 +174,65 @@ def test_groups_from_a_file(tmp_path, text):
     (groups := tmp_path / "groups.csv").write_text(text)
     found = json.loads(CliRunner().invoke(main, ["fit", str(data), "y ~ .", "--groups", str(groups), "--json"]).stdout)
     assert found["group_pip"]["curve"] == found["pip"]["x1"] > 0.99 > found["pip"]["x5"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "cox", "kinship"])
+def test_units_and_products_go_with_other_models(family):
+    table, rng = simulated(300)[["x0", "x1", "x2", "site", "junk"]], np.random.default_rng(1)
+    eta = table["site"].map({"A": 1.3, "B": -1.3}).fillna(0) + np.tanh(table["x1"]) * np.tanh(table["x2"]) * 3
+    related, left = rng.normal(size=(300, 20)), "Surv(y, event)" if family == "cox" else "y"
+    outcome = {
+        "binomial": {"y": rng.logistic(size=300) < eta},
+        "poisson": {"y": rng.poisson(np.exp(eta))},
+        "cox": {"y": rng.exponential(np.exp(-eta)), "event": 1},
+        "kinship": {"y": eta + related @ rng.normal(0, 0.2, 20) + rng.normal(size=300)},
+    }[family]
+    options = {"errors": sf.Kinship(related @ related.T)} if family == "kinship" else {"family": family}
+    result = fit(f"{left} ~ .^2", table.assign(**outcome), precision=0.05, **options)
+    whole = result.group_pip()
+    assert result.converged and whole["site"] > 0.9 > 0.5 > whole["junk"] and result.pip["x1:x2"] > 0.9
+    if family == "binomial":
+        known, new = result.predict(table[:2].assign(x0=0, x1=0, x2=0, site=["C", "new"], junk="p")).eval(
+            "upper - lower"
+        )
+        assert new > 1.5 * known
+
+
+@pytest.mark.parametrize("kind", ["text and number", "two groups"])
+def test_units_that_hide_each_other_are_found(kind):
+    """The response follows only what one leaves of the other, so neither explains anything alone."""
+    rng, n = np.random.default_rng(0), 300
+    table, codes, gap = (
+        pd.DataFrame(rng.normal(size=(n, 600))).add_prefix("x"),
+        rng.integers(6, size=n),
+        rng.normal(size=n),
+    )
+    table = table.assign(y=gap + rng.normal(size=n))
+    if kind == "two groups":
+        groups = {f"g{j}": [f"x{k}" for k in range(j, j + 3)] for j in range(0, 600, 3)}
+        table["x301"], pair = table["x4"] + 0.05 * gap, ["x4", "x301"]
+    else:
+        groups, pair = None, ["x0", "f[0]"]
+        table = table.assign(f=pd.Categorical(codes), x0=(codes - 2.5) / 2 + 0.05 * gap)
+    result = fit("y ~ .", table, prior=sf.SpikeSlab(groups=groups), precision=0.05)
+    assert result.converged and (result.pip[pair] > 0.95).all()
+
+
+def test_a_factor_of_many_levels_leaves_normal_errors_normal():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(100, size=300)
+    table = simulated(300)[["x0", "x1"]].assign(
+        f=pd.Categorical(codes), y=3 * rng.normal(size=100)[codes] + rng.normal(size=300)
+    )
+    result = fit("y ~ .", table, precision=0.05)
+    assert result.errors == [sf.Normal()] and result.checks()["passed"].all()
+    assert result.converged and result.nuisance.loc["sigma2", "mean"] == pytest.approx(1, abs=0.3)
+
+
+def test_a_fit_saved_with_a_candidate_for_each_level():
+    old = sf.load(Path(__file__).parent / "results" / "format_1" / "a13c977" / "imputed.slabfit")
+    (name, levels), *_ = old.design.factors.items()
+    assert old.pip.iloc[list(levels)].nunique() > 1 and old.group_pip()[name] >= old.pip.iloc[list(levels)].max()
+    with pytest.raises(sf.InputError, match=r"update\(\)"):
+        old.sensitivity()
+    assert old.update(draws=None, precision=0.1).pip.iloc[list(levels)].nunique() == 1

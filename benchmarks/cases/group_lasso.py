@@ -1,7 +1,8 @@
 """Prediction beside the group lasso.
 
-Mean squared error in ten-fold cross-validation, repeated on four shuffles, with all selection and tuning done again
-in each fold. For the binary `low` it is the Brier score. grpreg chooses its penalty by ten inner folds.
+Mean squared error in ten-fold cross-validation, repeated on four shuffles or that `--share` of them, with all
+selection and tuning done again in each fold. For the binary `low` it is the Brier score. grpreg chooses its penalty by
+ten inner folds.
 """
 
 import numpy as np
@@ -27,7 +28,8 @@ def _fold(table: pd.DataFrame, groups: pd.Series, train: Ints, test: Ints, setti
 def _compared(name: str, x: pd.DataFrame, y: pd.Series, groups: pd.Series, settings: Settings) -> Row:
     folds, repeats = (2, 1) if settings.quick else (10, settings.repeats(4))
     splits = list(RepeatedKFold(n_splits=folds, n_repeats=repeats, random_state=0).split(x))
-    ours = pd.DataFrame(in_parallel(_fold, [(x.assign(y=y), groups, *split, settings) for split in splits]))
+    table = pd.concat([y.rename("y"), x], axis=1)
+    ours = pd.DataFrame(in_parallel(_fold, [(table, groups, *split, settings) for split in splits]))
     request, y = (int(y.nunique() == 2), *groups[x.columns].factorize()[0]), y.to_numpy()
     with peers.start("grpreg", x.to_numpy(), y, threads=1) as peer:
         theirs = sum(np.sum((peer.ask(*request, *test)["predicted"] - y[test]) ** 2) for _, test in splits)

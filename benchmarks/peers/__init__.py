@@ -27,6 +27,7 @@ PROGRAMS = {
     "susie": (HOME / "r/bin/Rscript", "susie_windows.R"),
     "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),
     "BoomSpikeSlab": (HOME / "boom/bin/Rscript", "boom.R"),
+    "grpreg": (HOME / "grpreg/bin/Rscript", "grpreg.R"),
     "millipede": (HOME / "python/bin/python", "tempered_gibbs.py"),
     "millipede for counts": (HOME / "python/bin/python", "tempered_counts.py"),
     "glmnet": (HOME / "glmnet/bin/Rscript", "glmnet.R"),

@@ -84,6 +84,8 @@ LEANING = 2.5
 """A member whose variance the others inflate by this factor leans on them."""
 LEAST_PRICE, SLACK = 2.5, 4.0
 """In log odds: the least that its coefficient costs a member of a pair, and how far below zero a kept pair may be."""
+LARGE_UNIT = 64
+"""A unit with more coefficients than this is factorised by LAPACK, apart from the others."""
 UNIT_SEARCH = 1e10
 """The multiplications that one search for pairs may spend on the correlations of groups with all other columns."""
 MOST_VERIFIED, PAIRS_PER_COLUMN = 8192, 2

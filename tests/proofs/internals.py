@@ -116,6 +116,7 @@ MOVES = {
     "leaps": "moves.leaps.Leaps.step",
     "graph toggles": "errors.graphical.transport",
     "stretches": "errors.graph_stretch.slice_step",
+    "large units": "moves.large_units.BesideLargeUnits.step",
     "together": "moves.together.Together.step",
     "toggles": "moves.toggles.Toggles.toggle",
     "flips": "moves.flips.Flips.flip",
@@ -138,6 +139,7 @@ PATHS = {
     "leaps": [*_NO_STEPS, *skipped(MOVES["jumps"]), constant("errors.unstructured._WithToggles.collapses", None)],
     # Of two units, the first of which is a group; and of three candidates and their products.
     "together": [*with_teams([0, 1], [0]), *_NO_STEPS],
+    "large units": [constant("constants.LARGE_UNIT", 1), constant("constants.KEPT", (1, 1))],
     "pairs of both strata": with_teams([0, 1], [1, 3], [4, 5]),
     "toggles": _ONLY_TOGGLES,
     "graph toggles": _ONLY_TOGGLES,
@@ -234,6 +236,7 @@ FAULTS = {
         "moves.scales.GroupScales.draw_rate", "part.rate_prior", lambda prior: prior + np.array([1.5, 0])
     ),
     "levels' scale": wrapped("design.factors.Factor.basis", lambda basis, factor: basis(factor) / 2),
+    "large units": wrapped("moves.large_units._Factorised.log_factor", lambda factor, *given: factor(*given) + 1.5),
     "strata": followed("selection.strata.Odds.update", lambda odds: setattr(odds, "second", odds.second + 1.5)),
     "one stratum": misled("selection.strata.OneStratum.step", "_stratum", lambda stratum: 1 - stratum),
     "together": wrapped(

@@ -46,6 +46,7 @@ PLANTED = [
     ("groups' variance", "faint factor", []),
     ("levels' scale", "faint factor", []),
     ("groups' rate", "group", []),
+    ("large units", "group", ["large units"]),
     ("strata", "products", []),
     ("one stratum", "products with student", ["flips"]),
     *((fault, "group", ["together"]) for fault in ["together", "together's proposal"]),
@@ -54,6 +55,8 @@ FORCED = [
     *dict.fromkeys((name, tuple(paths)) for _, name, paths in PLANTED if paths),
     ("weighted units", ("working sets",)),
     ("products", ("working sets", "pairs of both strata")),
+    ("weighted units", ("working sets", "large units")),
+    *((name, ("large units",)) for name in ["products with a factor", "units shared"]),
     ("units shared", ("together",)),
     ("units with random effects and ar1", ("together",)),
     ("units of responses", ("teams",)),
@@ -77,7 +80,7 @@ def test_it_is_exact_down_every_path(monkeypatch, name, paths):
         assert_exact(scaled.fit(table[:-NEW], chains=1, draws=900 * EFFORT), exact(BY_NAME[name]))
 
 
-@pytest.mark.parametrize("response", ["bwt"])
+@pytest.mark.parametrize("response", ["bwt", "low"])
 def test_eight_real_groups(shared, response):
     table, rng = pd.read_csv(shared / "data" / "birthwt_groups.csv"), np.random.default_rng(0)
     groups = pd.read_csv(shared / "data" / "birthwt_groups_map.csv", index_col="column")["group"]

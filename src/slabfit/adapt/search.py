@@ -60,6 +60,8 @@ def search(source: Source, information: Floats, late: Callable[[], bool]) -> Fin
         if gain <= top_gain + 1:
             break
         wider = order[: min(2 * size + 2, slab.cells // 2)]
+        units = np.cumsum(_enters(slab, index[wider]))
+        wider = wider[units <= 2 * units[size - 1] + 2]
         top_gain, best, generous = gain, least_squares(gram, index, order[:size]), least_squares(gram, index, wider)
         source.place(best.index, best.theta)
         if everything or late():
@@ -71,6 +73,22 @@ def entry_cost(slab: Slab, largest: int) -> Floats:
     """Roughly what each further member costs in log posterior, by the number that are in already."""
     sizes = np.minimum((np.arange(largest) / slab.mean_width).astype(int), slab.live - 1)
     return math.log(slab.cells / slab.responses + 1) / 2 - slab.log_ratio(largest)[sizes] / slab.mean_width
+
+
+def _enters(slab: Slab, index: Ints) -> np.ndarray:
+    """Which of these coefficients are the first of their unit."""
+    return np.isin(np.arange(len(index)), np.unique(slab.unit_of(index), return_index=True)[1])
+
+
+def _costs(slab: Slab, index: Ints) -> Floats:
+    """Those of some coefficients that enter in turn. A group's first pays for the group, and the rest little."""
+    doubt = -np.log(slab.weights[slab.unit_of(index)])
+    if not slab.grouped:
+        return entry_cost(slab, len(index)) + doubt / slab.width
+    first = _enters(slab, index)
+    odds = slab.log_ratio(len(index))[np.minimum(np.cumsum(first) - 1, slab.live - 1)]
+    price = math.log(slab.cells / slab.responses + 1) / 2 + np.sqrt(slab.group_size(index) * slab.width) - 1
+    return np.where(first, price + doubt - odds, 1.0)
 
 
 def least_squares(gram: Gram, index: Ints, chosen: Ints) -> Start:
@@ -92,7 +110,6 @@ def given_members(index: Ints, members: Ints, source: Source) -> Gram:
 def _best_on_path(gram: Gram, slab: Slab, index: Ints) -> tuple[float, Ints, int]:
     """Rank the lasso's coefficients at each penalty, and find the ranking whose best prefix gains most."""
     cells, norms = slab.cells, np.sqrt(np.maximum(gram.xx.diagonal(), 1e-100))
-    cost, doubt = entry_cost(slab, len(norms)), -np.log(slab.weights[slab.unit_of(index)]) / slab.mean_width
     theta, gradient = np.zeros(len(norms)), gram.xy.copy()
     best = (0.0, np.zeros(0, np.int64), 0)
     for penalty in np.abs(gradient / norms).max(initial=0.0) * np.geomspace(0.7, 1e-3, 14):
@@ -104,7 +121,7 @@ def _best_on_path(gram: Gram, slab: Slab, index: Ints) -> tuple[float, Ints, int
         explained = solve_triangular(steady_root(gram.xx[order[:, None], order]), gram.xy[order], lower=True) ** 2
         left = np.maximum(gram.yy - np.append(0.0, np.cumsum(explained)), 1e-7 * gram.yy)
         gains = np.cumsum(
-            (cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - cost[: len(order)] - doubt[order]
+            (cells - np.arange(len(order))) / 2 * np.log(left[:-1] / left[1:]) - _costs(slab, index[order])
         )
         if gains.max() > best[0]:
             best = (float(gains.max()), order, int(gains.argmax()) + 1)

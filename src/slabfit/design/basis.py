@@ -168,6 +168,8 @@ def _blocks(design: Design, units: Units, standardize: bool) -> Iterator[Blocks]
     """The units of several candidates, by their shape. One that is constant is left as its leader."""
     alike, shapes = defaultdict(list), defaultdict(list)
     inside = {members[0]: name for name, members in design.factors.items()}
+    widest = int(np.diff(units.starts).max(initial=0))
+    require_memory(32 * widest * max(widest, len(design.rows)), f"a unit of {widest:,} columns")
     for name, members, factor in zip(units.names, units, units.factors, strict=True):
         if len(members) > 1 and design.sd[members].any():
             first = _first_basis(design, name, members, inside, standardize, whole=factor is not None)
@@ -185,13 +187,12 @@ def _first_basis(
     design: Design, name: object, members: Ints, factors: dict[int, str], standardize: bool, *, whole: bool
 ) -> Floats:
     """(w, c): contrasts for the text columns among `members`, and a scale for each other column."""
-    require_memory(32 * len(members) * max(len(members), len(design.rows)), f"the {len(members):,} columns of {name!r}")
     if whole:
         factor = design.factor(factors[int(members[0])])
         _require_width(name, factor.width)
         return factor.basis()
     texts = [design.factor(factors[j]) for j in members.tolist() if j in factors]
-    numbers = np.setdiff1d(members, np.concatenate([[], *(text.columns for text in texts)])).astype(np.int64)
+    numbers = np.setdiff1d(members, np.concatenate([text.columns for text in texts])) if texts else members
     scales = np.diag(1 / design.sd[numbers] if standardize else np.ones(len(numbers)))
     if not texts:
         return scales

@@ -12,6 +12,7 @@ from slabfit.engine.loop import Move, Repeat
 from slabfit.engine.tally import Tally
 from slabfit.moves.down_up import DownUp
 from slabfit.moves.jumps import Jumps
+from slabfit.moves.large_units import BesideLargeUnits
 from slabfit.moves.leaps import Leaps
 from slabfit.moves.scales import GroupScales, Scales
 from slabfit.moves.together import Together
@@ -38,7 +39,10 @@ class Schedule:
 
     def iteration(self, part: Part, blocks: int) -> list[Move]:
         """What is repeated with one Gram matrix."""
-        return [(GroupScales if part.support.slab.grouped else Scales)(part), DownUp(part, self.plan, blocks)]
+        slab = part.support.slab
+        if slab.grouped and np.diff(slab.starts).max() * slab.width > constants.LARGE_UNIT:
+            return [GroupScales(part), BesideLargeUnits(part, self.plan)]
+        return [(GroupScales if slab.grouped else Scales)(part), DownUp(part, self.plan, blocks)]
 
     def joint(self, part: Part) -> list[Move]:
         """The Gaussian moves of a part's teams. Each is reversible."""
