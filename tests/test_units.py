@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from proofs.harness import assert_agree, fit
 
 import slabfit as sf
+from slabfit.cli import main
 from slabfit.results import storage
 
 GROUPS = {"curve": ["x0", "x1", "x2"], 7: ["x3", "x4"]}
@@ -168,8 +169,6 @@ def test_the_theory_tools_refuse(grouped, crossed):
     ["column,group\nx0,curve\nx1,curve\nx5,\n", "My groups\n\nGroup;Column\ncurve;x0\n\ncurve;X1\n"],
 )
 def test_groups_from_a_file(tmp_path, text):
-    from slabfit.cli import main
-
     simulated().to_csv(data := tmp_path / "data.csv", index=False)
     (groups := tmp_path / "groups.csv").write_text(text)
     found = json.loads(CliRunner().invoke(main, ["fit", str(data), "y ~ .", "--groups", str(groups), "--json"]).stdout)
@@ -236,3 +235,9 @@ def test_a_fit_saved_with_a_candidate_for_each_level():
     with pytest.raises(sf.InputError, match=r"update\(\)"):
         old.sensitivity()
     assert old.update(draws=None, precision=0.1).pip.iloc[list(levels)].nunique() == 1
+
+
+def test_a_group_that_a_file_spells_two_ways_is_refused(tmp_path):
+    (groups := tmp_path / "groups.csv").write_text("column,group\nx0,curve\nx1,Curve\n")
+    result = CliRunner().invoke(main, ["fit", "data.csv", "y ~ .", "--groups", str(groups)])
+    assert result.exit_code == 2 and "both 'curve' and 'Curve'" in result.output

@@ -169,6 +169,7 @@ def _groups(path: Path) -> Any:
     """A Series from column to group."""
     from slabfit.read.cells import as_text
     from slabfit.read.formats import as_table
+    from slabfit.read.levels import require_one_spelling
 
     table = as_table(path, "the groups", ["column", "group"], ["column", "group"])
     columns, groups = (as_text(table.column(table.header.place(name))) for name in ("column", "group"))
@@ -176,6 +177,7 @@ def _groups(path: Path) -> Any:
         raise InputError(f"The column is empty in {table.row(int(nameless.argmax()))}. Fill it, or remove the row.")
     if groups.isna().all():
         raise InputError(f"{path} puts no column in a group.")
+    require_one_spelling("group", groups.dropna().unique())
     return groups.set_axis(columns)
 
 
