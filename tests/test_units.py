@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from proofs.harness import assert_agree, fit
+from proofs.harness import assert_agree, assert_same_law, draws_of, fit
 
 import slabfit as sf
 from slabfit.cli import main
@@ -114,14 +114,16 @@ def test_stand_ins_of_different_widths_share_a_set():
 @pytest.mark.parametrize("more", [3, 60])
 def test_a_group_is_fitted_on_its_rank(more):
     table = simulated(40)[["y", "x0", "x1", "x2", "x3", "x4"]]
-    mixed = pd.DataFrame(table[["x0", "x1", "x2"]].to_numpy() @ np.random.default_rng(1).normal(size=(3, more)))
-    wider = table.join(mixed.add_prefix("m")).assign(flat=2.0)
+    mixing = pd.DataFrame(np.random.default_rng(1).normal(size=(3, more)), ["x0", "x1", "x2"]).add_prefix("m")
+    wider = table.join(table[mixing.index] @ mixing).assign(flat=2.0)
     first, second = (
         fit("y ~ .", own, prior=sf.SpikeSlab(groups={"g": own.columns.drop(["y", "x3", "x4"])}))
         for own in (table, wider)
     )
     assert_agree(*((one.pip[table.columns[1:]], one.pip_mcse[table.columns[1:]]) for one in (first, second)))
-    np.testing.assert_allclose(first.fitted(), second.fitted(), atol=0.05)
+    draws = draws_of(second)
+    draws[mixing.index] += draws[mixing.columns] @ mixing.T
+    assert_same_law(draws_of(first), draws)
     assert second.converged and second.pip["flat"] == 0
 
 
