@@ -12,6 +12,7 @@ from proofs.harness import assert_same_law, assert_same_pip, draws_of, fit
 
 import slabfit as sf
 from families.examples import CANDIDATES, EXAMPLES, PLAIN, PRIOR
+from slabfit import constants
 
 DRAWS = {"draws": 800, "chains": 2}
 
@@ -106,6 +107,16 @@ def test_trials_count_rows_of_yes_and_no():
     long = long.assign(y=long.groupby(level=0).cumcount().to_numpy() < long["y"].to_numpy())
     options = {"candidates": CANDIDATES, "prior": PRIOR} | DRAWS
     assert_same_posterior(fit("cbind(y, trials - y) ~ . + z", table, **options), fit("y ~ . + z", long, **options))
+
+
+@pytest.mark.parametrize("terms", [". + s(z)", ".^2 + z"])
+def test_corrected_rows_give_what_polya_gamma_weights_give(monkeypatch, terms):
+    """The weights need no correction, so this proves the correction beside text columns, products and smooths."""
+    table = EXAMPLES["binomial"].table(rows=60).assign(f=list("abc") * 20)
+    options = {"candidates": ["x0", "x1", *["f"] * ("s(" in terms)], "draws": 1500, "chains": 2}
+    exact = fit(f"y ~ {terms}", table, **options)
+    monkeypatch.setattr(constants, "MOST_TRIALS", 0)
+    assert_same_posterior(exact, fit(f"y ~ {terms}", table, **options))
 
 
 def test_a_gaussian_offset_is_taken_off_the_response():

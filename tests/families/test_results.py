@@ -141,6 +141,14 @@ def test_compare_prefers_the_right_family_and_refuses_other_kinds():
         sf.compare(fits | {"normal": fit("y ~ x0", table, draws=20)})
 
 
+@pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
+def test_compare_prefers_the_cox_model_with_the_true_terms():
+    table = EXAMPLES["cox"].table(rows=400)
+    fits = {terms: fit(f"Surv(stop, y) ~ {terms}", table, draws=100, chains=1) for terms in ("1", "x0", "x0 + z")}
+    found = sf.compare(fits, folds=3)
+    assert found.index.tolist() == ["x0 + z", "x0", "1"] and found.loc["1", "difference"] < -2 * found.loc["1", "se"]
+
+
 def faulty():
     rng, n = np.random.default_rng(0), 600
     table = pd.DataFrame({"x": rng.standard_normal(n), "arm": np.arange(n) % 2, "clinic": np.arange(n) // 2 % 20})

@@ -61,8 +61,19 @@ def choose_family(design: Design, given: str | None, event: Any, errors: Sequenc
         )
     if rows.weights is not None:
         advice = f"In the {name} family a weight counts identical rows, so it is a whole number.{chosen}"
-        require_whole(design, rows.weights, "the weight", advice)
+        require_whole(design, rows.weights, "The weight", advice)
     return FAMILIES[name].of(design, event)
+
+
+def choice_notes(design: Design, family: Family | None, given: str | None) -> tuple[str, ...]:
+    """Why a family was chosen, unless the formula or the user named it."""
+    if family is None or given is not None or design.rows.trials is not None or design.rows.spells is not None:
+        return ()
+    return (
+        f"The binomial family was chosen, because {design.responses[0]} has two values. event= sets which is the event"
+        + ', and family="gaussian" fits them as numbers' * (not design.labels)
+        + ".",
+    )
 
 
 def _instead(model: ErrorModel) -> str:

@@ -248,13 +248,16 @@ class _Law(Law):
         return bounded_exp(eta) * (self._before + self._own)
 
     def log_mass(self, eta: Floats) -> Floats:
-        """Its mean over the baseline is the factor by which the row, if added, multiplies the partial likelihood."""
+        """Its mean over the baseline is the factor by which the row, if added, multiplies the partial likelihood.
+
+        Among tied events it takes the middle place.
+        """
         risk = bounded_exp(eta)
-        return -self.observed * np.log1p(self._at_risk / risk) - risk * (self._before + self._step)
+        return -self.observed * np.log1p(self._at_risk / risk) - self.expected(eta)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         risk = bounded_exp(eta)
-        share, expected = risk / (risk + self._at_risk), risk * (self._before + self._step)
+        share, expected = risk / (risk + self._at_risk), self.expected(eta)
         return self.observed * (1 - share) - expected, self.observed * share * (1 - share) + expected
 
     def tails(self, eta: Floats) -> tuple[Floats, Floats]:

@@ -55,9 +55,9 @@ def require_whole(design: Design, values: Floats, name: str, advice: str) -> Non
     """Refuse a value that is negative, fractional or too large."""
     if (wrong := (values < 0) | (values % 1 > 0)).any():
         i = int(wrong.argmax())
-        raise InputError(f"{name!r} is {values[i]:.10g} in {row_label(design.rows.index, i)}. {advice}")
+        raise InputError(f"{name} is {values[i]:.10g} in {row_label(design.rows.index, i)}. {advice}")
     if values.max() > LARGEST_COUNT:
         raise InputError(
-            f"{name!r} reaches {values.max():g}, above the limit of {LARGEST_COUNT:g} for a count. Check the column, "
+            f"{name} reaches {values.max():g}, above the limit of {LARGEST_COUNT:g} for a count. Check the column, "
             'or fit its logarithm with family="gaussian".'
         )

@@ -18,7 +18,7 @@ from slabfit.engine.protocols import Record
 from slabfit.errors.composition import bind, compose
 from slabfit.errors.protocols import ErrorModel, Noise, NoiseDraws
 from slabfit.exceptions import InputError
-from slabfit.families.choice import choose_family
+from slabfit.families.choice import choice_notes, choose_family
 from slabfit.memory import require_memory
 from slabfit.model.general import GeneralState
 from slabfit.model.outcome import prepare_outcome
@@ -67,6 +67,7 @@ class Assembly:
         self.terms += self._terms(options.term_priors, errors)
         responses, rows = self.setting.y.shape
         weights, self.notes = prior_weights(design, options.prior, self.units)
+        self.notes += choice_notes(design, family, options.family)
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
         self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
 
