@@ -2,8 +2,8 @@
 
 CPU seconds of a converged default fit on one thread. Each family's linear predictor is the workload's mean, so
 about half of the binomial rows are events. The negative binomial's shape is 2, and a third of the times are
-censored. `cv.glmnet` has its defaults; it has no negative binomial, so there it fits a Poisson. The last row has
-50,000 rows, 1,000 candidates in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` below
+censored. `cv.glmnet` has its defaults; it has no negative binomial, so there it fits a Poisson. It can take
+minutes, so it is stopped once it has had 1.25 times slabfit's time. The last row has 50,000 rows, 1,000 candidates in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` below
 0.5, W3 is left out.
 """
 
@@ -19,21 +19,30 @@ from benchmarks.settings import Settings
 from benchmarks.workloads import Workload, matrix, signal
 
 PEERS = ("glmnet",)
+PATIENCE = 1.25
 GLMNET = {"binomial": 0, "poisson": 1, "negative-binomial": 1, "cox": 2}
 
 
-def _glmnet(problem: Problem, family: str) -> float:
+def _glmnet(problem: Problem, family: str, most: float) -> float:
+    """Its CPU seconds, or infinity if they are more than `most`."""
     with peers.start("glmnet", problem.candidates, problem.table.to_numpy(float), threads=1) as glmnet:
-        return glmnet.ask(GLMNET[family])["cpu"].item()
+        glmnet.allow(most)
+        try:
+            return glmnet.ask(GLMNET[family])["cpu"].item()
+        except RuntimeError as error:
+            if "status -9" not in str(error):
+                raise
+            return np.inf
 
 
 def _workload(name: str, settings: Settings) -> list[Row]:
     problems = responses(settings.workload(name))
     base, rows = cpu_timed(problems["gaussian"], settings)[1], []
     for family in FAMILIES:
-        (fit, seconds), theirs = cpu_timed(problems[family], settings, family=family), _glmnet(problems[family], family)
+        fit, seconds = cpu_timed(problems[family], settings, family=family)
+        theirs = _glmnet(problems[family], family, PATIENCE * seconds)
         row = {"Workload": name, "Family": family, "CPU (s)": seconds, "Converged": fit.converged}
-        row |= {"Over the Gaussian fit": seconds / base, "Over cv.glmnet": seconds / theirs}
+        row |= {"Over the Gaussian fit": seconds / base, "Over cv.glmnet": seconds / theirs or f"< {1 / PATIENCE:.2g}"}
         rows.append(row | target("≤ 3; < 1", fit.converged and seconds <= 3 * base and seconds < theirs))
     return rows
 

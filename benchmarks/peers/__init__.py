@@ -4,6 +4,7 @@ A request is one line of numbers. An answer is lines of `@name number ...` close
 times itself, so that starting and loading are not counted.
 """
 
+import math
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks.peers import commands
 from benchmarks.release import HOME
@@ -47,6 +49,12 @@ class Peer:
         """Send a request and return the answer's arrays. After `limit` seconds, raise TimeoutError."""
         print(*request, file=self._process.stdin, flush=True)
         return self.answer(limit)
+
+    def allow(self, seconds: float) -> None:
+        """Have the system end the program once it has used at least so many more CPU seconds."""
+        process = psutil.Process(self._process.pid)
+        limit = math.ceil(sum(process.cpu_times()[:2]) + seconds)
+        process.rlimit(psutil.RLIMIT_CPU, (limit, limit))
 
     def answer(self, limit: float) -> dict[str, Floats]:
         """Read the next answer. A program that runs out of time is ended."""
