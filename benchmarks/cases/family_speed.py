@@ -3,8 +3,8 @@
 CPU seconds of a converged default fit on one thread. Each family's linear predictor is the workload's mean, so
 about half of the binomial rows are events. The negative binomial's shape is 2, and a third of the times are
 censored. `cv.glmnet` has its defaults; it has no negative binomial, so there it fits a Poisson. It can take
-minutes, so it is stopped once it has had 1.25 times slabfit's time. The last row has 50,000 rows, 1,000 candidates in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` below
-0.5, W3 is left out.
+minutes, so it is stopped once it has had 1.25 times slabfit's time. The last row has 50,000 rows, 1,000 candidates
+in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` below 0.5, W3 is left out.
 """
 
 import numpy as np
