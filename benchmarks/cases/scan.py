@@ -3,8 +3,9 @@
 `slabfit scan` fits `rank_normal(trait) ~ .` to the 265 genes of GEUVADIS on the end of chromosome 22, in 358 people,
 with 53 covariates and the variants within 1 Mb. Its time is that of the whole command and its two workers: starting,
 reading the three files, the fits, their checks, the tables and the report. `susie()` gets the same windows in memory,
-with the covariates already regressed out of both sides, and only its calls are timed. Both times are CPU seconds. The
-permuted scan has the expression file's sample IDs shuffled. The genome's cost is that of 20,000 such genes.
+with the covariates already regressed out of both sides, and only its calls are timed. So it takes 304 degrees of
+freedom for 357, and finds some sets that fall just short of 95% when the covariates are counted. Both times are CPU
+seconds. The permuted scan has the expression file's sample IDs shuffled. A genome is 20,000 such genes.
 """
 
 import numpy as np
