@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import slabfit as sf
 from slabfit.cli import main
-from slabfit.cli.arguments import ERROR_MODELS, fit_options
+from slabfit.cli.arguments import _TEXT_FLAGS, ERROR_MODELS, fit_options
 from slabfit.cli.fit import fit as fit_command
 
 OUTPUTS = ["coefficients.csv", "fit.slabfit", "report.html"]
@@ -71,7 +71,7 @@ def test_every_argument_and_every_error_model_has_a_flag():
     flags = {parameter.name for parameter in fit_command.params}
     assert set(inspect.signature(sf.fit).parameters) <= flags
     for model in ERROR_MODELS.values():
-        assert set(inspect.signature(getattr(sf, model)).parameters) <= flags
+        assert set(inspect.signature(getattr(sf, model)).parameters) <= {_TEXT_FLAGS.get(flag, flag) for flag in flags}
 
 
 @pytest.mark.parametrize(

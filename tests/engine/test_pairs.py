@@ -96,17 +96,20 @@ def test_a_pair_is_found_behind_a_member_and_behind_a_larger_pair():
 
 def test_the_two_modes_of_a_nearly_equal_pair_get_their_exact_weights():
     """The rate is about 4 in one mode and 0.03 in the other."""
-    rng, n = np.random.default_rng(3), 200
+    rng = np.random.default_rng(3)
     x, y = hidden(rng, 2, 0.9999, 5.6)
     prior = sf.SpikeSlab(sf.Bernoulli(0.5), sf.Gamma(2, 0.5))
     result = fit("y ~ 0 + .", {"y": y}, candidates=x, prior=prior, errors=sf.Normal(1.0), standardize=False)
 
     def evidence(columns):
         gram, size = columns.T @ columns, columns.shape[1]
-        fitted = np.linalg.solve(gram, columns.T @ y)
-        theta = rng.multivariate_normal(fitted, np.linalg.inv(gram), 1000 * n)
-        slab = special.gamma(2 + size) * 0.5**2 / 2**size / (0.5 + np.abs(theta).sum(axis=1)) ** (2 + size)
-        return np.exp(fitted @ gram @ fitted / 2) * slab.mean() / np.sqrt(np.linalg.det(gram / (2 * np.pi)))
+        fitted, (spectrum, axes) = np.linalg.solve(gram, columns.T @ y), np.linalg.eigh(gram)
+        # A grid, because draws from the likelihood would miss the mode in which both coefficients are small.
+        grid = np.stack(np.meshgrid(*(np.linspace(-10, 10, count) for count in (100_001, 41)[:size])), axis=-1)
+        theta, weights = fitted + grid / np.sqrt(spectrum) @ axes.T, np.exp(-np.sum(grid**2, axis=-1) / 2)
+        slab = special.gamma(2 + size) * 0.5**2 / 2**size / (0.5 + np.abs(theta).sum(axis=-1)) ** (2 + size)
+        height = np.exp(fitted @ gram @ fitted / 2) * np.average(slab, weights=weights)
+        return height / np.sqrt(np.linalg.det(gram / (2 * np.pi)))
 
     first, second, both = evidence(x[:, :1]), evidence(x[:, 1:]), evidence(x)
     expected = result.pip * 0 + np.array([first + both, second + both]) / (1 + first + second + both)

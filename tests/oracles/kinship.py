@@ -26,7 +26,7 @@ def related(noise, variance, model, draws, values):
     (errors,), rest = (own for own in model.errors if kind(own) == "Kinship"), copy.copy(model)
     (matrix, rank), mean_weight = relationship(errors, model), model.weights[model.rows].mean()
     # The default prior on a variance counts the polygenic effects among the columns.
-    rest.errors, rest.candidates = [own for own in model.errors if own is not errors], [*model.candidates, *range(rank)]
+    rest.errors, rest.columns = [own for own in model.errors if own is not errors], [*model.columns, *range(rank)]
     if not rest.errors and not model.formula.groups:
         total, h2 = variance(errors.variance, rest, draws) / (1 if errors.variance else mean_weight), draws.uniform()
         polygenic, residual, offset = total * h2, total * (1 - h2), 0

@@ -11,6 +11,7 @@ from rich.cells import cell_len
 import slabfit as sf
 from slabfit.present.page import Section, as_text
 from slabfit.present.text import estimate, percent, probability
+from slabfit.results.affected import FEWEST_DRAWS
 from slabfit.results.written import as_written
 
 
@@ -120,12 +121,13 @@ def test_models_are_shown_as_written():
     assert as_written(sf.Graphical()) == "Graphical()"
 
 
-def test_an_effect_that_rests_on_a_few_draws_is_blank(fits):
-    fit = fits("wide")
+def test_an_effect_that_rests_on_a_few_draws_is_blank():
+    x = np.random.default_rng(0).normal(size=(30, 61))
+    fit = _quick("y ~ .", {"y": 9 * x[:, 43] + x[:, 60]}, candidates=x[:, :60])
     candidates = fit.summary().split("Likeliest")[1]
     first, *rest = (line.split() for line in candidates.split("\n\n")[0].splitlines()[2:-1])
-    assert (first[0], len(first)) == ("x4321", 6)
-    scarce = [row for row in rest if fit.pip[row[0]] < 0.1]
+    assert (first[0], len(first)) == ("x43", 6)
+    scarce = [row for row in rest if 300 * fit.pip[row[0]] < FEWEST_DRAWS]
     assert fit.coef.mean_in[[row[0] for row in scarce]].notna().any()
     assert {len(row) for row in scarce} == {2}
 

@@ -110,10 +110,10 @@ def test_remedies_can_be_typed_and_mend_the_fault():
     assert "variance" not in failures(run(data, f"y ~ . - id - visit {term}", [eval(argument)]))
 
 
-@pytest.mark.parametrize("case", ["unused", "candidate", "text", "text candidate", "gaps", "dropped rows", "wide"])
+@pytest.mark.parametrize("case", ["unused", "candidate", "text", "gaps", "dropped rows", "wide"])
 def test_an_id_is_found_wherever_it_is(case):
     data, formula = table().eval("y = y + e + u").sample(frac=1, random_state=0), "y ~ ."
-    if case.startswith("text"):
+    if case == "text":
         data["id"] = "s" + data["id"].astype(str)
     if case in ("unused", "text", "gaps"):
         formula = "y ~ x0 + x1"
@@ -125,6 +125,12 @@ def test_an_id_is_found_wherever_it_is(case):
         others = pd.DataFrame(np.random.default_rng(1).standard_normal((N, 4 * MOST_COLUMNS)), data.index)
         data = pd.concat([others.iloc[:, ::2], data, others.iloc[:, 1::2]], axis=1)
     assert failures(run(data, formula, draws=150))["groups"] == "(1 | id)"
+
+
+def test_a_text_id_among_the_candidates_is_selected_whole_and_so_leaves_no_groups():
+    data = table().eval("y = y + e + u")
+    fit = run(data.assign(id="s" + data["id"].astype(str)), "y ~ .", draws=150)
+    assert fit.group_pip()["id"] > 0.99 and "groups" not in failures(fit)
 
 
 def test_candidates_that_stand_in_for_subjects_do_not_hide_them():

@@ -103,10 +103,12 @@ class _Shape(Density):
             self.df = math.exp(x)
             self.sigma2 = self.held / (1 + 1 / self.df) ** (2 * self.variance.learned)
             total = self.df_prior[0] * x - self.df_prior[1] * self.df
+            # Only here: beside a huge known df, these would swamp the terms that vary.
+            total += len(self.errors) * (math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - x / 2)
         else:
             return -math.inf
         sigma2, df = self.sigma2, self.df
-        total += len(self.errors) * (math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * sigma2) / 2)
+        total -= len(self.errors) * math.log(sigma2) / 2
         return total + self.variance.log_prior(sigma2) + student_log_kernel(self.errors, sigma2, min(df, NORMAL_DF))
 
 
