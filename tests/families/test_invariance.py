@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from proofs.harness import assert_same_law, assert_same_pip, draws_of, fit
+from proofs.harness import assert_agree, assert_same_law, assert_same_pip, chain_mean, draws_of, fit
 
 from families.examples import EXAMPLES, PLAIN
+from slabfit.results.outcomes import predictor
 
 SLOPES = ["x0", "x1", "x2", "z"]
 
@@ -23,9 +24,11 @@ def test_units_origins_and_order_do_not_matter(name):
     first, second = example.fit(table), example.fit(other[other.columns[::-1]], seed=2)
     assert_same_pip(first, second)
     assert_same_law(draws_of(first)[SLOPES], draws_of(second)[SLOPES] * factors)
-    predictions = [one.predict(rows.sort_index(), scale="link") for one, rows in ((first, table), (second, other))]
-    width = predictions[0]["upper"] - predictions[0]["lower"]
-    assert (np.abs(predictions[0]["mean"] - predictions[1]["mean"]) < 0.1 * width).all()
+    links = [
+        pd.DataFrame(predictor(one.posterior, one.design.encode(rows.sort_index().head(4)), np.arange(2000)))
+        for one, rows in ((first, table), (second, other))
+    ]
+    assert_agree(*map(chain_mean, links))
 
 
 def test_the_other_event_turns_the_signs():
