@@ -16,7 +16,7 @@ from benchmarks.rows import NO_TARGET, Row, tally, target
 from benchmarks.settings import Settings
 
 WINDOW, POLYGENIC, EFFECT = 100, 0.5, 0.03
-WHOLE, CUT = 160, 32
+WHOLE, CUT = 160, 20
 """The windows of a continuous trait, and of cases and controls, whose fits take far longer."""
 MODELS = ("Normal()", "Default", "K without the chromosome")
 STUDIES = [
