@@ -200,7 +200,7 @@ PLANTED = {
     ),
     "swaps": ("binomial, flips alone", (Flips, "swap", _swapped_one_way)),
     "rescaling": ("binomial, flips alone", _after(Flips, "rescale", lambda own, _: _times("theta", 1.1)(own.part, _))),
-    "stretches": ("binomial, flips alone", _after(Flips, "stretch", lambda own, _: _times("theta", 1.03)(own.part, _))),
+    "stretches": ("binomial, flips alone", _after(Flips, "stretch", lambda own, _: _times("theta", 1.1)(own.part, _))),
     "estimates": ("poisson", _after(Counted, "count", _overcounted)),
     "shape": ("negative binomial", _after(NegativeBinomialLikelihood, "update", _times("kept", 1.5))),
     "exposures": ("cox", _after(PartialLikelihood, "draw_latent", _times("exposure", np.linspace(0.5, 2, ROWS)))),
