@@ -1,4 +1,4 @@
-"""What three heuristics are worth.
+"""What two heuristics are worth.
 
 The processor time of converged default fits on one thread, with one heuristic switched off, over that with all of them
 on: a ratio of sums over the same seeds. A ratio near 1 is within the seeds' noise.
@@ -8,30 +8,21 @@ import time
 from functools import cache
 from unittest.mock import patch
 
-from benchmarks import datasets
-from benchmarks.fitting import Problem
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
 from benchmarks.structures import structured
 from slabfit import constants
 
 SWITCHES = {
-    "Scoring all candidates on the way to a restart": ({"LOOKS": 0}, "riboflavin"),
     "Less effort for an easy support": ({"LEAST_EFFORT": 1.0}, "SymmetricMixture"),
     "Flips with the latent weights summed out": ({"FLIPS": 0.0}, "StudentT"),
 }
 
 
-def _problem(name: str, settings: Settings) -> Problem:
-    if name in datasets.FILES:
-        return Problem.plain(*datasets.regression(name, settings))
-    return structured(name, settings.workload("W2"))
-
-
 def run(settings: Settings) -> list[Row]:
     @cache
     def seconds(name: str, **changes: float) -> tuple[float, bool]:
-        problem = _problem(name, settings)
+        problem = structured(name, settings.workload("W2"))
         with patch.dict(vars(constants), changes):
             problem.fit(settings, draws=20)
             start = time.process_time()

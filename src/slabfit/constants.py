@@ -10,8 +10,6 @@ KEPT = (1, 16)
 """Draws from a block."""
 FAR = 4
 """A run that seems to need more than this many times its draws is worth a better tuning."""
-LOOKS = 6
-"""For that, all candidates are scored this many times between two tests."""
 BATCHES = 16
 """A chain keeps between this many batch sums and twice as many."""
 MOST_DRAWS, LEAST_DRAWS, DRAW_BYTES = 4096, 1024, 2**28

@@ -37,7 +37,7 @@ class _Learner:
             fixed,
             chains[0].state.sources[number].support.slab,
         )
-        self._teams, self._pairs, self._looks = NONE, list[tuple[int, ...]](), list[Floats]()
+        self._teams, self._pairs = NONE, list[tuple[int, ...]]()
         self._information: Floats | None = None
 
     @property
@@ -96,10 +96,6 @@ class _Learner:
         """Whether the first chain has them all."""
         return bool(np.isin(units, self.slab.units(self._sources[0].support.index)).all())
 
-    def look(self) -> None:
-        if len(self.plan.core) < self.slab.live:
-            self._looks.append(self._screen().mean(axis=0))
-
     def learn(self, draws: csr_array, size: float, precision: float) -> tuple[bool, bool]:
         """Make a new plan. Returns whether a new candidate of note has turned up, and whether the size has changed."""
         plan, estimate = self.plan, Estimate([chain.tallies[self._number] for chain in self._chains], self.plan)
@@ -109,8 +105,8 @@ class _Learner:
             effort = min(max(plan.effort * variance / (constants.EASY * precision) ** 2, effort), 1.0)
         if len(plan.teams) + len(plan.mixed):
             self._teams = more_teams(self._teams, self._sources[0], self.information, draws)
-        if self._looks:
-            seen, self._looks = np.mean(self._looks, axis=0), []
+        if len(plan.core) < self.slab.live:
+            seen = self._screen().mean(axis=0)
             new = bool(np.any((seen > 0.2) & (plan.chance < 0.5)))
             guess = np.where(plan.chance < 1, (guess + seen) / 2, np.maximum(guess, seen / 2))
         self._replan(guess, size, effort)
@@ -171,13 +167,8 @@ class WarmUp:
             if not self.learn() and number >= constants.LEAST_ROUNDS:
                 break
 
-    def look(self) -> None:
-        for learner in self._learners:
-            learner.look()
-
     def learn(self) -> bool:
         """Returns whether anything of note changed."""
-        self.look()
         state, columns, changes = self._chains[0].state, pooled(self._chains), []
         for learner, source, column in zip(self._learners, state.sources, columns, strict=False):
             _, sizes, draws = source.support.unpack(column)

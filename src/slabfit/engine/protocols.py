@@ -54,11 +54,8 @@ class Adaptation(Protocol):
     @property
     def tuning(self) -> Tuning: ...
 
-    def look(self) -> None:
-        """Gather evidence for a better tuning. The chains do not notice."""
-
     def learn(self) -> bool:
-        """Replace the tuning, from that and the chains' draws."""
+        """Replace the tuning, from the chains' draws and states."""
 
     def overlooked(self, pip: Floats) -> Ints:
         """Units that the chains now favour, but have seldom been let visit."""

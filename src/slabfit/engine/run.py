@@ -75,8 +75,6 @@ def sample(
             chain.reset(adaptation.tuning, thinning=options.draws is None)
         for blocks in _checkpoints(options, model.fixed):
             goal = blocks if goal == math.inf else max(goal, blocks)
-            if goal > constants.FAR * blocks and patience / 2 < blocks <= patience:
-                _look_on_the_way(runner, chains, adaptation, blocks)
             runner.run(chains, blocks)
             if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
                 return reserve[1]
@@ -97,14 +95,6 @@ def sample(
         reserve = (blocks, check.sample())
         adaptation.learn()
         patience *= 8
-
-
-def _look_on_the_way(runner: Runner, chains: Sequence[Chain], adaptation: Adaptation, blocks: int) -> None:
-    """Gather scores for a better tuning while the chains go most of the way to `blocks`."""
-    for stop in np.linspace(chains[0].blocks, blocks, constants.LOOKS, endpoint=False).astype(int).tolist():
-        if not runner.late():
-            runner.run(chains, stop)
-            adaptation.look()
 
 
 def _checkpoints(options: RunOptions, fixed: bool) -> Iterator[int]:
