@@ -106,12 +106,17 @@ def _named(terms: Sequence[Any], name: str | None, member: str, example: str) ->
 def _points(at: Any, low: float, high: float) -> Floats:
     if at is None:
         return np.linspace(low, high, POINTS)
+    return finite_points(at, "at must be a finite number or a list of them.")
+
+
+def finite_points(given: Any, refusal: str) -> Floats:
+    """Where the user asks for a curve's values. Anything but one or more finite numbers raises `refusal`."""
     try:
-        points = np.atleast_1d(np.asarray(at, dtype=float))
+        points = np.atleast_1d(np.asarray(given, dtype=float))
     except (TypeError, ValueError):
         points = np.zeros(0)
     if points.ndim != 1 or not len(points) or not np.isfinite(points).all():
-        raise InputError("at must be a finite number or a list of them.")
+        raise InputError(refusal)
     return points
 
 

@@ -18,11 +18,13 @@ from slabfit.read.table import row_label
 from slabfit.results.moments import CELLS, kept_draws
 from slabfit.results.outcomes import doubt, fitted_rows, normal_scores, predictor
 from slabfit.results.posterior import Posterior
+from slabfit.results.shapes import finite_points
 
 
 def survival(design: Design, posterior: Posterior, family: Cox, rows: Rows, times: Any, level: float) -> pd.DataFrame:
     """By (row, time): the probability of no event up to and at that time, were the row's covariates to stay."""
-    at, stratum, draws = _times(times), spells_of(rows).stratum, kept_draws(posterior)
+    at = finite_points(times, "times must be a finite number or a list of them, in the units of the fit's times.")
+    stratum, draws = spells_of(rows).stratum, kept_draws(posterior)
     if (stratum < 0).any():
         raise InputError(
             f"Each stratum has a curve of its own, and {row_label(rows.index, int(stratum.argmin()))} is in none that "
@@ -61,13 +63,3 @@ def cumulative_hazards(
     for some in batches(draws, len(fitted), CELLS // 4):
         found += [by_row(ranges, steps) for steps in family.baseline(some, source).steps]
     return np.reshape(found, (len(draws), len(strata), len(at)))
-
-
-def _times(times: Any) -> Floats:
-    try:
-        at = np.atleast_1d(np.asarray(times, dtype=float))
-    except (TypeError, ValueError):
-        at = np.zeros(0)
-    if at.ndim != 1 or not len(at) or not np.isfinite(at).all():
-        raise InputError("times must be a finite number or a list of them, in the units of the fit's times.")
-    return at
