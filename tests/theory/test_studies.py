@@ -74,6 +74,16 @@ def test_a_stopped_study_resumes_and_redoes_only_what_is_missing(finished, tmp_p
     assert done.read(Grid(("graphical",), ("papers",), (100,), 8, 2, 1, 1, 33).jobs((MAIN,))[0]) is None
 
 
+def test_a_fit_that_runs_out_of_time_is_counted_and_is_redone_with_more(tmp_path):
+    def unconverged(*flags):
+        settings = "--model partially-sparse --priors papers --n 100 --p 8 --s 2 --replicates 1 --workers 1"
+        result = CliRunner().invoke(main, ["study", "shape", "--out", str(tmp_path), *settings.split(), *flags])
+        return result.stdout.splitlines()[-1]
+
+    assert unconverged("--max-time", "1e-9") == "Unconverged fits: 1 of 1, all included. Raise --max-time."
+    assert unconverged() == unconverged("--max-time", "1e-9") == "Unconverged fits: 0 of 1, all included."
+
+
 def test_processes_give_the_same_numbers(finished, tmp_path):
     assert study("shape", tmp_path, "--workers", "2").exit_code == 0
     assert stored(tmp_path) == stored(finished[0])
@@ -116,6 +126,7 @@ def test_an_unreachable_scheduler_is_a_clear_error_and_keeps_what_is_finished(fi
         ("rates", [], "contraction"),
         ("shape", ["--model", "probit"], "partial-linear"),
         ("shape", ["--s", "9"], "from 1 to 8"),
+        ("shape", ["--max-time", "0"], "a positive number of seconds"),
     ],
 )
 def test_bad_input_lists_what_is_known(name, flags, message, tmp_path):

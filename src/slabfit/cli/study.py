@@ -28,6 +28,7 @@ NAMES = ("contraction", "dimension", "selection", "shape", "coverage")
 @click.option("--replicates", type=int, help="Data sets for each model and n. By default 45.")
 @click.option("--chains", type=int, help="Chains in each fit. By default 4.")
 @click.option("--draws", type=int, help="Draws in each chain. By default, as many as convergence takes.")
+@click.option("--max-time", type=float, metavar="SECONDS", help="A fit then stops, unconverged. By default 600.")
 @click.option("--seed", type=int, help="By default 1.")
 @click.option(
     "--out",
@@ -69,7 +70,7 @@ def study(name: str, out: Path, workers: int | None, scheduler: str | None, **se
         _write(name, fits, out)
     unconverged = int((fits["converged"] == 0).sum())
     say(f"Standard errors are in brackets. The tables and plots are in {out}.")
-    remedy = " Leave out --draws, with another --out." * bool(unconverged and grid.draws)
+    remedy = (" Leave out --draws, with another --out." if grid.draws else " Raise --max-time.") * bool(unconverged)
     say(f"Unconverged fits: {unconverged} of {len(fits)}, all included.{remedy}")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from slabfit.exceptions import InputError
+from slabfit.options import Options
 from slabfit.priors import is_number
 from slabfit.theory.arguments import one_of, whole_number
 from slabfit.theory.scenarios import SCENARIOS, SplineScenario
@@ -36,6 +37,7 @@ class Job:
     draws: int | None
     """None runs to convergence."""
     smoothness: float | None = None
+    max_time: float = Options.max_time
 
 
 def beta_min_scale(n: int, p: int, s: int) -> float:
@@ -59,6 +61,7 @@ class Grid:
     seed: int = 1
     growth: float | None = None
     smoothness: float | None = None
+    max_time: float = Options.max_time
 
     def __post_init__(self) -> None:
         if not (self.models and self.priors and self.n):
@@ -76,6 +79,7 @@ class Grid:
         whole_number("replicates", self.replicates, 1, MOST_REPLICATES)
         whole_number("chains", self.chains, 1)
         whole_number("seed", self.seed, 0)
+        object.__setattr__(self, "max_time", float(Options(max_time=self.max_time).max_time))
         if self.draws is not None:
             whole_number("draws", self.draws, LEAST_DRAWS)
         if self.smoothness is not None:
@@ -102,7 +106,7 @@ class Grid:
     def _replicate(self, model: str, priors: str, replicate: int) -> Iterator[Job]:
         rest = (self.s, SMALLEST_EFFECT, None, replicate, self.seed, self.chains, self.draws)
         smoothness = self.smoothness if _has_smoothness(model, priors) else None
-        main = [Job(MAIN, model, priors, n, self.candidates(n), *rest, smoothness) for n in self.n]
+        main = [Job(MAIN, model, priors, n, self.candidates(n), *rest, smoothness, self.max_time) for n in self.n]
         first, middle = main[0], main[len(main) // 2]
         yield from main
         if replicate % 3:

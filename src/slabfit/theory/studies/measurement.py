@@ -38,7 +38,7 @@ def measure(job: Job) -> Measures:
             dimension=job.dimension,
             smoothness=job.smoothness,
         )
-        sampling = {"chains": job.chains, "draws": job.draws, "seed": fit_seed, "max_time": math.inf}
+        sampling = {"chains": job.chains, "draws": job.draws, "seed": fit_seed, "max_time": job.max_time}
         fit = fit_formula(sim.formula, sim.data, **sim.options, **sampling, threads=1, progress=False)
         found = _convergence(fit) | _support(fit, sim) | _errors(fit, sim) | {"subjects": subjects}
         found |= {"nuisance_size": sim.scenario.nuisance_size(job.p), "optimal": sim.scenario.optimal()}

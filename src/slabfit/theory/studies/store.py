@@ -28,13 +28,15 @@ class Store:
             require_same(manifest, settings, f"{folder} holds a study")
 
     def _path(self, job: Job) -> Path:
-        key = json.dumps(asdict(job), sort_keys=True)
+        key = json.dumps(asdict(job) | {"max_time": None}, sort_keys=True)
         return self.folder / f"{job.model}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
 
     def read(self, job: Job) -> dict[str, float] | None:
-        """A job's measurements, or None if it is yet to be run or its file is damaged."""
+        """A job's measurements, or None if it is yet to be run, its file is damaged, or it may now have more time."""
         try:
-            return dict(json.loads(self._path(job).read_text(encoding="utf-8"))["measures"])
+            record = json.loads(self._path(job).read_text(encoding="utf-8"))
+            settled = record["measures"]["converged"] or record["job"]["max_time"] >= job.max_time
+            return dict(record["measures"]) if settled else None
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
