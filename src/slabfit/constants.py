@@ -43,8 +43,6 @@ LEAST_FACTOR, MOST_BOOST = 6.0, 2.5
 """Any other has a chance of at least this many times its probability; a large support raises that up to so much."""
 EXPLORERS = (8, 16)
 """At least this many more units join a working set, chosen uniformly."""
-COUPLED = 0.5
-"""Responses share their chances if their errors have a larger partial correlation."""
 SHELVED, SHELF_BYTES = 0.02, 2**27
 """Columns with a larger chance are copied, within this budget, unless the user's matrix is as quick to read."""
 WHOLE_GRAM = 1024
@@ -124,8 +122,11 @@ CURVATURES = 60
 """Warm-up averages each row's curvature over at least so many draws."""
 BOOST, BOOSTED = 10.0, 0.1
 """The padding of the rows is so many times as large in this share of their draws."""
+LEAST_SURROGATE, SURROGATE = 0.1, 0.8
+"""The surrogate takes at most the second share of those draws. In warm-up, it is tried in at least the first."""
 UNLIKELY, FLIP_SHARE = 0.02, 0.3
-"""A unit less likely than the first is estimated by the flips alone. In any other's estimate they have this share."""
+"""A unit less likely than the first, if every block has flips, is estimated by them alone. In any other's estimate
+they have the second share."""
 MOST_TRIALS, LEAST_EVENTS = 8.0, (0.12, 0.02)
 """Pólya-Gamma weights serve a binomial response with up to so many trials a row, whose rarer class has this share:
 the second with random effects, for which a corrected step would be short."""

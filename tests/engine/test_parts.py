@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from slabfit.adapt import plan
 from slabfit.adapt.plan import find_leaders
 from slabfit.moves.visits import Order
 
@@ -27,10 +26,3 @@ def test_every_order_keeps_a_leader_with_its_columns():
         assert turned[:3].tolist() == [6, 10, 11]
         seen.add(tuple(turned))
     assert len(seen) > 4
-
-
-def test_closely_coupled_responses_visit_each_other_s_columns():
-    coupling = np.array([[1, -0.6, 0.1], [-0.6, 1, 0.3], [0.1, 0.3, 1]])
-    chance = np.array([[1, 0.01, 0.5], [0.01, 0.2, 0], [0.01, 0.01, 1]])
-    expected = [[1, 0.12, 0.5], [0.6, 0.2, 0], [0.01, 0.01, 1]]
-    np.testing.assert_allclose(plan._shared_chances(chance.ravel(), coupling), np.ravel(expected))

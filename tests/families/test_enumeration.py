@@ -7,11 +7,27 @@ from oracles.outcomes import Regression
 from proofs.harness import EFFORT, assert_agree, chain_mean, draws_of, features, inclusion
 
 from families.examples import CANDIDATES, EXAMPLES, RATE, Q
+from slabfit.families.langevin import LangevinNoise
 
 
 def weighted_mean(frame, weights):
     mean = weights @ frame
     return mean, np.sqrt(weights**2 @ (frame - mean) ** 2)
+
+
+@pytest.mark.parametrize("name", ["rare events", "poisson in groups", "negative binomial"])
+def test_so_it_is_where_most_draws_use_the_surrogate(monkeypatch, name):
+    noises, begin = [], LangevinNoise.begin
+
+    def trusting(noise, warming):
+        begin(noise, warming)
+        noise.likeness = 1.0
+        noises.append(noise)
+
+    monkeypatch.setattr(LangevinNoise, "begin", trusting)
+    test_the_posterior_is_the_oracles(name)
+    noise, rng = noises[-1], np.random.default_rng(0)
+    assert sum(noise.draw_rows(rng) or noise.boost == 0 for _ in range(100)) > 60
 
 
 @pytest.mark.parametrize("name", [*EXAMPLES, "separated"])

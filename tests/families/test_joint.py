@@ -22,13 +22,14 @@ from slabfit.engine.chain import Chain, Runner
 from slabfit.engine.tally import ESTIMATE
 from slabfit.families.cox import PartialLikelihood
 from slabfit.families.flips import Flips
-from slabfit.families.langevin import Corrected, Counted, Idle, LangevinNoise
+from slabfit.families.langevin import Corrected, CorrectedSchedule, Counted, Idle, LangevinNoise
 from slabfit.families.negative_binomial import NegativeBinomialLikelihood
 from slabfit.families.polya_gamma import PolyaGammaNoise
 from slabfit.families.risk_sets import moments, risk_sets
 from slabfit.fitting.run import design_for
 from slabfit.model.assembly import Assembly
 from slabfit.moves.free import OneCoordinate
+from slabfit.moves.schedule import Schedule
 from slabfit.options import Options
 
 ROWS, STEPS, RESTART, RATE, SD, WISHART = 8, 6000, 10, (8.0, 3.0), 0.6, (8.0, 2.0)
@@ -59,7 +60,8 @@ class Joint:
             self.chain = Chain(self.model.start(), self.rng)
             tuning = WarmUp(False, None, 0.01, [self.chain], Runner(pool, 1, bool, bool), self.rng).tuning
         if path == "flips alone":
-            monkeypatch.setattr(self.chain.state.noise.schedule, "gaussian", lambda _, part, *__: [Idle(part)])
+            for schedule in (Schedule, CorrectedSchedule):
+                monkeypatch.setattr(schedule, "gaussian", lambda _, part, *__: [Idle(part)])
         if path == "seldom flipped":
             monkeypatch.setattr(constants, "TALL", ROWS / 2)
         self.chain.reset(replace(tuning, plans=(replace(tuning.plans[0], **PATHS[path]),)), thinning=False)
@@ -135,14 +137,17 @@ class Joint:
         return (mean / error).abs()
 
 
-def largest_score(monkeypatch, family, terms="", path="plain", corrected=False, flips=True):
+def largest_score(monkeypatch, family, terms="", path="plain", corrected=False, flips=True, surrogate=False):
     if corrected:
         monkeypatch.setattr(constants, "MOST_TRIALS", 0)
     else:
         monkeypatch.setattr(constants, "LEAST_EVENTS", (0, 0))
     if not flips:
         monkeypatch.setattr(Flips, "accepts", lambda *_: False)
-    return Joint(monkeypatch, family, terms, path).scores().nlargest(1)
+    joint = Joint(monkeypatch, family, terms, path)
+    if isinstance(noise := joint.chain.state.noise, LangevinNoise):
+        noise.likeness = 1.0 * surrogate
+    return joint.scores().nlargest(1)
 
 
 CASES = {
@@ -154,6 +159,9 @@ CASES = {
     "poisson": ("poisson", {}),
     "poisson without flips": ("poisson", {"flips": False}),
     "poisson in groups": ("poisson", {"terms": " + (1 | g)"}),
+    "poisson, surrogate": ("poisson", {"flips": False, "surrogate": True}),
+    "binomial in groups, surrogate": ("binomial", {"terms": " + (1 | g)", "corrected": True, "surrogate": True}),
+    "negative binomial, surrogate": ("negative-binomial", {"surrogate": True}),
     **{f"poisson, {path}": ("poisson", {"path": path}) for path in list(PATHS)[1:]},
     "negative binomial": ("negative-binomial", {}),
     "cox": ("cox", {}),
@@ -189,10 +197,17 @@ def _overcounted(own, result):
     own.part.estimates[ESTIMATE] *= 1.1
 
 
+def _surrogate_left_in(self, model, own=LangevinNoise.excess):
+    """As if the surrogate's own likelihood were not divided out."""
+    excess = own(self, model)
+    return excess if self.boost else self.found
+
+
 PLANTED = {
     "Pólya-Gamma weights": ("binomial", _after(PolyaGammaNoise, "draw_rows", _times("scale", 0.8))),
     "latent responses": ("poisson", _after(LangevinNoise, "draw_rows", _times("offset", 1.3))),
     "no correction": ("poisson without flips", (Corrected, "accepts", lambda *_: True)),
+    "surrogate": ("poisson, surrogate", (LangevinNoise, "excess", _surrogate_left_in)),
     "variances": ("poisson in groups", _after(OneCoordinate, "step", _nudged)),
     "flips": (
         "binomial, flips alone",

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from slabfit.arrays import Matrix, Vector
-from slabfit.kernels.structs import Shared, Struct, compiled, lean, virtual
+from slabfit.kernels.structs import Scratch, Shared, Struct, compiled, lean, virtual
 
 
 class Shape(Struct):
@@ -127,3 +127,13 @@ def test_an_interrupt_during_compiled_code_is_not_lost_at_the_next_call_of_pytho
             timer.join()
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+class Pad(Struct):
+    notes: Scratch[Matrix]
+
+
+def test_a_copy_goes_without_the_scratch():
+    pad = Pad()
+    pad.notes = np.ones((2, 3))
+    assert copy.deepcopy(pad).notes.size == 0 and pad.notes.sum() == 6

@@ -136,7 +136,7 @@ PATHS = {
     "one column's teams": with_teams([0, 1, 2], [0, 1], [0], [1], [2]),
     "flips": [*_NO_STEPS, constant("constants.FLIPS", 100.0)],
     "jumps": [*_NO_STEPS, *skipped(MOVES["leaps"])],
-    "leaps": [*_NO_STEPS, *skipped(MOVES["jumps"]), constant("errors.unstructured._WithToggles.collapses", None)],
+    "leaps": [*_NO_STEPS, *skipped(MOVES["jumps"]), *skipped("errors.unstructured._WishartToggles.step")],
     # Of two units, the first of which is a group; and of three candidates and their products.
     "together": [*with_teams([0, 1], [0]), *_NO_STEPS],
     "large units": [constant("constants.LARGE_UNIT", 1), constant("constants.KEPT", (1, 1))],
@@ -423,7 +423,7 @@ class Stepper:
         mixed.unexplained = y - source._fit(source.support.index, source.support.theta)
         mixed.changed()
         mixed.log_density()
-        if state.noise.schedule.collapses:
+        if state.noise.collapsed:
             columns = np.zeros((len(mixed.effects), *y.shape))
             for unit, column in zip(np.eye(len(columns)), columns, strict=True):
                 mixed.system.add_fit(unit, 1.0, column)

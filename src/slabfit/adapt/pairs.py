@@ -56,10 +56,11 @@ def find_pairs(source: Source, information: Floats, late: Callable[[], bool], rn
     explains the same thing. With them, it finds pairs that their large effects would drown.
     """
     slab, found, (firm, alone) = source.support.slab, [], firm_members(source)
-    for members in (alone, firm)[: 1 + (len(firm) > len(alone))]:
-        if slab.cells >= len(members) + 4 * slab.responses:
+    leaning = np.unique(np.setdiff1d(firm, alone) // slab.columns).tolist()
+    for members, responses in ((alone, leaning), (firm, range(slab.responses))):
+        if responses and slab.cells >= len(members) + 4 * slab.responses:
             search = _Search(source, information, members, rng)
-            for response in range(slab.responses):
+            for response in responses:
                 found += [] if late() else search.within(response) + search.of_groups(response, late)
     return [units for units in map(slab.units, found) if len(units) == 2]
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from slabfit import constants
-from slabfit.adapt.teams import coupling
 from slabfit.arrays import Floats, Ints
 from slabfit.moves.tuning import Plan
 from slabfit.selection.slab import Slab
@@ -15,12 +14,8 @@ from slabfit.selection.source import Candidates, Source
 def make_plan(source: Source, fixed: bool, guess: Floats, size: float, teams: Ints, effort: float) -> Plan:
     """`size` is the expected size of the support, and `fixed` says whether the Gram matrix is."""
     slab, rows = source.support.slab, source.candidates.shape[0]
-    large, chance = (
-        size > constants.ONE_BLOCK and slab.width == 1 and not slab.grouped,
-        _chances(slab, guess, size, fixed),
-    )
-    if large and slab.responses > 1:
-        chance = _shared_chances(chance, coupling(source, guess.reshape(slab.responses, -1)))
+    large = size > constants.ONE_BLOCK and slab.width == 1 and not slab.grouped
+    chance = _chances(slab, guess, size, fixed)
     chance[teams[teams >= 0]] = 1.0
     usual = np.all((slab.single & slab.strata[0])[teams] | (teams < 0), axis=1)
     leader = find_leaders(source.candidates, guess, math.ceil(2 * size)) if large else np.zeros(0, np.int64)
@@ -68,18 +63,6 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool) -> Floats:
     chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
     chance[chance > constants.NEARLY_ALWAYS] = 1.0
     return chance
-
-
-def _shared_chances(chance: Floats, coupling: Floats) -> Floats:
-    """Visit a column in one response nearly as often as in any that is closely coupled to it.
-
-    A rare unit that has joined the same column in such a response leaves only as often as it would be visited.
-    """
-    own = chance.reshape(len(coupling), -1)
-    shared = own.copy()
-    for r, s in np.argwhere(np.abs(coupling - np.eye(len(coupling))) > constants.COUPLED):
-        shared[r] = np.maximum(shared[r], abs(coupling[r, s]) * own[s] * (own[r] > 0))
-    return np.where(shared > constants.NEARLY_ALWAYS, 1.0, shared).ravel()
 
 
 def find_leaders(candidates: Candidates, guess: Floats, most: int) -> Ints:

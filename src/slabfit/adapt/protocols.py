@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from slabfit.arrays import Floats
-from slabfit.engine.history import Ragged
+from slabfit.engine.history import Ragged, Recorded
+from slabfit.engine.loop import Move
 from slabfit.engine.protocols import Record
+from slabfit.engine.tally import Tally
 from slabfit.kernels.structs import Struct
+from slabfit.moves.tuning import Tuning
 from slabfit.selection.source import Source
 
 
@@ -18,6 +21,13 @@ class State(Struct):
     """The sparse regressions. The first is the user's."""
 
     @property
+    def recorded(self) -> Sequence[Recorded]:
+        raise NotImplementedError
+
+    def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> Sequence[Move]:
+        raise NotImplementedError
+
+    @property
     def ready(self) -> bool:
         """Whether every piece has had the warm-up that it needs."""
         return True
@@ -25,7 +35,7 @@ class State(Struct):
     def settle(self, rng: np.random.Generator) -> None:
         """Update the other parameters once, given the coefficients."""
 
-    def free(self, columns: list[Ragged]) -> list[Floats]:
+    def free(self, columns: Sequence[Ragged]) -> list[Floats]:
         """Of what was recorded, the draws of each vector of free parameters."""
         return []
 
@@ -47,7 +57,7 @@ class State(Struct):
         """What to score the candidates from: this state, or a linearised copy where its latent variables mislead."""
         return self
 
-    def unpack(self, columns: list[Ragged]) -> Record:
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
         """Each regression's `coefficients`, and the first one's `size` and `rate`."""
         rates, sizes, coefficients = zip(
             *(s.support.unpack(c) for s, c in zip(self.sources, columns, strict=False)), strict=True

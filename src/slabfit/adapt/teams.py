@@ -72,14 +72,6 @@ def whole_columns(source: Source, information: Floats) -> Start:
     return least_squares(source.gram(index), index, np.arange(len(index)))
 
 
-def coupling(source: Source, merit: Floats) -> Floats:
-    """The correlations under Q of one column in all responses, (R, R): the column with most `merit`, (R, p)."""
-    responses, p = merit.shape
-    xx = source.gram(merit.max(axis=0).argmax() + p * np.arange(responses)).xx + 1e-100 * np.eye(responses)
-    norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
-    return xx / norms / norms[:, None]
-
-
 def _drawn_teams(draws: csr_array, p: int) -> list[tuple[int, ...]]:
     """The commonest sets of responses that share a column, and unions of two whose columns come and go together."""
     sets = []
@@ -105,7 +97,10 @@ def padded(teams: list[Ints]) -> Ints:
 
 def _evidence(source: Source, z: Floats) -> Floats:
     """Each column's chi-square for an effect on any response, from the z scores, (R, p)."""
-    return np.sum(solve_triangular(steady_root(coupling(source, np.abs(z))), z, lower=True) ** 2, axis=0)
+    # The scores' correlations are taken from one column, the one with the largest.
+    xx = source.gram(np.abs(z).max(axis=0).argmax() + z.shape[1] * np.arange(len(z))).xx + 1e-100 * np.eye(len(z))
+    norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
+    return np.sum(solve_triangular(steady_root(xx / norms / norms[:, None]), z, lower=True) ** 2, axis=0)
 
 
 def _across_responses(source: Source, information: Floats) -> list[Ints]:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,30 +32,21 @@ class _Learner:
     plan: Plan
 
     def __init__(self, number: int, chains: Sequence[Chain], fixed: bool) -> None:
-        self._number, self._chains, self._fixed, self.slab = (
-            number,
-            chains,
-            fixed,
-            chains[0].state.sources[number].support.slab,
-        )
+        self._number, self._chains, self._fixed = number, chains, fixed
+        self.slab = chains[0].state.sources[number].support.slab
         self._teams, self._pairs = NONE, list[tuple[int, ...]]()
-        self._information: Floats | None = None
 
     @property
     def _sources(self) -> list[Source]:
         return [chain.state.sources[self._number] for chain in self._chains]
 
-    @property
+    @cached_property
     def information(self) -> Floats:
-        if self._information is None:
-            self._information = floored(self._chains[0].state.scout().sources[self._number].information())
-        return self._information
+        """As the first chain began. The screen brings it to each chain's present level of noise."""
+        return floored(self._chains[0].state.scout().sources[self._number].information())
 
     def _screen(self) -> Floats:
         return screen([chain.state.scout().sources[self._number] for chain in self._chains], self.information)
-
-    def forget_information(self) -> None:
-        self._information = None
 
     def _replan(self, guess: Floats, size: float, effort: float) -> None:
         teams = padded([*(self.slab.units(team[team >= 0]) for team in self._teams), *map(np.array, self._pairs)])
@@ -135,11 +127,11 @@ class WarmUp:
         for number, learner in enumerate(self._learners):
             learner.start(None if number else found, runner, rng)
         self._settle(chains)
-        self._rounds(first=True)
+        self._rounds()
         for _ in range(constants.MOST_SEARCHES):
             if not (new := [(learner, pair) for learner in self._learners for pair in learner.add_pairs(runner, rng)]):
                 break
-            self._rounds(first=False)
+            self._rounds()
             if not any(learner.holds(pair) for learner, pair in new):
                 break
 
@@ -154,7 +146,7 @@ class WarmUp:
                 if not number or not self._runner.late():
                     chain.state.settle(chain.rng)
 
-    def _rounds(self, first: bool) -> None:
+    def _rounds(self) -> None:
         """Take rounds until no new candidate of note turns up and the size has settled."""
         for number in range(1, 0 if self._runner.late() else constants.MOST_ROUNDS + 1):
             for chain in self._chains:
@@ -162,8 +154,6 @@ class WarmUp:
             self._runner.run(self._chains, constants.ROUND[self._fixed])
             if self._runner.late():
                 break
-            for learner in self._learners if first and number == 1 and not self._fixed else ():
-                learner.forget_information()
             if not self.learn() and number >= constants.LEAST_ROUNDS:
                 break
 

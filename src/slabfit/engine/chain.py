@@ -5,21 +5,23 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, wait
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from slabfit import constants
 from slabfit.engine.history import History, Ragged, join
 from slabfit.engine.loop import Repeat
-from slabfit.engine.protocols import Tuning
+from slabfit.engine.protocols import State, Tuning
 from slabfit.engine.tally import Tally
 
+Own = TypeVar("Own", bound=State)
 
-class Chain:
+
+class Chain(Generic[Own]):
     """A `State`, and its history and tallies since the last `reset`."""
 
-    def __init__(self, state: Any, rng: np.random.Generator) -> None:
+    def __init__(self, state: Own, rng: np.random.Generator) -> None:
         self.state, self.rng, self.blocks, self.stride = state, rng, 0, 1
 
     def reset(self, tuning: Tuning, thinning: bool) -> None:

@@ -41,8 +41,8 @@ class Model(Protocol):
     def fixed(self) -> bool:
         """Whether its Gram matrix changes only by a factor, so that one serves many draws."""
 
-    def start(self) -> Any:
-        """A new chain's `State`."""
+    def start(self) -> State:
+        """A new chain's."""
 
     def monitors(self, draws: Record) -> tuple[Mapping[str, Floats], Mapping[str, Floats]]:
         """The nuisance parameters that the user sees, and further quantities that must converge."""

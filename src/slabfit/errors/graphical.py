@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 import numpy as np
 
 from slabfit.arrays import Floats
 from slabfit.core.setting import Setting
-from slabfit.engine.loop import Move
 from slabfit.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
 from slabfit.errors.graph_bounded import BoundedGraph
 from slabfit.errors.graph_columns import rescale_graph, update_graph
@@ -17,11 +15,8 @@ from slabfit.errors.graph_transport import Graph, GraphPosterior, transport
 from slabfit.errors.protocols import ErrorModel, Noise
 from slabfit.kernels.products import plain_products
 from slabfit.kernels.wishart import complete, invert_covariance
-from slabfit.moves.schedule import Schedule
 from slabfit.moves.toggles import Toggles
 from slabfit.priors import BoundedGraphPrior, GraphPrior, edge_log_odds, require_prior
-from slabfit.regression.rows import RowSource
-from slabfit.selection.support import Part
 
 SWEEPS = 3
 """Sweeps over the matrix in one update. They cost little beside a move of the support."""
@@ -67,7 +62,7 @@ class _Graphical(CovarianceNoise):
         super().__init__(setting, layout)
         k = len(layout.labels)
         self._prior, self._log_odds = prior, edge_log_odds(prior, k)
-        self.schedule = _WithToggles if layout.position is None else Schedule
+        self.collapsed = _GraphToggles if layout.position is None else None
         whole = self._vectors(setting.y)[:, self.observed.all(axis=1)]
         precision, self._edges = first_precision(whole, self.covariance.diagonal()), np.zeros((k, k))
         scales = np.sqrt(2 / precision.diagonal()) if prior.learn_scale else 1 / self.unit
@@ -142,12 +137,5 @@ class _GraphToggles(Toggles):
     def step(self, rng: np.random.Generator) -> None:
         model = self.source.model
         model.find_errors()
-        cast(_Graphical, model.pieces[-1]).toggle(self, model.errors, rng)
+        self.noise.toggle(self, model.errors, rng)
         model.changed()
-
-
-class _WithToggles(Schedule):
-    collapses = "teams"
-
-    def collapsed(self, part: Part) -> Move:
-        return _GraphToggles(cast(RowSource, self.source), part, self.plan)

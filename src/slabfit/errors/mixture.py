@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import cast
 
 import numpy as np
 
 from slabfit.arrays import Floats, Indices, Matrix, Vector
 from slabfit.core.setting import Setting
-from slabfit.engine.loop import Move
 from slabfit.errors.clusters import (
     CONCENTRATION,
     COUNT,
@@ -31,10 +29,7 @@ from slabfit.kernels.compiler import lean_kernel
 from slabfit.kernels.products import add_to
 from slabfit.kernels.structs import Shared, compiled, virtual
 from slabfit.moves.flips import Flips, draw_sides, within_reach
-from slabfit.moves.schedule import Schedule
 from slabfit.priors import Gamma, MixturePrior, require_prior
-from slabfit.regression.rows import RowSource
-from slabfit.selection.support import Part
 
 LOCATION_RATIO = {"location": 2.0, "location-scale": 1.0, "student": 2.0}
 """By kind, the default standard deviation of the locations, as a multiple of sigma."""
@@ -118,19 +113,10 @@ def _robust_sd(errors: Floats) -> float:
     return 1.4826 * high
 
 
-class _WithFlips(Schedule):
-    collapses = "units"
-
-    def collapsed(self, part: Part) -> Move:
-        move = _MixtureFlips(source := cast(RowSource, self.source), part, self.plan)
-        move.noise = cast(_Mixture, source.model.pieces[-1])
-        return move
-
-
 class _Mixture(RowNoise):
     """Each row has a cluster and a sign, which give it an offset and a variance."""
 
-    stateful, schedule = True, _WithFlips
+    stateful = True
     hyper: Shared[Hyper]
     age: int
     label: Indices
@@ -141,7 +127,7 @@ class _Mixture(RowNoise):
     _heavy: StudentNoise
 
     def __init__(self, model: SymmetricMixture, setting: Setting) -> None:
-        self.hyper, self._unit = _hyper(model, setting), float(setting.noise_scale[0])
+        self.hyper, self._unit, self.collapsed = _hyper(model, setting), float(setting.noise_scale[0]), _MixtureFlips
         self._heavy, mass = StudentNoise(StudentT(df=4.0), setting), model.prior.concentration
         mass = mass.shape / mass.rate if isinstance(mass, Gamma) else mass
         self.shape = np.array([1.0, mass, 4.0 * (model.kind == "student")])

@@ -10,15 +10,17 @@ from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Draws, Setting
 from slabfit.design.rows import Rows
 from slabfit.engine.loop import Move
+from slabfit.engine.tally import Tally
 from slabfit.errors.density import ErrorDensity
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.special import sum_of_logs
 from slabfit.kernels.structs import lean, virtual
-from slabfit.moves.free import DrawEffects
-from slabfit.moves.schedule import Schedule
+from slabfit.moves.schedule import Collapsed, Schedule
+from slabfit.moves.tuning import Plan
 from slabfit.regression.filters import Filter, Reach
 from slabfit.regression.mixed import MixedModel, Piece
+from slabfit.regression.rows import RowSource
 from slabfit.regression.system import System
 
 
@@ -120,15 +122,17 @@ class Noise(Piece):
     """Whether it has no parameter at all."""
     stateful = False
     """Whether it has further state, which `update` moves. What follows is only for the last factor of a model."""
-    misleads = False
-    """Whether that state makes the members look so much better than their rivals that warm-up must look past it."""
-    schedule: type[Schedule] = Schedule
-    """What moves the candidates."""
+    collapsed: type[Collapsed] | None = None
+    """A move of the candidates with that state summed out."""
 
     @virtual
     def update(self, errors: Matrix, rng: np.random.Generator) -> None:
         """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
         raise NotImplementedError
+
+    def schedule(self, source: RowSource, plan: Plan, tally: Tally) -> Schedule:
+        """What moves the candidates."""
+        return Schedule(source, plan, tally, self.collapsed)
 
     def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
         """The rest of a block, where `usual` moves the free parameters and draws the effects."""
@@ -136,10 +140,6 @@ class Noise(Piece):
 
     def begin(self, warming: bool) -> None:
         """A run of blocks begins. Unless it is `warming`, its draws are kept, and nothing may adapt after the first."""
-
-    def renewal(self, model: MixedModel) -> list[Move]:
-        """What makes the effects current again, between the moves of two sparse regressions."""
-        return [DrawEffects(model)]
 
     def linearised(self, errors: Floats) -> "RowNoise | None":
         """Normal errors that match this density near `errors`, free of any latent draw. None if it is normal."""

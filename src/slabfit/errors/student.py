@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
 from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Setting
 from slabfit.core.slices import Density
-from slabfit.engine.loop import Move
 from slabfit.errors.density import ErrorDensity, least_variance
 from slabfit.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, RowNoise
 from slabfit.errors.variance import Variance, VariancePrior, require_variance
@@ -17,10 +15,7 @@ from slabfit.exceptions import InputError
 from slabfit.kernels.compiler import lean_kernel
 from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.moves.flips import Flips, student_log_kernel
-from slabfit.moves.schedule import Schedule
 from slabfit.priors import Gamma, require_prior
-from slabfit.regression.rows import RowSource
-from slabfit.selection.support import Part
 
 DF_PRIOR = Gamma(2.0, 0.1)
 LEAST_DF = 1.0
@@ -112,25 +107,16 @@ class _Shape(Density):
         return total + self.variance.log_prior(sigma2) + student_log_kernel(self.errors, sigma2, min(df, NORMAL_DF))
 
 
-class _WithFlips(Schedule):
-    collapses = "units"
-
-    def collapsed(self, part: Part) -> Move:
-        move = _StudentFlips(source := cast(RowSource, self.source), part, self.plan)
-        move.noise = cast(StudentNoise, source.model.pieces[-1])
-        move.masses, move.atoms = np.ones((1, source.reader.rows)), np.zeros((2, 1))
-        return move
-
-
 class StudentNoise(RowNoise):
     """Each row has a gamma weight. The scale and the degrees of freedom move with the weights summed out."""
 
-    stateful, schedule = True, _WithFlips
+    stateful = True
     shape: _Shape
     _roots: Shared[Vector]
     """Of the row weights, if the errors' mean is wanted."""
 
     def __init__(self, model: StudentT, setting: Setting) -> None:
+        self.collapsed = _StudentFlips
         self.shape = shape = _Shape()
         shape.variance, df = Variance(model.variance, setting), DF_PRIOR if model.df is None else model.df
         shape.variance.floor, shape.sigma2 = least_variance(setting), shape.variance.first

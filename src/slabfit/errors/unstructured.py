@@ -3,24 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from slabfit.arrays import IndexMatrix, Matrix
 from slabfit.core.setting import Setting
 from slabfit.core.slices import slice_step
-from slabfit.engine.loop import Move
 from slabfit.errors.covariance import RIDGE, CovarianceNoise, Layout, require_long_form
 from slabfit.errors.protocols import ErrorModel, Noise
 from slabfit.kernels.products import add_to, plain_products
 from slabfit.kernels.structs import Shared, compiled, virtual
 from slabfit.kernels.wishart import complete, draw_inverse_wishart, invert_covariance
-from slabfit.moves.schedule import Schedule
 from slabfit.moves.toggles import Toggles
 from slabfit.priors import InverseWishart, require_prior
-from slabfit.regression.rows import RowSource
-from slabfit.selection.support import Part
 
 HALF_T = 4.0
 """The default prior's degrees of freedom for a standard deviation. With 4, the density of the smallest
@@ -59,15 +54,6 @@ class Unstructured(ErrorModel):
         return _Unstructured(setting, Layout.of(setting, self.position, self.by), self.prior)
 
 
-class _WithToggles(Schedule):
-    collapses = "teams"
-
-    def collapsed(self, part: Part) -> Move:
-        move = _WishartToggles(source := cast(RowSource, self.source), part, self.plan)
-        move.noise = cast(_Unstructured, source.model.pieces[-1])
-        return move
-
-
 class _Unstructured(CovarianceNoise):
     """The prior is inverse Wishart. Its scale is `_fixed` plus, if `_half_t` is positive, the gamma diagonal that makes
     each standard deviation half-t with that many degrees of freedom and the scale `spread`."""
@@ -81,7 +67,7 @@ class _Unstructured(CovarianceNoise):
 
     def __init__(self, setting: Setting, layout: Layout, prior: InverseWishart | None) -> None:
         super().__init__(setting, layout)
-        k, self.schedule = len(layout.labels), _WithToggles if layout.position is None else Schedule
+        k, self.collapsed = len(layout.labels), _WishartToggles if layout.position is None else None
         self.df, self._half_t, self._fixed = HALF_T + k - 1, HALF_T, np.diag(RIDGE * self.spread**2)
         if prior is not None:
             self.df, self._half_t, self._fixed = prior.df, 0.0, prior.matrix(k) / np.outer(self.unit, self.unit)

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from slabfit import constants
-from slabfit.arrays import Floats, Vector
+from slabfit.arrays import Floats, Matrix, Vector
 from slabfit.constants import RELATED
 from slabfit.families.likelihood import Likelihood
 from slabfit.kernels.compiler import lean_kernel
-from slabfit.kernels.products import add_products, add_to, dot
+from slabfit.kernels.products import add_products, add_to, dot, with_room
 from slabfit.kernels.structs import Struct, compiled, lean
 from slabfit.moves.tuning import Plan
 from slabfit.regression.rows import RowSource
@@ -81,6 +81,7 @@ class Flips(Struct):
     _now: _Point
     _trial: _Point
     _size: int
+    _room: Matrix
 
     def __init__(self, likelihood: Likelihood, source: RowSource, part: Part, plan: Plan) -> None:
         self.likelihood, self.source, self.part, rows = likelihood, source, part, source.reader.rows
@@ -170,7 +171,8 @@ class Flips(Struct):
                 place = int(rng.random() * (count + 1))
                 members[count], count = members[place], count + 1
                 members[place] = k
-        own, cross = np.empty((count, columns.shape[1])), np.zeros((count, m))
+        self._room = with_room(self._room, count, columns.shape[1])
+        own, cross = self._room[:count], np.zeros((count, m))
         for j in range(count):
             row, given = own[j], columns[members[j]]
             for i in range(len(row)):

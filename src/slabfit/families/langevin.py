@@ -11,6 +11,10 @@ The joint density of eta and z is then that of a Gaussian regression of z with t
 
 So any reversible move of that regression may propose, and the change in the excess accepts. The excess is constant if
 the curvature is always h. Otherwise more padding means shorter steps, and more are accepted. Any h and s are exact.
+
+The padding is a pseudo-observation of the present eta, so it holds the support in place. Where the likelihood is nearly
+Gaussian, most draws therefore use a surrogate instead: w = h, and z is warm-up's mean of eta + g / w. The excess then
+lacks its middle term.
 """
 
 import math
@@ -20,15 +24,26 @@ from typing import cast
 import numpy as np
 
 from slabfit import constants
-from slabfit.arrays import Floats, Indices, Vector
-from slabfit.constants import ACCEPTANCE, BOOST, BOOSTED, COOLING, FLIP_SHARE, MOST_DISPERSION
+from slabfit.arrays import Floats, Indices, Matrix, Vector
+from slabfit.constants import (
+    ACCEPTANCE,
+    BOOST,
+    BOOSTED,
+    COOLING,
+    FLIP_SHARE,
+    LEAST_SURROGATE,
+    MOST_DISPERSION,
+    SURROGATE,
+)
 from slabfit.engine.loop import Move, Repeat
-from slabfit.engine.tally import ESTIMATE, INSIDE
+from slabfit.engine.tally import ESTIMATE, INSIDE, Tally
 from slabfit.families.flips import Flips
-from slabfit.families.latent import FAR, LEAST_WEIGHT, LONGEST_STEP, FlipAndRedraw, LatentNoise, WithFlips
+from slabfit.families.latent import FAR, LEAST_WEIGHT, LONGEST_STEP, FlipAndRedraw, LatentNoise
 from slabfit.families.likelihood import Likelihood
 from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.moves.free import DrawEffects, OneCoordinate
+from slabfit.moves.schedule import Schedule
+from slabfit.moves.tuning import Plan
 from slabfit.moves.visits import Multiply
 from slabfit.regression.mixed import MixedModel
 from slabfit.regression.rows import RowSource
@@ -41,10 +56,13 @@ STEADY = 0.1
 LEAST_PADDING, MOST_PADDING = 0.2, 1e5
 
 
-class _Corrected(WithFlips):
+class CorrectedSchedule(Schedule):
     """Each Gaussian move is accepted or refused by itself."""
 
-    _flips: Flips | None = None
+    def __init__(self, source: RowSource, plan: Plan, tally: Tally, noise: "LangevinNoise") -> None:
+        super().__init__(source, plan, tally, noise.collapsed)
+        self._noise = noise
+        self._flips: Flips | None = None
 
     def collapsed(self, part: Part) -> Move:
         move = cast(FlipAndRedraw, super().collapsed(part))
@@ -55,15 +73,16 @@ class _Corrected(WithFlips):
         source, plan = cast(RowSource, self.source), self.plan
         if not source.support.slab.live:
             return [Idle(part)]
-        noise, (scales, down_up) = cast(LangevinNoise, source.model.pieces[-1]), self.iteration(part, 1)
+        noise, (scales, down_up) = self._noise, self.iteration(part, 1)
         moves: list[Move] = [Multiply(source, part)]
         if teams:
             moves.append(CorrectedSupport(noise, source, part, self.joint(part), 1))
         if iterate:
             move = Counted(noise, source, part, [down_up], min(plan.iterations, constants.MOST_CORRECTED))
-            move.before, move.rare = Repeat([scales]), (plan.guess < constants.UNLIKELY).astype(np.int64)
+            move.before = Repeat([scales])
             if self._flips is not None and self._flips.part is part:
                 move.flips, move.flipped = self._flips, True
+                move.rare = (plan.guess < constants.UNLIKELY * self._flips.chance**2).astype(np.int64)
             moves.append(move)
         return moves
 
@@ -72,15 +91,16 @@ class LangevinNoise(LatentNoise):
     """Warm-up learns each row's usual curvature and its spread, and the multiple of that which pads it.
 
     Attributes:
-        usual, pad: h, and s before the `boost` that some draws get.
+        usual, pad: h, and s before the `boost` that some draws get. A boost of zero stands for the surrogate.
+        likeness: The share of the surrogate's proposals that were accepted lately in warm-up.
     """
 
-    schedule = _Corrected
     usual: Vector
     pad: Vector
     boost: float = 1.0
     warming: bool = True
     padding: float = 2.0
+    likeness: float = 0.5
     found: float
     _retune: bool
     tried: int
@@ -88,14 +108,19 @@ class LangevinNoise(LatentNoise):
     _seen: int
     _mean: Vector
     _spread: Vector
-    """Of the curvature over the `_seen` draws since the chain last climbed: its mean, and its variance."""
+    _mean_eta: Vector
+    _mean_slope: Vector
+    """Over the `_seen` draws since the chain last climbed: the curvature's mean and variance, and two more means."""
+    _surrogate: Matrix
+    """Its `scale` and its `offset`."""
     _climbed_to: float = -math.inf
     _hottest: float = math.inf
 
     def __init__(self, likelihood: Likelihood, known: Floats) -> None:
         super().__init__(likelihood, known)
         self.usual, self.pad = self.scale**2 / 2, self.scale**2 / 2
-        self._mean, self._spread = np.zeros((2, len(known)))
+        self._mean, self._spread, self._mean_eta, self._mean_slope = np.zeros((4, len(known)))
+        self._surrogate = np.zeros((2, len(known)))
 
     @property
     def ready(self) -> bool:
@@ -133,6 +158,9 @@ class LangevinNoise(LatentNoise):
         least = STEADY * min(total / len(mean), 0.1) + LEAST_WEIGHT
         for i in range(len(usual)):
             usual[i], pad[i] = mean[i], self.padding * (math.sqrt(spread[i]) + STEADY * mean[i] + least)
+            weight = max(mean[i], self._mean_slope[i] ** 2 / len(mean)) + LEAST_WEIGHT
+            self._surrogate[0, i] = math.sqrt(weight)
+            self._surrogate[1, i] = self.known[i] - self._mean_eta[i] - self._mean_slope[i] / weight
             if abs(slope[i]) > FAR:
                 pad[i] = max(pad[i], abs(slope[i]) / LONGEST_STEP - mean[i])
 
@@ -143,9 +171,11 @@ class LangevinNoise(LatentNoise):
         if self.warming and abs(self.height - self._climbed_to) > CLIMB + 5 * math.sqrt(len(eta)):
             self._seen, self._climbed_to = 0, self.height
         self._seen += 1
-        share = 1 / self._seen
+        share, mean_eta, mean_slope = 1 / self._seen, self._mean_eta, self._mean_slope
         for i in range(len(eta)):
             gap = curvature[i] - mean[i]
+            mean_eta[i] += share * (eta[i] - mean_eta[i])
+            mean_slope[i] += share * (slope[i] - mean_slope[i])
             mean[i], spread[i] = (
                 (1 - share) * mean[i] + share * curvature[i],
                 (1 - share) * (spread[i] + share * gap**2),
@@ -153,6 +183,13 @@ class LangevinNoise(LatentNoise):
         if self.warming or self._retune:
             self._retune = False
             self.adapt()
+        # Without a level, eta wanders away from any fixed place.
+        chance = min(max(2 * self.likeness - 0.3, LEAST_SURROGATE * self.warming), SURROGATE)
+        if rng.random() < chance * self.likelihood.has_level:
+            self.boost, scale, offset, surrogate = 0.0, self.scale, self.offset, self._surrogate
+            for i in range(len(eta)):
+                scale[i], offset[i] = surrogate[0, i], surrogate[1, i]
+            return
         # Where the curvature is far from the usual, only short steps are accepted.
         self.boost = BOOST if rng.random() < BOOSTED else 1.0
         scale, offset, known, usual, pad, boost = self.scale, self.offset, self.known, self.usual, self.pad, self.boost
@@ -169,20 +206,23 @@ class LangevinNoise(LatentNoise):
         self.follow(model)
         eta, slope, known, offset, usual, pad = self.eta, self.slope, self.known, self.offset, self.usual, self.pad
         self.found, boost, total = self.likelihood.evaluate(eta, slope, self.curvature), self.boost, 0.0
-        for i in range(len(eta)):
+        scale = self.scale
+        for i in range(0 if boost else len(eta)):
+            total += (scale[i] * (known[i] - offset[i] - eta[i])) ** 2
+        for i in range(len(eta) if boost else 0):
             gap, padding = known[i] - offset[i] - eta[i], boost * pad[i]
             pull = (usual[i] + padding) * gap
             total += pull * gap - (pull - slope[i]) ** 2 / padding
         return self.found + total / 2
+
+    def schedule(self, source: RowSource, plan: Plan, tally: Tally) -> Schedule:
+        return CorrectedSchedule(source, plan, tally, self)
 
     def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
         proposal = OneCoordinate(model) if len(model.free) else Repeat([])
         again = int(min(self.padding / 2, constants.MOST_RENEWALS)) if len(model.free) else 0
         renewals = Repeat(super().moves(model, [Corrected(self, model, [Repeat([])], 1)]), again)
         return [*super().moves(model, [Corrected(self, model, [proposal], len(model.free) + 1)]), renewals]
-
-    def renewal(self, model: MixedModel) -> list[Move]:
-        return []
 
 
 class Corrected(Move):
@@ -241,6 +281,8 @@ class Corrected(Move):
                 taken = self.accepts(proposed - excess, rng) or (noise.warming and noise.found > height + CLIMB)
                 if noise.boost == 1:
                     noise.tried, noise.taken = noise.tried + 1, noise.taken + taken
+                elif noise.warming and not noise.boost:
+                    noise.likeness += (taken - noise.likeness) / 50
                 if taken:
                     excess, height = proposed, noise.found
                 else:

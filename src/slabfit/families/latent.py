@@ -3,17 +3,15 @@
 The sampler's own response is zero, so a row's error is a known part of its linear predictor less the whole.
 """
 
-from typing import cast
-
 import numpy as np
 
 from slabfit.arrays import Floats, Matrix, Vector
-from slabfit.engine.loop import Move
 from slabfit.errors.protocols import NoiseDraws, RowNoise
 from slabfit.families.flips import Flips
 from slabfit.families.likelihood import Likelihood
 from slabfit.kernels.structs import Shared, lean, virtual
-from slabfit.moves.schedule import Schedule
+from slabfit.moves.schedule import Collapsed
+from slabfit.moves.tuning import Plan
 from slabfit.regression.mixed import MixedModel
 from slabfit.regression.rows import RowSource
 from slabfit.regression.system import System
@@ -25,18 +23,6 @@ FAR, LONGEST_STEP = 10.0, 3.0
 """A row whose slope exceeds the first gets the weight that holds its Newton step to the second."""
 
 
-class WithFlips(Schedule):
-    """Flips on the family's own likelihood come before the Gaussian moves."""
-
-    collapses = "units"
-
-    def collapsed(self, part: Part) -> Move:
-        move, source = FlipAndRedraw(), cast(RowSource, self.source)
-        move.noise = noise = cast(LatentNoise, source.model.pieces[-1])
-        move.flips = Flips(noise.likelihood, source, part, self.plan)
-        return move
-
-
 class LatentNoise(RowNoise):
     """Row i's latent response is `known[i] - offset[i]`, and its weight is `scale[i] ** 2`.
 
@@ -46,7 +32,7 @@ class LatentNoise(RowNoise):
         height: The log likelihood at the last `redraw`.
     """
 
-    stateful, misleads, schedule = True, True, WithFlips
+    stateful = True
     likelihood: Likelihood
     known: Shared[Vector]
     eta: Vector
@@ -57,7 +43,7 @@ class LatentNoise(RowNoise):
 
     def __init__(self, likelihood: Likelihood, known: Floats) -> None:
         self.likelihood, self.known, self.kept = likelihood, known, likelihood.kept.copy()
-        self.eta, (self.slope, self.curvature) = known.copy(), np.zeros((2, len(known)))
+        self.eta, (self.slope, self.curvature), self.collapsed = known.copy(), np.zeros((2, len(known))), FlipAndRedraw
         working = self.linearised(np.zeros((1, len(known))))
         super().__init__(working.scale, working.offset)
 
@@ -123,15 +109,19 @@ class LatentNoise(RowNoise):
         self.locate(model.errors)
 
 
-class FlipAndRedraw(Move):
+class FlipAndRedraw(Collapsed):
     """The flips, and then the latent rows again."""
 
     noise: LatentNoise
     flips: Flips
 
+    def __init__(self, source: RowSource, part: Part, plan: Plan) -> None:
+        super().__init__(source, part, plan)
+        self.flips = Flips(self.noise.likelihood, source, part, plan)
+
     @lean
     def step(self, rng: np.random.Generator) -> None:
-        noise, source, part = self.noise, self.flips.source, self.flips.part
+        noise, source, part = self.noise, self.source, self.part
         self.flips.ran = len(part.theta) > 0 and rng.random() < self.flips.chance
         if self.flips.ran:
             noise.follow(source.model)

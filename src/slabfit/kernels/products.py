@@ -63,6 +63,12 @@ def plain_products(vectors: Floats) -> Floats:
     return out
 
 
+@kernel
+def with_room(scratch: Floats, count: int, length: int) -> Floats:
+    """`scratch`, or a larger matrix, for at least `count` vectors. A tall one costs more to make than to fill."""
+    return scratch if count <= len(scratch) and length == scratch.shape[1] else np.empty((count + count // 8, length))
+
+
 @lean_kernel
 def standardise(values: Floats, columns: Ints, centre: Floats, factor: Floats) -> None:
     """In place, take `centre[columns[j]]` off row j of `values` and multiply it by `factor[columns[j]]`."""

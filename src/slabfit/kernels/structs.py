@@ -27,6 +27,8 @@ from slabfit.kernels.lowering import MethodType, RaisedInPythonError, StructType
 _Held = TypeVar("_Held")
 Shared = Annotated[_Held, "shared"]
 """Marks a field that copies of a struct share, so that nothing may change it in place."""
+Scratch = Annotated[_Held, "scratch"]
+"""Marks an array that is always filled before it is read, so that a copy of the struct goes without."""
 
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.int64, type(None): types.none}
 _HEADER = 2
@@ -61,8 +63,9 @@ class _Borrowed:
 class _Field:
     """A value at some place among a struct's words, or among a call's."""
 
-    def __init__(self, name: str, word: int, kind: Any, shared: bool = False) -> None:
-        self.name, self.word, self.shared, self.axes = name, word, shared, getattr(kind, "ndim", 0)
+    def __init__(self, name: str, word: int, kind: Any, marks: tuple[Any, ...] = ()) -> None:
+        self.name, self.word, self.axes = name, word, getattr(kind, "ndim", 0)
+        self.shared, self.scratch = "shared" in marks, "scratch" in marks
         element = kind.dtype if self.axes else kind
         self.structs, self.size = isinstance(element, StructType), 5 + 2 * self.axes if self.axes else 1
         self._dtype = np.dtype(element.name if isinstance(element, types.Number | types.Boolean) else "i8")
@@ -207,7 +210,7 @@ class Struct:
         for name, hint in inspect.get_annotations(cls).items():
             if name not in members and (kind := _type_of(hint)) is not None:
                 members[name] = (cls._length, kind)
-                cls._fields[name] = _Field(name, cls._length, kind, "shared" in get_args(hint))
+                cls._fields[name] = _Field(name, cls._length, kind, get_args(hint))
                 cls._length += cls._fields[name].size
         cls._defaults = cls._defaults | {name: own[name] for name in cls._fields if name in own}
         for name, field in cls._fields.items():
@@ -248,7 +251,7 @@ class Struct:
                 shared = name in self._fields and self._fields[name].shared
                 setattr(twin, name, value if shared else _duplicate(value, memo))
         for name, field in self._fields.items():
-            if not field.structs:
+            if not (field.structs or field.scratch):
                 setattr(twin, name, getattr(self, name) if field.shared else copy.copy(getattr(self, name)))
         return twin
 

@@ -31,7 +31,7 @@ def key(piece: int, name: str) -> str:
 
 
 class GeneralState(State):
-    """A mixed model for the responses, its sparse regressions, and any further models that those have."""
+    """A mixed model for the responses, and its sparse regression. Any further one has a model of its own."""
 
     def __init__(self, columns: Columns, slab: Slab, y: Floats, terms: Sequence[Term], noises: Sequence[Noise]) -> None:
         self.noise, effects = noises[-1], Effects([term.columns for term in terms], len(y), noises[-1].reach)
@@ -41,18 +41,10 @@ class GeneralState(State):
         system, kept = System(effects, self.noise.filter), np.concatenate([*self._kept.values()], axis=None)
         self.model = MixedModel(y, [*terms, *noises], system, effects.count, kept)
         owned = [term.regressions(self.model, effects) for term in terms]
-        self.sources = self._sources = [
-            RowSource(self.model, columns, slab),
-            *(source for own in owned for source in own),
-        ]
-        self.regressions = [len(own) for own in owned]
-        further = {
-            key(n, f"model{j}"): s.model
-            for n, own in enumerate(owned)
-            for j, s in enumerate(own)
-            if s.model is not self.model
-        }
-        self._keys, self.models = list(further), [self.model, *further.values()]
+        further = {key(n, f"model{j}"): source for n, own in enumerate(owned) for j, source in enumerate(own)}
+        self.sources = self._sources = [RowSource(self.model, columns, slab), *further.values()]
+        self.regressions, self._keys = [len(own) for own in owned], list(further)
+        self.models = [source.model for source in self._sources]
 
     @property
     def recorded(self) -> list[Recorded]:
@@ -60,21 +52,19 @@ class GeneralState(State):
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         self.noise.begin(tuning.warming)
-        moves, references = [], iter(tuning.references)
+        references, (first, *further) = iter(tuning.references), zip(self._sources, tuning.plans, tallies, strict=True)
         rest = self.noise.moves(self.model, parameter_moves(self.model, next(references, None)))
-        for source, plan, tally in zip(self._sources, tuning.plans, tallies, strict=True):
-            if source.model is self.model:
-                own = self.noise.renewal(self.model) * bool(moves) + self.noise.schedule(source, plan, tally).moves()
-            else:
-                own = Schedule(source, plan, tally).moves() + parameter_moves(source.model, next(references, None))
+        moves = self.noise.schedule(*first).moves()
+        for source, plan, tally in further:
+            own = Schedule(source, plan, tally).moves() + parameter_moves(source.model, next(references, None))
             moves += source.around(own)
         return [*moves, *rest, record]
 
-    def free(self, columns: list[Ragged]) -> list[Floats]:
+    def free(self, columns: Sequence[Ragged]) -> list[Floats]:
         own = zip(self.models, columns[len(self.sources) :], strict=False)
         return [column.table()[:, : len(model.free)] for model, column in own]
 
-    def unpack(self, columns: list[Ragged]) -> Record:
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
         main, *tables = (column.table() for column in columns[len(self.sources) :])
         record, ends = super().unpack(columns) | dict(zip(self._keys, tables, strict=False)), self.model.ends
         for number, kept in enumerate(tables[len(self._keys) :]):
@@ -102,7 +92,7 @@ class GeneralState(State):
         return self.model.log_density() if all(piece.comparable for piece in self.model.pieces) else -math.inf
 
     def scout(self) -> State:
-        if not self.noise.misleads:
+        if self.noise.linearised(self.model.errors) is None:
             return self
         (twin := copy.deepcopy(self)).linearise()
         return twin

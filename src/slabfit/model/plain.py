@@ -82,7 +82,7 @@ class FixedState(State):
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         return _Recording(self.source, tuning.plans[0], tallies[0], self.flat, record).moves()
 
-    def unpack(self, columns: list[Ragged]) -> Record:
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
         table = columns[1].table()
         return super().unpack(columns) | {key(self._noise, "free"): table[:, :1], key(0, "effects"): table[:, None, 1:]}
 
@@ -106,7 +106,7 @@ class PlainState(FixedState):
             source = SufficientStatistics(WholeGram(columns.whole_gram(), n, columns.live, columns.pool), xy, source.yy)
         super().__init__(source, slab, variance, flat, noise)
 
-    def unpack(self, columns: list[Ragged]) -> Record:
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
         record = super().unpack(columns)
         return record | {key(0, "effects"): record[key(0, "effects")][:, 0].dot(self._columns.back.T)[:, None]}
 

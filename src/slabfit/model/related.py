@@ -56,7 +56,7 @@ class RotatedState(GeneralState):
         super().__init__(cast(Columns, RotatedColumns(columns, rotation)), slab, self._y, rotated, [polygenic])
         self.polygenic, self.terms, self._noises = polygenic, (*terms, cast(Term, polygenic)), len(noises)
 
-    def unpack(self, columns: list[Ragged]) -> Record:
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
         record, place = super().unpack(columns), len(self.model.pieces) - 1
         if self.polygenic.whole:
             residual = self.polygenic.variances(record[key(place, "free")])[1]
@@ -140,10 +140,10 @@ class PaddedState(RotatedState):
     def ready(self) -> bool:
         return all(piece.ready for piece in (*self.model.pieces, *self.outer.pieces))
 
-    def free(self, columns: list[Ragged]) -> list[Floats]:
+    def free(self, columns: Sequence[Ragged]) -> list[Floats]:
         return [*super().free(columns), columns[-len(self.outer.pieces)].table()[:, : len(self.outer.free)]]
 
-    def unpack(self, columns: list[Ragged]) -> Record:
+    def unpack(self, columns: Sequence[Ragged]) -> Record:
         count, ends, before = len(self.outer.pieces), self.outer.ends, len(self.model.pieces) - 1
         record, (main, *tables) = super().unpack(columns[:-count]), (column.table() for column in columns[-count:])
         for number, kept in enumerate(tables, start=1):

@@ -17,15 +17,12 @@ from slabfit.arrays import Floats
 from slabfit.core.slices import MOST_SHRINKS
 from slabfit.engine.loop import Move, Repeat
 from slabfit.engine.tally import Tally
-from slabfit.families.langevin import Corrected, CorrectedSupport, Counted, Idle, LangevinNoise
+from slabfit.families.langevin import Corrected, LangevinNoise
 from slabfit.model.related import PaddedState
 from slabfit.moves.free import OneCoordinate
-from slabfit.moves.schedule import Schedule
 from slabfit.moves.tuning import Tuning
-from slabfit.moves.visits import Multiply
 from slabfit.regression.mixed import MixedModel
 from slabfit.regression.rows import RowSource
-from slabfit.selection.support import Part
 
 
 class CorrectedState(PaddedState):
@@ -34,28 +31,12 @@ class CorrectedState(PaddedState):
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         cast(LangevinNoise, self.outer.pieces[-1]).begin(tuning.warming)
         rows, model = RotatedRows(self, self._outer_moves(), tuning.warming), self.model
-        schedule = _Schedule(self.sources[0], tuning.plans[0], tallies[0])
-        schedule.rows = rows
+        schedule = rows.schedule(cast(RowSource, self.sources[0]), tuning.plans[0], tallies[0])
         parameters = Corrected(
             rows, model, [OneCoordinate(model) if len(model.free) else Repeat([])], len(model.free) + 1
         )
         renew, rest = _Call(rows.renew), [parameters, _Call(rows.turn)]
         return [Repeat([renew, *rest], constants.FURTHER_PADDINGS), renew, *schedule.moves(), *rest, record]
-
-
-class _Schedule(Schedule):
-    """Each Gaussian move is accepted or refused by itself, and a probability is the share of the times."""
-
-    rows: "RotatedRows"
-
-    def gaussian(self, part: Part, teams: bool, iterate: bool) -> list[Move]:
-        source, (scales, down_up) = cast(RowSource, self.source), self.iteration(part, 1)
-        if not source.support.slab.live:
-            return [Idle(part)]
-        counted = Counted(self.rows, source, part, [down_up], min(self.plan.iterations, constants.MOST_CORRECTED))
-        counted.before = Repeat([scales])
-        joint = [CorrectedSupport(self.rows, source, part, self.joint(part), 1)] if teams else []
-        return [Multiply(source, part), *joint, *[counted] * iterate]
 
 
 class _Call(Move):
@@ -72,7 +53,7 @@ class RotatedRows(LangevinNoise):
     def __init__(self, state: CorrectedState, outer: Move, warming: bool) -> None:
         self._state, self._outer, self._noise = state, outer, cast(LangevinNoise, state.outer.pieces[-1])
         super().__init__(self._noise.likelihood, self._noise.known)
-        self.warming, self._located = warming, False
+        self.warming, self._located, self.collapsed = warming, False, None
 
     def renew(self, rng: np.random.Generator) -> None:
         """Move the second model, and draw the latent responses."""

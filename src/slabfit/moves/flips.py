@@ -15,11 +15,11 @@ import numpy as np
 from slabfit import constants
 from slabfit.arrays import Floats, Matrix, Vector
 from slabfit.constants import RARE, RELATED, SWAPS
-from slabfit.engine.loop import Move
 from slabfit.kernels.compiler import finite_kernel, kernel, lean_kernel
 from slabfit.kernels.products import plain_products
 from slabfit.kernels.special import LEAST_DENSITY, UNREACHED, choose, exp_negative, log_positive
 from slabfit.kernels.structs import compiled
+from slabfit.moves.schedule import Collapsed
 from slabfit.moves.tuning import Plan
 from slabfit.regression.rows import RowSource
 from slabfit.selection.support import Part
@@ -137,11 +137,9 @@ def _affinities(cross: Floats) -> tuple[Floats, Floats]:
     return weights, totals
 
 
-class Flips(Move):
+class Flips(Collapsed):
     """The base of such a move, for one response. Its `step` must `flip`, and then draw the latent variables again."""
 
-    source: RowSource
-    part: Part
     attempts: float
     masses: Matrix
     atoms: Matrix
@@ -149,7 +147,12 @@ class Flips(Move):
     df: float
 
     def __init__(self, source: RowSource, part: Part, plan: Plan) -> None:
-        self.source, self.part, self.attempts = source, part, constants.FLIPS * plan.effort
+        super().__init__(source, part, plan)
+        self.attempts, self.masses, self.atoms = (
+            constants.FLIPS * plan.effort,
+            np.ones((1, source.reader.rows)),
+            np.zeros((2, 1)),
+        )
 
     @compiled
     def flip(self, errors: Vector, rng: np.random.Generator) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,24 +18,38 @@ from slabfit.moves.scales import GroupScales, Scales
 from slabfit.moves.together import Together
 from slabfit.moves.tuning import Plan
 from slabfit.moves.visits import Multiply, Order, Visit, VisitParts, VisitSome, WorkingSet
+from slabfit.regression.rows import RowSource
 from slabfit.selection.source import Source
 from slabfit.selection.strata import OneStratum, StratifiedSlab
 from slabfit.selection.support import Part
 
 
+class Collapsed(Move):
+    """A move of units of one column, with the latent variables of the model's last piece, `noise`, summed out.
+
+    It comes first in a block, while the effects are still current, and ends by drawing those variables again.
+    """
+
+    source: RowSource
+    part: Part
+    only_teams = False
+
+    def __init__(self, source: RowSource, part: Part, plan: Plan) -> None:
+        self.source, self.part = source, part
+        self.noise: Any = source.model.pieces[-1]
+
+
 class Schedule:
     """The usual moves of one chain's regression. A model that needs others extends it."""
 
-    collapses: Literal["units", "teams"] | None = None
-    """What `collapsed` moves, if there is such a move: any units of one column, or only teams of them."""
-
-    def __init__(self, source: Source, plan: Plan, tally: Tally) -> None:
+    def __init__(self, source: Source, plan: Plan, tally: Tally, collapsed: type[Collapsed] | None = None) -> None:
         self.source, self.plan, self._working = source, plan, WorkingSet(source.support, plan, tally)
-        self._mixed = self._part()
+        self._mixed, self._collapsed = self._part(), collapsed
 
     def collapsed(self, part: Part) -> Move:
-        """A move with latent variables summed out. It comes first in a block, while the effects are still current."""
-        raise NotImplementedError
+        """The model's `Collapsed` move, on this part."""
+        assert self._collapsed is not None
+        return self._collapsed(cast(RowSource, self.source), part, self.plan)
 
     def iteration(self, part: Part, blocks: int) -> list[Move]:
         """What is repeated with one Gram matrix."""
@@ -63,14 +77,15 @@ class Schedule:
         """Draw a working set and move it."""
         plan, slab = self.plan, self.source.support.slab
         teamed, moves = bool(len(plan.teams)), list[Move]([self._working])
-        collapses = self.collapses == "units" or (self.collapses == "teams" and teamed and slab.width == 1)
+        only_teams = self._collapsed is not None and self._collapsed.only_teams
+        collapses = teamed and slab.width == 1 if only_teams else self._collapsed is not None
         if not plan.part and not slab.grouped:
             part = self._part()
             own = [self.collapsed(part)] if collapses else []
             return [*moves, Visit(*self._lending(part, own + self.gaussian(part, teamed, True), plan.teams, True))]
         # Only units of one column take these moves, and cuts would part rival teams, so each has a visit of its own.
         members = self._members(plan.teams)
-        if collapses and self.collapses == "teams":
+        if collapses and only_teams:
             moves.append(self._some(members, part := self._part(), [self.collapsed(part)], plan.teams))
         elif collapses and plan.part:
             moves.append(self._runs(constants.MOST_COLLAPSED, part := self._part(), [self.collapsed(part)], False))

@@ -10,12 +10,12 @@ import numpy as np
 
 from slabfit import constants
 from slabfit.arrays import Floats, Ints, Matrix
-from slabfit.engine.loop import Move
 from slabfit.kernels.compiler import kernel
 from slabfit.kernels.elimination import back_substitute, eliminate
 from slabfit.kernels.products import plain_products
 from slabfit.kernels.structs import compiled
 from slabfit.kernels.wishart import invert_covariance
+from slabfit.moves.schedule import Collapsed
 from slabfit.moves.tuning import Plan
 from slabfit.regression.rows import RowSource
 from slabfit.selection.support import Part
@@ -80,11 +80,10 @@ def _log_weight(
     return weight - df / 2 * log_det
 
 
-class Toggles(Move):
+class Toggles(Collapsed):
     """The base of such a move. Its `step` must `toggle`, and then draw the covariance again."""
 
-    source: RowSource
-    part: Part
+    only_teams = True
     attempts: int
     y: Matrix
     """(R, n): the errors plus the part's fit, as `multiply` last saw them."""
@@ -94,7 +93,8 @@ class Toggles(Move):
     def __init__(self, source: RowSource, part: Part, plan: Plan) -> None:
         size = plan.guess[np.unique(plan.teams[plan.teams >= 0])].sum() if plan.part else plan.size
         most = constants.TOGGLE_WORK / (source.support.slab.responses**3 + size**3 / 3)
-        self.source, self.part, self.attempts = source, part, math.ceil(min(len(plan.teams), most))
+        super().__init__(source, part, plan)
+        self.attempts = math.ceil(min(len(plan.teams), most))
 
     @compiled
     def multiply(self, errors: Matrix, scale: Matrix) -> None:

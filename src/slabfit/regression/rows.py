@@ -4,8 +4,8 @@ import numpy as np
 
 from slabfit.arrays import Floats, Indices, Ints, Matrix, Vector
 from slabfit.engine.loop import Move
-from slabfit.kernels.products import add_to, dot
-from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.kernels.products import add_to, dot, with_room
+from slabfit.kernels.structs import Scratch, Shared, compiled, lean
 from slabfit.read.stack import batches
 from slabfit.regression.columns import Columns
 from slabfit.regression.mixed import FACTORISED, SOLVED, MixedModel
@@ -20,14 +20,16 @@ class RowSource(Source):
 
     model: MixedModel
     reader: Shared[Reader]
-    columns: Matrix
+    columns: Scratch[Matrix]
     """The distinct columns last gathered. Coefficient k is that of `columns[place_of[k]]` on `response[k]`."""
     place_of: Indices
     response: Indices
-    scaled: Matrix
+    scaled: Scratch[Matrix]
     """`columns` in the units of the model's `errors`, once `scale_columns` has been called."""
     _seen: Indices
-    """(p,): scratch."""
+    """(p,): where among `columns` each one last was."""
+    _room: Scratch[Matrix]
+    _scaled_room: Scratch[Matrix]
 
     def __init__(self, model: MixedModel, candidates: Columns, slab: Slab) -> None:
         self.model, self.reader, self.support = model, candidates.reader, Support(slab)
@@ -44,7 +46,8 @@ class RowSource(Source):
             if seen[column] >= count or distinct[seen[column]] != column:
                 seen[column], distinct[count], count = count, column, count + 1
             place_of[k] = seen[column]
-        self.columns, self.place_of, self.response = np.empty((count, self.reader.rows)), place_of, response
+        self._room = with_room(self._room, count, self.reader.rows)
+        self.columns, self.place_of, self.response = self._room[:count], place_of, response
         self.reader.fetch(distinct[:count], self.columns)
 
     @lean
@@ -59,7 +62,8 @@ class RowSource(Source):
     @compiled
     def scale_columns(self) -> None:
         """Fill `scaled`."""
-        scale, self.scaled = self.model.outer_scale, np.empty(self.columns.shape)
+        self._scaled_room = with_room(self._scaled_room, len(self.columns), self.columns.shape[1])
+        scale, self.scaled = self.model.outer_scale, self._scaled_room[: len(self.columns)]
         for k in range(len(self.columns)):
             row, given = self.scaled[k], self.columns[k]
             for i in range(len(row)):

@@ -6,8 +6,8 @@ import numpy as np
 
 from slabfit.arrays import Cube, Floats, Indices, Matrix, Vector
 from slabfit.kernels.elimination import back_substitute, eliminate
-from slabfit.kernels.products import add_products, add_to, dot
-from slabfit.kernels.structs import Shared, Struct, compiled, lean
+from slabfit.kernels.products import add_products, add_to, dot, with_room
+from slabfit.kernels.structs import Scratch, Shared, Struct, compiled, lean
 from slabfit.kernels.weighted import products_with, weighted_products
 from slabfit.regression.cholesky import SparseFactor
 from slabfit.regression.effects import Effects
@@ -46,6 +46,7 @@ class System(Struct):
     """(R, n): `across` times the whitened residual."""
     _explained: Vector
     """L^-1 Z'W e."""
+    _room: Scratch[Matrix]
     _source: Shared[Indices]
     _response: Shared[Indices]
 
@@ -196,11 +197,8 @@ class System(Struct):
     @compiled
     def cross(self, vectors: Matrix, source: Indices, response: Indices, xx: Matrix, xe: Vector) -> None:
         """Fill in v'Qv, (m, m), and v'Qe, (m,)."""
-        white, projected, explained = (
-            np.empty(vectors.shape),
-            np.empty((len(self._explained), len(source))),
-            self._explained,
-        )
+        self._room, explained = with_room(self._room, len(vectors), vectors.shape[1]), self._explained
+        white, projected = self._room[: len(vectors)], np.empty((len(explained), len(source)))
         self.whiten(vectors, white)
         self._products(white, source, response, xx)
         self._project(white, source, response, projected)

@@ -12,7 +12,7 @@ import numpy as np
 from slabfit.arrays import Indices, Matrix, Vector
 from slabfit.kernels.special import draw_coefficient, draw_slab_precision
 from slabfit.kernels.structs import Struct, lean, virtual
-from slabfit.selection.laplace import bayes_factors, least_square, shortlist
+from slabfit.selection.laplace import bayes_factors
 from slabfit.selection.support import Part
 
 ROUNDING = 1e-14
@@ -151,14 +151,8 @@ class Conditional(Struct):
 
         Fills the row WEIGHT and `own`, and returns that row's sum.
         """
-        vectors, width, rate, mean_step, variance_step = self.vectors, self.width, self.rate, 0.0, 0.0
-        removed, b, d, tilt, weight = (
-            vectors[LEAST],
-            vectors[WORK, :width],
-            vectors[WORK + 1],
-            vectors[OPEN],
-            vectors[WEIGHT],
-        )
+        vectors, width, mean_step, variance_step = self.vectors, self.width, 0.0, 0.0
+        removed, b, d, tilt = vectors[LEAST], vectors[WORK, :width], vectors[WORK + 1], vectors[OPEN]
         if drop >= 0:
             removed, variance_step, leaver = self.a[drop], 1 / self.c[drop, drop], self.members[drop]
             mean_step, tilt[leaver] = self.mu[drop] * variance_step, vectors[TILT, leaver]
@@ -166,16 +160,7 @@ class Conditional(Struct):
             b[k] = vectors[B, k] + removed[k] * mean_step
         for k in range(width):
             d[k] = max(vectors[D, k] + removed[k] * removed[k] * variance_step, vectors[LEAST, k])
-        least, count, out = least_square(self.members[drop], b, d, rate, tilt) if drop >= 0 else 0.0, width, weight
-        if least > 3:
-            count = shortlist(least, b, d, tilt, vectors[WORK + 2], vectors[WORK + 3])
-            tilt, out = vectors[WORK + 2], vectors[WORK + 4]
-        total, shift = bayes_factors(b[:count], d, rate, tilt, out)
-        if least > 3:
-            for k in range(width):
-                weight[k] = 0.0
-            for k in range(count):
-                weight[int(vectors[WORK + 3, k])] = out[k]
+        total, shift = bayes_factors(b, d, self.rate, tilt, vectors[WEIGHT])
         if drop >= 0:
             vectors[OPEN, self.members[drop]] = 0.0
         self.own = self.base_weight(self.count - (drop >= 0), shift)

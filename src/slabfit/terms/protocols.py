@@ -62,12 +62,12 @@ class Term(Piece):
         self.which = np.broadcast_to(np.arange(len(self.precision)).reshape(self.layout), entries.shape).ravel()
 
     def regressions(self, model: MixedModel, effects: Effects) -> list[RowSource]:
-        """Any sparse regressions of the term's own, in a model that holds it."""
+        """Any sparse regressions of the term's own, given the model that holds it. Each has another model."""
         return []
 
     def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
         """Turn the draws of `free`, `effects`, `kept` and each regression's coefficients into the user's units.
 
-        If regression j has a mixed model of its own, what that records is among the draws as `model{j}`.
+        What the mixed model of regression j records is among the draws as `model{j}`.
         """
         raise NotImplementedError

@@ -13,7 +13,8 @@ import numpy as np
 from slabfit.arrays import Cube, Floats, IndexMatrix, Indices, Ints, Matrix, Vector
 from slabfit.engine.loop import Move
 from slabfit.errors.protocols import RowNoise
-from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.kernels.products import with_room
+from slabfit.kernels.structs import Scratch, Shared, compiled, lean
 from slabfit.regression.columns import Columns
 from slabfit.regression.effects import Effects
 from slabfit.regression.filters import Reach
@@ -68,6 +69,7 @@ class TrueValues(RowSource):
     """The prior mean of the intercept, which the first flat effect is measured from."""
     _outer: MixedModel
     _noise: RowNoise
+    _tall_room: Scratch[Matrix]
     _loading: Vector
     """(n,): what a unit of m_j adds to the response."""
     _selected: Vector
@@ -145,7 +147,8 @@ class TrueValues(RowSource):
     def gather(self, index: Indices) -> None:
         self.fetch(index)
         plain, loading, n = self.columns, self._loading, len(self._loading)
-        self.columns = np.empty((len(plain), 2 * n))
+        self._tall_room = with_room(self._tall_room, len(plain), 2 * n)
+        self.columns = self._tall_room[: len(plain)]
         for k in range(len(plain)):
             given, row = plain[k], self.columns[k]
             for i in range(n):
