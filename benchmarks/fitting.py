@@ -90,7 +90,6 @@ def timed(problem: Problem, settings: Settings, *, seeds: int = 1, threads: int 
 
 def resident(field: str) -> float:
     """This process's `VmRSS` or `VmHWM`, in GB."""
-    """A size of this process, in GB."""
     # Not getrusage: its peak starts from the parent's size.
     return int(re.search(rf"{field}:\s+(\d+) kB", STATUS.read_text())[1]) * 1024 / 1e9
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import expit
 
 import slabfit as sf
@@ -36,6 +37,14 @@ def responses(workload: Workload) -> dict[str, Problem]:
     x, rng = matrix(workload)
     eta = signal(rng, x, workload)
     return {family: respond(family, x, eta, rng) for family in ("gaussian", *FAMILIES)}
+
+
+def rare_events(n: int, p: int, share: float) -> tuple[Problem, Problem]:
+    """A Gaussian response, and a binary one with the same effects and this share of events."""
+    x, rng = matrix(workload := Workload(n, p, (0.2, 0.4)))
+    eta = signal(rng, x, workload)
+    level = brentq(lambda level: np.mean(expit(level + eta)) - share, -20, 0)
+    return respond("gaussian", x, eta, rng), respond("binomial", x, level + eta, rng)
 
 
 def cpu_timed(problem: Problem, settings: Settings, **options: Any) -> tuple["sf.Fit", float]:

@@ -42,6 +42,7 @@ NAMES = (
     "scan_growth",
     "scan_kills",
     "prediction",
+    "priors",
     "family_speed",
     "family_cost",
     "family_prediction",

@@ -4,8 +4,10 @@ Unless a row says otherwise, a data set has 40 subjects of 5 visits, 30 independ
 0.7 and noise of variance 1. The table also holds `subject`, `visit` and a `site` of 8 levels, so that every check
 has something to test. The first table fits the model that made the data, and counts the fits in which any check
 fails. The second plants one violation, and counts those in which its own check fails. Only fits that converged
-count, at `precision=0.05` to save time. With so few data sets a single row says little, so the target on false
-alarms is for all of them together. The last table gives the checks' share of the processor time of a default fit.
+count, at `precision=0.05` to save time. With 500 subject-level candidates, many sets of them imitate the ignored
+subjects equally well and a fit seldom settles, so that violation's fits stop after 20 seconds. With so few data sets
+a single row says little, so the target on false alarms is for all of them together. The last table gives the checks'
+share of the processor time of a default fit.
 """
 
 import time
@@ -129,6 +131,7 @@ RIGHT: dict[str, tuple[int, Maker]] = {
 }
 """How many data sets, and how each is made."""
 
+TANGLED, STUCK = "0.64, with 500 subject-level candidates of 1,000", 20
 WRONG: dict[str, tuple[str, Maker]] = {
     "t errors of 2 df, under Normal": (
         "tails",
@@ -143,7 +146,7 @@ WRONG: dict[str, tuple[str, Maker]] = {
     "The same, in one of three responses": ("curvature", _of(lambda d: _responses(d, 0.5))),
     "Subjects correlated 0.33": ("groups", _of(lambda d: d.problem(d.mean + 0.7 * d.by_subject() + d.noise))),
     "0.5, shuffled, the ID a candidate": ("groups", _of(_among_candidates)),
-    "0.64, with 500 subject-level candidates of 1,000": ("groups", lambda rng: _subject_level(rng, 0.8)),
+    TANGLED: ("groups", lambda rng: _subject_level(rng, 0.8)),
     "One series, rho 0.4": ("serial", _of(lambda d: d.problem(d.mean + d.series(0.4, d.n)))),
     "Series of 10 visits, rho 0.6, under random intercepts": (
         "serial",
@@ -159,6 +162,7 @@ WRONG: dict[str, tuple[str, Maker]] = {
 
 def _trial(rng: np.random.Generator, settings: Settings, name: str) -> dict:
     problem = (RIGHT.get(name) or WRONG[name])[1](rng)
+    settings = replace(settings, max_time=min(settings.max_time, STUCK)) if name == TANGLED else settings
     fit = problem.fit(settings, precision=0.05, weights="weight" if "weight" in problem.table else None)
     return {"converged": fit.converged, "failed": list(fit.checks().query("not passed").index)}
 
@@ -191,7 +195,7 @@ def run(settings: Settings) -> list[Row]:
         {"Right model": "All", "Converged": None, "Any fails": tally(alarms), "Rate": rate} | at_most(rate, 0.05)
     )
     for name, (check, _) in WRONG.items():
-        converged, failed = _failures(settings, name, 10 if "subject-level" in name else 20)
+        converged, failed = _failures(settings, name, 10 if name == TANGLED else 20)
         flags = [check in checks for checks in failed]
         rate = sum(flags) / max(len(flags), 1)
         row = {"Violation": name, "Check": check, "Converged": converged, "It fails": tally(flags)}

@@ -2,7 +2,7 @@
 
 Cost is CPU seconds times the sum over the candidates of the variance of the inclusion probability between
 eight seeds; lower is better. It does not depend on the length of a run, once runs are long enough. Each run
-takes about 10 CPU seconds or more on one thread. All samplers have the prior `Bernoulli(10 / p)` and their
+takes about 5 CPU seconds or more on one thread. All samplers have the prior `Bernoulli(10 / p)` and their
 own default slabs, so their posteriors differ: a wider slab gives a smaller, more certain model, which is
 cheaper to estimate.
 
@@ -12,7 +12,7 @@ cheaper to estimate.
 | BGLR | `BayesC`, unthinned; `BLRCross` on a stored X'X for W1 and W2, `BGLR` for W3 |
 | BoomSpikeSlab | `lm.spike` with its adaptive sampler, which holds several p x p matrices |
 | millipede | A stored X'X for W1; subsets of 5% of the candidates for W2 and W3 |
-| millipede, tau = 1 | W1 again, with a slab a tenth as wide as its default: about as wide as the effects |
+| millipede, tau = 2 | W1 again, with a slab a fourteenth as wide as its default, for about slabfit's mean size |
 
 The first tenth of a peer's run is warm-up, and is counted. Its set-up (X'X, and the time of a ten-iteration
 run) is not. A peer whose set-up takes longer than a whole run, or that needs more than the memory, is not
@@ -42,7 +42,7 @@ from benchmarks.workloads import regression
 from slabfit.arrays import Floats
 
 PEERS = ("BGLR", "BoomSpikeSlab", "millipede")
-NARROW = "millipede, tau = 1"
+NARROW = "millipede, tau = 2"
 SAMPLERS = ("slabfit", *PEERS, NARROW)
 TARGETS = {"W1": 100, "W2": 1_000, "W3": 1_000}
 LONG = 4
@@ -55,7 +55,7 @@ Sampler = Callable[[int, int], tuple[Floats, float]]
 @contextmanager
 def _sampler(name: str, x: Floats, y: Floats, settings: Settings) -> Iterator[Sampler]:
     if name != "slabfit":
-        program, tau = ("millipede", [1]) if name == NARROW else (name, [])
+        program, tau = ("millipede", [2]) if name == NARROW else (name, [])
         with peers.start(program, x, y, threads=1) as peer:
 
             def ask(iterations: int, seed: int) -> tuple[Floats, float]:
@@ -84,7 +84,7 @@ def _calibrate(sample: Sampler, set_up: float, seconds: float) -> tuple[int, tup
 
 
 def _measure(workload: str, name: str, settings: Settings) -> Row:
-    seeds, seconds = (2, 0.2) if settings.quick else (8, 10)
+    seeds, seconds = (2, 0.2) if settings.quick else (8, 5)
     x, y = regression(settings.workload(workload))
     row = {"Workload": workload, "Sampler": name}
     empty = dict.fromkeys(["Iterations", "CPU (s)", "Mean size", "Cost", "Gap", "Excess"])

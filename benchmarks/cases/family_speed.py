@@ -8,15 +8,12 @@ in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` b
 """
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
 
 from benchmarks import peers
 from benchmarks.fitting import Problem
-from benchmarks.outcomes import FAMILIES, cpu_timed, respond, responses
+from benchmarks.outcomes import FAMILIES, cpu_timed, rare_events, responses
 from benchmarks.rows import Row, at_most, target
 from benchmarks.settings import Settings
-from benchmarks.workloads import Workload, matrix, signal
 
 PEERS = ("glmnet",)
 PATIENCE = 1.25
@@ -48,12 +45,8 @@ def _workload(name: str, settings: Settings) -> list[Row]:
 
 
 def _rare(settings: Settings) -> Row:
-    workload = Workload(*((4000, 200) if settings.quick else (50_000, 1000)), (0.2, 0.4))
-    x, rng = matrix(workload)
-    eta = signal(rng, x, workload)
-    level = brentq(lambda level: np.mean(expit(level + eta)) - 0.01, -20, 0)
-    base = cpu_timed(respond("gaussian", x, eta, rng), settings)[1]
-    fit, seconds = cpu_timed(respond("binomial", x, level + eta, rng), settings)
+    gaussian, binomial = rare_events(*((4000, 200) if settings.quick else (50_000, 1000)), 0.01)
+    base, (fit, seconds) = cpu_timed(gaussian, settings)[1], cpu_timed(binomial, settings)
     row = {"Workload": "1% events", "CPU (s)": seconds, "Converged": fit.converged}
     return row | {"Over the Gaussian fit": seconds / base} | at_most(seconds / base, 5, fit.converged)
 

@@ -14,6 +14,7 @@ paired bootstrap of them.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -47,8 +48,14 @@ def _simulate(x: Floats, k: int) -> tuple[Floats, np.ndarray]:
     return y, np.isin(np.arange(x.shape[1]), support)
 
 
-def mapped_by_slabfit(x: Floats, y: Floats, settings: Settings) -> Mapping:
-    fit = Problem.plain(x, y).fit(settings)
+def simulated(settings: Settings) -> tuple[Floats, Floats, np.ndarray]:
+    """The genotypes, and a row for each response: its values, and which variants have an effect."""
+    x, _ = datasets.regression("n3finemapping", settings)
+    return x, *map(np.array, zip(*(_simulate(x, k) for k in range(settings.repeats(200))), strict=True))
+
+
+def mapped_by_slabfit(x: Floats, y: Floats, settings: Settings, **options: Any) -> Mapping:
+    fit = Problem.plain(x, y).fit(settings, **options)
     sets = [fit.pip.index.get_indexer(members) for members in fit.credible_sets()["members"]]
     return Mapping(fit.pip.to_numpy(), sets, fit.converged)
 
@@ -104,7 +111,9 @@ def _calibration(program: str, mappings: list[Mapping], truth: np.ndarray) -> li
     ]
 
 
-def _changes(ours: list[Mapping], released: list[Mapping], truth: np.ndarray, keys: list[str]) -> list[Row]:
+def changes(ours: list[Mapping], released: list[Mapping], truth: np.ndarray, keys: list[str]) -> list[Row]:
+    """In some of the scores, with standard errors from a paired bootstrap of the responses."""
+
     def change(picked: np.ndarray) -> Floats:
         now, before = (scores([mappings[k] for k in picked], truth[picked]) for mappings in (ours, released))
         return np.array([now[key] - before[key] for key in keys])
@@ -120,8 +129,7 @@ def _changes(ours: list[Mapping], released: list[Mapping], truth: np.ndarray, ke
 
 
 def run(settings: Settings) -> list[Row]:
-    x, _ = datasets.regression("n3finemapping", settings)
-    responses, truth = map(np.array, zip(*(_simulate(x, k) for k in range(settings.repeats(200))), strict=True))
+    x, responses, truth = simulated(settings)
     ours = in_parallel(mapped_by_slabfit, ((x, y, settings) for y in responses))
     released = in_release(mapped_by_slabfit, ((x, y, settings) for y in responses))
     halves = in_parallel(mapped_by_susie, ((x, part) for part in np.array_split(responses, CORES)))
@@ -135,7 +143,7 @@ def run(settings: Settings) -> list[Row]:
         *({"Figure": key, "slabfit": a[key], "susieR": b[key]} | targets.get(key, NO_TARGET) for key in a),
         *_calibration("slabfit", ours, truth),
         *_calibration("susieR", theirs, truth),
-        *_changes(ours, released, truth, [power, "Power at an expected rate of 0.1", covered]),
+        *changes(ours, released, truth, [power, "Power at an expected rate of 0.1", covered]),
     ]
 
 

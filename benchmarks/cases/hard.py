@@ -3,7 +3,7 @@
 Default settings but for the trap's size prior, one core a fit. `nci60_krt18` is under "Real data".
 
 - **The empty-model trap.** 100 rows, 200 independent candidates, 20 effects of size 10, noise of variance 1
-  and `Complexity(0.5)`, stopped after 30 seconds. A chain that starts empty explains everything as noise.
+  and `Complexity(0.5)`. A chain that starts empty explains everything as noise.
 - **A hidden pair.** 300 rows and 5,000 candidates. Two are correlated 0.95 and have effects 2 and -2, so
   that neither stands out alone. The rows come in twins with the same response.
 - **Two pairs.** The same with a second pair that has the same difference. Swapping the twins turns one pair
@@ -27,10 +27,14 @@ def _first_effects(rng: np.random.Generator, n: int, p: int, count: int, size: f
     return Problem.plain(x, x[:, :count] @ rng.choice([-size, size], count) + rng.standard_normal(n))
 
 
+def trap(rng: np.random.Generator) -> tuple[Problem, dict]:
+    """The empty-model trap, and the options of its fit."""
+    return _first_effects(rng, 100, 200, 20, 10), {"prior": sf.SpikeSlab(size=sf.Complexity(0.5))}
+
+
 def _trap(rng: np.random.Generator, settings: Settings) -> dict:
-    prior = sf.SpikeSlab(size=sf.Complexity(0.5))
-    max_time = settings.max_time if settings.quick else 30
-    fit = _first_effects(rng, 100, 200, 20, 10).fit(settings, prior=prior, max_time=max_time)
+    problem, options = trap(rng)
+    fit = problem.fit(settings, **options)
     return {"found": (fit.pip.iloc[:20] > 0.5).all(), "converged": fit.converged}
 
 
@@ -56,14 +60,14 @@ def _many(settings: Settings) -> tuple[np.ndarray, bool]:
 
 
 def run(settings: Settings) -> list[Row]:
-    trap = study(_trap, settings.repeats(20), settings)
+    trapped = study(_trap, settings.repeats(20), settings)
     jobs = [(_many, settings), (_pairs, settings, 1), (_pairs, settings, 2)]
     (many, many_converged), (pair, pair_converged), (two, two_converged) = in_parallel(operator.call, jobs)
     return [
-        figure("Trap: data sets with all 20 found", tally(trap["found"]))
-        | target("≥ 95%", trap["found"].mean() >= 0.95),
-        figure("Trap: misses reported as converged", (trap["converged"] & ~trap["found"]).sum(), high=0),
-        figure("Trap: fits converged", tally(trap["converged"])),
+        figure("Trap: data sets with all 20 found", tally(trapped["found"]))
+        | target("≥ 95%", trapped["found"].mean() >= 0.95),
+        figure("Trap: misses reported as converged", (trapped["converged"] & ~trapped["found"]).sum(), high=0),
+        figure("Trap: fits converged", tally(trapped["converged"])),
         figure("Hidden pair: the lower of its two probabilities", pair.min(), low=0.9),
         figure("Hidden pair: converged", pair_converged),
         figure("Two pairs: the four probabilities", ", ".join(f"{pip:.2f}" for pip in two))

@@ -1,37 +1,95 @@
-"""What two heuristics are worth.
+"""What the heuristics are worth.
 
 The processor time of converged default fits on one thread, with one heuristic switched off, over that with all of them
-on: a ratio of sums over the same seeds. A ratio near 1 is within the seeds' noise.
+on: a ratio of sums over the same seeds. A fit without a heuristic is stopped after four times the slowest fit with it,
+and the ratio is then a lower bound.
+
+The six responses are those of [the benchmark of ten](#responses), with W2's columns shuffled. The rare events are 500
+among 5,000 rows. The other data are those of [the structured models](#structured), [the hard posteriors](#hard) and
+[the real data](#real). The teams' moves and the search for pairs are not here, since tests fail without them.
 """
 
 import time
-from functools import cache
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.cases import hard, responses
+from benchmarks.fitting import Problem, in_parallel
+from benchmarks.outcomes import rare_events
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
 from benchmarks.structures import structured
 from slabfit import constants
+from slabfit.adapt.warmup import WarmUp
+from slabfit.families.langevin import LangevinNoise
 
-SWITCHES = {
-    "Less effort for an easy support": ({"LEAST_EFFORT": 1.0}, "SymmetricMixture"),
-    "Flips with the latent weights summed out": ({"FLIPS": 0.0}, "StudentT"),
+PATIENCE = 4
+Switch = Callable[[], AbstractContextManager]
+
+
+def _set(**changes: float) -> Switch:
+    return partial(patch.dict, vars(constants), changes)
+
+
+def _distrusting(noise: LangevinNoise, warming: bool, begin: Callable = LangevinNoise.begin) -> None:
+    begin(noise, warming)
+    noise.likeness = 0.0
+
+
+SWITCHES: dict[str, dict[str, Switch]] = {
+    "Six responses": {
+        "Keeping stand-ins in one part": _set(LIKELY=2.0),
+        "More visitors for a large support": _set(MOST_BOOST=1.0),
+    },
+    "nci60_krt18": {"Starting again with a better tuning": _set(FAR=np.inf)},
+    "Rare events": {"The surrogate": partial(patch.object, LangevinNoise, "begin", _distrusting)},
+    "SymmetricMixture": {"Less effort for an easy support": _set(LEAST_EFFORT=1.0)},
+    "StudentT": {"Flips with the latent weights summed out": _set(FLIPS=0.0)},
+    "The trap": {
+        "Moving a chain that is far below the best": partial(patch.object, WarmUp, "_rescue", lambda _: False)
+    },
 }
 
 
-def run(settings: Settings) -> list[Row]:
-    @cache
-    def seconds(name: str, **changes: float) -> tuple[float, bool]:
-        problem = structured(name, settings.workload("W2"))
-        with patch.dict(vars(constants), changes):
-            problem.fit(settings, draws=20)
-            start = time.process_time()
-            converged = [problem.fit(settings, seed=seed).converged for seed in seeds]
-        return (time.process_time() - start) / len(seeds), all(converged)
+def _problem(name: str, settings: Settings) -> tuple[Problem, dict]:
+    rng, workload = np.random.default_rng(0), settings.workload("W2")
+    if name == "Six responses":
+        problem = responses.several(workload, 6)
+        return replace(problem, candidates=np.asfortranarray(problem.candidates[:, rng.permutation(workload.p)])), {}
+    if name == "The trap":
+        return hard.trap(rng)
+    if name == "Rare events":
+        return rare_events(*settings.shape(5000, 1000), 0.1)[1], {}
+    real = name in datasets.FILES
+    return Problem.plain(*datasets.regression(name, settings)) if real else structured(name, workload), {}
 
-    rows, seeds = [], range(1, settings.repeats(4) + 1)
-    for heuristic, (changes, name) in SWITCHES.items():
-        (on, usual), (off, converged) = seconds(name), seconds(name, **changes)
-        row = {"Heuristic": heuristic, "Data": name, "On (s)": on, "Off (s)": off, "Converged": usual and converged}
-        rows.append(row | {"Ratio": off / on})
+
+def _rows(name: str, settings: Settings) -> list[Row]:
+    (problem, options), rows = _problem(name, settings), []
+    problem.fit(settings, draws=20, **options)
+
+    def runs(switch: Switch, most: float) -> tuple[np.ndarray, bool]:
+        ends, converged = [time.process_time()], True
+        with switch():
+            for seed in range(1, settings.repeats(3) + 1):
+                converged &= problem.fit(settings, seed=seed, max_time=most, **options).converged
+                ends.append(time.process_time())
+        return np.diff(ends), converged
+
+    on, converged = runs(nullcontext, settings.max_time)
+    for heuristic, switch in SWITCHES[name].items():
+        off, settled = runs(switch, min(PATIENCE * on.max(), settings.max_time))
+        ratio = off.sum() / on.sum()
+        row = {"Heuristic": heuristic, "Data": name, "On (s)": on.mean(), "Converged": converged, "Off (s)": off.mean()}
+        rows.append(row | {"Ratio": ratio if settled else f"> {ratio:.2g}"})
     return rows
+
+
+def run(settings: Settings) -> list[Row]:
+    return [row for rows in in_parallel(_rows, ((name, settings) for name in SWITCHES)) for row in rows]

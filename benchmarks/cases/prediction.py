@@ -7,6 +7,7 @@ the folds. The release is commit a13c977.
 """
 
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,8 +28,16 @@ PEERS = ("susieR",)
 DATA = ("eyedata", "gasoline", "permeability_qsar", "riboflavin", "n3finemapping")
 
 
-def _slabfit(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) -> dict:
-    fit = Problem.plain(x[train], y[train]).fit(settings)
+def folds(settings: Settings) -> tuple[list[str], list[tuple]]:
+    """The name of each fold's data, and the arguments of `held_out` for it."""
+    names, count = (DATA[:1], 2) if settings.quick else (DATA, 5)
+    data, splitter = (datasets.regression(name, settings) for name in names), KFold(count, shuffle=True, random_state=0)
+    jobs = [(x, y, *split, settings) for x, y in data for split in splitter.split(x)]
+    return np.repeat(names, count).tolist(), jobs
+
+
+def held_out(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings, **options: Any) -> dict:
+    fit = Problem.plain(x[train], y[train]).fit(settings, **options)
     errors = fit.predict(pd.DataFrame(index=test), x[test], interval="mean")["mean"].to_numpy() - y[test]
     robust = "df" in fit.nuisance.index
     return {"slabfit": errors @ errors, "size": fit.pip.sum(), "converged": fit.converged, "robust": robust}
@@ -49,26 +58,23 @@ def _peers(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) ->
 
 
 def run(settings: Settings) -> list[Row]:
-    names, count = (DATA[:1], 2) if settings.quick else (DATA, 5)
-    data = {name: datasets.regression(name, settings) for name in names}
-    splitter = KFold(count, shuffle=True, random_state=0)
-    jobs = [(x, y, *split, settings) for x, y in data.values() for split in splitter.split(x)]
-    parts = [pd.DataFrame(in_parallel(work, jobs)) for work in (_slabfit, _peers)]
-    parts.append(pd.DataFrame(in_release(_slabfit, jobs)).add_prefix("released "))
-    results = pd.concat(parts, axis=1).set_axis(np.repeat(names, count))
+    names, jobs = folds(settings)
+    parts = [pd.DataFrame(in_parallel(work, jobs)) for work in (held_out, _peers)]
+    parts.append(pd.DataFrame(in_release(held_out, jobs)).add_prefix("released "))
+    results = pd.concat(parts, axis=1).set_axis(names)
     rows = [
         {
             "Data": name,
-            "Converged": tally(folds["converged"]),
-            "The release converged": tally(folds["released converged"]),
-            "Student t chosen": tally(folds["robust"]),
-            "slabfit's error": folds["slabfit"].sum() / folds["lasso"].sum(),
-            "The release's error": folds["released slabfit"].sum() / folds["lasso"].sum(),
-            "susieR's error": folds["susieR"].sum() / folds["lasso"].sum(),
-            "slabfit's predictors": folds["size"].mean(),
-            "The lasso's predictors": folds["lasso size"].mean(),
+            "Converged": tally(own["converged"]),
+            "The release converged": tally(own["released converged"]),
+            "Student t chosen": tally(own["robust"]),
+            "slabfit's error": own["slabfit"].sum() / own["lasso"].sum(),
+            "The release's error": own["released slabfit"].sum() / own["lasso"].sum(),
+            "susieR's error": own["susieR"].sum() / own["lasso"].sum(),
+            "slabfit's predictors": own["size"].mean(),
+            "The lasso's predictors": own["lasso size"].mean(),
         }
-        for name, folds in results.groupby(level=0, sort=False)
+        for name, own in results.groupby(level=0, sort=False)
     ]
     means = pd.DataFrame(rows).select_dtypes("number").apply(gmean)
     sparsity = means["slabfit's predictors"] / means["The lasso's predictors"]

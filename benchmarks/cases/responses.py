@@ -16,7 +16,7 @@ from benchmarks.rows import NO_TARGET, Row, at_most
 from benchmarks.settings import Settings
 
 
-def _problem(workload: workloads.Workload, responses: int) -> Problem:
+def several(workload: workloads.Workload, responses: int) -> Problem:
     x, rng = workloads.matrix(workload)
     noise = workloads.equicorrelated(rng, workload.n, 10, 0.5)
     table = pd.DataFrame({f"y{k}": workloads.signal(rng, x, workload) + noise[:, k] for k in range(responses)})
@@ -24,7 +24,7 @@ def _problem(workload: workloads.Workload, responses: int) -> Problem:
 
 
 def run(settings: Settings) -> list[Row]:
-    one, ten = (weighed(partial(_problem, settings.workload("W2"), k), settings, seeds=5) for k in (1, 10))
+    one, ten = (weighed(partial(several, settings.workload("W2"), k), settings, seeds=5) for k in (1, 10))
     converged = one.converged and ten.converged
     figures = [
         ("Seconds", one.seconds, ten.seconds, 8),

@@ -3,8 +3,10 @@
 A converged default fit, which is the exact posterior, beside `susie(X, y)`, a variational approximation.
 susieR has its defaults, Rfast, two OpenBLAS threads and `options(matprod = "blas")`, which is faster than
 R's default. It is deterministic and runs once. slabfit's time is the median of three seeds, or one seed on
-W4.
+W4. The floor is one pass over the matrix: the best of five products with a vector, by BLAS on two threads.
 """
+
+import timeit
 
 from matplotlib.axes import Axes
 
@@ -25,6 +27,7 @@ def _compare(name: str, settings: Settings) -> Row:
         theirs = susie.ask(0)["wall"].item()
     ratio = ours.seconds / theirs
     row = {"Workload": name, "slabfit (s)": ours.seconds, "Converged": ours.converged, "susieR (s)": theirs}
+    row["slabfit over the floor"] = ours.seconds / min(timeit.repeat(lambda: y @ x, number=1, repeat=5))
     return row | {"Ratio": ratio} | at_most(ratio, 0.05, ours.converged)
 
 
