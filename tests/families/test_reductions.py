@@ -75,7 +75,9 @@ def test_no_candidates_give_coxph(name, formula, estimates, errors):
 def test_survival_is_survfits():
     result = fit("Surv(time, status) ~ age + sex + ph.ecog", data("survival", "cancer"), **DRAWS)
     found = result.survival({"age": [60, 60], "sex": [1, 2], "ph.ecog": [1, 1]}, [180, 365, 730])
-    np.testing.assert_allclose(found["mean"], [0.6859, 0.3359, 0.0674, 0.8050, 0.5337, 0.2117], atol=0.008)
+    # A posterior mean lies up to a quarter of a standard error above survfit's value, and the draws add 0.04 of one.
+    error = (found["upper"] - found["lower"]) / 3.92
+    assert (np.abs(found["mean"] - [0.6859, 0.3359, 0.0674, 0.8050, 0.5337, 0.2117]) < 0.4 * error).all()
     np.testing.assert_allclose(found["lower"], [0.6181, 0.2608, 0.0336, 0.7464, 0.4418, 0.1295], atol=0.02)
     np.testing.assert_allclose(found["upper"], [0.7613, 0.4326, 0.1351, 0.8682, 0.6449, 0.3463], atol=0.03)
 

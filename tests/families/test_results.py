@@ -43,9 +43,11 @@ def test_predictions_summarise_the_draws(name):
     eta = predictors(result, new)
     mean = {"binomial": special.expit, "cox": np.asarray}.get(name, np.exp)(eta)
     for found, draws in ((result.predict(new, interval="mean"), mean), (result.predict(new, scale="link"), eta)):
-        np.testing.assert_allclose(
-            found.T, [draws.mean(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)], rtol=2e-3
-        )
+        np.testing.assert_allclose(found["mean"], draws.mean(axis=0), rtol=1e-6)
+        # Definitions of a quantile differ by where between neighbouring draws they put it.
+        levels, step = np.array([0.025, 0.975]), 1 / len(draws)
+        low, high = np.quantile(draws, [levels - step, levels + step], axis=0)
+        assert np.all((low - 1e-9 <= (limits := found[["lower", "upper"]].T.to_numpy())) & (limits <= high + 1e-9))
     np.testing.assert_allclose(result.fitted(), result.predict(own(result))["mean"])
 
 

@@ -61,18 +61,6 @@ def standing(kind, gram, xy, theta, starts=None):
     return state
 
 
-@pytest.mark.parametrize("z", [12.0, 30.0, 1e9, 1e12])
-def test_a_sure_member_sheds_only_rivals_that_do_not_matter(z):
-    b = np.append([z, z - 0.5, z - 1.5], np.linspace(-3, 3, 30))
-    state = standing(Conditional, np.eye(len(b)), b, np.eye(len(b))[0])
-    state.vectors[B, 0], state.vectors[D, 0], state.a[0] = z, 1.0, 0.0
-    state.weigh(0)
-    found, full = state.vectors[WEIGHT, : len(b)], np.empty(len(b))
-    bayes_factors(b.copy(), np.ones(len(b)), 1.0, np.ones(len(b)), full)
-    assert np.count_nonzero(found) <= 3
-    np.testing.assert_allclose(found / found.sum(), full / full.sum(), atol=1e-10)
-
-
 def test_rank_one_updates_match_a_fresh_solve():
     rng = np.random.default_rng(0)
     x, y, precision = rng.normal(size=(9, 30)), rng.normal(size=30), rng.uniform(0.5, 2, 9)

@@ -30,7 +30,7 @@ def draw(name: str, table: pd.DataFrame) -> Figure:
             panel.set_xscale("log")
             panel.set_xticks(sizes := table["n"].unique(), [str(n) for n in sizes])
             panel.set_xticks([], minor=True)
-        panel.set_yscale("log" if study.log else "linear")
+        panel.set_yscale("log" if study.log and table[list(study.curves)].gt(0).any(axis=None) else "linear")
         panel.grid(alpha=0.3)
     for panel in panels[len(models) :]:
         panel.set_visible(False)

@@ -16,7 +16,7 @@ from slabfit.theory.approximation import Limits
 from slabfit.theory.regression import fitted_model
 from slabfit.theory.scenarios import SCENARIOS, UnknownDensity
 from slabfit.theory.simulation import Simulation, simulate
-from slabfit.theory.studies.grid import MAIN, Job
+from slabfit.theory.studies.grid import LEAST_DRAWS, MAIN, Job
 
 NUISANCE_DRAWS, POINTS, ORACLE_DRAWS = 16, 256, 1000
 Z_95 = 1.959963984540054
@@ -114,6 +114,8 @@ def _hellinger(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[flo
 
 
 def _shape(fit: Fit, sim: Simulation, rng: np.random.Generator) -> Measures:
+    if fit.posterior.theta.shape[0] < LEAST_DRAWS:
+        return {"from_mixture": math.nan, "from_normal": math.nan}
     with fitted_model(fit, "A study") as model:
         limits = Limits(model, POINTS, rng)
         mixture, normal = limits.mixture(), limits.single(sim.truth.index[sim.truth != 0])
