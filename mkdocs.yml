@@ -28,30 +28,31 @@ validation:
   anchors: warn
 nav:
   - Start:
-      - Five-minute start: index.md
+      - Start: index.md
       - Which model do I need?: choosing.md
       - Coming from another tool: coming-from.md
+  - Jobs:
+      - Yes or no: models/binomial.md
+      - Time to an event: models/cox.md
+      - Counts: models/poisson.md
+      - Counts that vary more: models/negative-binomial.md
+      - Random effects: models/random-effects.md
+      - Groups and text columns: groups.md
+      - Interactions: interactions.md
+      - Fine-mapping: fine-mapping.md
+      - Summary statistics: summary-statistics.md
+      - Scans: scans.md
   - Fitting:
       - Data: data.md
       - Formulas: formula.md
-      - Fine-mapping: fine-mapping.md
       - The prior: prior.md
-      - Groups and text columns: groups.md
-      - Interactions: interactions.md
-      - Summary statistics: summary-statistics.md
-      - Scans: scans.md
       - Convergence: convergence.md
       - Command line: command-line.md
       - scikit-learn: scikit-learn.md
   - Models:
       - Families: models/families.md
-      - Yes or no: models/binomial.md
-      - Counts: models/poisson.md
-      - Counts that vary more: models/negative-binomial.md
-      - Time to an event: models/cox.md
       - Independent normal errors: models/normal.md
       - Serial and group correlation: models/correlation.md
-      - Random effects: models/random-effects.md
       - Relatives: models/kinship.md
       - Repeated measures: models/repeated-measures.md
       - Several responses: models/responses.md
