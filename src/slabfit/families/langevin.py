@@ -54,6 +54,7 @@ CLIMB = 50.0
 STEADY = 0.1
 """A row's curvature is taken to vary by at least this share."""
 LEAST_PADDING, MOST_PADDING = 0.2, 1e5
+FEW_EFFECTS = 8
 
 
 class CorrectedSchedule(Schedule):
@@ -115,6 +116,7 @@ class LangevinNoise(LatentNoise):
     """Its `scale` and its `offset`."""
     _climbed_to: float = -math.inf
     _hottest: float = math.inf
+    _effects = 0
 
     def __init__(self, likelihood: Likelihood, known: Floats) -> None:
         super().__init__(likelihood, known)
@@ -125,6 +127,11 @@ class LangevinNoise(LatentNoise):
     @property
     def ready(self) -> bool:
         return self._seen >= constants.CURVATURES
+
+    @property
+    def comparable(self) -> bool:
+        """Each chain's padding changes the determinant of the effects' precision, which matters if they are many."""
+        return self._effects <= FEW_EFFECTS
 
     def begin(self, warming: bool) -> None:
         self.warming, self._retune = warming, True
@@ -219,7 +226,7 @@ class LangevinNoise(LatentNoise):
         return CorrectedSchedule(source, plan, tally, self)
 
     def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
-        proposal = OneCoordinate(model) if len(model.free) else Repeat([])
+        self._effects, proposal = len(model.effects), OneCoordinate(model) if len(model.free) else Repeat([])
         again = int(min(self.padding / 2, constants.MOST_RENEWALS)) if len(model.free) else 0
         renewals = Repeat(super().moves(model, [Corrected(self, model, [Repeat([])], 1)]), again)
         return [*super().moves(model, [Corrected(self, model, [proposal], len(model.free) + 1)]), renewals]
