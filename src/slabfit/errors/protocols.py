@@ -122,6 +122,8 @@ class Noise(Piece):
     """Whether it has no parameter at all."""
     stateful = False
     """Whether it has further state, which `update` moves. What follows is only for the last factor of a model."""
+    misleads = False
+    """Whether that state makes the members look so much better than their rivals that warm-up must look past it."""
     collapsed: type[Collapsed] | None = None
     """A move of the candidates with that state summed out."""
 

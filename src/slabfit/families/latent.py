@@ -32,7 +32,7 @@ class LatentNoise(RowNoise):
         height: The log likelihood at the last `redraw`.
     """
 
-    stateful = True
+    stateful, misleads = True, True
     likelihood: Likelihood
     known: Shared[Vector]
     eta: Vector

@@ -92,7 +92,7 @@ class GeneralState(State):
         return self.model.log_density() if all(piece.comparable for piece in self.model.pieces) else -math.inf
 
     def scout(self) -> State:
-        if self.noise.linearised(self.model.errors) is None:
+        if not self.noise.misleads:
             return self
         (twin := copy.deepcopy(self)).linearise()
         return twin
