@@ -37,7 +37,9 @@ Times are wall seconds of the whole call on two cores unless a table says otherw
 loading data and compiling are left out, for slabfit and its peers alike. slabfit runs with its defaults,
 except that `--max-time` may stop a fit sooner. A fit that has not converged misses any target on its time
 or memory. Studies over many data sets run two single-threaded fits at a time, and keep the fits that did
-not converge. A GB is 10^9 bytes. `benchmarks/README.md` lists the real data sets.
+not converge. Ratios of times near a second can differ by half between runs on this shared machine, so a
+target that is met or missed narrowly could go either way. A GB is 10^9 bytes.
+`benchmarks/README.md` lists the real data sets.
 
 The standard workloads have ten effects of random sign and noise of variance 1. The candidates and the
 response are then centred and scaled to unit variance.

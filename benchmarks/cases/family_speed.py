@@ -5,6 +5,8 @@ about half of the binomial rows are events. The negative binomial's shape is 2, 
 censored. `cv.glmnet` has its defaults; it has no negative binomial, so there it fits a Poisson. It can take
 minutes, so it is stopped once it has had 1.25 times slabfit's time. The last row has 50,000 rows, 1,000 candidates
 in correlated blocks, ten effects of 0.2 to 0.4, and 1% events. With `--share` below 0.5, W3 is left out.
+
+Each time is of one seed. The binomial's on W2 varies threefold between seeds.
 """
 
 import numpy as np
