@@ -21,6 +21,8 @@ HERE = Path(__file__).parent
 FORMAT_1 = HERE / "format_1"
 LATER = FORMAT_1 / "a13c977"
 FILES = sorted(FORMAT_1.rglob("*.slabfit"))
+FORMAT_2 = HERE / "format_2"
+EXPECTED_2 = json.loads((FORMAT_2 / "expected.json").read_text())
 
 
 def test_the_schema_is_the_one_that_its_number_stands_for():
@@ -96,3 +98,25 @@ def test_a_file_of_format_1_keeps_its_error_models():
     assert sf.load(FORMAT_1 / "student.slabfit").errors[0].centre == "bulk"
     assert sf.load(LATER / "shared.slabfit").errors == [sf.Unstructured()]
     assert sf.load(LATER / "spline_dates.slabfit").errors == [sf.VarianceSpline("z", df=4), sf.AR1("day", "g")]
+
+
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_a_file_of_format_2_opens_whole_and_saves_again(name, tmp_path):
+    def predict(result):
+        if name.startswith("summary"):
+            return result.predict(FORMAT_2 / "new.bed")
+        return result.predict(new, FORMAT_2 / "new.bed" if "genotypes" in name else None)
+
+    expected, new = EXPECTED_2[name], pd.read_csv(FORMAT_2 / "new.csv")
+    first = sf.load(FORMAT_2 / f"{name}.slabfit")
+    first.save(tmp_path / "again")
+    for result in (first, sf.load(tmp_path / "again")):
+        assert result.family == expected["family"]
+        assert result.checks()["passed"].to_dict() == expected["checks"]
+        assert result.nuisance["mean"].to_dict() == pytest.approx(expected["nuisance"], abs=1e-8)
+        np.testing.assert_allclose(result.pip, expected["pip"], atol=1e-8)
+        np.testing.assert_allclose(result.coef["mean"], expected["mean"], atol=1e-8)
+        np.testing.assert_allclose(predict(result).to_numpy().ravel(), expected["predict"], atol=1e-6)
+        if "survival" in expected:
+            np.testing.assert_allclose(result.survival(new, [3, 8]).to_numpy().ravel(), expected["survival"], atol=1e-6)
+        assert "Verdict" in str(result.summary())
