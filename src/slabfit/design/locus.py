@@ -104,7 +104,7 @@ class Locus(Design):
         own = {"size": self.size, "panel": self.panel, "effects": self.effects, "notes": list(self.notes)}
         table = self.statistics.astype({"position": float})
         own |= vars(replace(self.spectrum, vectors=self.spectrum.vectors[np.searchsorted(self._kept, keep)]))
-        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep)
+        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=None)
 
     @classmethod
     def from_state(cls, state: Record) -> "Locus":

@@ -21,7 +21,7 @@ ADDED_IN_2: dict[str, dict[str, Any]] = {
 
 def from_format_1(content: dict[str, Any]) -> Record:
     """Format 1 has dicts for the fit and its design, and no checks. Its prior and its error models are kept."""
-    options, posterior = (rebuilt(content[part], _with_added_fields) for part in ("options", "posterior"))
+    options, posterior = (_with_fields(content[part], ADDED_IN_2) for part in ("options", "posterior"))
     # A candidate that the weights did not name had the weight 1.
     options["prior"]["other_weight"] = 1.0 if options["prior"]["weights"] else None
     several = len(posterior["pip"]) > 1
@@ -36,12 +36,26 @@ def from_format_1(content: dict[str, Any]) -> Record:
     return Record("fit", design=design, options=options, posterior=posterior, twin_classes=twins, checks=None)
 
 
-MIGRATIONS = {1: from_format_1}
+ADDED_IN_3: dict[str, dict[str, Any]] = {"locus": {"dropped": None}}
+"""Likewise. Format 2 does not say which variants were left out."""
+
+
+def from_format_2(content: Record) -> Record:
+    """Format 3 only adds fields."""
+    return _with_fields(content, ADDED_IN_3)
+
+
+MIGRATIONS = {1: from_format_1, 2: from_format_2}
 """By the format that each one reads."""
 
 
-def _with_added_fields(value: Any) -> Any:
-    return Record(value.kind, **value, **ADDED_IN_2.get(value.kind, {})) if isinstance(value, Record) else value
+def _with_fields(content: Any, added: dict[str, dict[str, Any]]) -> Any:
+    """With the `added` fields in every record of their kind."""
+
+    def extend(value: Any) -> Any:
+        return Record(value.kind, **value, **added.get(value.kind, {})) if isinstance(value, Record) else value
+
+    return rebuilt(content, extend)
 
 
 def _design(old: dict[str, Any]) -> Record:

@@ -30,11 +30,11 @@ from slabfit.results.posterior import Posterior
 from slabfit.results.summary_noise import SummaryNoise
 from slabfit.terms import measured, named, offset, polygenic, random, smooth, true_groups
 
-FORMAT = 2
+FORMAT = 3
 FIELDS = {
     "fit": "design options posterior twin_classes checks",
     "design": "formula pairs call table index subjects candidates mean sd notes kinship",
-    "locus": "table index size panel effects notes values vectors rounding kept",
+    "locus": "table index size panel effects notes values vectors rounding kept dropped",
     "call": "weights uses match missing covariates",
     "frame": "table index",
     "index_level": "name labels",
