@@ -1,6 +1,5 @@
 """What made the results in a folder, so that none is ever resumed by, or mixed with, other work."""
 
-import hashlib
 import json
 import os
 from collections.abc import Generator, Mapping
@@ -12,7 +11,7 @@ from typing import Any
 
 from slabfit.exceptions import InputError
 from slabfit.output import atomic
-from slabfit.version import __version__
+from slabfit.version import __version__, source_digest
 from slabfit.wording import listing
 
 NUMERICAL = ("numba", "numpy", "scipy")
@@ -22,11 +21,8 @@ NUMERICAL = ("numba", "numpy", "scipy")
 @cache
 def running_code() -> str:
     """Names the code that is running. It changes with any line of the package, released or not."""
-    home, found = Path(__file__).parent, hashlib.sha256()
-    for name in sorted(path.relative_to(home).as_posix() for path in home.rglob("[!.]*.py")):
-        found.update(f"{name}\0{(home / name).read_text(encoding='utf-8')}\0".encode())
     libraries = ", ".join(f"{name} {version(name)}" for name in NUMERICAL)
-    return f"slabfit {__version__} ({found.hexdigest()[:12]}), {libraries}"
+    return f"slabfit {__version__} ({source_digest()}), {libraries}"
 
 
 def read_manifest(path: Path) -> dict[str, Any] | None:

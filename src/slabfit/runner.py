@@ -17,7 +17,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from slabfit import limits
 from slabfit.exceptions import InputError
-from slabfit.kernels.compiler import has_compiled
+from slabfit.kernels.cache import has_compiled
 from slabfit.memory import available_cores
 from slabfit.provenance import running_code
 

@@ -17,8 +17,8 @@ from slabfit.engine.chain import Chain
 from slabfit.engine.convergence import diagnose
 from slabfit.engine.history import History, Recorded
 from slabfit.fitting.run import design_for, workers
-from slabfit.kernels.compiler import Stopwatch
 from slabfit.kernels.special import draw_coefficient, draw_variance
+from slabfit.kernels.stopwatch import Stopwatch
 from slabfit.model.assembly import Assembly
 from slabfit.options import Options
 from slabfit.regression.columns import Columns

@@ -1,11 +1,17 @@
 """Importing stays light, and compiled code is kept."""
 
+import shutil
 import subprocess
 import sys
+import threading
+import types
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from slabfit.kernels import compiler, special
+from slabfit.kernels import cache, compiler, special, stopwatch
 
 FIT = "import slabfit as sf; sf.fit('y ~ .', {'y': [1, 3, 2, 5, 4], 'x': [1, 2, 3, 4, 6]}, seed=1)"
 
@@ -24,8 +30,8 @@ def test_a_later_run_compiles_nothing_and_prints_nothing():
 
 
 def test_compiling_is_announced_once(capsys, monkeypatch):
-    monkeypatch.setattr(compiler, "_cache_folder", lambda: None)
-    with compiler.Stopwatch(announce=True):
+    monkeypatch.setattr(cache, "cache_folder", lambda: None)
+    with stopwatch.Stopwatch(announce=True):
         assert compiler.kernel(lambda x: x + 1)(1) == compiler.kernel(lambda x: 2 * x)(1) == 2
     assert capsys.readouterr().err.count("compiling") == 1
 
@@ -34,9 +40,9 @@ def test_compiling_is_announced_once(capsys, monkeypatch):
 def test_an_unwritable_package_folder_is_passed_over(writable, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    monkeypatch.setattr(compiler, "_HERE", tmp_path / "file")
+    monkeypatch.setattr(cache, "_HERE", tmp_path / "file")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ("cache" if writable else "file")))
-    folder = compiler._cache_folder.__wrapped__()
+    folder = cache.cache_folder.__wrapped__()
     assert folder.is_relative_to(tmp_path / "cache") if writable else folder is None
 
 
@@ -57,3 +63,90 @@ def test_code_that_was_imported_before_its_file_changed_is_not_kept_as_the_new_c
     start = f"import sys; sys.dont_write_bytecode = True; sys.path.append({str(tmp_path)!r}); import edited; "
     run(start + f"open({str(path)!r}, 'w').write({source.replace('2.0', '30.0')!r}); edited.times(1.0)")
     assert run(start + "print(edited.times(1.0))").stdout == "30.0\n"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    return tmp_path
+
+
+def double(x):
+    return 2 * x
+
+
+def triple(x):
+    return 3 * x
+
+
+def compiles(function):
+    """Whether a new process would have to."""
+    made = compiler.kernel(function)
+    assert made(2) == function(2)
+    return bool(made._outer.stats.cache_misses)
+
+
+@pytest.mark.parametrize("damage", [lambda code: code[: len(code) // 2], lambda code: code[:-99] + bytes(99), bytes])
+def test_damaged_code_is_compiled_again(folder, damage):
+    assert compiles(double)
+    (path,) = folder.iterdir()
+    assert not compiles(double)
+    path.write_bytes(b"" if damage is bytes else damage(path.read_bytes()))
+    assert compiles(double)
+    assert not compiles(double)
+
+
+def test_one_functions_code_cannot_stand_in_for_anothers(folder):
+    assert compiles(double) and compiles(triple)
+    shutil.copy(*folder.iterdir())
+    assert compiles(double) != compiles(triple)
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(folder):
+    folder.rmdir()
+    assert compiles(double) and compiles(double)
+
+
+def test_another_processor_has_another_folder(monkeypatch):
+    ours = cache.cache_folder.__wrapped__()
+    codegen = type(cache.cpu_target.target_context.codegen())
+    monkeypatch.setattr(codegen, "magic_tuple", lambda self: ("x86_64", "another", ""))
+    assert cache.cache_folder.__wrapped__() != ours
+
+
+def test_only_a_fit_by_this_version_counts_as_compiled(folder, monkeypatch):
+    assert compiles(double) and not cache.has_compiled()
+    cache.note_compiled.__wrapped__()
+    assert cache.has_compiled()
+    monkeypatch.setattr(cache, "source_digest", lambda: "later")
+    assert not cache.has_compiled()
+
+
+def test_an_abandoned_thread_compiles_nothing_more(folder):
+    abandoned = threading.Event()
+    with ThreadPoolExecutor(1, initializer=cache.compile_until, initargs=(abandoned,)) as pool:
+        assert pool.submit(compiles, double).result()
+        abandoned.set()
+        assert isinstance(pool.submit(compiles, triple).exception(), KeyboardInterrupt)
+
+
+@pytest.mark.parametrize(
+    ("source", "before", "after"),
+    [
+        ("lambda: C", np.zeros(2), np.ones(2)),
+        ("lambda: C", np.uint64(1), np.uint64(2)),
+        ("lambda: C", (1, np.zeros(2000)), (1, np.eye(1, 2000, 1000)[0])),
+        ("lambda: C", "a", "b"),
+        ("lambda x=C: x", 1, 2),
+        ("(lambda c: lambda: c)(C)", 1, 2),
+        ("lambda: C(1, 2)", namedtuple("Pair", "a b"), namedtuple("Pair", "b a")),
+        ("lambda: module.LIMIT", 1, 2),
+    ],
+)
+def test_the_key_sees_every_constant(source, before, after):
+    def fingerprint(value):
+        module = types.ModuleType("constants")
+        module.LIMIT = value
+        return compiler.kernel(eval(source, {"C": value, "module": module})).fingerprint
+
+    assert fingerprint(before) == fingerprint(before) != fingerprint(after)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from slabfit.arrays import Matrix, Vector
+from slabfit.kernels import structs
 from slabfit.kernels.structs import Scratch, Shared, Struct, compiled, lean, virtual
 
 
@@ -137,3 +138,39 @@ def test_a_copy_goes_without_the_scratch():
     pad = Pad()
     pad.notes = np.ones((2, 3))
     assert copy.deepcopy(pad).notes.size == 0 and pad.notes.sum() == 6
+
+
+class Holder(Struct):
+    values: Vector
+
+    @virtual
+    def renew(self) -> None:
+        self.values = np.zeros(1)
+        self.freed = self.first() is None
+
+    @lean
+    def after_renewal(self) -> float:
+        values = self.values
+        self.renew()
+        return values[0]
+
+    @lean
+    def before_renewal(self) -> float:
+        value = self.values[0]
+        self.renew()
+        return value
+
+
+@pytest.mark.parametrize(("method", "freed"), [("after_renewal", False), ("before_renewal", True)])
+def test_a_lean_method_keeps_an_array_alive_just_while_it_needs_it(method, freed):
+    holder, values = Holder(), np.full(3, 7.0)
+    holder.values, holder.first = values, weakref.ref(values)
+    del values
+    assert getattr(holder, method)() == 7
+    assert holder.freed == freed and holder.first() is None
+
+
+def test_another_layout_of_arrays_is_refused(monkeypatch):
+    monkeypatch.setattr(structs, "_ARRAY_MEMBERS", structs._ARRAY_MEMBERS[::-1])
+    with pytest.raises(RuntimeError, match="lays arrays out"):
+        structs._require_array_layout.__wrapped__()

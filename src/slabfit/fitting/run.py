@@ -1,6 +1,7 @@
 """Reading the data, and sampling: table -> formula -> model -> sampler -> result."""
 
 import secrets
+import threading
 import warnings
 from collections.abc import Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -17,7 +18,8 @@ from slabfit.exceptions import ConvergenceWarning
 from slabfit.families.choice import choose_family
 from slabfit.fitting.outcome import posterior_of
 from slabfit.fitting.relatives import with_relatives
-from slabfit.kernels.compiler import Stopwatch
+from slabfit.kernels.cache import compile_until
+from slabfit.kernels.stopwatch import Stopwatch
 from slabfit.model.assembly import Assembly
 from slabfit.model.choice import choose_model
 from slabfit.model.copies import with_copied_groups, without_copies
@@ -87,11 +89,13 @@ def warn_if_unsettled(posterior: Posterior, options: Options) -> None:
 @contextmanager
 def workers(options: Options) -> Generator[Executor]:
     """A pool of threads, with BLAS kept from starting its own."""
-    pool = ThreadPoolExecutor(options.cores, thread_name_prefix="slabfit")
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(options.cores, "slabfit", initializer=compile_until, initargs=(abandoned,))
     with single_threaded_blas():
         try:
             yield pool
         finally:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)
 
 

@@ -13,7 +13,7 @@ from slabfit.design.locus import Locus, read_locus
 from slabfit.engine.run import Sample, sample
 from slabfit.exceptions import InputError
 from slabfit.fitting.run import warn_if_unsettled, workers
-from slabfit.kernels.compiler import Stopwatch
+from slabfit.kernels.stopwatch import Stopwatch
 from slabfit.model.summary import SummaryModel
 from slabfit.options import Options
 from slabfit.priors import SpikeSlab

@@ -12,13 +12,14 @@ import struct as packing
 import threading
 import typing
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import cache, cached_property, update_wrapper
 from types import MethodType as Bound
 from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, get_args, get_origin
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.datamodel import default_manager
 from numba.core.runtime import _nrt_python as nrt  # ty: ignore
 
 from slabfit.kernels.compiler import REORDER, Function, Kernel
@@ -33,6 +34,8 @@ Scratch = Annotated[_Held, "scratch"]
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.int64, type(None): types.none}
 _HEADER = 2
 """The words before the members: the address of `_serve`, and of the Python object."""
+_ARRAY_MEMBERS = ["meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides"]
+"""An array's words: one for each of the first five, and one for each axis in the other two."""
 _WHOLE, _REAL = packing.Struct("q"), packing.Struct("d")
 _WORDS = ctypes.POINTER(ctypes.c_int64)
 _thread = threading.local()
@@ -48,6 +51,18 @@ def _type_of(hint: Any) -> Any:
     if hint is np.random.Generator:
         return numba.typeof(np.random.default_rng(0))
     return getattr(hint, "compiled_type", None) or _NUMBERS.get(hint)
+
+
+@cache
+def _require_array_layout() -> None:
+    """Fields hold arrays as Numba lays them out, which is no part of its public interface."""
+    model = default_manager[types.Array(types.float64, 2, "C")]
+    found = list(model._fields)
+    if found != _ARRAY_MEMBERS or ctypes.sizeof(ctypes.c_void_p) != 8:
+        raise RuntimeError(
+            f"slabfit needs a 64-bit Python and a Numba that it knows. Numba {numba.__version__} lays arrays out as "
+            f"{found}. Install the release that slabfit's metadata ask for."
+        )
 
 
 class _Borrowed:
@@ -228,6 +243,7 @@ class Struct:
         cls.compiled_type = StructType(f"{cls.__name__}_{layout}", members, (*base.bases, base.name) if base else ())
 
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
+        _require_array_layout()
         struct = super().__new__(cls)
         words = (ctypes.c_int64 * cls._length)(_SERVE, id(struct))
         struct._words, struct.address = words, ctypes.addressof(words)
