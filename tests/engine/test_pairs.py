@@ -36,8 +36,10 @@ def test_a_pair_that_gains_just_enough_is_missed_as_seldom_as_stated(monkeypatch
             x = rng.normal(size=(count, 200))
             x, angle = np.vstack((x, close_to(x, r, rng))), rng.uniform(0, 2 * np.pi, count)
             z = np.sqrt(least * 1.001) * np.append(np.cos(angle), r * np.cos(angle) + np.sqrt(1 - r**2) * np.sin(angle))
-            found = sketch(lambda v, x=x: lambda a, b: v @ x[a:b].T, x[:0], np.sum(x**2, axis=1), pool, rng)
-            pairs = hashing.promising_pairs(found, z, least, pool, rng)
+            found = sketch(
+                lambda v, x=x: lambda a, b: v @ x[a:b].T, x[:0], np.sum(x**2, axis=1), pool, lambda: False, rng
+            )
+            pairs = hashing.promising_pairs(found, z, least, pool, lambda: False, rng)
             missed += count - np.count_nonzero(pairs[:, 1] - pairs[:, 0] == count)
     assert missed <= stats.binom.isf(1e-4, 10 * count, hashing.MISS)
 
@@ -116,3 +118,17 @@ def test_the_two_modes_of_a_nearly_equal_pair_get_their_exact_weights():
     assert result.converged
     assert 0.1 < both / (1 + first + second + both) < 0.9
     assert_agree((result.pip, result.pip_mcse), (expected, 0 * expected), floor=0.002)
+
+
+def test_the_search_stops_between_its_steps_once_it_is_late(monkeypatch):
+    rng, steps = np.random.default_rng(0), []
+    x = rng.standard_normal((3000, 40))
+    monkeypatch.setattr(hashing, "WORK_AT_ONCE", 3000)
+    for name in ("compare_leaders", "compare_buckets"):
+        monkeypatch.setattr(hashing, name, lambda *given: steps.append(given))
+    with ThreadPoolExecutor(1) as pool:
+        found = sketch(lambda v: lambda a, b: v @ x[a:b].T, x[:0], np.sum(x**2, axis=1), pool, lambda: False, rng)
+        hashing.promising_pairs(found, rng.standard_normal(3000), 20.0, pool, lambda: len(steps) >= 5, rng)
+        assert len(steps) == 5
+        sketch(lambda v: lambda a, b: steps.append(a), x[:0], np.sum(x**2, axis=1), pool, lambda: True, rng)
+        assert len(steps) == 5

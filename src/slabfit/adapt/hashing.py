@@ -6,8 +6,10 @@ hashing (Charikar): the two columns agree on a random handful of signs in at lea
 """
 
 import math
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from scipy.special import bdtrc, betaincinv, fdtri, gammaln
 
 from slabfit.adapt.signatures import Scored, compare_buckets, compare_leaders
 from slabfit.arrays import Floats, Ints
+from slabfit.read.stack import batches
 from slabfit.selection.source import BITS, Sketch
 
 MISS = 1e-3
@@ -27,6 +30,8 @@ MOST_SIGNS, MOST_MET = 48, 256
 """The signs that a table reads, and the columns that any one meets in it."""
 TASKS, SLOTS = 4, 2**15
 """The search is cut into so many tasks, each of which keeps the best of its pairs in so many slots."""
+WORK_AT_ONCE = 2**27
+"""The comparisons between two looks at the clock."""
 
 
 class _Band(NamedTuple):
@@ -35,7 +40,9 @@ class _Band(NamedTuple):
     tables: int
 
 
-def promising_pairs(sketch: Sketch, z: Floats, least: float, pool: Executor, rng: np.random.Generator) -> Ints:
+def promising_pairs(
+    sketch: Sketch, z: Floats, least: float, pool: Executor, late: Callable[[], bool], rng: np.random.Generator
+) -> Ints:
     """Pairs, (any, 2), that may gain more than `least`, the most promising first. A score of zero rules one out."""
     order = np.argsort(-np.abs(z))[: np.count_nonzero(z)]
     if (p := len(order)) < 2:
@@ -48,14 +55,28 @@ def promising_pairs(sketch: Sketch, z: Floats, least: float, pool: Executor, rng
     ends, bands = _cheapest(scored.size, least)
     masks = [np.packbits(rng.random((b.tables, BITS)).argsort(axis=1) < b.signs, axis=1).view(np.uint64) for b in bands]
 
+    abandoned = threading.Event()
+    at_once = max(WORK_AT_ONCE // p, 1)
+
+    def steps(task: int) -> Iterator[Callable[[Ints, Floats], None]]:
+        for leaders in batches(np.arange(task, p, TASKS), 1, at_once):
+            yield partial(compare_leaders, scored, leaders, ends)
+        for band, own in zip(bands, masks, strict=True):
+            for tables in batches(np.arange(task, band.tables, TASKS), LOOKUP, at_once):
+                yield partial(compare_buckets, scored, band.ends, own[tables], MOST_MET)
+
     def work(task: int) -> tuple[Ints, Floats]:
         found = np.zeros(SLOTS, np.int64), np.zeros(SLOTS)
-        compare_leaders(scored, np.arange(task, p, TASKS), ends, *found)
-        for band, own in zip(bands, masks, strict=True):
-            compare_buckets(scored, band.ends, own[task::TASKS].copy(), MOST_MET, *found)
+        for step in steps(task):
+            if abandoned.is_set() or late():
+                break
+            step(*found)
         return found
 
-    pairs, gains = map(np.concatenate, zip(*pool.map(work, range(TASKS)), strict=True))
+    try:
+        pairs, gains = map(np.concatenate, zip(*pool.map(work, range(TASKS)), strict=True))
+    finally:
+        abandoned.set()
     pairs, first = np.unique(pairs[gains > 0], return_index=True)
     pairs = pairs[np.argsort(-gains[gains > 0][first], kind="stable")]
     return np.sort(order[np.column_stack(np.divmod(pairs, p))], axis=1)

@@ -58,17 +58,20 @@ def find_pairs(source: Source, information: Floats, late: Callable[[], bool], rn
     slab, found, (firm, alone) = source.support.slab, [], firm_members(source)
     leaning = np.unique(np.setdiff1d(firm, alone) // slab.columns).tolist()
     for members, responses in ((alone, leaning), (firm, range(slab.responses))):
-        if responses and slab.cells >= len(members) + 4 * slab.responses:
-            search = _Search(source, information, members, rng)
+        if responses and slab.cells >= len(members) + 4 * slab.responses and not late():
+            search = _Search(source, information, members, late, rng)
             for response in responses:
-                found += [] if late() else search.within(response) + search.of_groups(response, late)
+                found += [] if late() else search.within(response) + search.of_groups(response)
     return [units for units in map(slab.units, found) if len(units) == 2]
 
 
 class _Search:
     """A search given some members. Gains are sums of squares, in units of the variance that the members leave."""
 
-    def __init__(self, source: Source, information: Floats, members: Ints, rng: np.random.Generator) -> None:
+    def __init__(
+        self, source: Source, information: Floats, members: Ints, late: Callable[[], bool], rng: np.random.Generator
+    ) -> None:
+        self._late = late
         support, slab, size = source.support, source.support.slab, len(source.support.slab.units(members))
         self._columns, self._source, self._members, self._rng = source.candidates, source, members, rng
         gram = stand_at(source, members)
@@ -102,7 +105,9 @@ class _Search:
             return []
         p, found = self._columns.shape[1], []
         own = self._members[self._members // p == response]
-        sketch = self._columns.sketch(own % p, self._rng)
+        sketch = self._columns.sketch(own % p, self._late, self._rng)
+        if self._late():
+            return []
         z = self._scores[response] * self._single * (sketch.share > COPY) / np.sqrt(np.maximum(sketch.share, COPY))
         for end, cost in self._scopes():
             part = Sketch(
@@ -111,17 +116,18 @@ class _Search:
             found += self._among(part, z[:end], cost, response, own)
         return found
 
-    def of_groups(self, response: int, late: Callable[[], bool]) -> list[Ints]:
+    def of_groups(self, response: int) -> list[Ints]:
         """Those in which a unit has several columns."""
         if self._single.all():
             return []
-        return UnitSearch(self._source, self._members, response, self._scores[response], self._noise, self._rows).pairs(
-            late
-        )
+        search = UnitSearch(self._source, self._members, response, self._scores[response], self._noise, self._rows)
+        return search.pairs(self._late)
 
     def _among(self, sketch: Sketch, z: Floats, cost: float, response: int, own: Ints) -> list[Ints]:
         p, share = self._columns.shape[1], sketch.share
-        pairs = promising_pairs(sketch, z, self._needed(2 * cost), self._columns.pool, self._rng)
+        pairs = promising_pairs(sketch, z, self._needed(2 * cost), self._columns.pool, self._late, self._rng)
+        if self._late():
+            return []
         pairs = pairs[: constants.MOST_VERIFIED] + response * p
         odds = [self._odds(pairs[start : start + BATCH], cost) for start in range(0, len(pairs), BATCH)]
         shadowed = np.flatnonzero((share < SHADOWED) & (self._log_ratio(z**2) > max(cost - SLACK, SLACK)))

@@ -170,10 +170,12 @@ class Columns:
             self._rows.popitem(last=False)
         return found
 
-    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
+    def sketch(self, members: Ints, late: Callable[[], bool], rng: np.random.Generator) -> Sketch:
         """The weighted columns, once the flat terms and the columns `members` are regressed out."""
         own = self._beside_flat(self.take(members) * self.root)
-        return sketch(lambda v: self._panels(self._beside_flat(v) * self.root, BITS), own, self.norms, self.pool, rng)
+        return sketch(
+            lambda v: self._panels(self._beside_flat(v) * self.root, BITS), own, self.norms, self.pool, late, rng
+        )
 
     def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
         """Draws of the coefficients, (D, R * p), as those of the design's candidates in the user's units."""

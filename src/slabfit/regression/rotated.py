@@ -109,8 +109,8 @@ class RotatedColumns:
     def correlations(self, columns: Ints) -> Floats:
         return self._columns.correlations(columns)
 
-    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
-        return self._columns.sketch(members, rng)
+    def sketch(self, members: Ints, late: Callable[[], bool], rng: np.random.Generator) -> Sketch:
+        return self._columns.sketch(members, late, rng)
 
     def each_chunk(self, information: Callable[[Floats], Floats], results: int = 1) -> Floats:
         """`information` of all the candidates. Unless they are stored, that of a few sets the level of the rest."""

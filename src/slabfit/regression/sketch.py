@@ -19,11 +19,13 @@ def sketch(
     members: Floats,
     norms: Floats,
     pool: Executor,
+    late: Callable[[], bool],
     rng: np.random.Generator,
 ) -> Sketch:
     """Sketch p columns, whose sums of squares are `norms`, in one pass. `members` is (s, n).
 
-    `products(vectors)(start, stop)` multiplies some vectors, (k, n), with a run of the columns.
+    `products(vectors)(start, stop)` multiplies some vectors, (k, n), with a run of the columns. Once it is `late`, the
+    sketch is left unfinished.
     """
     basis, p = np.linalg.qr(members.T)[0].T, len(norms)
     directions = rng.standard_normal((BITS, members.shape[1]))
@@ -31,6 +33,8 @@ def sketch(
     found = Sketch(np.empty((p, BITS), np.int16), np.empty((2, p), np.uint64), np.empty(p))
 
     def fill(start: int) -> None:
+        if late():
+            return
         some = slice(start, stop := min(start + PANEL, p))
         values = panel(start, stop)
         found.share[some] = 1 - np.einsum("sk,sk->k", values[BITS:], values[BITS:]) / norms[some]

@@ -1,5 +1,6 @@
 """The whole Gram matrix, standing in for the candidates."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import cached_property
 
@@ -33,7 +34,7 @@ class WholeGram:
         correlations = self.correlations(np.arange(len(self.xx))) * np.outer(self._live, self._live)
         return steady_root(correlations + np.diag(~self._live))
 
-    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
+    def sketch(self, members: Ints, late: Callable[[], bool], rng: np.random.Generator) -> Sketch:
         rows = self._root
         norms = np.einsum("jk,jk->j", rows, rows)
-        return sketch(lambda v: lambda start, stop: v @ rows[start:stop].T, rows[members], norms, self.pool, rng)
+        return sketch(lambda v: lambda start, stop: v @ rows[start:stop].T, rows[members], norms, self.pool, late, rng)

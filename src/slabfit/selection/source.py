@@ -4,6 +4,7 @@ Given its other parameters eta, a model is one or more Gaussian regressions on c
 integrated out of the precision Q.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import NamedTuple, Protocol
 
@@ -53,7 +54,7 @@ class Candidates(Protocol):
     def correlations(self, columns: Ints) -> Floats:
         """The correlations of some columns with all, (k, p), once the flat named terms are regressed out."""
 
-    def sketch(self, members: Ints, rng: np.random.Generator) -> Sketch:
+    def sketch(self, members: Ints, late: Callable[[], bool], rng: np.random.Generator) -> Sketch:
         """The columns once those terms and the columns `members` are regressed out."""
 
     def expect(self, chance: Floats) -> None:
