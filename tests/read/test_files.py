@@ -8,6 +8,7 @@ from bed_reader import to_bed
 
 from slabfit import InputError, limits
 from slabfit.design.design import build_design
+from slabfit.read.formats import as_table
 
 FORMULA = "y ~ . + dose + (1 | clinic)"
 
@@ -234,3 +235,10 @@ def test_plink_is_matched_by_id_and_its_gaps_are_filled(tmp_path):
     (tmp_path / "g.bim").unlink()
     with pytest.raises(InputError, match="PLINK"):
         build_design("y ~ .", data, candidates=tmp_path / "g.bed")
+
+
+@pytest.mark.parametrize("title", ["", 'A 5" title\n'])
+def test_a_quoted_header_may_have_a_line_break(title, tmp_path):
+    (path := tmp_path / "t.csv").write_text(f'{title}"Body mass\n(kg)",x,y\n1,2,3\n4,5,6\n')
+    table = as_table(path, "the data", ["y"])
+    assert table.header.names == ["Body mass\n(kg)", "x", "y"] and table.column(0).tolist() == [1, 4]

@@ -23,6 +23,7 @@ from slabfit.wording import counted, listing
 PART_ROWS = 50_000
 # Empty rows, a code fence, and the annotation round a GEO series matrix.
 _SKIPPED = re.compile(r'[\s,;"]*$|```\w*$|![Ss](?:eries|ample)_')
+_OPEN_CELL = re.compile(r'(?:^|[\t;, ])"(?:[^"]|"")*$')
 
 
 Screen = Callable[[Header], Callable[[list[str]], bool] | None]
@@ -103,6 +104,7 @@ def _open(text: Iterable[str], origin: str, expected: Collection[str], namer: Na
         raise InputError(f"{origin} is empty.")
     if "\0" in filled[0][1]:
         raise UnicodeError
+    filled = list(_records(filled))
     readings = {mark: [_cells(line, mark) for _, line in filled] for mark in "\t;, "}
     separator, at = find_header(readings, expected)
     body, sample = _Body(chain(top[filled[at][0] - 1 :], lines), separator, origin), readings[separator][at + 1 :]
@@ -123,6 +125,20 @@ def _open(text: Iterable[str], origin: str, expected: Collection[str], namer: Na
     body.width, decimal = len(names), _file_decimal([row[:2000] for row in sample], separator)
     notes = (f"{origin} has no header, so its columns are named {listing(names)}.",) if numbered else ()
     return _Opened(body, names, decimal, notes)
+
+
+def _records(lines: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Numbered lines, with those joined that a quoted cell runs over."""
+    place = 0
+    while place < len(lines):
+        number, record = lines[place]
+        end = place + 1
+        if record.count('"') % 2 and _OPEN_CELL.search(record):
+            closing = next((at for at in range(end, len(lines)) if lines[at][1].count('"') % 2), None)
+            if closing is not None:
+                end = closing + 1
+        yield number, "".join(line for _, line in lines[place:end])
+        place = end
 
 
 def _cells(record: str, separator: str) -> list[str]:
