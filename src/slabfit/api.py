@@ -73,9 +73,15 @@ class Fit(Result):
         """
         return to_arviz(self, names)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, whole or not at all, for `slabfit.load`. It holds the fitted rows."""
-        storage.save(self, path)
+    def save(self, path: str | os.PathLike[str], data: bool = True) -> None:
+        """Write one file, whole or not at all, for `slabfit.load`.
+
+        Args:
+            path: The file.
+            data: Keep the fitted rows. Without them the file has no sample's row, ID, genotype or random effect. It
+                has the tables, the default credible sets and the draws, and predicts new samples.
+        """
+        storage.save(self, path, data)
 
 
 class SummaryFit(SummaryResult, Fit):

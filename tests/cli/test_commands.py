@@ -1,4 +1,5 @@
 import inspect
+import io
 import json
 import subprocess
 import sys
@@ -46,6 +47,12 @@ def test_fit_gives_what_python_gives_and_predict_reads_it_back(data, tmp_path):
     assert sorted(path.name for path in out.iterdir()) == OUTPUTS
     np.testing.assert_allclose(pd.read_csv(out / "coefficients.csv", index_col=0), fit.coef)
 
+    refused = run("predict", out, data)
+    assert refused.exit_code == 2 and "--all-new" in refused.stderr
+    strangers = pd.read_csv(io.StringIO(run("predict", out, data, "--all-new").stdout))
+    np.testing.assert_allclose(strangers, fit.predict(data, all_new=True))
+
+    run("fit", data, "y ~ . - e", *flags, "--out", out, "--keep-data")
     assert run("predict", out, data, "--level", 0.8, "--out", tmp_path / "p.csv").exit_code == 0
     np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv"), fit.predict(data, level=0.8))
     assert run("predict", out, data, "--level", 0.8).stdout == (tmp_path / "p.csv").read_text()
@@ -157,7 +164,7 @@ def test_the_destination_is_checked_before_fitting(data, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("failure", "status"), [(OSError(28, "No space left"), 2), (KeyboardInterrupt(), 130)])
 def test_output_is_whole_or_not_at_all(data, tmp_path, monkeypatch, failure, status):
-    def fail(*_):
+    def fail(*_, **__):
         raise failure
 
     (tmp_path / "coefficients.csv").write_text("earlier")

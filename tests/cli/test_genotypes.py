@@ -39,7 +39,7 @@ def run(*arguments):
 def test_one_command_and_then_prediction(folder):
     inputs = ["--candidates", folder / "g.bed", "--covariates", folder / "t.covar"]
     flags = ["--region", "2:2,000,000-15,000,000", "--maf", 0.01, "--out", folder / "out", "--seed", 1, "--json"]
-    found = json.loads(run("fit", folder / "t.pheno", "PHENO1 ~ .", *inputs, *flags))
+    found = json.loads(run("fit", folder / "t.pheno", "PHENO1 ~ .", *inputs, *flags, "--keep-data"))
     (only,) = found["credible_sets"]
     assert (only["members"], only["chromosome"], only["start"], only["end"]) == (["rs7", "rs8"], "chr2", 8e6, 9e6)
     assert found["coef"]["rs7"]["frequency"] == pytest.approx(CALLS[:, 7].mean() / 2)

@@ -37,7 +37,8 @@ CODINGS = {
 @pytest.mark.parametrize("coding", CODINGS)
 def test_every_coding_of_an_event_gives_the_same_fit(formula, coding):
     coded = table().assign(y=lambda t: CODINGS[coding](t["y"]))
-    plain, found = quick(formula, table()), quick(formula, coded)
+    named = {"event": "ill"} if coding == "categories" and "Surv" in formula else {}
+    plain, found = quick(formula, table()), quick(formula, coded, **named)
     pd.testing.assert_frame_equal(found.coef, plain.coef)
     pd.testing.assert_frame_equal(found.predict(coded), plain.predict(table()))
 
@@ -135,3 +136,35 @@ def test_counts_of_a_million_give_their_effects_among_more_candidates_than_rows(
     assert result.converged and result.selected() in (["x0", "x2"], ["x2", "x0"])
     found = result.coef.loc[["Intercept", "x0", "x2"]]
     assert (np.abs(found["mean"] - [np.log(1e6), 2, -0.5]) < 4 * found["sd"]).all() and (found["sd"] < 0.01).all()
+
+
+def trial(status, name="status"):
+    """x raises the hazard. `status` has the event's value, and then the censored rows'."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(80)
+    return {"time": rng.exponential(np.exp(-x)), name: np.where(np.arange(80) % 4 > 0, *status), "x": x}
+
+
+@pytest.mark.parametrize(
+    "labels", [("DECEASED", "LIVING"), ("1:DECEASED", "0:LIVING"), ("Dead", "Survived"), ("event", "no event")]
+)
+def test_a_word_for_death_or_an_event_is_the_event(labels):
+    result = fit("Surv(time, status) ~ x", trial(labels), draws=20)
+    assert f"the event is {labels[0]}; 60 events" in result.summary()
+
+
+@pytest.mark.parametrize(
+    ("status", "name"),
+    [
+        (("Progressed", "Progression free"), "status"),
+        (("relapse", "stable"), "status"),
+        (("dead", "died"), "status"),
+        ((0, 1), "CNSR"),
+        ((1, 0), "cens"),
+        (("no", "yes"), "isCensored"),
+    ],
+)
+def test_any_other_status_needs_its_event_named(status, name):
+    with pytest.raises(sf.InputError, match="event="):
+        fit(f"Surv(time, {name}) ~ x", trial(status, name))
+    assert "60 events" in fit(f"Surv(time, {name}) ~ x", trial(status, name), event=status[0], draws=20).summary()

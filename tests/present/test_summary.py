@@ -5,6 +5,7 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from rich.cells import cell_len
 
@@ -179,3 +180,16 @@ def test_a_shared_prior_names_only_the_responses_that_a_column_affects(tmp_path)
 def test_it_names_the_errors_in_use(fits):
     assert re.search(r"Errors +Normal\(\)", fits("normal").summary())
     assert fits("ar1").errors == [sf.AR1(time="t", by="g")]
+
+
+def test_a_candidate_may_have_the_name_of_the_intercept_a_term_or_a_parameter(tmp_path):
+    x = np.random.default_rng(0).standard_normal((60, 5))
+    candidates = pd.DataFrame(x[:, :3], columns=["Intercept", "size", "age"])
+    table = {"y": 9 + x @ [1, 2, 3, 4, 0.1], "age": x[:, 3]}
+    fit = sf.fit("y ~ . + age", table, candidates=candidates, match="position", draws=50, seed=1)
+    fit.save(tmp_path / "fit")
+    for own in (fit, sf.load(tmp_path / "fit")):
+        means = own.draws(["(Intercept)", "Intercept", "size"]).mean()
+        np.testing.assert_allclose(means, [9, 1, 2], atol=0.1)
+        assert own.summary().count("\n  age ") == 2
+        own.report(tmp_path / "report.html")

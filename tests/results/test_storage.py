@@ -10,7 +10,7 @@ import pytest
 
 import slabfit as sf
 from results.examples import MODELS, fitted, new_rows, short_fit, training
-from slabfit.results import storage
+from slabfit.results import archive, storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 
@@ -66,16 +66,16 @@ def test_a_large_matrix_is_cut_to_the_columns_in_use(tmp_path, monkeypatch):
 
 
 def rewritten(path, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: change(name, archive.read(name)) for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path) as file:
+        members = {name: change(name, file.read(name)) for name in file.namelist()}
+    with zipfile.ZipFile(path, "w") as file:
         for name, content in members.items():
-            archive.writestr(name, content)
+            file.writestr(name, content)
     return path
 
 
 def test_a_newer_file_says_so(saved):
-    rewritten(saved, lambda name, old: json.dumps({"format": storage.FORMAT + 1}) if name == storage.HEADER else old)
+    rewritten(saved, lambda name, old: json.dumps({"format": archive.FORMAT + 1}) if name == archive.HEADER else old)
     with pytest.raises(sf.InputError, match="Upgrade slabfit"):
         sf.load(saved)
 
@@ -107,13 +107,13 @@ def test_other_files_are_refused(tmp_path):
     [(b'"draws.ar1"', b'"decimal.Decimal"', "damaged"), (b"y ~ .", b"y ~ . + print(wt)", "print")],
 )
 def test_a_file_names_no_other_class_or_function(saved, old, new, message):
-    rewritten(saved, lambda name, content: content.replace(old, new) if name == storage.CONTENT else content)
+    rewritten(saved, lambda name, content: content.replace(old, new) if name == archive.CONTENT else content)
     with pytest.raises(sf.InputError, match=message):
         sf.load(saved)
 
 
 def test_a_missing_field_does_not_take_a_default(saved):
-    rewritten(saved, lambda name, old: old.replace(b', "max_odds": 0.75', b"") if name == storage.CONTENT else old)
+    rewritten(saved, lambda name, old: old.replace(b', "max_odds": 0.75', b"") if name == archive.CONTENT else old)
     with pytest.raises(sf.InputError, match=r"damaged.*prior\.geometric"):
         sf.load(saved)
 

@@ -1,6 +1,8 @@
 """A scan that is stopped, moved to other workers, or pointed at a folder that is not its own."""
 
 import errno
+import gc
+import pickle
 import shutil
 import subprocess
 import sys
@@ -165,3 +167,25 @@ def test_a_result_never_reads_the_scan_that_replaced_it(study, copy):
 def test_two_runs_do_not_share_a_folder(study, tmp_path):
     with pytest.raises(sf.InputError, match="Another run is writing"):
         study.scan(out=tmp_path, progress=lambda *_: study.scan(out=tmp_path))
+
+
+def test_a_job_in_anothers_place_or_with_an_altered_verdict_is_run_again(study, same, copy, performed):
+    shutil.copy(copy / "jobs/000001.parquet", copy / "jobs/000002.parquet")
+    altered = copy / "jobs/000003.parquet"
+    altered.write_bytes(altered.read_bytes().replace(b'"rows": 120', b'"rows": 121'))
+    assert sf.load(copy).jobs["converged"].tolist()[:4] == [True, False, False, True]
+    same(study.scan(out=copy))
+    assert sorted(performed) == ["../x", "=1+1", "far", "flat"]
+
+
+def test_no_input_lies_among_the_jobs(study, copy):
+    moved = shutil.copy(study.folder / "c.txt", copy / "jobs/000001.parquet.txt")
+    with pytest.raises(sf.InputError, match="where the scan writes its jobs"):
+        study.scan(out=copy, covariates=moved)
+
+
+def test_a_pickled_scan_outlives_its_temporary_folder(study, same):
+    stored = pickle.dumps(study.scan(traits=["g1"]))
+    gc.collect()
+    same(scan := pickle.loads(stored))
+    assert len(scan.pip) and scan.fit("g1").pip["rs5"] > 0.4

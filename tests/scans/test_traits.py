@@ -84,7 +84,7 @@ def test_other_layouts_of_the_same_data_give_the_same_numbers(study, same, tmp_p
     same(study.scan(tmp_path / "e.csv", traits="g1"))
     opened = sf.genotypes(study.folder / "g.bed", "1:2000-60000").window("1:10000-40000")
     same(study.scan(study.bed, traits="../x", candidates=opened, covariates=study.covariates, out=tmp_path / "out"))
-    assert sf.load(tmp_path / "out").fit("../x").selected() == ["rs25"]
+    assert sf.load(tmp_path / "out").fit("../x", study.bed, covariates=study.covariates).selected() == ["rs25"]
 
 
 def test_every_trait_in_every_region(study):
@@ -105,7 +105,15 @@ def test_candidates_that_are_no_genotypes(study, form, tmp_path):
     data = study.traits.iloc[:, :2].join(study.covariates).set_axis(['<b>\t"', "y", "age"], axis="columns")
     candidates = {"names": ["y", *columns], "matrix": columns.to_numpy(), "file": tmp_path / "x.csv"}.get(form)
     data = data.join(columns) if form in ("columns", "names") else data
-    scan = sf.scan("trait ~ . + age", data, traits=data.columns[:2], candidates=candidates, out=tmp_path / "o", **QUICK)
+    scan = sf.scan(
+        "trait ~ . + age",
+        data,
+        traits=data.columns[:2],
+        candidates=candidates,
+        out=tmp_path / "o",
+        keep_data=True,
+        **QUICK,
+    )
     assert scan.jobs["candidates"].tolist() == [10 + (form == "names"), 10]
     assert (
         scan.credible_sets.query("job == 'y'")["lead"].tolist() == sf.load(tmp_path / "o").fit("y").selected() == ["x5"]

@@ -66,4 +66,4 @@ def demo(out: Path | None, seed: int) -> None:
             f"Decoys selected: {len(result.selected()) - len(found)} of {DECOYS:,}. "
             f"The likeliest has probability {result.pip[is_decoy].max():.2f}.\n"
         )
-        finish(result, out, as_json=False)
+        finish(result, out, as_json=False, keep_data=False)

@@ -8,7 +8,7 @@ import click
 
 import slabfit as sf
 from slabfit.cli.arguments import ERROR_MODELS, candidates_file, file_or_names, fit_options, read_candidates
-from slabfit.cli.folder import COEFFICIENTS, REPORT, SAVED_FIT, check_destination, write_results
+from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, SAVED_FIT, check_destination, write_results
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _PATH = click.Path(path_type=Path)
 @click.argument("data", type=_PATH)
 @click.argument("formula")
 @click.option("--out", type=_PATH, metavar="DIR", help=f"Write {COEFFICIENTS}, {REPORT} and {SAVED_FIT} here.")
+@KEEP_DATA
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the summary.")
 @click.option("--dry-run", is_flag=True, help="Print how the table and formula were understood, and stop.")
 @click.option(
@@ -100,14 +101,19 @@ def fit(data: Path, formula: str, out: Path | None, as_json: bool, dry_run: bool
 
             explain(formula, data, candidates, covariates, options, as_json=as_json)
             return
-        finish(sf.fit(formula, data, candidates=candidates, covariates=covariates, **options), out, as_json=as_json)
+        finish(
+            sf.fit(formula, data, candidates=candidates, covariates=covariates, **options),
+            out,
+            as_json=as_json,
+            keep_data=flags["keep_data"],
+        )
 
 
-def finish(result: "Fit", out: Path | None, *, as_json: bool) -> None:
+def finish(result: "Fit", out: Path | None, *, as_json: bool, keep_data: bool) -> None:
     """Write and print a fit, and exit with its verdict."""
     try:
         if out is not None:
-            write_results(result, out)
+            write_results(result, out, keep_data)
             say(f"Wrote {COEFFICIENTS}, {REPORT} and {SAVED_FIT} in {out}.", err=True)
     finally:
         # A full disk must not cost the user the result too.
@@ -150,7 +156,7 @@ def _extent(result: "Fit") -> dict[str, Any]:
 
     if isinstance(result, SummaryResult):
         return {"n": result.design.size, "effects": result.design.effects, "outliers": result.outliers.to_dict()}
-    return {"rows": len(result.design.rows)}
+    return {"rows": result.design.row_count}
 
 
 def _key(name: Any) -> str:

@@ -9,7 +9,7 @@ import click
 import slabfit as sf
 from slabfit.cli.arguments import read_prior
 from slabfit.cli.fit import finish
-from slabfit.cli.folder import COEFFICIENTS, REPORT, SAVED_FIT, check_destination
+from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, SAVED_FIT, check_destination
 from slabfit.cli.terminal import plain_warnings
 from slabfit.exceptions import InputError
 
@@ -79,6 +79,7 @@ def _size(text: str | None) -> tuple[float, ...] | None:
 @click.argument("stats", type=_PATH)
 @click.argument("ld", type=_PATH, nargs=-1, required=True)
 @click.option("--out", type=_PATH, metavar="DIR", help=f"Write {COEFFICIENTS}, {REPORT} and {SAVED_FIT} here.")
+@KEEP_DATA
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the summary.")
 @click.option("--region", metavar="CHR:START-END", help="Only the variants there.")
 @summary_flags
@@ -98,4 +99,4 @@ def fit_summary(
         check_destination([out / name for name in (COEFFICIENTS, REPORT, SAVED_FIT)], [stats, *ld])
     with plain_warnings():
         result = sf.fit_summary(stats, ld[0] if len(ld) == 1 else list(ld), region=region, **arguments)
-        finish(result, out, as_json=as_json)
+        finish(result, out, as_json=as_json, keep_data=flags["keep_data"])

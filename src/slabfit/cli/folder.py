@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from slabfit.exceptions import InputError
 from slabfit.output import SPREADSHEET_FORMULA, atomic, input_files, require_no_input, unwinding_on_sigterm
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from slabfit.api import Fit
 
 COEFFICIENTS, REPORT, SAVED_FIT = "coefficients.csv", "report.html", "fit.slabfit"
+KEEP_DATA = click.option("--keep-data", is_flag=True, help="Let --out hold the samples' data too.")
 
 
 def check_destination(targets: Iterable[Path], inputs: Iterable[Path | None]) -> None:
@@ -35,18 +38,18 @@ def check_destination(targets: Iterable[Path], inputs: Iterable[Path | None]) ->
 
 
 @unwinding_on_sigterm()
-def write_results(fit: "Fit", folder: Path) -> None:
+def write_results(fit: "Fit", folder: Path, keep_data: bool) -> None:
     """Write all three files beside their destination, and only then move them there."""
     staging = _nearest_existing(folder) / f".slabfit-{uuid.uuid4().hex}"
     try:
         staging.mkdir(0o700 if folder.is_dir() else 0o777)
         (staging / COEFFICIENTS).write_text(as_csv(_coefficients(fit), index=True, unnamed="term"), encoding="utf-8")
         fit.report(staging / REPORT)
-        fit.save(staging / SAVED_FIT)
+        fit.save(staging / SAVED_FIT, data=keep_data)
         if folder.is_dir():
             with ExitStack() as replacements:
                 for name in (COEFFICIENTS, REPORT, SAVED_FIT):
-                    shutil.copyfile(staging / name, replacements.enter_context(atomic(folder / name)))
+                    shutil.copyfile(staging / name, replacements.enter_context(atomic(folder / name, fit.design.files)))
         else:
             folder.parent.mkdir(parents=True, exist_ok=True)
             staging.rename(folder)

@@ -1,13 +1,14 @@
 """`slabfit predict`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from slabfit.cli.arguments import read_matrix
 from slabfit.cli.folder import SAVED_FIT, as_csv, check_destination
 from slabfit.cli.terminal import plain_warnings, say, say_json
-from slabfit.output import atomic
+from slabfit.output import atomic, input_files
 
 _PATH = click.Path(path_type=Path)
 
@@ -33,6 +34,7 @@ _PATH = click.Path(path_type=Path)
     help="link gives the linear predictor. original undoes a log or sqrt of the response in the formula.",
 )
 @click.option("--times", metavar="T,T", help="For a Cox fit: give the probability of survival to these times.")
+@click.option("--all-new", is_flag=True, help="The rows are of no fitted group or series, and have no fitted relative.")
 @click.option("--out", type=_PATH, metavar="FILE", help="Write the CSV here instead of printing it.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with a list for each column.")
 def predict(
@@ -44,6 +46,7 @@ def predict(
     interval: str | None,
     scale: str,
     times: str | None,
+    all_new: bool,
     out: Path | None,
     as_json: bool,
 ) -> None:
@@ -55,26 +58,29 @@ def predict(
     import pandas as pd
 
     from slabfit.api import load_fit
-    from slabfit.read.genotypes.opening import is_genotypes
+    from slabfit.read.genotypes.opening import is_genotypes, open_readers
 
     saved = fitted / SAVED_FIT if fitted.is_dir() else fitted
     if out is not None:
-        check_destination([out], [saved, new, *candidates, covariates])
+        sets = [open_readers(path) for path in (new, *candidates) if is_genotypes(path)]
+        files = [path for readers in sets for reader in readers for path in reader.files]
+        check_destination([out], [saved, new, *candidates, covariates, *files])
     matrix = read_matrix(candidates[0]) if len(candidates) == 1 else list(candidates) or None
     with plain_warnings():
         fit = load_fit(saved)
         if times is None:
-            given = {} if interval is None else {"interval": interval}
+            given: dict[str, Any] = {"all_new": all_new} | ({} if interval is None else {"interval": interval})
             frame = fit.predict(new, candidates=matrix, level=level, scale=scale, covariates=covariates, **given)
         else:
-            frame = fit.survival(new, at := times.split(","), matrix, level, covariates).reset_index()
+            frame = fit.survival(new, at := times.split(","), matrix, level, covariates, all_new).reset_index()
             frame.index, frame["row"] = pd.Index(frame["row"]), frame.index // len(at) + 1
     if frame.columns.nlevels > 1:
         frame.columns = [f"{response}_{field}" for response, field in frame.columns]
     if is_genotypes(new):
         frame.insert(0, "IID", frame.index)
     if out is not None:
-        with atomic(out) as partial:
+        relatives = fit.design.kinship.home if fit.design.kinship else ()
+        with atomic(out, input_files(*relatives)) as partial:
             out.parent.mkdir(parents=True, exist_ok=True)
             partial.write_text(as_csv(frame, index=False), encoding="utf-8")
     if as_json:

@@ -13,7 +13,7 @@ import slabfit as sf
 from slabfit.cli.arguments import candidates_file, file_or_names, fit_options, read_candidates
 from slabfit.cli.fit import fit
 from slabfit.cli.fit_summary import summary_arguments, summary_flags
-from slabfit.cli.folder import check_destination
+from slabfit.cli.folder import KEEP_DATA, check_destination
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 from slabfit.cli.workers import counting, worker_flags
 from slabfit.exceptions import InputError
@@ -40,6 +40,7 @@ _OPTIONS = (
         metavar="DIR",
         help="For the tables and the report. A stopped scan resumes from it.",
     ),
+    KEEP_DATA,
     click.option("--json", "as_json", is_flag=True, help="Print the jobs and the credible sets as one JSON object."),
     worker_flags,
 )
@@ -81,7 +82,9 @@ def scan(data: Path, formula: str, window: float | None, **flags: Any) -> None:
     _run(partial(sf.scan, formula, data, window=window, candidates=candidates, **arguments), flags, inputs)
 
 
-scan.params += [own for own in fit.params if own.name not in ("data", "formula", "out", "as_json", "dry_run", "region")]
+scan.params += [
+    own for own in fit.params if own.name not in ("data", "formula", "out", "keep_data", "as_json", "dry_run", "region")
+]
 
 
 @click.command("scan-summary")
@@ -121,7 +124,7 @@ def _run(start: Callable[..., "Scan"], flags: dict[str, Any], inputs: list[Path 
     """Run, write, print, and exit with the verdict."""
     out, regions = flags["out"], flags["regions"]
     check_destination([out / name for name in FILES], inputs)
-    where = {name: flags[name] for name in ("out", "workers", "scheduler")}
+    where = {name: flags[name] for name in ("out", "keep_data", "workers", "scheduler")}
     with plain_warnings(), counting(flags["progress"], "job") as report:
         warnings.filterwarnings("ignore", r"[0-9,]+ of [0-9,]+ jobs? ")  # The summary says it.
         result = start(regions=regions[0] if len(regions) == 1 else list(regions) or None, progress=report, **where)

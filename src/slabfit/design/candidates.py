@@ -14,7 +14,7 @@ from slabfit.design.variants import aligned_reader
 from slabfit.exceptions import InputError
 from slabfit.read.genotypes.opening import Genotypes
 from slabfit.read.sources import ArraySource, Source
-from slabfit.read.stack import Stack, batches
+from slabfit.read.stack import Dense, Stack, batches
 from slabfit.read.table import Header
 from slabfit.wording import counted, listing
 
@@ -96,6 +96,12 @@ class Candidates:
         names = self.layout.sources(np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)])
         what = f"{counted(int(counts.sum()), 'empty cell')} in {counted(len(names), 'candidate')}"
         return [f"Imputed {what} from the most similar columns: {listing(names)}."]
+
+    def without_samples(self, needed: Ints) -> "Candidates":
+        """With no rows, but able to fill the `needed` columns of new ones."""
+        imputer = self.imputer and Imputer(self.imputer.mean, self.imputer.sd, self.imputer.regressions(needed), None)
+        empty = Stack((0, len(self.mean)), ((Dense(np.zeros((0, len(needed)))), needed),))
+        return Candidates(self.layout, Filled(empty, None, self.matrix.sd), self.mean, imputer)
 
     def fill(self, read: Callable[[Ints], Stack], needed: Ints, row: RowNamer) -> Filled:
         """Other rows, filled as the fitted rows were. `read` gives the candidates asked for, if present."""

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,9 +23,11 @@ from slabfit.design.kinship.building import relate
 from slabfit.design.kinship.identities import Identities
 from slabfit.design.kinship.relationship import Relationship
 from slabfit.design.kinship.state import relationship_state, restore_relationship
+from slabfit.design.learned import Learned
 from slabfit.design.new_rows import named_columns, open_new
 from slabfit.design.pairs import Paired, Pairs, weighted_means
-from slabfit.design.rows import Rows
+from slabfit.design.rows import KinRows, Rows
+from slabfit.design.summaries import ColumnSummaries, template_of
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import CONSTANTS
 from slabfit.formula.parse import parse
@@ -37,6 +40,12 @@ from slabfit.read.stack import Stack
 from slabfit.read.table import Header, row_label
 from slabfit.record import Record
 from slabfit.wording import counted, listing
+
+MOST_CORRELATED = 256
+NO_ROWS = (
+    "This needs the fitted rows, and the fit was saved without them. fit.update(data=..., candidates=...) fits the "
+    "same again from the data. To keep the rows, save with data=True, or give --keep-data."
+)
 
 
 class Design:
@@ -58,6 +67,8 @@ class Design:
         bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
         identities: What tells the rows' samples apart. Nor do they have that.
         kinship: How the rows are related, if the model has a K.
+        template: A table with the types and the levels of the named columns: the fitted one, if there are rows.
+        summaries: What stands for the rows, if there are none.
     """
 
     notes: tuple[str, ...] = ()
@@ -70,9 +81,22 @@ class Design:
     mean: Floats
     sd: Floats
 
-    def __init__(self, call: Call, table: pd.DataFrame, index: pd.Index, base: Candidates, row: RowNamer) -> None:
+    def __init__(
+        self,
+        call: Call,
+        table: pd.DataFrame,
+        index: pd.Index,
+        base: Candidates,
+        row: RowNamer,
+        summaries: ColumnSummaries | None = None,
+    ) -> None:
+        """With `summaries`, the table is only a template, and the design has no rows."""
         formula = call.formula
-        self._call, self._base, self._encoder = call, base, Encoder(formula, table, call.weights, row)
+        self._call = call
+        self._base = base
+        self.template = table
+        self.summaries = summaries
+        self._encoder = Encoder(formula, table, call.weights, row, summaries.learned if summaries else Learned())
         self._encoder.pairs = pairs = Pairs.of(base.layout, formula) if formula.pairs else None
         self.terms = formula
         self.formula, self.intercept, self.selects = formula.text, formula.named.intercept, bool(formula.dots)
@@ -81,11 +105,12 @@ class Design:
         self.labels: tuple[str, ...] = self._encoder.responses.labels
         self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
         self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
-        self.rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
-        if pairs and (counts := self.rows.counts) is not None:
-            self._encoder.weighted_mean = weighted_means(base.matrix, base.mean, counts)
-            self.rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
-        self.complete = base.matrix.stack.holds(np.arange(p := len(base.mean)))
+        self._rows = None if summaries else self._encoder.rows(table, index, base.matrix, base.mean, row)
+        if pairs and self._rows is not None and (counts := self._rows.counts) is not None:
+            self._encoder.learned.weighted_mean = weighted_means(base.matrix, base.mean, counts)
+            self._rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
+        p = len(base.mean)
+        self.complete = self.has_rows and base.matrix.stack.holds(np.arange(p))
         suffixes = [f":{multiplier.name}" if multiplier else "" for multiplier in self._encoder.multipliers]
         require_candidates(p * len(suffixes))
         self.candidates = tuple(name + suffix for suffix in suffixes for name in base.layout.names)
@@ -101,6 +126,82 @@ class Design:
         }
         for name, numbers in pairs.factors(base.layout).items() if pairs and self.factors else ():
             self.factors[name] = tuple((self.singles + numbers).tolist())
+
+    @property
+    def has_rows(self) -> bool:
+        """False for a fit that was saved without them."""
+        return self._rows is not None
+
+    @property
+    def rows(self) -> Rows:
+        """The fitted rows."""
+        if self._rows is None:
+            raise InputError(NO_ROWS)
+        return self._rows
+
+    def with_rows(self, rows: Rows) -> Self:
+        """A copy in which other rows stand for the fitted ones."""
+        design = copy.copy(self)
+        design._rows = rows
+        return design
+
+    @property
+    def row_count(self) -> int:
+        """How many rows were fitted."""
+        return self.summaries.rows if self.summaries else len(self.rows)
+
+    @property
+    def response_sd(self) -> Floats:
+        """(responses,)."""
+        return self.summaries.response_sd if self.summaries else np.nanstd(self.rows.y, axis=0)
+
+    def group_counts(self, columns: Collection[str]) -> dict[str, int]:
+        """The number of groups of each random-effect term, and in each of the errors' grouping `columns`."""
+        if self.summaries:
+            return self.summaries.group_counts
+        counts = {group.name: len(group.levels) for group in self.groups}
+        return counts | {name: self.rows.table[name].nunique() for name in columns}
+
+    def base_correlations(self, columns: Ints) -> Floats:
+        """Among some columns of `.`."""
+        if self.summaries:
+            return self.summaries.correlations_of(columns)
+        values = self._base.matrix.take(columns)
+        values -= values.mean(axis=1, keepdims=True)
+        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
+        return values @ values.T
+
+    def without_samples(self, needed: Ints, groups: Collection[str], ids: Collection[str]) -> "Design":
+        """A design that can encode new rows, and holds nothing of any fitted one.
+
+        `needed` are the candidates that predictions read, the most used first. `groups` are the errors' grouping
+        columns, and `ids` any further ones that tell samples apart.
+        """
+        call, n = self._call, self.row_count
+        used = pd.unique(self.parents(needed).T.ravel())
+        correlated = np.sort(used[: min(n // 2, MOST_CORRELATED)])
+        summaries = ColumnSummaries(
+            rows=n,
+            response_sd=self.response_sd,
+            group_counts=self.group_counts(groups),
+            polygenic_variance=self._polygenic_variance,
+            correlated=correlated,
+            correlations=self.base_correlations(correlated),
+            learned=self._encoder.learned.without_samples(n),
+        )
+        hidden = {*call.formula.group_columns, *groups, *ids} - set(call.formula.predictor_columns)
+        template = template_of(self.rows.table, hidden)
+        call = replace(call, subjects={by: pd.DataFrame(columns=own.columns) for by, own in call.subjects.items()})
+        base = self._base.without_samples(np.sort(used))
+        design = Design(call, template, template.index, base, partial(row_label, template.index), summaries)
+        design.mean, design.sd, design.notes = self.mean, self.sd, self.notes
+        return design
+
+    @property
+    def _polygenic_variance(self) -> float | None:
+        if self.summaries:
+            return self.summaries.polygenic_variance
+        return None if self.kinship is None else float(self.kinship.values.sum() / len(self.kinship.sample))
 
     def checked(self, notes: list[str]) -> Self:
         """Measure the candidates, and refuse rows that cannot inform the model."""
@@ -146,31 +247,55 @@ class Design:
     def with_kinship(self, kinship: Relationship | None) -> "Design":
         """A copy with this K, or none."""
         design = copy.copy(self)
-        design.kinship, design.rows = kinship, replace(self.rows, kin=kinship and kinship.rows)
+        design.kinship = kinship
+        if self.has_rows:
+            design._rows = replace(self.rows, kin=kinship and kinship.rows)
         return design
 
-    def encode(self, new: Any, candidates: Any = None, *, covariates: Any = None, needed: Ints | None = None) -> Rows:
+    def encode(
+        self,
+        new: Any,
+        candidates: Any = None,
+        *,
+        covariates: Any = None,
+        needed: Ints | None = None,
+        unrelated: bool = False,
+    ) -> Rows:
         """Encode new rows, with their separate `candidates` if they have any. A row is refused, never dropped.
 
         Responses, weights, groups, the error models' columns and candidates that are not `needed` may be absent.
+        `unrelated` rows are of no fitted group, and have no fitted relative.
         """
-        table, source, rows = open_new(self._call, new, candidates, covariates, self._base.layout, self.rows.table)
-        small = named_columns(self._call, table, self.rows.table, self._call.formula.predictor_columns)
-        columns, markers = self._base_columns(needed), self.kinship.markers if self.kinship else None
+        call = self._call
+        if unrelated:
+            call = replace(call, subjects={by: values.iloc[:0] for by, values in call.subjects.items()})
+        table, source, rows = open_new(call, new, candidates, covariates, self._base.layout, self.template)
+        small = named_columns(call, table, self.template, call.formula.predictor_columns)
+        columns, markers = self._base_columns(needed), self.kinship.markers if self.kinship and not unrelated else None
         if markers is not None and markers.columns is not None:
             columns = np.union1d(columns, markers.columns)
         base = self._base.encode(source, rows, columns, table.row)
         encoded = self._encoder.rows(small, table.frame.index, base, self._base.mean, table.row)
+        if unrelated:
+            return self._as_unrelated(encoded)
         if self.kinship is None:
             return encoded
         identities = Identities.of(table, np.arange(len(table)), self._call.match, self._call.uses, source, rows)
         return replace(encoded, kin=self.kinship.encode(identities, base.stack))
 
+    def _as_unrelated(self, rows: Rows) -> Rows:
+        n = len(rows)
+        rows = replace(rows, groups=tuple(replace(group, level=np.full(n, -1)) for group in rows.groups))
+        if (variance := self._polygenic_variance) is None:
+            return rows
+        loadings = np.zeros((1, len(self.kinship.values) if self.kinship else 0), np.float32)
+        return replace(rows, kin=KinRows(loadings, np.array([variance]), np.zeros(n, np.int64)))
+
     def encode_named(self, table: Any) -> Floats:
         """(rows, q): the named columns for a table that holds what they read."""
         new = as_table(table, "the table")
         required = {name for expression in self._call.formula.named.expressions for name in expression.columns}
-        return self._encoder.named(named_columns(self._call, new, self.rows.table, required), new.row)
+        return self._encoder.named(named_columns(self._call, new, self.template, required), new.row)
 
     @property
     def base_mean(self) -> Floats:
@@ -202,9 +327,8 @@ class Design:
             sd = self.sd[self.terms.dots.index(()) * len(self._base.mean) :]
             spread = math.prod(sd[side[0]] for side in sides if len(side) == 1)
             return Factor(columns, tuple(side for side in sides if len(side) > 1), spread)
-        multiplied = self.terms.dots[columns[0] // len(self._base.mean)]
-        spread = float(self.rows.candidates.slopes(columns[:1]).values.std()) if multiplied else 1.0
-        return Factor(columns, (sides[0],), spread)
+        multiplier = self._encoder.multipliers[columns[0] // len(self._base.mean)]
+        return Factor(columns, (sides[0],), multiplier.sd if multiplier else 1.0)
 
     def subset(self, positions: Ints) -> "Design":
         """Some rows as a design of their own, with the same candidates, learning nothing from the rest."""
@@ -222,7 +346,8 @@ class Design:
 
     def to_state(self, keep: Ints) -> Record:
         """JSON values and plain arrays that hold the named columns and the candidates `keep`."""
-        call, frame = self._call, saved.frame_state(self.rows.table, self.rows.index)
+        call = self._call
+        frame = saved.frame_state(self.template, self.rows.index if self.has_rows else self.template.index)
         parts = {
             "call": Record(
                 "call",
@@ -235,6 +360,7 @@ class Design:
             "subjects": [[by, saved.frame_state(values, values.index)] for by, values in call.subjects.items()],
             "candidates": saved.candidates_state(self._base, self._base_columns(keep)),
             "kinship": self.kinship and relationship_state(self.kinship),
+            "summaries": self.summaries and saved.summaries_state(self.summaries),
         }
         own = {
             "formula": self.formula,
@@ -253,8 +379,9 @@ class Design:
         formula = parse(state["formula"], table, pairs=state["pairs"])
         call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"], subjects)
         call = call.with_covariates(given["covariates"])
-        base = saved.restore_candidates(state["candidates"], len(table))
-        design = cls(call, table, index, base, partial(row_label, index))
+        summaries = state["summaries"] and saved.restore_summaries(state["summaries"])
+        base = saved.restore_candidates(state["candidates"], 0 if summaries else len(table))
+        design = cls(call, table, index, base, partial(row_label, index), summaries)
         design.mean, design.sd, design.notes = state["mean"], state["sd"], tuple(state["notes"])
         return design.with_kinship(state["kinship"] and restore_relationship(state["kinship"]))
 
@@ -264,7 +391,7 @@ class Design:
         return np.arange(p) if candidates is None else np.unique(self.parents(np.asarray(candidates, np.int64)))
 
     def _pick(self, positions: Ints) -> tuple[pd.DataFrame, pd.Index, Stack, RowNamer]:
-        if not self.complete:
+        if self.has_rows and not self.complete:
             raise InputError("A saved fit keeps only the candidates that it used. Fit again from the data.")
         table, index = self.rows.table.iloc[positions].reset_index(drop=True), self.rows.index[positions]
         return table, index, self._base.matrix.stack.pick(np.asarray(positions)), partial(row_label, index)

@@ -8,6 +8,7 @@ import pandas as pd
 from slabfit.arrays import Floats
 from slabfit.design.candidates import RowNamer
 from slabfit.design.evaluation import LinearColumns, Variable
+from slabfit.design.learned import Learned
 from slabfit.design.pairs import Paired, Pairs
 from slabfit.design.responses import Responses
 from slabfit.design.rows import Crossed, Filled, GroupRows, Matrix, MeasuredRows, Rows
@@ -20,8 +21,10 @@ from slabfit.read.cells import as_text
 class Grouping:
     """One random-effect term."""
 
-    def __init__(self, term: Random, table: pd.DataFrame) -> None:
-        self.by, self.name, self.effects = term.by, ":".join(term.by), LinearColumns(term.effects, table)
+    def __init__(self, term: Random, table: pd.DataFrame, learned: Learned) -> None:
+        self.by = term.by
+        self.name = ":".join(term.by)
+        self.effects = LinearColumns(term.effects, table, learned)
         self.columns = self.effects.names
         self._keys = self._key(table).unique().sort_values()
 
@@ -50,10 +53,10 @@ class Grouping:
 class Measurement:
     """One `me()` term."""
 
-    def __init__(self, term: Measured) -> None:
+    def __init__(self, term: Measured, learned: Learned) -> None:
         self._cov = term.cov
-        self._covariates = [Variable(covariate, "in me()") for covariate in term.covariates]
-        self._sd = [Variable(sd, "an sd in me()") if isinstance(sd, Expression) else sd for sd in term.sd]
+        self._covariates = [Variable(covariate, "in me()", learned) for covariate in term.covariates]
+        self._sd = [Variable(sd, "an sd in me()", learned) if isinstance(sd, Expression) else sd for sd in term.sd]
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> MeasuredRows:
         values = np.column_stack([covariate(table, row) for covariate in self._covariates])
@@ -69,14 +72,16 @@ class Measurement:
 class Multiplier:
     """What multiplies the candidates in `.:time`: a number, or a factor of two levels, centred."""
 
-    def __init__(self, product: Product, table: pd.DataFrame, row: RowNamer) -> None:
-        self._columns = LinearColumns(Linear(True, (product,)), table)
+    def __init__(self, product: Product, table: pd.DataFrame, row: RowNamer, learned: Learned) -> None:
+        self._columns = LinearColumns(Linear(True, (product,)), table, learned)
         if len(self._columns.names) != 2:
             name = ":".join(expression.name for expression in product)
             raise InputError(f"In .:{name}, {name!r} must be a number or have two levels. Code it as numbers.")
         self.name = self._columns.names[1]
-        values = self._columns(table, row)[:, 1]
-        self._centre = values[0] + (values - values[0]).mean()
+        if not learned.final:
+            values = self._columns(table, row)[:, 1]
+            learned.multipliers[self.name] = (float(values[0] + (values - values[0]).mean()), float(values.std()))
+        self._centre, self.sd = learned.multipliers[self.name]
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
         return self._columns(table, row)[:, 1] - self._centre
@@ -86,18 +91,20 @@ class Encoder:
     """What the formula learns from the fitted rows. The same table always gives the same encoder."""
 
     pairs: Pairs | None = None
-    weighted_mean: Floats | None = None
-    """What products of pairs are centred on, if the fitted rows have weights or trials."""
 
-    def __init__(self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer) -> None:
-        self.formula, self.weights = formula, weights
-        self.named = LinearColumns(formula.named, table)
-        self.groupings = [Grouping(term, table) for term in formula.random]
-        self.multipliers = [Multiplier(product, table, row) if product else None for product in formula.dots]
-        self.responses = Responses(formula, table, row)
-        self._offsets = [Variable(offset, "an offset") for offset in formula.offsets]
-        self._smooths = [Variable(smooth.argument, "in s()") for smooth in formula.smooths]
-        self._measurements = [Measurement(term) for term in formula.measured]
+    def __init__(
+        self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer, learned: Learned
+    ) -> None:
+        self.formula = formula
+        self.weights = weights
+        self.learned = learned
+        self.named = LinearColumns(formula.named, table, learned)
+        self.groupings = [Grouping(term, table, learned) for term in formula.random]
+        self.multipliers = [Multiplier(product, table, row, learned) if product else None for product in formula.dots]
+        self.responses = Responses(formula, table, row, learned)
+        self._offsets = [Variable(offset, "an offset", learned) for offset in formula.offsets]
+        self._smooths = [Variable(smooth.argument, "in s()", learned) for smooth in formula.smooths]
+        self._measurements = [Measurement(term, learned) for term in formula.measured]
 
     def rows(self, table: pd.DataFrame, index: pd.Index, base: Filled, mean: Floats, row: RowNamer) -> Rows:
         """Encode a table, the fitted one first. `base` is the columns of `.`; `mean`, their fitted means."""
@@ -106,7 +113,8 @@ class Encoder:
             origin = mean if self.formula.named.intercept else np.zeros_like(mean)
             candidates = Crossed(base, origin, tuple(m(table, row) if m else None for m in self.multipliers))
         if self.pairs:
-            candidates = Paired(candidates, mean if self.weighted_mean is None else self.weighted_mean, self.pairs)
+            weighted = self.learned.weighted_mean
+            candidates = Paired(candidates, mean if weighted is None else weighted, self.pairs)
         y, trials, spells = self.responses(table, row)
         return Rows(
             index=index,
@@ -126,7 +134,7 @@ class Encoder:
     def _weights(self, table: pd.DataFrame, row: RowNamer) -> Floats | None:
         if self.weights is None or self.weights not in table:
             return None
-        weights = Variable(Expression.column(self.weights), "the weights")(table, row)
+        weights = Variable(Expression.column(self.weights), "the weights", self.learned)(table, row)
         if (weights <= 0).any():
             i = int(np.argmax(weights <= 0))
             raise InputError(

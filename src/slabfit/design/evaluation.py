@@ -19,6 +19,7 @@ from slabfit import limits
 from slabfit.arrays import Floats
 from slabfit.design.candidates import RowNamer
 from slabfit.design.layout import require_levels
+from slabfit.design.learned import Learned
 from slabfit.design.ranks import rank_normal
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import COLUMN_ROLES, MATHEMATICAL, Expression, Role, alias, aliases, spell
@@ -86,9 +87,10 @@ def _require_finite(values: Floats, names: tuple[str, ...], row: RowNamer) -> No
 class Variable:
     """An expression that gives one number a row."""
 
-    def __init__(self, expression: Expression, purpose: str) -> None:
-        self.expression, self.purpose = expression, purpose
-        self._state: dict[str, Any] = {}
+    def __init__(self, expression: Expression, purpose: str, learned: Learned) -> None:
+        self.expression = expression
+        self.purpose = purpose
+        self._learned = learned
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
         """(n,): NaN where a column is empty or absent. The first call fixes what transforms learn."""
@@ -97,7 +99,9 @@ class Variable:
         if not len(rows := np.flatnonzero(table.reindex(columns=columns).notna().all(axis="columns"))):
             return result
         scope = _scope([self.expression], table if len(rows) == len(table) else table.iloc[rows])
-        values = np.asarray(_evaluate(self.expression, scope, self._state)[0])
+        transforms = dict(self._learned.transforms)
+        values = np.asarray(_evaluate(self.expression, scope, transforms)[0])
+        self._learned.absorb(transforms)
         if values.dtype.kind not in "biuf" or values.shape != rows.shape:
             example = f", but it has {values[0]!r} in {row(int(rows[0]))}" if values.shape == rows.shape else ""
             raise InputError(f"{name!r} must be one number a row to be {self.purpose}{example}.")
@@ -109,7 +113,7 @@ class Variable:
 class LinearColumns:
     """The columns of ordinary terms, with levels and transforms fixed by the table that it is made from."""
 
-    def __init__(self, linear: Linear, table: pd.DataFrame) -> None:
+    def __init__(self, linear: Linear, table: pd.DataFrame, learned: Learned) -> None:
         self._linear = linear
         self._spec: Any = None
         self._levels: dict[Expression, pd.Index] = {}
@@ -118,7 +122,7 @@ class LinearColumns:
         self.sources: tuple[set[str], ...] = (set(),) * linear.intercept
         """For each column, those of the table that it is computed from."""
         if linear.products:
-            self._learn(table)
+            self._learn(table, learned)
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
         """(n, columns). No row is dropped, and an unseen level is refused."""
@@ -141,9 +145,12 @@ class LinearColumns:
         _require_finite(values, self.names, row)
         return values
 
-    def _learn(self, table: pd.DataFrame) -> None:
+    def _learn(self, table: pd.DataFrame, learned: Learned) -> None:
+        if learned.final:
+            table = table.iloc[:0]  # A template's mean need be none of a factor's levels.
         scope = _scope(self._linear.expressions, table)
-        self._require_room(scope, len(table))
+        if not learned.final:
+            self._require_room(scope, len(table))
         if all(len(p) == 1 and p[0].bare and not is_factor(scope[p[0].code]) for p in self._linear.products):
             # Columns of numbers are their own terms. formulaic's time grows with the square of their count.
             self.names = self.terms = (*self.names, *(expression.name for expression in self._linear.expressions))
@@ -151,15 +158,18 @@ class LinearColumns:
             return
         terms: Any = [Term([Factor("1", eval_method="literal")])] * self._linear.intercept
         terms += [Term([Factor(e.code, eval_method="python") for e in p]) for p in self._linear.products]
-        spec: Any = ModelSpec.from_spec(terms, na_action="ignore", output="numpy")
+        factors = {code: (Factor.Kind.CATEGORICAL, {"categories": list(own)}) for code, own in learned.levels.items()}
+        known: dict[str, Any] = {"transform_state": dict(learned.transforms), "encoder_state": factors}
+        spec: Any = ModelSpec.from_spec(terms, na_action="ignore", output="numpy", **known)
         self._spec = self._materialise(spec, scope, len(table)).model_spec
+        learned.absorb(self._spec.transform_state)
         self.names = tuple(map(spell, self._spec.column_names))
         owners = [term for term, _, columns in self._spec.structure for _ in columns]
         self.terms = tuple(":".join(spell(f.expr) for f in t.factors) if t.degree else "Intercept" for t in owners)
         self.sources = tuple({name for f in t.factors for name in Expression(f.expr).columns} for t in owners)
         for expression in self._linear.expressions:
             if "categories" in (state := self._spec.encoder_state.get(expression.code, (None, {}))[1]):
-                self._levels[expression] = pd.Index(state["categories"])
+                self._levels[expression] = learned.levels[expression.code] = pd.Index(state["categories"])
 
     def _require_room(self, scope: dict[str, Any], n: int) -> None:
         """Refuse terms with too many columns before any is built."""

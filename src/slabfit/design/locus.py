@@ -1,5 +1,6 @@
 """The design of a fit to summary statistics: variants, their statistics and their correlations, but no rows."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -43,6 +44,7 @@ class Locus(Design):
 
     formula, responses, selects, intercept = "trait ~ .", ("trait",), True, False
     named = named_terms = smooths = groups = measured = covariates = ()
+    summaries = _rows = None
 
     def __init__(
         self,
@@ -98,6 +100,14 @@ class Locus(Design):
         """A vector of length 1 for each of some variants. Their products are the correlations."""
         root = self.spectrum.vectors[np.searchsorted(self._kept, columns)] * np.sqrt(self.spectrum.values)
         return root / np.linalg.norm(root, axis=1, keepdims=True)
+
+    def without_correlations(self) -> "Locus":
+        """All of them together are the panel's genotypes, but for a rotation."""
+        bare = copy.copy(self)
+        bare.spectrum = replace(self.spectrum, vectors=self.spectrum.vectors[:0])
+        bare._kept = self._kept[:0]
+        bare.complete = False
+        return bare
 
     def to_state(self, keep: Ints) -> Record:
         """JSON values and plain arrays, with the correlations of the variants `keep`."""

@@ -8,6 +8,7 @@ import pandas as pd
 from slabfit.arrays import Floats, Ints
 from slabfit.design.candidates import RowNamer
 from slabfit.design.evaluation import Variable
+from slabfit.design.learned import Learned
 from slabfit.design.rows import Spells
 from slabfit.exceptions import InputError
 from slabfit.formula.expression import Expression
@@ -32,16 +33,18 @@ class Responses:
         labels: What 0 and 1 stand for in `y`, if the response or the event holds labels.
     """
 
-    def __init__(self, formula: Formula, table: pd.DataFrame, row: RowNamer) -> None:
+    def __init__(self, formula: Formula, table: pd.DataFrame, row: RowNamer, learned: Learned) -> None:
         self._compound, self._labelled, self.labels = formula.compound, None, ()
         if (outcome := formula.outcome) is not None and outcome.bare:
             column = table[outcome.name]
             if isinstance(column.dtype, pd.CategoricalDtype):
                 self._labelled, self.labels = outcome, tuple(column.cat.categories)
         parts = formula.responses if formula.compound is None else formula.compound.parts
-        self._parts = [Variable(part, "a response") for part in parts]
-        self._strata = [Variable(part, "in strata()") for part in formula.strata]
-        self._known = self._keys(table, row).unique() if self._strata else None
+        self._parts = [Variable(part, "a response", learned) for part in parts]
+        self._strata = [Variable(part, "in strata()", learned) for part in formula.strata]
+        if self._strata and not learned.final:
+            learned.strata = self._keys(table, row).unique()
+        self._known = learned.strata
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Encoded:
         parts = [self._values(part, table, row) for part in self._parts]

@@ -1,5 +1,7 @@
 """Tables and candidates as plain values and arrays, for saving without pickle."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,9 @@ from slabfit.arrays import Ints
 from slabfit.design.candidates import Candidates
 from slabfit.design.imputation import Imputer, Regressions
 from slabfit.design.layout import Layout
+from slabfit.design.learned import Learned
 from slabfit.design.rows import Filled
+from slabfit.design.summaries import ColumnSummaries
 from slabfit.memory import require_memory
 from slabfit.read.genotypes.variants import FIELDS, variant_table
 from slabfit.read.stack import Dense, Stack, batches
@@ -97,10 +101,34 @@ def restore_candidates(state: Record, n: int) -> Candidates:
     return Candidates(layout, Filled(stack, None, state["sd"]), state["mean"], imputer)
 
 
+def summaries_state(summaries: ColumnSummaries) -> Record:
+    """With what the formula has learned."""
+    learned = summaries.learned
+    strata = None if learned.strata is None else frame_state(pd.DataFrame(), learned.strata)
+    own = Record(
+        "learned",
+        transforms=learned.transforms,
+        levels={code: column_state(pd.Series(levels)) for code, levels in learned.levels.items()},
+        multipliers=learned.multipliers,
+        strata=strata,
+        weighted_mean=learned.weighted_mean,
+    )
+    return Record("column_summaries", **vars(summaries) | {"learned": own})
+
+
+def restore_summaries(state: Record) -> ColumnSummaries:
+    """The inverse of `summaries_state`."""
+    own = state["learned"]
+    strata = None if own["strata"] is None else pd.MultiIndex.from_frame(restore_frame(own["strata"])[1].to_frame())
+    levels = {code: pd.Index(restore_column(column)) for code, column in own["levels"].items()}
+    learned = Learned(own["transforms"], levels, own["multipliers"], strata, own["weighted_mean"], final=True)
+    return replace(ColumnSummaries(**state), learned=learned)
+
+
 def _values(matrix: Filled, keep: Ints) -> np.ndarray:
     """(len(keep), n), as int8 where that loses nothing, as for genotypes."""
     values = np.empty((len(keep), matrix.shape[0]), dtype=np.int8)
-    for places in batches(np.arange(len(keep)), matrix.shape[0]):
+    for places in batches(np.arange(len(keep) if matrix.shape[0] else 0), matrix.shape[0]):
         cells = matrix.take(keep[places])
         if values.dtype == np.int8 and not np.array_equal(cells, np.clip(cells, -128, 127).round()):
             require_memory(8 * values.size, "saving the candidates")

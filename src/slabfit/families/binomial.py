@@ -90,7 +90,7 @@ class Binomial(Family):
         sd = np.sqrt(variance)
         return np.asarray(sum(mass * expit(eta + node * sd) for node, mass in zip(_NODES, _MASSES, strict=True)))
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> Law:
+    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> Law:
         return _Law(*self.counts(rows))
 
 

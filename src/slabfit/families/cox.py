@@ -13,7 +13,7 @@ from slabfit.exceptions import InputError
 from slabfit.families.likelihood import Likelihood
 from slabfit.families.poisson import PoissonLikelihood
 from slabfit.families.protocols import Family, Fitted, Law, bounded_exp, frequencies
-from slabfit.families.reading import AFFIRMATIVE, find_event, value_names
+from slabfit.families.reading import find_survival_event
 from slabfit.families.risk_sets import (
     Ranges,
     RiskSets,
@@ -28,7 +28,7 @@ from slabfit.families.risk_sets import (
 from slabfit.kernels.compiler import finite_kernel
 from slabfit.kernels.special import exp_negative
 from slabfit.kernels.structs import Shared, compiled
-from slabfit.wording import counted, listing
+from slabfit.wording import counted
 
 
 class Baseline(NamedTuple):
@@ -57,19 +57,8 @@ class Cox(Family):
 
     @classmethod
     def of(cls, design: Design, event: Any) -> Self:
-        name, rows, values = design.responses[0], design.rows, value_names(design)
-        if event is None and len(values) > 2:
-            raise InputError(
-                f"The event of {name} has {len(values):,} values: {listing(list(values.values()))}. Say which is the "
-                "event with event=, and the others are censored. The times come first in Surv(time, event)."
-            )
-        family = cls(*find_event(design, event))
-        # As in R, a column of ones or of twos has nothing but events.
-        if event is None and len(values) == 1 and family.label.casefold() not in (*AFFIRMATIVE, "1", "2"):
-            raise InputError(
-                f"{name} has no event: every row has {family.label!r}, so there is nothing to explain. If that is the "
-                "event, say so with event=."
-            )
+        name, rows = design.responses[0], design.rows
+        family = cls(*find_survival_event(design, event))
         if (events := frequencies(rows) @ family.events(rows)) > limits.EVENTS:
             raise InputError(f"{name} has {events:,.0f} events, more than the limit of {limits.EVENTS:,}.")
         _require_variation(design, family.risk_sets(rows))
@@ -117,7 +106,8 @@ class Cox(Family):
             found[:, d] = *hazard_steps(sets, others, tied, exponentials), others + tied
         return Baseline(times, *found)
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> Law:
+    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> Law:
+        assert fitted is not None
         times = np.union1d(self.event_times(fitted.rows), self.event_times(rows))
         return _Law(self.baseline(draws, fitted, times), spells_of(rows), self.events(rows), frequencies(rows))
 

@@ -47,7 +47,7 @@ class Poisson(Family):
     def mean(self, eta: Floats, variance: Floats | float = 0.0) -> Floats:
         return expected_count(eta, variance)
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> CountLaw:
+    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> CountLaw:
         return _Law(rows.y[:, 0])
 
 

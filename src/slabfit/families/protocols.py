@@ -124,8 +124,8 @@ class Family(NoiseDraws):
         """What `predict` estimates, where the linear predictor is normal about `eta`. It rises with `eta`."""
         raise NotImplementedError
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted) -> Law:
-        """The law of these rows under some draws."""
+    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> Law:
+        """The law of these rows under some draws. One that `counts_events` does without the fitted rows."""
         raise NotImplementedError
 
 

@@ -1,5 +1,6 @@
 """What a family asks of its response: which value is the event, and that counts are counts."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from slabfit.wording import listing
 
 AFFIRMATIVE = ("yes", "true", "case", "cases", "affected")
 """Labels that are the event, whatever the other label is."""
+_HAPPENED = re.compile(r"(?:1\W*)?(?:yes|y|true|case|affected|event|dead|died|deaths?|deceased|expired)")
+"""Whole labels that say that the event happened. cBioPortal writes `1:DECEASED`."""
+_CENSORING = re.compile(r"(?i)(?<!li)cens(?!us)|cnsr|cnsor")
+"""In the name of a status, as in CDISC's `CNSR`. Such a column is 1 for an event in some tables, and 0 in others."""
 LARGEST_COUNT = 1e9
 """Beyond this, rounding in a log likelihood exceeds the differences that decide a step."""
 
@@ -38,6 +43,39 @@ def find_event(design: Design, event: Any) -> tuple[float, str]:
         f"event={event!r} is not a value of {design.responses[0]}, which has {listing(list(names.values()))}. "
         "Give one of them."
     )
+
+
+def find_survival_event(design: Design, event: Any) -> tuple[float, str]:
+    """As `find_event`, for the status of `Surv`. A wrong guess would turn every effect, so none is made."""
+    if event is not None:
+        return find_event(design, event)
+    response, status = design.responses[0], design.terms.outcome
+    assert status is not None
+    names = value_names(design)
+    shown = listing([repr(name) for name in names.values()])
+    if len(names) > 2:
+        raise InputError(
+            f"The event of {response} has {len(names):,} values: {listing(list(names.values()))}. Say which is the "
+            "event with event=, and the others are censored. The times come first in Surv(time, event)."
+        )
+    if status.bare and _CENSORING.search(status.name):
+        raise InputError(
+            f"By its name, {status.name} could mark the censored rows or the events. Say which of its values, {shown}, "
+            "is the event with event=. In CDISC's CNSR it is 0."
+        )
+    if design.labels:
+        events = [value for value, name in names.items() if _HAPPENED.fullmatch(name.casefold())]
+    else:
+        # As in R, a column of ones or of twos has nothing but events.
+        events = [max(names)] if len(names) == 2 or max(names) in (1, 2) else []
+    if len(events) == 1:
+        return events[0], names[events[0]]
+    if len(names) == 1:
+        raise InputError(
+            f"{response} has no event: every row has {shown}, so there is nothing to explain. If that is the event, "
+            "say so with event=."
+        )
+    raise InputError(f"The labels of {status.name}, {shown}, do not say which is the event. Name it with event=.")
 
 
 def require_counts(design: Design, event: Any, family: str) -> None:

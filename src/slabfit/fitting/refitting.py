@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
-from slabfit.design.design import Design
+from slabfit.design.design import NO_ROWS, Design
 from slabfit.errors.kinship import kinship_of
 from slabfit.exceptions import InputError
 from slabfit.fitting.run import design_for, fit_design
@@ -27,6 +27,8 @@ FACTORS = {"/ 4": 0.25, "* 4": 4.0}
 
 def require_complete(design: Design) -> None:
     """Refuse to refit without all the candidates."""
+    if design.summaries is not None:
+        raise InputError(NO_ROWS)
     if not design.complete:
         raise InputError(
             "This fit was saved with only the candidates that it used, because the matrix is large, so it "
@@ -46,7 +48,7 @@ def update(fit: Result, changes: dict[str, Any]) -> Result:
     if (
         any(name in changes for name in INPUTS)
         or any(getattr(options, name) != getattr(fit.options, name) for name in READING)
-        or not set(options.columns) <= set(design.rows.table.columns)
+        or not set(options.columns) <= set(design.template.columns)
         or (design.identities is None and _changes_kinship(fit, options))
     ):
         if not {"data", "candidates", *["covariates"] * bool(design.covariates)} <= set(inputs):

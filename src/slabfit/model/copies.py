@@ -4,7 +4,6 @@ Copies have equal errors, which independent errors never do. Where the candidate
 the likelihood explains that by an error variance of zero, and the posterior is meaningless. There a copy counts once.
 """
 
-import copy
 import itertools
 from dataclasses import replace
 
@@ -71,8 +70,10 @@ def without_copies(design: Design) -> Design:
         f"{n - len(kept):,} of the {n:,} rows are copies of others, and the model could fit the rest exactly, so "
         "each distinct row counts once."
     )
-    counted = copy.copy(design)
-    counted.rows, counted.mean, counted.sd, counted.notes = rows, mean, sd * (design.sd > 0), (*design.notes, note)
+    counted = design.with_rows(rows)
+    counted.mean = mean
+    counted.sd = sd * (design.sd > 0)
+    counted.notes = (*design.notes, note)
     return counted
 
 

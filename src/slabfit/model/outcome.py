@@ -1,6 +1,5 @@
 """Bringing a response that is not Gaussian to the sampler."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -43,9 +42,9 @@ def _as_counted(design: Design) -> Design:
     rows = design.rows
     if (counts := rows.counts) is None:
         return design
-    counted = copy.copy(design)
+    counted = design.with_rows(replace(rows, weights=counts))
     counted.counts = counts
-    counted.rows, counted.mean, counted.sd = replace(rows, weights=counts), design.mean.copy(), design.sd.copy()
+    counted.mean, counted.sd = design.mean.copy(), design.sd.copy()
     for some in batches(np.flatnonzero(design.sd[: design.singles]), len(rows)):
         values = rows.candidates.take(some) - design.mean[some, None]
         shift = values @ counts / counts.sum()

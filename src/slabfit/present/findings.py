@@ -11,7 +11,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.present import statistics
 from slabfit.present.text import shorten
 from slabfit.results.affected import FEWEST_DRAWS, clear_effects
-from slabfit.results.labels import by_response
+from slabfit.results.labels import SPARE_INTERCEPT, by_response
 from slabfit.results.summary_result import SummaryResult
 from slabfit.results.written import as_written
 from slabfit.wording import counted
@@ -62,16 +62,14 @@ def _leaders(fit: "Result") -> Ints:
 
 def credible_sets(fit: "Result") -> list[CredibleSet]:
     """The credible sets of all responses, the strongest effects first."""
-    design, records = fit.design, fit.credible_sets().to_dict("records")
+    design, records, found = fit.design, fit.credible_sets().to_dict("records"), fit.default_sets
     if is_shared(fit):
-        records = [row for row in records if row["response"] == design.responses[0]]
-    leaders = _leaders(fit)
-    places = [leaders[fit.unit_names.get_indexer(row["members"])] for row in records]
-    if is_shared(fit):
-        affects = clear_effects(design, fit.posterior, places)
+        found = [own for own in found if own.response == 0]
+        records = records[: len(found)]
+        affects = clear_effects(design, fit.posterior, [(own.members, own.correlations) for own in found])
     else:
-        whose = [design.responses.index(row.get("response", design.responses[0])) for row in records]
-        affects = np.equal.outer(whose, range(len(design.responses)))
+        affects = np.equal.outer([own.response for own in found], range(len(design.responses)))
+    places = [own.members for own in found]
     strength, sets = _of_units(fit, _strength(fit)), []
     for row, members, flags in zip(records, places, affects, strict=True):
         responses, names = list(compress(design.responses, flags)), row["members"]
@@ -130,7 +128,7 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     order = order[np.sort(np.append(strongest, np.delete(np.arange(len(order)), strongest))[:most])]
     lines = pd.DataFrame(_lines(fit, order, vague, columns), columns=pd.Index(_Line._fields))
     order = lines.pop("place").to_numpy(np.int64)
-    top = fit.coef.loc[fit.pip.index[order]].assign(**{name: lines[name].to_numpy() for name in _Line._fields[2:]})
+    top = candidate_rows(fit).iloc[order].assign(**{name: lines[name].to_numpy() for name in _Line._fields[2:]})
     blank = np.isin(order, vague)
     scarce = (pip[order] < LIKELY) & (pip[order] * len(fit.posterior.named) < FEWEST_DRAWS)
     top.loc[scarce | blank | (top["gloss"] != ""), ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
@@ -193,7 +191,7 @@ def _strength(fit: "Result") -> Floats:
     theta, design = fit.posterior.theta, fit.design
     sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
     in_units = fit.posterior.family is None and not isinstance(fit, SummaryResult)
-    spread = np.nanstd(design.rows.y, axis=0)[:, None] if in_units else 1.0
+    spread = design.response_sd[:, None] if in_units else 1.0
     return sizes / theta.shape[0] * design.sd / spread
 
 
@@ -218,8 +216,22 @@ def failed_checks(fit: "Result") -> pd.DataFrame:
 
 def named_terms(fit: "Result") -> pd.DataFrame:
     """The rows of `fit.coef` for the terms that are always in the model."""
-    coef = fit.coef
-    return coef[coef.index.get_level_values(-1).isin(fit.posterior.named_names)]
+    return fit.coef[_is_named(fit)]
+
+
+def candidate_rows(fit: "Result") -> pd.DataFrame:
+    """The other rows. A candidate from a separate matrix may have the name of a term."""
+    return fit.coef[~_is_named(fit)]
+
+
+def _is_named(fit: "Result") -> np.ndarray:
+    named = len(fit.posterior.named_names)
+    return np.tile(np.arange(named + len(fit.design.candidates)) < named, len(fit.design.responses))
+
+
+def is_intercept(named: pd.DataFrame) -> np.ndarray:
+    """For each row of `named_terms`."""
+    return named.index.get_level_values(-1).isin(["Intercept", SPARE_INTERCEPT])
 
 
 def groups(fit: "Result") -> pd.Series:
@@ -254,12 +266,11 @@ def extent(fit: "Result") -> str:
     if isinstance(fit, SummaryResult):
         return statistics.extent(fit)
     design = fit.design
-    parts = [counted(len(design.rows), "row")]
+    parts = [counted(design.row_count, "row")]
     parts += [counted(len(design.responses), "response")] * (len(design.responses) > 1)
     parts += [candidate_count(fit)] * design.selects
     parts += [counted(len(design.covariates), "covariate")] * bool(design.covariates)
-    groups = {group.name: len(group.levels) for group in design.groups}
-    groups |= {by: design.rows.table[by].nunique() for model in fit.errors if (by := model.groups)}
+    groups = design.group_counts([model.groups for model in fit.errors if model.groups])
     return ", ".join(parts + [f"{counted(count, 'group')} of {name}" for name, count in groups.items()])
 
 
@@ -269,8 +280,8 @@ def settings(fit: "Result") -> dict[str, str]:
     lines = {"Errors": ", ".join(map(as_written, fit.errors))}
     if isinstance(fit, SummaryResult):
         lines = {"Correlations": statistics.allowance(fit)}
-    elif (family := posterior.family) is not None:
-        lines = {"Family": family.describe(fit.design.rows)} | (lines if fit.errors else {})
+    elif fit.family_description is not None:
+        lines = {"Family": fit.family_description} | (lines if fit.errors else {})
         lines["Family"] += f", each row counted {options.weights} times" * (options.weights is not None)
     elif options.weights is not None:
         lines["Errors"] += f", weighted by {options.weights}"

@@ -189,8 +189,9 @@ def _named(fit: "Result") -> Section:
     ]
     header, more = ("term", findings.effect_name(fit), "95% interval"), _more(len(named) - len(rows), "coef")
     if (family := fit.posterior.family) is not None and rows:
-        level = f" The intercept is the {family.ratio} with all else at zero." * ("Intercept" in named.index)
-        more.append(f"fit.coef has the logarithms.{level}")
+        more.append("fit.coef has the logarithms.")
+        if findings.is_intercept(named).any():
+            more[-1] += f" The intercept is the {family.ratio} with all else at zero."
     return Section("Named terms", "always included", header, "<>=", rows, more)
 
 

@@ -15,26 +15,23 @@ LEVEL = 0.05
 FEWEST_DRAWS = 20
 
 
-def clear_effects(design: Design, posterior: Posterior, findings: Sequence[Ints]) -> Flags:
+def clear_effects(design: Design, posterior: Posterior, findings: Sequence[tuple[Ints, Floats]]) -> Flags:
     """(findings, R): whether a finding's effect on each response, given that it is in, is clear of zero.
 
-    A finding is one unit, or a set of stand-ins, by their leaders. Those trade their effects, so a set's is their
-    sum, in standard deviations and with the signs of their correlations with the first. Where a unit has several
+    A finding is one unit, or a set of stand-ins, by their leaders, with their correlations with the first. They
+    trade their effects, so a set's is their sum, in standard deviations and with those signs. Where a unit has several
     columns, all are tested at once.
     """
     responses, p = posterior.pip.shape
     clear = np.zeros((len(findings), responses), bool)
     limit, theta = -ndtri(LEVEL / (2 * max(clear.size, 1))), posterior.theta.tocsc()
-    for place, members in enumerate(findings):
+    for place, (members, correlations) in enumerate(findings):
         if np.isin(members, posterior.units.wide).any():
             columns = np.concatenate([posterior.units.columns(leader) for leader in members.tolist()])
             effects = [theta[:, r * p + columns].toarray() * design.sd[columns] for r in range(responses)]
             clear[place] = [_p_value(own[own.any(axis=1)]) < LEVEL / clear.size for own in effects]
             continue
-        weights = design.sd[members]
-        if len(members) > 1:
-            values = design.rows.candidates.take(members) - design.mean[members, None]
-            weights = weights * np.sign(values @ values[0])
+        weights = design.sd[members] * np.sign(correlations)
         effects = np.array([theta[:, r * p + members] @ weights for r in range(responses)])
         effects = effects[:, effects.any(axis=0)]
         if effects.shape[1] >= FEWEST_DRAWS:

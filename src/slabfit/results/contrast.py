@@ -38,7 +38,7 @@ def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by
         differences += [means[j] - means[base] for j in others]
     if not np.any(differences):
         raise InputError(f"contrast: no named term of the formula changes with {names[-1]!r}.")
-    shown = [j for j, name in enumerate(design.named) if name in posterior.named_names]
+    shown = list(range(posterior.family is not None and not posterior.family.has_level, len(design.named)))
     draws = posterior.named[:, :, : len(shown)] @ np.transpose(differences)[shown]
     fields = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)} | band(draws)
     index = pd.MultiIndex.from_tuples(keys, names=names)

@@ -1,7 +1,7 @@
 """Credible sets: small, disjoint sets of stand-ins, of which at least one is very probably in the model."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from slabfit.design.design import Design
 from slabfit.design.units import Units
 from slabfit.read.stack import batches
 from slabfit.results.effects import mean_effects, unit_vectors
-from slabfit.results.labels import require_share
 from slabfit.results.posterior import Posterior
 
 LEAST_SEED = 0.005
@@ -21,30 +20,44 @@ SEEDS = 256
 """Seeds whose correlations are computed together."""
 CELLS = 2**22
 ROUNDING = 1e-9
+COVERAGE, PURITY = 0.95, 0.5
+"""The defaults."""
 
 
-class Found(NamedTuple):
-    """One set."""
+@dataclass(frozen=True)
+class FoundSet:
+    """One set. Its `members` are the leaders of units, the likeliest first."""
 
+    response: int
     members: Ints
     probability: float
     purity: float
+    correlations: Floats
+    """Each member's with the first."""
 
 
-def credible_sets(
+def find_sets(
     design: Design, posterior: Posterior, pip: Floats, classes: Ints, coverage: float, min_purity: float
-) -> pd.DataFrame:
+) -> list[FoundSet]:
     """The sets of each response, the most probable first. `classes` says which coefficients are twins."""
-    require_share("coverage", coverage)
-    require_share("min_purity", min_purity, ends=True)
-    p, units, rows = len(design.candidates), posterior.units, []
-    for r, response in enumerate(design.responses):
+    p, sets = len(design.candidates), []
+    for r in range(len(design.responses)):
         own = slice(r * p, (r + 1) * p)
-        search = _Search(design, units, posterior.theta[:, own], classes[own] - r * p, coverage, min_purity)
-        for found in sorted(search.run(), key=lambda found: -found.probability):
-            members = found.members[np.argsort(-pip[own][found.members], kind="stable")]
-            names = [units.name(j, design.candidates) for j in members.tolist()]
-            rows.append((response, names, found.probability, found.purity))
+        theta = posterior.theta[:, own]
+        search = _Search(design, posterior.units, theta, classes[own] - r * p, coverage, min_purity)
+        for members, probability, purity in sorted(search.run(), key=lambda found: -found[1]):
+            members = members[np.argsort(-pip[own][members], kind="stable")]
+            vectors = unit_vectors(design, posterior.units, members, mean_effects(theta))
+            sets.append(FoundSet(r, members, probability, purity, vectors @ vectors[0]))
+    return sets
+
+
+def set_table(design: Design, units: Units, sets: list[FoundSet]) -> pd.DataFrame:
+    """A row for each, with its members by name."""
+    rows = []
+    for found in sets:
+        names = [units.name(j, design.candidates) for j in found.members.tolist()]
+        rows.append((design.responses[found.response], names, found.probability, found.purity))
     frame = pd.DataFrame(rows, columns=pd.Index(["response", "members", "probability", "purity"]))
     frame = frame.astype({"members": object, "probability": float, "purity": float})
     return frame if len(design.responses) > 1 else frame.drop(columns="response")
@@ -72,7 +85,7 @@ class _Search:
         self._sizes = np.bincount(classes)[self._columns]
         self._free = np.ones(len(self._columns), dtype=bool)
 
-    def run(self) -> Iterator[Found]:
+    def run(self) -> Iterator[tuple[Ints, float, float]]:
         """Units that suffice alone, then sets grown from the likeliest units that are left."""
         for unit in np.flatnonzero(self._counts >= self._needed):
             yield self._claim(np.array([unit]))
@@ -133,9 +146,10 @@ class _Search:
                 return members
             members = np.delete(members, np.argmin(alone))
 
-    def _claim(self, units: Ints) -> Found:
+    def _claim(self, units: Ints) -> tuple[Ints, float, float]:
+        """Its members, its probability and its purity."""
         self._free[units] = False
         values = self._unit_columns(units)
         purity = 1.0 if len(units) == 1 else min(float(np.abs(values @ values.T).min()), 1.0)
         probability = np.count_nonzero(self._present[units].sum(axis=0)) / self._draws
-        return Found(np.flatnonzero(np.isin(self._classes, self._columns[units])), probability, purity)
+        return np.flatnonzero(np.isin(self._classes, self._columns[units])), probability, purity

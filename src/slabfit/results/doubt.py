@@ -54,10 +54,8 @@ def _empty_cells(design: Design, rows: Rows, theta: csc_array, whole: list[tuple
     @lru_cache(maxsize=8)
     def root(columns: tuple[int, ...]) -> Floats:
         """Its product with its transpose is the columns' correlation matrix."""
-        values = design.rows.candidates.base.take(np.array(columns))
-        values -= values.mean(axis=1, keepdims=True)
-        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
-        return np.asarray(np.linalg.qr(values.T, mode="r")).T
+        values, vectors = np.linalg.eigh(design.base_correlations(np.array(columns)))
+        return vectors * np.sqrt(np.maximum(values, 0))
 
     doubt, drawn = rows.candidates.base.doubt, np.flatnonzero(np.diff(theta.indptr))
     assert doubt is not None

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.design.locus import Locus
 from slabfit.exceptions import InputError
 from slabfit.results.labels import as_names
 from slabfit.results.result import Result
@@ -31,7 +30,7 @@ def to_arviz(fit: Result, names: Any) -> Any:
     # A slash would make a path of a variable's name.
     draws = {name.replace("/", " over "): values.reshape(runs) for name, values in posterior.nuisance.items()}
     groups = {"posterior": {"coef": coef if several else coef[..., 0]} | draws}
-    if not isinstance(design, Locus):
+    if design.has_rows:
         groups["observed_data"] = {"y": np.array(design.rows.y if several else design.rows.y[:, 0])}
     labels: dict[str, Any] = {
         "coords": {"term": terms, "response": list(responses)},

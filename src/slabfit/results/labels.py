@@ -12,6 +12,9 @@ from slabfit.exceptions import InputError
 from slabfit.priors import is_number
 from slabfit.read.table import Header
 
+SPARE_INTERCEPT = "(Intercept)"
+"""The intercept's name where a candidate is called `Intercept`."""
+
 
 def by_response(responses: Sequence[str], labels: pd.Index) -> pd.Index:
     """`labels` for one response; every (response, label) pair, in that order, for several."""

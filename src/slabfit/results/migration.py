@@ -36,7 +36,11 @@ def from_format_1(content: dict[str, Any]) -> Record:
     return Record("fit", design=design, options=options, posterior=posterior, twin_classes=twins, checks=None)
 
 
-ADDED_IN_3: dict[str, dict[str, Any]] = {"locus": {"dropped": None}}
+ADDED_IN_3: dict[str, dict[str, Any]] = {
+    "fit": {"row_summaries": None},
+    "design": {"summaries": None},
+    "locus": {"dropped": None},
+}
 """Likewise. Format 2 does not say which variants were left out."""
 
 

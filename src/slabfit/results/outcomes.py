@@ -49,7 +49,7 @@ def predict(
 ) -> pd.DataFrame:
     """The mean and its limits, on the scale of the `link` or the response; or those of an `observed` count."""
     draws, tail, found = kept_draws(posterior), (1 - level) / 2, np.empty((3, len(rows)))
-    fitted, few = fitted_rows(posterior, design.rows, None), spaced(len(draws), COUNT_DRAWS)
+    few = spaced(len(draws), COUNT_DRAWS)
     for places in batches(np.arange(len(rows)), len(draws), CELLS // 4):
         block = pick_rows(rows, places)
         eta, variance = predictor(posterior, block, draws), doubt(design, posterior, block, draws)
@@ -58,10 +58,8 @@ def predict(
         found[0, places] = (eta if link else family.mean(eta, variance)).mean(axis=0)
         found[1:, places] = limits if link else family.mean(limits)
         if observed and not link and family.counts_events:
-            law, eta = (
-                family.law(block, draws[few], fitted),
-                eta[few] + np.sqrt(variance[few]) * normal_scores(len(few)),
-            )
+            law = family.law(block, draws[few], None)
+            eta = eta[few] + np.sqrt(variance[few]) * normal_scores(len(few))
             assert isinstance(law, CountLaw)
             found[1:, places] = _count_quantile(law, eta, tail), _count_quantile(law, eta, 1 - tail)
     return pd.DataFrame(found.T, rows.index, pd.Index(["mean", "lower", "upper"]))

@@ -25,8 +25,13 @@ from slabfit.results.quantiles import lower_quantile, normal_pieces
 IN_CACHE = 2**16
 
 
-def predict(design: Design, posterior: Posterior, rows: Rows, level: float, observed: bool) -> pd.DataFrame:
-    """Predict each row by itself: an observation if `observed`, or else its regression mean."""
+def predict(
+    design: Design, posterior: Posterior, training: Rows | None, rows: Rows, level: float, observed: bool
+) -> pd.DataFrame:
+    """Predict each row by itself: an observation if `observed`, or else its regression mean.
+
+    `training` holds the fitted rows, unless the new ones are related to none.
+    """
     draws, responses = kept_draws(posterior), len(design.responses)
     law = posterior.noise[-1].density if observed else None
     pieces = None if law is None else normal_pieces(law, draws)
@@ -34,8 +39,8 @@ def predict(design: Design, posterior: Posterior, rows: Rows, level: float, obse
     for places in batches(np.arange(len(rows)), len(draws) * responses, 2 * CELLS):
         block = pick_rows(rows, places)
         moments = np.empty((3, len(draws), responses, len(block)))
-        for some in batches(np.arange(len(draws)), responses * max(len(block), len(design.rows)), CELLS):
-            parts = cell_moments(design.rows, posterior, block, draws[some], observed)
+        for some in batches(np.arange(len(draws)), responses * max(len(block), len(training or ())), CELLS):
+            parts = cell_moments(training, posterior, block, draws[some], observed)
             for target, part in zip(moments, parts, strict=True):
                 target[some] = part
         moments[1] += imputation_variance(design, posterior, block, draws)
@@ -63,7 +68,7 @@ def _summarise(moments: Floats, pieces: tuple[Ints, Floats, Floats] | None, tail
 
 
 def cell_moments(
-    training: Rows, posterior: Posterior, rows: Rows, draws: Ints, observed: bool
+    training: Rows | None, posterior: Posterior, rows: Rows, draws: Ints, observed: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Each cell's mean, the variance of its unknown terms, and that of its error, draw by draw."""
     mean, unknown = regression_mean(posterior, rows, draws), unknown_variance(posterior, rows, draws)
@@ -77,7 +82,7 @@ def cell_moments(
         shift, left = _given_other_responses(across, (rows.y.T - mean) / np.sqrt(outer), blur)
         return mean + shift * np.sqrt(outer), np.zeros(1), left * outer
     # Where a term is unknown on the training rows, so are their errors.
-    if not unknown_parts(posterior, training, draws[:1]):
+    if training is not None and not unknown_parts(posterior, training, draws[:1]):
         forecast = inner.forecast(training, partial(_training_errors, training, posterior, draws), rows, draws)
         if forecast is not None:
             return mean + forecast.mean * np.sqrt(outer), unknown, variance * forecast.share

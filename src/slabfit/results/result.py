@@ -1,6 +1,7 @@
 """The core of a fit: all that needs no page, file or refit."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from slabfit.arrays import Floats, Ints
 from slabfit.blas import single_threaded_blas
 from slabfit.design.design import Design
+from slabfit.design.rows import Rows
 from slabfit.errors.normal import Normal
 from slabfit.errors.protocols import ErrorModel
 from slabfit.exceptions import InputError
@@ -22,22 +24,39 @@ from slabfit.results.affected import clear_effects
 from slabfit.results.checks import Evidence, Record, check_table, run_checks
 from slabfit.results.contrast import contrast
 from slabfit.results.covariance import error_covariance
-from slabfit.results.labels import by_response, require_choice, require_count, require_share
+from slabfit.results.labels import SPARE_INTERCEPT, by_response, require_choice, require_count, require_share
 from slabfit.results.moments import needed_candidates
 from slabfit.results.positions import with_spans
 from slabfit.results.posterior import Posterior
-from slabfit.results.survival import survival
+from slabfit.results.survival import LifeTable, survival
+
+
+@dataclass(frozen=True)
+class RowSummaries:
+    """What a fit without its samples keeps of the results that are computed from them."""
+
+    sets: list[credible.FoundSet]
+    family: str | None
+    """`family_description`."""
+    smearing: list[original.Smearing] | None
+    life_table: LifeTable | None
 
 
 class Result:
     """A design, options and a posterior, and every number that follows from them. `slabfit.Fit` extends it."""
 
+    row_summaries: RowSummaries | None = None
+
     def __init__(self, design: Design, options: Options, posterior: Posterior) -> None:
-        self.design, self.options, self.posterior = design, options, posterior
+        self.design = design
+        self.options = options
+        self.posterior = posterior
+        if posterior.named_names[:1] == ("Intercept",) and "Intercept" in design.candidates:
+            self.posterior = replace(posterior, named_names=(SPARE_INTERCEPT, *posterior.named_names[1:]))
         self.inputs: dict[str, Any] = {}
 
     def __repr__(self) -> str:
-        n, p = self.design.rows.candidates.shape
+        n, p = self.design.row_count, len(self.design.candidates)
         return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {self._verdict}>"
 
     @property
@@ -71,6 +90,14 @@ class Result:
     def family(self) -> str:
         """The likelihood's name."""
         return GAUSSIAN if (family := self.posterior.family) is None else family.name
+
+    @cached_property
+    def family_description(self) -> str | None:
+        """What a family that is not Gaussian models, for the summary."""
+        if self.row_summaries is not None:
+            return self.row_summaries.family
+        family = self.posterior.family
+        return None if family is None else family.describe(self.design.rows)
 
     @property
     def errors(self) -> list[ErrorModel]:
@@ -147,11 +174,32 @@ class Result:
             A row for each set: `members` (the likeliest first), `probability` and `purity`, after `response`
             if there are several. Sets of variants also have the `chromosome`, `start` and `end` that they span.
         """
-        sets = credible.credible_sets(self.design, self.posterior, self._pip, self.twin_classes, coverage, min_purity)
+        require_share("coverage", coverage)
+        require_share("min_purity", min_purity, ends=True)
+        if (coverage, min_purity) == (credible.COVERAGE, credible.PURITY):
+            found = self.default_sets
+        else:
+            found = self._find_sets(coverage, min_purity)
+        sets = credible.set_table(self.design, self.posterior.units, found)
         if self.variants is None:
             return sets
         units, names = self.posterior.units, self.design.candidates
         return with_spans(sets, [units.spelt_out(members, names) for members in sets["members"]], self.variants)
+
+    @cached_property
+    def default_sets(self) -> list[credible.FoundSet]:
+        """Those of `credible_sets()`."""
+        if self.row_summaries is not None:
+            return self.row_summaries.sets
+        return self._find_sets(credible.COVERAGE, credible.PURITY)
+
+    def _find_sets(self, coverage: float, min_purity: float) -> list[credible.FoundSet]:
+        if self.row_summaries is not None:
+            raise InputError(
+                "Other sets than the default ones need the candidates' correlations, and the fit was saved without "
+                "its data. Give them to update(), which fits the same again, or save with data=True (--keep-data)."
+            )
+        return credible.find_sets(self.design, self.posterior, self._pip, self.twin_classes, coverage, min_purity)
 
     def affected(self) -> pd.DataFrame:
         """By selected column and response: whether the column affects it.
@@ -166,7 +214,7 @@ class Result:
         flags = chance[columns] > 0.5
         if self.options.prior.shared and len(responses) > 1:
             leaders, which = np.unique(self.posterior.units.leaders(len(chance))[columns], return_inverse=True)
-            flags = clear_effects(self.design, self.posterior, list(leaders[:, None]))[which]
+            flags = clear_effects(self.design, self.posterior, [(own, np.ones(1)) for own in leaders[:, None]])[which]
         names = pd.Index([self.design.candidates[j] for j in columns], name="candidate")
         return pd.DataFrame(flags, names, pd.Index(responses, name="response"))
 
@@ -200,6 +248,7 @@ class Result:
         interval: str = "observation",
         scale: str = "response",
         covariates: Any = None,
+        all_new: bool = False,
     ) -> pd.DataFrame:
         """Predict new rows, each by itself. A known group uses its effects, and a new group draws them.
 
@@ -214,6 +263,8 @@ class Result:
                 hazard relative to the average fitted row. `"link"` for the linear predictor. `"original"` undoes
                 a Gaussian response's logarithm or square root: the limits directly, and the mean by Duan's smearing.
             covariates: The new rows' covariates, if they are not columns of `new`.
+            all_new: The rows are of no fitted group or series, and have no fitted relative. A fit that was saved
+                without its data cannot tell, so it needs this wherever that would matter.
 
         Returns:
             `mean`, `lower` and `upper` for each row; by (response, field) for several responses.
@@ -223,20 +274,66 @@ class Result:
         require_choice("scale", scale, "response", "link", "original")
         family = self.posterior.family
         undo = scale == "original" and not family and any(part.function for part in original.transforms(self.design))
-        rows = self.design.encode(new, candidates, covariates=covariates, needed=needed_candidates(self.posterior))
         observed = interval == "observation"
+        rows = self._new_rows(new, candidates, covariates, all_new, observed)
         if family is not None:
             return outcomes.predict(self.design, self.posterior, family, rows, level, observed, scale == "link")
-        found = prediction.predict(self.design, self.posterior, rows, level, observed)
-        return original.to_original(self.design, self.posterior, self._fitted, rows, found, observed) if undo else found
+        training = self.design.rows if self.design.has_rows and not all_new else None
+        found = prediction.predict(self.design, self.posterior, training, rows, level, observed)
+        if undo:
+            return original.to_original(self.design, self.posterior, self.smearing, training, rows, found, observed)
+        return found
+
+    def _new_rows(self, new: Any, candidates: Any, covariates: Any, all_new: bool, observed: bool) -> Rows:
+        unrelated = all_new or not self.design.has_rows
+        needed = needed_candidates(self.posterior)
+        rows = self.design.encode(new, candidates, covariates=covariates, needed=needed, unrelated=unrelated)
+        if all_new:
+            # The errors' groups are found by their labels, which must not meet the fitted ones.
+            labels = [model.groups for model in self.errors if model.groups in rows.table]
+            return replace(rows, table=rows.table.drop(columns=labels))
+        if unrelated and (link := self._link(rows, observed)):
+            raise InputError(
+                f"The prediction would use {link}, and the fit was saved without its data. If the rows are all new, "
+                "say so with all_new=True (--all-new). Otherwise fit again, and save with data=True (--keep-data)."
+            )
+        return rows
+
+    def _link(self, rows: Rows, observed: bool) -> str | None:
+        """What could tie some new rows to the fitted ones."""
+        for group in self.design.groups:
+            if all(name in rows.table for name in group.by):
+                return f"the effects of the fitted groups of {group.name}"
+        for model in self.errors:
+            if model.role == "kinship":
+                return "the fitted samples that are related to these"
+            if model.groups in rows.table and (observed or self.design.measured):
+                return f"the fitted rows of the same {model.groups}"
+            if observed and model.groups is None and getattr(model, "time", None) in rows.table:
+                return "the fitted rows of the series"
+        return None
+
+    @cached_property
+    def smearing(self) -> list[original.Smearing]:
+        """What `scale="original"` needs of the residuals."""
+        if self.row_summaries is not None and self.row_summaries.smearing is not None:
+            return self.row_summaries.smearing
+        return original.smearing(self.design, self.posterior, self._fitted)
 
     def survival(
-        self, new: Any, times: Any, candidates: Any = None, level: float = 0.95, covariates: Any = None
+        self,
+        new: Any,
+        times: Any,
+        candidates: Any = None,
+        level: float = 0.95,
+        covariates: Any = None,
+        all_new: bool = False,
     ) -> pd.DataFrame:
         """A Cox fit's probability that a new row has no event up to and at each time.
 
         Args:
-            new: As for `predict`, like `candidates`, `level` and `covariates`. It needs the columns of any `strata()`.
+            new: As for `predict`, like `candidates`, `level`, `covariates` and `all_new`. It needs the columns of any
+                `strata()`.
             times: In the units of the fit's times. After a stratum's last fitted time, `lower` is zero and the
                 other two keep their last values.
 
@@ -246,8 +343,9 @@ class Result:
         if not isinstance(family := self.posterior.family, Cox):
             raise InputError(f"survival() needs a response Surv(time, event), and this fit is {self.family}.")
         require_share("level", level)
-        rows = self.design.encode(new, candidates, covariates=covariates, needed=needed_candidates(self.posterior))
-        return survival(self.design, self.posterior, family, rows, times, level)
+        rows = self._new_rows(new, candidates, covariates, all_new, observed=False)
+        table = None if self.row_summaries is None else self.row_summaries.life_table
+        return survival(self.design, self.posterior, family, table, rows, times, level)
 
     def fitted(self) -> pd.Series | pd.DataFrame:
         """Each fitted row's regression mean, with its group's effects; a frame for several responses."""

@@ -26,15 +26,25 @@ from slabfit.families import binomial, cox, negative_binomial, poisson
 from slabfit.model.mismatch import Mismatch
 from slabfit.options import Options
 from slabfit.record import Record
+from slabfit.results.credible import FoundSet
+from slabfit.results.original import Smearing
 from slabfit.results.posterior import Posterior
+from slabfit.results.result import RowSummaries
 from slabfit.results.summary_noise import SummaryNoise
+from slabfit.results.survival import LifeTable
 from slabfit.terms import measured, named, offset, polygenic, random, smooth, true_groups
 
 FORMAT = 3
 FIELDS = {
-    "fit": "design options posterior twin_classes checks",
-    "design": "formula pairs call table index subjects candidates mean sd notes kinship",
+    "fit": "design options posterior twin_classes checks row_summaries",
+    "design": "formula pairs call table index subjects candidates mean sd notes kinship summaries",
     "locus": "table index size panel effects notes values vectors rounding kept dropped",
+    "column_summaries": "rows response_sd group_counts polygenic_variance correlated correlations learned",
+    "learned": "transforms levels multipliers strata weighted_mean",
+    "row_summaries": "sets family smearing life_table",
+    "credible_set": "response members probability purity correlations",
+    "smearing": "nodes shares lost",
+    "life_table": "times strata draws steps ends",
     "call": "weights uses match missing covariates",
     "frame": "table index",
     "index_level": "name labels",
@@ -106,6 +116,11 @@ FIELDS = {
     "draws.weights": "",
     "draws.summary": "mismatch outliers expected",
     "mismatch": "panel shrinkage bulge noise inflation",
+    "scan.columns": "first last regex",
+    "scan.panel": "paths region ids maf homes",
+    "scan.path": "text",
+    "scan.region": "chromosome start end",
+    "scan.table": "frame indexed",
 }
 """The format: each kind of record, and its fields. A change here needs a new `FORMAT` and a step in `migration.py`."""
 
@@ -125,6 +140,10 @@ class Binding(NamedTuple):
 BINDINGS = {
     "options": Binding(Options),
     "posterior": Binding(Posterior),
+    "row_summaries": Binding(RowSummaries),
+    "credible_set": Binding(FoundSet),
+    "smearing": Binding(Smearing),
+    "life_table": Binding(LifeTable),
     "units": Binding(Units),
     "spline": Binding(Spline),
     "timeline": Binding(timeline.Timeline),
@@ -180,7 +199,7 @@ BINDINGS = {
     "draws.summary": Binding(SummaryNoise),
     "mismatch": Binding(Mismatch),
 }
-"""No part of the format. The other kinds stay records, which `storage.py` and `design/state.py` write and read."""
+"""No part of the format. The other kinds stay records, which their own modules write and read."""
 
 
 def to_records(value: Any) -> Any:

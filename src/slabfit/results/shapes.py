@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.arrays import Floats, Ints
-from slabfit.design.design import Design
+from slabfit.design.design import NO_ROWS, Design
 from slabfit.errors.covariance import CovarianceDraws
 from slabfit.errors.protocols import DensityDraws
 from slabfit.errors.variance_spline import VarianceSplineDraws
@@ -73,6 +73,8 @@ def edges(posterior: Posterior) -> pd.DataFrame:
 def random_effects(design: Design, posterior: Posterior, g: str | None) -> pd.DataFrame:
     """Each group's posterior mean effects, then their standard deviations."""
     terms = [term for term in posterior.terms if isinstance(term, RandomDraws)]
+    if terms and not design.has_rows:
+        raise InputError(NO_ROWS)
     means, spreads = {}, {}
     chosen = _named(terms, g, "random_effects", "(1 | g)")
     for term in chosen:

@@ -1,9 +1,6 @@
-"""Saving and loading a fit: one zip archive of JSON and `.npy` arrays, with no pickle."""
+"""Saving and loading a fit."""
 
-import io
-import json
 import os
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +11,29 @@ from slabfit.design.design import Design
 from slabfit.design.locus import Locus
 from slabfit.design.rows import pick_rows
 from slabfit.exceptions import InputError
-from slabfit.memory import require_memory
 from slabfit.output import atomic
 from slabfit.read.stack import batches
 from slabfit.record import Record
-from slabfit.results.codec import decode, encode
-from slabfit.results.migration import MIGRATIONS
+from slabfit.results.archive import read_archive, write_archive
+from slabfit.results.labels import SPARE_INTERCEPT
 from slabfit.results.moments import needed_candidates, noise_variance, regression_mean
 from slabfit.results.result import Result
-from slabfit.results.schema import FORMAT, from_records, to_records
 from slabfit.results.summary_result import SummaryResult
-from slabfit.version import __version__
+from slabfit.results.withholding import without_samples
 
-HEADER, CONTENT = "slabfit.json", "fit.json"
 WHOLE_MATRIX_BYTES = 32 * 2**20
 """Candidates that take less than this are all kept, so that a loaded fit can be refitted."""
 
 
-def save(fit: Result, path: str | os.PathLike[str]) -> None:
+def save(fit: Result, path: str | os.PathLike[str], data: bool) -> None:
     """Write the file whole or not at all, and never over a file that the fit was read from."""
-    target, arrays = _as_path(path), {}
+    target = _as_path(path)
+    if data not in (True, False):
+        raise InputError(f"data must be True or False, not {data!r:.80}.")
     # A loaded fit, which has no inputs, may go back to its own file.
     protected = fit.design.files if fit.inputs else ()
-
-    def store(array: np.ndarray) -> str:
-        arrays[name := f"arrays/{len(arrays)}.npy"] = array
-        return name
-
+    if not data:
+        fit = without_samples(fit)
     content = Record(
         "fit",
         design=fit.design.to_state(_kept_candidates(fit)),
@@ -48,17 +41,10 @@ def save(fit: Result, path: str | os.PathLike[str]) -> None:
         posterior=fit.posterior,
         twin_classes=fit.twin_classes,
         checks=fit.check_records,
+        row_summaries=fit.row_summaries,
     )
-    text = json.dumps(encode(to_records(content), store), allow_nan=False)
-    with (
-        atomic(target, protected) as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        archive.writestr(HEADER, json.dumps({"format": FORMAT, "written_by": __version__}))
-        archive.writestr(CONTENT, text)
-        for name, array in arrays.items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    with atomic(target, protected) as partial:
+        write_archive(content, partial)
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -69,8 +55,8 @@ def load(path: str | os.PathLike[str]) -> Result:
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
     try:
-        with file, zipfile.ZipFile(file) as archive:
-            return _restore(_read(archive), source)
+        with file:
+            return _restore(read_archive(file), source)
     except InputError as error:
         raise InputError(f"Cannot load {source}. {error}") from error
     except Exception as error:
@@ -89,6 +75,8 @@ def _as_path(path: Any) -> Path:
 
 def _kept_candidates(fit: Result) -> Ints:
     """All of them if they are small; else those that prediction and credible sets read."""
+    if fit.row_summaries is not None:
+        return np.zeros(0, np.int64) if isinstance(fit.design, Locus) else needed_candidates(fit.posterior)
     if isinstance(design := fit.design, Locus):
         if design.complete and design.spectrum.vectors.nbytes <= WHOLE_MATRIX_BYTES:
             return np.arange(len(design.candidates))
@@ -103,24 +91,6 @@ def _kept_candidates(fit: Result) -> Ints:
     return np.union1d(needed, fit.twin_classes.reshape(-1, count)[:, needed] % count)
 
 
-def _read(archive: zipfile.ZipFile) -> dict[str, Any]:
-    require_memory(2 * sum(member.file_size for member in archive.infolist()), "its contents")
-    header = json.loads(archive.read(HEADER))
-    if header["format"] > FORMAT:
-        raise InputError(
-            f"It has format {header['format']}, from a newer slabfit; this one reads format {FORMAT}. Upgrade slabfit."
-        )
-
-    def fetch(name: str) -> np.ndarray:
-        # Reading a member to its end is what checks its checksum.
-        return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
-
-    content = decode(json.loads(archive.read(CONTENT)), fetch)
-    for earlier in range(header["format"], FORMAT):
-        content = MIGRATIONS[earlier](content)
-    return from_records(content)
-
-
 def _restore(content: dict[str, Any], source: Path) -> Result:
     """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
     of_summary, posterior = content["design"].kind == "locus", content["posterior"]
@@ -130,11 +100,13 @@ def _restore(content: dict[str, Any], source: Path) -> Result:
     fit.twin_classes = content["twin_classes"]
     if content["checks"] is not None:
         fit.check_records = content["checks"]
-    if not of_summary:
+    fit.row_summaries = content["row_summaries"]
+    if design.has_rows:
         row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
         regression_mean(posterior, row, last)
         noise_variance(posterior, row, last)
     named = design.named[posterior.family is not None and not posterior.family.has_level :]
-    if posterior.named_names[: len(named)] != named or len(fit.pip) != posterior.theta.shape[1]:
+    drawn = tuple("Intercept" if name == SPARE_INTERCEPT else name for name in posterior.named_names[: len(named)])
+    if drawn != named or len(fit.pip) != posterior.theta.shape[1]:
         raise ValueError("its formula does not give the columns of its draws")
     return fit

@@ -59,13 +59,14 @@ class SummaryResult(Result):
         interval: str = "mean",
         scale: str = "response",
         covariates: Any = None,
+        all_new: bool = False,
     ) -> pd.DataFrame:
         """Score genotypes: each sample's sum of effects, in their unit, less an average sample's if that is known.
 
         Args:
             new: A genotype file, which is aligned to the fit's alleles; or the copies of those alleles, in a frame
                 by name or in a matrix in the order of `pip`.
-            candidates: Not used, like `covariates`.
+            candidates: Not used, like `covariates` and `all_new`.
             level: The probability of the central interval.
             interval: Only `"mean"`: summary statistics do not say how a sample's trait strays from its score.
             scale: Any of them gives the same.

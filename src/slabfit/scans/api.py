@@ -20,6 +20,7 @@ from slabfit.read.genotypes.readers import library
 from slabfit.read.genotypes.variants import Region
 from slabfit.read.sources import Columns
 from slabfit.runner import Workers
+from slabfit.scans.calls import located
 from slabfit.scans.panel import Panel
 from slabfit.scans.relatives import for_sending
 from slabfit.scans.result import Scan
@@ -38,6 +39,7 @@ def scan(
     maf: float = 0,
     variants: Any = None,
     out: str | os.PathLike[str] | None = None,
+    keep_data: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool | Counter = True,
@@ -54,6 +56,7 @@ def scan(
         candidates: As for `fit`, like `covariates`. By default the columns that are no traits and have no other use.
         maf: As for `genotypes`, like `variants`.
         out: A folder for the tables. A scan that was stopped resumes from it, and `load` reads it.
+        keep_data: Copy the data that are given in memory into `out`, so that a loaded scan can fit a job again.
         workers: The number of local processes. By default one for each core.
         scheduler: The address of a Dask cluster to run on instead, whose workers can read the genotype files.
         progress: Show a bar; or a function to call with the number of finished jobs and the number of all.
@@ -78,15 +81,15 @@ def scan(
         raise InputError(f"traits must be a list of names or columns(...), not {traits!r}.")
     call = {
         "formula": formula,
-        "data": _located(data),
+        "data": located(data),
         "traits": [traits] if isinstance(traits, str) else _listed(traits),
         "window": window,
         "regions": _regions(regions),
-        "candidates": _listed(candidates) if is_list(candidates) else _located(candidates),
-        "covariates": _located(covariates),
+        "candidates": _listed(candidates) if is_list(candidates) else located(candidates),
+        "covariates": located(covariates),
         "options": for_sending(checked),
     }
-    return _run("scan", call, out, workers, scheduler, progress)
+    return _run("scan", call, out, keep_data, workers, scheduler, progress)
 
 
 def scan_summary(
@@ -102,6 +105,7 @@ def scan_summary(
     columns: Mapping[str, str | None] | None = None,
     prior_weights: str | None = None,
     out: str | os.PathLike[str] | None = None,
+    keep_data: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool | Counter = True,
@@ -116,7 +120,7 @@ def scan_summary(
         window: A locus reaches this many base pairs to either side of its peak. Loci that overlap are merged.
         regions: A BED file or a list, to fit instead of loci round peaks.
         n: As for `fit_summary`, like `panel`, `mismatch`, `columns` and `prior_weights`.
-        out: As for `scan`, like `workers`, `scheduler` and `progress`.
+        out: As for `scan`, like `keep_data`, `workers`, `scheduler` and `progress`.
         **options: The other arguments of `fit_summary`, for each job, as for `scan`.
 
     Returns:
@@ -131,10 +135,10 @@ def scan_summary(
     checked = _options("scan_summary", options, OPTIONS)
     if not (is_genotypes(ld) or is_prefix(ld)):
         raise InputError("A scan needs a reference panel's genotypes as ld. For one locus's matrix, use fit_summary.")
-    call = {"stats": _located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
+    call = {"stats": located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
     call |= {"regions": _regions(regions), "n": n, "panel": panel, "mismatch": mismatch, "columns": columns}
     call |= {"prior_weights": prior_weights, "options": checked}
-    return _run("scan_summary", call, out, workers, scheduler, progress)
+    return _run("scan_summary", call, out, keep_data, workers, scheduler, progress)
 
 
 def _options(function: str, given: dict[str, Any], known: Any) -> Options:
@@ -145,18 +149,15 @@ def _options(function: str, given: dict[str, Any], known: Any) -> Options:
     return Options(**given | {name: value for name, value in defaults.items() if given.get(name) is None})
 
 
-def _run(kind: str, call: dict[str, Any], out: Any, count: int | None, scheduler: str | None, progress: Any) -> Scan:
+def _run(
+    kind: str, call: dict[str, Any], out: Any, keep_data: bool, count: int | None, scheduler: str | None, progress: Any
+) -> Scan:
     library("pyarrow", "a scan's tables", "parquet")
     from slabfit.scans.running import run_scan
 
     if count is None and scheduler is None:
         count = max(available_cores() // call["options"].cores, 1)
-    return run_scan(kind, call, out, Workers(count, scheduler), progress)
-
-
-def _located(value: Any) -> Any:
-    """A path as one that holds in any process."""
-    return Path(value).expanduser().absolute() if isinstance(value, str | os.PathLike) else value
+    return run_scan(kind, call, out, bool(keep_data), Workers(count, scheduler), progress)
 
 
 def _listed(names: Any) -> Any:
@@ -178,4 +179,4 @@ def _regions(given: Any) -> Any:
     ):
         return [given]
     plain = isinstance(given, str | os.PathLike | Mapping | pd.DataFrame) or not isinstance(given, Iterable)
-    return _located(given) if plain else _listed(given)
+    return located(given) if plain else _listed(given)

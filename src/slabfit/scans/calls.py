@@ -1,137 +1,156 @@
-"""A scan's arguments as JSON: to tell one scan from another, and to fit a job again. Nothing is pickled."""
+"""A scan's arguments as the records of a saved fit: to tell one scan from another, and to fit a job again."""
 
 import hashlib
-import io
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
-from datetime import timedelta
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.core.util.hashing import hash_pandas_object
 from scipy import sparse
 
-from slabfit import priors
-from slabfit.errors.protocols import ErrorModel
-from slabfit.exceptions import InputError
+from slabfit.design.state import frame_state, restore_frame
+from slabfit.errors.kinship import Kinship, kinship_of
 from slabfit.options import Options
-from slabfit.read.cells import as_text
 from slabfit.read.formats import as_table
 from slabfit.read.genotypes.variants import Region
-from slabfit.read.sources import ArraySource, Columns
+from slabfit.read.sources import ArraySource, Columns, is_matrix
 from slabfit.read.stack import batches
+from slabfit.record import Record
+from slabfit.results.codec import encode
+from slabfit.results.schema import BINDINGS, rebuilt
 from slabfit.scans.panel import Panel
 
-Stored = np.ndarray | pd.DataFrame
+Call = dict[str, Any]
+"""The arguments of a planner, by name."""
+OPTIONS = [field.name for field in fields(Options)]
+TABLES = ("data", "candidates", "covariates", "stats")
+"""Arguments that may be tables or matrices in memory."""
+_MATRIX = "the matrix of Kinship"
 
 
-def describe(value: Any, stored: dict[str, Stored] | None) -> Any:
-    """A value as JSON, in which every object has one key that says what it is.
+def located(value: Any) -> Any:
+    """A path as one that holds in any process."""
+    return Path(value).expanduser().absolute() if isinstance(value, str | os.PathLike) else value
 
-    Arrays and frames are named by their contents, and put in `stored`. If that is None, the description is for
-    comparing: it is the same wherever the files are, and for 5 and 5.0.
-    """
 
-    def each(items: Any) -> list[Any]:
-        return [describe(item, stored) for item in items]
+def flattened(call: Call) -> dict[str, Any]:
+    """With each of the options as an argument of its own."""
+    return {name: value for name, value in call.items() if name != "options"} | vars(call["options"])
 
-    match value := value.item() if isinstance(value, np.generic) else value:
-        case float() if stored is None and value.is_integer():
-            return int(value)
-        case None | bool() | int() | float() | str():
-            return value
+
+def assembled(arguments: Mapping[str, Any]) -> Call:
+    """The inverse of `flattened`."""
+    options = Options(**{name: arguments[name] for name in OPTIONS})
+    return {name: value for name, value in arguments.items() if name not in OPTIONS} | {"options": options}
+
+
+def withheld(arguments: Mapping[str, Any], keep_data: bool) -> list[str]:
+    """The arguments that a folder does not hold: samples' data, unless they are kept, and models of the user's own."""
+    names = [name for name in TABLES[:3] if _in_memory(name, arguments.get(name)) and not keep_data]
+    known = [binding.cls for binding in BINDINGS.values()]
+    matrix = getattr(kinship_of(arguments["errors"]), "matrix", None)
+    if any(type(model) not in known for model in arguments["errors"]) or (
+        _in_memory(_MATRIX, matrix) and not keep_data
+    ):
+        names.append("errors")
+    return names
+
+
+def _in_memory(name: str, value: Any) -> bool:
+    if isinstance(value, Path | Panel | Columns | str | None):
+        return False
+    names_or_paths = isinstance(value, list | tuple) and not is_matrix(value)
+    return name in ("data", "stats") or not names_or_paths
+
+
+def as_records(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """What `write_archive` takes. A saved `Kinship` would lose a matrix that is no file, so that stands apart."""
+    records = {name: _argument(name, value) for name, value in arguments.items()}
+    if (kinship := kinship_of(arguments.get("errors", ()))) is not None:
+        records[_MATRIX] = _argument(_MATRIX, kinship.matrix)
+        records["errors"] = _with_matrix(arguments["errors"], None)
+    return records
+
+
+def from_records(records: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `as_records`."""
+    arguments = rebuilt(dict(records), _restored)
+    if _MATRIX in arguments:
+        arguments["errors"] = _with_matrix(arguments["errors"], arguments.pop(_MATRIX))
+    return arguments
+
+
+def _with_matrix(errors: tuple[Any, ...], matrix: Any) -> tuple[Any, ...]:
+    return tuple(replace(model, matrix=matrix) if isinstance(model, Kinship) else model for model in errors)
+
+
+def _argument(name: str, value: Any) -> Any:
+    if name not in (*TABLES, _MATRIX) or not _in_memory(name, value):
+        return rebuilt(value, _recorded)
+    if is_matrix(value):
+        array = ArraySource.of(value).array
+        return sparse.csr_array(array) if sparse.issparse(array) else array
+    table = as_table(value.to_frame() if isinstance(value, pd.Series) else value, name)
+    return Record("scan.table", frame=frame_state(table.frame, table.frame.index), indexed=table.indexed)
+
+
+def _recorded(value: Any) -> Any:
+    match value:
         case Path():
-            return {"path": None if stored is None else str(value)}
-        case list():
-            return each(value)
-        case tuple():
-            return {"tuple": each(value)}
-        case Mapping():
-            return {"dict": [each(pair) for pair in value.items()]}
-        case pd.Series():
-            return {"series": each([value.to_frame("values"), value.name])}
-        case np.ndarray() if value.dtype == object or np.ma.isMaskedArray(value):
-            return describe(value.tolist() if value.ndim == 1 else ArraySource.of(value).array, stored)
-        case np.ndarray() | pd.DataFrame():
-            name = _digest(value) + (".npy" if isinstance(value, np.ndarray) else ".parquet")
-            ({} if stored is None else stored)[name] = value
-            return {"stored": name}
-        case _ if sparse.issparse(value):
-            own = sparse.csc_array(value)
-            return {"sparse": each([own.data, own.indices, own.indptr, own.shape])}
-        case _ if is_dataclass(value):
-            parts = {part.name: describe(getattr(value, part.name), stored) for part in fields(value) if part.compare}
-            return {type(value).__name__: parts}
-        case timedelta():
-            return {"duration": str(pd.Timedelta(value))}
-    # A frame of another library.
-    return {"unindexed": each([as_table(value, "an argument").frame])}
+            return Record("scan.path", text=str(value))
+        case pd.DataFrame():
+            return Record("scan.table", frame=frame_state(value, value.index), indexed=True)
+        case pd.Series() | pd.Index() | np.ndarray():
+            return value.tolist()
+        case Region():
+            return Record("scan.region", chromosome=value.chromosome, start=value.start, end=value.end)
+        case Columns():
+            return Record("scan.columns", first=value.first, last=value.last, regex=value.regex)
+        case Panel():
+            parts = {"paths": value.paths, "region": value.region, "maf": value.maf}
+            return Record("scan.panel", **rebuilt(parts, _recorded), ids=value.ids, homes=value.homes)
+    return value
 
 
-def restore(value: Any, fetch: Callable[[str], Stored]) -> Any:
-    """The inverse of `describe`. It builds only the package's own values."""
-    if isinstance(value, list):
-        return [restore(item, fetch) for item in value]
-    if not isinstance(value, dict):
-        return value
-    ((kind, content),) = value.items()
-    if kind in ("path", "stored", "duration"):
-        return {"path": Path, "stored": fetch, "duration": pd.Timedelta}[kind](content)
-    if isinstance(content, list):
-        items = restore(content, fetch)
-        match kind:
-            case "series":
-                return items[0]["values"].rename(items[1])
-            case "sparse":
-                return sparse.csc_array(tuple(items[:3]), items[3])
-            case "unindexed":
-                return {name: column.array for name, column in items[0].items()}
-        return dict(items) if kind == "dict" else tuple(items)
-    known: list[Any] = [
-        Options,
-        Panel,
-        Region,
-        Columns,
-        *_descendants(ErrorModel),
-        *filter(is_dataclass, vars(priors).values()),
-    ]
-    if (made := next((own for own in known if getattr(own, "__name__", None) == kind), None)) is None:
-        raise InputError(f"The scan used {kind}, which is not defined here. Import it first.")
-    return made(**{name: restore(part, fetch) for name, part in content.items()})
+def _restored(value: Any) -> Any:
+    match getattr(value, "kind", None):
+        case "scan.path":
+            return Path(value["text"])
+        case "scan.table":
+            frame, index = restore_frame(value["frame"])
+            return frame.set_axis(index) if value["indexed"] else {name: own.array for name, own in frame.items()}
+        case "scan.region":
+            return Region(**value)
+        case "scan.columns":
+            return Columns(**value)
+        case "scan.panel":
+            return Panel(**value)
+    return value
 
 
-def as_bytes(value: Stored) -> bytes:
-    """The file that `from_file` reads."""
-    if isinstance(value, np.ndarray):
-        np.save(sink := io.BytesIO(), value, allow_pickle=False)
-        return sink.getvalue()
-    frame = value.rename(columns=str)
-    for name in frame.select_dtypes(exclude="number"):
-        if pd.api.types.infer_dtype(frame[name]).startswith("mixed"):
-            frame[name] = as_text(frame[name])
-    return frame.to_parquet()
+def digest(name: str, value: Any) -> str:
+    """Of one argument. It is the same wherever the files lie, and for 5 and 5.0."""
+    text = json.dumps(encode(rebuilt(as_records({name: value}), _comparable), _array_digest))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def from_file(path: Path) -> Stored:
-    """An array or a frame that `as_bytes` gave."""
-    return np.load(path, allow_pickle=False) if path.suffix == ".npy" else pd.read_parquet(path)
+def _comparable(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, Record) and value.kind == "scan.path":
+        return None
+    if is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return [type(value).__name__, rebuilt(parts, _comparable)]
+    return value
 
 
-def _descendants(kind: Any) -> Iterator[Any]:
-    for child in kind.__subclasses__():
-        yield from (child, *_descendants(child))
-
-
-def _digest(value: Any) -> str:
-    found = hashlib.sha256(repr(value.shape).encode())
-    if isinstance(value, np.ndarray):
-        found.update(str(value.dtype).encode())
-        for rows in batches(np.arange(len(value)), max(value[:1].size, 1)):
-            found.update(np.ascontiguousarray(value[rows]).data)
-    else:
-        kinds = [[str(kind), *getattr(kind, "categories", ())] for kind in value.dtypes]
-        found.update(repr((value.columns.tolist(), list(value.index.names), kinds)).encode())
-        found.update(hash_pandas_object(value).to_numpy().data)
-    return found.hexdigest()[:32]
+def _array_digest(array: np.ndarray) -> str:
+    found = hashlib.sha256(f"{array.shape} {array.dtype}".encode())
+    for rows in batches(np.arange(len(array)), max(array[:1].size, 1)):
+        found.update(np.ascontiguousarray(array[rows]).tobytes())
+    return found.hexdigest()

@@ -4,29 +4,31 @@ import hashlib
 import json
 import re
 import secrets
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
-import numpy as np
 import pyarrow as pa
 
 from slabfit.exceptions import InputError
 from slabfit.output import atomic, require_no_input
 from slabfit.provenance import read_manifest, require_same, running_code, write_manifest
+from slabfit.results.archive import read_archive, write_archive
 from slabfit.scans import calls
-from slabfit.scans.layout import FILES, INPUTS, JOBS, MANIFEST, REPORT
+from slabfit.scans.layout import CALL, FILES, JOBS, MANIFEST, REPORT
 from slabfit.scans.outcome import Verdict, read_candidates, read_verdict
-from slabfit.scans.plan import Plan
+from slabfit.scans.plan import Plan, job_seed
 
-FORMAT = 1
-COPIED_BYTES = 32 * 2**20
-"""Arguments in memory are copied into the folder if they take no more, so that a loaded scan can fit a job again."""
+FORMAT = 2
+"""Format 1 has no checksum in a job's footer, and keeps its arguments otherwise. Only its own code could use those."""
 CONTENTS = "the contents of the files"
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.\w+")
-_DAMAGE = (OSError, ValueError, KeyError, TypeError, pa.ArrowException)
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, pa.ArrowException)
 
 
 class Folder:
@@ -38,24 +40,41 @@ class Folder:
         self.seed: int = manifest["settings"]["seed"]
         self.jobs: list[list[Any]] = manifest["jobs"]
         """The name, trait and region of each."""
+        self._temporary = False
+
+    def make_temporary(self) -> None:
+        """Delete it once nothing refers to it."""
+        self._temporary = True
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A temporary folder does not outlive its process, so a pickle holds the jobs' files."""
+        if not self._temporary:
+            return Folder, (self.path, self.manifest)
+        return _unpickled, (self.manifest, {path.name: path.read_bytes() for path in self.path.glob(f"{JOBS}/[0-9]*")})
 
     @classmethod
     def open(cls, path: Path) -> "Folder | None":
         """The scan that is there, if one is."""
         if (manifest := read_manifest(path / MANIFEST)) is None:
             return None
-        if manifest.get("format") != FORMAT:
+        if manifest.get("format") not in range(1, FORMAT + 1):
             raise InputError(f"{path / MANIFEST} is of a newer slabfit, or of none. Upgrade, or choose another folder.")
         return cls(path, manifest)
 
     @classmethod
-    def claim(cls, path: Path, kind: str, call: dict[str, Any] | None, plan: Plan, seed: int | None) -> "Folder":
+    def claim(
+        cls, path: Path, kind: str, call: calls.Call | None, plan: Plan, seed: int | None, keep_data: bool
+    ) -> "Folder":
         """Resume the scan that is there, or start this one. A temporary folder needs no `call`."""
         earlier = cls.open(path)
-        for name in (*FILES, JOBS, INPUTS):
+        for name in (*FILES, JOBS):
             require_no_input(path / name, plan.files)
             if earlier is None and (path / name).exists():
                 raise InputError(f"{path} holds no scan, and one would overwrite its {name}. Choose another folder.")
+        for file in plan.files:
+            if file.resolve().is_relative_to((path / JOBS).resolve()):
+                raise InputError(f"{file} lies where the scan writes its jobs. Move it, or choose another folder.")
         stamps = {} if call is None else _stamps(plan.files, earlier.manifest["files"] if earlier else {})
         settings = {"kind": kind} | ({} if call is None else _settings(call, stamps))
         if earlier is not None and earlier._has_results():
@@ -63,49 +82,56 @@ class Folder:
             require_same(earlier.manifest, settings | {"seed": seed}, f"{path} holds a scan")
         elif earlier is not None:
             # Its call is likely being corrected, and its tables would mislead.
-            for stale in (*(path / name for name in FILES if name != MANIFEST), *path.glob(f"{INPUTS}/{'?' * 32}.*")):
+            for stale in (path / name for name in FILES if name != MANIFEST):
                 with suppress(OSError):
                     stale.unlink()
-        stored: dict[str, calls.Stored] = {}
         write_manifest(
             path / MANIFEST,
             settings | {"seed": secrets.randbits(32) if seed is None else seed},
             format=FORMAT,
             title=plan.title,
             files=stamps,
-            call=calls.describe(call, stored),
             jobs=[[job.name, job.trait, job.region and str(job.region)] for job in plan.jobs],
         )
         folder = cls.open(path)
         assert folder is not None
-        if sum(map(_size, stored.values())) <= COPIED_BYTES:
-            for name, value in stored.items():
-                folder._write(path / INPUTS / name, calls.as_bytes(value))
+        if call is not None:
+            arguments = calls.flattened(call)
+            withheld = calls.withheld(arguments, keep_data)
+            with atomic(path / CALL) as partial:
+                write_archive(calls.as_records({n: own for n, own in arguments.items() if n not in withheld}), partial)
         return folder
 
-    @property
-    def own_files(self) -> list[Path]:
-        """The manifest and the tables."""
-        return [self.path / name for name in FILES if name != REPORT]
+    def own_files(self) -> Iterator[Path]:
+        """All but the report."""
+        yield from (self.path / name for name in FILES if name != REPORT)
+        yield from map(self._job, range(len(self.jobs)))
 
-    def call(self) -> dict[str, Any]:
-        """The arguments that made the scan, if the same code is running."""
+    def call(self, given: Mapping[str, Any]) -> calls.Call:
+        """The arguments that made the scan, if the same code is running. `given` has those that the folder lacks."""
         if self.manifest["code"] != running_code():
             raise InputError(
                 f"A job is fitted again to give its Fit, and this scan was made by other code: {self.manifest['code']}"
                 ". This gives other draws. Install that, or call slabfit.fit for the job."
             )
+        try:
+            arguments = calls.from_records(read_archive(self.path / CALL))
+        except (*_DAMAGE, BadZipFile) as error:
+            raise InputError(f"{self.path / CALL} is damaged or gone ({error}). Run the scan again.") from None
+        self.require_same(given)
+        arguments |= given
+        if lacking := [name for name in self.manifest["settings"] if name not in (*arguments, "kind", CONTENTS)]:
+            raise InputError(
+                f"{self.path} has no copy of what the scan was given in memory. Give it again, as in "
+                f"fit(job, {', '.join(f'{name}=...' for name in lacking)}), or scan with keep_data=True."
+            )
+        return calls.assembled(arguments)
 
-        def fetch(name: str) -> calls.Stored:
-            try:
-                return calls.from_file(self.path / INPUTS / Path(name).name)
-            except _DAMAGE:
-                raise InputError(
-                    f"{self.path} has no copy of the data that the scan was given in memory. Call the scan again with "
-                    "the same arguments: it finds its jobs done, and its result can give their fits."
-                ) from None
-
-        return calls.restore(self.manifest["call"], fetch)
+    def require_same(self, given: Mapping[str, Any]) -> None:
+        """Refuse arguments that are not the scan's own. A temporary folder does not know them."""
+        for name, value in given.items():
+            if not self._temporary and calls.digest(name, value) != self.manifest["settings"].get(name):
+                raise InputError(f"{name}= is not what the scan was given. Give the same, or call slabfit.fit.")
 
     def require_unchanged(self, plan: Plan) -> None:
         """Refuse files that are not as the scan read them."""
@@ -121,10 +147,18 @@ class Folder:
     def verdict(self, number: int) -> Verdict | None:
         """None if the job is yet to be run."""
         try:
-            found = read_verdict(self._job(number))
-            return found if found["key"] == self.key else None
+            return self._own_verdict(number)
         except _DAMAGE:
             return None
+
+    def _own_verdict(self, number: int) -> Verdict:
+        """A job's seed follows from its name, and so tells its file from the others'."""
+        found = read_verdict(self._job(number), checksummed=self.manifest["format"] > 1)
+        if found["key"] != self.key:
+            raise ValueError("another scan has replaced it")
+        if "seed" in found and found["seed"] != job_seed(self.seed, self.jobs[number][0]):
+            raise ValueError("it is another job's")
+        return found
 
     def succeeded(self, number: int) -> bool:
         """Whether the job gave a fit, and its file is sound."""
@@ -136,7 +170,8 @@ class Folder:
     def candidates(self, number: int) -> pa.Table:
         """The rows of a job that gave a fit."""
         try:
-            return read_candidates(self._job(number), self.key)
+            self._own_verdict(number)
+            return read_candidates(self._job(number))
         except _DAMAGE as error:
             raise InputError(f"{self._job(number)} is damaged or gone ({error}). Run the scan again.") from None
 
@@ -150,11 +185,11 @@ class Folder:
     def _has_results(self) -> bool:
         """Whether a job gave a fit, or tables have outlived the files of jobs that may have."""
         numbers = range(len(self.jobs))
-        written = any((self.path / name).exists() for name in FILES if name != MANIFEST)
+        written = any((self.path / name).exists() for name in FILES if name not in (MANIFEST, CALL))
         return any(map(self.succeeded, numbers)) or (written and not all(map(self.verdict, numbers)))
 
     def _partials(self) -> Iterator[Path]:
-        for folder in (self.path, self.path / JOBS, self.path / INPUTS):
+        for folder in (self.path, self.path / JOBS):
             yield from (path for path in folder.glob(".*") if _PARTIAL.fullmatch(path.name))
 
     def _job(self, number: int) -> Path:
@@ -168,13 +203,19 @@ class Folder:
             partial.write_bytes(content)
 
 
-def _settings(call: dict[str, Any], stamps: dict[str, list[Any]]) -> dict[str, Any]:
+def _unpickled(manifest: Mapping[str, Any], jobs: dict[str, bytes]) -> Folder:
+    folder = Folder(Path(tempfile.mkdtemp(prefix="slabfit-")), manifest)
+    folder.make_temporary()
+    for name, content in jobs.items():
+        folder._write(folder.path / JOBS / name, content)
+    return folder
+
+
+def _settings(call: calls.Call, stamps: dict[str, list[Any]]) -> dict[str, Any]:
     """A digest of each argument that decides the numbers, so that a refusal can name those that differ."""
-    given = {name: value for name, value in call.items() if name != "options"}
-    given |= vars(replace(call["options"], threads=None, progress=False, seed=None))
-    texts = {name: json.dumps(calls.describe(value, None)) for name, value in given.items()}
-    texts[CONTENTS] = " ".join(stamp[-1] for stamp in stamps.values())
-    return {name: hashlib.sha256(text.encode()).hexdigest()[:32] for name, text in texts.items()}
+    arguments = calls.flattened(call) | {"threads": None, "progress": False, "seed": None}
+    arguments[CONTENTS] = " ".join(stamp[-1] for stamp in stamps.values())
+    return {name: calls.digest(name, value) for name, value in arguments.items()}
 
 
 def _stamps(files: tuple[Path, ...], known: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
@@ -192,7 +233,3 @@ def _stamps(files: tuple[Path, ...], known: Mapping[str, list[Any]]) -> dict[str
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     return stamps
-
-
-def _size(value: calls.Stored) -> int:
-    return value.nbytes if isinstance(value, np.ndarray) else int(value.memory_usage().sum())

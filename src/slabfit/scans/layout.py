@@ -1,7 +1,7 @@
 """The names in a scan's folder."""
 
-MANIFEST, REPORT = "scan.json", "report.html"
+MANIFEST, CALL, REPORT = "scan.json", "call.zip", "report.html"
 TABLES = ("jobs", "credible_sets", "pip")
-FILES = (MANIFEST, REPORT, *(f"{name}.{ending}" for name in TABLES for ending in ("parquet", "tsv")))
-JOBS, INPUTS = "jobs", "inputs"
-"""Folders: of a file for each job, and of the arguments that were given in memory."""
+FILES = (MANIFEST, CALL, REPORT, *(f"{name}.{ending}" for name in TABLES for ending in ("parquet", "tsv")))
+JOBS = "jobs"
+"""The folder of a file for each job."""

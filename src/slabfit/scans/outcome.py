@@ -1,7 +1,9 @@
 """What is kept of a job: one Parquet file of its candidates, with its verdict and its sets in the footer."""
 
+import hashlib
 import json
 import math
+import re
 import time
 import warnings
 from pathlib import Path
@@ -15,15 +17,18 @@ from slabfit.api import Fit
 from slabfit.blas import single_threaded_blas
 from slabfit.exceptions import InputError
 from slabfit.options import Options
+from slabfit.results.checks import check_table, without_labels
 from slabfit.results.positions import with_variants
 from slabfit.results.summary_result import SummaryResult
-from slabfit.scans.plan import Fitter, Job, fit_job
+from slabfit.scans.plan import Fitter, Job, fit_job, job_seed
 
 EFFECTS = ["pip", "mean", "sd", "mean_in", "sd_in"]
 TYPES = dict.fromkeys(("job", "response", "candidate", "chromosome", "effect_allele", "other_allele"), pa.string())
 TYPES |= dict.fromkeys(("credible_set", "position"), pa.int64())
 """All other columns of the candidates hold floats."""
-_FOOTER = b"slabfit"
+_FOOTER, _CHECKSUM = b"slabfit", b"slabfit.checksum"
+_ROW_LABEL = re.compile(r"""\brow (?:'[^']*'|"[^"]*"|\(.*?\)|[0-9]+)""")
+"""In a refusal. A row's label may be a sample's ID."""
 
 Verdict = dict[str, Any]
 """A job's cells of the table `jobs`, its `sets`, and the `key` of the scan that it belongs to."""
@@ -40,39 +45,54 @@ def perform(fitter: Fitter, options: Options, key: str, job: Job) -> bytes:
             return _packed(candidates.assign(job=job.name)[["job", *candidates.columns]], verdict)
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return failure(key, cause, time.monotonic() - began)
+        return failure(
+            key, job_seed(options.seed or 0, job.name), _ROW_LABEL.sub("a row", cause), time.monotonic() - began
+        )
 
 
-def failure(key: str, error: str, seconds: float = math.nan) -> bytes:
+def failure(key: str, seed: int, error: str, seconds: float = math.nan) -> bytes:
     """The file of a job that gave no fit."""
-    return _packed(pd.DataFrame(), {"key": key, "error": error, "seconds": seconds})
+    return _packed(pd.DataFrame(), {"key": key, "seed": seed, "error": error, "seconds": seconds})
 
 
-def read_verdict(path: Path) -> Verdict:
-    """From a job's file."""
-    return json.loads(parquet.read_metadata(path).metadata[_FOOTER])
+def read_verdict(path: Path, *, checksummed: bool) -> Verdict:
+    """From a job's file. Those of format 1 have no checksum."""
+    footer = parquet.read_metadata(path)
+    text = footer.metadata[_FOOTER]
+    if checksummed and footer.metadata[_CHECKSUM] != _checksum(text, footer.schema.names, footer.num_rows):
+        raise ValueError("its footer has changed")
+    return json.loads(text)
 
 
-def read_candidates(path: Path, key: str) -> pa.Table:
-    """From a job's file, which must be as the scan of that key wrote it."""
+def read_candidates(path: Path) -> pa.Table:
+    """From a job's file. Each page has a checksum of its own."""
     with parquet.ParquetFile(path, page_checksum_verification=True) as file:
-        if json.loads(file.metadata.metadata[_FOOTER])["key"] != key:
-            raise ValueError("another scan has replaced it")
-        return file.read(use_threads=False).replace_schema_metadata()
+        table = file.read(use_threads=False).replace_schema_metadata()
+        if len(table) != file.metadata.num_rows:
+            raise ValueError("it has lost rows")
+        return table
+
+
+def _checksum(verdict: bytes, columns: list[str], rows: int) -> bytes:
+    return hashlib.sha256(verdict + repr((columns, rows)).encode()).hexdigest().encode()
 
 
 def _packed(candidates: pd.DataFrame, verdict: Verdict) -> bytes:
     columns = {name: pa.array(own, TYPES.get(name, pa.float64()), from_pandas=True) for name, own in candidates.items()}
-    table, sink = pa.table(columns, metadata={_FOOTER: json.dumps(verdict)}), pa.BufferOutputStream()
+    text = json.dumps(verdict).encode()
+    table = pa.table(
+        columns, metadata={_FOOTER: text, _CHECKSUM: _checksum(text, list(map(str, columns)), len(candidates))}
+    )
+    sink = pa.BufferOutputStream()
     parquet.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
     return sink.getvalue().to_pybytes()
 
 
 def _verdict(fit: Fit) -> Verdict:
-    checks = fit.checks()
+    checks = check_table(without_labels(fit.check_records))
     failed = checks[~checks["passed"].astype(bool)]
-    family = fit.posterior.family
-    notes = [*([] if family is None else [f"Family: {family.describe(fit.design.rows)}."]), *fit.notes]
+    family = fit.family_description
+    notes = [*([] if family is None else [f"Family: {family}."]), *fit.notes]
     return {
         "rows": round(fit.design.size) if isinstance(fit, SummaryResult) else len(fit.design.rows),
         "candidates": len(fit.design.candidates),

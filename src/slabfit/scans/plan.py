@@ -31,9 +31,10 @@ class Job:
     data: Any = None
     fault: str | None = None
 
-    def seed(self, seed: int) -> int:
-        """From the scan's seed and the job's name alone, so that it is the same among any other jobs."""
-        return int.from_bytes(hashlib.sha256(f"{seed} {self.name}".encode(errors="surrogatepass")).digest()[:4])
+
+def job_seed(seed: int, name: str) -> int:
+    """From the scan's seed and the job's name alone, so that it is the same among any other jobs."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {name}".encode(errors="surrogatepass")).digest()[:4])
 
 
 class Fitter:
@@ -64,7 +65,7 @@ class Plan:
     files: tuple[Path, ...]
     inputs: dict[str, Any] = field(default_factory=dict)
 
-    ABSENT = object()
+    ABSENT = Ellipsis
 
 
 def fit_job(fitter: Fitter, options: Options, job: Job) -> Fit:
@@ -72,7 +73,7 @@ def fit_job(fitter: Fitter, options: Options, job: Job) -> Fit:
     if job.fault is not None:
         raise InputError(job.fault)
     assert options.seed is not None
-    return fitter.fit(job, replace(options, seed=job.seed(options.seed), progress=False))
+    return fitter.fit(job, replace(options, seed=job_seed(options.seed, job.name), progress=False))
 
 
 def base_pairs(window: Any) -> int:

@@ -4,6 +4,7 @@ import os
 import warnings
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,10 @@ from slabfit.api import Fit
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.options import Options
+from slabfit.scans.calls import located
 from slabfit.scans.loci import plan_loci
 from slabfit.scans.plan import Plan, fit_job
+from slabfit.scans.relatives import for_sending
 from slabfit.scans.traits import plan_traits
 from slabfit.wording import counted, suggestion
 
@@ -82,18 +85,32 @@ class Scan:
         """
         return self._tables.frame("credible_sets")
 
-    def fit(self, job: str) -> Fit:
+    def fit(
+        self, job: str, data: Any = None, candidates: Any = None, covariates: Any = None, errors: Any = None
+    ) -> Fit:
         """A job's whole `Fit`. It is fitted again with its seed, so it has the numbers of the tables.
 
+        Args:
+            job: Its name.
+            data: For a loaded scan, what it was given in memory, like `candidates`, `covariates` and the `errors`
+                with a matrix for `Kinship`. Its folder has no copy of those, unless it had `keep_data=True`.
+
         Raises:
-            InputError: There is no such job, it cannot be fitted, or its files have changed.
+            InputError: There is no such job, it cannot be fitted, or its data have changed or are lacking.
         """
         if job not in self.jobs.index:
             hint = suggestion(str(job), self.jobs.index.tolist()) or "The index of jobs has their names."
             raise InputError(f"The scan has no job {job!r}. {hint}")
+        kind = self._folder.manifest["settings"]["kind"]
+        given = {"data" if kind == "scan" else "stats": data, "candidates": candidates, "covariates": covariates}
+        given = {name: located(value) for name, value in given.items() if value is not None}
+        if errors is not None:
+            given["errors"] = for_sending(Options(errors=errors)).errors
         if self._planned is None:
-            call = self._folder.call()
-            self._planned = PLANNERS[self._folder.manifest["settings"]["kind"]](**call), call["options"]
+            call = self._folder.call(given)
+            self._planned = PLANNERS[kind](**call), call["options"]
+        else:
+            self._folder.require_same(given)
         (plan, options), number = self._planned, self.jobs.index.tolist().index(job)
         self._folder.require_unchanged(plan)
         fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), plan.jobs[number])
@@ -115,7 +132,7 @@ class Scan:
         from slabfit.present.scans import write_report
 
         files = self._planned[0].files if self._planned else tuple(map(Path, self._folder.manifest["files"]))
-        write_report(self._overview(), path, (*files, *self._folder.own_files))
+        write_report(self._overview(), path, chain(files, self._folder.own_files()))
 
     def _candidates(self, job: str) -> pd.DataFrame:
         return self._folder.candidates(self.jobs.index.tolist().index(job)).to_pandas()

@@ -1,11 +1,9 @@
 """Running the jobs that a folder lacks."""
 
 import os
-import shutil
 import tempfile
 import time
 import warnings
-import weakref
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -19,13 +17,15 @@ from slabfit.progress import Counter, job_bar
 from slabfit.provenance import held
 from slabfit.scans.folder import Folder
 from slabfit.scans.outcome import failure, perform
-from slabfit.scans.plan import Plan
+from slabfit.scans.plan import Plan, job_seed
 from slabfit.scans.result import PLANNERS, Scan
 from slabfit.scans.tables import Tables
 from slabfit.wording import counted, listing
 
 
-def run_scan(kind: str, call: dict[str, Any], out: Any, workers: runner.Workers, progress: bool | Counter) -> Scan:
+def run_scan(
+    kind: str, call: dict[str, Any], out: Any, keep_data: bool, workers: runner.Workers, progress: bool | Counter
+) -> Scan:
     """`call` has the arguments of the kind's planner."""
     if not isinstance(out, str | os.PathLike | None):
         raise InputError(f"out must be the path of a folder, not {out!r}.")
@@ -33,9 +33,9 @@ def run_scan(kind: str, call: dict[str, Any], out: Any, workers: runner.Workers,
     path = Path(tempfile.mkdtemp(prefix="slabfit-") if out is None else out).expanduser().absolute()
     bar = job_bar(bool(progress), "job") if isinstance(progress, int | None) else nullcontext(progress)
     with held(path):
-        folder = Folder.claim(path, kind, None if out is None else call, plan, options.seed)
+        folder = Folder.claim(path, kind, None if out is None else call, plan, options.seed, keep_data)
         if out is None:
-            weakref.finalize(folder, shutil.rmtree, path, ignore_errors=True)
+            folder.make_temporary()
         try:
             with bar as report:
                 _finish(plan, folder, replace(options, seed=folder.seed), workers, report)
@@ -60,9 +60,9 @@ def _finish(plan: Plan, folder: Folder, options: Options, workers: runner.Worker
 
     def keep(place: int, content: bytes | runner.Lost) -> None:
         nonlocal done
-        folder.write(
-            waiting[place], failure(folder.key, content.reason) if isinstance(content, runner.Lost) else content
-        )
+        if isinstance(content, runner.Lost):
+            content = failure(folder.key, job_seed(folder.seed, jobs[place].name), content.reason)
+        folder.write(waiting[place], content)
         report(done := done + 1, total)
 
     report(done, total)

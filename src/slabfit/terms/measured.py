@@ -10,7 +10,8 @@ so the response gets an offset, slope' times that mean, and an effect in each ro
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -93,6 +94,13 @@ class MeasuredDraws(TermDraws):
 
     def monitors(self) -> dict[str, Floats]:
         return {f"The coefficient of {name}": self.slopes[:, j] for j, name in enumerate(self.names)}
+
+    def without_samples(self) -> Self:
+        groups = [
+            replace(own, term=replace(own.term, labels=()), effects=np.zeros_like(own.effects[:, :1]))
+            for own in self.groups
+        ]
+        return replace(self, groups=tuple(groups))
 
     def needed(self) -> Ints:
         return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(np.int64)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -34,6 +35,9 @@ class PolygenicDraws(TermDraws):
 
     def nuisance(self) -> dict[str, Floats]:
         return {"sigma2": (total := self.variance + self.residual), "h2": self.variance / total}
+
+    def without_samples(self) -> Self:
+        return replace(self, effects=self.effects[:, :0])
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         assert rows.kin is not None

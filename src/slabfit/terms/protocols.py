@@ -1,7 +1,7 @@
 """What a mean term is: Gaussian effects that are integrated out while the support moves."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -36,6 +36,10 @@ class TermDraws(Draws):
     def unknown(self, rows: Rows, draws: Ints) -> Unknown | None:
         """What varies about that mean, if anything does."""
         return None
+
+    def without_samples(self) -> Self:
+        """Without the effects of the fitted groups and samples. It then serves only new ones."""
+        return self
 
     def needed(self) -> Ints:
         """The candidates that `mean` reads."""

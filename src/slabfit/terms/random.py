@@ -1,7 +1,8 @@
 """Random effects with a full covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -36,6 +37,9 @@ class RandomDraws(TermDraws):
     def by_level(self) -> Floats:
         """The effects of the user's own columns, (D, R, levels, k)."""
         return self.effects @ self.transform.T
+
+    def without_samples(self) -> Self:
+        return replace(self, effects=np.zeros_like(self.effects[:, :, :1]))
 
     def covariance(self) -> Floats:
         """Their covariance, (D, R, k, k)."""

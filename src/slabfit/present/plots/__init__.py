@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from slabfit.design.design import NO_ROWS
 from slabfit.exceptions import InputError
 from slabfit.present.plots import checks, curves, genome, matrices, outcomes, selection
 from slabfit.results.summary_result import SummaryResult
@@ -41,8 +42,8 @@ KINDS = {
     "roc": Kind(outcomes.roc, outcomes.is_binomial, "the binomial family"),
     "survival": Kind(outcomes.survival, outcomes.is_cox, "a response Surv(time, event)"),
 }
-WITHOUT_ROWS = ("pip", "locus", "manhattan", "forest", "trace", "heatmap")
-"""The kinds that a fit to summary statistics can have."""
+WITHOUT_ROWS = ("pip", "locus", "manhattan", "forest", "trace", "heatmap", "graph")
+"""The kinds that a fit to summary statistics, or one that was saved without its data, can have."""
 SIZE = (6.0, 3.8)
 """Of a new figure, in inches."""
 
@@ -53,7 +54,7 @@ def kinds_of(fit: "Result") -> list[str]:
 
 
 def _lacks_rows(fit: "Result", kind: str) -> bool:
-    return isinstance(fit, SummaryResult) and kind not in WITHOUT_ROWS
+    return not fit.design.has_rows and kind not in WITHOUT_ROWS
 
 
 def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
@@ -80,6 +81,8 @@ def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
         raise InputError(f"There is no plot {kind!r}. This fit has: {', '.join(kinds_of(fit))}.")
     chosen = KINDS[kind]
     if (lacking := _lacks_rows(fit, kind)) or not chosen.applies(fit):
+        if lacking and not isinstance(fit, SummaryResult):
+            raise InputError(NO_ROWS)
         needs = "each sample's data, not summary statistics" if lacking else chosen.needs
         raise InputError(f"The {kind} plot needs {needs}. This fit has: {', '.join(kinds_of(fit))}.")
     if term is not None and chosen.terms is not None and term not in (terms := chosen.terms(fit)):

@@ -95,7 +95,7 @@ def forest(fit: "Result", ax: "Axes") -> None:
     top = findings.likeliest(fit, MOST_ROWS).dropna(subset="mean_in").head(MOST_EFFECTS)
     if not len(top):
         named = findings.named_terms(fit)
-        slopes = named[named.index.get_level_values(-1) != "Intercept"]
+        slopes = named[~findings.is_intercept(named)]
         _intervals(ax, (slopes if len(slopes) else named).head(MOST_ROWS), ["mean", "lower", "upper"], 1.0)
         on = f" on {findings.link_name(fit)}" * (fit.posterior.family is not None)
         ax.set_xlabel(f"Effect of one unit{on}, with 95% interval")
@@ -105,7 +105,7 @@ def forest(fit: "Result", ax: "Axes") -> None:
     places = pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))
     scale = findings.typical_change(fit, places)
     if several:
-        spread = pd.Series(np.nanstd(design.rows.y, axis=0), design.responses)
+        spread = pd.Series(design.response_sd, design.responses)
         scale = scale / spread[top.index.get_level_values(0)].to_numpy()
     _intervals(ax, top, ["mean_in", "lower_in", "upper_in"], scale)
     unit = "in standard deviations of the response" if several else f"on {literal(findings.link_name(fit))}"

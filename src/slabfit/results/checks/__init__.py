@@ -15,7 +15,7 @@ from slabfit.results.checks.serial import check_serial
 from slabfit.results.checks.tails import check_tails
 from slabfit.results.checks.variance import check_variance
 
-__all__ = ["Evidence", "Record", "check_table", "run_checks"]
+__all__ = ["Evidence", "Record", "check_table", "run_checks", "without_labels"]
 
 CHECKS = {
     "tails": check_tails,
@@ -33,11 +33,20 @@ CHECKS = {
 
 Record = tuple[str, bool, str, str]
 """A check's name, then its verdict."""
+UNNAMED_ROWS = "Leave out the rows that checks() names, on the fit with its data"
 
 
 def run_checks(evidence: Evidence) -> list[Record]:
     """The checks that apply."""
     return [(name, *verdict) for name, check in CHECKS.items() if (verdict := check(evidence)) is not None]
+
+
+def without_labels(records: list[Record]) -> list[Record]:
+    """For results that others may see. Only the remedy of `influence` names rows."""
+    return [
+        (name, passed, finding, UNNAMED_ROWS if remedy and name == "influence" else remedy)
+        for name, passed, finding, remedy in records
+    ]
 
 
 def check_table(records: list[Record]) -> pd.DataFrame:
