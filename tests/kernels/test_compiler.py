@@ -1,6 +1,7 @@
 """Importing stays light, and compiled code is kept."""
 
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -150,3 +151,15 @@ def test_the_key_sees_every_constant(source, before, after):
         return compiler.kernel(eval(source, {"C": value, "module": module})).fingerprint
 
     assert fingerprint(before) == fingerprint(before) != fingerprint(after)
+
+
+def test_an_interrupt_waits_for_the_function_that_is_being_compiled(folder, monkeypatch):
+    save = cache.Cache.save_overload
+    monkeypatch.setattr(cache.Cache, "save_overload", lambda *given: signal.raise_signal(signal.SIGINT) or save(*given))
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            compiles(double)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert not compiles(double)

@@ -3,7 +3,10 @@
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from functools import cached_property, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -23,6 +26,23 @@ CHECKED = {"_nrt": True, "boundscheck": True} if os.environ.get("SLABFIT_CHECKED
 _COMPILER = [
     file_digest(str(Path(__file__).with_name(name))) for name in ("compiler.py", "lowering.py", "references.py")
 ]
+
+
+@contextmanager
+def _interrupt_afterwards() -> Generator[None]:
+    """Hold back Ctrl-C until one function is compiled. LLVM calls back into Python, where an exception is lost."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    heard = []
+    signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if heard:
+            handler(*heard[0])
 
 
 class Kernel:
@@ -51,6 +71,7 @@ class Kernel:
         """Numba's own object, with a cache that `key` tells from any other of this function."""
         usual: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         made: Any = numba.njit(**usual, **self._options, **options, pipeline_class=Pipeline)(self._function)
+        made.compile = _interrupt_afterwards()(made.compile)
         if self._source is not None:
             made._cache = Cache(lambda: self.fingerprint + key)
         return made
