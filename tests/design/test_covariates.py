@@ -55,6 +55,24 @@ def test_every_column_is_a_named_term(tmp_path, form):
         design.encode(DATA)
 
 
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, None], ids=["tabs", "decimal commas", "frame"])
+def test_samples_as_columns_may_have_a_row_of_labels(tmp_path, options):
+    upright = COVARIATES.assign(batch=[None, *"ABC" * 9, "A", "B"]).set_index("IID")
+    given = upright.T.rename_axis("id")
+    if options is not None:
+        spelt = given.map(lambda cell: str(cell).replace(".", options.get("decimal", ".")), na_action="ignore")
+        given = saved(tmp_path / "c.txt", spelt, index=True, **options)
+    design = build_design("y ~ .", DATA, covariates=given)
+    assert design.named == ("Intercept", "age", "pc 1", "batch[T.B]", "batch[T.C]")
+    np.testing.assert_allclose(design.rows.named, build_design("y ~ .", DATA, covariates=upright).rows.named)
+
+
+def test_a_stray_word_in_a_row_of_numbers_is_refused(tmp_path):
+    given = COVARIATES.assign(age=["ND", *range(29)]).set_index("IID").T
+    with pytest.raises(InputError, match=r"'age' should hold numbers, but line 2 of \S*c.txt has 'ND'"):
+        build_design("y ~ .", DATA, covariates=saved(tmp_path / "c.txt", given, index=True, index_label="id"))
+
+
 def test_the_formula_may_use_or_remove_a_covariate():
     assert build_design("y ~ . - AGE", DATA, covariates=COVARIATES).named == ("Intercept", "pc 1")
     assert build_design("y ~ . + log(age)", DATA, covariates=COVARIATES).named == ("Intercept", "log(age)", "pc 1")

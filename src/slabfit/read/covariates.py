@@ -1,7 +1,9 @@
 """A table of covariates, joined to the data by ID."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from slabfit.exceptions import InputError
 from slabfit.read.cells import as_text, as_values
 from slabfit.read.formats import as_table
 from slabfit.read.matching import INDEX, POSITION, id_columns, match_rows, turned
-from slabfit.read.plink import decoded, numbered_header
+from slabfit.read.plink import decoded, is_sample_file, numbered_header
 from slabfit.read.sources import is_matrix
 from slabfit.read.table import Header, Table
 
@@ -65,13 +67,16 @@ def read_covariates(table: Table, given: Any, match: str | None, labels: Collect
     ids = set(as_text(ours.named(key)).dropna()) if ours.has(key) else set()
     given = given.to_frame() if isinstance(given, pd.Series) else given
     other = as_table(given, "the covariates", [key], [*id_columns(key), *labels], numbered_header(ids, "COVAR"))
-    other = decoded(turned(other, ids, key, "covariate") if ids else other)
+    other = decoded(turned(other, ids, key, "covariate", labels) if ids else other)
     if not other.has(key) and other.header.find("IID") is not None:
         names = [key if place == other.header.find("IID") else name for place, name in enumerate(other.header.names)]
         other = replace(other, header=Header(names, other.header.origin))
     labelled = other.has(key) or "Unnamed: 0" in other.header or other.frame.index.dtype.kind not in "iu"
     rows = match_rows(ours, other, key if ids and labelled else match, given, "covariates")
     places = np.delete(np.arange(len(other.header.names)), other.header.places([key, *_DESCRIPTIVE]))
+    if isinstance(given, str | os.PathLike) and is_sample_file(Path(given)):
+        # PLINK writes a sex and a phenotype even where it knows none.
+        places = np.array([place for place in places if other.column(place).notna().any()], dtype=np.int64)
     if not len(places):
         raise InputError(f"There is no column but the IDs in {other.header.origin}. Add the covariates.")
     names, added, literal = [], {}, other.header.places(labels)

@@ -1,25 +1,21 @@
 """Whatever the user gave as data, as a table."""
 
-import lzma
 import os
-import zlib
 from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tarfile import TarError
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-from pandas.io.common import get_handle
 
 from slabfit import limits
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import decimal_mark
+from slabfit.read.compression import READ_ERRORS, open_text
 from slabfit.read.delimited import PART_ROWS, Screen, delimited_parts, find_header, read_delimited
-from slabfit.read.plink import Namer
+from slabfit.read.plink import Namer, fam_header, is_sample_file
 from slabfit.read.table import Table, fold
 
 _PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -59,7 +55,7 @@ def as_parts(
             with _parquet_file(path) as file:
                 yield from (_arrow_table(batch, path, labels) for batch in file.iter_batches(PART_ROWS))
         else:
-            with _text_file(path) as text:
+            with open_text(path) as text:
                 yield from delimited_parts(text, str(path), expected, labels, screen)
 
 
@@ -96,17 +92,8 @@ def _read_file(path: Path, expected: Collection[str], labels: Collection[str], n
                 return _arrow_table(file.read(), path, labels)
         if path.suffix.lower() in _WORKBOOKS:
             return _read_workbook(path, expected)
-        with _text_file(path) as text:
-            return read_delimited(text, str(path), expected, labels, namer)
-
-
-@contextmanager
-def _text_file(path: Path) -> Generator[Any]:
-    compression = "gzip" if path.suffix.lower() == ".bgz" else "infer"
-    with get_handle(path.absolute(), "r", encoding="utf-8-sig", compression=compression) as opened:
-        text: Any = opened.handle
-        text.reconfigure(newline=None)
-        yield text
+        with open_text(path) as text:
+            return read_delimited(text, str(path), expected, labels, fam_header if is_sample_file(path) else namer)
 
 
 @contextmanager
@@ -117,7 +104,7 @@ def _reading(path: Path) -> Generator[None]:
         raise
     except UnicodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
-    except (OSError, EOFError, ValueError, ImportError, zlib.error, lzma.LZMAError, BadZipFile, TarError) as error:
+    except (*READ_ERRORS, ValueError, ImportError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 

@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Ints
+from slabfit.arrays import Flags, Ints
 from slabfit.exceptions import InputError
-from slabfit.read.cells import as_labels, as_text, require_numbers
+from slabfit.read.cells import as_labels, as_text, as_values, require_numbers
 from slabfit.read.formats import as_table
 from slabfit.read.genotypes.opening import Genotypes, genotypes, is_genotypes
 from slabfit.read.plink import Namer, decoded, numbered_header
 from slabfit.read.sources import ArraySource, Source, is_matrix, require_candidates
-from slabfit.read.table import Table
+from slabfit.read.table import NUMBER, Table, fold
 
 POSITION, INDEX = "position", "index"
 
@@ -48,23 +49,47 @@ def open_source(candidates: Any, table: Table, match: str | None, labels: Collec
     if match != POSITION and (table.has(ids[0]) or (table.indexed and table.frame.index.dtype.kind not in "iu")):
         key = ids[0] if table.has(ids[0]) else None
         ours = table.named(key) if key else pd.Series(table.frame.index.to_flat_index())
-        other = turned(other, set(as_text(ours).dropna()), key, "candidate")
+        other = turned(other, set(as_text(ours).dropna()), key, "candidate", labels)
     return decoded(other)
 
 
-def turned(table: Table, ids: set[str], key: str | None, what: str) -> Table:
-    """A table with a row for each sample, if its header has more of the samples' IDs than its rows do."""
+def turned(table: Table, ids: set[str], key: str | None, what: str, labels: Collection[str] = ()) -> Table:
+    """A table with a row for each sample, if its header has more of the samples' IDs than its rows do.
+
+    The rows named in `labels` are levels, even if most of their cells are numbers.
+    """
     samples = [place for place, name in enumerate(table.header.names) if name in ids]
     indexed = samples[:1] in ([], [0]) or (table.indexed and not isinstance(table.frame.index, pd.RangeIndex))
     names = pd.Series(table.frame.index.to_flat_index()) if indexed else table.column(0)
     names = table.named(key) if key and table.has(key) else names
     if not samples or (names.dtype == float and any(names % 1)) or len(samples) <= as_text(names).isin(ids).sum():
         return table
-    values = np.array([require_numbers(table.column(place), table) for place in samples], dtype=float)
+    titles = as_text(names).fillna("").tolist()
+    columns = [table.column(place) for place in samples]
+    worded = _worded_rows(columns)
+    numeric = [column.mask(worded) for column in columns] if worded.any() else columns
+    values = np.array([require_numbers(column, table) for column in numeric], dtype=float)
     index = pd.Index([table.header.names[place] for place in samples], name=key)
+    frame = pd.DataFrame(values, index, copy=False)
+    literal = set(map(fold, labels))
+    for row in np.flatnonzero(worded).tolist():
+        cells = pd.Series([column.iloc[row] for column in columns], name=titles[row], dtype=object)
+        lines = None if table.lines is None else np.full(len(index), table.lines[row])
+        typed = as_labels if fold(titles[row]) in literal else as_values
+        frame.isetitem(row, typed(cells, replace(table, frame=frame, lines=lines)).set_axis(index))
     note = f"Read each row of {table.header.origin} as a {what}, since the samples are its columns."
-    frame, origin = pd.DataFrame(values, index, copy=False), f"{table.header.origin}, turned round"
-    return Table.of(frame, origin, as_text(names).fillna("").tolist(), indexed=True, notes=(note,))
+    return Table.of(frame, f"{table.header.origin}, turned round", titles, indexed=True, notes=(note,))
+
+
+def _worded_rows(columns: list[pd.Series]) -> Flags:
+    """Those that have a cell which is neither a number nor empty."""
+    worded = np.zeros(len(columns[0]), dtype=bool)
+    for column in columns:
+        if not pd.api.types.is_numeric_dtype(column):
+            cells = as_text(column)
+            words = [cell for cell in cells.dropna().unique() if not NUMBER.fullmatch(cell)]
+            worded |= cells.isin(words).to_numpy()
+    return worded
 
 
 def match_rows(table: Table, source: Source, match: str | None, given: Any, what: str = "candidates") -> Ints:

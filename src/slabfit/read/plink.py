@@ -1,6 +1,7 @@
 """The conventions of PLINK's phenotype and covariate files."""
 
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from slabfit.read.cells import EMPTY
 from slabfit.read.table import NUMBER, Header, Table, fold
 
 _CASES = "Read 0 as an empty cell, 1 as a control and 2 as a case, as PLINK does"
+_FAM_COLUMNS = ("#FID", "IID", "PAT", "MAT", "SEX")
 
 Namer = Callable[[Sequence[Sequence[str]]], list[str] | None]
 """From a file's first rows to its columns' names, if it has no header."""
@@ -38,12 +40,28 @@ def numbered_header(ids: Collection[str], prefix: str) -> Namer:
     return names
 
 
+def is_sample_file(path: Path) -> bool:
+    """Whether it is a `.fam` or a `.psam`, which may be compressed."""
+    return path.name.lower().removesuffix(".gz").endswith((".fam", ".tfam", ".psam"))
+
+
+def fam_header(rows: Sequence[Sequence[str]]) -> list[str] | None:
+    """The `Namer` of a sample file. The phenotypes start at the sixth column, and GEMMA allows several."""
+    first = rows[0]
+    if first[0].startswith("#") or "iid" in map(fold, first[:2]):
+        return None
+    return [*_FAM_COLUMNS, *(f"PHENO{j + 1}" for j in range(len(first) - len(_FAM_COLUMNS)))][: len(first)]
+
+
 def leading_columns(header: Header) -> int:
     """How many columns describe the samples, at the start of one of PLINK's tables; 0 in any other table."""
     names = [fold(name) for name in header.names[:6]]
     if names == ["fid", "iid", "pat", "mat", "sex", "phenotype"]:
         return 6
-    return 2 if names[:2] == ["fid", "iid"] else int(names[:1] == ["iid"])
+    ids = 2 if names[:2] == ["fid", "iid"] else int(names[:1] == ["iid"])
+    if ids and names[ids : ids + 2] == ["pat", "mat"]:
+        return ids + 2
+    return ids
 
 
 def decoded(table: Table, responses: Collection[str] = (), family: str | None = None) -> Table:
@@ -58,6 +76,7 @@ def decoded(table: Table, responses: Collection[str] = (), family: str | None = 
         if (coded := numbers == -9).any() and (certain or not (numbers[~coded] <= -5).any()):
             emptied[place] = column.mask(coded)
     table = table.with_columns(emptied, "Read -9 as an empty cell, as PLINK does")
+    table = _without_unknown_sex(table) if certain else table
     for name in responses if certain and family in (None, "binomial") else ():
         numbers = pd.to_numeric(column := table.named(name), errors="coerce")
         if set(numbers.dropna()) == {0, 1, 2} and (place := table.header.find(name)) is not None:
@@ -68,3 +87,15 @@ def decoded(table: Table, responses: Collection[str] = (), family: str | None = 
                 )
             table = table.with_columns({place: column.mask(numbers == 0)}, _CASES)
     return table
+
+
+def _without_unknown_sex(table: Table) -> Table:
+    """After the parents, `SEX` is 1, 2, or 0 if unknown. In other tables 0 may be a sex."""
+    place = table.header.find("SEX")
+    if place is None or table.header.find("MAT") != place - 1:
+        return table
+    column = table.column(place)
+    codes = pd.to_numeric(column, errors="coerce")
+    if set(codes.dropna()) != {0, 1, 2}:
+        return table
+    return table.with_columns({place: column.mask(codes == 0)}, "Read 0 as an unknown sex, as PLINK does")
