@@ -10,6 +10,7 @@ from oracles.pedigrees import families, kinship, write_bed
 import slabfit as sf
 from slabfit.design.design import Design, build_design
 from slabfit.design.kinship import markers, spectrum
+from slabfit.read.kinship import read_kinship
 
 CALLS = families(12, 5, 1200)
 CALLS[1], CALLS[7, 3], CALLS[:, 5] = CALLS[0], np.nan, np.arange(60) == 20
@@ -91,10 +92,93 @@ def test_a_given_matrix(tmp_path, form):
     assert_gives(build_design("y ~ 1", DATA).related(MATRICES[form](tmp_path), None, None), (ALL,))
 
 
-def test_a_king_triangle_is_half_of_k(tmp_path):
-    blocks = np.kron(np.eye(12), np.full((5, 5), 0.5)) + np.eye(60) / 2
-    path = listed(tmp_path / "k.king", HEADED, lines(blocks[i, :i] / 2 for i in range(1, 60)))
-    assert_gives(build_design("y ~ 1", DATA).related(path, None, None), (ALL,), blocks)
+def plink_file(folder, kind, matrix, shape, encoding):
+    """As PLINK's options of these names write it."""
+    first_above = 0 if kind == "king" else 1
+    triangle = [row[: i + first_above] for i, row in enumerate(matrix)]
+    rows = {"square": matrix, "square0": np.tril(matrix), "triangle": triangle}[shape]
+    (folder / f"k.{kind}.id").write_text(HEADED)
+    if encoding.startswith("bin"):
+        np.concatenate(rows).astype("<f4" if encoding == "bin4" else "<f8").tofile(folder / f"k.{kind}.bin")
+        return folder / f"k.{kind}.bin"
+    return compressed(folder / f"k.{kind}", lines(rows).lstrip(), encoding)
+
+
+def compressed(path, text, encoding):
+    if encoding == "zst":
+        text = pytest.importorskip("zstandard").compress(text)
+    if encoding == "gz":
+        text = gzip.compress(text)
+    path = path if encoding == "text" else path.with_name(f"{path.name}.{encoding}")
+    path.write_bytes(text)
+    return path
+
+
+def king(calls):
+    """The robust estimator between families."""
+    calls = np.nan_to_num(calls, nan=1)
+    heterozygous = np.sum(calls == 1, axis=1)
+    distances = np.sum((calls[:, None] - calls) ** 2, axis=2)
+    return 0.5 - distances / (4 * np.minimum.outer(heterozygous, heterozygous))
+
+
+@pytest.mark.floors
+@pytest.mark.parametrize("encoding", ["text", "gz", "zst", "bin", "bin4"])
+@pytest.mark.parametrize("shape", ["square", "square0", "triangle"])
+@pytest.mark.parametrize("kind", ["rel", "king"])
+def test_each_shape_and_encoding_of_plink(tmp_path, kind, shape, encoding):
+    matrix = king(CALLS) if kind == "king" else K
+    found = read_kinship(plink_file(tmp_path, kind, matrix, shape, encoding))
+    np.testing.assert_allclose(found.matrix, matrix, atol=1e-6)
+    assert found.ids["IID"].tolist() == IDS.tolist()
+
+
+@pytest.mark.parametrize("encoding", ["text", "gz", "zst"])
+def test_the_list_of_gcta(tmp_path, encoding):
+    (tmp_path / "k.grm.id").write_text("".join(f"0\t{name}\n" for name in IDS))
+    pairs = [(i + 1, j + 1, 1200, K[i, j]) for i in range(60) for j in range(i + 1)]
+    np.testing.assert_allclose(read_kinship(compressed(tmp_path / "k.grm", lines(pairs), encoding)).matrix, K)
+    with pytest.raises(sf.InputError, match=r"1,829 pairs.*cut short"):
+        read_kinship(compressed(tmp_path / "k.grm", lines(pairs[:-1]), encoding))
+
+
+def test_a_binary_file_is_refused_for_its_own_fault(tmp_path):
+    path = plink_file(tmp_path, "rel", K[1:, 1:], "square", "bin")
+    with pytest.raises(sf.InputError, match=r"bytes, but the 60 samples of k\.rel\.id"):
+        read_kinship(path)
+    with pytest.raises(sf.InputError, match="not a whole kinship matrix"):
+        read_kinship(path.rename(tmp_path / "k.grm.N.bin"))
+
+
+def test_king_is_centred_on_the_fitted_samples(tmp_path):
+    coefficients = king(families(12, 5, 5000))
+    centring = np.eye(60) - np.isin(np.arange(60), FITTED) / 45
+    expected = centring @ coefficients @ centring.T
+    expected /= expected.diagonal()[FITTED].mean()
+    path = plink_file(tmp_path, "king", coefficients, "triangle", "text")
+    assert_gives(build_design("y ~ 1", DATA).related(path, None, None), (ALL,), expected)
+
+
+def test_king_loses_its_negative_part(tmp_path):
+    calls = families(12, 5, 40, seed=1)
+    coefficients = king(calls)
+    centring = np.eye(60) - 1 / 60
+    centred = centring @ coefficients @ centring
+    values, vectors = np.linalg.eigh(centred / centred.diagonal().mean())
+    assert values[0] < -0.25
+    path = plink_file(tmp_path, "king", coefficients, "square", "bin")
+    kin = build_design("y ~ 1", ALL).related(path, None, None).rows.kin
+    np.testing.assert_allclose(between(kin, kin), vectors * values.clip(0) @ vectors.T, atol=0.01)
+
+
+def test_king_without_heterozygous_calls(tmp_path):
+    coefficients = king(CALLS)
+    unfitted = np.setdiff1d(np.arange(60), FITTED)[0]
+    coefficients[unfitted, :] = coefficients[:, unfitted] = -np.inf
+    path = plink_file(tmp_path, "king", coefficients, "triangle", "text")
+    assert len(build_design("y ~ 1", DATA).related(path, None, None).kinship.ids) == 59
+    with pytest.raises(sf.InputError, match=r"59 pairs of fitted samples.*without heterozygous calls"):
+        build_design("y ~ 1", ALL).related(path, None, None)
 
 
 def test_a_file_without_ids_is_in_the_order_of_the_genotypes(bed, tmp_path):

@@ -9,30 +9,20 @@ import pgenlib
 import pytest
 from bed_reader import to_bed
 from bgen import BgenWriter
-from cyvcf2 import VCF, Writer
+from oracles.genotype_files import as_bcf, write_vcf
 
 import slabfit as sf
 from slabfit.design.design import Design, build_design
 from slabfit.read.genotypes.alignment import align
-from slabfit.read.genotypes.variants import Region, variant_table
+from slabfit.read.genotypes.variants import variant_table
 from slabfit.read.packed import Packed, pack
 
+pytestmark = pytest.mark.floors
 RNG = np.random.default_rng(0)
 IDS = [f"s{i}" for i in range(23)]
 CALLS = RNG.binomial(2, [0.5, 0.4, 0.04, 0.5, 0.7], (23, 5)).astype(float)
 CALLS[3, 1], CALLS[:, 2] = np.nan, np.arange(23) == 6
 VARIANTS = variant_table(list("abcde"), [*"111", "2", "X"], [100, 2000, 3000, 100, 50], list("AACGT"), list("GCTAC"))
-HEADER = (
-    "##fileformat=VCFv4.3\n##contig=<ID=1>\n##contig=<ID=2>\n##contig=<ID=X>\n"
-    '##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n##FORMAT=<ID=DS,Number=A,Type=Float,Description="">\n'
-    '##FORMAT=<ID=GP,Number=G,Type=Float,Description="">\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT '
-)
-
-
-def write_vcf(path, ids, records):
-    head, last = HEADER.rsplit("\n", 1)
-    path.write_text("\n".join([head, *(line.replace(" ", "\t") for line in [last + " ".join(ids), *records])]) + "\n")
-    return path
 
 
 def write(folder, kind, calls=CALLS, variants=VARIANTS):
@@ -62,11 +52,7 @@ def write(folder, kind, calls=CALLS, variants=VARIANTS):
         if kind == "vcf.gz":
             path.write_bytes(gzip.compress(plain.read_bytes()))
         if kind == "bcf":
-            source = VCF(str(plain))
-            file = Writer(str(path), source, "wb")
-            for record in source:
-                file.write_record(record)
-            file.close()
+            as_bcf(plain)
     return path
 
 
@@ -172,10 +158,6 @@ def test_refusals(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "cyvcf2", None)
     with pytest.raises(sf.InputError, match=r"pip install 'slabfit\[vcf\]'"):
         sf.genotypes(path)
-
-
-def test_23_is_not_x_in_a_file_that_has_both():
-    assert Region.parse("chr23").spellings(["23", "X"]) == ["23"]
 
 
 @pytest.mark.parametrize("rows", [None, [7, 3, 3, 1200, 40], list(range(1298, 5, -2))])

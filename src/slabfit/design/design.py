@@ -31,6 +31,8 @@ from slabfit.formula.parse import parse
 from slabfit.output import input_files
 from slabfit.read.formats import as_table
 from slabfit.read.genotypes.opening import genotypes, is_genotypes
+from slabfit.read.genotypes.ploidy import ploidies
+from slabfit.read.genotypes.variants import FIELDS
 from slabfit.read.matching import id_columns, phenotype_namer
 from slabfit.read.sources import require_candidates
 from slabfit.read.stack import Stack
@@ -126,7 +128,8 @@ class Design:
         """
         if (variants := self._base.layout.variants) is None:
             return None
-        repeated = variants.assign(frequency=self._base.mean / 2).iloc[np.arange(self.singles) % len(variants)]
+        described = variants[FIELDS].assign(frequency=self._base.mean / ploidies(variants))
+        repeated = described.iloc[np.arange(self.singles) % len(variants)]
         names = pd.Index(self.candidates, name="candidate")
         return repeated.set_axis(names[: self.singles]).reindex(names)
 

@@ -10,6 +10,7 @@ from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.read.genotypes.alignment import align
 from slabfit.read.genotypes.opening import Genotypes
+from slabfit.read.genotypes.ploidy import ploidies
 from slabfit.read.genotypes.readers import collect
 from slabfit.read.stack import Stack, batches
 from slabfit.wording import counted, listing
@@ -42,11 +43,14 @@ def aligned_reader(
             )
         warnings.warn(f"{whole} They are imputed, and the intervals widen.", stacklevel=5)
 
+    theirs = source.ploidy[found.places, None]
+    ours = ploidies(variants)[:, None] if "ploidy" in variants else theirs
+
     def read(candidates: Ints) -> Stack:
         def columns(some: Ints) -> np.ndarray:
             values, there = np.full((len(some), len(rows)), np.nan), found.places[some] >= 0
             values[there] = source.take(found.places[some[there]])[:, rows]
-            return np.where(found.swapped[some, None], 2 - values, values)
+            return np.where(found.swapped[some, None], theirs[some] - values, values) * (ours[some] / theirs[some])
 
         calls = collect(map(columns, batches(candidates, len(source))), len(rows))
         return Stack((len(rows), len(variants)), ((calls, candidates),))

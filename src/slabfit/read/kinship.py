@@ -1,8 +1,6 @@
 """Relationship matrices, as PLINK, GCTA, GEMMA and KING write them."""
 
-import gzip
 import os
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,17 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from slabfit.arrays import Floats
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import as_text, require_numbers
+from slabfit.read.compression import READ_ERRORS, open_text
 from slabfit.read.formats import as_table
-from slabfit.read.genotypes.readers import read_fields
-from slabfit.read.table import Header, Table, fold
+from slabfit.read.listed_matrices import ListedMatrix
+from slabfit.read.table import Header, Table
 
-_LISTED = (".rel", ".grm.bin", ".king")
-"""Formats whose samples are listed in a file beside them."""
-_BARE = (".cxx.txt", ".sxx.txt", ".npy")
+_BARE = (".cxx.txt", ".sxx.txt")
+_ENDINGS = (
+    "Other matrices are known by their endings: .rel, .king and .grm, each also with .bin, .gz or .zst after it; "
+    ".cXX.txt, .sXX.txt and .npy."
+)
 
 
 class Relatedness(NamedTuple):
@@ -29,6 +29,8 @@ class Relatedness(NamedTuple):
     matrix: np.ndarray
     ids: pd.DataFrame | None
     files: tuple[Path, ...] = ()
+    from_king: bool = False
+    """Whether it holds KING's coefficients, which are a covariance only once they are centred."""
 
 
 def read_kinship(given: Any) -> Relatedness:
@@ -38,7 +40,7 @@ def read_kinship(given: Any) -> Relatedness:
             found = _read_file(Path(given).expanduser())
         except InputError:
             raise
-        except (OSError, ValueError, EOFError, zlib.error) as error:
+        except (*READ_ERRORS, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"Cannot read the kinship matrix {given}: {cause}.") from None
     elif isinstance(given, pd.DataFrame):
@@ -55,11 +57,10 @@ def read_kinship(given: Any) -> Relatedness:
 
 def kinship_files(path: Path) -> tuple[Path, ...]:
     """A matrix's file and that of its IDs, where they exist."""
-    return tuple(filter(Path.is_file, (path, _id_file(path)))) if path.is_file() else ()
-
-
-def _id_file(path: Path) -> Path:
-    return path.with_name(path.name[: len(path.name.lower().removesuffix(".gz").removesuffix(".bin"))] + ".id")
+    if not path.is_file():
+        return ()
+    listed = ListedMatrix.named(path)
+    return (path, listed.id_file) if listed is not None and listed.id_file.is_file() else (path,)
 
 
 def _labelled(frame: pd.DataFrame) -> Relatedness:
@@ -77,47 +78,22 @@ def _labelled(frame: pd.DataFrame) -> Relatedness:
 
 def _read_file(path: Path) -> Relatedness:
     name = path.name.lower().removesuffix(".gz")
-    require_memory(5 * path.stat().st_size, f"reading {path}")
+    size = path.stat().st_size
+    listed = ListedMatrix.named(path)
+    if listed is not None:
+        ids = listed.ids()
+        return Relatedness(listed.matrix(len(ids)), ids, (path, listed.id_file), listed.kind == "king")
+    require_memory(5 * size, f"reading {path}")
     if name.endswith(".npy"):
         return Relatedness(np.load(path, mmap_mode="r", allow_pickle=False), None, (path,))
     if name.endswith(_BARE):
-        return Relatedness(np.loadtxt(path, ndmin=2, encoding="utf-8-sig"), None, (path,))
-    if not name.endswith(_LISTED):
-        return _table(as_table(path, "the kinship matrix"))._replace(files=(path,))
-    if not (listed := _id_file(path)).is_file():
-        raise InputError(f"The kinship matrix {path} needs {listed.name}, which lists its samples, in the same folder.")
-    ids = read_fields(listed)
-    names = list(map(str.upper, map(fold, ids.iloc[0])))
-    ids = (
-        ids.iloc[1:].set_axis(names, axis="columns")
-        if "IID" in names
-        else ids.rename(columns={ids.shape[1] - 2: "FID", ids.shape[1] - 1: "IID"})
-    )
-    if name.endswith(".bin"):
-        values = np.fromfile(path, "<f4")
-    else:
-        with (gzip.open if name != path.name.lower() else open)(path, "rt", encoding="utf-8-sig") as file:
-            values = np.concatenate([[], *(np.array(line.split(), dtype=np.float64) for line in file)])
-    matrix = _square(values, len(ids), path, king := name.endswith(".king"))
-    if king:
-        # KING's coefficients are half of K's. Between populations they are negative, by what the intercept absorbs.
-        matrix = 2 * (matrix - min(matrix.mean(), 0))
-    return Relatedness(matrix, ids.filter(["FID", "IID"]).reset_index(drop=True), (path, listed))
-
-
-def _square(values: Floats, n: int, path: Path, king: bool) -> Floats:
-    """From all the entries, or the lower triangle by rows. KING's has no diagonal, which is one half."""
-    if len(values) == n * n:
-        matrix = values.reshape(n, n)
-        return matrix if np.triu(matrix, 1).any() else matrix + np.tril(matrix, -1).T
-    if len(values) != (expected := n * (n + (-1 if king else 1)) // 2):
+        with open_text(path) as text:
+            return Relatedness(np.loadtxt(text, ndmin=2), None, (path,))
+    if name.endswith((".bin", ".id")) or (path.suffix[1:].isdecimal() and ListedMatrix.named(path.with_suffix(""))):
         raise InputError(
-            f"{path} has {len(values):,} entries, but the {n:,} samples listed beside it need {n * n:,}, or "
-            f"{expected:,} as a triangle. The two files do not belong together."
+            f"{path} is not a whole kinship matrix, by its ending. A table has the IDs as its header. {_ENDINGS}"
         )
-    matrix, lower = np.full((n, n), 0.5, values.dtype), np.tri(n, k=-king, dtype=bool)
-    matrix[lower] = matrix.T[lower] = values
-    return matrix
+    return _table(as_table(path, "the kinship matrix"))._replace(files=(path,))
 
 
 def _table(table: Table) -> Relatedness:
@@ -125,8 +101,8 @@ def _table(table: Table) -> Relatedness:
     width, names = len(table.header.names), table.header.names
     if width - len(table) not in (0, 1):
         raise InputError(
-            f"{table.header.origin} is not a square table with the IDs as its header. Other matrices are known by "
-            f"their endings: {', '.join(_LISTED)}, .cXX.txt and .npy."
+            f"{table.header.origin} is not a square table with the IDs as its header: it has {len(table):,} rows "
+            f"and {width:,} columns. {_ENDINGS}"
         )
     places = range(width - len(table), width)
     values = np.column_stack([require_numbers(table.column(place), table) for place in places])

@@ -16,6 +16,7 @@ from slabfit.memory import require_memory
 from slabfit.read.cells import require_numbers
 from slabfit.read.formats import as_table
 from slabfit.read.genotypes.opening import genotypes, is_genotypes
+from slabfit.read.genotypes.ploidy import DIPLOID
 from slabfit.read.sources import ArraySource, is_matrix
 from slabfit.read.stack import batches
 from slabfit.results.effects import mean_effects
@@ -28,9 +29,9 @@ MOST_DRAWS = 4000
 def genetic_scores(locus: Locus, posterior: Posterior, new: Any, level: float) -> pd.DataFrame:
     """`mean`, `lower` and `upper` of each sample's sum of effects, from the average sample's if that is known."""
     needed, theta = needed_candidates(posterior), posterior.theta
-    index, read = _open(locus, new, needed)
+    index, read, ploidy = _open(locus, new, needed)
     require_memory(24 * len(index) * len(needed), f"the genotypes of {len(index):,} samples")
-    values, doubt = _as_fitted(locus, needed, read())
+    values, doubt = _as_fitted(locus, needed, read(), ploidy)
     draws = theta[spaced(theta.shape[0], MOST_DRAWS)][:, needed]
     mean, limits = mean_effects(theta)[needed] @ values, np.empty((2, len(index)))
     for some in batches(np.arange(len(index)), draws.shape[0]):
@@ -42,8 +43,8 @@ def genetic_scores(locus: Locus, posterior: Posterior, new: Any, level: float) -
     return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, index)
 
 
-def _open(locus: Locus, new: Any, needed: Ints) -> tuple[pd.Index, Callable[[], Floats]]:
-    """The samples' labels, and a function that reads the `needed` variants, (len(needed), samples)."""
+def _open(locus: Locus, new: Any, needed: Ints) -> tuple[pd.Index, Callable[[], Floats], int]:
+    """The samples' labels, a function that reads the `needed` variants, (len(needed), samples), and their ploidy."""
     if is_genotypes(new):
         if locus.statistics["effect_allele"].isna().all():
             raise InputError(
@@ -52,23 +53,24 @@ def _open(locus: Locus, new: Any, needed: Ints) -> tuple[pd.Index, Callable[[], 
             )
         source = genotypes(new)
         reader = aligned_reader(locus.statistics, source, np.arange(len(source)), needed, impute=True)
-        return source.ids.frame.index, lambda: reader(needed).take(needed)
+        return source.ids.frame.index, lambda: reader(needed).take(needed), int(source.ploidy.max())
     if is_matrix(new):
         array, p = ArraySource.of(new).array, len(locus.candidates)
         if array.shape[1] != p:
             raise InputError(f"The new genotypes have {array.shape[1]:,} columns, not the fit's {p:,}.")
         chosen = array[:, needed]
-        return pd.RangeIndex(array.shape[0]), lambda: (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).T
+        index = pd.RangeIndex(array.shape[0])
+        return index, lambda: (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).T, DIPLOID
     names = [locus.candidates[j] for j in needed]
     table = as_table(new, "the new genotypes", names[:1000])
     columns = [require_numbers(table.named(name), table).to_numpy(float) for name in names]
-    return table.frame.index, lambda: np.reshape(columns, (len(names), len(table)))
+    return table.frame.index, lambda: np.reshape(columns, (len(names), len(table))), DIPLOID
 
 
-def _as_fitted(locus: Locus, needed: Ints, calls: Floats) -> tuple[Floats, Floats]:
+def _as_fitted(locus: Locus, needed: Ints, calls: Floats, ploidy: int) -> tuple[Floats, Floats]:
     """The calls, centred and in the effects' unit, with zero for an empty one; and each one's variance."""
     known, calls = locus.statistics.iloc[needed], calls.astype(float)
-    centre, spread = 2 * known["frequency"].to_numpy()[:, None], known["spread"].to_numpy()[:, None]
+    centre, spread = ploidy * known["frequency"].to_numpy()[:, None], known["spread"].to_numpy()[:, None]
     if np.isinf(calls).any():
         raise InputError("The new genotypes have an infinite cell. Correct it.")
     if locus.effects == STANDARDISED and np.isnan(spread).any():

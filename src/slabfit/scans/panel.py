@@ -15,6 +15,7 @@ from slabfit.exceptions import InputError
 from slabfit.read.genotypes.opening import (
     Genotypes,
     genotypes,
+    list_files,
     listed_ids,
     open_readers,
     read_variants,
@@ -33,6 +34,7 @@ class Panel:
 
     Attributes:
         homes: For genotypes that the user opened: those of `Genotypes`, among the variants that pass the filters.
+        lists: The files that `ids` came from. They are not read again, so a scan's folder does not record them.
         token: Tells this scan's from that of an earlier one, whose files a worker may still have open.
     """
 
@@ -41,6 +43,7 @@ class Panel:
     ids: np.ndarray | None
     maf: float
     homes: Ints | None
+    lists: tuple[Path, ...] = field(default=(), compare=False)
     token: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
     @classmethod
@@ -50,10 +53,12 @@ class Panel:
         if isinstance(given, Genotypes):
             opened = genotypes(given, None, maf, variants)
             readers, (region, ids, maf), homes = opened.readers, opened.filters, opened.homes
+            lists = opened.lists
         else:
             readers, region, ids, homes = open_readers(given), None, listed_ids(variants), None
+            lists = list_files(variants)
         paths = tuple(reader.files[0].absolute() for reader in readers)
-        return cls(paths, region, None if ids is None else np.array(sorted(ids)), float(maf), homes)
+        return cls(paths, region, None if ids is None else np.array(sorted(ids)), float(maf), homes, lists)
 
     def __hash__(self) -> int:
         return hash(self.token)
@@ -69,7 +74,7 @@ class Panel:
     @property
     def files(self) -> tuple[Path, ...]:
         """All that it reads."""
-        return tuple(path for reader in self.readers for path in reader.files)
+        return (*(path for reader in self.readers for path in reader.files), *self.lists)
 
     @property
     def without_variants(self) -> Genotypes:
@@ -115,4 +120,5 @@ def _stretch(panel: Panel, stretch: Region | None) -> Genotypes:
     found = read_variants(panel.readers, stretch, None if panel.ids is None else set(panel.ids.tolist()), panel.maf)
     if panel.homes is None:
         return found
-    return found.named().choose(np.searchsorted(found.homes[0], panel.homes[0]) + panel.homes[1])
+    places = pd.MultiIndex.from_arrays(list(found.homes)).get_indexer(pd.MultiIndex.from_arrays(list(panel.homes)))
+    return found.named().choose(places)

@@ -14,9 +14,18 @@ from pandas.core.util.hashing import hash_pandas_object
 from slabfit.arrays import Floats, Ints
 from slabfit.design.candidates import Candidates
 from slabfit.design.kinship.identities import Identities, locate
+from slabfit.design.kinship.king import KING_SLACK, centred_king
 from slabfit.design.kinship.markers import Markers
 from slabfit.design.kinship.relationship import Relationship, leftovers
-from slabfit.design.kinship.spectrum import Spectrum, decompose, digest, lately_remembered, rank_for, remembered
+from slabfit.design.kinship.spectrum import (
+    ROUNDED,
+    Spectrum,
+    decompose,
+    digest,
+    lately_remembered,
+    rank_for,
+    remembered,
+)
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.genotypes.background import (
@@ -26,9 +35,11 @@ from slabfit.read.genotypes.background import (
     evenly,
     is_genome_wide,
     stamp,
+    stamp_of,
     whole_files,
 )
 from slabfit.read.genotypes.opening import Genotypes, is_genotypes, open_readers
+from slabfit.read.genotypes.ploidy import DIPLOID, diploid_calls
 from slabfit.read.genotypes.readers import Reader, collect, is_common
 from slabfit.read.kinship import kinship_files, read_kinship
 from slabfit.read.packed import Packed
@@ -45,7 +56,7 @@ def has_genome(identities: Identities) -> bool:
     """Whether the candidates come from genome-wide files, whatever their region."""
     if (genotypes := identities.genotypes) is None:
         return False
-    return remembered(("wide", stamp(genotypes.files)), partial(is_genome_wide, genotypes.readers), lambda _: 0)
+    return remembered(("wide", stamp_of(genotypes.readers)), partial(is_genome_wide, genotypes.readers), lambda _: 0)
 
 
 def relate(
@@ -63,9 +74,9 @@ def relate(
         places = _require_samples(identities, source.samples, by, source.origin)
     samples, sample = np.unique(places, return_inverse=True)
     calls = source.stack.pick(samples)
-    if not all(isinstance(block, Packed) for block, _ in calls.parts):
-        calls = _copied(calls, np.arange(calls.shape[1]), rounded=True)
-    key = stamp(source.files), digest(source.homes, hash_pandas_object(source.variants).to_numpy(), samples)
+    if isinstance(matrix, Genotypes):
+        calls = _hard_calls(calls, source.ploidy)
+    key = stamp_of(source.readers), digest(source.homes, hash_pandas_object(source.variants).to_numpy(), samples)
     found = _from_markers(key, partial(Markers.of, calls, source.variants, None), sample, by, rank)
     home = () if matrix is None else tuple(str(reader.files[0].absolute()) for reader in source.readers)
     default = matrix is None and rank is None and has_genome(identities)
@@ -95,7 +106,7 @@ def background(readers: tuple[Reader, ...]) -> Genotypes:
     def size(found: Genotypes) -> int:
         return sum(calls.array.nbytes for calls in found.calls if not isinstance(calls.array.base, np.memmap))
 
-    key = "background", stamp([path for reader in readers for path in reader.files])
+    key = "background", stamp_of(readers)
     return remembered(key, lambda: common_variants(whole_files(readers)), size)
 
 
@@ -106,10 +117,18 @@ def halves(calls: Stack, samples: Ints) -> list[Floats]:
     return [own.kinship(own.calls) for own in markers if own.calls is not None]
 
 
-def _copied(calls: Stack, columns: Ints, *, rounded: bool = False) -> Stack:
-    values = map(calls.take, batches(columns, calls.shape[0]))
-    block = collect(map(np.round, values) if rounded else values, calls.shape[0])
+def _copied(calls: Stack, columns: Ints) -> Stack:
+    block = collect(map(calls.take, batches(columns, calls.shape[0])), calls.shape[0])
     return Stack((calls.shape[0], len(columns)), ((block, np.arange(len(columns))),))
+
+
+def _hard_calls(calls: Stack, ploidy: Ints) -> Stack:
+    """As a reader's `hard_calls` gives them."""
+    if all(isinstance(block, Packed) for block, _ in calls.parts) and (ploidy == DIPLOID).all():
+        return calls
+    columns = np.arange(calls.shape[1])
+    rounded = (diploid_calls(calls.take(some), ploidy[some, None]) for some in batches(columns, calls.shape[0]))
+    return Stack(calls.shape, ((collect(rounded, calls.shape[0]), columns),))
 
 
 def _from_candidates(identities: Identities, base: Candidates, by: str | None, rank: int | None) -> Relationship:
@@ -182,7 +201,9 @@ def _from_matrix(
 ) -> tuple[Relationship, tuple[Path, ...]]:
     read = partial(read_kinship, given)
     own = kinship_files(Path(given).expanduser()) if isinstance(given, str | os.PathLike) else ()
-    matrix, ids, files = remembered(("file", stamp(own)), read, lambda found: found.matrix.nbytes) if own else read()
+    matrix, ids, files, from_king = (
+        remembered(("file", stamp(own)), read, lambda found: found.matrix.nbytes) if own else read()
+    )
     origin, order, numbered = str(files[0]) if files else "the matrix", "", ids is not None
     genotypes, rows, filed = identities.genotypes, len(identities.table), isinstance(given, str | os.PathLike)
     if ids is not None:
@@ -203,12 +224,13 @@ def _from_matrix(
         )
     samples, sample = np.unique(places, return_inverse=True)
     require_memory(16 * len(samples) ** 2, f"K among {len(samples):,} samples")
+    if from_king:
+        matrix = centred_king(matrix, samples, origin)
     kinship, counts = matrix[np.ix_(samples, samples)].astype(np.float64), np.bincount(sample).astype(np.float64)
     kinship /= (scale := _require_sound(kinship, origin))
     rank = rank_for(len(samples), rank)
-    spectrum = remembered(
-        (digest(kinship, counts), rank), partial(decompose, kinship, counts, rank), lambda s: s.loadings.nbytes
-    )
+    decomposed = partial(decompose, kinship, counts, rank, KING_SLACK if from_king else ROUNDED)
+    spectrum = remembered((digest(kinship, counts), rank), decomposed, lambda s: s.loadings.nbytes)
     found = _relationship(spectrum, sample, by, rank)
     if ids is not None:
         others = np.setdiff1d(np.arange(len(matrix)), samples)

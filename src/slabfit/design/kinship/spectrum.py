@@ -20,8 +20,6 @@ RANK = 100
 """The default above that."""
 ROUNDING = 1e-7
 """An eigenvalue below this share of the largest is what single precision leaves of a zero."""
-MOST_NEGATIVE, MOST_NEGATIVE_SHARE = 0.25, 0.05
-"""Of one eigenvalue, and of their sum over the trace. Rounding and missing calls give much less."""
 KEPT, KEPT_BYTES = 24, 2**29
 """Beyond the last three things that were remembered, at most so many and so much are kept."""
 
@@ -37,6 +35,19 @@ class Spectrum(NamedTuple):
     """L, (m, r), in single precision."""
     values: Floats
     """(r,), the largest first."""
+
+
+class Slack(NamedTuple):
+    """How far from positive semidefinite a matrix of mean diagonal 1 may be. Its negative part is left out."""
+
+    eigenvalue: float
+    share: float
+    """Of the sum of the negative eigenvalues, over the trace."""
+    remedy: str
+
+
+ROUNDED = Slack(0.25, 0.05, "Give a matrix of relationships, not of distances")
+"""Rounding and missing calls give much less."""
 
 
 def remembered(key: Hashable, compute: Callable[[], Value], size: Callable[[Value], int]) -> Value:
@@ -70,7 +81,7 @@ def rank_for(samples: int, rank: int | None) -> int:
     return min(rank or (samples if samples <= FULL_RANK else RANK), samples)
 
 
-def decompose(kinship: Floats, counts: Floats, rank: int) -> Spectrum:
+def decompose(kinship: Floats, counts: Floats, rank: int, slack: Slack = ROUNDED) -> Spectrum:
     """The leading part of a symmetric matrix of mean diagonal 1, which is used up."""
     m, root = len(kinship), np.sqrt(counts)
     kinship *= root
@@ -81,11 +92,11 @@ def decompose(kinship: Floats, counts: Floats, rank: int) -> Spectrum:
         require_memory(24 * m * m, f"the eigenvectors of K among {m:,} samples (rank= keeps fewer)")
         values, vectors = linalg.eigh(kinship.T, overwrite_a=True, check_finite=False, driver="evd")
     least, negative = values[0] / counts.mean(), -values[values < 0].sum() / counts.sum()
-    if least < -MOST_NEGATIVE or negative > MOST_NEGATIVE_SHARE:
+    if least < -slack.eigenvalue or negative > slack.share:
         raise InputError(
             f"Kinship: the matrix is far from positive semidefinite. Scaled to a mean diagonal of 1, it has the "
-            f"eigenvalue {least:.3g}, and its negative ones sum to {negative:.1%} of its trace. Give a matrix of "
-            "relationships, not of distances, or let Kinship compute one from the genotypes."
+            f"eigenvalue {least:.3g}, and its negative ones sum to {negative:.1%} of its trace. {slack.remedy}, "
+            "or let Kinship compute one from the genotypes."
         )
     # Those no larger than the negative ones are as much rounding as they are.
     kept = np.flatnonzero(values > max(ROUNDING * values[-1], min(-values[0], 0.01)))[::-1][:rank]

@@ -9,7 +9,7 @@ import pandas as pd
 from slabfit.arrays import Flags, Ints
 from slabfit.read.genotypes.alignment import align
 from slabfit.read.genotypes.opening import Genotypes, reading
-from slabfit.read.genotypes.readers import Reader, is_common
+from slabfit.read.genotypes.readers import Reader, chosen, is_common
 from slabfit.read.genotypes.variants import chromosome_key
 from slabfit.read.stack import Stack
 
@@ -18,19 +18,21 @@ MOST_READ = 4 * MOST_VARIANTS
 """Of a larger file, only so many evenly spaced variants have their frequencies counted."""
 GENOME_WIDE = 1000
 """The least variants of a file that stands for the whole genome. It must have several chromosomes too."""
+_UNCOUNTED = {"0", "Y", "MT"}
+"""PLINK's code for an unknown chromosome, and those that follow only one line of descent."""
 
 
 def is_genome_wide(readers: Sequence[Reader]) -> bool:
-    """Whether the files can say how their samples are related. Chromosome 0 is PLINK's for an unknown one."""
+    """Whether the files can say how their samples are related."""
     seen, count = set(), 0
     for reader in readers:
         with reading(reader.files[0]):
             count += reader.count(GENOME_WIDE) if count < GENOME_WIDE else 0
-            for name in reader.chromosomes() if len(seen - {"0"}) < 2 else ():
+            for name in reader.chromosomes() if len(seen - _UNCOUNTED) < 2 else ():
                 seen.add(chromosome_key(name))
-                if len(seen - {"0"}) > 1:
+                if len(seen - _UNCOUNTED) > 1:
                     break
-    return len(seen - {"0"}) > 1 and count >= GENOME_WIDE
+    return len(seen - _UNCOUNTED) > 1 and count >= GENOME_WIDE
 
 
 def evenly(count: int, most: int) -> Ints:
@@ -43,6 +45,11 @@ def stamp(paths: Sequence[Path]) -> tuple[object, ...]:
     return tuple((path.resolve(), (s := path.stat()).st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path in paths)
 
 
+def stamp_of(readers: Sequence[Reader]) -> tuple[object, ...]:
+    """The `stamp` of all their files."""
+    return stamp([path for reader in readers for path in reader.files])
+
+
 def whole_files(readers: Sequence[Reader]) -> Genotypes:
     """Hard calls of up to `MOST_READ` variants of the files, whatever region was opened."""
     tables = []
@@ -50,9 +57,10 @@ def whole_files(readers: Sequence[Reader]) -> Genotypes:
         with reading(reader.files[0]):
             tables.append(reader.variants())
     ends = np.cumsum([0, *map(len, tables)])
-    chosen, calls, homes = evenly(ends[-1], MOST_READ), [], []
+    spaced = evenly(ends[-1], MOST_READ)
+    calls, homes = [], []
     for file, reader in enumerate(readers):
-        places = chosen[(ends[file] <= chosen) & (chosen < ends[file + 1])] - ends[file]
+        places = spaced[(ends[file] <= spaced) & (spaced < ends[file + 1])] - ends[file]
         with reading(reader.files[0]):
             calls.append(reader.hard_calls(places))
         tables[file] = tables[file].iloc[places]
@@ -74,6 +82,6 @@ def find_variants(variants: pd.DataFrame, readers: Sequence[Reader]) -> tuple[St
             found = align(variants, reader.variants())
             if len(at := np.flatnonzero(lacking & (found.places >= 0))):
                 places, which = np.unique(found.places[at], return_inverse=True)
-                parts.append((reader.hard_calls(places).choose(which), at))
+                parts.append((chosen(reader.hard_calls(places), which), at))
                 swapped[at], lacking[at] = found.swapped[at], False
     return Stack((len(readers[0].samples), len(variants)), tuple(parts)), swapped

@@ -10,12 +10,15 @@ from slabfit.arrays import Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.genotypes.readers import Calls, Reader, beside, frequencies, is_common, read_fields
+from slabfit.read.genotypes.samples import plink_samples
 from slabfit.read.genotypes.variants import Region, variant_table
 from slabfit.read.packed import Packed
 
 MAGIC = b"\x6c\x1b\x01"
 SMALL = 2**23
 """A file of no more bytes is copied, so that it may be replaced while a fit is in use."""
+_PROBED, _TELLING = 200, 20
+"""The most variants whose last bytes are checked against the `.fam`, and the fewest that can show a sample too many."""
 
 
 class BedReader(Reader):
@@ -29,7 +32,7 @@ class BedReader(Reader):
         bim, fam = beside(path, ".bim"), beside(path, ".fam")
         self.files = (path, bim, fam)
         require_memory(10 * bim.stat().st_size, f"the variants of {bim}")
-        self.samples = read_fields(fam, usecols=[0, 1]).set_axis(["FID", "IID"], axis="columns")
+        self.samples = plink_samples(fam)
         fields = read_fields(bim)
         if fields.shape[1] not in (5, 6) or (fields.iloc[:, -1] == "").any():
             raise InputError(f"Each line of {bim} must have a chromosome, an ID, cM, a position and two alleles.")
@@ -44,6 +47,22 @@ class BedReader(Reader):
         array = np.memmap(path, np.uint8, "r", len(MAGIC), (p, -(-n // 4)))
         array = np.asarray(array) if size > SMALL else np.frombuffer(array.tobytes(), np.uint8).reshape(array.shape)
         self._calls = Packed(array, n, np.arange(p))
+        self._require_last_sample()
+
+    def _require_last_sample(self) -> None:
+        """A byte holds four samples, so the size allows a few more or fewer than the `.fam` lists. Spare bits are 0."""
+        path, _, fam = self.files
+        n, p = len(self.samples), len(self._variants)
+        probed = np.arange(0, p, -(-p // _PROBED))
+        last_bytes = self._calls.array[probed, -1]
+        from_last_sample = last_bytes >> 2 * ((n - 1) % 4)
+        remedy = "A line that is added to or removed from a .fam gives later samples the wrong calls. Restore it"
+        if len(np.unique(from_last_sample >> 2)) > 1:
+            raise InputError(f"{path} has calls of more samples than the {n:,} that {fam} lists. {remedy}.")
+        # As calls, spare bits are two copies of the first allele. No sample has those everywhere if it is the rarer.
+        is_blank = n % 4 != 1 and len(probed) >= _TELLING and not from_last_sample.any()
+        if is_blank and frequencies(self._calls.choose(probed)).mean() < 0.45:
+            raise InputError(f"{path} has calls of fewer samples than the {n:,} that {fam} lists. {remedy}.")
 
     def chromosomes(self) -> Iterator[str]:
         return iter(self._variants["chromosome"].unique())

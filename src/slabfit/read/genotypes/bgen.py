@@ -1,66 +1,101 @@
 """BGEN, through the bgen package."""
 
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
-from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from slabfit.arrays import Floats
-from slabfit.exceptions import InputError
-from slabfit.read.genotypes.readers import Reader, Site, library, read_fields
+from slabfit.read.genotypes.ploidy import Dosages, copies_by_genotype
+from slabfit.read.genotypes.readers import Reader, Site, library, unused_index
+from slabfit.read.genotypes.samples import bgen_samples
 from slabfit.read.genotypes.variants import Region
 
 _library = partial(library, "bgen", "BGEN files", "bgen")
+# Beside max(), SQLite gives the other columns of the row that has the maximum.
+_LAST_VARIANTS = """
+    SELECT chromosome, position, rsid, count(*), max(file_start_position + size_in_bytes) AS end_offset
+    FROM Variant GROUP BY chromosome ORDER BY end_offset
+"""
 
 
 class BgenReader(Reader):
-    """Counts each allele but the last, which PLINK writes as the reference. A haploid call counts twice."""
+    """Counts each allele but the last, which PLINK writes as the reference."""
 
     def __init__(self, path: Path) -> None:
-        listed, index = path.with_suffix(".sample"), path.with_name(path.name + ".bgi")
-        self.files, self._indexed = (path, *filter(Path.is_file, (listed, index))), index.is_file()
-        with _library().BgenReader(str(path)) as file:
-            if listed.is_file():
-                table = read_fields(listed, header=0).iloc[1:].reset_index(drop=True)
-                ids = table.iloc[:, : 1 + ("ID_2" in table.columns.str.upper())]
-                self.samples = ids.set_axis(["FID", "IID"][-ids.shape[1] :], axis="columns")
-            elif file.header.has_sample_ids:
-                self.samples = pd.DataFrame({"IID": file.samples}, dtype=object)
-            else:
-                raise InputError(f"{path} does not name its samples. Put {listed.name} in the same folder.")
-            if len(self.samples) != (count := file.header.nsamples):
-                raise InputError(f"{listed} has {len(self.samples):,} samples, and {path} has {count:,}.")
+        listed = path.with_suffix(".sample")
+        index = path.with_name(path.name + ".bgi")
+        self.files = (path, *filter(Path.is_file, (listed, index)))
+        with self._opened() as file:
+            own_ids = file.samples if file.header.has_sample_ids else None
+            self.samples, self.notes = bgen_samples(path, listed, own_ids, file.header.nsamples)
+            self._indexed = _indexed_chromosomes(file, path, index) if index.is_file() else None
+        if index.is_file() and self._indexed is None:
+            self.notes += (unused_index(index, path),)
+
+    def _opened(self) -> Any:
+        return _library().BgenReader(str(self.files[0]), delay_parsing=True)
 
     def chromosomes(self) -> Iterator[str]:
-        with _library().BgenReader(str(self.files[0])) as file:
-            return iter(dict.fromkeys(file.chroms()))
+        if self._indexed is not None:
+            yield from self._indexed
+            return
+        # The library's own list would come from any index that is there.
+        with self._opened() as file:
+            yield from (variant.chrom for variant in file)
 
     def sites(self, region: Region | None = None) -> Iterator[Site]:
-        start, end = (region or Region("")).ends
-        names = [] if region is None else region.spellings(self.chromosomes())
-        with _library().BgenReader(str(self.files[0])) as file:
-            fetched = (variant for name in names for variant in file.fetch(name, start, end))
-            for variant in fetched if region is not None and self._indexed else file:
-                if region is None or (variant.chrom in names and start <= variant.pos <= end):
-                    name = variant.rsid if variant.rsid not in ("", ".") else variant.varid
-                    *counted, last = variant.alleles
-                    for k, allele in enumerate(counted):
-                        yield Site(name, variant.chrom, variant.pos, allele, last, partial(_dosages, variant, k))
+        with self._opened() as file:
+            for variant in file if region is None else self._within(file, region):
+                name = variant.rsid if variant.rsid not in ("", ".") else variant.varid
+                *counted, last = variant.alleles
+                for k, allele in enumerate(counted):
+                    yield Site(name, variant.chrom, variant.pos, allele, last, partial(_dosages, variant, k))
+
+    def _within(self, file: Any, region: Region) -> Iterator[Any]:
+        start, end = region.ends
+        names = region.spellings(dict.fromkeys(self.chromosomes()))
+        if self._indexed is not None:
+            return (variant for name in names for variant in file.fetch(name, start, end))
+        return (variant for variant in file if variant.chrom in names and start <= variant.pos <= end)
 
 
-def _dosages(variant: Any, allele: int) -> Floats:
-    chances, ploidy, count = variant.probabilities, variant.ploidy, len(variant.alleles)
-    values = np.full(len(ploidy), np.nan)
-    for copies in np.unique(ploidy[ploidy > 0]).tolist():
+def _indexed_chromosomes(file: Any, path: Path, index: Path) -> list[str] | None:
+    """None unless the index is this file's: by its count, its end, and the first and each chromosome's last variant."""
+
+    def finds(chromosome: str, position: int, rsid: str) -> bool:
+        fetched = file.fetch(chromosome, position, position)
+        return (chromosome, position, rsid) in [(variant.chrom, variant.pos, variant.rsid) for variant in fetched]
+
+    try:
+        with closing(sqlite3.connect(index)) as database:
+            rows = database.execute(_LAST_VARIANTS).fetchall()
+        if not rows or sum(row[3] for row in rows) != file.header.nvariants or rows[-1][4] != path.stat().st_size:
+            return None
+        first = next(file)
+        if finds(first.chrom, first.pos, first.rsid) and all(finds(*row[:3]) for row in rows):
+            return [row[0] for row in rows]
+    except (sqlite3.Error, ValueError, IndexError, OverflowError, TypeError):
+        pass  # The index is damaged, or points between variants.
+    return None
+
+
+def _dosages(variant: Any, allele: int) -> Dosages:
+    chances = variant.probabilities
+    ploidies = variant.ploidy
+    alleles = len(variant.alleles)
+    copies = np.full(len(ploidies), np.nan)
+    for ploidy in range(max(int(ploidies.min()), 1), int(ploidies.max()) + 1):
+        alike = ploidies == ploidy
+        if not alike.any():
+            continue
         if variant.is_phased:
-            counts = np.tile(np.arange(count) == allele, copies)
+            weights = np.tile(np.arange(alleles) == allele, ploidy).astype(np.float64)
         else:
-            # The format lists genotypes in colexicographic order.
-            genotypes = sorted(combinations_with_replacement(range(count), copies), key=lambda own: own[::-1])
-            counts = np.array([genotype.count(allele) for genotype in genotypes])
-        values[ploidy == copies] = chances[ploidy == copies, : len(counts)] @ (2 * counts / copies)
-    return values.round(6).clip(0, 2)
+            weights = copies_by_genotype(allele, alleles, ploidy)
+        np.copyto(copies, chances[:, : len(weights)] @ weights, where=alike)
+    copies, ploidy = Dosages.of(copies, ploidies)
+    return Dosages(copies.round(6).clip(0, ploidy), ploidy)

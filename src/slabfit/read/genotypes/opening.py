@@ -1,10 +1,12 @@
 """`genotypes`: some variants of a genotype file, or of one file for each chromosome."""
 
 import os
+import zlib
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from gzip import BadGzipFile
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,10 @@ from slabfit.exceptions import InputError
 from slabfit.read.genotypes.bed import BedReader
 from slabfit.read.genotypes.bgen import BgenReader
 from slabfit.read.genotypes.pgen import PgenReader
-from slabfit.read.genotypes.readers import Calls, Reader, frequencies, is_common, read_fields
-from slabfit.read.genotypes.variants import Region, with_distinct_names
-from slabfit.read.genotypes.vcf import VcfReader
+from slabfit.read.genotypes.ploidy import DIPLOID, ploidies
+from slabfit.read.genotypes.readers import Calls, Reader, chosen, frequencies, is_common, read_fields
+from slabfit.read.genotypes.variants import Region, bare, with_distinct_names
+from slabfit.read.genotypes.vcf import open_vcf
 from slabfit.read.packed import Packed
 from slabfit.read.stack import Block, Dense, Stack
 from slabfit.read.table import Header, Table
@@ -29,7 +32,7 @@ READERS = {
     ".pgen": PgenReader,
     ".bed": BedReader,
     ".bgen": BgenReader,
-    **dict.fromkeys((".bcf", ".vcf.gz", ".vcf.bgz", ".vcf"), VcfReader),
+    **dict.fromkeys((".bcf", ".vcf.gz", ".vcf.bgz", ".vcf"), open_vcf),
 }
 _COMPANIONS = {".bim": ".bed", ".pvar": ".pgen", ".psam": ".pgen", ".fam": ".bed"}
 
@@ -39,7 +42,8 @@ class Genotypes:
     """Some variants of all the samples of a genotype file, as `genotypes` opens them.
 
     Attributes:
-        variants: By name: `chromosome`, `position`, `effect_allele` and `other_allele`.
+        variants: By name: `chromosome`, `position`, `effect_allele` and `other_allele`; and `ploidy`, if that is
+            above 2 for any.
         samples: A frame of `IID`, after `FID` if the file has families.
     """
 
@@ -49,9 +53,12 @@ class Genotypes:
     """One for each reader."""
     homes: Ints
     """(2, p): each variant's reader, and its place among that one's `calls`."""
-    notes: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+    """The IDs that were asked for, and that it lacks."""
     filters: tuple[Region | None, set[str] | None, float] = (None, None, 0)
     """The region, IDs and least frequency with which `calls` were read."""
+    lists: tuple[Path, ...] = ()
+    """The files of IDs that chose among the variants."""
 
     def __repr__(self) -> str:
         return f"<Genotypes of {self.origin}: {counted(len(self), 'sample')}, {counted(self.shape[1], 'variant')}>"
@@ -71,7 +78,26 @@ class Genotypes:
     @property
     def files(self) -> tuple[Path, ...]:
         """All that it was read from."""
-        return tuple(path for reader in self.readers for path in reader.files)
+        return (*(path for reader in self.readers for path in reader.files), *self.lists)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, or not read literally."""
+        notes = [note for reader in self.readers for note in reader.notes]
+        ploidy = self.ploidy.max(initial=DIPLOID)
+        if ploidy > DIPLOID:
+            notes.append(
+                f"Counted copies up to a ploidy of {ploidy}. A call of lower ploidy is scaled to its variant's."
+            )
+        if self.absent:
+            count = counted(len(self.absent), "listed variant")
+            notes.append(f"Left out {count}, absent or filtered out: {listing(self.absent)}.")
+        return tuple(notes)
+
+    @property
+    def ploidy(self) -> Ints:
+        """Of each variant: the most copies that a sample can have."""
+        return ploidies(self.variants)
 
     @property
     def origin(self) -> str:
@@ -98,15 +124,14 @@ class Genotypes:
 
     def choose(self, places: Ints) -> "Genotypes":
         """The variants at some places."""
-        return replace(self, variants=self.variants.iloc[places], homes=self.homes[:, places], notes=())
+        return replace(self, variants=self.variants.iloc[places], homes=self.homes[:, places], absent=())
 
     def blocks(self, places: Ints) -> list[tuple[Block, Ints]]:
         """Some variants as blocks, each with its columns' increasing positions among `places`."""
         (files, columns), parts = self.homes[:, places], []
         for file in np.unique(files):
-            calls, own = self.calls[file], columns[at := np.flatnonzero(files == file)]
-            view = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
-            parts.append((calls.choose(own) if isinstance(calls, Packed) else Dense(calls.array[:, view]), at))
+            at = np.flatnonzero(files == file)
+            parts.append((chosen(self.calls[file], columns[at]), at))
         return parts
 
     @property
@@ -129,7 +154,7 @@ class Genotypes:
         values = np.empty(self.shape[1])
         for calls, at in self.blocks(np.arange(self.shape[1])):
             assert isinstance(calls, Packed | Dense)
-            values[at] = frequencies(calls)
+            values[at] = frequencies(calls, self.ploidy[at])
         return values
 
 
@@ -157,17 +182,17 @@ def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = Non
     else:
         unnamed = read_variants(open_readers(path), region, names, maf)
         found, listed = unnamed.named(), unnamed.variants.index
+    found = replace(found, lists=(*found.lists, *list_files(variants)))
     if not len(listed):
         filters = {f" in the region {region}": region, " among the IDs given": names is not None}
         filters[f" of frequency {maf:g} or more"] = maf
         where = "".join(text for text, given in filters.items() if given)
-        with reading(found.files[0]):
-            chromosomes = list(dict.fromkeys(name for reader in found.readers for name in reader.chromosomes()))
-        hint = f" Its chromosomes are {listing(chromosomes, 25)}. Check the genome build." * bool(region)
+        hint = ""
+        if region is not None:
+            hint = f" Its chromosomes are {listing(_chromosomes(found.readers), 25)}. Check the genome build."
         raise InputError(f"{found.origin} has no variant{where}.{hint}")
-    if absent := sorted((names or set()) - set(listed if names else ())):
-        note = f"Left out {counted(len(absent), 'listed variant')}, absent or filtered out: {listing(absent)}."
-        return replace(found, notes=(note,))
+    if names:
+        return replace(found, absent=tuple(sorted(names - set(listed))))
     return found
 
 
@@ -186,7 +211,20 @@ def read_variants(readers: tuple[Reader, ...], region: Region | None, names: set
     tables, calls = zip(*parts, strict=True)
     homes = np.hstack([[np.full(len(own), file), np.arange(len(own))] for file, own in enumerate(tables)])
     table = pd.concat([own for own in tables if len(own)] or tables)
-    return Genotypes(table, readers, calls, homes, filters=(region, names, maf))
+    found = Genotypes(table, readers, calls, homes, filters=(region, names, maf))
+    if region is None or all(bare(name) == bare(region.chromosome) for name in table["chromosome"].unique()):
+        return found
+    # Only all the files together show whether 23 and 25 are parts of X.
+    known = _chromosomes(readers) if len(readers) > 1 else table["chromosome"].unique()
+    return found.choose(np.flatnonzero(table["chromosome"].isin(region.spellings(known))))
+
+
+def _chromosomes(readers: tuple[Reader, ...]) -> list[str]:
+    names: dict[str, None] = {}
+    for reader in readers:
+        with reading(reader.files[0]):
+            names |= dict.fromkeys(reader.chromosomes())
+    return list(names)
 
 
 def is_genotypes(value: Any) -> bool:
@@ -213,6 +251,8 @@ def reading(path: Path) -> Generator[None]:
         yield
     except InputError:
         raise
+    except (EOFError, zlib.error, BadGzipFile) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}. Copy or write it again.") from None
     except (OSError, ValueError, RuntimeError, OverflowError) as error:
         cause = getattr(error, "strerror", None) or (error.args or [error])[0]
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
@@ -255,6 +295,11 @@ def listed_ids(variants: Any) -> set[str] | None:
     if isinstance(variants, str | os.PathLike):
         try:
             return set(read_fields(Path(variants).expanduser(), usecols=[0])[0])
-        except (OSError, ValueError) as error:
-            raise InputError(f"variants must be a list of IDs, or a file with one on each line: {error}.") from None
+        except InputError as error:
+            raise InputError(f"variants must be a list of IDs, or a file with one on each line. {error}") from None
     return None if variants is None else set(map(str, variants))
+
+
+def list_files(variants: Any) -> tuple[Path, ...]:
+    """The file that the argument `variants` of `genotypes` names, if it names one."""
+    return (Path(variants).expanduser().absolute(),) if isinstance(variants, str | os.PathLike) else ()

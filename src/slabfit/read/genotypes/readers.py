@@ -12,12 +12,14 @@ import pandas as pd
 from slabfit.arrays import Flags, Floats, Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
+from slabfit.read.compression import READ_ERRORS, open_text
+from slabfit.read.genotypes.ploidy import DIPLOID, Dosages, diploid_calls
 from slabfit.read.genotypes.variants import Region, variant_table
 from slabfit.read.packed import Packed, pack
 from slabfit.read.stack import Dense, batches
 
 Calls = Packed | Dense
-"""Hard calls, or dosages as float32: from 0 to 2 copies of the effect allele."""
+"""Copies of the effect allele: packed if all are 0, 1 or 2, and otherwise as float32."""
 
 
 class Site(NamedTuple):
@@ -28,7 +30,7 @@ class Site(NamedTuple):
     position: int
     effect_allele: str
     other_allele: str
-    dosages: Callable[[], Floats]
+    dosages: Callable[[], Dosages]
 
 
 class Reader:
@@ -37,10 +39,12 @@ class Reader:
     Attributes:
         samples: `IID`, after `FID` if the file has families.
         files: All that it reads.
+        notes: Where it was not read literally.
     """
 
     samples: pd.DataFrame
     files: tuple[Path, ...]
+    notes: tuple[str, ...] = ()
 
     def sites(self, region: Region | None = None) -> Iterator[Site]:
         """The variants of a region, in the file's order."""
@@ -61,25 +65,28 @@ class Reader:
     def read(self, region: Region | None, names: set[str] | None, maf: float) -> tuple[pd.DataFrame, Calls]:
         """The variants that pass all three filters, and their calls."""
         kept = []
+        ploidies = []
 
         def columns() -> Iterator[Floats]:
             for site in self.sites(region):
                 if names is None or site.name in names:
-                    values = site.dosages()
-                    if maf == 0 or is_common(frequency(values), maf):
+                    copies, ploidy = site.dosages()
+                    if maf == 0 or is_common(frequency(copies, ploidy), maf):
                         kept.append(site[:5])
-                        yield values
+                        ploidies.append(ploidy)
+                        yield copies
 
         calls = collect(columns(), len(self.samples))
-        return _table(kept), calls
+        variants = _table(kept)
+        if max(ploidies, default=DIPLOID) > DIPLOID:
+            variants["ploidy"] = ploidies
+        return variants, calls
 
-    def hard_calls(self, places: Ints) -> Packed:
-        """The variants at some increasing places among `variants`, with dosages rounded."""
+    def hard_calls(self, places: Ints) -> Calls:
+        """The `diploid_calls` of the variants at some increasing places among `variants`."""
         wanted = set(places.tolist())
-        columns = (site.dosages().round().clip(0, 2) for place, site in enumerate(self.sites()) if place in wanted)
-        calls = collect(columns, len(self.samples))
-        assert isinstance(calls, Packed)
-        return calls
+        columns = (diploid_calls(*site.dosages()) for place, site in enumerate(self.sites()) if place in wanted)
+        return collect(columns, len(self.samples))
 
 
 def _table(sites: list[tuple[Any, ...]]) -> pd.DataFrame:
@@ -90,7 +97,7 @@ def collect(columns: Iterable[Floats], n: int) -> Calls:
     """Variants, (n,) or (any, n) at a time. They stay packed unless one has a value other than 0, 1 and 2."""
     columns, packed, count = iter(columns), bytearray(), 0
     for values in columns:
-        if np.any((np.floor(values) < values) | (np.abs(values - 1) > 1)):
+        if ((np.floor(values) < values) | (np.abs(values - 1) > 1)).any():
             so_far = _packed(packed, count, n)
             earlier = map(so_far.take, batches(np.arange(count), n))
             cells = bytearray()
@@ -114,19 +121,28 @@ def _packed(store: bytearray, count: int, n: int) -> Packed:
     return Packed(array, n, np.arange(count))
 
 
-def frequency(dosages: Floats) -> Floats:
+def frequency(dosages: Floats, ploidy: Ints | int) -> Floats:
     """Of the effect allele, along the last axis, over the samples with a call. 0 if none has one."""
     called = np.count_nonzero(~np.isnan(dosages), axis=-1)
-    return np.nansum(dosages, axis=-1, dtype=np.float64) / np.maximum(2 * called, 1)
+    return np.nansum(dosages, axis=-1, dtype=np.float64) / np.maximum(ploidy * called, 1)
 
 
-def frequencies(calls: Calls) -> Floats:
+def frequencies(calls: Calls, ploidies: Ints | int = DIPLOID) -> Floats:
     """Each variant's `frequency`."""
     if isinstance(calls, Packed):
         two, _, one, none = calls.counts().T
-        return (2 * two + one) / np.maximum(2 * (two + one + none), 1)
+        return (2 * two + one) / np.maximum(ploidies * (two + one + none), 1)
     n, p = calls.array.shape
-    return np.concatenate([[], *(frequency(calls.take(part)) for part in batches(np.arange(p), n))])
+    means = np.concatenate([[], *(frequency(calls.take(part), 1) for part in batches(np.arange(p), n))])
+    return means / ploidies
+
+
+def chosen(calls: Calls, columns: Ints) -> Calls:
+    """Some of the variants. Hard calls are not copied, nor is a run of dosages."""
+    if isinstance(calls, Packed):
+        return calls.choose(columns)
+    is_run = (np.diff(columns) == 1).all()
+    return Dense(calls.array[:, slice(columns[0], columns[-1] + 1) if is_run else columns])
 
 
 def is_common(frequencies: Floats, maf: float) -> Flags:
@@ -142,6 +158,11 @@ def library(module: str, what: str, extra: str) -> Any:
         raise InputError(f"Reading {what} needs {module}: pip install 'slabfit[{extra}]'.") from None
 
 
+def unused_index(index: Path, path: Path) -> str:
+    """The note on an index that does not describe its file."""
+    return f"Did not use {index.name}, which is damaged or was made for another file. Index {path} again, for speed."
+
+
 def beside(path: Path, *suffixes: str) -> Path:
     """The file of the same name with the first of these endings that exists."""
     for suffix in suffixes:
@@ -153,4 +174,11 @@ def beside(path: Path, *suffixes: str) -> Path:
 
 def read_fields(path: Path, header: int | None = None, **options: Any) -> pd.DataFrame:
     """A file of blank-separated text, such as a `.fam`. No ID stands for an empty cell."""
-    return pd.read_csv(path, sep=r"\s+", na_filter=False, quoting=3, header=header, dtype=object, **options)
+    try:
+        with open_text(path) as text:
+            return pd.read_csv(text, sep=r"\s+", na_filter=False, quoting=3, header=header, dtype=object, **options)
+    except InputError:
+        raise
+    except (*READ_ERRORS, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise InputError(f"Cannot read {path}: {cause}.") from None

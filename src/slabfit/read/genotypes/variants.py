@@ -1,6 +1,7 @@
 """The table of variants, and regions of the genome.
 
-A table of variants is indexed by name, and has the columns `FIELDS`. An unknown position is `pd.NA`.
+A table of variants is indexed by name, and has the columns `FIELDS`. An unknown position is `pd.NA`. If some
+are polyploid, it also has their `ploidy`.
 """
 
 import re
@@ -16,7 +17,9 @@ from slabfit.exceptions import InputError
 
 FIELDS = ["chromosome", "position", "effect_allele", "other_allele"]
 
-_ALIASES = {"23": "X", "24": "Y", "25": "XY", "26": "MT", "M": "MT"}
+_PSEUDOAUTOSOMAL = {"PAR1", "PAR2", "XY", "25"}
+"""PLINK's names for the ends of X, whose positions are those of X."""
+_ALIASES = {"23": "X", "24": "Y", "26": "MT", "M": "MT"} | dict.fromkeys(_PSEUDOAUTOSOMAL, "X")
 _REGION = re.compile(r"([^\s:]+)(?::\s*([0-9][0-9,_]{0,19})(?:\s*(?:-|\u2013|\.\.)\s*([0-9][0-9,_]{0,19}))?)?")
 _LAST = 2**31 - 1
 
@@ -47,8 +50,19 @@ def bare(chromosome: object) -> str:
 
 
 def chromosome_key(chromosome: object) -> str:
-    """The same for `chr1` and `1`, and for `X` and `23`."""
-    return _ALIASES.get(name := bare(chromosome), name)
+    """The same for `chr1` and `1`, and for `X`, `23` and the parts of X."""
+    name = bare(chromosome)
+    return _ALIASES.get(name, name)
+
+
+def may_be_haploid(chromosome: object) -> bool:
+    """Whether some samples of a diploid species have only one copy."""
+    return chromosome_key(chromosome) in ("X", "Y", "Z", "W", "MT") and bare(chromosome) not in _PSEUDOAUTOSOMAL
+
+
+def _numbers_are_autosomes(names: set[str]) -> bool:
+    """Whether a file's `bare` names show that 23 to 26 are not PLINK's codes, as in cattle."""
+    return "27" in names or {"23", "X"} <= names or {"24", "Y"} <= names
 
 
 @dataclass(frozen=True)
@@ -83,9 +97,31 @@ class Region:
         return (0, _LAST) if self.start is None or self.end is None else (max(self.start, 1), min(self.end, _LAST))
 
     def spellings(self, chromosomes: Iterable[Any]) -> list[Any]:
-        """Those of a file's distinct names that mean this chromosome. In cattle, which have both, 23 is not X."""
-        alike = [name for name in chromosomes if chromosome_key(name) == chromosome_key(self.chromosome)]
-        return [name for name in alike if bare(name) == bare(self.chromosome)] or alike
+        """Those of a file's distinct names that mean this chromosome, in their order."""
+        bare_names = {name: bare(name) for name in chromosomes}
+        meant = self._meant(set(bare_names.values()))
+        return [name for name, own in bare_names.items() if own in meant]
+
+    def _meant(self, names: set[str]) -> set[str]:
+        """Among a file's `bare` names."""
+        wanted = bare(self.chromosome)
+        alike = {name for name in names if chromosome_key(name) == chromosome_key(wanted)}
+        if _numbers_are_autosomes(names):
+            if wanted.isdecimal():
+                return {wanted}
+            alike = {name for name in alike if not name.isdecimal()}
+        if wanted.isdecimal():
+            # A file of one autosome cannot show its species, so no number stands for another.
+            alike = {name for name in alike if name == wanted or not name.isdecimal()}
+        if wanted not in _PSEUDOAUTOSOMAL:
+            return alike
+        parts = alike & _PSEUDOAUTOSOMAL
+        if wanted in ("XY", "25") and parts:
+            return parts
+        if wanted in names:
+            return {wanted}
+        # In a file that does not have the part by that name, only positions can tell it from the rest of X.
+        return set() if self.start is None or wanted.isdecimal() else alike
 
     def require(self, variants: pd.DataFrame, origin: str) -> Flags:
         """As `holds`, but there must be one."""

@@ -1,108 +1,184 @@
-"""VCF and BCF, through cyvcf2."""
+"""VCF as text. Its lines are checked here, and cyvcf2 parses only their samples' cells.
 
-import warnings
+Given the file itself, cyvcf2 ends the process at a blank line or a second header.
+"""
+
+import gzip
+import io
+import os
+import re
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from functools import partial
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats
 from slabfit.exceptions import InputError
-from slabfit.read.genotypes.readers import Reader, Site, library
+from slabfit.read.compression import require_whole_bgzf
+from slabfit.read.genotypes.bcf import BcfReader
+from slabfit.read.genotypes.readers import Reader, Site, unused_index
+from slabfit.read.genotypes.tabix import index_files, opened_at, own_index
 from slabfit.read.genotypes.variants import Region
+from slabfit.read.genotypes.vcf_fields import NUMERIC_FIELDS, VcfRecord, cyvcf2, record_sites
+from slabfit.wording import counted
 
-_ABSENT = -2
-"""In cyvcf2's array of alleles: past the end of a call of lower ploidy. -1 is an allele that was not called."""
+_COLUMNS = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
+_CONTIG = re.compile(r"##contig=<ID=([^,>]+)")
+_FORMAT = re.compile(r"##FORMAT=<ID=([A-Za-z_][0-9A-Za-z_.]*)")
 
-_library = partial(library, "cyvcf2", "VCF and BCF files", "vcf")
+Line = tuple[int | None, bytes]
+"""With its number, unless it was reached through the index."""
+
+
+def open_vcf(path: Path) -> Reader:
+    """A VCF or a BCF, by its content."""
+    cyvcf2()
+    require_whole_bgzf(path)
+    with _opened(path) as stream:
+        is_binary = stream.read(3) == b"BCF"
+    return BcfReader(path) if is_binary else VcfReader(path)
+
+
+def _opened(path: Path) -> AbstractContextManager[Any]:
+    with path.open("rb") as file:
+        compressed = file.read(2) == b"\x1f\x8b"
+    return io.BufferedReader(gzip.GzipFile(path), 2**16) if compressed else path.open("rb", buffering=2**16)
 
 
 class VcfReader(Reader):
-    """Counts each alternative allele: by `DS` if a record has it, else by `GP`, else by `GT`.
-
-    As in PLINK, a haploid call counts twice. A call that is half missing is missing.
-    """
+    """Counts each alternative allele. Blank lines are skipped, as are the headers of files that were joined."""
 
     def __init__(self, path: Path) -> None:
-        indexes = (path.with_name(path.name + suffix) for suffix in (".tbi", ".csi"))
-        self.files = (path, *filter(Path.is_file, indexes))
-        with self._opened() as file:
-            self.samples = pd.DataFrame({"IID": file.samples}, dtype=object)
+        self.files = (path, *index_files(path))
+        self._contigs: set[str] = set()
+        self._fields: set[str] = set()
+        self._columns = self._read_header()
+        self.samples = pd.DataFrame({"IID": [name.decode() for name in self._columns[len(_COLUMNS) :]]}, dtype=object)
+        self._index = own_index(path, self._positions)
+        if self._index is None:
+            self.notes = tuple(unused_index(index, path) for index in self.files[1:])
 
-    @contextmanager
-    def _opened(self) -> Generator[Any]:
-        try:
-            # An absolute path, since htslib would fetch a name that looks like an address.
-            with closing(_library().VCF(str(self.files[0].absolute()))) as file:
-                yield file
-        except Exception as error:
-            if type(error) is not Exception:  # Which is what cyvcf2 raises for a damaged record.
-                raise
-            raise InputError(f"Cannot read {self.files[0]}: {error}. It is damaged or cut short.") from None
-
-    def _query(self, file: Any, chromosome: str, start: int, end: int) -> Iterator[Any]:
-        records = file(f"{chromosome}:{max(start, 1)}-{end}" if start else chromosome)
-        with warnings.catch_warnings(action="ignore"):  # That the region is empty.
-            first = next(records, None)
-        if first is not None:
-            yield first
-            yield from records
+    def _read_header(self) -> list[bytes]:
+        """Returns the names of the columns."""
+        with _opened(self.files[0]) as stream:
+            for line in stream:
+                if line.startswith(b"#CHROM\t"):
+                    return line.rstrip().split(b"\t")
+                if not _is_filler(line):
+                    break
+                text = line.decode(errors="replace")
+                self._contigs.update(_CONTIG.findall(text))
+                self._fields.update(_FORMAT.findall(text))
+        raise InputError(
+            f"{self.files[0]} is not a VCF: no line of #CHROM and the samples, separated by tabs, ends its header."
+        )
 
     def chromosomes(self) -> Iterator[str]:
-        if len(self.files) == 1:
-            yield from super().chromosomes()
-            return
-        with self._opened() as file:
-            yield from (name for name in file.seqnames if next(self._query(file, name, 0, 0), None) is not None)
+        if self._index is not None:
+            return iter(self._index.chunks)
+        return (self._position(line)[0] for line in self._lines())
 
     def sites(self, region: Region | None = None) -> Iterator[Site]:
-        start, end = (region or Region("")).ends
-        with self._opened() as file:
-            records, wanted = file, {}
-            if region is not None and len(self.files) > 1:
-                names = region.spellings(file.seqnames)
-                records = (record for name in names for record in self._query(file, name, start, end))
-            for record in records:
-                if (chromosome := record.CHROM) not in wanted:
-                    wanted[chromosome] = region is None or chromosome in region.spellings({chromosome, *_contigs(file)})
-                if wanted[chromosome] and start <= record.POS <= end:
-                    for k, allele in enumerate(record.ALT or ["."], start=1):
-                        dosages = partial(_dosages, record, k, len(self.samples))
-                        yield Site(record.ID or ".", chromosome, record.POS, allele, record.REF, dosages)
+        if region is None:
+            lines = self._lines()
+        else:
+            lines = self._scanned(region) if self._index is None else self._queried(region)
+        with closing(self._parser()) as parser:
+            records = (self._record(line, parser) for line in lines)
+            yield from record_sites(records, self.files[0], len(self.samples))
+
+    def _lines(self, offset: int | None = None) -> Generator[Line]:
+        """Those that should be records: all, or from an offset of the index on."""
+        path = self.files[0]
+        with _opened(path) if offset is None else opened_at(path, offset) as stream:
+            for number, text in zip(count(1) if offset is None else repeat(None), stream, strict=False):
+                if not _is_filler(text):
+                    yield number, text
+                elif text.startswith(b"#CHROM\t") and text.rstrip().split(b"\t") != self._columns:
+                    raise self._refusal(
+                        (number, text),
+                        "is a second header, with other samples or another order of them. Join files with bcftools "
+                        "concat or merge",
+                    )
+
+    def _positions(self, offset: int) -> Generator[tuple[str, int]]:
+        for line in self._lines(offset):
+            yield self._position(line)
+
+    def _scanned(self, region: Region) -> Iterator[Line]:
+        start, end = region.ends
+        wanted: dict[str, bool] = {}
+        for line in self._lines():
+            chromosome, position = self._position(line)
+            if chromosome not in wanted:
+                wanted[chromosome] = chromosome in region.spellings({*self._contigs, *wanted, chromosome})
+            if wanted[chromosome] and start <= position <= end:
+                yield line
+
+    def _queried(self, region: Region) -> Iterator[Line]:
+        assert self._index is not None
+        start, end = region.ends
+        for name in region.spellings(self._index.chunks):
+            for line in self._lines(self._index.chunks[name].offset(start)):
+                chromosome, position = self._position(line)
+                if chromosome != name or position > end:
+                    break
+                if position >= start:
+                    yield line
+
+    def _position(self, line: Line) -> tuple[str, int]:
+        fields = line[1].split(b"\t", 2)
+        if len(fields) < 3 or not fields[1].lstrip(b"+-").isdigit():
+            raise self._refusal(line, "does not start with a chromosome and a position, separated by tabs. Correct it")
+        return fields[0].decode(), int(fields[1])
+
+    def _record(self, line: Line, parser: Any) -> VcfRecord:
+        chromosome, position = self._position(line)
+        text = line[1].rstrip()
+        columns = 1 + text.count(b"\t")
+        if columns != len(self._columns):
+            widths = f"{counted(columns, 'column')}, and the header {len(self._columns):,}"
+            raise self._refusal(line, f"has {widths}. Correct it, or copy the file again if it is cut short")
+        _, _, name, reference, alternatives, _, _, _, keys, cells = text.split(b"\t", len(_COLUMNS))
+        return VcfRecord(
+            name.decode() or ".",
+            chromosome,
+            position,
+            reference.decode() or ".",
+            (alternatives.decode() or ".").split(","),
+            keys.decode().split(":"),
+            partial(self._parsed, line, position, keys, cells, parser),
+        )
+
+    def _parser(self) -> Any:
+        """cyvcf2 parses single lines only as a writer. The fields that are not used stay text."""
+        unused = sorted(self._fields - {"GT", *NUMERIC_FIELDS})
+        header = [
+            "##fileformat=VCFv4.3",
+            "##contig=<ID=position>",
+            '##FORMAT=<ID=GT,Number=1,Type=String,Description="">',
+            *(f'##FORMAT=<ID={field},Number=.,Type=Float,Description="">' for field in NUMERIC_FIELDS),
+            *(f'##FORMAT=<ID={field},Number=.,Type=String,Description="">' for field in unused),
+            "\t".join([*_COLUMNS, *map(str, range(len(self.samples)))]),
+        ]
+        return cyvcf2().Writer.from_string(os.devnull, "\n".join(header) + "\n")
+
+    def _parsed(self, line: Line, position: int, keys: bytes, cells: bytes, parser: Any) -> Any:
+        text = b"position\t%d\t.\tN\t.\t.\t.\t.\t%b\t%b" % (max(position, 0), keys, cells)
+        try:
+            return parser.variant_from_string(text.decode(errors="replace"))
+        except Exception:  # cyvcf2 raises no narrower one.
+            raise self._refusal(line, f"has a cell that is not of its FORMAT, {keys.decode()}. Correct it") from None
+
+    def _refusal(self, line: Line, fault: str) -> InputError:
+        number, text = line
+        which = "A line" if number is None else f"Line {number:,}"
+        opening = " ".join(text[:40].decode(errors="replace").split())
+        return InputError(f"{which} of {self.files[0]}, which starts {opening!r}, {fault}.")
 
 
-def _contigs(file: Any) -> list[str]:
-    return [line["ID"] for line in file.header_iter() if line.type == "CONTIG"]
-
-
-def _dosages(record: Any, allele: int, n: int) -> Floats:
-    values, ploidy, fields = np.full(n, np.nan), np.full(n, 2), record.FORMAT
-    if "GT" in fields:
-        alleles = record.genotype.array()[:, :-1]
-        called = (alleles != -1).all(axis=1) & (alleles[:, 0] != _ABSENT)
-        ploidy = np.where(called, np.count_nonzero(alleles != _ABSENT, axis=1), 2)
-        values = np.where(called, np.count_nonzero(alleles == allele, axis=1), np.nan)
-    given = None
-    if "DS" in fields and (doses := _numbers(record, "DS")).shape[1] == len(record.ALT):
-        given = doses[:, allele - 1]
-    elif "GP" in fields and len(record.ALT) == 1 and (chances := _numbers(record, "GP")).shape[1] == 3:
-        # Before version 4.3, GP could be on the Phred scale. Then it does not sum to 1, and the calls are used.
-        given = np.where(np.abs(chances.sum(axis=1) - 1) < 0.02, np.minimum(chances @ [0, 1, 2], 2), np.nan)
-    if given is not None:
-        values = np.where(np.isnan(given), values, given)
-        ploidy = np.where(values > ploidy, 2, ploidy)  # Some programs have doubled a haploid dosage already.
-    values = 2 * values / ploidy
-    if np.any((values < 0) | (values > 2.01)):
-        raise InputError(f"A dosage at {record.CHROM}:{record.POS} is not between 0 and 2. Correct the file.")
-    return values
-
-
-def _numbers(record: Any, field: str) -> Floats:
-    if (values := record.format(field)).dtype.kind not in "fi":
-        raise InputError(f"The header of the VCF does not declare {field} as a Float. Add its ##FORMAT line.")
-    with np.errstate(invalid="ignore"):  # htslib marks an empty cell with a signalling NaN, or the least integers.
-        return np.where(values < -(2**30), np.nan, values.astype(np.float64))
+def _is_filler(line: bytes) -> bool:
+    return line.startswith(b"#") or line.isspace()
