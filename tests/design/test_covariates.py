@@ -40,6 +40,7 @@ FORMS = {
         path, COVARIATES[["IID", "IID", "age", "pc 1"]], header=False, sep=" "
     ),
     "samples as columns": lambda path: saved(path, COVARIATES.set_index("IID")[::-1].T, index=True, index_label="id"),
+    "and their names last": lambda path: saved(path, COVARIATES.set_index("IID").T.assign(id=["age", "pc 1"])),
 }
 
 

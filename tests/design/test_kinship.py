@@ -84,6 +84,9 @@ MATRICES = {
         folder / "k.grm.bin", "".join(f"0 {name}\n" for name in IDS), K[np.tril_indices(60)].astype("<f4").tobytes()
     ),
     "table": lambda folder: pd.DataFrame(K, IDS, IDS)[::-1].to_csv(folder / "k.csv") or folder / "k.csv",
+    "table with its IDs last": lambda folder: (
+        pd.DataFrame(K, columns=IDS).assign(id=IDS)[::-1].to_csv(folder / "k.csv", index=False) or folder / "k.csv"
+    ),
 }
 
 

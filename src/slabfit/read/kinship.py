@@ -14,7 +14,7 @@ from slabfit.read.cells import as_text, require_numbers
 from slabfit.read.compression import READ_ERRORS, open_text
 from slabfit.read.formats import as_table
 from slabfit.read.listed_matrices import ListedMatrix
-from slabfit.read.table import Header, Table
+from slabfit.read.table import Table
 
 _BARE = (".cxx.txt", ".sxx.txt")
 _ENDINGS = (
@@ -97,16 +97,37 @@ def _read_file(path: Path) -> Relatedness:
 
 
 def _table(table: Table) -> Relatedness:
-    """The header has the IDs, which a first column may repeat."""
-    width, names = len(table.header.names), table.header.names
-    if width - len(table) not in (0, 1):
+    """The header has the IDs, which a column may repeat. Without one, the rows are in the header's order."""
+    names = table.header.names
+    labels = _row_labels(table)
+    if labels is not None:
+        found = [table.header.find(label) for label in labels]
+        if None in found:
+            row = found.index(None)
+            raise InputError(
+                f"The sample {labels[row]!r} in {table.row(row)} has no column. Add it, or remove the row."
+            )
+        places = sorted(table.header.places(labels))
+        order = np.argsort(table.header.places(labels))
+    elif len(names) - len(table) in (0, 1):
+        places = list(range(len(names) - len(table), len(names)))
+        order = np.arange(len(table))
+    else:
         raise InputError(
             f"{table.header.origin} is not a square table with the IDs as its header: it has {len(table):,} rows "
-            f"and {width:,} columns. {_ENDINGS}"
+            f"and {len(names):,} columns. {_ENDINGS}"
         )
-    places = range(width - len(table), width)
     values = np.column_stack([require_numbers(table.column(place), table) for place in places])
-    if width > len(table):
-        order = Header([names[place] for place in places], "").places(as_text(table.column(0)))
-        values = values[np.argsort(order)] if len(set(order)) == len(table) else values
-    return Relatedness(values, pd.DataFrame({"IID": [names[place] for place in places]}))
+    return Relatedness(values[order], pd.DataFrame({"IID": [names[place] for place in places]}))
+
+
+def _row_labels(table: Table) -> list[str] | None:
+    """The cells of a column that names the rows by the header's IDs."""
+    for place, dtype in enumerate(table.frame.dtypes):
+        is_spare = place == 0 and len(table.header.names) > len(table)
+        if is_spare or not pd.api.types.is_numeric_dtype(dtype):
+            labels = as_text(table.column(place)).fillna("").tolist()
+            known = table.header.places(labels)
+            if 2 * len(known) > len(labels) and len(set(known)) == len(known):
+                return labels
+    return None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from slabfit.arrays import Flags, Ints
 from slabfit.exceptions import InputError
@@ -59,9 +60,7 @@ def turned(table: Table, ids: set[str], key: str | None, what: str, labels: Coll
     The rows named in `labels` are levels, even if most of their cells are numbers.
     """
     samples = [place for place, name in enumerate(table.header.names) if name in ids]
-    indexed = samples[:1] in ([], [0]) or (table.indexed and not isinstance(table.frame.index, pd.RangeIndex))
-    names = pd.Series(table.frame.index.to_flat_index()) if indexed else table.column(0)
-    names = table.named(key) if key and table.has(key) else names
+    names = table.named(key) if key and table.has(key) else _row_names(table, samples)
     if not samples or (names.dtype == float and any(names % 1)) or len(samples) <= as_text(names).isin(ids).sum():
         return table
     titles = as_text(names).fillna("").tolist()
@@ -81,11 +80,22 @@ def turned(table: Table, ids: set[str], key: str | None, what: str, labels: Coll
     return Table.of(frame, f"{table.header.origin}, turned round", titles, indexed=True, notes=(note,))
 
 
+def _row_names(table: Table, samples: list[int]) -> pd.Series:
+    """A given index; or else the first column, unless it is a sample's; or else the first other one that has text."""
+    index = pd.Series(table.frame.index.to_flat_index())
+    if not samples or (table.indexed and not isinstance(table.frame.index, pd.RangeIndex)):
+        return index
+    if samples[0] > 0:
+        return table.column(0)
+    others = map(table.column, np.setdiff1d(np.arange(len(table.header.names)), samples).tolist())
+    return next((column for column in others if column.is_unique and not is_numeric_dtype(column)), index)
+
+
 def _worded_rows(columns: list[pd.Series]) -> Flags:
     """Those that have a cell which is neither a number nor empty."""
     worded = np.zeros(len(columns[0]), dtype=bool)
     for column in columns:
-        if not pd.api.types.is_numeric_dtype(column):
+        if not is_numeric_dtype(column):
             cells = as_text(column)
             words = [cell for cell in cells.dropna().unique() if not NUMBER.fullmatch(cell)]
             worded |= cells.isin(words).to_numpy()

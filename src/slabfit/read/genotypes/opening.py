@@ -253,6 +253,8 @@ def reading(path: Path) -> Generator[None]:
         raise
     except (EOFError, zlib.error, BadGzipFile) as error:
         raise InputError(f"{path} is damaged or cut short: {error}. Copy or write it again.") from None
+    except MemoryError:
+        raise InputError(f"{path} asks for more memory than there is. It is damaged, or needs a region=.") from None
     except (OSError, ValueError, RuntimeError, OverflowError) as error:
         cause = getattr(error, "strerror", None) or (error.args or [error])[0]
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
