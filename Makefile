@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS ?= .venv-floors
 
-.PHONY: demo test lint docs
+.PHONY: demo test floors lint docs
 
 demo: $(VENV)/.user
 	$(BIN)/slabfit demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+floors: $(FLOORS)/.lowest
+	$(FLOORS)/bin/pytest -m floors
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -28,4 +32,14 @@ $(VENV)/.user: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+# Every dependency and extra at its lowest declared version. The tools that the tests import may be of any.
+$(FLOORS)/.lowest: pyproject.toml
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python -m pip install --quiet uv
+	$(FLOORS)/bin/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --extra all pyproject.toml \
+		--output-file $(FLOORS)/lowest.txt
+	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --requirement $(FLOORS)/lowest.txt --editable . \
+		bed-reader hypothesis openpyxl polars pytest
 	touch $@

@@ -31,6 +31,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.floors
 def test_finds_the_effects(data):
     model = quick().fit(*data)
     assert model.get_support(indices=True).tolist() == [3, 7]

@@ -34,12 +34,14 @@ def results(work, jobs, workers):
     return [result for _, result in sorted(found, key=lambda pair: pair[0])]
 
 
+@pytest.mark.floors
 def test_a_killed_process_costs_nothing_and_a_deadly_job_only_itself(tmp_path):
     deadly, *others = results(squaring(tmp_path), [-1, *range(6)], Workers(2))
     assert isinstance(deadly, Lost) and [value for value, _ in others] == [0, 1, 4, 9, 16, 25]
     assert os.getpid() not in {process for _, process in others}
 
 
+@pytest.mark.floors
 def test_so_too_on_a_cluster(local_cluster, tmp_path):
     with local_cluster(2) as cluster:
         where = Workers(scheduler=cluster.scheduler_address)

@@ -35,6 +35,7 @@ def data(table, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
+@pytest.mark.floors
 def test_fit_gives_what_python_gives_and_predict_reads_it_back(data, tmp_path):
     out = tmp_path / "new" / "results"
     flags = ["--errors", "ar1", "--time", "week", "--by", "id", "--seed", 1, "--draws", 50]
@@ -52,6 +53,7 @@ def test_fit_gives_what_python_gives_and_predict_reads_it_back(data, tmp_path):
     assert run("predict", out, data, "--out", data).exit_code == 2
 
 
+@pytest.mark.floors
 def test_several_responses(data, tmp_path):
     printed = json.loads(
         run("fit", data, "y + e ~ . - id", "--seed", 1, "--draws", 50, "--json", "--out", tmp_path / "o").stdout

@@ -74,6 +74,7 @@ def test_k_keeps_every_copy(path, tmp_path, opened):
         np.testing.assert_allclose(rows.loadings[rows.sample] @ fitted.loadings[fitted.sample].T, expected, atol=1e-4)
 
 
+@pytest.mark.floors
 def test_scores_from_summary_statistics_are_centred(path):
     table = pd.DataFrame({"SNP": [f"v{j}" for j in range(50)], "A1": "C", "A2": "A", "SE": 0.02, "BETA": 0.0})
     table.loc[7, "BETA"] = 0.2

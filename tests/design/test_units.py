@@ -79,6 +79,7 @@ def test_every_way_to_read_the_columns_agrees(table, count, centred):
     np.testing.assert_allclose(basis.restore(csr_array(theta)) @ own, theta @ values, atol=1e-9)
 
 
+@pytest.mark.floors
 def test_a_group_and_a_balanced_factor_are_whitened(table):
     table = table.assign(both=table["a"] - 2e6 * table["c"], flat=1.0)
     units, basis = basis_of(build_design("y ~ .", table), {"abc": ["c", "a", "both", "flat"]})

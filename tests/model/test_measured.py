@@ -61,6 +61,7 @@ def test_a_true_value_may_differ_between_groups(terms, errors):
     assert "sd(true w:w|g)" not in fit.nuisance.index
 
 
+@pytest.mark.floors
 def test_an_independent_true_value_has_no_groups():
     fit = sf.fit("y ~ me(w, sd=0.5, independent=True) + (1 | g)", _grouped(10), chains=1, draws=20, seed=1)
     assert list(fit.nuisance.filter(like="true", axis=0).index) == ["sd(true w)"]

@@ -84,6 +84,7 @@ def test_a_text_file_however_saved(frame, tmp_path, spelling):
     assert_same(design, build_design(FORMULA, frame))
 
 
+@pytest.mark.floors
 def test_compressed_files_workbooks_parquet_polars_and_dicts(frame, tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(csv(frame).encode()))
     frame.to_parquet(tmp_path / "a.parquet")

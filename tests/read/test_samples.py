@@ -1,5 +1,7 @@
 """The files beside a genotype file, which must agree with it, and which may hold the phenotypes."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +78,18 @@ def test_a_pgen_that_lost_bytes_is_refused_for_any_region(tmp_path):
     path.write_bytes(data[:-100] + data[-97:])
     with pytest.raises(sf.InputError, match="damaged or cut short"):
         sf.genotypes(path, "1:1-30")
+
+
+@pytest.mark.parametrize("kind", ["pgen", "bgen"])
+def test_changed_bytes_never_end_the_process(tmp_path, kind):
+    rng = np.random.default_rng(1)
+    rare = rng.binomial(2, 0.01, (700, 20))
+    path = {"pgen": write_pgen, "bgen": write_bgen}[kind](tmp_path / f"g.{kind}", rare, list(map(str, range(700))))
+    whole = path.read_bytes()
+    for place in rng.integers(len(whole) - 4, size=150):
+        path.write_bytes(whole[:place] + rng.bytes(4) + whole[place + 4 :])
+        with suppress(sf.InputError):
+            assert not (sf.genotypes(path).to_frame() > 2).any(axis=None)
 
 
 def sample_table(sex=None):

@@ -145,6 +145,7 @@ def test_a_fit_is_not_saved_over_its_data(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("name", ["ar1", "responses"])
+@pytest.mark.floors
 def test_to_arviz_keeps_chains_and_names(name):
     pytest.importorskip("arviz")
     result = fitted(name)

@@ -20,6 +20,7 @@ QUICK = {"draws": 40, "chains": 1, "seed": 1, "workers": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 
 
+@pytest.mark.floors
 def test_each_job_finds_its_variant_and_a_bad_one_stops_no_other(finished):
     jobs, sets = finished.jobs, finished.credible_sets.set_index("job")
     assert sets["members"].to_dict() == {"g1": ["rs5", "rs6"], "../x": ["rs25"], "=1+1": ["rs45"]}
