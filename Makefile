@@ -38,8 +38,8 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 $(FLOORS)/.lowest: pyproject.toml
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python -m pip install --quiet uv
-	$(FLOORS)/bin/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --extra all pyproject.toml \
-		--output-file $(FLOORS)/lowest.txt
+	$(FLOORS)/bin/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --only-binary :all: \
+		--extra all pyproject.toml --output-file $(FLOORS)/lowest.txt
 	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --requirement $(FLOORS)/lowest.txt --editable . \
 		bed-reader hypothesis openpyxl polars pytest
 	touch $@
