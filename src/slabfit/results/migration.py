@@ -40,6 +40,7 @@ ADDED_IN_3: dict[str, dict[str, Any]] = {
     "fit": {"row_summaries": None},
     "design": {"summaries": None},
     "locus": {"dropped": None},
+    "variants": {"ploidy": None},
 }
 """Likewise. Format 2 does not say which variants were left out."""
 
