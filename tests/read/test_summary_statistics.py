@@ -144,3 +144,40 @@ def test_matrices_as_programs_save_them(name, tmp_path):
 def test_what_is_no_matrix_of_correlations_is_refused(matrix, cause):
     with pytest.raises(sf.InputError, match=cause):
         read_correlations(matrix).among(np.arange(3))
+
+
+def ragged(r, separator="\t"):
+    return "".join(separator.join(f"{value:g}" for value in row[: j + 1]) + "\n" for j, row in enumerate(r))
+
+
+PLINK = {
+    "triangle.ld": lambda path, r: path.write_text(ragged(r)),
+    "spaces.ld.gz": lambda path, r: path.write_bytes(gzip.compress(ragged(r, " ").replace("\n", " \n").encode())),
+    "square.ld.bin": lambda path, r: r.tofile(path),
+    "square0.ld.bin": lambda path, r: np.tril(r).tofile(path),
+    "square4.ld.bin": lambda path, r: r.astype(np.float32).tofile(path),
+    "triangle.ld.bin": lambda path, r: r[np.tril_indices(len(r))].tofile(path),
+    "triangle4.ld.bin": lambda path, r: r[np.tril_indices(len(r))].astype(np.float32).tofile(path),
+}
+
+
+# The triangle of 8 variants is as large as the square of 6.
+@pytest.mark.parametrize("count", [3, 6, 8, 49])
+@pytest.mark.parametrize("name", PLINK)
+def test_plinks_triangles_and_binary_matrices(name, count, tmp_path):
+    r = np.corrcoef(np.random.default_rng(count).normal(size=(count, 60)))
+    r[1] = r[:, 1] = np.nan
+    PLINK[name](tmp_path / name, r)
+    found, varying = read_correlations(tmp_path / name), np.delete(np.arange(count), 1)
+    assert np.flatnonzero(found.varying).tolist() == varying.tolist()
+    assert found.among(varying) == pytest.approx(r[np.ix_(varying, varying)], abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["triangle.ld", "square.ld.bin"])
+def test_plinks_list_of_variants_labels_a_matrix_and_a_short_file_is_refused(name, tmp_path):
+    PLINK[name](path := tmp_path / name, R)
+    (tmp_path / f"{name}.vars").write_text("a\nb\nc\n")
+    assert read_correlations(path).names == list("abc")
+    path.write_bytes(path.read_bytes()[:-4])
+    with pytest.raises(sf.InputError, match="cut short"):
+        read_correlations(path)

@@ -63,6 +63,17 @@ def as_parts(
                 yield from delimited_parts(text, str(path), expected, labels, screen)
 
 
+def is_text_file(path: Path) -> bool:
+    """Whether a file is read as text, by its ending."""
+    return path.suffix.lower() not in (*_PARQUET, *_WORKBOOKS)
+
+
+def text_lines(path: Path) -> Generator[str]:
+    """The lines of a text file that is no table."""
+    with _reading(path), _text_file(path) as text:
+        yield from text
+
+
 def _columns_of(data: Any, origin: str) -> dict[str, Any]:
     import narwhals as nw
 

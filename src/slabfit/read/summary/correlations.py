@@ -15,7 +15,8 @@ from slabfit.arrays import Floats, Ints
 from slabfit.exceptions import InputError
 from slabfit.memory import require_memory
 from slabfit.read.cells import EMPTY, as_text, require_numbers
-from slabfit.read.formats import as_table
+from slabfit.read.formats import as_table, is_text_file
+from slabfit.read.summary.plink_matrices import is_triangle, listed_names, read_binary, read_triangle
 from slabfit.read.table import NUMBER, Table
 
 TOLERANCE = 0.011
@@ -68,10 +69,12 @@ class Correlations(NamedTuple):
 
 
 def read_correlations(ld: Any) -> Correlations:
-    """From an array, a frame, or a `.npy`, `.npz` or text file."""
-    origin, names = str(ld) if isinstance(ld, str | os.PathLike) else "ld", None
-    if isinstance(ld, str | os.PathLike) and Path(ld).suffix.lower() in (".npy", ".npz"):
-        ld = _saved_array(Path(ld).expanduser())
+    """From an array, a frame, or a `.npy`, `.npz`, binary or text file."""
+    path = Path(ld).expanduser() if isinstance(ld, str | os.PathLike) else None
+    origin = "ld" if path is None else str(ld)
+    names = None
+    if path is not None:
+        ld = _matrix_in(path)
     if sparse.issparse(ld):
         require_memory(8 * ld.shape[0] * ld.shape[1], origin)
         ld = ld.toarray()
@@ -86,6 +89,8 @@ def read_correlations(ld: Any) -> Correlations:
             f"{origin} must be a square matrix of correlations, as PLINK's --r square writes, or a genotype file. Its "
             f"shape is {values.shape}."
         )
+    if path is not None and names is None:
+        names = listed_names(path, len(values))
     return Correlations(np.asarray(values), names, origin)
 
 
@@ -107,6 +112,21 @@ def require_signed(r: Floats, z: Floats, origin: str) -> None:
             f"{origin} has no negative entry, and looks like squared or absolute correlations. Give signed ones: "
             "PLINK's --r, not --r2. Or give the panel's genotypes."
         )
+
+
+def _matrix_in(path: Path) -> Any:
+    """The matrix in a file. One that holds a table is left as its path."""
+    if ".vcor2" in path.suffixes:
+        raise InputError(f"{path} has squared correlations, by its name. Give signed ones: PLINK 2's --r-unphased.")
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".npz"):
+        return _saved_array(path)
+    if suffix == ".bin":
+        return read_binary(path)
+    # A pipe can be read only once.
+    if is_text_file(path) and path.is_file() and is_triangle(path):
+        return read_triangle(path)
+    return path
 
 
 def _saved_array(path: Path) -> Any:
