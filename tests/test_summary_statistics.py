@@ -1,6 +1,7 @@
 """Fine-mapping from summary statistics, as users meet it."""
 
 import json
+from pathlib import Path
 
 import matplotlib.figure
 import numpy as np
@@ -270,3 +271,26 @@ def test_public_loci(shared):
     assert [flip.pip.index[50] in members for members in sets(flip)] == [True] and flip.outliers.argmax() == 157
     thin = sf.fit_summary(data / "polyfun/sumstats.tsv", data / "polyfun/chr1.bed", region="1:46000000-49000000", **RUN)
     assert "Turned the sign of 10," in thin.notes[0] and thin.pip["rs2088102"] > 0.9
+
+
+def test_a_lead_that_the_panel_lacks_is_shown_and_saved(fit, tmp_path):
+    assert fit.dropped.empty and list(fit.dropped.columns) == ["z", "reason"] and "dropped" not in fit.checks().index
+    labelled = pd.DataFrame(R, TABLE["SNP"], TABLE["SNP"]).drop(index="rs20", columns="rs20")
+    lacking = sf.fit_summary(TABLE, labelled, **RUN)
+    assert lacking.dropped["z"].to_dict() == pytest.approx({"rs20": TABLE["BETA"][20] / TABLE["SE"][20]})
+    assert not lacking.checks().loc["dropped", "passed"] and "rs20" in lacking.checks().loc["dropped", "finding"]
+    assert "Left out: associated variants" in lacking.summary()
+    lacking.report(tmp_path / "report.html")
+    assert "<td>rs20</td>" in (tmp_path / "report.html").read_text()
+    for own in (fit, lacking):
+        own.save(tmp_path / "fit.slabfit")
+        loaded = sf.load(tmp_path / "fit.slabfit")
+        pd.testing.assert_frame_equal(loaded.dropped, own.dropped)
+        assert loaded.summary() == own.summary()
+
+
+def test_a_fit_of_format_2_cannot_say_what_it_dropped():
+    old = sf.load(Path(__file__).parent / "results/format_2/summary.slabfit")
+    assert "Left out:" not in old.summary()
+    with pytest.raises(sf.InputError, match="Fit it again"):
+        _ = old.dropped

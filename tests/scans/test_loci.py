@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from scipy.stats import linregress
+from scipy.stats import linregress, norm
 
 import slabfit as sf
 from slabfit.cli import main
@@ -68,3 +68,25 @@ def test_refusals(study, stats):
         scan(study, stats, threshold=7.3)
     with pytest.raises(sf.InputError, match="use fit_summary"):
         sf.scan_summary(stats, np.eye(60))
+
+
+def test_a_scan_reads_a_table_as_a_fit_does(study, stats, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PART_ROWS", 7)
+    z = stats["BETA"] / stats["SE"]
+    ratios = stats.assign(BETA=np.exp(stats["BETA"]), P=2 * norm.sf(z.abs()))
+    ratios.to_csv(path := tmp_path / "gwas.tsv", sep="\t", index=False)
+    found = scan(study, path)
+    assert found.pip["z"].tolist() == pytest.approx([*z[2:19], *z[42:59]])
+    assert found.jobs["notes"].str.contains("BETA is read as odds ratios").all()
+
+
+def test_a_p_value_of_0_is_a_peak_and_fails_a_check(study, stats):
+    table = stats.drop(columns="SE").assign(P=np.where(stats.index == 30, 0, 0.5))
+    assert scan(study, table).jobs["failed_checks"].to_dict() == {"1:23000-39000": "dropped"}
+
+
+def test_a_scan_of_several_traits_is_refused_at_once(study, stats):
+    repeated = pd.concat([stats.assign(batch="a"), stats.assign(batch="b", BETA=stats["BETA"] / 2)])
+    for table in (stats.assign(phenotype=np.repeat(["a", "b"], 30)), repeated):
+        with pytest.raises(sf.InputError, match="2 traits"):
+            scan(study, table)

@@ -12,6 +12,9 @@ from slabfit.design import state as saved
 from slabfit.design.design import Design
 from slabfit.design.pairing import pair
 from slabfit.design.spectrum import Spectrum
+from slabfit.design.summary.dropped import as_dropped
+from slabfit.design.summary.sizes import LEAST_SIZE, listed_sizes, study_size, variant_sizes
+from slabfit.design.summary.t_law import with_t_statistics
 from slabfit.exceptions import InputError
 from slabfit.priors import is_number
 from slabfit.read.genotypes.variants import FIELDS
@@ -22,11 +25,8 @@ from slabfit.wording import counted
 PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED = "allele", "allele in sd", "standardised"
 """What an effect is: of one allele, in the units of the statistics' effects or in standard deviations of the trait; or
 of one standard deviation of the genotype, in those of the trait."""
-LEAST_SIZE = 4
 UNIT = 0.05
 """Standard errors that imply variances this close to the trait's, for every variant, are of standardised data."""
-UNEVEN = 0.1
-"""Sizes that differ by more than this share are worth a note."""
 
 
 class Locus(Design):
@@ -39,6 +39,7 @@ class Locus(Design):
         panel: The number of samples behind the correlations, if known.
         spectrum: Of the correlations. Unless the design is `complete`, its vectors have only the rows `kept`.
         effects: `PER_ALLELE`, `PER_ALLELE_IN_SD` or `STANDARDISED`.
+        dropped: By variant that was left out, its `z` and the `reason`. None if the fit was saved without them.
     """
 
     formula, responses, selects, intercept = "trait ~ .", ("trait",), True, False
@@ -53,7 +54,9 @@ class Locus(Design):
         notes: Sequence[str],
         spectrum: Spectrum,
         kept: Ints,
+        dropped: pd.DataFrame | None,
     ) -> None:
+        self.dropped = dropped
         self.statistics, self.size, self.panel, self.effects = statistics, size, panel, effects
         self.notes, self.spectrum, self._kept, self.complete = (
             tuple(notes),
@@ -104,14 +107,20 @@ class Locus(Design):
         own = {"size": self.size, "panel": self.panel, "effects": self.effects, "notes": list(self.notes)}
         table = self.statistics.astype({"position": float})
         own |= vars(replace(self.spectrum, vectors=self.spectrum.vectors[np.searchsorted(self._kept, keep)]))
-        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=None)
+        dropped = None if self.dropped is None else saved.frame_state(self.dropped, self.dropped.index)
+        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=dropped)
 
     @classmethod
     def from_state(cls, state: Record) -> "Locus":
         table, index = saved.restore_frame(state)
         table = table.astype({"position": "Int64"}).set_axis(index)
         spectrum = Spectrum(state["values"], state["vectors"], state["rounding"])
-        return cls(table, *(state[name] for name in ("size", "panel", "effects", "notes")), spectrum, state["kept"])
+        dropped = None
+        if state["dropped"] is not None:
+            columns, names = saved.restore_frame(state["dropped"])
+            dropped = as_dropped(names.to_numpy(object), columns["z"].to_numpy(), columns["reason"].to_numpy(object))
+        described = (state[name] for name in ("size", "panel", "effects", "notes"))
+        return cls(table, *described, spectrum, state["kept"], dropped)
 
 
 def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: Any, weights: Any) -> Locus:
@@ -122,22 +131,22 @@ def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: An
     given = None if n is None else study_size(n)
     if panel is not None and not (is_number(panel) and panel == int(panel) and panel >= LEAST_SIZE):
         raise InputError(f"panel must be the number of samples behind the correlations, not {panel!r}.")
-    table, spectrum, samples, notes, files = pair(stats, ld, columns, region)
+    table, spectrum, samples, dropped, notes, files = pair(stats, ld, columns, region)
     if samples is not None and panel not in (None, samples):
         raise InputError(f"panel={panel}, but the genotypes have {counted(samples, 'sample')}. Leave panel= out.")
-    table["n"] = sizes = study_sizes(table["n"].to_numpy(), given)
-    size = float(np.median(sizes))
-    if np.ptp(sizes) > UNEVEN * size:
-        notes.append(f"Sample sizes range from {sizes.min():,.0f} to {sizes.max():,.0f}, and each variant's is used.")
     either = table["frequency"].fillna(table["maf"]).to_numpy()
     listed = np.sqrt(2 * either * (1 - either))
     table["spread"] = np.where(np.isnan(listed), table.get("panel spread", np.nan), listed)
+    table["n"] = listed_sizes(table, given, notes)
+    table = with_t_statistics(table, table["spread"].to_numpy(), notes)
+    table["n"] = variant_sizes(table, spectrum, samples, notes)
+    size = float(table["n"].median())
     table["frequency"] = table["frequency"].fillna(table.get("panel frequency", np.nan))
     effects, table["unit"] = _units(table, bool(np.isfinite(listed).mean() > 0.5))
     table["weight"] = 1.0 if (name := columns.get("weight")) is None else _weights(table["weight"], name, notes)
     statistics = table[[*FIELDS, "frequency", "z", "n", "weight", "unit", "spread"]]
     panel = samples or (None if panel is None else int(panel))
-    locus = Locus(statistics, size, panel, effects, notes, spectrum, np.arange(len(table)))
+    locus = Locus(statistics, size, panel, effects, notes, spectrum, np.arange(len(table)), dropped)
     locus.files = files
     return locus
 
@@ -150,28 +159,6 @@ def _weights(listed: pd.Series, name: str, notes: list[str]) -> pd.Series:
     empty = f" Its median stands in for {counted(int(listed.isna().sum()), 'empty cell')}." * listed.hasnans
     notes.append(f"The prior weights are the column {name}.{empty}")
     return listed.fillna(listed.median())
-
-
-def study_size(n: Any) -> float:
-    """From the argument `n`."""
-    counts = list(n) if isinstance(n, tuple | list | np.ndarray) and np.ndim(n) == 1 else [n]
-    if len(counts) in (1, 2) and all(is_number(count) and count > 0 for count in counts):
-        size = counts[0] if len(counts) == 1 else 4 / (1 / counts[0] + 1 / counts[1])
-        if size >= LEAST_SIZE:
-            return float(size)
-    raise InputError(f"n must be the study's size, {LEAST_SIZE} or more, or (cases, controls), not {n!r:.80}.")
-
-
-def study_sizes(listed: Floats, given: float | None) -> Floats:
-    """A size that is given replaces the median, and the listed ones keep their proportions."""
-    if np.isnan(listed).all():
-        if given is None:
-            raise InputError("The statistics have no sample size. Give n=, or n=(cases, controls) for a binary trait.")
-        return np.full(len(listed), given)
-    typical = float(np.nanmedian(listed))
-    if (given or typical) < LEAST_SIZE:
-        raise InputError(f"The statistics' sample size is {typical:g}, which is too small. Give the study's as n=.")
-    return np.maximum(np.nan_to_num(listed, nan=typical) * (given or typical) / typical, LEAST_SIZE)
 
 
 def _units(table: pd.DataFrame, has_frequencies: bool) -> tuple[str, Floats]:

@@ -120,6 +120,14 @@ def spreads(panel: Genotypes) -> Floats:
     return np.concatenate(lengths) / np.sqrt(m)
 
 
+def correlations(panel: Genotypes) -> Floats:
+    """Between a few variants, none of them constant."""
+    m, p = panel.shape
+    require_memory(16 * m * p, f"the correlations of {p:,} variants")
+    rows = _unit_rows(panel, np.arange(p))
+    return rows @ rows.T
+
+
 def _centred(panel: Genotypes, places: Ints) -> Floats:
     """(len(places), samples). A missing call is taken as the variant's mean."""
     rows = panel.take(places)

@@ -2,17 +2,27 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Ints
+from slabfit.arrays import Floats, Ints
 from slabfit.exceptions import InputError
 from slabfit.read.genotypes.alignment import align
 from slabfit.read.genotypes.opening import Genotypes
 from slabfit.read.genotypes.readers import collect
 from slabfit.read.stack import Stack, batches
 from slabfit.wording import counted, listing
+
+LEAST_SAMPLES = 50
+"""Fewer show too little of an allele's frequency to settle a strand."""
+
+
+def frequencies_at(source: Genotypes, places: Ints) -> Floats:
+    """Of the effect alleles at some places, which may repeat."""
+    distinct, which = np.unique(places, return_inverse=True)
+    return source.choose(distinct).frequency[which]
 
 
 def aligned_reader(
@@ -23,7 +33,8 @@ def aligned_reader(
     A variant that is absent, or whose strand is in doubt, is empty. Those that are `needed` are counted in a warning,
     or refused if they cannot be imputed.
     """
-    found = align(variants, source.variants)
+    can_settle = "frequency" in variants and len(source) >= LEAST_SAMPLES
+    found = align(variants, source.variants, source.shared_ids, partial(frequencies_at, source) if can_settle else None)
     if len(lost := needed[found.places[needed] < 0]):
         doubtful = found.doubtful[lost]
         causes = {

@@ -50,6 +50,7 @@ QUESTIONS = {
     "dispersion": "Do the counts vary about as much as the model expects?",
     "hazards": "Does each effect stay the same over time?",
     "correlations": "Do the statistics agree with the correlations between the variants?",
+    "dropped": "Were all the most strongly associated variants used?",
 }
 """What each check asks."""
 

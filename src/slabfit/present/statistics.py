@@ -5,11 +5,12 @@ from typing import Any
 from slabfit.design.locus import PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED
 from slabfit.present.page import Section
 from slabfit.present.text import label, probability
+from slabfit.results.checks.dropped import SIGNIFICANT
 from slabfit.results.summary_result import SummaryResult
 from slabfit.wording import counted
 
-MOST_OUTLIERS = 5
-"""In the summary."""
+MOST_ROWS = 5
+"""Of a table in the summary."""
 EFFECTS = {
     PER_ALLELE: "the effect of one copy of the effect allele, in the statistics' units",
     PER_ALLELE_IN_SD: "the effect of one copy of the effect allele, in the trait's standard deviations",
@@ -47,10 +48,27 @@ def outliers(fit: SummaryResult) -> list[tuple[str, float, str, str]]:
 def outlier_section(fit: SummaryResult) -> Section:
     """For the summary. It is empty if there are none."""
     found = outliers(fit)
-    rows = [(name, probability(chance), *scores) for name, chance, *scores in found[:MOST_OUTLIERS]]
+    rows = [(name, probability(chance), *scores) for name, chance, *scores in found[:MOST_ROWS]]
     more = [f"{len(found) - len(rows):,} more above 0.5 in fit.outliers."] * (len(found) > len(rows))
     gloss = "statistics that disagree with their neighbours', and were discounted"
     return Section("Outliers", gloss, ("variant", "probability", "z", "expected z"), "<>>>", rows, more)
+
+
+def dropped_signals(fit: SummaryResult) -> list[tuple[str, str, str]]:
+    """The significant variants that were left out, the strongest first: name, z and reason."""
+    if (dropped := fit.design.dropped) is None:
+        return []
+    rows = dropped[dropped["z"].abs() >= SIGNIFICANT].itertuples()
+    return [(label(name), f"{z:.1f}", reason) for name, z, reason in rows]
+
+
+def dropped_section(fit: SummaryResult) -> Section:
+    """For the summary. It is empty if there are none."""
+    rows = dropped_signals(fit)[:MOST_ROWS]
+    rest = len(fit.dropped) - len(rows) if rows else 0
+    more = [f"{rest:,} more in fit.dropped."] if rest else []
+    gloss = "associated variants that could not be used"
+    return Section("Left out", gloss, ("variant", "z", "reason"), "<><", rows, more)
 
 
 def report_contents(fit: SummaryResult) -> dict[str, Any]:
@@ -59,4 +77,5 @@ def report_contents(fit: SummaryResult) -> dict[str, Any]:
         assumption = "It takes the correlations between the variants to be exactly those in the study."
     else:
         assumption = "It allows the correlations between the variants to differ somewhat from those in the study."
-    return {"effect": effect_meaning(fit), "outliers": outliers(fit), "assumption": assumption}
+    tables = {"outliers": outliers(fit), "dropped": dropped_signals(fit)}
+    return {"effect": effect_meaning(fit), "assumption": assumption, **tables}

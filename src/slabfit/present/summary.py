@@ -58,7 +58,7 @@ def _sections(fit: "Result") -> Iterator[Section]:
     if fit.design.candidates:
         yield from (_sets(fit), _candidates(fit), _groups(fit))
     if isinstance(fit, SummaryResult):
-        yield statistics.outlier_section(fit)
+        yield from (statistics.outlier_section(fit), statistics.dropped_section(fit))
     yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
     yield Section(align="<~", rows=list(lines.items()))

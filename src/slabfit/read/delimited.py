@@ -21,8 +21,8 @@ from slabfit.read.table import NUMBER, Header, Table, fold
 from slabfit.wording import counted, listing
 
 PART_ROWS = 50_000
-# Empty rows, a code fence, and the annotation round a GEO series matrix.
-_SKIPPED = re.compile(r'[\s,;"]*$|```\w*$|![Ss](?:eries|ample)_')
+# Empty rows, a code fence, the annotation round a GEO series matrix, and that above a VCF's header.
+_SKIPPED = re.compile(r'[\s,;"]*$|```\w*$|![Ss](?:eries|ample)_|##[\w.-]+=')
 
 
 Screen = Callable[[Header], Callable[[list[str]], bool] | None]

@@ -12,6 +12,7 @@ from slabfit.exceptions import InputError
 from slabfit.model.summary_likelihood import variant_weights
 from slabfit.results.checks import Record
 from slabfit.results.checks.correlations import check_correlations
+from slabfit.results.checks.dropped import check_dropped
 from slabfit.results.genetic_scores import genetic_scores
 from slabfit.results.labels import require_choice, require_share
 from slabfit.results.result import Result
@@ -50,6 +51,16 @@ class SummaryResult(Result):
     def statistics(self) -> pd.DataFrame:
         """By variant: the `z` and `n` that were used, for the allele in `variants`, and the z that is `expected`."""
         return self.design.statistics[["z", "n"]].assign(expected=self.noise.expected)
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """By variant of the locus that has a row in the statistics but was left out: its `z`, and the `reason`.
+
+        The strongest come first. `z` is for the statistics' effect allele, and infinite for a p-value of 0.
+        """
+        if self.design.dropped is None:
+            raise InputError("This fit was saved before fits kept the variants that were left out. Fit it again.")
+        return self.design.dropped.copy()
 
     def predict(
         self,
@@ -94,5 +105,9 @@ class SummaryResult(Result):
 
     @cached_property
     def check_records(self) -> list[Record]:
-        """The one check, `correlations`."""
-        return [("correlations", *check_correlations(self.design, self.posterior, self.noise))]
+        """The check `correlations`, and `dropped` if any variant was."""
+        verdicts = {
+            "correlations": check_correlations(self.design, self.posterior, self.noise),
+            "dropped": check_dropped(self.design),
+        }
+        return [(name, *verdict) for name, verdict in verdicts.items() if verdict is not None]

@@ -2,8 +2,9 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import pandas as pd
 from scipy.special import ndtri_exp
 
 from slabfit.api import Fit, fit_summary
-from slabfit.design.locus import study_size, study_sizes
+from slabfit.arrays import Floats
+from slabfit.design.summary.sizes import require_size, study_size
 from slabfit.exceptions import InputError
 from slabfit.fitting.summary import OPTIONS
 from slabfit.options import Options
@@ -21,7 +23,8 @@ from slabfit.read.genotypes.opening import reading
 from slabfit.read.genotypes.variants import Region, bare, chromosome_key
 from slabfit.read.regions import named_regions
 from slabfit.read.summary.columns import checked_columns
-from slabfit.read.summary.statistics import Excerpt, alternatives, statistics_parts
+from slabfit.read.summary.statistics import Excerpt, builds, ids_in, likest_ids, open_statistics, statistics_parts
+from slabfit.read.summary.traits import require_one_named_trait, require_one_trait
 from slabfit.scans.panel import Panel
 from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
 
@@ -51,17 +54,19 @@ def plan_loci(
     reach, weights = base_pairs(window), arguments["prior_weights"]
     columns = checked_columns(arguments["columns"]) | ({} if weights is None else {"weight": weights})
 
-    def parts() -> Iterator[pd.DataFrame]:
-        return statistics_parts(stats, columns)
-
-    if (first := next(parts(), None)) is None:
-        raise InputError("The statistics have no rows.")
-    study_sizes(first["n"].to_numpy(), None if (n := arguments["n"]) is None else study_size(n))
+    reading, later = open_statistics(stats, columns, None)
+    first = next(later)
+    parts = chain([first], later)
+    if arguments["n"] is None:
+        require_size(first)
+    else:
+        study_size(arguments["n"])
     place = _placer(first, ld)
     if regions is None:
         least = -ndtri_exp(np.log(threshold) - np.log(2))
-        hits = pd.concat([part[part["z"].abs().to_numpy() > least] for part in parts()])
-        sites = place(hits).assign(strength=hits["z"].abs().to_numpy())
+        hits = pd.concat([part[_strength(part) > least] for part in parts])
+        require_one_named_trait(hits, reading.origin)
+        sites = place(hits).assign(strength=_strength(hits))
         if lacking := int(sites[SITE].isna().any(axis="columns").sum()):
             warnings.warn(
                 f"{lacking:,} of {len(hits):,} significant variants have no position, so no locus.", stacklevel=4
@@ -70,14 +75,20 @@ def plan_loci(
         if not named:
             warnings.warn(f"There is no locus: no placed variant has a p-value below {threshold:g}.", stacklevel=4)
         title = f"Loci within {reach:,} base pairs of a peak below p = {threshold:g}"
+        parts = statistics_parts(stats, columns) if named else iter(())
     else:
         named, title = named_regions(regions), "Summary statistics in the given regions"
     require_jobs(len(named))
     found = list(named.values())
-    rows, jobs = _rows(parts() if found else (), place, found), []
+    rows, jobs = _rows(parts if found else (), place, found), []
     for (name, region), stretch, own in zip(named.items(), ld.stretches(found), rows, strict=True):
-        fault = None if own else f"The statistics have no variant in the region {region}."
-        jobs.append(Job(name, None, region, stretch, own and Excerpt(pd.concat(own)), fault))
+        if own:
+            require_one_trait(table := pd.concat(own), reading.origin)
+            jobs.append(Job(name, None, region, stretch, Excerpt(reading, table)))
+        else:
+            jobs.append(
+                Job(name, None, region, stretch, fault=f"The statistics have no variant in the region {region}.")
+            )
     return Plan(
         title, jobs, LocusFitter(ld, arguments), (*input_files(stats, regions), *ld.files), {"stats": Plan.ABSENT}
     )
@@ -100,21 +111,29 @@ def loci(hits: pd.DataFrame, window: int) -> list[Region]:
     return sorted(found, key=lambda locus: (not (key := chromosome_key(locus.chromosome)).isdecimal(), key.zfill(9)))
 
 
+def _strength(part: pd.DataFrame) -> Floats:
+    """A p-value of 0 marks a peak too."""
+    return part["z"].fillna(part["overflow"]).abs().to_numpy()
+
+
 def _placer(first: pd.DataFrame, panel: Panel) -> Placer:
     """Positions are the statistics' own. Where they have none, or those of several builds, the panel decides."""
-    builds, placed = ["position", *alternatives(first, "position")], first[SITE].notna().all(axis="columns").any()
-    if placed and len(builds) == 1:
+    placed = first[SITE].notna().all(axis="columns").any()
+    if placed and len(builds(first)) == 1:
         return lambda part: part[SITE]
     with reading(panel.paths[0]):
         theirs = pd.concat([reader.variants()[SITE] for reader in panel.readers])
     if placed:
         sites = theirs["position"].dropna().unique()
-        build = max(builds, key=lambda name: first[name].isin(sites).sum())
+        build = max(builds(first), key=lambda name: first[name].isin(sites).sum())
         return lambda part: part[["chromosome", build]].set_axis(SITE, axis="columns")
-    if first.index.isna().all():
-        raise InputError("A scan needs each statistic's position or variant ID. Name their columns in columns=.")
+    # The alleles of one site may share its ID.
+    theirs = theirs[~theirs.reset_index().duplicated().to_numpy()]
     theirs = theirs[~theirs.index.duplicated(keep=False)]
-    return lambda part: theirs.reindex(part.index)
+    column = likest_ids(first, theirs.index)
+    if ids_in(first, column).isna().all():
+        raise InputError("A scan needs each statistic's position or variant ID. Name their columns in columns=.")
+    return lambda part: theirs.reindex(ids_in(part, column))
 
 
 def _rows(parts: Iterable[pd.DataFrame], place: Placer, regions: list[Region]) -> list[list[pd.DataFrame]]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -52,6 +52,8 @@ class Genotypes:
     notes: tuple[str, ...] = ()
     filters: tuple[Region | None, set[str] | None, float] = (None, None, 0)
     """The region, IDs and least frequency with which `calls` were read."""
+    shared_ids: dict[str, str] = field(default_factory=dict)
+    """By name, the ID in the file of each variant that was renamed because another has the same."""
 
     def __repr__(self) -> str:
         return f"<Genotypes of {self.origin}: {counted(len(self), 'sample')}, {counted(self.shape[1], 'variant')}>"
@@ -94,7 +96,10 @@ class Genotypes:
 
     def named(self) -> "Genotypes":
         """With a name of its own for each variant."""
-        return replace(self, variants=with_distinct_names(self.variants))
+        ids, variants = self.variants.index, with_distinct_names(self.variants)
+        renamed = (variants.index.to_numpy() != ids.to_numpy()) & ~ids.isin([".", ""])
+        shared = dict(zip(variants.index[renamed], ids[renamed], strict=True))
+        return replace(self, variants=variants, shared_ids=self.shared_ids | shared)
 
     def choose(self, places: Ints) -> "Genotypes":
         """The variants at some places."""

@@ -1,11 +1,11 @@
-"""Which column of a table of summary statistics is which."""
+"""Which column of a table of summary statistics is which, as far as its name tells."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from slabfit.exceptions import InputError
 from slabfit.read.table import Header, fold
-from slabfit.wording import listing
 
 _SPELLINGS = {
     "variant": "hm_rsid rsid rs_id rsids snp id markerid markername marker rs snpid snp_id variant variant_id "
@@ -22,21 +22,23 @@ _SPELLINGS = {
     "upper": "hm_ci_upper ci_upper u95",
     "p": "p_value p pval pvalue p-value p.value p_bolt_lmm p_bolt_lmm_inf p_wald",
     "log10p": "log10p neg_log_10_p_value log10_p neg_log10_p mlogp",
-    "n": "n_eff neff n obs_ct nmiss n_total totalsamplesize sample_size samplesize",
-    "cases": "n_case n_cases ncase ncases nca cases case_ct",
-    "controls": "n_ctrl n_control n_controls ncontrol ncontrols nco controls ctrl_ct",
+    "n": "n_eff neff n obs_ct nmiss n_total totalsamplesize sample_size samplesize n_complete_samples",
+    "cases": "n_case n_cases ncase ncases nca cases case_ct num_cases",
+    "controls": "n_ctrl n_control n_controls ncontrol ncontrols nco controls ctrl_ct num_controls",
     "frequency": "hm_effect_allele_frequency effect_allele_frequency eaf a1freq a1_freq af1 freq1 af_allele2 af_alt af",
     "maf": "maf freq frq",
     "test": "test",
+    "flip": "flip",
 }
 SPELLINGS = {role: names.split() for role, names in _SPELLINGS.items()}
 """By role, the names that programs give its column, the most trusted first."""
 TEXTS = ("variant", "chromosome", "effect_allele", "other_allele", "test", "p")
 """Kept as written. A p-value can be too small for a float."""
-ROLES = (*SPELLINGS, "weight")
+EFFECTS = ("beta", "odds_ratio")
+ROLES = (*SPELLINGS, "trait", "weight")
 
-Roles = dict[str, list[int]]
-"""The places of each role's columns. Only names and positions may have several, as for two genome builds."""
+Roles = dict[str, list[str]]
+"""The names of each role's columns. Only IDs and positions may have several, as for two genome builds."""
 
 
 def checked_columns(columns: Any) -> dict[str, str | None]:
@@ -48,27 +50,43 @@ def checked_columns(columns: Any) -> dict[str, str | None]:
     return {role: None if name is None else str(name) for role, name in (columns or {}).items()}
 
 
+def columns_argument(**roles: str | None) -> str:
+    """The argument `columns`, as a message advises it."""
+    pairs = (f'"{role}": None' if name is None else f'"{role}": "{name}"' for role, name in roles.items())
+    return f"columns={{{', '.join(pairs)}}}"
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers of a name: `allele`, `1` and `freq` of `Allele1Freq`."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)]
+
+
 def recognise(header: Header, given: Mapping[str, str | None]) -> Roles:
     """The columns that the user names, and the others by their spelling."""
-    chosen = {role: [header.place(name)] for role, name in given.items() if name is not None}
-    taken = {place for (place,) in chosen.values()}
+    chosen = {role: header.place(name) for role, name in given.items() if name is not None}
+    # A column of IDs may hold the alleles too.
+    taken = {place for role, place in chosen.items() if not role.endswith("_allele")}
     spellings = SPELLINGS | _exceptions(set(map(fold, header.names)))
-    found = {role: [at for at in header.places(names) if at not in taken] for role, names in spellings.items()}
-    if chosen.keys() & {"beta", "odds_ratio"}:
+    found = {}
+    for role, names in spellings.items():
+        barred = taken if role == "variant" else chosen.values()
+        places = [place for place in header.places(names) if place not in barred]
+        found[role] = places if role in ("variant", "position") else places[:1]
+    if chosen.keys() & EFFECTS:
         # A table may hold several analyses, and the user has said which is meant.
         found |= {"z": [], "beta": [], "odds_ratio": []}
     if "z" in chosen:
         found |= {"p": [], "log10p": []}
-    roles = {role: places[: None if role in ("variant", "position") else 1] for role, places in found.items()}
-    roles = {role: places for role, places in roles.items() if places and role not in given} | chosen
-    signed = roles.keys() & {"beta", "odds_ratio"}
-    if not ("z" in roles or (signed and (roles.keys() & {"se", "p", "log10p"} or roles.keys() >= {"lower", "upper"}))):
-        shown = listing([repr(name[:40]) for name in header.names], 12)
-        raise InputError(
-            f"Found no z-scores in {header.origin}, nor effects with standard errors or p-values. Its columns are "
-            f'{shown}. Name them, as in columns={{"beta": "B", "se": "S"}} or columns={{"z": "STAT"}}.{header.absence}'
-        )
-    return roles
+    found = {role: places for role, places in found.items() if places and role not in given}
+    found |= {role: [place] for role, place in chosen.items()}
+    return {role: [header.names[place] for place in places] for role, places in found.items()}
+
+
+def spare_columns(header: Header, roles: Roles) -> list[str]:
+    """Those that have no role, and no name that is known."""
+    used = {name for names in roles.values() for name in names}
+    known = {name for names in SPELLINGS.values() for name in names}
+    return [name for name in header.names if name not in used and fold(name) not in known]
 
 
 def _exceptions(names: set[str]) -> dict[str, list[str]]:

@@ -1,0 +1,191 @@
+"""Where a table has its alleles, and how surely it says which of them the effects count."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+import pandas as pd
+
+from slabfit.read.summary.columns import SPELLINGS, columns_argument, spare_columns, words
+from slabfit.read.summary.fields import Fields
+from slabfit.read.summary.names import MOST_NAMES, alleles_in, share_with_alleles
+from slabfit.read.table import fold
+from slabfit.wording import listing
+
+_ALLELE = re.compile(r"(?i)[ACGT]+|[IDR*-]|<.+>")
+_OTHER = re.compile(r"\b(non ?\w*|other|nea|oa|baseline|omitted|dec\w*|un ?(coded|tested|counted))\b")
+_EFFECT = re.compile(r"(effect|tested|coded|counted|assessed)|\b(eff|ea|test|code)\b")
+_CUSTOMARY = re.compile(r"\b(alt|alternat\w*|risk|inc\w*)\b")
+
+
+class Grounds(Enum):
+    """Why an allele is taken as the effect allele."""
+
+    NONE = auto()
+    """The table has no alleles."""
+    GIVEN = auto()
+    STATED = auto()
+    """Its column's name says so."""
+    CUSTOM = auto()
+    """It is the alternative allele, or the like."""
+    NUMBERED = auto()
+    """It is allele 1, as in most programs, but not in all."""
+    IN_NAME = auto()
+    """It is the last in the variant's name, as the alternative allele is."""
+    GUESSED = auto()
+    """Its column's name says nothing."""
+
+
+@dataclass(frozen=True)
+class AlleleColumns:
+    """The columns of the `effect` allele, and of the `others`: the first of them that differs from it in each row.
+
+    `ids` is a column of names, which gives whichever of those there is no column for.
+    """
+
+    grounds: Grounds = Grounds.NONE
+    effect: str | None = None
+    others: tuple[str, ...] = ()
+    ids: str | None = None
+    first_in_name: bool = False
+    """Whether the effect allele is the first in a name."""
+
+    def read(self, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's effect allele and other allele, in capitals."""
+        choices = [_capitals(fields.column_texts(name)) for name in self.others]
+        effect = np.full(len(fields), None) if self.effect is None else _capitals(fields.column_texts(self.effect))
+        if self.ids is not None:
+            named = alleles_in(fields.column_texts(self.ids))
+            first, last = named["first"].to_numpy(), named["last"].to_numpy()
+            if self.effect is None and not choices:
+                return (first, last) if self.first_in_name else (last, first)
+            if self.effect is None:
+                return _beside(choices[0], first, last), choices[0]
+            choices.append(_beside(effect, first, last))
+        other = np.full(len(fields), None)
+        for choice in reversed(choices):
+            other = np.where(pd.notna(choice) & (choice != effect), choice, other)
+        return effect, other
+
+    def argument(self, *, turned: bool) -> str:
+        """The `columns` that name the effect allele as it was taken, or `turned`."""
+        if self.effect is None and not self.others:
+            is_first = self.first_in_name != turned
+            return columns_argument(**{"other_allele" if is_first else "effect_allele": self.ids})
+        names = [self.effect, self.others[0] if self.others else None]
+        pairs = zip(("effect_allele", "other_allele"), reversed(names) if turned else names, strict=True)
+        return columns_argument(**{role: name for role, name in pairs if name or role == "effect_allele"})
+
+    def description(self, *, turned: bool) -> str:
+        """The effect allele as it was taken, or `turned`, as a message names it."""
+        if self.effect is None and not self.others:
+            return f"the {'first' if self.first_in_name != turned else 'last'} allele in {self.ids}"
+        names = [self.effect, self.others[0] if self.others else None]
+        own, opposite = reversed(names) if turned else names
+        return own or f"the allele that is not {opposite}"
+
+
+def find_alleles(fields: Fields, given: Mapping[str, str | None], ids: list[str]) -> tuple[AlleleColumns, list[str]]:
+    """From a sample of a table's rows, whose columns `ids` hold names: where its alleles are, and notes."""
+    header = fields.table.header
+    effect, other = (fields.name(role) if role in fields else None for role in ("effect_allele", "other_allele"))
+    if given.get("effect_allele", "") is None and not given.get("other_allele"):
+        return AlleleColumns(), []
+    named = next((name for name in ids if share_with_alleles(fields.column_texts(name)) >= MOST_NAMES), None)
+    if named is not None and named in (effect, other):
+        return AlleleColumns(Grounds.GIVEN, ids=named, first_in_name=named == other), []
+    unknown = [name for name in spare_columns(header, fields.roles) if _holds_alleles(fields.column(name))]
+    if given.get("effect_allele") or given.get("other_allele"):
+        grounds = Grounds.GIVEN
+    elif named is not None and not (effect or other) and not any(map(_says_effect, unknown)):
+        return AlleleColumns(Grounds.IN_NAME, ids=named), _unused(unknown)
+    else:
+        effect, other, grounds = _by_names(effect, other, unknown)
+    others = [] if other is None else [other]
+    if given.get("other_allele", "") is not None and effect is not None:
+        # PLINK 2 tests the rarer allele, which may be REF. The other is then in a third column.
+        known = header.places([*SPELLINGS["other_allele"], *SPELLINGS["effect_allele"]])
+        further = [name for name in (*(header.names[at] for at in known), *unknown) if name not in (effect, other)]
+        others += _needed(fields, effect, other, further)
+    if effect is None and not others:
+        return AlleleColumns(), []
+    if grounds is Grounds.NUMBERED and not (others and re.search(r"[02]$", others[0])):
+        grounds = Grounds.CUSTOM
+    found = AlleleColumns(grounds, effect, tuple(others), None if effect and others else named)
+    if grounds in (Grounds.GIVEN, Grounds.STATED):
+        return found, []
+    return found, _unused([name for name in unknown if _says_more(fields, found, name)])
+
+
+def _by_names(effect: str | None, other: str | None, unknown: list[str]) -> tuple[str | None, str | None, Grounds]:
+    """The columns that are known by name, completed or overruled by unknown ones."""
+    if effect is not None and _says_effect(effect):
+        return effect, other, Grounds.STATED
+    other = other or next((name for name in unknown if _OTHER.search(_spaced(name))), None)
+    rest = [name for name in unknown if name != other]
+    if stated := next(filter(_says_effect, rest), None):
+        return stated, other, Grounds.STATED
+    if effect is not None:
+        return effect, other, Grounds.CUSTOM if fold(effect) == "alt" else Grounds.NUMBERED
+    if other is not None and len(rest) <= 1:
+        return next(iter(rest), None), other, Grounds.STATED if _OTHER.search(_spaced(other)) else Grounds.CUSTOM
+    if customary := next((name for name in rest if _CUSTOMARY.search(_spaced(name))), None):
+        return customary, other, Grounds.CUSTOM
+    return next(iter(rest), None), other, Grounds.GUESSED
+
+
+def _needed(fields: Fields, effect: str, other: str | None, further: list[str]) -> list[str]:
+    """Those of the further columns that give the other allele in rows where `other` does not."""
+    own = _capitals(fields.column_texts(effect))
+    if other is not None and fold(other) != "ref" and not (_capitals(fields.column_texts(other)) == own).any():
+        return []
+    if other is not None:
+        return [name for name in further if fold(name) != "ref"][:1] if fold(effect) != "alt" else []
+    columns = {name: _capitals(fields.column_texts(name)) for name in further}
+    if differing := [name for name, alleles in columns.items() if not (alleles == own).any()]:
+        return differing[:1]
+    return further[:2] if len(further) > 1 else []
+
+
+def _says_more(fields: Fields, found: AlleleColumns, name: str) -> bool:
+    """Whether a column is neither that of the effect alleles over again, nor that of the others."""
+    own = _capitals(fields.column_texts(name))
+    return all(np.mean(own == alleles) < MOST_NAMES for alleles in found.read(fields))
+
+
+def _unused(names: list[str]) -> list[str]:
+    if not names:
+        return []
+    return [
+        f"The alleles in {listing(names)} are not used. If the effects count those, give "
+        f"{columns_argument(effect_allele=names[0])}."
+    ]
+
+
+def _holds_alleles(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufMm":
+        return False
+    cells = [cell.strip() for cell in column.tolist() if isinstance(cell, str)]
+    if 2 * len(cells) <= len(column) or not any(re.fullmatch("(?i)[ACGT]", cell) for cell in cells):
+        return False
+    return bool(np.mean([bool(_ALLELE.fullmatch(cell)) for cell in cells]) >= MOST_NAMES)
+
+
+def _says_effect(name: str) -> bool:
+    return bool(_EFFECT.search(_spaced(name))) and not _OTHER.search(_spaced(name))
+
+
+def _spaced(name: str) -> str:
+    return " ".join(words(name))
+
+
+def _beside(allele: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Of two alleles, the one that is not `allele`. None where neither is."""
+    return np.where(allele == first, last, np.where(allele == last, first, np.array(None)))
+
+
+def _capitals(alleles: np.ndarray) -> np.ndarray:
+    codes, distinct = pd.factorize(alleles)
+    return np.array([*(allele.upper() for allele in distinct), None], dtype=object)[codes]
