@@ -214,7 +214,8 @@ def fit_summary(
         stats: A frame or a file with z-scores, or effects and standard errors, as GWAS programs write them; or a
             Series or an array of z-scores.
         ld: A reference panel's genotypes, as a path or `genotypes(...)`. Or signed correlations, as an array, a frame
-            labelled by variant, or a `.npy`, `.npz` or text file. Without labels they are in the order of `stats`.
+            labelled by variant, or a `.npy`, `.npz`, `.bin` or text file. Without labels they are in the order of
+            `stats`.
         n: The study's size, if `stats` has none; `(cases, controls)` for a binary trait.
         panel: The number of samples behind a matrix `ld`, if known.
         region: Such as `"1:25000000-26000000"`. Only that part of a file is kept in memory.
@@ -222,13 +223,13 @@ def fit_summary(
             as exact, and gives what `fit` gives on the samples themselves under normal errors.
         columns: The columns of `stats` that are not recognised, by role: `variant`, `chromosome`, `position`,
             `effect_allele`, `other_allele`, `z`, `beta`, `odds_ratio`, `se`, `lower`, `upper`, `p`, `log10p`, `n`,
-            `cases`, `controls`, `frequency`, `maf` or `test`. `None` ignores a role.
+            `cases`, `controls`, `frequency`, `maf`, `test`, `flip` or `trait`. `None` ignores a role.
         prior: The prior on the standardised effects. By default `SpikeSlab()`.
         prior_weights: The column of `stats` that holds the variants' prior weights, such as PolyFun's `SNPVAR`.
         chains: As in `fit`, like `threads`, `precision`, `draws`, `max_time`, `seed` and `progress`.
 
     Returns:
-        The posterior, which also has `outliers` and `statistics`.
+        The posterior, which also has `outliers`, `statistics` and `dropped`.
 
     Raises:
         InputError: The statistics, the correlations or an argument cannot be used.

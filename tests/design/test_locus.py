@@ -55,6 +55,9 @@ ALLELES = {
     "tested beside alt": {"REF": T["alt"], "ALT": T["ref"], "AlleleTested": T["alt"]},
     "only the other": {"other_allele": T["ref"]},
     "unsaid, with frequencies": {"alleleA": T["ref"], "alleleB": T["alt"], "eaf": T["af"]},
+    "a pair": {"Alleles": T["ref"] + "/" + T["alt"]},
+    "a list": {"alleles": '["' + T["ref"] + '","' + T["alt"] + '"]'},
+    "in a second name": {"unique": names("1:{pos}:{ref}:{alt}")},
     "one, and both in the name": {"A1": T["alt"], "id": names("1:{pos}:{alt}:{ref}")},
     "first in the name, with frequencies": {"id": names("1:{pos}:{alt}:{ref}"), "af": T["af"]},
 }
@@ -252,9 +255,9 @@ def test_dropped_has_the_locus_and_not_the_genome(tmp_path):
     found = locus(table, GWAS.panel(tmp_path, np.arange(79)))
     assert found.dropped["reason"].to_dict() == {
         "rs1": "no usable statistic",
-        "rs2": "other alleles among the correlations",
+        "rs2": "other alleles in the panel",
         "rs3": "listed with several statistics",
-        "rs79": "not among the correlations",
+        "rs79": "not in the panel",
     }
     assert found.dropped.loc["rs79", "z"] == pytest.approx(Z[79]) and check_dropped(found).passed
     assert locus(table, tmp_path / "panel.bed", region="1:5000-70000").dropped.empty
@@ -324,3 +327,9 @@ def test_effects_show_whether_p_values_are_of_the_t_law(panel):
     table = FULL.drop(columns=["se", "eaf"]).assign(beta=lines["BETA"], n=400)
     for p in (2 * stats.t.sf(np.abs(t), 398), 2 * stats.norm.sf(np.abs(t))):
         assert GWAS.alt_z(locus(table.assign(p=p), panel)) == pytest.approx(t, abs=0.02)
+
+
+def test_the_panel_shows_that_p_values_are_one_sided(panel):
+    rows = np.abs(Z) > 1.5
+    found = locus(FULL.drop(columns=["se", "eaf"]).assign(p=T["p"] / 2)[rows], panel)
+    assert GWAS.alt_z(found)[rows] == pytest.approx(Z[rows]) and "one-sided" in notes(found)

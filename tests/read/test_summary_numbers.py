@@ -40,6 +40,8 @@ MISNAMED = {
     "se of the ratio": ({"OR": OR, "SE": SE * OR, "P": P}, "standard error of the odds ratio"),
     "se of the ratio, by limits": ({"OR": OR, "SE": SE * OR, **limits(0.95)}, "standard error of the odds ratio"),
     "90% limits": ({"OR": OR, **limits(0.9), "P": np.where(P < 1e-20, 0, P)}, "90% limits"),
+    "se of the ratio, by frequencies": ({"OR": OR, "SE": SE * OR, "EAF": AF}, "standard error of the odds ratio"),
+    "90% limits, by counts": ({"OR": OR, **limits(0.9), "EAF": AF, "cases": 160_000, "controls": 160_000}, "90%"),
     "90% limits by name": ({"OR": OR, **limits(0.9, ("L90", "U90"))}, ""),
     "limits of the ratio": ({"BETA": BETA, **limits(0.95)}, ""),
     "limits of the logarithm": ({"OR": OR, **limits(0.95, scale=np.positive)}, ""),
@@ -142,6 +144,12 @@ def test_a_corrected_p_value_does_not_mend_rounded_effects():
 def test_a_p_value_at_the_floor_gives_no_z(least):
     found = read({"BETA": [-1.0, 0.1], "P": [least, "0.5"]})[0]
     assert np.isnan(found["z"].iloc[0]) and found["overflow"].iloc[0] == -np.inf
+
+
+def test_a_one_sided_p_value_of_1_gives_no_z():
+    found = read({"BETA": BETA, "P": stats.norm.sf(Z)})[0]
+    assert found["overflow"].notna().tolist() == (stats.norm.sf(Z) == 1).tolist() and found["overflow"].notna().any()
+    assert found["z"][Z > -6].to_numpy() == pytest.approx(Z[Z > -6], abs=1e-3)
 
 
 def test_percentages():

@@ -13,8 +13,8 @@ from slabfit.design.design import Design
 from slabfit.design.pairing import pair
 from slabfit.design.spectrum import Spectrum
 from slabfit.design.summary.dropped import as_dropped
+from slabfit.design.summary.p_law import with_likeliest_law
 from slabfit.design.summary.sizes import LEAST_SIZE, listed_sizes, study_size, variant_sizes
-from slabfit.design.summary.t_law import with_t_statistics
 from slabfit.exceptions import InputError
 from slabfit.priors import is_number
 from slabfit.read.genotypes.variants import FIELDS
@@ -42,7 +42,10 @@ class Locus(Design):
         dropped: By variant that was left out, its `z` and the `reason`. None if the fit was saved without them.
     """
 
-    formula, responses, selects, intercept = "trait ~ .", ("trait",), True, False
+    formula = "trait ~ ."
+    responses = ("trait",)
+    selects = True
+    intercept = False
     named = named_terms = smooths = groups = measured = covariates = ()
 
     def __init__(
@@ -57,15 +60,19 @@ class Locus(Design):
         dropped: pd.DataFrame | None,
     ) -> None:
         self.dropped = dropped
-        self.statistics, self.size, self.panel, self.effects = statistics, size, panel, effects
-        self.notes, self.spectrum, self._kept, self.complete = (
-            tuple(notes),
-            spectrum,
-            kept,
-            len(kept) == len(statistics),
-        )
-        self.candidates, self.singles = tuple(statistics.index), len(statistics)
-        self.sd, self.factors, self.indicators = 1 / statistics["unit"].to_numpy(), {}, set()
+        self.statistics = statistics
+        self.size = size
+        self.panel = panel
+        self.effects = effects
+        self.notes = tuple(notes)
+        self.spectrum = spectrum
+        self._kept = kept
+        self.complete = len(kept) == len(statistics)
+        self.candidates = tuple(statistics.index)
+        self.singles = len(statistics)
+        self.sd = 1 / statistics["unit"].to_numpy()
+        self.factors = {}
+        self.indicators = set()
 
     @property
     def rows(self) -> NoReturn:
@@ -94,7 +101,8 @@ class Locus(Design):
     @property
     def scores(self) -> Floats:
         """Each variant's correlation with the trait, times the root of the study's size. It is nearly its z-score."""
-        z, n = self.statistics["z"].to_numpy(), self.statistics["n"].to_numpy()
+        z = self.statistics["z"].to_numpy()
+        n = self.statistics["n"].to_numpy()
         return np.sqrt(self.size) * z / np.hypot(z, np.sqrt(n - 2))
 
     def unit_vectors(self, columns: Ints) -> Floats:
@@ -138,7 +146,7 @@ def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: An
     listed = np.sqrt(2 * either * (1 - either))
     table["spread"] = np.where(np.isnan(listed), table.get("panel spread", np.nan), listed)
     table["n"] = listed_sizes(table, given, notes)
-    table = with_t_statistics(table, table["spread"].to_numpy(), notes)
+    table = with_likeliest_law(table, table["spread"].to_numpy(), notes)
     table["n"] = variant_sizes(table, spectrum, samples, notes)
     size = float(table["n"].median())
     table["frequency"] = table["frequency"].fillna(table.get("panel frequency", np.nan))

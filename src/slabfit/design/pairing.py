@@ -20,7 +20,7 @@ ROUGH = 0.5
 LEAST_VARIANTS = 10
 
 
-class Paired(NamedTuple):
+class Pairing(NamedTuple):
     """The variants that have both a statistic and correlations, in the correlations' order."""
 
     table: pd.DataFrame
@@ -34,19 +34,24 @@ class Paired(NamedTuple):
     files: tuple[Path, ...]
 
 
-def pair(stats: Any, ld: Any, columns: Any, region: Any) -> Paired:
+def pair(stats: Any, ld: Any, columns: Any, region: Any) -> Pairing:
     """The arguments are those of `fit_summary`."""
     region = None if region is None else Region.parse(region)
-    rows = LocusRows(stats, columns, region)
     if is_genotypes(ld) or is_prefix(ld):
+        rows = LocusRows(stats, columns, region, "the panel")
         panel = genotypes(ld, region)
         table, spectrum = pair_with_panel(rows, panel)
-        samples, notes, files = len(panel), list(panel.notes), input_files(stats) + panel.files
+        samples = len(panel)
+        notes = list(panel.notes)
+        files = input_files(stats) + panel.files
     else:
+        rows = LocusRows(stats, columns, region, "the matrix")
         table, spectrum = pair_with_matrix(rows, read_correlations(ld))
-        samples, notes, files = None, [], input_files(stats, ld)
+        samples = None
+        notes = []
+        files = input_files(stats, ld)
     notes += [*rows.notes, *rows.reading.notes, *_rounding_notes(table)]
-    return Paired(table, spectrum, samples, rows.dropped(table), notes, files)
+    return Pairing(table, spectrum, samples, rows.dropped(table), notes, files)
 
 
 def _rounding_notes(table: pd.DataFrame) -> list[str]:

@@ -55,7 +55,8 @@ def aligned_reader(
 
     def read(candidates: Ints) -> Stack:
         def columns(some: Ints) -> np.ndarray:
-            values, there = np.full((len(some), len(rows)), np.nan), found.places[some] >= 0
+            values = np.full((len(some), len(rows)), np.nan)
+            there = found.places[some] >= 0
             values[there] = source.take(found.places[some[there]])[:, rows]
             return np.where(found.swapped[some, None], 2 - values, values)
 

@@ -41,7 +41,8 @@ class LocusFitter(Fitter):
     arguments: dict[str, Any]
 
     def fit(self, job: Job, options: Options) -> Fit:
-        ld, own = self.panel.window(job.region, job.stretch), {name: getattr(options, name) for name in OPTIONS}
+        ld = self.panel.window(job.region, job.stretch)
+        own = {name: getattr(options, name) for name in OPTIONS}
         return fit_summary(job.data, ld, region=job.region, **self.arguments, **own)
 
 
@@ -51,7 +52,8 @@ def plan_loci(
     """The arguments are those of `scan_summary`."""
     if not (is_number(threshold) and 0 < threshold < 1):
         raise InputError(f"threshold must be a p-value between 0 and 1, such as 5e-8, not {threshold!r}.")
-    reach, weights = base_pairs(window), arguments["prior_weights"]
+    reach = base_pairs(window)
+    weights = arguments["prior_weights"]
     columns = checked_columns(arguments["columns"]) | ({} if weights is None else {"weight": weights})
 
     reading, later = open_statistics(stats, columns, None)
@@ -77,18 +79,20 @@ def plan_loci(
         title = f"Loci within {reach:,} base pairs of a peak below p = {threshold:g}"
         parts = statistics_parts(stats, columns) if named else iter(())
     else:
-        named, title = named_regions(regions), "Summary statistics in the given regions"
+        named = named_regions(regions)
+        title = "Summary statistics in the given regions"
     require_jobs(len(named))
     found = list(named.values())
-    rows, jobs = _rows(parts if found else (), place, found), []
+    rows = _rows(parts if found else (), place, found)
+    jobs = []
     for (name, region), stretch, own in zip(named.items(), ld.stretches(found), rows, strict=True):
         if own:
-            require_one_trait(table := pd.concat(own), reading.origin)
+            table = pd.concat(own)
+            require_one_trait(table, reading.origin)
             jobs.append(Job(name, None, region, stretch, Excerpt(reading, table)))
         else:
-            jobs.append(
-                Job(name, None, region, stretch, fault=f"The statistics have no variant in the region {region}.")
-            )
+            fault = f"The statistics have no variant in the region {region}."
+            jobs.append(Job(name, None, region, stretch, fault=fault))
     return Plan(
         title, jobs, LocusFitter(ld, arguments), (*input_files(stats, regions), *ld.files), {"stats": Plan.ABSENT}
     )
@@ -99,7 +103,9 @@ def loci(hits: pd.DataFrame, window: int) -> list[Region]:
     found = []
     for _, own in hits.groupby(hits["chromosome"].map(bare).to_numpy()):
         own = own.sort_values(["strength", "position"], ascending=[False, True])
-        name, left, peaks = str(own["chromosome"].iloc[0]), own["position"].to_numpy(np.int64), []
+        name = str(own["chromosome"].iloc[0])
+        left = own["position"].to_numpy(np.int64)
+        peaks = []
         while len(left):
             peaks.append(int(left[0]))
             left = left[np.abs(left - left[0]) > window]
@@ -138,7 +144,8 @@ def _placer(first: pd.DataFrame, panel: Panel) -> Placer:
 
 def _rows(parts: Iterable[pd.DataFrame], place: Placer, regions: list[Region]) -> list[list[pd.DataFrame]]:
     """The statistics in each region, a part at a time."""
-    rows, on = [[] for _ in regions], defaultdict(list)
+    rows = [[] for _ in regions]
+    on = defaultdict(list)
     for number, region in enumerate(regions):
         on[chromosome_key(region.chromosome)].append(number)
     for part in parts:

@@ -44,13 +44,15 @@ def compare_frequencies(listed: Floats, panel: Floats) -> Likeness:
     known = np.isfinite(listed + panel)
     could_be_minor = bool((listed[known] <= MOST_MINOR).all())
     clear = known & (np.abs(listed - 0.5) > CLEAR) & (np.abs(panel - 0.5) > CLEAR)
-    listed, panel = listed[clear], panel[clear]
+    listed = listed[clear]
+    panel = panel[clear]
     if len(listed) < FEW:
         return Likeness.UNCLEAR
     opposed = (listed > 0.5) != (panel > 0.5)
     if opposed.sum() < 3 and opposed.mean() < 1 - NEARLY_ALL:
         return Likeness.SAME
-    minor, panel_minor = np.minimum(listed, 1 - listed), np.minimum(panel, 1 - panel)
+    minor = np.minimum(listed, 1 - listed)
+    panel_minor = np.minimum(panel, 1 - panel)
     is_close = np.mean(np.abs(minor - panel_minor) < CLOSE) >= NEARLY_ALL
     is_varied = opposed.any() and (np.ptp(minor[opposed]) > LEAST_RANGE or minor[opposed].min() < 0.2)
     if opposed.mean() >= NEARLY_ALL and is_varied and (is_close or len(listed) >= MANY):
@@ -67,7 +69,8 @@ def settle_frequencies(rows: LocusRows, likeness: Likeness) -> bool:
 
     Afterwards `listed frequency` is that of the effect allele, or empty.
     """
-    column, table = rows.reading.frequency, rows.table
+    column = rows.reading.frequency
+    table = rows.table
     if column is None:
         return False
     says_minor = column.whose is Whose.MINOR
@@ -87,7 +90,8 @@ def settle_frequencies(rows: LocusRows, likeness: Likeness) -> bool:
 
 
 def _use_as_minor(rows: LocusRows, likeness: Likeness) -> None:
-    column, table = rows.reading.frequency, rows.table
+    column = rows.reading.frequency
+    table = rows.table
     assert column is not None
     if column.role == "frequency":
         whose = "now one allele's and now the other's" if likeness is Likeness.MIXED else "the minor alleles'"
@@ -100,7 +104,9 @@ def _use_as_minor(rows: LocusRows, likeness: Likeness) -> None:
 
 def _settle_mirror(rows: LocusRows, likeness: Likeness) -> bool:
     """Either the effects count the other allele too, or only the frequencies do. The weaker claim gives way."""
-    column, alleles, table = rows.reading.frequency, rows.reading.alleles, rows.table
+    column = rows.reading.frequency
+    alleles = rows.reading.alleles
+    table = rows.table
     assert column is not None
     taken = alleles.description(turned=False) if has_alleles(table) else "the panel's effect allele"
     other = alleles.description(turned=True) if has_alleles(table) else "the panel's other allele"

@@ -27,7 +27,8 @@ def log_likelihood(z: Floats, r: Floats, further: Floats | float = 0.0) -> float
     """Of z ~ Normal(0, R + t R^2 + c I + diag(further)), at the best t and c: normal effects, and noise."""
     values, vectors = np.linalg.eigh(r)
     values = values.clip(0)
-    linked, squared = (vectors * values) @ vectors.T, (vectors * values**2) @ vectors.T
+    linked = (vectors * values) @ vectors.T
+    squared = (vectors * values**2) @ vectors.T
     found = []
     for signal, noise in product(SIGNALS, NOISES):
         covariance = linked + signal * np.max(z**2) * squared + np.diag(np.full(len(z), noise) + further)

@@ -59,6 +59,8 @@ def _match_labels(rows: LocusRows, labels: list[str], origin: str) -> None:
             found = found._replace(swapped=(found.places >= 0) & is_swapped.to_numpy())
     rows.place(found, parsed if ids else bare, ids, origin)
     rows.table["own label"] = rows.table.index == bare.index[rows.places]
+    if ids and not has_alleles(rows.table):
+        rows.notes.append(f"The statistics name no alleles, so they are taken to count those that {origin} does.")
 
 
 def _parsed_labels(bare: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -73,13 +75,15 @@ def _parsed_labels(bare: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
 def _settle_signs(rows: LocusRows, r: Floats, origin: str) -> Floats:
     """For each variant, -1 if the matrix counts its other allele. The correlations choose among what is said."""
     z = _settle_flips(rows, r)
-    table, as_is = rows.table, np.zeros(len(z), dtype=bool)
+    table = rows.table
+    as_is = np.zeros(len(z), dtype=bool)
     choices: list[tuple[Flags, str]] = [(as_is, "")]
     if "swapped" in table and _is_mixed(table["swapped"].to_numpy()):
         by_labels = table["swapped"].to_numpy(), "by the alleles in its labels"
         # A label that is just the variant's name says less of what was counted.
         choices.insert(1 if table["own label"].all() else 0, by_labels)
-    if _is_mixed(is_major := (table["frequency"] > 0.5).to_numpy()):
+    is_major = (table["frequency"] > 0.5).to_numpy()
+    if _is_mixed(is_major):
         choices.append((is_major, "since the statistics show that it counts the minor alleles"))
     some = strongest(z)
     signs = [np.where(turned, -1.0, 1.0) for turned, _ in choices]
@@ -103,8 +107,9 @@ def _settle_signs(rows: LocusRows, r: Floats, origin: str) -> Floats:
 def _settle_flips(rows: LocusRows, r: Floats) -> Floats:
     """The z-scores, after FINEMAP's column `flip` unless the correlations show that it has been applied already."""
     z = rows.table["z"].to_numpy()
-    if "flip" not in rows.table or not (flips := rows.table["flip"].to_numpy()).any():
+    if "flip" not in rows.table or not rows.table["flip"].any():
         return z
+    flips = rows.table["flip"].to_numpy()
     some = strongest(z)
     if likeliest_signs(z[some], r[np.ix_(some, some)], [np.where(flips, -1.0, 1.0)[some], np.ones(len(some))]):
         rows.notes.append("The column flip is not used, since the statistics follow the correlations only without it.")

@@ -33,13 +33,15 @@ def pair_with_panel(rows: LocusRows, panel: Genotypes) -> tuple[pd.DataFrame, Sp
     rows.leave_out(is_constant, "that the panel has only one genotype of", "constant in the panel")
     rows.notes[:0] = [*_alignment_notes(rows.table), *_doubts(rows, is_confirmed)]
 
-    table, panel = rows.table, panel.choose(rows.places)
+    table = rows.table
+    panel = panel.choose(rows.places)
     swapped = table["swapped"].to_numpy()
     table = table.assign(**{name: panel.variants[name].array for name in FIELDS})
     table["z"] = np.where(swapped, -table["z"], table["z"])
     table["frequency"] = np.where(swapped, 1 - table["frequency"], table["frequency"])
     table["panel frequency"] = panel.frequency
-    own, theirs = table.index, panel.variants.index
+    own = table.index
+    theirs = panel.variants.index
     unusable = own.isna() | own.duplicated(keep=False) | (own.isin(theirs) & (own != theirs))
     return table.set_axis(pd.Index(np.where(unusable, theirs, own), name="candidate")), Spectrum.of_genotypes(panel)
 
@@ -52,7 +54,8 @@ def _align(table: pd.DataFrame, panel: Genotypes, *, by_frequency: bool) -> Alig
     listed = table["listed frequency"]
     # Frequencies that never pass a half may be the minor alleles', whatever their name.
     overrule = bool((listed > MOST_MINOR).any())
-    ours, frequencies = table.assign(frequency=listed), partial(frequencies_at, panel)
+    ours = table.assign(frequency=listed)
+    frequencies = partial(frequencies_at, panel)
     return align(ours, panel.variants, panel.shared_ids, frequencies, overrule=overrule)
 
 
@@ -104,10 +107,11 @@ def _settle_flips(rows: LocusRows, panel: Genotypes, found: Alignment) -> None:
 
 def _counts_the_panels(rows: LocusRows, panel: Genotypes, found: Alignment) -> bool:
     """Whether statistics count the panel's effect alleles, rather than the last allele in their names."""
-    by_name, by_panel = np.where(found.swapped, -1.0, 1.0), np.ones(len(found.places))
+    by_name = np.where(found.swapped, -1.0, 1.0)
+    by_panel = np.ones(len(found.places))
     if not found.swapped.any():
         return False
-    if rows.is_series and _has_the_panels_names(rows, panel):
+    if rows.reading.is_series and _has_the_panels_names(rows, panel):
         return not _likeliest(rows, panel, found, [by_panel, by_name])
     return bool(_likeliest(rows, panel, found, [by_name, by_panel]))
 
@@ -119,7 +123,8 @@ def _has_the_panels_names(rows: LocusRows, panel: Genotypes) -> bool:
 def _require_effect_allele(rows: LocusRows, panel: Genotypes, found: Alignment) -> None:
     """Refuse where two readings give opposite effects, and nothing speaks for one."""
     alleles = rows.reading.alleles
-    taken, other = alleles.description(turned=False), alleles.description(turned=True)
+    taken = alleles.description(turned=False)
+    other = alleles.description(turned=True)
     is_opposite = (found.places >= 0).any() and found.swapped[found.places >= 0].all()
     may_count_the_panels = alleles.grounds is Grounds.IN_NAME and is_opposite and _has_the_panels_names(rows, panel)
     if alleles.grounds is Grounds.GUESSED or may_count_the_panels:

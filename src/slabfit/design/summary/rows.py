@@ -32,10 +32,13 @@ class LocusRows:
     table: pd.DataFrame
     reading: Reading
 
-    def __init__(self, stats: Any, columns: Any, region: Region | None) -> None:
-        self._stats, self._columns, self.region = stats, columns, region
+    def __init__(self, stats: Any, columns: Any, region: Region | None, partner: str) -> None:
+        """`partner` is what a reason calls the correlations: the panel, or the matrix."""
+        self._partner = partner
+        self._stats = stats
+        self._columns = columns
+        self.region = region
         self.origin = str(stats) if isinstance(stats, str | os.PathLike) else "the statistics"
-        self.is_series = isinstance(stats, pd.Series)
         self.notes: list[str] = []
         self.total = 0
         self._unmatched: list[pd.DataFrame] = []
@@ -73,7 +76,8 @@ class LocusRows:
 
     def place(self, found: Alignment, theirs: pd.DataFrame, ids: Mapping[str, str], origin: str) -> None:
         """Keep the rows that were `found` among `theirs`, once each and in that order."""
-        ours, their_names = self.table, theirs.index.to_numpy(object)[found.places]
+        ours = self.table
+        their_names = theirs.index.to_numpy(object)[found.places]
         their_ids = np.array([ids.get(name) or name for name in their_names], dtype=object)
         own_names = ours.index.to_numpy(object)
         named = (found.places >= 0) & ((own_names == their_names) | (own_names == their_ids))
@@ -104,7 +108,8 @@ class LocusRows:
 
     def leave_out(self, flags: Any, why: str, reason: str | None) -> None:
         """Drop some rows, with a note. Without a `reason` for `dropped`, their variants are still in."""
-        if (flags := np.asarray(flags, dtype=bool)).any():
+        flags = np.asarray(flags, dtype=bool)
+        if flags.any():
             names = [name for name in self.table.index[flags] if pd.notna(name)]
             which = f": {listing(names)}" if names else ""
             self.notes.append(f"Left out {counted(int(flags.sum()), 'variant')} {why}{which}.")
@@ -134,7 +139,9 @@ class LocusRows:
     ) -> None:
         """Keep the rows that pass `near`, and count them all. Past `most`, only count."""
         self.reading, parts = open_statistics(self._stats, self._columns, region)
-        kept, held, self.total = [], 0, 0
+        kept = []
+        held = 0
+        self.total = 0
         for part in parts:
             self.total += len(part)
             if held > most:
@@ -166,7 +173,8 @@ class LocusRows:
 
     def _drop_unmatched(self, found: Alignment, is_there: Flags, extent: Extent | None) -> None:
         """Those at the locus. Without a position they count only if the table has little else."""
-        absent, unlike = "not among the correlations", "other alleles among the correlations"
+        absent = f"not in {self._partner}"
+        unlike = f"other alleles in {self._partner}"
         near = self.table.assign(reason=np.where(found.unlike, unlike, absent))[~is_there]
         rows = pd.concat([near, *(part.assign(reason=absent) for part in self._unmatched)])
         placed = (rows["chromosome"].notna() & rows["position"].notna()).to_numpy()
@@ -226,7 +234,8 @@ def _require_same_build(ours: pd.DataFrame, theirs: pd.DataFrame, origin: str, o
     here = ours["position"].to_numpy(np.int64, na_value=0)
     there = np.where(places >= 0, theirs["position"].to_numpy(np.int64, na_value=0)[places], 0)
     known = (here > 0) & (there > 0)
-    if 2 * len(moved := np.flatnonzero(known & (here != there))) > known.sum():
+    moved = np.flatnonzero(known & (here != there))
+    if 2 * len(moved) > known.sum():
         j = moved[0]
         raise InputError(
             f"{origin} and {other} seem to be on different genome builds: {ours.index[j]} is at {here[j]:,} in one and "

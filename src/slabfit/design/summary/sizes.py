@@ -17,8 +17,8 @@ FEW, MOST_STUDIES = 30, 100
 """A smaller size is more likely a count of studies than of samples; and one may be."""
 UNEVEN = 0.1
 """Sizes that differ by more than this share are worth a note."""
-LEAST_VARIANTS = 10
-"""Fewer standard errors show nothing of the sizes."""
+LEAST_VARIANTS, LEAST_BY_PANEL = 10, 40
+"""Fewer standard errors show nothing of the sizes: with the study's frequencies, and with only a panel's."""
 EXCESS = 1.5
 """The errors of log odds imply the effective size to within this factor."""
 MOST_SCATTER = 0.2
@@ -137,11 +137,13 @@ def _implied_shares(table: pd.DataFrame, variances: Floats, panel: int | None) -
 
     `panel` is the number of samples behind the `variances`, if they are not the study's.
     """
-    n, z = table["n"].to_numpy(), table["z"].to_numpy()
+    n = table["n"].to_numpy()
+    z = table["z"].to_numpy()
     # A strong effect lowers its own standard error, by the variance that it explains.
     explained = np.log1p(z**2 / n)
     logs = np.log(_information(table, variances)) - explained
-    if (known := np.isfinite(logs)).sum() < LEAST_VARIANTS:
+    known = np.isfinite(logs)
+    if known.sum() < (LEAST_VARIANTS if panel is None else LEAST_BY_PANEL):
         return np.ones(len(n))
     if _deviation(np.log(table["se"].to_numpy()[known] ** 2)) < _deviation(logs[known]) / 2:
         return np.ones(len(n))  # The genotypes were standardised, so the frequencies say nothing.
@@ -163,7 +165,8 @@ def _deviation(values: Floats) -> float:
 def _is_borne_out(z: Floats, shares: Floats, spectrum: Spectrum, is_own: bool) -> bool:
     """Whether the z-scores follow the correlations better with those sizes. Imputed dosages, for one, mimic them."""
     some = strongest(z)
-    z, r = z[some], spectrum.rows(spectrum.levels, some)[:, some]
+    z = z[some]
+    r = spectrum.rows(spectrum.levels, some)[:, some]
     shares = shares[some]
     # Variants that lack the same cohorts share their further noise, so less of it is each one's own.
     noises = [part * (1 / shares - 1) for part in (0.1, 0.3, 1)]

@@ -69,13 +69,15 @@ def align(
 
     symmetric = best["symmetric"].to_numpy()
     in_doubt = symmetric & (best["flipped"].any() | (symmetric.all() & best["swapped"].to_numpy()))
-    as_is, turned = _gaps(best, best["swapped"]), _gaps(best, ~best["swapped"])
+    as_is = _gaps(best, best["swapped"])
+    turned = _gaps(best, ~best["swapped"])
     must_turn = (turned <= tolerance) & (as_is > np.where(in_doubt, 2, 3) * tolerance)
     must_turn &= in_doubt | (symmetric & overrule & (len(plain) >= ENOUGH))
     settled = must_turn | (in_doubt & (as_is <= tolerance) & (turned > 2 * tolerance))
 
     result = Alignment(np.full(len(ours), -1), *np.zeros((6, len(ours)), dtype=bool))
-    here, doubtful = best["here"].to_numpy(), in_doubt & ~settled
+    here = best["here"].to_numpy()
+    doubtful = in_doubt & ~settled
     result.places[here] = np.where(doubtful, -1, best["there"])
     result.swapped[here] = (best["swapped"] ^ must_turn) & ~doubtful
     result.flipped[here] = best["flipped"] | must_turn
@@ -126,7 +128,8 @@ def _best_of_each(pairs: pd.DataFrame, plain: pd.DataFrame, tolerance: float) ->
     """Each of our variants' match. An indel has none if the frequencies or the alleles' order show another variant."""
     swapped_share = plain["swapped"].mean() if len(plain) else 0.0
     is_orderly = len(plain) >= ENOUGH and swapped_share in (0, 1)
-    gaps, unnamed = _gaps(pairs, pairs["swapped"]), pairs["rank"] == BY_SITE
+    gaps = _gaps(pairs, pairs["swapped"])
+    unnamed = pairs["rank"] == BY_SITE
     unusual = pairs["swapped"] != (swapped_share > 0.5)
     far = (gaps > 3 * tolerance) & (unusual | unnamed)
     out_of_order = is_orderly & unusual & unnamed & ~(gaps <= tolerance)
@@ -171,5 +174,6 @@ def _alleles(variants: pd.DataFrame, places: Ints) -> tuple[np.ndarray, np.ndarr
 
 def _agree(mine: np.ndarray, other: np.ndarray) -> Flags:
     """Whether the alleles that both sides know are the same, and there is one, or neither side knows any."""
-    known, same = (mine != "") & (other != ""), mine == other
+    known = (mine != "") & (other != "")
+    same = mine == other
     return same.all(axis=0) | (known.any(axis=0) & (same | ~known).all(axis=0))

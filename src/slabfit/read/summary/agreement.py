@@ -7,10 +7,12 @@ import numpy as np
 
 from slabfit.read.summary.fields import Fields
 from slabfit.read.summary.p_values import as_t
-from slabfit.read.summary.z_scores import SLACK, Evident, Meaning, Span, sources, z_size
+from slabfit.read.summary.z_scores import SLACK, Meaning, Span, ZSource, sources, z_size
 
 LEAST_ROWS = 3
 """Fewer show nothing."""
+ENOUGH_ROWS = 10
+"""To show that columns contradict each other, or what an unknown one is."""
 MOST_ROWS = 0.9
 """The share of the rows that must agree. The others may be corrected for rare alleles, or be wrong."""
 LEAST_FREEDOM = 30
@@ -22,11 +24,11 @@ CONTROL = (0.5, 1.6)
 """The factors by which genomic control of one column may have moved its z-scores."""
 
 
-def spans(fields: Fields, meaning: Meaning) -> dict[Evident, Span]:
+def spans(fields: Fields, meaning: Meaning) -> dict[ZSource, Span]:
     """Each source's |z|. That of p-values reaches up to the t statistic."""
     found = {source: z_size(fields, meaning, source) for source in sources(fields, meaning)}
-    if (span := found.get(Evident.P_VALUE)) is not None:
-        found[Evident.P_VALUE] = span._replace(high=as_t(span.high, LEAST_FREEDOM))
+    if (span := found.get(ZSource.P_VALUE)) is not None:
+        found[ZSource.P_VALUE] = span._replace(high=as_t(span.high, LEAST_FREEDOM))
     return {source: span for source, span in found.items() if np.isfinite(span.value).any()}
 
 
@@ -37,7 +39,8 @@ def shared_rows(first: Span, second: Span) -> np.ndarray:
 
 def misfit(first: Span, second: Span) -> float | None:
     """Their typical gap beyond rounding, relative to 1 + |z|. None if they share too few rows."""
-    if len(rows := shared_rows(first, second)) < LEAST_ROWS:
+    rows = shared_rows(first, second)
+    if len(rows) < LEAST_ROWS:
         return None
     gaps = np.sort((first.gap(second) / (1 + np.minimum(first.value, second.value)))[rows])
     return float(np.nan_to_num(gaps[: int(np.ceil(MOST_ROWS * len(gaps)))]).mean())
@@ -69,7 +72,7 @@ def likeliest_law(fields: Fields, meaning: Meaning, other: Span) -> tuple[float,
 
     The law is the normal, unless a t law explains nearly all that the normal does not.
     """
-    normal = z_size(fields, replace(meaning, freedom=np.inf), Evident.P_VALUE)
+    normal = z_size(fields, replace(meaning, freedom=np.inf), ZSource.P_VALUE)
     normal_share = same_share(other, normal)
     reach = normal._replace(high=as_t(normal.high, FREEDOMS[-1]))
     if (1 - normal_share) * len(shared_rows(other, normal)) < LEAST_ROWS - 0.5 or same_share(other, reach) < MOST_ROWS:

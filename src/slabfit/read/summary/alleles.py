@@ -10,7 +10,7 @@ import pandas as pd
 
 from slabfit.read.summary.columns import SPELLINGS, columns_argument, spare_columns, words
 from slabfit.read.summary.fields import Fields
-from slabfit.read.summary.names import MOST_NAMES, alleles_in, share_with_alleles
+from slabfit.read.summary.names import MOST_NAMES, alleles_in, capitals, share_with_alleles
 from slabfit.read.table import fold
 from slabfit.wording import listing
 
@@ -42,7 +42,7 @@ class Grounds(Enum):
 class AlleleColumns:
     """The columns of the `effect` allele, and of the `others`: the first of them that differs from it in each row.
 
-    `ids` is a column of names, which gives whichever of those there is no column for.
+    `ids` is a column of names such as `1:100:A:G`, or pairs such as `A/G`, for an allele without a column.
     """
 
     grounds: Grounds = Grounds.NONE
@@ -54,11 +54,12 @@ class AlleleColumns:
 
     def read(self, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
         """Each row's effect allele and other allele, in capitals."""
-        choices = [_capitals(fields.column_texts(name)) for name in self.others]
-        effect = np.full(len(fields), None) if self.effect is None else _capitals(fields.column_texts(self.effect))
+        choices = [capitals(fields.column_texts(name)) for name in self.others]
+        effect = np.full(len(fields), None) if self.effect is None else capitals(fields.column_texts(self.effect))
         if self.ids is not None:
             named = alleles_in(fields.column_texts(self.ids))
-            first, last = named["first"].to_numpy(), named["last"].to_numpy()
+            first = named["first"].to_numpy()
+            last = named["last"].to_numpy()
             if self.effect is None and not choices:
                 return (first, last) if self.first_in_name else (last, first)
             if self.effect is None:
@@ -87,30 +88,30 @@ class AlleleColumns:
         return own or f"the allele that is not {opposite}"
 
 
-def find_alleles(fields: Fields, given: Mapping[str, str | None], ids: list[str]) -> tuple[AlleleColumns, list[str]]:
-    """From a sample of a table's rows, whose columns `ids` hold names: where its alleles are, and notes."""
-    header = fields.table.header
+def find_alleles(fields: Fields, given: Mapping[str, str | None]) -> tuple[AlleleColumns, list[str]]:
+    """From a sample of a table's rows: where its alleles are, and notes."""
     effect, other = (fields.name(role) if role in fields else None for role in ("effect_allele", "other_allele"))
-    if given.get("effect_allele", "") is None and not given.get("other_allele"):
-        return AlleleColumns(), []
-    named = next((name for name in ids if share_with_alleles(fields.column_texts(name)) >= MOST_NAMES), None)
-    if named is not None and named in (effect, other):
-        return AlleleColumns(Grounds.GIVEN, ids=named, first_in_name=named == other), []
-    unknown = [name for name in spare_columns(header, fields.roles) if _holds_alleles(fields.column(name))]
+    if "effect_allele" in given and effect is None and not given.get("other_allele"):
+        return (AlleleColumns() if other is None else AlleleColumns(Grounds.GIVEN, others=(other,))), []
+    for name in (effect, other):
+        if name is not None and _has_alleles_within(fields, name):
+            return AlleleColumns(Grounds.GIVEN, ids=name, first_in_name=name == other), []
+    spare = [name for name in spare_columns(fields.table.header, fields.roles) if _is_text(fields.column(name))]
+    named = next(
+        (name for name in (*fields.roles.get("variant", []), *spare) if _has_alleles_within(fields, name)), None
+    )
+    unknown = [name for name in spare if _holds_alleles(fields.column(name))]
     if given.get("effect_allele") or given.get("other_allele"):
         grounds = Grounds.GIVEN
     elif named is not None and not (effect or other) and not any(map(_says_effect, unknown)):
         return AlleleColumns(Grounds.IN_NAME, ids=named), _unused(unknown)
     else:
         effect, other, grounds = _by_names(effect, other, unknown)
-    others = [] if other is None else [other]
-    if given.get("other_allele", "") is not None and effect is not None:
-        # PLINK 2 tests the rarer allele, which may be REF. The other is then in a third column.
-        known = header.places([*SPELLINGS["other_allele"], *SPELLINGS["effect_allele"]])
-        further = [name for name in (*(header.names[at] for at in known), *unknown) if name not in (effect, other)]
-        others += _needed(fields, effect, other, further)
-    if effect is None and not others:
+    if effect is None and other is None:
         return AlleleColumns(), []
+    others = [] if other is None else [other]
+    if effect is not None and given.get("other_allele", "") is not None:
+        others += _further_others(fields, effect, other, unknown)
     if grounds is Grounds.NUMBERED and not (others and re.search(r"[02]$", others[0])):
         grounds = Grounds.CUSTOM
     found = AlleleColumns(grounds, effect, tuple(others), None if effect and others else named)
@@ -136,22 +137,36 @@ def _by_names(effect: str | None, other: str | None, unknown: list[str]) -> tupl
     return next(iter(rest), None), other, Grounds.GUESSED
 
 
-def _needed(fields: Fields, effect: str, other: str | None, further: list[str]) -> list[str]:
-    """Those of the further columns that give the other allele in rows where `other` does not."""
-    own = _capitals(fields.column_texts(effect))
-    if other is not None and fold(other) != "ref" and not (_capitals(fields.column_texts(other)) == own).any():
-        return []
+def _further_others(fields: Fields, effect: str, other: str | None, unknown: list[str]) -> list[str]:
+    """The columns that give the other allele in rows where `other` does not."""
+    header = fields.table.header
+    own = capitals(fields.column_texts(effect))
+    known = [header.names[at] for at in header.places([*SPELLINGS["other_allele"], *SPELLINGS["effect_allele"]])]
+    further = [name for name in (*known, *unknown) if name not in (effect, other)]
+
+    def always_differs(name: str) -> bool:
+        return not (pd.notna(own) & (capitals(fields.column_texts(name)) == own)).any()
+
     if other is not None:
-        return [name for name in further if fold(name) != "ref"][:1] if fold(effect) != "alt" else []
-    columns = {name: _capitals(fields.column_texts(name)) for name in further}
-    if differing := [name for name, alleles in columns.items() if not (alleles == own).any()]:
-        return differing[:1]
+        # PLINK 2 tests the rarer allele, which in any row may be REF.
+        is_complete = fold(effect) == "alt" if fold(other) == "ref" else always_differs(other)
+        return [] if is_complete else further[:1]
+    if differing := next(filter(always_differs, further), None):
+        return [differing]
     return further[:2] if len(further) > 1 else []
+
+
+def _has_alleles_within(fields: Fields, name: str) -> bool:
+    return share_with_alleles(fields.column(name)) >= MOST_NAMES
+
+
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biufMm"
 
 
 def _says_more(fields: Fields, found: AlleleColumns, name: str) -> bool:
     """Whether a column is neither that of the effect alleles over again, nor that of the others."""
-    own = _capitals(fields.column_texts(name))
+    own = capitals(fields.column_texts(name))
     return all(np.mean(own == alleles) < MOST_NAMES for alleles in found.read(fields))
 
 
@@ -165,8 +180,6 @@ def _unused(names: list[str]) -> list[str]:
 
 
 def _holds_alleles(column: pd.Series) -> bool:
-    if column.dtype.kind in "biufMm":
-        return False
     cells = [cell.strip() for cell in column.tolist() if isinstance(cell, str)]
     if 2 * len(cells) <= len(column) or not any(re.fullmatch("(?i)[ACGT]", cell) for cell in cells):
         return False
@@ -184,8 +197,3 @@ def _spaced(name: str) -> str:
 def _beside(allele: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Of two alleles, the one that is not `allele`. None where neither is."""
     return np.where(allele == first, last, np.where(allele == last, first, np.array(None)))
-
-
-def _capitals(alleles: np.ndarray) -> np.ndarray:
-    codes, distinct = pd.factorize(alleles)
-    return np.array([*(allele.upper() for allele in distinct), None], dtype=object)[codes]

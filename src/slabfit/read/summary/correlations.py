@@ -103,7 +103,8 @@ def require_signed(r: Floats, z: Floats, origin: str) -> None:
     some = r[:150, :150]
     dips = (some > 0) & (some < (some[:, None] * some).max(axis=2) / 5)
     noisy = dips.sum() >= len(some) and not np.allclose(some[1:, 1:], some[:-1, :-1])
-    up, down = z > 2, z < -2
+    up = z > 2
+    down = z < -2
     close = r > 0.6
     opposed = close[np.ix_(up, down)]
     agreeing = sum(close[np.ix_(side, side)].sum() - side.sum() for side in (up, down)) / 2
@@ -154,15 +155,19 @@ def _numbered(rows: Sequence[Sequence[str]]) -> list[str] | None:
     values = [float(cell.replace(",", ".")) for cell in cells if NUMBER.fullmatch(cell)]
     plain = len(values) + sum(cell in EMPTY for cell in cells) == len(cells) and cells[0] != ""
     is_row = plain and all(abs(value) <= (values[0] if cells[0] not in EMPTY else 1) + TOLERANCE for value in values)
+    # A row with a damaged cell is still a row, and its refusal names the cell.
+    is_row = is_row or 2 * sum(0 < abs(value) < 1 for value in values) > len(cells)
     return [str(j) if cell or j + 1 < len(cells) else "" for j, cell in enumerate(cells)] if is_row else None
 
 
 def _labelled(table: Table) -> tuple[Floats, list[str] | None]:
     """The numbers and the columns' names. Labelled rows are put in the columns' order."""
-    names, labels = table.header.names, table.frame.index if table.indexed else None
+    names = table.header.names
+    labels = table.frame.index if table.indexed else None
     first = int(len(names) == len(table) + 1)
     if first:
-        names, labels = names[1:], table.column(0)
+        names = names[1:]
+        labels = table.column(0)
     if len(names) != len(table):
         return np.empty((len(table), len(names))), None
     frame = table.frame.iloc[:, first:]

@@ -48,7 +48,8 @@ def find_frequencies(
         spare = spare_columns(fields.table.header, fields.roles)
         if name := next(filter(_speaks_of_frequency, spare), None):
             fields = fields.with_role("further frequency", name)
-    percentages, notes = set(), []
+    percentages = set()
+    notes = []
     for role in [role for role in ROLES if role in fields]:
         values = fields.positive(role)
         values = values[np.isfinite(values)]

@@ -40,7 +40,8 @@ class GwasVcf:
     """One trait of a file."""
 
     def __init__(self, stats: Any, header: Header, given: Mapping[str, str | None]) -> None:
-        self._traits, self._origin = header.names[len(FIXED) :], header.origin
+        self._traits = header.names[len(FIXED) :]
+        self._origin = header.origin
         self._chosen = given.get("trait")
         self._is_file = isinstance(stats, str | os.PathLike) and Path(stats).expanduser().is_file()
         self._stats = stats

@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from slabfit.arrays import Floats
 from slabfit.exceptions import InputError
 from slabfit.read.summary.agreement import (
+    ENOUGH_ROWS,
     MOST_ROWS,
     RELATED,
     are_related,
@@ -21,17 +21,16 @@ from slabfit.read.summary.agreement import (
 )
 from slabfit.read.summary.columns import EFFECTS, columns_argument, spare_columns, words
 from slabfit.read.summary.fields import Fields
-from slabfit.read.summary.p_values import LOGARITHMS, PValues, named_kind, p_role, possible_kinds, z_sizes
+from slabfit.read.summary.p_values import named_kind, p_role, possible_kinds
 from slabfit.read.summary.scale import CLEARLY, settle_scale
-from slabfit.read.summary.z_scores import COARSE, Evident, LinearEffects, Meaning, linear_limits, sources, z_size
+from slabfit.read.summary.single_source import by_single_source
+from slabfit.read.summary.z_scores import COARSE, LinearEffects, Meaning, ZSource, linear_limits, sources, z_size
 from slabfit.wording import listing
 
 Given = Mapping[str, str | None]
 LEVELS = (0.95, 0.9, 0.99, 0.8, 0.6827)
 EXACT = 1e-4
 """A misfit that leaves no other reading anything to explain."""
-ENOUGH_ROWS = 10
-"""To show that columns contradict each other, or what an unknown one is."""
 MOST_TRIED = 60
 """Of the unknown columns."""
 _LIMIT = {
@@ -47,7 +46,7 @@ def settle_meaning(fields: Fields, given: Given) -> tuple[Fields, Meaning, list[
     fields, found = _with_unnamed_tests(fields, meaning, given)
     _require_source(fields)
     named = _as_named(fields, meaning)
-    meaning = _best_agreeing(fields, named) or _by_p_values_alone(fields, named, given)
+    meaning = _best_agreeing(fields, named) or by_single_source(fields, named, given)
     fields, meaning, outvoted = _without_contradiction(fields, meaning, given)
     notes += [*found, *_changes(fields, meaning), *outvoted]
     return fields, _with_interchangeable(fields, meaning), notes
@@ -69,7 +68,8 @@ def _with_limits(fields: Fields, given: Given) -> Fields:
     """With two unknown columns whose names speak of limits."""
     if any(role in fields or role in given for role in _LIMIT):
         return fields
-    spare, found = spare_columns(fields.table.header, fields.roles), fields
+    spare = spare_columns(fields.table.header, fields.roles)
+    found = fields
     for role, pattern in _LIMIT.items():
         names = [name for name in spare if pattern.search(" ".join(words(name)))]
         if len(names) != 1:
@@ -80,11 +80,12 @@ def _with_limits(fields: Fields, given: Given) -> Fields:
 
 def _settle_effects(fields: Fields, given: Given) -> tuple[Fields, Meaning, list[str]]:
     """Find their scale, and ignore limits that are not theirs."""
-    meaning, notes = _as_named(fields, Meaning()), []
+    meaning = _as_named(fields, Meaning())
+    notes = []
     if present := [role for role in EFFECTS if role in fields]:
         role = max(present, key=lambda role: np.isfinite(fields.numbers(role)).sum())
         meaning, notes = settle_scale(fields, meaning, role, role in given)
-    if Evident.LIMITS in sources(fields, meaning):
+    if ZSource.LIMITS in sources(fields, meaning):
         effects = LinearEffects.of(fields, meaning)
         lower, upper, bound = linear_limits(fields, effects)
         outside = np.maximum(lower - effects.value, effects.value - upper) > bound + effects.bound
@@ -100,7 +101,7 @@ def _with_unnamed_tests(fields: Fields, meaning: Meaning, given: Given) -> tuple
     if not found:
         return fields, []
     known = z_size(fields, meaning, found[0])
-    if found[0] is Evident.P_VALUE:
+    if found[0] is ZSource.P_VALUE:
         wanted = {"z": "z-scores or t statistics", "se": "standard errors"}
     elif len(found) == 1 and (known.doubt > COARSE).any():
         wanted = {"z": "z-scores or t statistics", "p": "p-values", "log10p": "-log10 of the p-values"}
@@ -124,7 +125,7 @@ def _is_same_test(fields: Fields, meaning: Meaning, role: str) -> bool:
         return False
     if role in ("p", "log10p") and meaning.p_values is not named_kind(role):
         return False
-    if found.pop(Evident.P_VALUE, None) is None:
+    if found.pop(ZSource.P_VALUE, None) is None:
         return same_share(*found.values()) >= MOST_ROWS
     return likeliest_law(fields, meaning, *found.values())[1] >= MOST_ROWS
 
@@ -153,7 +154,8 @@ def _best_agreeing(fields: Fields, named: Meaning) -> Meaning | None:
         return named
     misfits = {meaning: total_misfit(fields, meaning) for meaning in _readings(fields, named)}
     known = {meaning: misfit for meaning, misfit in misfits.items() if misfit is not None}
-    if (least := min(known.values())) > RELATED / CLEARLY:
+    least = min(known.values())
+    if least > RELATED / CLEARLY:
         return named
     good = [meaning for meaning, misfit in known.items() if misfit <= max(CLEARLY * least, EXACT)]
     return min(good, key=lambda meaning: (_distance(meaning, named), known[meaning]))
@@ -161,71 +163,15 @@ def _best_agreeing(fields: Fields, named: Meaning) -> Meaning | None:
 
 def _readings(fields: Fields, named: Meaning) -> Iterator[Meaning]:
     found = sources(fields, named)
-    of_ratio = (False, True) if Evident.ERROR in found else (False,)
+    of_ratio = (False, True) if ZSource.ERROR in found else (False,)
     kinds = [named.p_values] if named.p_role is None else possible_kinds(fields, named.p_role)
-    levels = dict.fromkeys((named.level, *LEVELS)) if Evident.LIMITS in found else (named.level,)
+    levels = dict.fromkeys((named.level, *LEVELS)) if ZSource.LIMITS in found else (named.level,)
     for se_of_ratio, kind, level in product(of_ratio, kinds, levels):
         yield replace(named, se_of_ratio=se_of_ratio, p_values=kind, level=level)
 
 
 def _distance(meaning: Meaning, named: Meaning) -> int:
     return sum(getattr(meaning, name) != getattr(named, name) for name in ("se_of_ratio", "p_values", "level"))
-
-
-def _by_p_values_alone(fields: Fields, named: Meaning, given: Given) -> Meaning:
-    """Where the p-values are the only source, their own pattern and the effects' must tell their kind."""
-    if named.p_role is None or sources(fields, named)[0] is not Evident.P_VALUE:
-        return named
-    role, effects = named.p_role, LinearEffects.of(fields, named).value
-    kinds, values = possible_kinds(fields, role), fields.numbers(role)
-    kind = _by_direction(values, effects, kinds) or _by_even_errors(fields, named, kinds)
-    if kind is None and role not in given and PValues.ONE_SIDED in kinds and _stop_at_a_half(values):
-        kind = PValues.ONE_SIDED
-    if kind is None and role == "p" and named.p_values in LOGARITHMS:
-        name = fields.name(role)
-        raise InputError(
-            f"Column {name!r} has p-values outside 0 to 1. For logarithms to base 10, give "
-            f"{columns_argument(log10p=name, p=None)}."
-        )
-    return replace(named, p_values=kind or named.p_values)
-
-
-def _by_direction(values: Floats, effects: Floats, kinds: list[PValues]) -> PValues | None:
-    """A test of one direction has its p-values above a half just where the effects have the other."""
-    rows = np.isfinite(values + effects) & (effects != 0) & (values != 0.5)
-    small, positive = values[rows] < 0.5, effects[rows] > 0
-    if PValues.UPPER_TAIL not in kinds or min(small.sum(), (~small).sum()) < ENOUGH_ROWS:
-        return None
-    # Linkage can give all the strong variants one sign by chance, but not those on either side of a half as well.
-    near = np.abs(values[rows] - 0.5) < 0.4
-    if min((small & near).sum(), (~small & near).sum()) < 2:
-        return None
-    if (small == positive).all():
-        return PValues.UPPER_TAIL
-    return PValues.LOWER_TAIL if (small != positive).all() else None
-
-
-def _by_even_errors(fields: Fields, named: Meaning, kinds: list[PValues]) -> PValues | None:
-    """The kind under which the standard errors follow the frequencies and sizes, if one clearly does so best."""
-    assert named.p_role is not None
-    frequency = np.where(np.isnan(fields.numbers("frequency")), fields.numbers("maf"), fields.numbers("frequency"))
-    information = frequency * (1 - frequency) * np.nan_to_num(fields.positive("n"), nan=1)
-    effects = LinearEffects.of(fields, named)
-    sizes = np.array([z_sizes(fields, named.p_role, kind)[0] for kind in kinds])
-    logs = np.log(np.abs(effects.value) * np.sqrt(information) / sizes)
-    rows = np.isfinite(logs).all(axis=0) & (effects.bound < np.abs(effects.value) / 10)
-    if len(np.unique(effects.value[rows])) < ENOUGH_ROWS:
-        return None
-    logs = logs[:, rows]
-    spreads = np.abs(logs - np.median(logs, axis=1, keepdims=True)).mean(axis=1)
-    best, second = np.argsort(spreads, kind="stable")[:2]
-    return kinds[best] if 3 * spreads[best] < spreads[second] else None
-
-
-def _stop_at_a_half(values: Floats) -> bool:
-    """Whether p-values that never pass a half are many right up to it."""
-    counts = np.histogram(np.unique(values[np.isfinite(values)]), np.linspace(0.25, 0.5, 6))[0]
-    return bool(counts.all() and counts.sum() >= 2 * ENOUGH_ROWS)
 
 
 def _without_contradiction(fields: Fields, meaning: Meaning, given: Given) -> tuple[Fields, Meaning, list[str]]:
@@ -235,7 +181,7 @@ def _without_contradiction(fields: Fields, meaning: Meaning, given: Given) -> tu
         return fields, meaning, []
     first, *others = found
     is_given = _roles(meaning, first)[0] in given
-    if first is Evident.STATISTIC and _opposed_share(fields, meaning) > 1 - MOST_ROWS:
+    if first is ZSource.STATISTIC and _opposed_share(fields, meaning) > 1 - MOST_ROWS:
         fields = _without_opposed_effects(fields, is_given)
         return fields, meaning, ["The effects are ignored, since their signs are not those of the z-scores."]
     others = [source for source in others if len(shared_rows(found[first], found[source])) >= ENOUGH_ROWS]
@@ -243,9 +189,11 @@ def _without_contradiction(fields: Fields, meaning: Meaning, given: Given) -> tu
     if not against:
         return fields, meaning, []
     if is_given or len(against) < len(others):
-        losers, winner = against, first
+        losers = against
+        winner = first
     elif len(against) > 1 and are_related(found[against[0]], found[against[1]]):
-        losers, winner = [first], against[0]
+        losers = [first]
+        winner = against[0]
     else:
         raise _contradiction(fields, meaning, first, against[0])
     notes = [f"{_named(fields, loser)} is ignored, since it contradicts {_named(fields, winner)}." for loser in losers]
@@ -255,7 +203,8 @@ def _without_contradiction(fields: Fields, meaning: Meaning, given: Given) -> tu
 
 def _opposed_share(fields: Fields, meaning: Meaning) -> float:
     """Of the rows whose z-score and effect have other signs, unless one of the columns has no signs."""
-    z, effects = fields.numbers("z"), LinearEffects.of(fields, meaning).value
+    z = fields.numbers("z")
+    effects = LinearEffects.of(fields, meaning).value
     products = (z * effects)[np.isfinite(z * effects) & (z * effects != 0)]
     return float(np.mean(products < 0)) if len(products) and (z < 0).any() and (effects < 0).any() else 0.0
 
@@ -264,14 +213,15 @@ def _without_opposed_effects(fields: Fields, is_given: bool) -> Fields:
     if is_given:
         return fields.without(*EFFECTS)
     role = next(role for role in EFFECTS if role in fields)
-    z, effect = fields.name("z"), fields.name(role)
+    z = fields.name("z")
+    effect = fields.name(role)
     raise InputError(
         f"Columns {z!r} and {effect!r} of {fields.table.header.origin} disagree in sign, so they count other alleles. "
         f"Name the one that counts the effect allele: {columns_argument(z=z)} or {columns_argument(**{role: effect})}."
     )
 
 
-def _contradiction(fields: Fields, meaning: Meaning, first: Evident, second: Evident) -> InputError:
+def _contradiction(fields: Fields, meaning: Meaning, first: ZSource, second: ZSource) -> InputError:
     one, two = (z_size(fields, meaning, source) for source in (first, second))
     rows = shared_rows(one, two)
     row = rows[np.argsort(np.abs(one.value - two.value)[rows])[int(MOST_ROWS * len(rows))]]
@@ -283,20 +233,20 @@ def _contradiction(fields: Fields, meaning: Meaning, first: Evident, second: Evi
     )
 
 
-def _roles(meaning: Meaning, source: Evident) -> tuple[str, ...]:
+def _roles(meaning: Meaning, source: ZSource) -> tuple[str, ...]:
     """Those that only this source uses."""
-    if source is Evident.LIMITS:
+    if source is ZSource.LIMITS:
         return "lower", "upper"
-    return (meaning.p_role or "p",) if source is Evident.P_VALUE else (source.value,)
+    return (meaning.p_role or "p",) if source is ZSource.P_VALUE else (source.value,)
 
 
-def _named(fields: Fields, source: Evident) -> str:
+def _named(fields: Fields, source: ZSource) -> str:
     """A source as a message names it."""
-    if source is Evident.STATISTIC:
+    if source is ZSource.STATISTIC:
         return fields.name("z")
-    if source is Evident.P_VALUE:
+    if source is ZSource.P_VALUE:
         return fields.name(p_role(fields) or "p")
-    if source is Evident.LIMITS:
+    if source is ZSource.LIMITS:
         return f"the interval from {fields.name('lower')} to {fields.name('upper')}"
     return f"{fields.name(next(role for role in EFFECTS if role in fields))} over {fields.name('se')}"
 
@@ -316,11 +266,13 @@ def _changes(fields: Fields, meaning: Meaning) -> list[str]:
 
 def _with_interchangeable(fields: Fields, meaning: Meaning) -> Meaning:
     """With the sources that may stand in for the first, where rounding has spoilt it."""
-    if len(found := list(spans(fields, meaning))) < 2:
+    found = list(spans(fields, meaning))
+    if len(found) < 2:
         return meaning
-    first, same = z_size(fields, meaning, found[0]), set()
+    first = z_size(fields, meaning, found[0])
+    same = set()
     for source in found[1:]:
-        if source is Evident.P_VALUE:
+        if source is ZSource.P_VALUE:
             freedom, share = likeliest_law(fields, meaning, first)
             meaning = replace(meaning, freedom=freedom) if share >= MOST_ROWS else meaning
         else:

@@ -16,30 +16,42 @@ _SITE = re.compile(
 )
 _BUILD = r"(?:b|hg|GRCh)[0-9]{2}"
 _ALLELES = re.compile(
-    rf"(?i)^(.*?[0-9])(?:\[{_BUILD}\]|[\W_]+|(?=[ACGT]+[>/]))([ACGT]+)(?:[\W_]+([ACGT]+))?[)\]]?(?:[\W_]{_BUILD})?$"
+    rf"""(?ix) ^ (?:
+        (.*?[0-9]) (?: \[{_BUILD}\] | [\W_]+ | (?=[ACGT]+[>/]) )  # An ID or a site,
+        | \W* (?=[ACGT]+[\W_]+[ACGT])                            # or nothing before two alleles.
+    )
+    (?: ([ACGT]+) [\W_]+ )? ([ACGT]+) [)\]"']* (?: [\W_]{_BUILD} )? $"""
 )
 
 
 def sites_in(names: Any) -> tuple[np.ndarray, Floats]:
     """Each name's chromosome and position, where it has them."""
-    sites = _as_series(names).str.extract(_SITE)
-    return sites[0].to_numpy(object, na_value=None), sites[1].to_numpy(float, na_value=np.nan)
+    chromosomes, positions = _groups(_SITE, names).T
+    return chromosomes, positions.astype(float)
 
 
 def alleles_in(names: Any) -> pd.DataFrame:
     """Each name's `stem`, and its `first` and `last` allele in capitals. One that stands alone is the last."""
-    names = _as_series(names)
-    stem, one, two = (own.astype(object) for _, own in names.str.extract(_ALLELES).items())
-    parts = pd.DataFrame({"first": one.where(two.notna()), "last": two.where(two.notna(), one)})
-    parts = parts.map(str.upper, na_action="ignore").astype(object)
-    return parts.where(parts.notna(), None).assign(stem=stem.where(stem.notna(), names))
+    stems, first, last = _groups(_ALLELES, names).T
+    columns = {"stem": np.where(pd.isna(stems), names, stems), "first": capitals(first), "last": capitals(last)}
+    return pd.DataFrame(columns, dtype=object)
 
 
 def share_with_alleles(names: Any) -> float:
     """Among those that are not empty."""
-    names = _as_series(names)
-    return float(alleles_in(names[names != ""])["last"].notna().mean()) if (names != "").any() else 0.0
+    found = [_ALLELES.match(name) is not None for name in names if isinstance(name, str)]
+    return float(np.mean(found)) if found else 0.0
 
 
-def _as_series(names: Any) -> pd.Series:
-    return pd.Series(np.asarray(names, dtype=object), dtype=object).fillna("")
+def capitals(alleles: np.ndarray) -> np.ndarray:
+    """With None for an empty one."""
+    codes, distinct = pd.factorize(alleles)
+    return np.array([*(allele.upper() for allele in distinct), None], dtype=object)[codes]
+
+
+def _groups(pattern: re.Pattern[str], names: Any) -> np.ndarray:
+    """(names, groups), with None where a name does not match. pandas' `extract` is slower."""
+    nothing = (None,) * pattern.groups
+    matches = (pattern.match(name) if isinstance(name, str) else None for name in np.asarray(names, dtype=object))
+    groups = [nothing if match is None else match.groups() for match in matches]
+    return np.array(groups, dtype=object).reshape(-1, pattern.groups)

@@ -63,19 +63,20 @@ def z_sizes(fields: Fields, role: str, kind: PValues) -> Floats:
         sizes = np.where(np.isinf(values), np.inf, np.maximum(np.abs(values) - shifts, 0))
         return _normal_quantile(-sizes * (np.log(10) if kind is PValues.LOG10 else 1))
     values = np.where((values >= 0) & (values <= 1), values, np.nan)
+    tiny = np.flatnonzero(values < TINY)
     if kind in (PValues.UPPER_TAIL, PValues.LOWER_TAIL):
         values = np.minimum(values, 1 - values)
     logs = np.log(np.maximum(values + shifts, 0))
-    if len(tiny := np.flatnonzero(values < TINY)):
+    if len(tiny):
         exact = np.array([_exact_log(str(cell)) for cell in fields.column(fields.name(role)).iloc[tiny]])
         logs[:, tiny] = np.where(np.isfinite(exact), exact + np.array([[0], [0.5], [-0.5]]), logs[:, tiny])
         logs[0, tiny] = exact
     return _normal_quantile(logs if kind is PValues.TWO_SIDED else logs + np.log(2))
 
 
-def as_t(z: Floats, freedom: float) -> Floats:
+def as_t(z: Floats, freedom: Floats | float) -> Floats:
     """The t statistic that has the same p-value, by Wallace's (1959) approximation."""
-    if np.isinf(freedom):
+    if np.all(np.isinf(freedom)):
         return z
     return np.sign(z) * np.sqrt(freedom * np.expm1(z**2 / (freedom - 0.5)))
 

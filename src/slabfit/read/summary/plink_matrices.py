@@ -100,7 +100,7 @@ def _lower_triangle(rows: list[np.ndarray], path: Path) -> np.ndarray:
 
 def _cells(line: str, *, is_first: bool) -> list[str]:
     """A comma separates the cells unless something else does. Then it is the decimal mark."""
-    line = line.replace('"', "").strip().rstrip(",;")
+    line = line.replace('"', "").replace("\u2212", "-").strip().rstrip(",;")
     if is_first or (re.search(r"[\s;]", line) and ", " not in line):
         return line.replace(",", ".").replace(";", " ").split()
     return line.replace(",", " ").split()

@@ -38,6 +38,7 @@ class Reading:
         stemmed: A column of names that end in alleles, such as `rs1_A`.
         labels: The columns that may tell traits apart, by their names in the parts.
         notes: Where the table was not read as its names say.
+        is_series: Whether the user gave bare z-scores, by name.
     """
 
     origin: str
@@ -53,6 +54,7 @@ class Reading:
     stemmed: str | None
     labels: dict[str, str]
     notes: tuple[str, ...]
+    is_series: bool = False
 
     @classmethod
     def of(cls, sample: Table, given: Mapping[str, str | None], index: list[str]) -> "Reading":
@@ -62,7 +64,8 @@ class Reading:
             roles |= _ids_in_index(sample, roles, index)
         has_more_than_p = any(role in roles for role in ("z", "se", "lower"))
         fields = Fields(sample, roles, frozenset({"p", "log10p", "flip"} if has_more_than_p else {"flip"}))
-        if not (is_additive := _is_additive(fields)).all():
+        is_additive = _is_additive(fields)
+        if not is_additive.all():
             fields = Fields(some_rows(sample, is_additive), roles, fields.optional)
         fields, frequency, percentages, frequency_notes = find_frequencies(fields, given)
         with np.errstate(all="ignore"):
@@ -71,7 +74,7 @@ class Reading:
             fields = fields.without("flip")
         spare_ids = [] if "variant" in roles or "variant" in given else _spare_ids(fields)
         ids = roles.get("variant", spare_ids)
-        alleles, allele_notes = find_alleles(fields, given, ids)
+        alleles, allele_notes = find_alleles(fields, given)
         used = {alleles.effect, *alleles.others}
         return cls(
             origin=sample.header.origin,
@@ -134,7 +137,8 @@ def _is_additive(fields: Fields) -> Flags:
 
 def _ids_in_index(sample: Table, roles: Roles, index: list[str]) -> Roles:
     """The level of the index that tells the most rows apart. R and pandas write one under no name."""
-    fields, spare = Fields(sample, roles), spare_columns(sample.header, roles)
+    fields = Fields(sample, roles)
+    spare = spare_columns(sample.header, roles)
     levels = [name for name in index if name in spare and fields.column(name).dtype.kind not in "iu"]
     if "Unnamed: 0" in spare and fields.column("Unnamed: 0").dtype.kind not in "iuf":
         levels.append("Unnamed: 0")
@@ -168,7 +172,8 @@ def _holds_flags(values: Floats) -> bool:
 def _positions(fields: Fields, name: str) -> Floats:
     values = fields.column_numbers(name)
     is_whole = (np.abs(values) < 2**53) & (values == values.round())
-    if len(wrong := np.flatnonzero(~np.isnan(values) & ~is_whole)):
+    wrong = np.flatnonzero(~np.isnan(values) & ~is_whole)
+    if len(wrong):
         raise InputError(
             f"Column {name!r} should hold positions in base pairs, but {fields.table.row(wrong[0])} has "
             f'{values[wrong[0]]:g}. Correct it, or use columns={{"position": None}}.'

@@ -10,18 +10,19 @@ from slabfit.read.summary.agreement import RELATED, misfit, spans
 from slabfit.read.summary.columns import columns_argument
 from slabfit.read.summary.fields import Fields
 from slabfit.read.summary.p_values import STRAYS, possible_kinds
-from slabfit.read.summary.z_scores import Evident, LinearEffects, Meaning
+from slabfit.read.summary.z_scores import LinearEffects, Meaning, ZSource
 
 FEW, SEVERAL, MANY = 8, 20, 100
 """Counts of distinct effects: enough for a slope, for a suspicion, and for a suspicion to be sure."""
 CLEARLY = 5
 """A reading wins if its misfit is so many times less."""
-BY_EFFECTS, BY_TESTS = (Evident.ERROR, Evident.LIMITS), (Evident.STATISTIC, Evident.P_VALUE)
+BY_EFFECTS, BY_TESTS = (ZSource.ERROR, ZSource.LIMITS), (ZSource.STATISTIC, ZSource.P_VALUE)
 
 
 def settle_scale(fields: Fields, meaning: Meaning, role: str, is_given: bool) -> tuple[Meaning, list[str]]:
     """The meaning with the right scale for the effects of that role, and notes. `is_given` if the user named them."""
-    name, values = fields.name(role), fields.numbers(role)
+    name = fields.name(role)
+    values = fields.numbers(role)
     values = values[np.isfinite(values)]
     named_ratios = role in meaning.ratios
     other = replace(meaning, ratios=meaning.ratios ^ {role})
@@ -41,7 +42,8 @@ def settle_scale(fields: Fields, meaning: Meaning, role: str, is_given: bool) ->
         return changed("only so does it agree with the tests") if verdict else (meaning, [])
     if not _is_odd(values, named_ratios, SEVERAL):
         return meaning, []
-    named_z, other_z = _z_by_effects(fields, meaning), _z_by_effects(fields, other)
+    named_z = _z_by_effects(fields, meaning)
+    other_z = _z_by_effects(fields, other)
     if len(named_z) and np.quantile(named_z, 0.1) < 2:
         return meaning, []
     sign = "far below 1" if named_ratios else "positive and near 1"
@@ -69,7 +71,8 @@ def _is_odd(values: Floats, named_ratios: bool, least: int) -> bool:
 
 def _by_agreement(fields: Fields, named: Meaning, other: Meaning) -> bool | None:
     """Whether the other scale is the right one, by the z-scores that each gives. None if that does not tell."""
-    named_misfit, other_misfit = _least_misfit(fields, named), _least_misfit(fields, other)
+    named_misfit = _least_misfit(fields, named)
+    other_misfit = _least_misfit(fields, other)
     if named_misfit is None or other_misfit is None:
         return None
     if other_misfit < RELATED and CLEARLY * other_misfit < named_misfit:

@@ -73,7 +73,7 @@ def open_statistics(stats: Any, columns: Any, region: Any) -> tuple[Reading, Ite
         given = {role: name for role, name in given.items() if role != "trait"}
     tables = map(_with_index_as_columns, tables)
     held, sample = _sample(tables, given)
-    reading = Reading.of(sample, given, index)
+    reading = replace(Reading.of(sample, given, index), is_series=isinstance(stats, pd.Series))
     parts = map(reading.standardised, _released(held, tables))
     return reading, (part if region is None or not _is_placed(part) else part[_within(part, region)] for part in parts)
 
@@ -138,7 +138,8 @@ def _as_columns(stats: Any) -> Any:
 
 def _index_levels(table: Table) -> dict[str, int]:
     """Those that are more than a count of the rows, and no column already, by their names as columns."""
-    index, found = table.frame.index, {}
+    index = table.frame.index
+    found = {}
     for level, name in enumerate(index.names):
         is_count = name is None and index.get_level_values(level).dtype.kind in "iu"
         if not is_count and (name is None or table.header.find(name) is None):
@@ -161,7 +162,8 @@ def _statistic_places(header: Header, given: Given) -> list[int]:
 
 def _sample(tables: Iterator[Table], given: Given) -> tuple[list[Table], Table]:
     """The first parts, and their first rows that have a statistic."""
-    held, chosen = [], []
+    held = []
+    chosen = []
     for table in tables:
         held.append(table)
         filled = [table.column(place).notna().to_numpy() for place in _statistic_places(table.header, given)]

@@ -32,9 +32,11 @@ def find_labels(fields: Fields, given: Mapping[str, str | None]) -> dict[str, st
         return {TRAIT + fields.name("trait"): fields.name("trait")} if "trait" in fields else {}
     header = fields.table.header
     of_genes = any(_OF_GENES.search(" ".join(words(name))) for name in header.names)
-    named, others = {}, {}
+    named = {}
+    others = {}
     for name in [*spare_columns(header, fields.roles), *fields.roles.get("test", [])]:
-        spaced, column = " ".join(words(name)), fields.column(name)
+        spaced = " ".join(words(name))
+        column = fields.column(name)
         if _TRAIT.fullmatch(spaced) or (of_genes and _GENE.fullmatch(spaced)):
             named[TRAIT + name] = name
         elif _GENE.fullmatch(spaced) or _could_label(column):
@@ -57,7 +59,8 @@ def require_one_trait(rows: pd.DataFrame, origin: str) -> None:
     identity = rows[FIELDS].reset_index(names="name")
     variants = identity.groupby(list(identity.columns), dropna=False, sort=False).ngroup().to_numpy()
     distinct = ~pd.DataFrame({"variant": variants, "z": rows["z"].to_numpy()}).duplicated().to_numpy()
-    rows, variants = rows[distinct], variants[distinct]
+    rows = rows[distinct]
+    variants = variants[distinct]
     counts = np.bincount(variants)
     if not (repeats := np.count_nonzero(counts > 1)):
         return

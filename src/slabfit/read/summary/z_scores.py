@@ -19,8 +19,8 @@ SLACK = 0.01
 """Two z-scores may differ by this much more than their rounding, and still be the same."""
 
 
-class Evident(Enum):
-    """What a z-score is evident from, in the order of trust."""
+class ZSource(Enum):
+    """What a z-score can come from, in the order of trust."""
 
     STATISTIC = "z"
     ERROR = "se"
@@ -47,7 +47,7 @@ class Meaning:
     p_role: str | None = None
     p_values: PValues = PValues.TWO_SIDED
     freedom: float = np.inf
-    interchangeable: frozenset[Evident] = frozenset()
+    interchangeable: frozenset[ZSource] = frozenset()
 
 
 class Span(NamedTuple):
@@ -107,28 +107,28 @@ class LinearEffects(NamedTuple):
         return Span.around(np.abs(self.value), self.bound)
 
 
-def sources(fields: Fields, meaning: Meaning) -> list[Evident]:
+def sources(fields: Fields, meaning: Meaning) -> list[ZSource]:
     """Those that the table has columns for."""
     has_effects = "beta" in fields or "odds_ratio" in fields
     present = {
-        Evident.STATISTIC: "z" in fields,
-        Evident.ERROR: has_effects and "se" in fields,
-        Evident.P_VALUE: meaning.p_role is not None and meaning.p_role in fields,
-        Evident.LIMITS: has_effects and "lower" in fields and "upper" in fields,
+        ZSource.STATISTIC: "z" in fields,
+        ZSource.ERROR: has_effects and "se" in fields,
+        ZSource.P_VALUE: meaning.p_role is not None and meaning.p_role in fields,
+        ZSource.LIMITS: has_effects and "lower" in fields and "upper" in fields,
     }
-    return [source for source in Evident if present[source]]
+    return [source for source in ZSource if present[source]]
 
 
-def z_size(fields: Fields, meaning: Meaning, source: Evident) -> Span:
+def z_size(fields: Fields, meaning: Meaning, source: ZSource) -> Span:
     """Each row's |z|, from one source alone."""
-    if source is Evident.STATISTIC:
+    if source is ZSource.STATISTIC:
         sizes = np.abs(fields.numbers("z"))
         return Span.around(sizes, fields.bounds("z"))
-    if source is Evident.P_VALUE:
+    if source is ZSource.P_VALUE:
         assert meaning.p_role is not None
         return Span(*as_t(z_sizes(fields, meaning.p_role, meaning.p_values), meaning.freedom))
     effects = LinearEffects.of(fields, meaning)
-    if source is Evident.ERROR:
+    if source is ZSource.ERROR:
         return effects.size.over(_listed_errors(fields, meaning, effects))
     return effects.size.over(_errors_from_limits(fields, meaning, effects))
 
@@ -152,18 +152,18 @@ def best_z(fields: Fields, meaning: Meaning) -> dict[str, Floats | Flags]:
     best = Span(*np.full((3, len(fields)), np.nan))
     refined, from_p, only_bounded = np.zeros((3, len(fields)), dtype=bool)
     for source, own in _readings(fields, meaning):
-        lacking = np.isnan(best.value) & (np.isfinite(effects.value) | (source is Evident.STATISTIC))
+        lacking = np.isnan(best.value) & (np.isfinite(effects.value) | (source is ZSource.STATISTIC))
         coarse = (best.doubt > COARSE) & (source in own.interchangeable)
         if not (lacking.any() or coarse.any()):
             continue
-        if source is Evident.P_VALUE:
+        if source is ZSource.P_VALUE:
             _require_p_values(fields, own, lacking)
         span = z_size(fields, own, source)
         usable = np.isfinite(span.value)
         finer = coarse & usable & (span.doubt < best.doubt / 2) & (span.gap(best) <= SLACK)
         best = best.replaced((lacking & usable) | finer, span)
         refined |= finer
-        if source is Evident.P_VALUE:
+        if source is ZSource.P_VALUE:
             from_p |= lacking & usable & np.isinf(own.freedom)
             only_bounded |= lacking & np.isinf(span.value)
     overflow = np.where(np.isnan(best.value) & only_bounded, np.copysign(np.inf, effects.value), np.nan)
@@ -180,13 +180,13 @@ def best_z(fields: Fields, meaning: Meaning) -> dict[str, Floats | Flags]:
     }
 
 
-def _readings(fields: Fields, meaning: Meaning) -> list[tuple[Evident, Meaning]]:
+def _readings(fields: Fields, meaning: Meaning) -> list[tuple[ZSource, Meaning]]:
     """The sources, and last a second column of p-values, which may fill the gaps of the first."""
     found = [(source, meaning) for source in sources(fields, meaning)]
     for role in ("log10p", "p"):
         if role in fields and role != meaning.p_role:
             own = replace(meaning, p_role=role, p_values=named_kind(role), interchangeable=frozenset())
-            found.append((Evident.P_VALUE, own))
+            found.append((ZSource.P_VALUE, own))
     return found
 
 

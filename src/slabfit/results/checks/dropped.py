@@ -12,7 +12,7 @@ SIGNIFICANT = 4.5
 NEARLY, BEHIND, RANK = 0.9, 14, 3
 """A variant is among the strongest with this share of the largest |z|; with a z^2 no further behind, which is a Bayes
 factor of a thousandth; or with no lower rank among the fitted ones."""
-REMEDY = "stats= and ld= in which it can be used, as with a larger panel"
+REMEDY = "ld= that has those variants, and stats= with one usable row for each"
 
 
 def check_dropped(locus: Locus) -> Verdict | None:
