@@ -330,6 +330,6 @@ def test_effects_show_whether_p_values_are_of_the_t_law(panel):
 
 
 def test_the_panel_shows_that_p_values_are_one_sided(panel):
-    rows = np.abs(Z) > 1.5
+    rows = np.abs(Z) > 0.45  # Without the p-values near a half, which would show it by themselves.
     found = locus(FULL.drop(columns=["se", "eaf"]).assign(p=T["p"] / 2)[rows], panel)
-    assert GWAS.alt_z(found)[rows] == pytest.approx(Z[rows]) and "one-sided" in notes(found)
+    assert GWAS.alt_z(found)[rows] == pytest.approx(Z[rows]) and "p-values are read as one-sided" in notes(found)
