@@ -46,6 +46,8 @@ def test_copies_and_frequencies(path):
     np.testing.assert_allclose(rare.frequency, 4 / 120)
     design = build_design("y ~ .", DATA, candidates=path)
     np.testing.assert_allclose(design.variants["frequency"], frequency)
+    restored = Design.from_state(design.to_state(np.arange(50)))
+    np.testing.assert_allclose(restored.variants["frequency"], frequency)
     assert "ploidy of 4" in " ".join(design.notes)
 
 

@@ -155,7 +155,8 @@ def _extent(result: "Fit") -> dict[str, Any]:
     from slabfit.results.summary_result import SummaryResult
 
     if isinstance(result, SummaryResult):
-        return {"n": result.design.size, "effects": result.design.effects, "outliers": result.outliers.to_dict()}
+        extent = {"n": result.design.size, "effects": result.design.effects, "outliers": result.outliers.to_dict()}
+        return extent | {"dropped": result.dropped["reason"].to_dict()}
     return {"rows": result.design.row_count}
 
 

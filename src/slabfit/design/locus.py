@@ -13,6 +13,9 @@ from slabfit.design import state as saved
 from slabfit.design.design import Design
 from slabfit.design.pairing import pair
 from slabfit.design.spectrum import Spectrum
+from slabfit.design.summary.dropped import as_dropped
+from slabfit.design.summary.p_law import with_likeliest_law
+from slabfit.design.summary.sizes import LEAST_SIZE, listed_sizes, study_size, variant_sizes
 from slabfit.exceptions import InputError
 from slabfit.priors import is_number
 from slabfit.read.genotypes.variants import FIELDS
@@ -23,11 +26,8 @@ from slabfit.wording import counted
 PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED = "allele", "allele in sd", "standardised"
 """What an effect is: of one allele, in the units of the statistics' effects or in standard deviations of the trait; or
 of one standard deviation of the genotype, in those of the trait."""
-LEAST_SIZE = 4
 UNIT = 0.05
 """Standard errors that imply variances this close to the trait's, for every variant, are of standardised data."""
-UNEVEN = 0.1
-"""Sizes that differ by more than this share are worth a note."""
 
 
 class Locus(Design):
@@ -40,9 +40,13 @@ class Locus(Design):
         panel: The number of samples behind the correlations, if known.
         spectrum: Of the correlations. Unless the design is `complete`, its vectors have only the rows `kept`.
         effects: `PER_ALLELE`, `PER_ALLELE_IN_SD` or `STANDARDISED`.
+        dropped: By variant that was left out, its `z` and the `reason`. None if the fit was saved without them.
     """
 
-    formula, responses, selects, intercept = "trait ~ .", ("trait",), True, False
+    formula = "trait ~ ."
+    responses = ("trait",)
+    selects = True
+    intercept = False
     named = named_terms = smooths = groups = measured = covariates = ()
     summaries = _rows = None
 
@@ -55,16 +59,22 @@ class Locus(Design):
         notes: Sequence[str],
         spectrum: Spectrum,
         kept: Ints,
+        dropped: pd.DataFrame | None,
     ) -> None:
-        self.statistics, self.size, self.panel, self.effects = statistics, size, panel, effects
-        self.notes, self.spectrum, self._kept, self.complete = (
-            tuple(notes),
-            spectrum,
-            kept,
-            len(kept) == len(statistics),
-        )
-        self.candidates, self.singles = tuple(statistics.index), len(statistics)
-        self.sd, self.factors, self.indicators = 1 / statistics["unit"].to_numpy(), {}, set()
+        self.dropped = dropped
+        self.statistics = statistics
+        self.size = size
+        self.panel = panel
+        self.effects = effects
+        self.notes = tuple(notes)
+        self.spectrum = spectrum
+        self._kept = kept
+        self.complete = len(kept) == len(statistics)
+        self.candidates = tuple(statistics.index)
+        self.singles = len(statistics)
+        self.sd = 1 / statistics["unit"].to_numpy()
+        self.factors = {}
+        self.indicators = set()
 
     @property
     def rows(self) -> NoReturn:
@@ -93,7 +103,8 @@ class Locus(Design):
     @property
     def scores(self) -> Floats:
         """Each variant's correlation with the trait, times the root of the study's size. It is nearly its z-score."""
-        z, n = self.statistics["z"].to_numpy(), self.statistics["n"].to_numpy()
+        z = self.statistics["z"].to_numpy()
+        n = self.statistics["n"].to_numpy()
         return np.sqrt(self.size) * z / np.hypot(z, np.sqrt(n - 2))
 
     def unit_vectors(self, columns: Ints) -> Floats:
@@ -114,14 +125,20 @@ class Locus(Design):
         own = {"size": self.size, "panel": self.panel, "effects": self.effects, "notes": list(self.notes)}
         table = self.statistics.astype({"position": float})
         own |= vars(replace(self.spectrum, vectors=self.spectrum.vectors[np.searchsorted(self._kept, keep)]))
-        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=None)
+        dropped = None if self.dropped is None else saved.frame_state(self.dropped, self.dropped.index)
+        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=dropped)
 
     @classmethod
     def from_state(cls, state: Record) -> "Locus":
         table, index = saved.restore_frame(state)
         table = table.astype({"position": "Int64"}).set_axis(index)
         spectrum = Spectrum(state["values"], state["vectors"], state["rounding"])
-        return cls(table, *(state[name] for name in ("size", "panel", "effects", "notes")), spectrum, state["kept"])
+        dropped = None
+        if state["dropped"] is not None:
+            columns, names = saved.restore_frame(state["dropped"])
+            dropped = as_dropped(names.to_numpy(object), columns["z"].to_numpy(), columns["reason"].to_numpy(object))
+        described = (state[name] for name in ("size", "panel", "effects", "notes"))
+        return cls(table, *described, spectrum, state["kept"], dropped)
 
 
 def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: Any, weights: Any) -> Locus:
@@ -132,22 +149,22 @@ def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: An
     given = None if n is None else study_size(n)
     if panel is not None and not (is_number(panel) and panel == int(panel) and panel >= LEAST_SIZE):
         raise InputError(f"panel must be the number of samples behind the correlations, not {panel!r}.")
-    table, spectrum, samples, notes, files = pair(stats, ld, columns, region)
+    table, spectrum, samples, dropped, notes, files = pair(stats, ld, columns, region)
     if samples is not None and panel not in (None, samples):
         raise InputError(f"panel={panel}, but the genotypes have {counted(samples, 'sample')}. Leave panel= out.")
-    table["n"] = sizes = study_sizes(table["n"].to_numpy(), given)
-    size = float(np.median(sizes))
-    if np.ptp(sizes) > UNEVEN * size:
-        notes.append(f"Sample sizes range from {sizes.min():,.0f} to {sizes.max():,.0f}, and each variant's is used.")
     either = table["frequency"].fillna(table["maf"]).to_numpy()
     listed = np.sqrt(2 * either * (1 - either))
     table["spread"] = np.where(np.isnan(listed), table.get("panel spread", np.nan), listed)
+    table["n"] = listed_sizes(table, given, notes)
+    table = with_likeliest_law(table, table["spread"].to_numpy(), notes)
+    table["n"] = variant_sizes(table, spectrum, samples, notes)
+    size = float(table["n"].median())
     table["frequency"] = table["frequency"].fillna(table.get("panel frequency", np.nan))
     effects, table["unit"] = _units(table, bool(np.isfinite(listed).mean() > 0.5))
     table["weight"] = 1.0 if (name := columns.get("weight")) is None else _weights(table["weight"], name, notes)
     statistics = table[[*FIELDS, "frequency", "z", "n", "weight", "unit", "spread"]]
     panel = samples or (None if panel is None else int(panel))
-    locus = Locus(statistics, size, panel, effects, notes, spectrum, np.arange(len(table)))
+    locus = Locus(statistics, size, panel, effects, notes, spectrum, np.arange(len(table)), dropped)
     locus.files = files
     return locus
 
@@ -162,28 +179,6 @@ def _weights(listed: pd.Series, name: str, notes: list[str]) -> pd.Series:
     return listed.fillna(listed.median())
 
 
-def study_size(n: Any) -> float:
-    """From the argument `n`."""
-    counts = list(n) if isinstance(n, tuple | list | np.ndarray) and np.ndim(n) == 1 else [n]
-    if len(counts) in (1, 2) and all(is_number(count) and count > 0 for count in counts):
-        size = counts[0] if len(counts) == 1 else 4 / (1 / counts[0] + 1 / counts[1])
-        if size >= LEAST_SIZE:
-            return float(size)
-    raise InputError(f"n must be the study's size, {LEAST_SIZE} or more, or (cases, controls), not {n!r:.80}.")
-
-
-def study_sizes(listed: Floats, given: float | None) -> Floats:
-    """A size that is given replaces the median, and the listed ones keep their proportions."""
-    if np.isnan(listed).all():
-        if given is None:
-            raise InputError("The statistics have no sample size. Give n=, or n=(cases, controls) for a binary trait.")
-        return np.full(len(listed), given)
-    typical = float(np.nanmedian(listed))
-    if (given or typical) < LEAST_SIZE:
-        raise InputError(f"The statistics' sample size is {typical:g}, which is too small. Give the study's as n=.")
-    return np.maximum(np.nan_to_num(listed, nan=typical) * (given or typical) / typical, LEAST_SIZE)
-
-
 def _units(table: pd.DataFrame, has_frequencies: bool) -> tuple[str, Floats]:
     """A standard error gives the ratio of the trait's spread to the genotypes', and a frequency gives the latter."""
     ratio = (table["se"] * np.hypot(table["z"], np.sqrt(table["n"] - 2))).to_numpy()
@@ -191,7 +186,7 @@ def _units(table: pd.DataFrame, has_frequencies: bool) -> tuple[str, Floats]:
     if np.isfinite(ratio).mean() > 0.5:
         if np.nanquantile(np.abs(ratio - 1), 0.9) < UNIT:
             return STANDARDISED, np.ones(len(table))
-        ratio = np.where(np.isnan(ratio), pd.Series(ratio * spread).median() / spread, ratio)
+        ratio = np.where(np.isnan(ratio), pd.Series(ratio * spread).dropna().median() / spread, ratio)
         if np.isfinite(ratio).all():
             return PER_ALLELE, ratio
     if has_frequencies and np.isfinite(spread).all():

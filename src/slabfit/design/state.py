@@ -13,6 +13,7 @@ from slabfit.design.learned import Learned
 from slabfit.design.rows import Filled
 from slabfit.design.summaries import ColumnSummaries
 from slabfit.memory import require_memory
+from slabfit.read.genotypes.ploidy import ploidies
 from slabfit.read.genotypes.variants import FIELDS, variant_table
 from slabfit.read.stack import Dense, Stack, batches
 from slabfit.record import Record
@@ -64,12 +65,14 @@ def restore_frame(state: Record) -> tuple[pd.DataFrame, pd.Index]:
 def variants_state(variants: pd.DataFrame) -> Record:
     """A table of variants, without their names. An unknown position is 0."""
     plain = variants.assign(position=variants["position"].to_numpy(np.int64, na_value=0))
-    return Record("variants", **{field: column_state(plain[field]) for field in FIELDS})
+    ploidy = ploidies(variants) if "ploidy" in variants else None
+    return Record("variants", **{field: column_state(plain[field]) for field in FIELDS}, ploidy=ploidy)
 
 
 def restore_variants(state: Record, names: list[str]) -> pd.DataFrame:
     """The inverse of `variants_state`."""
-    return variant_table(names, *(restore_column(state[field]) for field in FIELDS))
+    variants = variant_table(names, *(restore_column(state[field]) for field in FIELDS))
+    return variants if state["ploidy"] is None else variants.assign(ploidy=state["ploidy"])
 
 
 def candidates_state(candidates: Candidates, keep: Ints) -> Record:

@@ -53,7 +53,7 @@ FIELDS = {
     "column.text": "codes values",
     "column.times": "ticks dtype",
     "candidates": "columns levels width variants mean sd keep values imputation",
-    "variants": "chromosome position effect_allele other_allele",
+    "variants": "chromosome position effect_allele other_allele ploidy",
     "relationship": "loadings leftover values sample by numbered truncated default notes home ids markers",
     "markers": "calls mean spread names variants columns weights",
     "imputation": "mean sd regressions",
