@@ -4,8 +4,8 @@ A pair of values is for a model whose Gram matrix is rebuilt in every block, and
 """
 
 # Stopping
-FIRST_CHECK = (160, 24)
-"""Blocks before the first test for stopping."""
+FIRST_DRAWS, FIRST_BLOCKS = 160, 24
+"""The least draws and blocks of a chain before the first test for stopping."""
 KEPT = (1, 16)
 """Draws from a block."""
 FAR = 4
@@ -20,6 +20,8 @@ TURN = 0.02
 # Warm-up
 ROUND = (14, 2)
 """Blocks to a round."""
+SHORT_ROUND, SLOW_ITERATION = 6, 50_000
+"""Under a surrogate a round has so many blocks instead, if an iteration takes longer than the second."""
 LEAST_ROUNDS, MOST_ROUNDS = 2, 30
 SETTLING = 4
 """Updates of the other parameters that let them catch up with a chain's first coefficients."""
@@ -41,8 +43,16 @@ ALWAYS, NEARLY_ALWAYS = 0.03, 0.7
 """A unit with a larger probability than the first, or a larger chance than the second, is in every working set."""
 LEAST_FACTOR, MOST_BOOST = 6.0, 2.5
 """Any other has a chance of at least this many times its probability; a large support raises that up to so much."""
+HELD = 0.1
+"""A larger share of latent rows holds the support for a block, so working sets are smaller and blocks more frequent."""
 EXPLORERS = (8, 16)
 """At least this many more units join a working set, chosen uniformly."""
+NARROW, WIDE_FACTOR, LEAST_WIDE_CHANCE = 3, 4.0, 0.1
+"""Even then, a unit wider than the first has a chance of about the second times its probability, at least the third."""
+SURE, LEAST_MOVED, LEAST_ASIDE, ASIDE_WIDTH, FACTOR_PRODUCTS = 0.9, 0.15, 48, 8, 100
+"""Units with a larger probability than the first are set aside the more often the surer they are, but not in the second
+share of the iterations; and only if they have so many coefficients,
+and one in so many of the working set's. That takes a weighing's time for so many products."""
 SHELVED, SHELF_BYTES = 0.02, 2**27
 """Columns with a larger chance are copied, within this budget, unless the user's matrix is as quick to read."""
 WHOLE_GRAM = 1024
@@ -97,36 +107,54 @@ TAIL_DF, TOGETHER = 6.0, 4
 
 ROTATED_BYTES, ROTATED_WORK = 2**29, 10**12
 """Under `Kinship`, candidates are rotated once and stored if that takes no more memory and multiplications."""
-FURTHER_PADDINGS = 2
-"""Under `Kinship` in a family, h2 mixes slowest, so a block moves all but the candidates so many times more."""
 STRETCH = 0.6
 """Under `Kinship` with padding: the slice width for the log of the polygenic variance."""
-TURNS, LEAST_ROTATED_PADDING = 2, 2.5
-"""Under `Kinship` in a family with a correction: the elliptical slice steps of the polygenic effects in a block, and
-the least multiple of the curvature's spread that pads a row. With less, those steps are short."""
+POLYGENIC_RENEWALS, ROTATION_OVERHEAD = 2, 10_000
+"""Under `Kinship` and a surrogate: a block's draws of the polygenic effects, and the time
+of a prediction, beside its products."""
 
-# Families that are not Gaussian
-
-FLIP_ROWS, MOST_SWEEPS = 600, 3
-"""At full effort, flips on a family's likelihood read about so many rows of each unit: in at least one sweep of the
-working set, and at most so many."""
-TALL, LEAST_FLIPPED = 5000, 0.15
-"""With more rows than the first, fewer blocks have those flips, down to this share."""
-COOLING, MOST_DISPERSION = 0.9, 2.0
-"""Warm-up tempers counts that vary more than the second times too much, within a limit that falls by the first."""
-MOST_RENEWALS = 8
-"""Where many effects need much padding, a block draws them and the latent rows up to so many times."""
-MOST_CORRECTED, ACCEPTANCE = 12, 0.55
-"""The most corrected iterations with one Gram matrix, and the share of them that warm-up aims to accept."""
-CURVATURES = 60
-"""Warm-up averages each row's curvature over at least so many draws."""
+# Likelihoods that are not Gaussian
+HARD_PRICE, ALL_HARD, HELD_PRICE, CHEAP_ROWS = 3.0, 0.8, 1.0, 0.3
+"""The hard rows minimise the variance of the excess plus the first times their share. All of them count as the second
+share, since exact latent variables then need no correction. The third is the price of the padding's resistance. The
+last multiplies the price where latent variables are exact and the Gram matrix comes from the rows in any case."""
+POOR_ACCEPTANCE, FAIR_ACCEPTANCE, GOOD_ACCEPTANCE = 0.4, 0.5, 0.75
+"""Below the first, warm-up goes on with more hard rows. Above the second, padding would cost more than it gains.
+Above the third, a surrogate is good enough to keep."""
+FIRST_PADDING, PADDINGS, PADDING_GAIN, ACCEPTANCE = 2.0, (0.2, 1e5), 3.0, 0.65
+"""The multiple of its curvature's spread that pads a row: at first, and its range; how fast warm-up changes it; and the
+share of the proposals that it aims to accept."""
 BOOST, BOOSTED = 10.0, 0.1
-"""The padding of the rows is so many times as large in this share of their draws."""
-LEAST_SURROGATE, SURROGATE = 0.1, 0.8
-"""The surrogate takes at most the second share of those draws. In warm-up, it is tried in at least the first."""
-UNLIKELY, FLIP_SHARE = 0.02, 0.3
-"""A unit less likely than the first, if every block has flips, is estimated by them alone. In any other's estimate
-they have the second share."""
-MOST_TRIALS, LEAST_EVENTS = 8.0, (0.12, 0.02)
-"""Pólya-Gamma weights serve a binomial response with up to so many trials a row, whose rarer class has this share:
-the second with random effects, for which a corrected step would be short."""
+"""The padding is so many times as large in this share of the blocks."""
+MOST_RENEWALS = 8
+"""Where many effects need much padding, a block draws them and the latent rows up to so many times more."""
+WITNESSED, WITNESS_CELLS = (4, 16), 2**17
+"""A chain keeps a number of predictors in this range for the next surrogate, with about so many cells."""
+CLIMB, UNSETTLED = 2.5, 6.0
+"""In roots of the number of coefficients: the gain in log likelihood for which warm-up accepts any proposal, and how
+far below the best a state may be to shape the surrogate."""
+MOST_RELINEARISED, RELINEARISED, REWEIGHTED = 6, 0.25, 0.12
+"""The first search is repeated, up to so often, while the rows' weights change by more than the second share. The whole
+Gram matrix is computed again if they change by the third."""
+LATENT_OVERHEAD, LATENT_ROW, EVALUATION, AXPY = 2000, 12, 0.35, 0.02
+"""Times, in weighings of one candidate: of a block; of a latent row; of a row's likelihood; of adding one cell."""
+SUPPORT_SHARE, MOST_PROPOSALS, LONGEST_PROPOSAL = 1.2, 16, 6
+"""At full effort the iterations take so many times the rest of a block, in up to so many proposals of up to so many."""
+LEAST_FLIP_SHARE, FLIP_SHARE, BURST, MOST_SWEEPS = 0.12, 2.5, 4, 3
+"""Exact flips take the first share of a block's time, and the second more at full effort if all the rows are hard.
+They come at least so many at a time, and in at most so many sweeps of the working set."""
+UNLIKELY = 0.02
+"""The plain estimate of a unit with a smaller probability comes from its flips alone."""
+STRETCHED, STRETCH_ROWS = 0.3, 4.0
+"""With a larger share of hard rows, all coefficients are stretched together, by about so much over the root of n."""
+MOST_TRIALS = 8.0
+"""Pólya-Gamma weights, whose cost grows with the trials, serve a binomial response with up to so many a row."""
+RARE_SHARE, OFTEN_VISITED, HARD_CARRIERS, RARE_SWEEPS, FLIP_OVERHEAD = 0.05, 0.1, 0.1, 3, 80
+"""A column is rare if at most the first share of the rows carry it. If its chance of a visit exceeds the second,
+it has flips on those rows alone: in every block, if more than the third share of them are hard. They come so many at a
+time, and each takes so long beside its rows."""
+RARE_FLIP_SHARE, CERTAIN = 1.0, 0.02
+"""Those with hard carriers take up to the first share of a block's time.
+A row with a smaller share of the mean weight counts as hard for that."""
+TEAM_SHARE = 0.15
+"""The correction of each of the teams' moves takes at most this share of a block's time."""

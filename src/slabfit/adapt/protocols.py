@@ -1,16 +1,17 @@
 """What warm-up asks of a chain's state, beyond what the engine does."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from slabfit.adapt.search import Findings
 from slabfit.arrays import Floats
 from slabfit.engine.history import Ragged, Recorded
 from slabfit.engine.loop import Move
 from slabfit.engine.protocols import Record
 from slabfit.engine.tally import Tally
 from slabfit.kernels.structs import Struct
-from slabfit.moves.tuning import Tuning
+from slabfit.moves.tuning import Approximation, Tuning
 from slabfit.selection.source import Source
 
 
@@ -34,6 +35,16 @@ class State(Struct):
 
     def settle(self, rng: np.random.Generator) -> None:
         """Update the other parameters once, given the coefficients."""
+
+    def lead(self, search: Callable[[], Findings], rng: np.random.Generator) -> Findings:
+        """Search for a good support from this state, as often as it needs."""
+        return search()
+
+    def approximate(
+        self, states: Sequence["State"], earlier: Approximation | None
+    ) -> tuple[Approximation | None, bool]:
+        """A new one, from all the chains and the one that they have followed, and whether it has settled."""
+        return None, True
 
     def free(self, columns: Sequence[Ragged]) -> list[Floats]:
         """Of what was recorded, the draws of each vector of free parameters."""

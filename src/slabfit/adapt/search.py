@@ -53,7 +53,9 @@ def search(source: Source, information: Floats, late: Callable[[], bool]) -> Fin
             index = np.flatnonzero(live)
         else:
             strength = np.abs(scores(source, information))
-            index = np.union1d(generous.index, np.argpartition(-strength, count)[:count])
+            index = np.union1d(
+                np.append(generous.index, source.support.index), np.argpartition(-strength, count)[:count]
+            )
             index = index[live[index]]
         gram = source.gram(index)
         gain, order, size = _best_on_path(gram, slab, index)

@@ -11,14 +11,14 @@ from scipy.sparse import csr_array
 
 from slabfit import constants
 from slabfit.adapt.pairs import find_pairs
-from slabfit.adapt.plan import make_plan
+from slabfit.adapt.plan import make_plan, typical_variances
 from slabfit.adapt.screen import screen
 from slabfit.adapt.search import Findings, Start, floored, search
 from slabfit.adapt.teams import NONE, find_teams, more_teams, padded, spans_responses, whole_columns
 from slabfit.arrays import Floats, Ints
 from slabfit.engine.chain import Chain, Runner, pooled
 from slabfit.engine.tally import Estimate
-from slabfit.moves.tuning import Plan, Reference, Tuning
+from slabfit.moves.tuning import Approximation, Plan, Reference, Tuning
 from slabfit.priors import log_choose
 from slabfit.selection.source import Source
 
@@ -30,10 +30,12 @@ class _Learner:
     """What has been learnt of one sparse regression."""
 
     plan: Plan
+    approximation: Approximation | None = None
 
     def __init__(self, number: int, chains: Sequence[Chain], fixed: bool) -> None:
         self._number, self._chains, self._fixed = number, chains, fixed
         self.slab = chains[0].state.sources[number].support.slab
+        self._typical = np.zeros(len(self.slab.weights))
         self._teams, self._pairs = NONE, list[tuple[int, ...]]()
 
     @property
@@ -50,14 +52,23 @@ class _Learner:
 
     def _replan(self, guess: Floats, size: float, effort: float) -> None:
         teams = padded([*(self.slab.units(team[team >= 0]) for team in self._teams), *map(np.array, self._pairs)])
-        self.plan = make_plan(self._sources[0], self._fixed, guess, size, teams, effort)
+        self.plan = make_plan(
+            self._sources[0], self._fixed, guess, size, teams, effort, self._typical, self.approximation
+        )
+
+    def replan(self) -> None:
+        """For new teams, or a new approximation."""
+        self._replan(self.plan.guess, self.plan.size, self.plan.effort)
 
     def start(self, found: Findings | None, runner: Runner, rng: np.random.Generator) -> None:
         """Search with the first chain, unless that has been done, then give each chain its own start."""
         slab, first, guess = self.slab, self._sources[0], np.zeros(len(self.slab.weights))
         if not slab.live:
             return self._replan(guess, 0.0, constants.LEAST_EFFORT)
-        found = found or search(first, self.information, runner.late)
+        if found is None and self._number:
+            found = search(first, self.information, runner.late)
+        elif found is None:
+            found = self._chains[0].state.lead(lambda: search(first, self.information, runner.late), rng)
         self._teams = NONE if runner.late() or slab.responses == 1 else find_teams(first, self.information)
         crowd = whole_columns(first, self.information) if spans_responses(self._teams, slab.columns) else None
         for number, source in enumerate(self._sources):
@@ -69,7 +80,7 @@ class _Learner:
             source.place(index, theta)
         guess += 1 / slab.live
         guess[slab.units(found.runners_up)] = 0.01
-        guess[slab.units(np.append(found.generous.index, (crowd or found.best).index))] = 1.0
+        guess[slab.units(np.append(found.generous.index, (crowd or found.best).index))] = constants.SURE
         self._replan(guess, len(slab.units(found.generous.index)), constants.LEAST_EFFORT)
 
     def add_pairs(self, runner: Runner, rng: np.random.Generator) -> list[tuple[int, ...]]:
@@ -81,7 +92,7 @@ class _Learner:
         found = find_pairs(source, floored(source.information()), runner.late, rng)
         if new := [pair for pair in dict.fromkeys(tuple(pair.tolist()) for pair in found) if pair not in self._pairs]:
             self._pairs += new
-            self._replan(self.plan.guess, self.plan.size, self.plan.effort)
+            self.replan()
         return new
 
     def holds(self, units: tuple[int, ...]) -> bool:
@@ -90,11 +101,14 @@ class _Learner:
 
     def learn(self, draws: csr_array, size: float, precision: float) -> tuple[bool, bool]:
         """Make a new plan. Returns whether a new candidate of note has turned up, and whether the size has changed."""
-        plan, estimate = self.plan, Estimate([chain.tallies[self._number] for chain in self._chains], self.plan)
+        plan = self.plan
+        estimate = Estimate([chain.tallies[self._number] for chain in self._chains], plan)
         guess, effort, new = estimate.pip, constants.LEAST_EFFORT, False
         if plan.reported and not self._fixed:
             variance = estimate.standard_error().max(initial=0.0) ** 2 * sum(chain.blocks for chain in self._chains)
             effort = min(max(plan.effort * variance / (constants.EASY * precision) ** 2, effort), 1.0)
+        if self.slab.grouped:
+            self._typical = typical_variances(self.slab, draws, self._typical)
         if len(plan.teams) + len(plan.mixed):
             self._teams = more_teams(self._teams, self._sources[0], self.information, draws)
         if len(plan.core) < self.slab.live:
@@ -122,22 +136,33 @@ class WarmUp:
         self._fixed, self._chains, self._runner, self._precision = fixed, chains, runner, precision
         self._learners = [_Learner(number, chains, fixed) for number in range(len(chains[0].state.sources))]
         self._references: tuple[Reference | None, ...] = ()
+        self._approximation: Approximation | None = None
         self._past: dict[int, Floats] = {}
         self._settle(chains[:1])
         for number, learner in enumerate(self._learners):
             learner.start(None if number else found, runner, rng)
         self._settle(chains)
-        self._rounds()
+        self._approximate()
+        self._learners[0].replan()
+        self._rounds(constants.LEAST_ROUNDS)
         for _ in range(constants.MOST_SEARCHES):
             if not (new := [(learner, pair) for learner in self._learners for pair in learner.add_pairs(runner, rng)]):
                 break
-            self._rounds()
-            if not any(learner.holds(pair) for learner, pair in new):
+            absent = [(learner, pair) for learner, pair in new if not learner.holds(pair)]
+            self._rounds(1)
+            if not any(learner.holds(pair) for learner, pair in absent):
                 break
 
     @property
     def tuning(self) -> Tuning:
-        return Tuning(tuple(learner.plan for learner in self._learners), self._references)
+        return Tuning(tuple(learner.plan for learner in self._learners), self._references, self._approximation)
+
+    def _approximate(self) -> bool:
+        """Returns whether the approximation has settled."""
+        states = [chain.state for chain in self._chains]
+        self._approximation, settled = states[0].approximate(states, self._approximation)
+        self._learners[0].approximation = self._approximation
+        return settled
 
     def _settle(self, chains: Sequence[Chain]) -> None:
         for chain in chains:
@@ -146,26 +171,32 @@ class WarmUp:
                 if not number or not self._runner.late():
                     chain.state.settle(chain.rng)
 
-    def _rounds(self) -> None:
+    def _rounds(self, least: int) -> None:
         """Take rounds until no new candidate of note turns up and the size has settled."""
         for number in range(1, 0 if self._runner.late() else constants.MOST_ROUNDS + 1):
             for chain in self._chains:
                 chain.reset(replace(self.tuning, warming=True), thinning=True)
-            self._runner.run(self._chains, constants.ROUND[self._fixed])
+            self._runner.run(self._chains, self._round())
             if self._runner.late():
                 break
-            if not self.learn() and number >= constants.LEAST_ROUNDS:
+            if not self.learn() and number >= least:
                 break
+
+    def _round(self) -> int:
+        """Its blocks. Where an iteration is slow, a block has several."""
+        slow = self._learners[0].plan.cost > constants.SLOW_ITERATION
+        return constants.SHORT_ROUND if slow and self._approximation is not None else constants.ROUND[self._fixed]
 
     def learn(self) -> bool:
         """Returns whether anything of note changed."""
         state, columns, changes = self._chains[0].state, pooled(self._chains), []
+        steady = self._approximate()
         for learner, source, column in zip(self._learners, state.sources, columns, strict=False):
             _, sizes, draws = source.support.unpack(column)
             changes.append(learner.learn(draws, sizes.mean(), self._precision))
         new, moving = np.any(changes, axis=0)
         fitted = self._fit_references(state.free(columns)) and all(chain.state.ready for chain in self._chains)
-        return bool(moving or self._rescue() or new or not fitted)
+        return bool(moving or self._rescue() or new or not fitted or not steady)
 
     def _fit_references(self, drawn: Sequence[Floats]) -> bool:
         """Fit them to the later half of the chains' past. Returns whether that is long enough."""

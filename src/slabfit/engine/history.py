@@ -88,7 +88,7 @@ class History(Move):
 
     def __init__(self, recorded: Sequence[Recorded], thinning: bool) -> None:
         self._recorded, self._values, self._counts = list(recorded), Stream(), Stream()
-        self._thinning, self._seen, self._limit, self.spacing, self.count = thinning, 0, math.inf, 1, 0
+        self._thinning, self.seen, self._limit, self.spacing, self.count = thinning, 0, math.inf, 1, 0
         self._chunks = [Ragged(np.zeros(0, np.int64), np.zeros(0))]
 
     @lean
@@ -102,14 +102,14 @@ class History(Move):
         """Take over the draws recorded since the last call. What is kept does not depend on when that was."""
         new, width = Ragged(self._counts.drain().astype(np.int64), self._values.drain()), len(self._recorded)
         require_finite(new.values)
-        if self._thinning and not self._seen:
+        if self._thinning and not self.seen:
             allowed = constants.DRAW_BYTES // (8 * new.counts[:width].sum())
             self._limit = min(max(allowed, constants.LEAST_DRAWS), constants.MOST_DRAWS)
-        self._chunks.append(self._every(new, self.spacing, -self._seen % self.spacing))
-        self._seen += len(new.counts) // width
-        while math.ceil(self._seen / self.spacing) >= self._limit:
+        self._chunks.append(self._every(new, self.spacing, -self.seen % self.spacing))
+        self.seen += len(new.counts) // width
+        while math.ceil(self.seen / self.spacing) >= self._limit:
             self._chunks, self.spacing = [self._every(join(self._chunks), 2, 0)], 2 * self.spacing
-        self.count = math.ceil(self._seen / self.spacing)
+        self.count = math.ceil(self.seen / self.spacing)
 
     def _every(self, draws: Ragged, spacing: int, first: int) -> Ragged:
         numbers = np.arange(len(draws.counts)).reshape(-1, len(self._recorded))

@@ -10,10 +10,19 @@ from slabfit.kernels.structs import Struct, lean, virtual
 class Move(Struct):
     """An update that leaves the posterior alone. It is built on one chain's state, and changes that in place."""
 
+    tried: int
+    accepted: int
+
     @virtual
     def step(self, rng: np.random.Generator) -> None:
         """Make the move once."""
         raise NotImplementedError
+
+    @lean
+    def note(self, accepted: bool) -> None:
+        """Count a proposal."""
+        self.tried += 1
+        self.accepted += accepted
 
 
 class Repeat(Move):
@@ -30,3 +39,35 @@ class Repeat(Move):
         for _ in range(self.times):
             for move in self.moves:
                 move.step(rng)
+
+
+class EitherWay(Move):
+    """Some moves in turn, forwards or backwards at random. It is reversible if each of them is."""
+
+    moves: list[Move]
+
+    def __init__(self, moves: Sequence[Move]) -> None:
+        self.moves = list(moves)
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        last = len(self.moves) - 1
+        backwards = rng.random() < 0.5
+        for place in range(len(self.moves)):
+            self.moves[last - place if backwards else place].step(rng)
+
+
+class Sometimes(Move):
+    """A move, with a fixed chance."""
+
+    move: Move
+    chance: float
+
+    def __init__(self, move: Move, chance: float) -> None:
+        self.move = move
+        self.chance = chance
+
+    @lean
+    def step(self, rng: np.random.Generator) -> None:
+        if rng.random() < self.chance:
+            self.move.step(rng)

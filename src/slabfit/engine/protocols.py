@@ -37,10 +37,6 @@ class State(Protocol):
 class Model(Protocol):
     """What the chains share."""
 
-    @property
-    def fixed(self) -> bool:
-        """Whether its Gram matrix changes only by a factor, so that one serves many draws."""
-
     def start(self) -> State:
         """A new chain's."""
 

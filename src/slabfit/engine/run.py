@@ -69,11 +69,14 @@ def sample(
 
     runner = Runner(pool, options.cores, lambda: clock() > options.max_time, tick)
     adaptation = warm_up(chains, runner, rng)
-    patience, reserve = 2 * constants.FIRST_CHECK[model.fixed], None
+    patience, reserve = 2, None
     while True:
         for chain in chains:
             chain.reset(adaptation.tuning, thinning=options.draws is None)
-        for blocks in _checkpoints(options, model.fixed):
+        runner.run(chains, 1)
+        per_block = chains[0].history.seen // chains[0].blocks
+        first = max(math.ceil(constants.FIRST_DRAWS / per_block), constants.FIRST_BLOCKS)
+        for blocks in _checkpoints(options, first, per_block):
             goal = blocks if goal == math.inf else max(goal, blocks)
             runner.run(chains, blocks)
             if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
@@ -88,7 +91,7 @@ def sample(
                 goal = blocks * roughness
                 continue
             goal = blocks * shortfall
-            if shortfall <= 1 or (blocks >= patience and shortfall > constants.FAR):
+            if shortfall <= 1 or (blocks >= patience * first and shortfall > constants.FAR):
                 break
         # Far from done: what has been drawn becomes more warm-up, so kept draws always follow one fixed tuning.
         # It is held in reserve, in case the time runs out before the new run is as long.
@@ -97,11 +100,11 @@ def sample(
         patience *= 8
 
 
-def _checkpoints(options: RunOptions, fixed: bool) -> Iterator[int]:
+def _checkpoints(options: RunOptions, first: int, per_block: int) -> Iterator[int]:
     """The block counts at which to test for stopping, each about a quarter above the last."""
     if options.draws is not None:
-        return iter([math.ceil(options.draws / constants.KEPT[fixed])])
-    return (constants.FIRST_CHECK[fixed] * 2**k * part // 4 for k in itertools.count() for part in (4, 5, 6))
+        return iter([math.ceil(options.draws / per_block)])
+    return (first * 2**k * part // 4 for k in itertools.count() for part in (4, 5, 6))
 
 
 class _Check:

@@ -4,6 +4,10 @@ There are two unbiased estimates: the share c of iterations with k in the suppor
 Their difference is the expected flow into the support less the flow out. For a two-state chain, c + f (e - c)
 has no variance at all when f = (1 - pip) / P(k leaves | its base is taken), so that is the f used. It is near 1
 for a rare candidate or one among stand-ins, and near 0 for one that is nearly always in.
+
+Under a surrogate, c and e are reweighted, and can be wrong without showing it (see `surrogate.correction`). The flow of
+proposals that were lost bounds that error, and joins the standard error. A unit of the core gets the plain estimate,
+from its count and its exact flips, if the two disagree or the plain one is clearly the more precise.
 """
 
 from collections.abc import Sequence
@@ -17,8 +21,11 @@ from slabfit.engine.history import require_finite
 from slabfit.engine.loop import Move
 from slabfit.kernels.structs import lean, virtual
 
-ESTIMATE, INSIDE, DEPARTURES, VISITS = range(4)
-"""What is summed for a unit: e; c; c (1 - e); the working sets that it was drawn for."""
+ESTIMATE, INSIDE, DEPARTURES, PLAIN, LOST, VISITS = range(6)
+"""What is summed for a unit: e; c; c (1 - e); the plain estimate and the lost flow, under a surrogate; and the working
+sets that it was drawn for."""
+DISAGREEMENT = 4.0
+"""In standard errors."""
 
 
 class Visits(Protocol):
@@ -30,6 +37,10 @@ class Visits(Protocol):
     def guess(self) -> Floats: ...
     @property
     def core(self) -> Ints: ...
+    @property
+    def corrected(self) -> bool:
+        """Whether the estimates come from a surrogate."""
+
     @property
     def reported(self) -> bool:
         """Whether the user sees these probabilities, which must then be precise."""
@@ -50,6 +61,8 @@ class Tally(Move):
     """(rows, batches): e."""
     counts: Matrix
     """(core, batches): c."""
+    plain: Matrix
+    """(core, batches)."""
     _row: Indices
     """(units,): one more than each one's row, or zero."""
 
@@ -57,7 +70,8 @@ class Tally(Move):
         self.rows, self.units, width = len(plan.core), plan.core, 2 * constants.BATCHES
         self._row = np.zeros(len(plan.chance), np.int64)
         self._row[plan.core] = np.arange(self.rows) + 1
-        self.sums, self.batches, self.counts = (np.zeros((self.rows, count)) for count in (4, width, width))
+        self.sums = np.zeros((self.rows, VISITS + 1))
+        self.batches, self.counts, self.plain = np.zeros((3, self.rows, width))
 
     @lean
     def _find(self, unit: int) -> int:
@@ -83,7 +97,7 @@ class Tally(Move):
 
     @lean
     def add(self, units: Indices, estimates: Matrix, share: float) -> None:
-        """Count `share` times the first three sums, (3, m). Each unit of a working set comes here once a block."""
+        """Count `share` times the sums before `VISITS`, (5, m). Each unit of a working set comes here once a block."""
         batch = self.blocks // self.batch_length
         for k in range(len(units)):
             row = self._find(units[k])
@@ -92,6 +106,15 @@ class Tally(Move):
             self.batches[row, batch] += share * estimates[ESTIMATE, k]
             if row < len(self.counts):
                 self.counts[row, batch] += share * estimates[INSIDE, k]
+                self.plain[row, batch] += share * estimates[PLAIN, k]
+
+    @lean
+    def add_plain(self, unit: int, change: float) -> None:
+        """Add something of mean zero to a unit's plain estimate in this block."""
+        row = self._find(unit)
+        self.sums[row, PLAIN] += change
+        if row < len(self.plain):
+            self.plain[row, self.blocks // self.batch_length] += change
 
     @lean
     def step(self, rng: np.random.Generator) -> None:
@@ -102,7 +125,7 @@ class Tally(Move):
     @virtual
     def _merge(self) -> None:
         self.batch_length *= 2
-        for table in (self.batches, self.counts):
+        for table in (self.batches, self.counts, self.plain):
             half = table.shape[1] // 2
             table[:, :half], table[:, half:] = table[:, ::2] + table[:, 1::2], 0.0
 
@@ -124,6 +147,37 @@ class Estimate:
         pip = (plan.chance * self._by_unit(sums[:, ESTIMATE]) + plan.guess) / (self._visits + 1)
         pip[plan.core] = self._combine(own[ESTIMATE], own[INSIDE]) / self._blocks
         self.pip = np.clip(pip, 0.0, 1.0) * (plan.chance > 0)
+        self._error: Floats | None = None
+        if plan.corrected:
+            self._guard(own[PLAIN] / self._blocks, self._by_unit(sums[:, LOST]) / self._blocks)
+
+    def _guard(self, plain: Floats, lost: Floats) -> None:
+        """`plain` is for the core, and `lost` for all units."""
+        core = self._plan.core
+        error = np.sqrt(self._variance() + lost**2)
+        plain = plain.clip(0.0, 1.0)
+        reweighted = self.pip[core]
+        # A count that has seldom changed understates its own error.
+        least = np.maximum(plain * (1 - plain), reweighted * (1 - reweighted)) / self._blocks
+        plain_error = np.sqrt(np.maximum(self._plain_variance(), least))
+        disagrees = np.abs(plain - reweighted) > DISAGREEMENT * np.hypot(plain_error, error[core]) + 2 / self._blocks
+        replaced = disagrees | (1.1 * plain_error < error[core])
+        self.pip[core[replaced]] = plain[replaced]
+        error[core[replaced]] = plain_error[replaced]
+        self._error = error
+
+    def _plain_variance(self) -> Floats:
+        """As `_variance`, for the core."""
+        means = np.array([tally.plain.sum(axis=1) / tally.blocks for tally in self._tallies])
+        squares = 0.0
+        count = 0
+        for tally in self._tallies:
+            done = tally.blocks // tally.batch_length
+            gaps = tally.plain[:, :done] - tally.batch_length * means.mean(axis=0)[:, None]
+            squares += np.sum(gaps**2, axis=1) / tally.batch_length
+            count += done
+        variance = squares / (count - 1) / self._blocks if count > 1 else np.full(means.shape[1], 0.25)
+        return np.maximum(variance, means.var(axis=0) / max(len(means) - 1, 1))
 
     def _by_unit(self, values: Floats | Sequence[Floats]) -> Floats:
         """Add up something that is given for all chains' rows."""
@@ -137,7 +191,11 @@ class Estimate:
         return combined
 
     def standard_error(self) -> Floats:
-        """The larger of the errors estimated from batch means and from the differences between chains."""
+        """That of `pip`."""
+        return np.sqrt(self._variance()) if self._error is None else self._error
+
+    def _variance(self) -> Floats:
+        """The larger of those estimated from batch means and from the differences between chains."""
         means, totals, squares, count, length = [], [], [], 0, 0
         for tally in self._tallies:
             sums, done = tally.sums[: tally.rows].T, tally.blocks // tally.batch_length
@@ -153,4 +211,4 @@ class Estimate:
             between = self._by_unit([mean**2 for mean in means]) / chains - centre**2
             variance = np.maximum(variance, between / (chains - 1))
         # A few visits say little about their own spread: take each to be as uncertain as it is large.
-        return np.sqrt(np.clip(variance, (self._plan.chance < 1) * self.pip**2 / (self._visits + 1), 0.25))
+        return np.clip(variance, (self._plan.chance < 1) * self.pip**2 / (self._visits + 1), 0.25)

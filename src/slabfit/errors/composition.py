@@ -12,6 +12,7 @@ from slabfit.errors.protocols import ErrorModel, Noise
 from slabfit.errors.unstructured import Unstructured
 from slabfit.errors.weights import Weights
 from slabfit.exceptions import InputError
+from slabfit.surrogate.likelihood import Likelihood
 
 
 def compose(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel, ...]:
@@ -42,11 +43,13 @@ def compose(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel,
     return ordered
 
 
-def bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise]:
+def bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise | Likelihood]:
     """The factors of the precision: any weights, then each error model's. `Kinship` leaves normal errors."""
     weights = setting.design.rows.weights
     known = [] if weights is None else [Weights(np.sqrt(weights / setting.weight_unit))]
     errors = tuple(model for model in errors if model.role != "kinship") or (Normal(),)
+    if len(errors) == 1 and not setting.design.measured and (likelihood := errors[0].likelihood(setting)):
+        return [*known, likelihood]
     return [*known, *(model.bind(setting, alone=len(errors) == 1) for model in errors)]
 
 

@@ -193,7 +193,7 @@ class _Mixture(RowNoise):
         move_components(errors, self.label, atoms, used, self.shape, self.hyper, ROUNDS, rng)
 
     def linearised(self, errors: Floats) -> RowNoise:
-        return fisher_scoring(errors[0], self._typical**2, self._heavy.shape.df)
+        return fisher_scoring(errors[0], self._typical**2, self._heavy.likelihood.df())
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
         (typical, df), atoms = (

@@ -10,18 +10,16 @@ from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Draws, Setting
 from slabfit.design.rows import Rows
 from slabfit.engine.loop import Move
-from slabfit.engine.tally import Tally
 from slabfit.errors.density import ErrorDensity
 from slabfit.errors.variance import Variance
 from slabfit.exceptions import InputError
 from slabfit.kernels.special import sum_of_logs
 from slabfit.kernels.structs import lean, virtual
-from slabfit.moves.schedule import Collapsed, Schedule
-from slabfit.moves.tuning import Plan
+from slabfit.moves.schedule import Collapsed
 from slabfit.regression.filters import Filter, Reach
 from slabfit.regression.mixed import MixedModel, Piece
-from slabfit.regression.rows import RowSource
 from slabfit.regression.system import System
+from slabfit.surrogate.likelihood import Likelihood
 
 
 class Precision(NamedTuple):
@@ -122,8 +120,6 @@ class Noise(Piece):
     """Whether it has no parameter at all."""
     stateful = False
     """Whether it has further state, which `update` moves. What follows is only for the last factor of a model."""
-    misleads = False
-    """Whether that state makes the members look so much better than their rivals that warm-up must look past it."""
     collapsed: type[Collapsed] | None = None
     """A move of the candidates with that state summed out."""
 
@@ -132,16 +128,9 @@ class Noise(Piece):
         """Update the further state, given the errors, (R, n), scaled by the earlier factors."""
         raise NotImplementedError
 
-    def schedule(self, source: RowSource, plan: Plan, tally: Tally) -> Schedule:
-        """What moves the candidates."""
-        return Schedule(source, plan, tally, self.collapsed)
-
     def moves(self, model: MixedModel, usual: list[Move]) -> list[Move]:
         """The rest of a block, where `usual` moves the free parameters and draws the effects."""
         return [*usual, _Update(model, self)] if self.stateful else usual
-
-    def begin(self, warming: bool) -> None:
-        """A run of blocks begins. Unless it is `warming`, its draws are kept, and nothing may adapt after the first."""
 
     def linearised(self, errors: Floats) -> "RowNoise | None":
         """Normal errors that match this density near `errors`, free of any latent draw. None if it is normal."""
@@ -212,3 +201,7 @@ class ErrorModel:
     def bind(self, setting: Setting, alone: bool) -> Noise:
         """The noise for this design. `alone` says that no other error model accompanies it."""
         raise NotImplementedError
+
+    def likelihood(self, setting: Setting) -> Likelihood | None:
+        """That of one response, if the errors are independent, not normal, and can be left to a surrogate."""
+        return None

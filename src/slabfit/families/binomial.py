@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import betainc, entr, expit, gammaln, log_expit
+from scipy.special import betainc, expit, gammaln, log_expit
 
 from slabfit import constants
-from slabfit.arrays import Floats, Ints, Vector
+from slabfit.arrays import Floats, Indices, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.exceptions import InputError
-from slabfit.families.latent import LatentNoise
-from slabfit.families.likelihood import Likelihood, logistic_sum
-from slabfit.families.polya_gamma import PolyaGammaNoise
+from slabfit.families.polya_gamma import draw_polya_gamma
 from slabfit.families.protocols import Family, Fitted, Law, frequencies
 from slabfit.families.reading import find_event, require_whole, value_names
-from slabfit.kernels.structs import Shared, lean
+from slabfit.families.sums import logistic_densities, logistic_derivatives
+from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.surrogate.likelihood import LEAST_WEIGHT, Likelihood, on_rows
 from slabfit.wording import listing
 
 _NODES = np.linspace(-5.0, 5.0, 41)
@@ -63,20 +63,9 @@ class Binomial(Family):
         successes, trials = (frequencies(rows) @ part for part in self.counts(rows))
         return math.log(successes / (trials - successes))
 
-    def likelihood(self, rows: Rows) -> "BinomialLikelihood":
-        own, (successes, trials) = BinomialLikelihood(), frequencies(rows) * np.array(self.counts(rows))
-        own.family, own.successes, own.failures = self, successes, trials - successes
-        if rows.trials is not None:
-            own.saturated = float(np.sum(entr(trials) - entr(successes) - entr(own.failures)))
-        return own
-
-    def bind(self, rows: Rows, known: Floats, many_effects: bool) -> LatentNoise:
-        """Pólya-Gamma weights need no correction, but far exceed the curvature where events are rare."""
-        own = self.likelihood(rows)
-        few_trials = np.mean(own.successes + own.failures) <= constants.MOST_TRIALS
-        if few_trials and expit(-abs(self.level(rows))) >= constants.LEAST_EVENTS[many_effects]:
-            return PolyaGammaNoise(own, known, own.successes, own.failures)
-        return super().bind(rows, known, many_effects)
+    def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
+        successes, trials = frequencies(rows) * np.array(self.counts(rows))
+        return BinomialLikelihood(self, known, successes, trials - successes)
 
     def describe(self, rows: Rows) -> str:
         successes, trials = (frequencies(rows) @ part for part in self.counts(rows))
@@ -100,9 +89,39 @@ class BinomialLikelihood(Likelihood):
     successes: Shared[Vector]
     failures: Shared[Vector]
 
+    def __init__(self, family: Binomial, known: Floats, successes: Floats, failures: Floats) -> None:
+        super().__init__(known)
+        self._family = family
+        self.successes = successes
+        self.failures = failures
+        self.has_row_latents = np.mean(successes + failures) <= constants.MOST_TRIALS
+
+    @compiled
+    def densities(self, eta: Vector, rows: Indices, out: Vector) -> None:
+        logistic_densities(eta, 0.0, on_rows(self.successes, rows), 1.0, on_rows(self.failures, rows), out)
+
+    @compiled
+    def derivatives(self, eta: Vector, rows: Indices, slope: Vector, curvature: Vector) -> None:
+        logistic_derivatives(
+            eta, 0.0, on_rows(self.successes, rows), 1.0, on_rows(self.failures, rows), slope, curvature
+        )
+
     @lean
-    def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
-        return logistic_sum(eta, 0.0, self.power, self.successes, self.power, self.failures, slope, curvature)
+    def draw_row_latents(
+        self, eta: Vector, rows: Indices, weights: Vector, responses: Vector, rng: np.random.Generator
+    ) -> None:
+        for k in range(len(rows)):
+            i = rows[k]
+            trials = self.successes[i] + self.failures[i]
+            weights[k] = draw_polya_gamma(trials, eta[i], rng) if trials > 0 else LEAST_WEIGHT
+            responses[k] = (self.successes[i] - self.failures[i]) / (2 * weights[k])
+
+    def rough_information(self) -> Floats:
+        trials = self.successes + self.failures
+        return np.maximum(trials, trials[trials > 0].min())
+
+    def finish(self, draws: dict[str, np.ndarray]) -> Binomial:
+        return self._family
 
 
 class _Law(Law):

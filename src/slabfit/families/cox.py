@@ -1,5 +1,6 @@
 """Times to an event under proportional hazards, by Cox's partial likelihood with Efron's rule for ties."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,6 @@ from slabfit.arrays import Flags, Floats, Indices, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows, Spells
 from slabfit.exceptions import InputError
-from slabfit.families.likelihood import Likelihood
 from slabfit.families.poisson import PoissonLikelihood
 from slabfit.families.protocols import Family, Fitted, Law, bounded_exp, frequencies
 from slabfit.families.reading import find_survival_event
@@ -26,8 +26,10 @@ from slabfit.families.risk_sets import (
     risk_sets,
 )
 from slabfit.kernels.compiler import finite_kernel
+from slabfit.kernels.products import dot
 from slabfit.kernels.special import exp_negative
 from slabfit.kernels.structs import Shared, compiled
+from slabfit.surrogate.likelihood import Likelihood
 from slabfit.wording import counted
 
 
@@ -81,10 +83,8 @@ class Cox(Family):
     def level(self, rows: Rows) -> float:
         return 0.0
 
-    def likelihood(self, rows: Rows) -> Likelihood:
-        own = PartialLikelihood(self.risk_sets(rows))
-        own.family = self
-        return own
+    def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
+        return PartialLikelihood(self, known, self.risk_sets(rows))
 
     def describe(self, rows: Rows) -> str:
         events, strata = int(frequencies(rows) @ self.events(rows)), int(spells_of(rows).stratum.max()) + 1
@@ -119,6 +119,7 @@ class PartialLikelihood(PoissonLikelihood):
     """
 
     has_level = False
+    drifts = True
     first: Shared[Indices]
     last: Shared[Indices]
     opens: Shared[Indices]
@@ -128,9 +129,11 @@ class PartialLikelihood(PoissonLikelihood):
     events: int
     """These hold the `RiskSets`, and the sum of their deaths."""
 
-    def __init__(self, sets: RiskSets) -> None:
-        self.exposure, self.centre = np.zeros((2, len(sets.counts)))
+    def __init__(self, family: Cox, known: Floats, sets: RiskSets) -> None:
+        super().__init__(family, known)
+        self.exposure, self.centre = np.zeros((2, len(known)))
         self.observe(sets)
+        self.draw_shared_latents(np.random.default_rng(0))
 
     def observe(self, sets: RiskSets) -> None:
         """Take these risk sets as the data."""
@@ -138,11 +141,11 @@ class PartialLikelihood(PoissonLikelihood):
         self.counts, self.events = sets.counts * np.isin(np.arange(len(sets.counts)), sets.dying), sets.deaths.sum()
 
     @compiled
-    def expose(self, eta: Vector, exponentials: Vector, exposure: Vector, risk: Vector) -> float:
-        """Fill in each row's `exposure`, and its `risk` relative to the highest. Returns the log partial likelihood."""
+    def expose(self, eta: Vector, exponentials: Vector, exposure: Vector, risk: Vector) -> None:
+        """Fill in each row's `exposure`, and its `risk` relative to the highest."""
         sets = RiskSets(Ranges(self.first, self.last, self.opens), self.dying, self.deaths, self.weights)
         weighted, weights = np.empty(len(eta)), self.weights
-        total = _relative_risks(eta, self.counts, risk)
+        _relative_risks(eta, self.counts, risk)
         for i in range(len(eta)):
             weighted[i] = weights[i] * risk[i]
         others, tied = denominators(sets, weighted)
@@ -152,33 +155,49 @@ class PartialLikelihood(PoissonLikelihood):
             survived[i] += own[self.last[i]]
         for i in range(len(eta)):
             exposure[i] = weights[i] * survived[i]
-        return total - log_denominators(sets, others, tied)
 
     @compiled
-    def height(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
+    def total(self, eta: Vector, scratch: Vector) -> float:
         sets = RiskSets(Ranges(self.first, self.last, self.opens), self.dying, self.deaths, self.weights)
-        total, weights = _relative_risks(eta, self.counts, slope), self.weights
+        total = _relative_risks(eta, self.counts, scratch)
+        weights = self.weights
         for i in range(len(eta)):
-            slope[i] *= weights[i]
-        others, tied = denominators(sets, slope)
+            scratch[i] *= weights[i]
+        others, tied = denominators(sets, scratch)
         return total - log_denominators(sets, others, tied)
 
     @compiled
-    def marginal(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
-        total, counts = self.expose(eta, np.ones(self.events), curvature, slope), self.counts
+    def total_derivatives(self, eta: Vector, slope: Vector, curvature: Vector) -> None:
+        self.expose(eta, np.ones(self.events), curvature, slope)
+        counts = self.counts
         for i in range(len(eta)):
             curvature[i] *= slope[i]
             slope[i] = counts[i] - curvature[i]
-        return total
 
     @compiled
-    def draw_latent(self, eta: Vector, rng: np.random.Generator) -> None:
-        exponentials, highest, centre = np.empty(self.events), _highest(eta), self.centre
+    def draw_shared_latents(self, rng: np.random.Generator) -> None:
+        exponentials = np.empty(self.events)
         for k in range(self.events):
             exponentials[k] = rng.standard_exponential()
-        self.expose(eta, exponentials, self.exposure, np.empty(len(eta)))
-        for i in range(len(eta)):
+        self.expose(self.eta, exponentials, self.exposure, np.empty(len(self.eta)))
+        highest = _highest(self.eta)
+        centre = self.centre
+        for i in range(len(centre)):
             centre[i] = highest
+
+    @compiled
+    def align(self, anchor: Vector) -> None:
+        risk = np.empty(len(anchor))
+        _relative_risks(anchor, self.counts, risk)
+        expected = dot(self.exposure, risk, len(risk))
+        shift = self.centre[0] - _highest(anchor) + math.log(self.events / expected)
+        for i in range(len(anchor)):
+            anchor[i] += shift
+
+    def rough_information(self) -> Floats:
+        slope, curvature = np.empty((2, len(self.known)))
+        self.total_derivatives(self.known, slope, curvature)
+        return curvature + curvature.mean() / 2
 
 
 @finite_kernel

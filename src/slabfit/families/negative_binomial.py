@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import betainc, betaln, expit, log_expit
 
-from slabfit.arrays import Floats, Ints, Matrix, Vector
-from slabfit.core.slices import Density
+from slabfit.arrays import Floats, Indices, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
-from slabfit.families.likelihood import Likelihood, logistic_sum
 from slabfit.families.poisson import draw_counts, expected_count, log_mean_count
 from slabfit.families.protocols import CountLaw, Family, Fitted, bounded_exp, frequencies
 from slabfit.families.reading import require_counts
+from slabfit.families.sums import logistic_densities, logistic_derivatives
 from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.surrogate.likelihood import Likelihood, on_rows
 
 PRIOR_MEAN, PRIOR_SD = 1.0, 2.0
 """Of the normal prior on the logarithm of the shape."""
@@ -45,8 +45,8 @@ class NegativeBinomial(Family):
     def level(self, rows: Rows) -> float:
         return log_mean_count(rows)
 
-    def likelihood(self, rows: Rows) -> Likelihood:
-        return NegativeBinomialLikelihood(rows.y[:, 0], frequencies(rows))
+    def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
+        return NegativeBinomialLikelihood(known, rows.y[:, 0], frequencies(rows))
 
     def describe(self, rows: Rows) -> str:
         return "negative-binomial (log): a count of mean mu has the variance mu + mu^2 / shape"
@@ -58,8 +58,11 @@ class NegativeBinomial(Family):
         return _Law(rows.y[:, 0], self.shape[draws, None])
 
 
-class _Shape(Density):
-    """The posterior of log shape given `eta`. It moves to each point tried."""
+class NegativeBinomialLikelihood(Likelihood):
+    """A count is the successes before failure number `shape`, at the log odds eta - log(shape).
+
+    Its free parameter is log(shape).
+    """
 
     counts: Shared[Vector]
     """Times their `weights`."""
@@ -67,53 +70,47 @@ class _Shape(Density):
     distinct: Shared[Vector]
     repeats: Shared[Vector]
     """The total weight of each of the `distinct` counts."""
-    eta: Vector
-    work: Matrix
-    log_shape: float
-    constant: float
-    """The log likelihood's part that depends on the shape alone."""
 
-    @lean
-    def log_density(self, x: float) -> float:
-        if abs(x) > FARTHEST:
-            return -math.inf
-        shape, self.log_shape, self.constant = math.exp(x), x, 0.0
-        base = math.lgamma(shape)
-        for k, count in enumerate(self.distinct):
-            self.constant += self.repeats[k] * (math.lgamma(count + shape) - base - math.lgamma(count + 1))
-        total = logistic_sum(self.eta, x, 1.0, self.counts, shape, self.weights, self.work[0], self.work[1])
-        return total + self.constant - ((x - PRIOR_MEAN) / PRIOR_SD) ** 2 / 2
-
-
-class NegativeBinomialLikelihood(Likelihood):
-    """A count is the successes before failure number `shape`, at the log odds eta - log(shape)."""
-
-    shape: _Shape
-
-    def __init__(self, y: Floats, weights: Floats) -> None:
-        self.shape, self.kept = _Shape(), np.ones(1)
-        self.shape.work = np.empty((2, len(y)))
+    def __init__(self, known: Floats, y: Floats, weights: Floats) -> None:
+        super().__init__(known, np.zeros(1))
         self.observe(y, weights)
 
     def observe(self, y: Floats, weights: Floats) -> None:
         """Take these counts as the data."""
-        shape, (distinct, which) = self.shape, np.unique(y, return_inverse=True)
-        shape.counts, shape.weights = weights * y, weights
-        shape.distinct, shape.repeats = distinct, np.bincount(which, weights).astype(np.float64)
-
-    @lean
-    def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
-        own, x = self.shape, self.shape.log_shape
-        return own.constant + logistic_sum(eta, x, 1.0, own.counts, math.exp(x), own.weights, slope, curvature)
+        self.counts = weights * y
+        self.weights = weights
+        self.distinct, which = np.unique(y, return_inverse=True)
+        self.repeats = np.bincount(which, weights).astype(np.float64)
 
     @compiled
-    def update(self, eta: Vector, rng: np.random.Generator) -> None:
-        own, x = self.shape, self.shape.log_shape
-        own.eta = eta
-        self.kept[0] = math.exp(own.slice(x, min(2.0, 12 / math.sqrt(len(eta))), own.log_density(x), rng))
+    def densities(self, eta: Vector, rows: Indices, out: Vector) -> None:
+        counts = on_rows(self.counts, rows)
+        logistic_densities(eta, self.free[0], counts, math.exp(self.free[0]), on_rows(self.weights, rows), out)
 
-    def finish(self, kept: Floats) -> NegativeBinomial:
-        return NegativeBinomial(kept[:, 0])
+    @compiled
+    def derivatives(self, eta: Vector, rows: Indices, slope: Vector, curvature: Vector) -> None:
+        counts = on_rows(self.counts, rows)
+        logistic_derivatives(
+            eta, self.free[0], counts, math.exp(self.free[0]), on_rows(self.weights, rows), slope, curvature
+        )
+
+    @lean
+    def log_prior(self) -> float:
+        log_shape = self.free[0]
+        if abs(log_shape) > FARTHEST:
+            return -math.inf
+        shape = math.exp(log_shape)
+        base = math.lgamma(shape)
+        total = -(((log_shape - PRIOR_MEAN) / PRIOR_SD) ** 2) / 2
+        for k, count in enumerate(self.distinct):
+            total += self.repeats[k] * (math.lgamma(count + shape) - base - math.lgamma(count + 1))
+        return total
+
+    def rough_information(self) -> Floats:
+        return self.weights
+
+    def finish(self, draws: dict[str, np.ndarray]) -> NegativeBinomial:
+        return NegativeBinomial(np.exp(draws["free"][:, 0]))
 
 
 class _Law(CountLaw):

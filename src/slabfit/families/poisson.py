@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import gammaln, logsumexp, pdtr, pdtrc
 
-from slabfit.arrays import Floats, Ints, Vector
+from slabfit.arrays import Floats, Indices, Ints, Vector
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
-from slabfit.families.likelihood import Likelihood, poisson_sum
 from slabfit.families.protocols import CountLaw, Family, Fitted, bounded_exp, frequencies
 from slabfit.families.reading import require_counts
-from slabfit.kernels.structs import Shared, lean
+from slabfit.families.sums import poisson_densities, poisson_derivatives
+from slabfit.kernels.structs import Shared, compiled
+from slabfit.surrogate.likelihood import Likelihood, on_rows
 
 LARGEST_MEAN = 1e18
 """NumPy draws no Poisson variable far beyond this."""
@@ -35,10 +36,12 @@ class Poisson(Family):
     def level(self, rows: Rows) -> float:
         return log_mean_count(rows)
 
-    def likelihood(self, rows: Rows) -> Likelihood:
-        own, y, weights = PoissonLikelihood(), rows.y[:, 0], frequencies(rows)
-        own.family, own.counts, own.exposure = self, weights * y, weights * np.maximum(y, 1)
-        own.centre, own.saturated = np.log(np.maximum(y, 1)), 0.0
+    def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
+        y = rows.y[:, 0]
+        own = PoissonLikelihood(self, known)
+        own.counts = frequencies(rows) * y
+        own.exposure = frequencies(rows) * np.maximum(y, 1)
+        own.centre = np.log(np.maximum(y, 1))
         return own
 
     def describe(self, rows: Rows) -> str:
@@ -58,9 +61,28 @@ class PoissonLikelihood(Likelihood):
     exposure: Vector
     centre: Vector
 
-    @lean
-    def evaluate(self, eta: Vector, slope: Vector, curvature: Vector) -> float:
-        return poisson_sum(eta, self.centre, self.counts, self.exposure, self.power, slope, curvature)
+    def __init__(self, family: Family, known: Floats) -> None:
+        super().__init__(known)
+        self._family = family
+
+    @compiled
+    def densities(self, eta: Vector, rows: Indices, out: Vector) -> None:
+        centre = on_rows(self.centre, rows)
+        poisson_densities(eta, centre, on_rows(self.counts, rows), on_rows(self.exposure, rows), out)
+
+    @compiled
+    def derivatives(self, eta: Vector, rows: Indices, slope: Vector, curvature: Vector) -> None:
+        centre = on_rows(self.centre, rows)
+        poisson_derivatives(eta, centre, on_rows(self.counts, rows), on_rows(self.exposure, rows), slope, curvature)
+
+    def tangent(self, variance: Floats) -> Floats:
+        return np.minimum(variance / 2, 1.0)
+
+    def rough_information(self) -> Floats:
+        return self.counts + max(np.median(self.counts), 1)
+
+    def finish(self, draws: dict[str, np.ndarray]) -> Family:
+        return self._family
 
 
 def log_mean_count(rows: Rows) -> float:

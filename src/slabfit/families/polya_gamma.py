@@ -14,11 +14,7 @@ import math
 
 import numpy as np
 
-from slabfit.arrays import Floats, Vector
-from slabfit.families.latent import LEAST_WEIGHT, LatentNoise
-from slabfit.families.likelihood import Likelihood
 from slabfit.kernels.compiler import lean_kernel
-from slabfit.kernels.structs import Shared, lean
 
 _PI2 = math.pi**2
 
@@ -48,23 +44,3 @@ def draw_polya_gamma(b: float, z: float, rng: np.random.Generator) -> float:
         total += jump * (rng.random() < _kept_share(jump))
         left -= rng.standard_exponential()
     return total
-
-
-class PolyaGammaNoise(LatentNoise):
-    """For `successes` and `failures` at the log odds eta."""
-
-    successes: Shared[Vector]
-    failures: Shared[Vector]
-
-    def __init__(self, likelihood: Likelihood, known: Floats, successes: Floats, failures: Floats) -> None:
-        super().__init__(likelihood, known)
-        self.successes, self.failures = successes, failures
-
-    @lean
-    def draw_rows(self, rng: np.random.Generator) -> None:
-        eta, known, scale, offset = self.eta, self.known, self.scale, self.offset
-        successes, failures = self.successes, self.failures
-        for i in range(len(eta)):
-            trials = successes[i] + failures[i]
-            weight = draw_polya_gamma(trials, eta[i], rng) if trials > 0 else LEAST_WEIGHT
-            scale[i], offset[i] = math.sqrt(weight), known[i] - (successes[i] - failures[i]) / (2 * weight)

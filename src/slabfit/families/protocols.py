@@ -10,9 +10,7 @@ from slabfit.arrays import Floats, Ints
 from slabfit.design.design import Design
 from slabfit.design.rows import Rows
 from slabfit.errors.protocols import NoiseDraws
-from slabfit.families.langevin import LangevinNoise
-from slabfit.families.latent import LatentNoise
-from slabfit.families.likelihood import Likelihood
+from slabfit.surrogate.likelihood import Likelihood
 
 LARGEST_LOG = 300.0
 """The square of the exponential of this is still finite."""
@@ -108,13 +106,9 @@ class Family(NoiseDraws):
         """Roughly the mean of the linear predictor, at which the chains start."""
         raise NotImplementedError
 
-    def likelihood(self, rows: Rows) -> Likelihood:
-        """That of the fitted rows."""
+    def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
+        """That of the fitted rows, as a chain holds it. `known` is the fixed part of the linear predictor."""
         raise NotImplementedError
-
-    def bind(self, rows: Rows, known: Floats, many_effects: bool) -> LatentNoise:
-        """What a chain holds. `known` is the fixed part of the linear predictor."""
-        return LangevinNoise(self.likelihood(rows), known)
 
     def describe(self, rows: Rows) -> str:
         """What is modelled, for the summary."""

@@ -35,3 +35,33 @@ def back_substitute(factor: Floats, vector: Floats) -> None:
         for i in range(j + 1, len(vector)):
             vector[j] -= factor[j, i] * vector[i]
         vector[j] /= factor[j, j]
+
+
+@lean_kernel
+def take_off_rows(table: Floats, count: int, j: int) -> None:
+    """From row j, at and after its diagonal, subtract each of the first `count` rows times its entry j."""
+    row = table[j, j:]
+    whole = count - count % 4
+    for i in range(0, whole, 4):
+        a, b, c, d = table[i, j:], table[i + 1, j:], table[i + 2, j:], table[i + 3, j:]
+        fa, fb, fc, fd = a[0], b[0], c[0], d[0]
+        for k in range(len(row)):
+            row[k] -= fa * a[k] + fb * b[k] + fc * c[k] + fd * d[k]
+    for i in range(whole, count):
+        a = table[i, j:]
+        fa = a[0]
+        for k in range(len(row)):
+            row[k] -= fa * a[k]
+
+
+@lean_kernel
+def factor_rows(table: Floats, count: int) -> None:
+    """Turn the first `count` rows into those of the upper Cholesky factor. Nothing below the diagonal is read."""
+    for j in range(count):
+        least = 1e-14 * table[j, j]
+        take_off_rows(table, j, j)
+        row = table[j, j:]
+        row[0] = max(row[0], least, 1e-100)
+        inverse = 1 / math.sqrt(row[0])
+        for k in range(len(row)):
+            row[k] *= inverse

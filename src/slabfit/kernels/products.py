@@ -23,6 +23,15 @@ def dot(a: Floats, b: Floats, count: int) -> float:
 
 
 @lean_kernel
+def total_of(values: Floats) -> float:
+    """Their sum."""
+    total = 0.0
+    for t in range(len(values)):
+        total += values[t]
+    return total
+
+
+@lean_kernel
 def add_to(target: Floats, factor: float, vector: Floats) -> None:
     """`target += factor * vector`."""
     for t in range(len(target)):

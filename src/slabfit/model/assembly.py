@@ -24,13 +24,15 @@ from slabfit.model.general import GeneralState
 from slabfit.model.outcome import prepare_outcome
 from slabfit.model.plain import PlainState
 from slabfit.model.prior_weights import prior_weights
-from slabfit.model.related import RotatedState
+from slabfit.model.related import with_residual
 from slabfit.model.relatives import related_state
 from slabfit.model.response import prepare
 from slabfit.model.slabs import sizes_by_stratum, slab_of
+from slabfit.model.surrogate import SurrogateState
 from slabfit.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
 from slabfit.regression.columns import Columns
+from slabfit.surrogate.likelihood import Likelihood
 from slabfit.terms.factor import split_factor
 from slabfit.terms.measured import Measured, require_own_covariates
 from slabfit.terms.named import Named, NamedBasis, NamedDraws
@@ -53,7 +55,7 @@ class Assembly:
         if family:
             self.errors = errors = tuple(model for model in errors if model.role == "kinship")
         _check_term_priors(design, options.term_priors)
-        self.noises: list[Noise]
+        self.noises: list[Noise | Likelihood]
         if family is not None:
             self.basis, self.setting, first, noise = prepare_outcome(design, family, options)
             self.noises = [noise]
@@ -71,10 +73,12 @@ class Assembly:
         cells = int(self.setting.observed.sum()) - responses * self.basis.flat
         self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
 
-        varying = [noise for noise in self.noises if not noise.constant]
+        likelihood = self.noises[-1] if isinstance(self.noises[-1], Likelihood) else None
+        varying = [noise for noise in self.noises if isinstance(noise, Noise) and not noise.constant]
         only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
         factor = varying[0].factor if only_flat and len(varying) == 1 and design.kinship is None else None
         self.fixed = factor is not None
+        self.reach = self.noises[-1].reach if isinstance(self.noises[-1], Noise) else None
         _check_memory(design, options, self.fixed)
         self._sampled, self._regressions = self.terms, [0]
         self._first: State
@@ -85,7 +89,8 @@ class Assembly:
         elif factor is not None:
             self._first = PlainState(self.columns, self.slab, self.setting.y[0], factor, len(self.noises))
         else:
-            reach = self.noises[-1].reach
+            noises = [noise for noise in self.noises if isinstance(noise, Noise)]
+            reach = self.reach
             short = reach is None or np.max(np.arange(rows) - reach.first) < SHORT_REACH
             if (
                 short
@@ -93,8 +98,13 @@ class Assembly:
                 and (parts := split_factor(design, self.basis, first, self.setting.scale))
             ):
                 self._sampled = [parts[0], *self.terms[1:], parts[1]]
-            self._first = GeneralState(self.columns, self.slab, self.setting.y, self._sampled, self.noises)
-            self._regressions = self._first.regressions
+            if likelihood is None:
+                self._first = GeneralState(self.columns, self.slab, self.setting.y, self._sampled, noises)
+                self._regressions = self._first.regressions
+            else:
+                place = len(self._sampled) + len(self.noises) - 1
+                self._first = SurrogateState(self.columns, self.slab, self._sampled, likelihood, place)
+                self._regressions = [0] * len(self._sampled)
 
     def _terms(self, priors: Mapping[str, object], errors: Sequence[ErrorModel]) -> list[Term]:
         design, flat = self.setting.design, self.basis.columns[: self.basis.flat]
@@ -130,8 +140,11 @@ class Assembly:
         if len(terms) > len(self.terms):
             named, levels = cast(NamedDraws, terms[0]), cast(NamedDraws, terms.pop())
             terms[0] = replace(named, coefficients=named.coefficients + levels.coefficients)
-        if isinstance(state := self._first, RotatedState):
-            terms = [state.beside(term, noises[-1]) if isinstance(term, PolygenicDraws) else term for term in terms]
+        if self.family is None:
+            terms = [
+                with_residual(term, noises[-1], self.setting) if isinstance(term, PolygenicDraws) else term
+                for term in terms
+            ]
         return terms, noises
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:

@@ -1,6 +1,5 @@
 """Any terms under any errors: the Gram matrix is rebuilt whenever eta moves."""
 
-import copy
 import math
 from collections.abc import Sequence
 
@@ -51,10 +50,9 @@ class GeneralState(State):
         return [*(source.support for source in self.sources), *self.models, *self.model.pieces]
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
-        self.noise.begin(tuning.warming)
         references, (first, *further) = iter(tuning.references), zip(self._sources, tuning.plans, tallies, strict=True)
         rest = self.noise.moves(self.model, parameter_moves(self.model, next(references, None)))
-        moves = self.noise.schedule(*first).moves()
+        moves = Schedule(*first, self.noise.collapsed).moves()
         for source, plan, tally in further:
             own = Schedule(source, plan, tally).moves() + parameter_moves(source.model, next(references, None))
             moves += source.around(own)
@@ -90,12 +88,6 @@ class GeneralState(State):
 
     def height(self) -> float:
         return self.model.log_density() if all(piece.comparable for piece in self.model.pieces) else -math.inf
-
-    def scout(self) -> State:
-        if not self.noise.misleads:
-            return self
-        (twin := copy.deepcopy(self)).linearise()
-        return twin
 
     def linearise(self) -> None:
         if (working := self.noise.linearised(self.model.errors)) is not None:

@@ -8,20 +8,18 @@ from slabfit.arrays import Floats
 from slabfit.core.setting import Setting
 from slabfit.design.design import Design
 from slabfit.design.pairs import Paired
-from slabfit.families.latent import LatentNoise
 from slabfit.families.protocols import Family
 from slabfit.options import Options
 from slabfit.read.stack import batches
+from slabfit.surrogate.likelihood import Likelihood
 from slabfit.terms.named import NamedBasis
 
 WEAK_SD = 2.5
 """Of the prior on what would be a flat slope, per standard deviation of its column."""
 
 
-def prepare_outcome(
-    design: Design, family: Family, options: Options
-) -> tuple[NamedBasis, Setting, Floats, LatentNoise]:
-    """The named basis, the setting, the named coefficients at which the chains start, (1, q), and the noise."""
+def prepare_outcome(design: Design, family: Family, options: Options) -> tuple[NamedBasis, Setting, Floats, Likelihood]:
+    """The named basis, the setting, the named coefficients at which the chains start, (1, q), and the likelihood."""
     rows, counted, basis = design.rows, _as_counted(design), NamedBasis(design, options.term_priors)
     weights, first = counted.rows.weights, basis.prior_mean.copy()
     if weights is not None:
@@ -34,7 +32,7 @@ def prepare_outcome(
     setting = Setting(
         counted, options.standardize, zeros, zeros == 0, one, one, unit, basis.constant is not None, WEAK_SD**-2
     )
-    return basis, setting, first[None], family.bind(rows, known, bool(design.groups))
+    return basis, setting, first[None], family.likelihood(rows, known)
 
 
 def _as_counted(design: Design) -> Design:

@@ -13,25 +13,21 @@ from typing import cast
 
 import numpy as np
 
-from slabfit import constants
 from slabfit.arrays import Floats
 from slabfit.core.setting import Setting, spaced
-from slabfit.core.slices import slice_step
 from slabfit.design.rows import pick_rows
 from slabfit.engine.history import Ragged, Recorded
 from slabfit.engine.loop import Move, Repeat
 from slabfit.engine.protocols import Record
 from slabfit.engine.tally import Tally
 from slabfit.errors.protocols import Noise, NoiseDraws
-from slabfit.families.latent import LatentNoise
-from slabfit.families.protocols import Family
 from slabfit.model.general import GeneralState, key
 from slabfit.moves.free import DrawEffects, parameter_moves
 from slabfit.moves.tuning import Reference, Tuning
 from slabfit.regression.columns import Columns
 from slabfit.regression.effects import Effects
-from slabfit.regression.mixed import FARTHEST, MixedModel
-from slabfit.regression.rotated import RotatedColumns, Rotation
+from slabfit.regression.mixed import MixedModel
+from slabfit.regression.rotated import RotatedColumns, Rotation, pad_to_largest
 from slabfit.regression.system import System
 from slabfit.selection.slab import Slab
 from slabfit.terms.polygenic import Polygenic, PolygenicDraws
@@ -39,6 +35,15 @@ from slabfit.terms.protocols import Term
 
 AVERAGED = 200
 """The rows over which a variance that changes is averaged."""
+
+
+def with_residual(draws: PolygenicDraws, noise: NoiseDraws, setting: Setting) -> PolygenicDraws:
+    """With the variance of the independent errors, which `noise` describes."""
+    if noise.density is not None:
+        return replace(draws, residual=noise.nuisance()["sigma2"] / setting.weight_unit)
+    rows = setting.design.rows
+    variances = noise.variance(pick_rows(rows, spaced(len(rows), AVERAGED)), np.arange(len(draws.variance)))
+    return replace(draws, residual=variances.mean(axis=(1, 2)) / setting.weight_unit)
 
 
 class RotatedState(GeneralState):
@@ -62,16 +67,6 @@ class RotatedState(GeneralState):
             residual = self.polygenic.variances(record[key(place, "free")])[1]
             record[key(place + self._noises, "free")] = np.log(residual)[:, None]
         return record
-
-    def beside(self, draws: PolygenicDraws, noise: NoiseDraws) -> PolygenicDraws:
-        """With the variance of the independent errors, which `noise` describes."""
-        if isinstance(noise, Family):
-            return replace(draws, residual=np.full(len(draws.variance), self.polygenic.reference))
-        if noise.density is not None:
-            return replace(draws, residual=noise.nuisance()["sigma2"] / self._setting.weight_unit)
-        rows = self._setting.design.rows
-        variances = noise.variance(pick_rows(rows, spaced(len(rows), AVERAGED)), np.arange(len(draws.variance)))
-        return replace(draws, residual=variances.mean(axis=(1, 2)) / self._setting.weight_unit)
 
     def rotated_fit(self) -> Floats:
         """(1, length): the candidates, the dense terms and the polygenic values, as last drawn."""
@@ -120,21 +115,10 @@ class PaddedState(RotatedState):
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         outer = self._outer_moves(tuning.references[1] if tuning.references else None)
-        padding, own = Padding(self, outer), parameter_moves(self.model, next(iter(tuning.references), None))
-        further = constants.FURTHER_PADDINGS * isinstance(self.outer.pieces[-1], LatentNoise)
-        return [
-            Repeat([padding, *self.noise.moves(self.model, own)], further),
-            padding,
-            *super().moves(tuning, tallies, record),
-        ]
+        return [Padding(self, outer), *super().moves(tuning, tallies, record)]
 
     def _outer_moves(self, reference: Reference | None = None) -> Move:
-        """A family's latent rows have been summed out since they were last drawn, so they come first."""
-        outer, noise = self.outer, cast(Noise, self.outer.pieces[-1])
-        if not isinstance(noise, LatentNoise):
-            return Repeat(noise.moves(outer, parameter_moves(outer, reference)))
-        rest = noise.moves(outer, parameter_moves(outer, reference)) if len(outer.effects) else []
-        return Repeat(Noise.moves(noise, outer, []) + rest)
+        return Repeat(cast(Noise, self.outer.pieces[-1]).moves(self.outer, parameter_moves(self.outer, reference)))
 
     @property
     def ready(self) -> bool:
@@ -181,48 +165,27 @@ class PaddedState(RotatedState):
         return outer.system.scale**2, errors[0]
 
     def _likelihood(self, fit: Floats) -> Callable[[Floats], float]:
-        """From a change in this fit to the log likelihood. A family's has its latent variables summed out."""
-        outer, noise = self.outer, self.outer.pieces[-1]
-        outer.unexplained = self.response - fit
-        outer.changed()
-        if isinstance(noise, LatentNoise):
-            noise.follow(outer)
-            marginal, eta, scratch = noise.likelihood.marginal, noise.eta, (noise.slope, noise.curvature)
-            return lambda change: marginal(eta + change, *scratch)
+        """From a change in this fit to the log likelihood."""
+        self.outer.unexplained = self.response - fit
+        self.outer.changed()
         precision, errors = self._errors()
         return lambda change: -float(precision @ (errors - change) ** 2) / 2
 
     def stretch(self, fit: Floats, values: Floats, rng: np.random.Generator) -> float:
-        """Multiply the polygenic `values`, a part of `fit`, by a factor, which it returns, and their variance in step.
-
-        Padding makes the data seem to fix values of which they say little, and those hold their variance in place.
-        """
-        polygenic, start, likelihood = self.polygenic, self.model.free[-1], self._likelihood(fit)
-
-        def log_density(x: float) -> float:
-            if not abs(x) < FARTHEST:
-                return -math.inf
-            return polygenic.log_prior(math.exp(x)) + likelihood(math.expm1((x - start) / 2) * values)
-
-        self.model.free[-1] = found = slice_step(log_density, start, constants.STRETCH, rng)
-        polygenic.kept = polygenic.kept * (factor := math.exp((found - start) / 2))
-        self.model.changed()
-        return factor
+        """See `Polygenic.stretch`. The polygenic `values` are a part of `fit`."""
+        likelihood = self._likelihood(fit)
+        return self.polygenic.stretch(self.model, lambda change: likelihood(change * values), rng)
 
     def pad(self, fit: Floats, precision: Floats, errors: Floats, rng: np.random.Generator) -> None:
         """Add to each row an observation of `fit` with the precision that it lacks, and observe their weighted mean."""
-        largest = float(precision.max())
-        noise = np.sqrt(largest - precision) * rng.standard_normal(len(fit)) / self.rotation.root
+        weights = precision * self.rotation.root**2
+        largest, responses = pad_to_largest(weights, fit + errors, fit, self.rotation, rng)
         self.polygenic.residual = 1 / largest
-        self.observe((fit + (precision * errors + noise) / largest)[None])
+        self.observe(responses[None])
 
     def settle(self, rng: np.random.Generator) -> None:
         """A step of Fisher scoring stands in for the padding, whose latent observations would hide what is missing."""
         fit, precision, errors = self.condition(self._outer_moves(), rng)
-        if isinstance(noise := self.outer.pieces[-1], LatentNoise):
-            self.outer.find_errors()
-            working = noise.linearised(self.outer.errors)
-            precision, errors = (working.scale / self.rotation.root) ** 2, self.outer.errors[0] - working.offset
         self.polygenic.residual = 1 / max(float(precision.mean()), float(precision.max()) / 2)
         self.observe((fit + precision * errors * self.polygenic.residual)[None])
         super().settle(rng)

@@ -27,9 +27,14 @@ class DownUp(Move):
     _pip: Vector
 
     def __init__(self, part: Part, plan: Plan, blocks: int = 1) -> None:
-        kind = WideConditional if part.support.slab.mean_width > 1 else Conditional
-        kind = StratifiedConditional if isinstance(part.support.slab, StratifiedSlab) else kind
-        self.conditional, self._order = kind(part, plan.stay), Order(plan.leader)
+        slab = part.support.slab
+        if isinstance(slab, StratifiedSlab):
+            self.conditional = StratifiedConditional(part, plan.stay, plan.typical)
+        elif slab.mean_width > 1:
+            self.conditional = WideConditional(part, plan.stay, plan.typical)
+        else:
+            self.conditional = Conditional(part, plan.stay)
+        self._order = Order(plan.leader)
         self._blocks, self._steps = blocks, plan.steps
 
     @virtual

@@ -12,10 +12,11 @@ from slabfit.kernels.products import dot
 from slabfit.kernels.structs import Shared, compiled, lean
 from slabfit.moves.tuning import Reference
 from slabfit.regression.mixed import MixedModel
+from slabfit.regression.parameters import Parameters
 
 
 class _Along(Density):
-    model: MixedModel
+    model: Parameters
     j: int
 
     @lean
@@ -30,7 +31,7 @@ class Coordinates(Move):
 
     along: _Along
 
-    def __init__(self, model: MixedModel) -> None:
+    def __init__(self, model: Parameters) -> None:
         self.along = _Along()
         self.along.model = model
 
@@ -58,11 +59,11 @@ class Elliptical(Move):
     It follows ridges, and takes one or two evaluations where the fit is good. It is exact for any fit.
     """
 
-    model: MixedModel
+    model: Parameters
     _centre: Shared[Vector]
     _root: Shared[Matrix]
 
-    def __init__(self, model: MixedModel, reference: Reference) -> None:
+    def __init__(self, model: Parameters, reference: Reference) -> None:
         self.model, (self._centre, self._root) = model, reference
 
     @compiled

@@ -8,11 +8,11 @@ import numpy as np
 
 from slabfit import constants
 from slabfit.arrays import Ints
-from slabfit.engine.loop import Move, Repeat
+from slabfit.engine.loop import Move, Repeat, Sometimes
 from slabfit.engine.tally import Tally
+from slabfit.moves.aside import DownUpBeside, StratifiedBeside
 from slabfit.moves.down_up import DownUp
 from slabfit.moves.jumps import Jumps
-from slabfit.moves.large_units import BesideLargeUnits
 from slabfit.moves.leaps import Leaps
 from slabfit.moves.scales import GroupScales, Scales
 from slabfit.moves.together import Together
@@ -46,6 +46,10 @@ class Schedule:
         self.source, self.plan, self._working = source, plan, WorkingSet(source.support, plan, tally)
         self._mixed, self._collapsed = self._part(), collapsed
 
+    def mixed_chance(self) -> float:
+        """That of a block to offer a move to a team of groups."""
+        return 1.0
+
     def collapsed(self, part: Part) -> Move:
         """The model's `Collapsed` move, on this part."""
         assert self._collapsed is not None
@@ -54,9 +58,11 @@ class Schedule:
     def iteration(self, part: Part, blocks: int) -> list[Move]:
         """What is repeated with one Gram matrix."""
         slab = part.support.slab
-        if slab.grouped and np.diff(slab.starts).max() * slab.width > constants.LARGE_UNIT:
-            return [GroupScales(part), BesideLargeUnits(part, self.plan)]
-        return [(GroupScales if slab.grouped else Scales)(part), DownUp(part, self.plan, blocks)]
+        scales = GroupScales(part) if slab.grouped else Scales(part)
+        if blocks == 1 and (self.plan.aside.any() or slab.widths.max(initial=0) > constants.LARGE_UNIT):
+            beside = StratifiedBeside if isinstance(slab, StratifiedSlab) else DownUpBeside
+            return [scales, beside(part, self.plan)]
+        return [scales, DownUp(part, self.plan, blocks)]
 
     def joint(self, part: Part) -> list[Move]:
         """The Gaussian moves of a part's teams. Each is reversible."""
@@ -98,7 +104,8 @@ class Schedule:
             moves.append(self._some(among, part, self.gaussian(part, True, bool(plan.part)), plan.teams))
         if len(plan.mixed):
             together = self.gaussian(self._mixed, True, False)
-            moves.append(self._some(self._members(plan.mixed), self._mixed, together, plan.mixed))
+            visit = self._some(self._members(plan.mixed), self._mixed, together, plan.mixed)
+            moves.append(Sometimes(visit, self.mixed_chance()))
         rest = self.gaussian(part := self._part(), False, True)
         whole = self._runs(plan.part, part, rest, True) if plan.part else None
         return [*moves, whole or Visit(*self._lending(part, rest, plan.teams[:0], True))]

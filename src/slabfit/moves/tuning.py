@@ -29,6 +29,10 @@ class Plan:
         part: Where the working set moves in parts, each with its own Gram matrix, the most units in one. Otherwise 0.
         blocks: The pieces in which a working set with one Gram matrix moves.
         iterations, steps, stay: Iterations to a Gram matrix, down-up steps to a piece, and the weight of no drop.
+        width, cost: The usual number of coefficients in a working set or a part, and the time of an iteration on it.
+        aside: (units,): the chance that an iteration leaves each in or out as it is.
+        typical: (units,): a group's slab variance t when it is in, or zero if that is not known.
+        corrected: Whether the moves are made on a surrogate, and then corrected.
     """
 
     guess: Floats
@@ -44,6 +48,11 @@ class Plan:
     stay: float
     reported: bool
     mixed: Ints
+    width: float
+    cost: float
+    aside: Floats
+    typical: Floats
+    corrected: bool
 
     @cached_property
     def core(self) -> Ints:
@@ -63,11 +72,21 @@ class Reference(NamedTuple):
     root: Floats
 
 
+class Approximation:
+    """What a state has learnt of a likelihood that is not Gaussian."""
+
+    @property
+    def latent_share(self) -> float:
+        """The share of the rows whose latent observations hold the support in place."""
+        return 0.0
+
+
 @dataclass(frozen=True)
 class Tuning:
     """A plan for each sparse regression, and a reference, once there is one, for each vector of free parameters."""
 
     plans: tuple[Plan, ...] = ()
     references: tuple[Reference | None, ...] = ()
+    approximation: Approximation | None = None
     warming: bool = False
     """Whether no draw will be kept, so that a piece may adapt as it goes."""

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 import numpy as np
 from scipy.sparse import csr_array
 
+from slabfit import constants
 from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import Setting
 from slabfit.design.basis import Basis
@@ -91,6 +92,12 @@ class Columns:
         """Get ready to be read with these chances, (p,), in each block."""
         self.reader.expect(chance)
 
+    def keep_if_small(self) -> None:
+        """Copy them all, if they are few and slow to read."""
+        n, p = self.shape
+        if 8 * n * p <= constants.SHELF_BYTES // 2:
+            self.expect(np.ones(p))
+
     def products(self, vectors: Floats) -> Floats:
         """`vectors @ X`, (k, p)."""
         return self._pass(self._panels(vectors), max(PANEL // self.shape[0], self.transform.least_panel), len(vectors))
@@ -138,22 +145,33 @@ class Columns:
         return np.concatenate(parts)
 
     def whole_gram(self) -> Floats:
-        """All of its rows, from one pass over blocks of the data's rows."""
+        """All of its rows."""
+        return self.weighted_gram(self.root) - self.loadings.T @ self.loadings
+
+    def on_rows(self, rows: Ints) -> Floats:
+        """All the candidates on some distinct rows, (p, len(rows))."""
+        everything = np.arange(self.shape[1])
+        values = self._matrix.pick(rows).take(everything) if len(rows) else np.zeros((len(everything), 0))
+        standardise(values, everything, self._centre, self._inverse)
+        return values
+
+    def weighted_gram(self, root: Floats) -> Floats:
+        """With each row times `root`, (n,), from one pass over blocks of the rows."""
         n, p = self.shape
-        height, everything = max(PANEL // max(p, 1), 1024), np.arange(p)
+        height = max(PANEL // max(p, 1), 1024)
 
         def add_up(starts: range) -> Floats:
             total = np.zeros((p, p))
             for start in starts:
                 rows = np.arange(start, min(start + height, n))
-                standardise(values := self._matrix.pick(rows).take(everything), everything, self._centre, self._inverse)
-                if self.weighted:
-                    values *= self.root[rows]
+                values = self.on_rows(rows)
+                if (root[rows] != 1).any():
+                    values *= root[rows]
                 total += values @ values.T
             return total
 
         shares = [range(first, n, SHARES * height) for first in range(0, min(n, SHARES * height), height)]
-        return sum(self.pool.map(add_up, shares), -self.loadings.T @ self.loadings)
+        return sum(self.pool.map(add_up, shares), np.zeros((p, p)))
 
     def correlations(self, columns: Ints) -> Floats:
         """Those rows as correlations. Chains, responses and rounds share them through a cache."""

@@ -8,10 +8,9 @@ import numpy as np
 from slabfit.arrays import Floats, Indices, Ints, Matrix, Vector
 from slabfit.engine.history import Recorded, Stream
 from slabfit.kernels.structs import Shared, compiled, lean
+from slabfit.regression.parameters import FARTHEST, Parameters
 from slabfit.regression.system import System
 
-FARTHEST = 100.0
-"""No free parameter goes further than this from its start: each is a log, a logit or a standardised slope."""
 STALE, FACTORISED, SOLVED = range(3)
 
 
@@ -47,14 +46,13 @@ class Piece(Recorded):
         return True
 
 
-class MixedModel(Recorded):
+class MixedModel(Parameters):
     """A draw keeps the free parameters, and then the effects whose numbers are `kept_effects`."""
 
     pieces: list[Piece]
     system: System
     unexplained: Matrix
     """(R, n): the responses less the fit of all candidates."""
-    free: Vector
     effects: Vector
     """As last drawn. They are stale once a move has integrated them out."""
     outer_scale: Vector

@@ -12,7 +12,7 @@ from slabfit.design.rows import Filled
 from slabfit.kernels.compiler import lean_kernel
 from slabfit.kernels.products import add_products, add_to, standardise
 from slabfit.kernels.structs import Shared, Struct, compiled, lean, virtual
-from slabfit.read.stack import Dense, Sparse, batches
+from slabfit.read.stack import Dense, Sparse, Stack, batches
 
 BAND = 16
 """Rows read together from a matrix that is stored by row, so that each write fills whole cache lines."""
@@ -62,6 +62,25 @@ class Reader(Struct):
         if count:
             self.read(missing[:count], places[:count], out)
 
+    @compiled
+    def add_fit(self, columns: Indices, theta: Vector, out: Vector) -> None:
+        """Add these columns times `theta` to `out`, (n,)."""
+        first = np.zeros(1, np.int64)
+        for k in range(len(columns)):
+            if theta[k] == 0:
+                continue
+            slot = self._slot[columns[k]]
+            if slot:
+                add_to(out, theta[k], self._shelf[slot - 1])
+            else:
+                self.add_column(columns[k : k + 1], first, theta[k], out)
+
+    @compiled
+    def add_column(self, column: Indices, first: Indices, theta: float, out: Vector) -> None:
+        values = np.empty((1, self.rows))
+        self.read(column, first, values)
+        add_to(out, theta, values[0])
+
     @lean
     def multiply(self, a: Matrix, b: Matrix, symmetric: bool, factor: float, out: Matrix) -> None:
         """`add_products`, compiled once."""
@@ -95,7 +114,7 @@ class Reader(Struct):
 
     def expect(self, chance: Floats) -> None:
         """Shelve the likeliest columns."""
-        if not self.quick:
+        if not self.quick and len(self._shelf) < len(chance):
             wanted = np.flatnonzero(chance > constants.SHELVED)
             wanted = wanted[np.argsort(-chance[wanted], kind="stable")[: constants.SHELF_BYTES // (8 * self.rows)]]
             shelf, slot = np.empty((len(wanted), self.rows)), np.zeros(len(chance), np.int64)
@@ -134,6 +153,19 @@ class _Doubles(_Strided):
     @lean
     def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
         _read_cells(self, self.cells, columns, places, out)
+
+    @compiled
+    def add_column(self, column: Indices, first: Indices, theta: float, out: Vector) -> None:
+        cells = self.cells[column[0] * self.step :]
+        offsets = self.offsets
+        centre = self.centre[column[0]]
+        factor = theta * self.inverse[column[0]]
+        if len(offsets):
+            for i in range(len(out)):
+                out[i] += factor * (cells[np.uint64(offsets[i])] - centre)
+        else:
+            for i in range(len(out)):
+                out[i] += factor * (cells[i] - centre)
 
 
 class _Singles(_Strided):
@@ -189,3 +221,10 @@ def reader_of(matrix: Any, centre: Floats, inverse: Floats) -> Reader:
     if down > 1 or block.rows is not None:
         reader.offsets = down * (np.arange(len(array)) if block.rows is None else block.rows)
     return reader
+
+
+def stored_reader(columns: np.ndarray) -> Reader:
+    """For columns, (p, n), that need no centring or scaling."""
+    p, n = columns.shape
+    stack = Stack((n, p), ((Dense(np.ascontiguousarray(columns).T), np.arange(p)),))
+    return reader_of(Filled(stack, None, np.ones(p)), np.zeros(p), np.ones(p))

@@ -9,11 +9,11 @@ from slabfit.arrays import Floats, Ints
 from slabfit.core.setting import spaced
 from slabfit.design.kinship.relationship import Relationship
 from slabfit.design.kinship.spectrum import orthogonalise
-from slabfit.design.rows import Filled, KinRows
+from slabfit.design.rows import KinRows
 from slabfit.memory import require_memory
-from slabfit.read.stack import Dense, Stack, batches
+from slabfit.read.stack import batches
 from slabfit.regression.columns import PANEL, Columns
-from slabfit.regression.readers import Reader, reader_of
+from slabfit.regression.readers import Reader, stored_reader
 from slabfit.selection.source import Sketch
 
 PROBES = 32
@@ -88,8 +88,7 @@ class RotatedColumns:
             cells[some] = self._rotate(some)
 
         list(self.pool.map(fill, batches(np.arange(p), n, PANEL)))
-        stack = Stack((rotation.length, p), ((Dense(cells.T), np.arange(p)),))
-        self.reader = reader_of(Filled(stack, None, factor), centre, factor)
+        self.reader = stored_reader(cells)
 
     def _rotate(self, columns: Ints) -> Floats:
         return self._rotation.forward(self._columns.take(columns))
@@ -122,3 +121,18 @@ class RotatedColumns:
             return np.hstack([np.zeros((results, 0)), *parts])
         probes = live[spaced(len(live), PROBES)]
         return np.median(information(self.take(probes)) / norms[probes]) * (norms * self._columns.live)[None]
+
+
+def pad_to_largest(
+    weights: Floats, responses: Floats, fit: Floats, rotation: Rotation, rng: np.random.Generator
+) -> tuple[float, Floats]:
+    """Give rows of any weights, (n,), a common one in the rotation's units. Returns it, and the new responses.
+
+    Each row gets a latent observation of its `fit`, with the precision that it lacks (Ghosh and Clyde's orthogonal
+    data augmentation).
+    """
+    units = rotation.root**2
+    largest = float(np.max(weights / units))
+    lacking = np.maximum(largest * units - weights, 0.0)
+    pull = weights * (responses - fit) + np.sqrt(lacking) * rng.standard_normal(len(fit))
+    return largest, fit + pull / (largest * units)

@@ -81,8 +81,12 @@ class RowSource(Source):
         for k in range(len(theta)):
             theta[k] = self.support.values[part.index[k]]
 
-    @compiled
+    @lean
     def multiply(self, part: Part) -> None:
+        self.multiply_rows(part)
+
+    @compiled
+    def multiply_rows(self, part: Part) -> None:
         w, system = len(part.index), self.model.system
         xx, xy, held = np.empty((w, w)), np.empty(w), np.empty(w)
         self.model.log_density()
@@ -128,7 +132,8 @@ class RowSource(Source):
         self.model.log_density()
         self.model.fresh = FACTORISED
 
-    def _fit(self, index: Ints, theta: Floats) -> Floats:
+    def fit(self, index: Ints, theta: Floats) -> Floats:
+        """(R, n): that of these coefficients."""
         fit = np.zeros(self.model.unexplained.shape)
         for some in batches(np.arange(len(index)), fit.shape[1]):
             self.gather(index[some])
@@ -141,7 +146,7 @@ class RowSource(Source):
 
     def gram(self, index: Ints) -> Gram:
         system, xx, xy = self.model.system, np.empty((len(index),) * 2), np.empty(len(index))
-        system.solve(self._residual() + self._fit(self.support.index, self.support.theta))
+        system.solve(self._residual() + self.fit(self.support.index, self.support.theta))
         self.gather(np.ascontiguousarray(index))
         system.cross(self.columns, self.place_of, self.response, xx, xy)
         return Gram(xx, xy, system.squares)
@@ -155,5 +160,5 @@ class RowSource(Source):
 
     def place(self, index: Ints, theta: Floats) -> None:
         self.prepare()
-        self.model.unexplained += self._fit(self.support.index, self.support.theta) - self._fit(index, theta)
+        self.model.unexplained += self.fit(self.support.index, self.support.theta) - self.fit(index, theta)
         self.support.set(index, theta)

@@ -73,6 +73,11 @@ class Slab(Struct):
         return [np.ones(len(self.weights), bool)]
 
     @property
+    def widths(self) -> Ints:
+        """(units,): the coefficients of each."""
+        return self.width * np.resize(np.diff(self.starts), len(self.weights))
+
+    @property
     def single(self) -> Flags:
         """(units,): those of one column."""
         return np.resize(np.diff(self.starts) == 1, len(self.weights))

@@ -108,8 +108,8 @@ class StratifiedConditional(WideConditional):
 
     _odds: Odds
 
-    def __init__(self, part: Part, stay: float) -> None:
-        super().__init__(part, stay)
+    def __init__(self, part: Part, stay: float, typical: Floats) -> None:
+        super().__init__(part, stay, typical)
         self._odds = Odds(part)
 
     @lean

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from slabfit.arrays import Floats, IndexMatrix, Indices, Ints, Matrix, Vector
 from slabfit.engine.history import Ragged, Recorded, Stream
-from slabfit.engine.tally import DEPARTURES, ESTIMATE, INSIDE
+from slabfit.engine.tally import DEPARTURES, ESTIMATE, INSIDE, VISITS
 from slabfit.kernels.structs import Shared, Struct, compiled, lean, virtual
 from slabfit.selection.slab import Slab
 
@@ -81,7 +81,7 @@ class Part(Struct):
     variance_prior: Vector = np.zeros(4)
     """The shape, rate, scale and floor of `draw_variance`, less y's part in the scale. No floor fixes the variance."""
     estimates: Matrix
-    """(3, m): sums over `iterations`, as a `Tally` takes them."""
+    """(5, m): sums over `iterations`, as a `Tally` takes them."""
     iterations: int
     _chance: Shared[Vector]
     _odds: Vector
@@ -123,7 +123,7 @@ class Part(Struct):
         self.rate_prior[0], self.rate_prior[1] = learned * (slab.rate_prior[0] + count), slab.rate_prior[1] + total
         self.units, self.index, self.starts, self.theta, self.tilt = units, index, starts, theta, tilt
         self.others, self._outside, self.log_ratio = others[:count], outside, self._odds[outside:]
-        self.estimates, self.iterations = np.zeros((3, m)), 0
+        self.estimates, self.iterations = np.zeros((VISITS, m)), 0
 
     @virtual
     def _lengthen(self, largest: int) -> None:

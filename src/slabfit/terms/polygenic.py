@@ -1,7 +1,7 @@
 """The polygenic values of `Kinship`: a term of the results, which the sampler integrates out on rotated rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,14 +9,18 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from slabfit import constants
 from slabfit.arrays import Floats, Ints, Matrix, Vector
 from slabfit.core.setting import Setting
+from slabfit.core.slices import slice_step
 from slabfit.design.rows import Rows
 from slabfit.errors.kinship import Kinship
 from slabfit.errors.protocols import Noise
 from slabfit.errors.variance import Variance
 from slabfit.kernels.special import sum_of_logs
 from slabfit.kernels.structs import Shared, lean
+from slabfit.regression.mixed import MixedModel
+from slabfit.regression.parameters import FARTHEST
 from slabfit.regression.rotated import Rotation
 from slabfit.regression.system import System
 from slabfit.terms.protocols import TermDraws, Unknown
@@ -119,6 +123,25 @@ class Polygenic(Noise):
         variance = 1 / (1 / self.polygenic + values / self.residual)
         return variance * np.sqrt(values) * errors[: len(values)] / self.residual, np.sqrt(variance)
 
+    def stretch(self, model: MixedModel, log_likelihood: Callable[[float], float], rng: np.random.Generator) -> float:
+        """Multiply the effects by a factor, which it returns, and their variance, the model's last parameter, in step.
+
+        Padding makes the data seem to fix effects of which they say little, and those hold their variance in place.
+        `log_likelihood` takes the factor less one.
+        """
+        start = model.free[-1]
+
+        def log_density(x: float) -> float:
+            if not abs(x) < FARTHEST:
+                return -math.inf
+            return self.log_prior(math.exp(x)) + log_likelihood(math.expm1((x - start) / 2))
+
+        model.free[-1] = slice_step(log_density, start, constants.STRETCH, rng)
+        model.changed()
+        factor = math.exp((model.free[-1] - start) / 2)
+        self.kept = self.kept * factor
+        return factor
+
     def add_to(self, rotated: Floats) -> None:
         """Add the polygenic values, as last drawn."""
         rotated[: len(self.kept)] += np.sqrt(self._values) * self.kept
@@ -127,7 +150,7 @@ class Polygenic(Noise):
         """The polygenic variance and, if it is whole, the residual one, from draws of the free parameters."""
         given = self._prior.finish(free) / self._prior.unit
         if not self.whole:
-            return given, 0 * given
+            return given, np.full(len(given), self.reference)
         residual = given if self._prior.learned else given * expit(-free[:, -1])
         return residual * np.exp(free[:, -1]), residual
 

@@ -155,7 +155,7 @@ class FittedModel:
     @cached_property
     def _effects(self) -> Effects:
         columns = [term.columns for term in self.model.terms]
-        return Effects(columns, len(self._scale), self.model.noises[-1].reach)
+        return Effects(columns, len(self._scale), self.model.reach)
 
     @cached_property
     def _projection(self) -> Effects:
@@ -163,7 +163,7 @@ class FittedModel:
         _, singular, axes = np.linalg.svd(self._effects.own, full_matrices=False)
         basis = axes[singular > 1e-8 * singular.max(initial=0.0)] * np.sqrt(len(self._rows))
         grouped = [term.columns for term in self.model.terms if _is_grouped(term)]
-        return Effects([basis, *grouped], len(self._scale), self.model.noises[-1].reach)
+        return Effects([basis, *grouped], len(self._scale), self.model.reach)
 
     def _precision(self, term: Term, drawn: TermDraws, draws: Ints) -> Floats:
         """The prior precision of a term's effects, in the shape of `Term.layout`."""
