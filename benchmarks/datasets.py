@@ -1,7 +1,7 @@
 """The real data sets with one response and independent rows."""
 
 from benchmarks.settings import Settings
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 # The file, the response, and any column that is neither it nor a candidate.
 FILES = {

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import slabfit as sf
 from benchmarks import release
 from benchmarks.settings import CORES, Settings, Unavailable
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 STATUS = Path("/proc/self/status")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import slabfit as sf
 from benchmarks.settings import Settings, Unavailable
-from slabfit.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Ints
 
 STUDY, PANEL, STRETCH = 50_000, 500, 100
 """Samples; and the mean number of neighbouring variants that a mosaic copies from one founder."""

@@ -13,7 +13,7 @@ import slabfit as sf
 from benchmarks.fitting import Problem
 from benchmarks.settings import Settings
 from benchmarks.workloads import Workload, matrix, signal
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 FAMILIES = ("binomial", "poisson", "negative-binomial", "cox")
 SHAPE = 2.0

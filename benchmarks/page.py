@@ -11,7 +11,7 @@ from benchmarks import store
 from benchmarks.cases import NAMES, case
 from benchmarks.rows import Row
 from benchmarks.workloads import WORKLOADS
-from slabfit.output import atomic
+from slabfit.base.output import atomic
 
 DOCS = Path(__file__).parent.parent / "docs"
 PATTERNS = {"chain": "neighbours correlated 0.6", "blocks": "blocks of 20 correlated 0.9"}

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
-from slabfit.output import atomic
+from slabfit.base.output import atomic
 
 RESULTS = Path(__file__).parent / "results"
 PACKAGES = ("slabfit", "numpy", "scipy", "numba", "pandas", "scikit-learn")

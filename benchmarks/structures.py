@@ -9,7 +9,7 @@ import slabfit as sf
 from benchmarks import workloads
 from benchmarks.fitting import Problem
 from benchmarks.workloads import Workload, chain, equicorrelated
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 VISITS = 5
 

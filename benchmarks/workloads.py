@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 BLOCK = 20
 

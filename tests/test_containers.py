@@ -3,7 +3,7 @@
 import joblib
 import pytest
 
-from slabfit import memory
+from slabfit.base import memory
 
 VERSION_2 = {
     "membership": "0::/job/step\n",

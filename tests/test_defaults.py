@@ -8,11 +8,11 @@ from scipy import stats
 
 import slabfit as sf
 from slabfit.fitting.run import design_for
-from slabfit.model.copies import distinct_rows
-from slabfit.model.prior_weights import prior_weights
-from slabfit.model.tails import FirstFit, departure
-from slabfit.options import Options
-from slabfit.terms import factor
+from slabfit.models.copies import distinct_rows
+from slabfit.models.observations.gaussian.tails import FirstFit, departure
+from slabfit.models.options import Options
+from slabfit.models.prior_weights import prior_weights
+from slabfit.models.terms import factor
 
 NOISES = {
     "lognormal": lambda rng, n: rng.lognormal(size=n),

@@ -10,8 +10,8 @@ import pytest
 from bed_reader import to_bed
 
 import slabfit as sf
+from slabfit.base.output import atomic
 from slabfit.cli.folder import REPORT, write_results
-from slabfit.output import atomic
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 
@@ -65,7 +65,7 @@ def test_sigterm_leaves_nothing_temporary(tmp_path):
     script = """
 import pathlib, signal, types
 from slabfit.cli import folder
-from slabfit.output import atomic
+from slabfit.base.output import atomic
 
 def report(path):
     with atomic(path) as partial:

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import slabfit as sf
-from slabfit import runner
-from slabfit.runner import Lost, Workers
+from slabfit.fitting import runner
+from slabfit.fitting.runner import Lost, Workers
 
 
 def squaring(folder):

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from oracles.summary import associations, linked, write_panel
 
 import slabfit as sf
-from slabfit import limits
+from slabfit.base import limits
 from slabfit.cli import main
-from slabfit.design.locus import read_locus
+from slabfit.data.design.locus import read_locus
 from slabfit.results import storage
 
 RUN = {"seed": 1, "threads": 1}

@@ -18,7 +18,7 @@ from benchmarks.fitting import Problem
 from benchmarks.rows import NO_TARGET, Row, at_least, tally, target
 from benchmarks.settings import Settings
 from benchmarks.workloads import standardize
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 PEERS = ("susieR",)
 

@@ -19,8 +19,8 @@ from benchmarks.mice import cpu_fit
 from benchmarks.peers.commands import cpu_seconds
 from benchmarks.rows import NO_TARGET, Row, at_most, figure
 from benchmarks.settings import Settings
-from slabfit.read.genotypes.bed import MAGIC
-from slabfit.read.packed import pack
+from slabfit.data.read.genotypes.bed import MAGIC
+from slabfit.data.read.packed import pack
 
 PEERS = ("PLINK 2",)
 EFFECTS, SHARE, POOL = 10, 0.005, 2**22

@@ -23,7 +23,7 @@ from benchmarks import workloads
 from benchmarks.fitting import Problem, study
 from benchmarks.rows import NO_TARGET, Row, at_least, at_most, tally
 from benchmarks.settings import Settings
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 VISITS = 5
 

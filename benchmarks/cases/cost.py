@@ -39,7 +39,7 @@ from benchmarks.fitting import Problem, in_parallel
 from benchmarks.rows import NO_TARGET, Row, at_least
 from benchmarks.settings import Settings
 from benchmarks.workloads import regression
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 PEERS = ("BGLR", "BoomSpikeSlab", "millipede")
 NARROW = "millipede, tau = 2"

@@ -18,7 +18,7 @@ from benchmarks import peers
 from benchmarks.fitting import Problem
 from benchmarks.rows import Row, figure, tally, target
 from benchmarks.settings import Settings
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 PEERS = ("glmnet",)
 DATA = ("leukemia", "colon", "prostate")

@@ -24,7 +24,7 @@ from benchmarks.fitting import Problem, in_parallel, in_release
 from benchmarks.rows import NO_TARGET, Row, at_least, tally, target
 from benchmarks.settings import CORES, Settings
 from benchmarks.workloads import standardize
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 PEERS = ("susieR",)
 BINS = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1)

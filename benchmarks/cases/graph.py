@@ -18,7 +18,7 @@ from benchmarks.fitting import Problem, study
 from benchmarks.rows import NO_TARGET, Row, tally, target
 from benchmarks.settings import Settings
 from benchmarks.workloads import independent
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 
 def _lasso_edges(x: Floats, y: Floats) -> np.ndarray:

@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.fitting import Problem, in_parallel
 from benchmarks.rows import Row, at_most, tally
 from benchmarks.settings import Settings
-from slabfit.arrays import Ints
+from slabfit.base.arrays import Ints
 
 PEERS = ("grpreg",)
 

@@ -17,6 +17,7 @@ from functools import partial
 from unittest.mock import patch
 
 import numpy as np
+from slabfit.models.observations.langevin import LangevinNoise
 
 from benchmarks import datasets
 from benchmarks.cases import hard, responses
@@ -25,9 +26,8 @@ from benchmarks.outcomes import rare_events
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
 from benchmarks.structures import structured
-from slabfit import constants
-from slabfit.adapt.warmup import WarmUp
-from slabfit.families.langevin import LangevinNoise
+from slabfit.sampler import constants
+from slabfit.sampler.adapt.warmup import WarmUp
 
 PATIENCE = 4
 Switch = Callable[[], AbstractContextManager]

@@ -14,7 +14,7 @@ from benchmarks.fitting import Problem, in_parallel, in_release
 from benchmarks.rows import Row, figure, tally
 from benchmarks.settings import Settings
 from benchmarks.workloads import independent, standardize
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 CORRELATIONS, WIDTHS = (0.8, 0.9, 0.95, 0.99, 0.999, 0.9999), (2_000, 5_000, 10_000, 20_000, 50_000)
 ODDS = 30, 1e5

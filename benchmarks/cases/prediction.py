@@ -22,7 +22,7 @@ from benchmarks import datasets, peers
 from benchmarks.fitting import Problem, in_parallel, in_release
 from benchmarks.rows import Row, figure, tally, target
 from benchmarks.settings import Settings
-from slabfit.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Ints
 
 PEERS = ("susieR",)
 DATA = ("eyedata", "gasoline", "permeability_qsar", "riboflavin", "n3finemapping")

@@ -22,7 +22,7 @@ from benchmarks.fitting import Problem, in_parallel, study
 from benchmarks.rows import Row, tally
 from benchmarks.settings import Settings
 from benchmarks.workloads import independent
-from slabfit.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Ints
 
 USUAL = sf.SpikeSlab()
 POWERS = ["Power at an expected rate of 0.1", "Share of the effects in a set"]

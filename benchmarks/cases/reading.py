@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.rows import Row, figure
 from benchmarks.settings import CORES, Settings
-from slabfit.design.design import build_design
+from slabfit.data.design.design import build_design
 
 
 def _times(n: int, p: int) -> tuple[float, float]:

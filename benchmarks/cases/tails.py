@@ -15,7 +15,7 @@ import slabfit as sf
 from benchmarks.fitting import Problem, in_parallel, in_release
 from benchmarks.rows import Row, tally, target
 from benchmarks.settings import Settings
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 ERRORS, CANDIDATES = ("Lognormal", "t, 2 degrees of freedom", "2% gross outliers"), ("Rare binary", "Normal")
 ROWS, NULL_SETS, POWER_SETS = 100, 40, 15

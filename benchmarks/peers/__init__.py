@@ -20,7 +20,7 @@ import psutil
 from benchmarks.peers import commands
 from benchmarks.release import HOME
 from benchmarks.settings import Unavailable
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 
 HERE = Path(__file__).parent
 PROGRAMS = {

@@ -6,25 +6,27 @@ Each public name is imported on first use, so that `import slabfit` is instant.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from slabfit.version import __version__ as __version__
+from slabfit.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from slabfit import theory
     from slabfit.api import Fit, fit, fit_summary
-    from slabfit.comparison import compare
-    from slabfit.errors.ar1 import AR1
-    from slabfit.errors.compound import CompoundSymmetry
-    from slabfit.errors.graphical import Graphical
-    from slabfit.errors.kinship import Kinship
-    from slabfit.errors.ma1 import MA1
-    from slabfit.errors.mixture import SymmetricMixture
-    from slabfit.errors.normal import Normal
-    from slabfit.errors.student import StudentT
-    from slabfit.errors.unstructured import Unstructured
-    from slabfit.errors.variance_spline import VarianceSpline
-    from slabfit.estimator import SpikeSlabClassifier, SpikeSlabRegressor
-    from slabfit.exceptions import ConvergenceWarning, InputError
+    from slabfit.base.exceptions import ConvergenceWarning, InputError
+    from slabfit.data.read.genotypes.opening import Genotypes, genotypes
+    from slabfit.data.read.sources import columns
+    from slabfit.estimators import SpikeSlabClassifier, SpikeSlabRegressor
+    from slabfit.fitting.comparison import compare
     from slabfit.loading import load
+    from slabfit.models.errors.ar1 import AR1
+    from slabfit.models.errors.compound import CompoundSymmetry
+    from slabfit.models.errors.graphical import Graphical
+    from slabfit.models.errors.ma1 import MA1
+    from slabfit.models.errors.mixture import SymmetricMixture
+    from slabfit.models.errors.normal import Normal
+    from slabfit.models.errors.student import StudentT
+    from slabfit.models.errors.unstructured import Unstructured
+    from slabfit.models.errors.variance_spline import VarianceSpline
+    from slabfit.models.kinship.model import Kinship
     from slabfit.priors import (
         Bernoulli,
         BetaBinomial,
@@ -43,8 +45,6 @@ if TYPE_CHECKING:
         SpikeSlab,
         Uniform,
     )
-    from slabfit.read.genotypes.opening import Genotypes, genotypes
-    from slabfit.read.sources import columns
     from slabfit.scans.api import scan, scan_summary
     from slabfit.scans.result import Scan
     from slabfit.theory.simulation import simulate
@@ -54,21 +54,21 @@ _HOMES = {
     "loading": "load",
     "scans.api": "scan scan_summary",
     "scans.result": "Scan",
-    "comparison": "compare",
-    "read.genotypes.opening": "Genotypes genotypes",
-    "read.sources": "columns",
-    "errors.ar1": "AR1",
-    "errors.compound": "CompoundSymmetry",
-    "errors.graphical": "Graphical",
-    "errors.kinship": "Kinship",
-    "errors.ma1": "MA1",
-    "errors.mixture": "SymmetricMixture",
-    "errors.normal": "Normal",
-    "errors.student": "StudentT",
-    "errors.unstructured": "Unstructured",
-    "errors.variance_spline": "VarianceSpline",
-    "estimator": "SpikeSlabClassifier SpikeSlabRegressor",
-    "exceptions": "ConvergenceWarning InputError",
+    "fitting.comparison": "compare",
+    "data.read.genotypes.opening": "Genotypes genotypes",
+    "data.read.sources": "columns",
+    "models.errors.ar1": "AR1",
+    "models.errors.compound": "CompoundSymmetry",
+    "models.errors.graphical": "Graphical",
+    "models.kinship.model": "Kinship",
+    "models.errors.ma1": "MA1",
+    "models.errors.mixture": "SymmetricMixture",
+    "models.errors.normal": "Normal",
+    "models.errors.student": "StudentT",
+    "models.errors.unstructured": "Unstructured",
+    "models.errors.variance_spline": "VarianceSpline",
+    "estimators": "SpikeSlabClassifier SpikeSlabRegressor",
+    "base.exceptions": "ConvergenceWarning InputError",
     "priors": "Bernoulli BetaBinomial BoundaryDecay BoundedGraphPrior Complexity Gamma Gaussian Geometric GraphPrior "
     "InverseGamma InverseGaussian InverseWishart MeasurementPrior MixturePrior SpikeSlab Uniform",
     "theory.simulation": "simulate",

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from slabfit.errors.protocols import ErrorModel
 from slabfit.fitting import refitting, summary
 from slabfit.fitting.run import design_for, fit_design
-from slabfit.options import Options
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
 from slabfit.results import storage
 from slabfit.results.export import to_arviz

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slabfit.api import Fit, load_fit
-from slabfit.exceptions import InputError
-from slabfit.read.genotypes.readers import library
+from slabfit.base.exceptions import InputError
+from slabfit.data.read.genotypes.readers import library
 
 if TYPE_CHECKING:
     from slabfit.scans.result import Scan

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from slabfit.arrays import Floats
-from slabfit.exceptions import InputError
+from slabfit.base.arrays import Floats
+from slabfit.base.exceptions import InputError
 
 
 def is_number(value: Any) -> bool:

@@ -6,9 +6,10 @@ import pytest
 from scipy import sparse
 
 import slabfit as sf
-from slabfit import InputError, limits, memory
-from slabfit.design.design import build_design
-from slabfit.read.stack import Dense
+from slabfit import InputError
+from slabfit.base import limits, memory
+from slabfit.data.design.design import build_design
+from slabfit.data.read.stack import Dense
 
 
 def values(design_or_rows):

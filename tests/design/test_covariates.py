@@ -8,7 +8,7 @@ from scipy.stats import norm, rankdata
 
 import slabfit as sf
 from slabfit import InputError
-from slabfit.design.design import Design, build_design
+from slabfit.data.design.design import Design, build_design
 
 RNG = np.random.default_rng(0)
 IDS = [f"s{i}" for i in range(30)]

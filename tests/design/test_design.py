@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from slabfit import InputError
-from slabfit.design.design import Design, build_design
+from slabfit.data.design.design import Design, build_design
 
 RICH = "scale(y) + y2 ~ . + .:t + t + C(k)*site + poly(a, 2) + bs(b, df=4) + s(center(z)) + (1 + t | clinic/id)"
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import slabfit as sf
-from slabfit.design import imputation
-from slabfit.design.design import build_design
+from slabfit.data.design import imputation
+from slabfit.data.design.design import build_design
 
 
 def with_gaps(seed, n, effect, p=30):

@@ -8,9 +8,9 @@ import pytest
 from oracles.pedigrees import families, kinship, write_bed
 
 import slabfit as sf
-from slabfit.design.design import Design, build_design
-from slabfit.design.kinship import markers, spectrum
-from slabfit.read.kinship import read_kinship
+from slabfit.data.design.design import Design, build_design
+from slabfit.data.design.kinship import markers, spectrum
+from slabfit.data.read.kinship import read_kinship
 
 CALLS = families(12, 5, 1200)
 CALLS[1], CALLS[7, 3], CALLS[:, 5] = CALLS[0], np.nan, np.arange(60) == 20

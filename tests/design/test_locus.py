@@ -8,9 +8,9 @@ from oracles.summary import associations
 from scipy import stats
 
 import slabfit as sf
-from slabfit.design.locus import read_locus
-from slabfit.design.variants import aligned_reader
-from slabfit.results.checks.dropped import check_dropped
+from slabfit.data.design.locus import read_locus
+from slabfit.data.design.variants import aligned_reader
+from slabfit.models.observations.summary.check_dropped import check_dropped
 
 GWAS = Gwas.simulate()
 T = GWAS.truth

@@ -6,7 +6,7 @@ import pytest
 
 import slabfit as sf
 from slabfit import InputError
-from slabfit.design.design import Design, build_design
+from slabfit.data.design.design import Design, build_design
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 

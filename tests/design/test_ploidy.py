@@ -7,7 +7,7 @@ from bgen import BgenWriter
 from oracles.genotype_files import write_vcf
 
 import slabfit as sf
-from slabfit.design.design import Design, build_design
+from slabfit.data.design.design import Design, build_design
 
 RNG = np.random.default_rng(0)
 IDS = [f"s{i}" for i in range(30)]

@@ -6,11 +6,11 @@ import pytest
 from scipy.sparse import csr_array
 
 import slabfit as sf
-from slabfit import limits
-from slabfit.design.basis import Basis
-from slabfit.design.design import build_design
-from slabfit.design.units import find_units
-from slabfit.formula.parse import parse
+from slabfit.base import limits
+from slabfit.data.design.basis import Basis
+from slabfit.data.design.design import build_design
+from slabfit.data.design.units import find_units
+from slabfit.data.formula.parse import parse
 
 
 @pytest.fixture

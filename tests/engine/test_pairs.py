@@ -8,8 +8,8 @@ from proofs.harness import assert_agree, fit
 from scipy import special, stats
 
 import slabfit as sf
-from slabfit.adapt import hashing
-from slabfit.regression.sketch import sketch
+from slabfit.sampler.adapt import hashing
+from slabfit.sampler.regression.sketch import sketch
 
 
 def close_to(x, r, rng):

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from slabfit.adapt.plan import find_leaders
-from slabfit.moves.visits import Order
+from slabfit.sampler.adapt.plan import find_leaders
+from slabfit.sampler.moves.visits import Order
 
 
 def test_columns_follow_the_likeliest_one_that_they_are_close_to():

@@ -10,19 +10,19 @@ import pytest
 from scipy.sparse import csc_array
 
 import slabfit as sf
-from slabfit import constants
-from slabfit.adapt.warmup import WarmUp
-from slabfit.core.slices import slice_step
-from slabfit.engine.chain import Chain
-from slabfit.engine.convergence import diagnose
-from slabfit.engine.history import History, Recorded
 from slabfit.fitting.run import design_for, workers
-from slabfit.kernels.special import draw_coefficient, draw_variance
-from slabfit.kernels.stopwatch import Stopwatch
-from slabfit.model.assembly import Assembly
-from slabfit.options import Options
-from slabfit.regression.columns import Columns
-from slabfit.regression.fixed import FixedSource
+from slabfit.jit.kernels.special import draw_coefficient, draw_variance
+from slabfit.jit.stopwatch import Stopwatch
+from slabfit.models.assembly import Assembly
+from slabfit.models.options import Options
+from slabfit.sampler import constants
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.chain import Chain
+from slabfit.sampler.engine.convergence import diagnose
+from slabfit.sampler.engine.history import History, Recorded
+from slabfit.sampler.regression.columns import Columns
+from slabfit.sampler.regression.fixed import FixedSource
+from slabfit.sampler.slices import slice_step
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 
@@ -120,7 +120,7 @@ def test_however_a_matrix_is_stored_the_same_columns_are_read(stored):
 def test_an_interrupt_ends_an_endless_run():
     code = """
 import signal, numpy as np, slabfit as sf
-from slabfit.engine.chain import Chain
+from slabfit.sampler.engine.chain import Chain
 signal.signal(signal.SIGINT, signal.default_int_handler)
 advance = Chain.advance
 def announced(chain, blocks):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from oracles.outcomes import Regression
 from proofs.harness import EFFORT, assert_agree, chain_mean, draws_of, features, inclusion
+from slabfit.models.observations.langevin import LangevinNoise
 
 from families.examples import CANDIDATES, EXAMPLES, RATE, Q
-from slabfit.families.langevin import LangevinNoise
 
 
 def weighted_mean(frame, weights):

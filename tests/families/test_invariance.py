@@ -6,7 +6,7 @@ import pytest
 from proofs.harness import assert_agree, assert_same_law, assert_same_pip, chain_mean, draws_of, fit
 
 from families.examples import EXAMPLES, PLAIN
-from slabfit.results.outcomes import predictor
+from slabfit.models.observations.link.prediction import predictor
 
 SLOPES = ["x0", "x1", "x2", "z"]
 

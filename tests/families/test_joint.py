@@ -12,25 +12,25 @@ import pandas as pd
 import pytest
 from proofs.harness import EFFORT, SEED, SIGMAS, chain_mean
 from scipy import special, stats
+from slabfit.models.observations.flips import Flips
+from slabfit.models.observations.langevin import Corrected, CorrectedSchedule, Counted, Idle, LangevinNoise
 
 import slabfit as sf
 from families.examples import CANDIDATES, Example, Q
-from slabfit import constants
-from slabfit.adapt.warmup import WarmUp
-from slabfit.design.rows import Spells
-from slabfit.engine.chain import Chain, Runner
-from slabfit.engine.tally import ESTIMATE
-from slabfit.families.cox import PartialLikelihood
-from slabfit.families.flips import Flips
-from slabfit.families.langevin import Corrected, CorrectedSchedule, Counted, Idle, LangevinNoise
-from slabfit.families.negative_binomial import NegativeBinomialLikelihood
-from slabfit.families.polya_gamma import PolyaGammaNoise
-from slabfit.families.risk_sets import moments, risk_sets
+from slabfit.data.design.rows import Spells
 from slabfit.fitting.run import design_for
-from slabfit.model.assembly import Assembly
-from slabfit.moves.free import OneCoordinate
-from slabfit.moves.schedule import Schedule
-from slabfit.options import Options
+from slabfit.models.assembly import Assembly
+from slabfit.models.observations.cox.family import PartialLikelihood
+from slabfit.models.observations.cox.risk_sets import moments, risk_sets
+from slabfit.models.observations.link.polya_gamma import PolyaGammaNoise
+from slabfit.models.observations.negative_binomial import NegativeBinomialLikelihood
+from slabfit.models.options import Options
+from slabfit.sampler import constants
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.chain import Chain, Runner
+from slabfit.sampler.engine.tally import ESTIMATE
+from slabfit.sampler.moves.free import OneCoordinate
+from slabfit.sampler.moves.schedule import Schedule
 
 ROWS, STEPS, RESTART, RATE, SD, WISHART = 8, 6000, 10, (8.0, 3.0), 0.6, (8.0, 2.0)
 PATHS = {

@@ -25,12 +25,12 @@ import slabfit as sf
 from families import test_joint
 from families.examples import CANDIDATES, RATE, Example, Q
 from families.test_enumeration import weighted_mean
-from slabfit.adapt.warmup import WarmUp
-from slabfit.engine.chain import Chain, Runner
-from slabfit.fitting.relatives import with_relatives
 from slabfit.fitting.run import design_for
-from slabfit.model.assembly import Assembly
-from slabfit.options import Options
+from slabfit.models.assembly import Assembly
+from slabfit.models.kinship.default import with_relatives
+from slabfit.models.options import Options
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.chain import Chain, Runner
 
 LOADINGS = np.array([[1, 0, 0.3], [0.8, 0.6, 0], [0, 1.2, 0.4], [-0.3, 0.2, 1]])
 LOADINGS /= np.sqrt(np.sum(LOADINGS**2) / 4)

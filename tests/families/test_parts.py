@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles.outcomes import efron
 
-from slabfit.design.rows import Spells
-from slabfit.families.polya_gamma import draw_polya_gamma
-from slabfit.families.risk_sets import by_row, by_time, covered, denominators, moments, risk_sets
+from slabfit.data.design.rows import Spells
+from slabfit.models.observations.cox.risk_sets import by_row, by_time, covered, denominators, moments, risk_sets
+from slabfit.models.observations.link.polya_gamma import draw_polya_gamma
 
 
 @pytest.mark.parametrize(("b", "z"), [(1, 0), (1, 1.5), (1, -9), (0.3, 0.2), (7, 3), (1, 200)])

@@ -12,7 +12,7 @@ from proofs.harness import assert_same_law, assert_same_pip, draws_of, fit
 
 import slabfit as sf
 from families.examples import CANDIDATES, EXAMPLES, PLAIN, PRIOR
-from slabfit import constants
+from slabfit.sampler import constants
 
 DRAWS = {"draws": 800, "chains": 2}
 

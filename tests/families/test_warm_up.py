@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import slabfit as sf
-from slabfit.adapt.warmup import WarmUp
+from slabfit.sampler.adapt.warmup import WarmUp
 
 
 @pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")

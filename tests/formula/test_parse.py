@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slabfit import InputError, limits
-from slabfit.design.design import build_design
-from slabfit.formula.parse import parse
+from slabfit import InputError
+from slabfit.base import limits
+from slabfit.data.design.design import build_design
+from slabfit.data.formula.parse import parse
 
 
 @pytest.fixture(scope="module")

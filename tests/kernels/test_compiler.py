@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from slabfit.kernels import cache, compiler, special, stopwatch
+from slabfit.jit import cache, compiler, stopwatch
+from slabfit.jit.kernels import special
 
 FIT = "import slabfit as sf; sf.fit('y ~ .', {'y': [1, 3, 2, 5, 4], 'x': [1, 2, 3, 4, 6]}, seed=1)"
 
@@ -59,7 +60,7 @@ def test_compiled_code_is_not_reused_once_a_constant_of_its_callee_has_changed(m
 
 
 def test_code_that_was_imported_before_its_file_changed_is_not_kept_as_the_new_code(tmp_path):
-    source = "from slabfit.kernels.compiler import kernel\n@kernel\ndef times(x):\n    return x * 2.0\n"
+    source = "from slabfit.jit.compiler import kernel\n@kernel\ndef times(x):\n    return x * 2.0\n"
     (path := tmp_path / "edited.py").write_text(source)
     start = f"import sys; sys.dont_write_bytecode = True; sys.path.append({str(tmp_path)!r}); import edited; "
     run(start + f"open({str(path)!r}, 'w').write({source.replace('2.0', '30.0')!r}); edited.times(1.0)")

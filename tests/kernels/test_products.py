@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from slabfit.kernels.products import add_products
-from slabfit.kernels.weighted import PANEL, products_with, weighted_products
-from slabfit.kernels.wishart import complete, draw_inverse_wishart, factor_patterns
+from slabfit.jit.kernels.products import add_products
+from slabfit.jit.kernels.weighted import PANEL, products_with, weighted_products
+from slabfit.jit.kernels.wishart import complete, draw_inverse_wishart, factor_patterns
 
 COVARIANCE = np.array([[2.0, 0.9, -0.4], [0.9, 1.0, 0.1], [-0.4, 0.1, 0.5]])
 

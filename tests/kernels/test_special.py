@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import erfcx, log_ndtr
 
 from slabfit import SpikeSlab
-from slabfit.kernels.special import (
+from slabfit.jit.kernels.special import (
     draw_coefficient,
     draw_slab_precision,
     draw_variance,
@@ -17,11 +17,11 @@ from slabfit.kernels.special import (
     exp_negative,
     log_positive,
 )
-from slabfit.selection.conditional import WEIGHT, B, Conditional, D
-from slabfit.selection.laplace import bayes_factors
-from slabfit.selection.slab import Slab, symmetric_ratios
-from slabfit.selection.support import Part, Support
-from slabfit.selection.wide import WideConditional
+from slabfit.sampler.selection.conditional import WEIGHT, B, Conditional, D
+from slabfit.sampler.selection.laplace import bayes_factors
+from slabfit.sampler.selection.slab import Slab, symmetric_ratios
+from slabfit.sampler.selection.support import Part, Support
+from slabfit.sampler.selection.wide import WideConditional
 
 LEVEL = 1e-4
 

@@ -10,9 +10,9 @@ import weakref
 import numpy as np
 import pytest
 
-from slabfit.arrays import Matrix, Vector
-from slabfit.kernels import structs
-from slabfit.kernels.structs import Scratch, Shared, Struct, compiled, lean, virtual
+from slabfit.base.arrays import Matrix, Vector
+from slabfit.jit import structs
+from slabfit.jit.structs import Scratch, Shared, Struct, compiled, lean, virtual
 
 
 class Shape(Struct):

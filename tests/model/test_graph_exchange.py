@@ -8,7 +8,7 @@ import pytest
 from proofs.harness import assert_agree, chain_mean, fit
 
 import slabfit as sf
-from slabfit.errors.graph_exchange import draw_prior, toggle_edges, update_entries
+from slabfit.models.errors.graph_exchange import draw_prior, toggle_edges, update_entries
 
 PAIRS = np.triu_indices(4, 1)
 

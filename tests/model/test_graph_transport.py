@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from slabfit.errors.graph_transport import Graph, GraphPosterior, transport
+from slabfit.models.errors.graph_transport import Graph, GraphPosterior, transport
 
 EDGE, SD, RATE, COUNT, MOVES = 0.4, 1.5, 0.4, 7, 1500
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from slabfit.errors.clusters import SPARE, Hyper, update_mixture
-from slabfit.errors.components import move_components
-from slabfit.moves.flips import within_reach
+from slabfit.models.errors.clusters import SPARE, Hyper, update_mixture
+from slabfit.models.errors.components import move_components
+from slabfit.sampler.moves.flips import within_reach
 
 ROWS = 150
 

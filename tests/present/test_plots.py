@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import slabfit as sf
-from slabfit.errors.timeline import Series
+from slabfit.models.errors.timeline import Series
 from slabfit.present.autocorrelation import autocorrelation
 from slabfit.present.plots import KINDS
 

@@ -10,10 +10,10 @@ import pytest
 from rich.cells import cell_len
 
 import slabfit as sf
+from slabfit.models.draws.written import as_written
 from slabfit.present.page import Section, as_text
 from slabfit.present.text import estimate, percent, probability
 from slabfit.results.affected import FEWEST_DRAWS
-from slabfit.results.written import as_written
 
 
 def test_every_model_fits_a_screen(fits, model):

@@ -12,13 +12,13 @@ from operator import attrgetter
 import numpy as np
 from scipy.sparse import eye_array
 
-from slabfit.adapt.warmup import WarmUp
-from slabfit.engine.chain import Chain, Runner
 from slabfit.fitting.run import design_for
-from slabfit.model.assembly import Assembly
-from slabfit.model.plain import PlainState
-from slabfit.model.slabs import sizes_by_stratum
-from slabfit.options import Options
+from slabfit.models.assembly import Assembly
+from slabfit.models.options import Options
+from slabfit.models.slabs import sizes_by_stratum
+from slabfit.models.states.plain import PlainState
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.chain import Chain, Runner
 
 
 def wrapped(target, wrapper):

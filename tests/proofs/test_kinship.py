@@ -14,12 +14,12 @@ from proofs import joint, test_enumeration, test_invariance, test_prediction
 from proofs.harness import EFFORT, SEED, assert_same_law, assert_same_pip, draws_of, fit
 from proofs.internals import _ThisThread, altered, constant, misled, wrapped
 from proofs.pieces import NEW, V, covariates, example, fitted, piece
-from slabfit.adapt.warmup import WarmUp
-from slabfit.engine.chain import Chain, Runner
-from slabfit.fitting.relatives import with_relatives
 from slabfit.fitting.run import design_for
-from slabfit.model.assembly import Assembly
-from slabfit.options import Options
+from slabfit.models.assembly import Assembly
+from slabfit.models.kinship.default import with_relatives
+from slabfit.models.options import Options
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.chain import Chain, Runner
 
 
 def _matrix(ids, markers):

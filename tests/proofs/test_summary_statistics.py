@@ -8,8 +8,8 @@ from oracles.supports import every_support, log_support_prior
 from scipy import special, stats
 
 import slabfit as sf
-from slabfit.model import summary_likelihood
-from slabfit.model.mismatch import Mismatch, Suspects
+from slabfit.models.observations.summary import likelihood as summary_likelihood
+from slabfit.models.observations.summary.mismatch import Mismatch, Suspects
 
 RUN = {"seed": 1, "threads": 1, "precision": 0.003}
 BOTH = pytest.mark.parametrize("mismatch", [False, True])

@@ -6,9 +6,9 @@ from oracles.genotype_files import write_vcf
 from oracles.pedigrees import write_bed
 
 import slabfit as sf
-from slabfit.read.genotypes.alignment import align
-from slabfit.read.genotypes.background import is_genome_wide
-from slabfit.read.genotypes.variants import Region, variant_table
+from slabfit.data.read.genotypes.alignment import align
+from slabfit.data.read.genotypes.background import is_genome_wide
+from slabfit.data.read.genotypes.variants import Region, variant_table
 
 
 @pytest.mark.parametrize(

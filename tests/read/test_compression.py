@@ -4,7 +4,7 @@ import pytest
 from oracles.genotype_files import bgzf_block
 
 from slabfit import InputError
-from slabfit.read.formats import as_parts, as_table
+from slabfit.data.read.formats import as_parts, as_table
 
 pytestmark = pytest.mark.floors
 PARTS = [b"id\ty\na\t1\n", b"b\t2\n"]

@@ -6,9 +6,10 @@ import polars as pl
 import pytest
 from bed_reader import to_bed
 
-from slabfit import InputError, limits
-from slabfit.design.design import build_design
-from slabfit.read.formats import as_table
+from slabfit import InputError
+from slabfit.base import limits
+from slabfit.data.design.design import build_design
+from slabfit.data.read.formats import as_table
 
 FORMULA = "y ~ . + dose + (1 | clinic)"
 

@@ -12,10 +12,10 @@ from bgen import BgenWriter
 from oracles.genotype_files import as_bcf, write_vcf
 
 import slabfit as sf
-from slabfit.design.design import Design, build_design
-from slabfit.read.genotypes.alignment import align
-from slabfit.read.genotypes.variants import variant_table
-from slabfit.read.packed import Packed, pack
+from slabfit.data.design.design import Design, build_design
+from slabfit.data.read.genotypes.alignment import align
+from slabfit.data.read.genotypes.variants import variant_table
+from slabfit.data.read.packed import Packed, pack
 
 pytestmark = pytest.mark.floors
 RNG = np.random.default_rng(0)

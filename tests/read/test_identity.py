@@ -7,7 +7,7 @@ import pytest
 from bed_reader import to_bed
 
 from slabfit import InputError
-from slabfit.design.design import Design, build_design
+from slabfit.data.design.design import Design, build_design
 
 RNG = np.random.default_rng(0)
 CALLS = RNG.integers(0, 3, (24, 4)).astype(np.int8)

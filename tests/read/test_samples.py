@@ -9,7 +9,7 @@ from oracles.genotype_files import write_bgen, write_pgen
 from oracles.pedigrees import write_bed
 
 import slabfit as sf
-from slabfit.design.design import build_design
+from slabfit.data.design.design import build_design
 from slabfit.scans.panel import Panel
 
 pytestmark = pytest.mark.floors

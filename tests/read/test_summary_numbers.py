@@ -9,9 +9,9 @@ from oracles.gwas import Gwas
 from scipy import stats
 
 import slabfit as sf
-from slabfit.read import delimited
-from slabfit.read.summary import statistics
-from slabfit.read.summary.statistics import open_statistics
+from slabfit.data.read import delimited
+from slabfit.data.read.summary import statistics
+from slabfit.data.read.summary.statistics import open_statistics
 
 T = Gwas.simulate().truth
 BETA, SE, Z, P, AF = (T[name].to_numpy() for name in ("beta", "se", "z", "p", "af"))

@@ -9,9 +9,9 @@ import pytest
 from scipy import sparse, stats
 
 import slabfit as sf
-from slabfit.read import delimited
-from slabfit.read.summary.correlations import read_correlations
-from slabfit.read.summary.statistics import statistics_parts
+from slabfit.data.read import delimited
+from slabfit.data.read.summary.correlations import read_correlations
+from slabfit.data.read.summary.statistics import statistics_parts
 
 P = 2 * stats.norm.sf(2.5)
 OR, LOW, HIGH = np.exp(-0.5 + 0.2 * stats.norm.ppf([0.5, 0.025, 0.975]))

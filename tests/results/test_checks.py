@@ -13,9 +13,9 @@ from scipy.signal import lfilter
 
 import slabfit as sf
 from results.examples import MODELS, fitted, short_fit
-from slabfit.design.bystanders import MOST_COLUMNS, Bystander
-from slabfit.results.checks.influence import _without_two
-from slabfit.results.checks.regression import added_columns
+from slabfit.data.design.bystanders import MOST_COLUMNS, Bystander
+from slabfit.models.checks.influence import _without_two
+from slabfit.models.checks.regression import added_columns
 
 N = 300
 

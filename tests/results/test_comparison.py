@@ -11,8 +11,8 @@ from scipy.special import logsumexp
 import slabfit as sf
 from results.examples import CANDIDATES, dense_law, fitted, new_rows, short_fit, training
 from slabfit.fitting.refitting import with_scale, with_size
+from slabfit.models.draws.scores import log_scores
 from slabfit.results.folds import split
-from slabfit.results.scores import log_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 NORMAL = ["weights", "ar1", "ma1", "compound", "long", "random", "random with ar1", "spline", "responses"]

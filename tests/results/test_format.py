@@ -10,12 +10,12 @@ import pytest
 
 import slabfit as sf
 from slabfit import priors
-from slabfit.core.setting import Draws
-from slabfit.core.splines import Spline
-from slabfit.errors.protocols import ErrorModel
-from slabfit.model.prior_weights import prior_weights
+from slabfit.base.splines import Spline
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.prior_weights import prior_weights
 from slabfit.results.migration import MIGRATIONS
 from slabfit.results.schema import BINDINGS, FIELDS, FORMAT, Binding, from_records, to_records
+from slabfit.sampler.setting import Draws
 
 HERE = Path(__file__).parent
 FORMAT_1 = HERE / "format_1"

@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 
 import slabfit as sf
 from results.examples import CANDIDATES, dense_law, fitted, new_rows, short_fit, training
-from slabfit.results import prediction
-from slabfit.results.quantiles import lower_quantile
+from slabfit.models.draws.quantiles import lower_quantile
+from slabfit.models.observations.gaussian import prediction
 
 
 def mixture_summary(means, sds, tail=0.05):

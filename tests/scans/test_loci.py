@@ -8,7 +8,7 @@ from scipy.stats import linregress, norm
 
 import slabfit as sf
 from slabfit.cli import main
-from slabfit.read import delimited
+from slabfit.data.read import delimited
 from slabfit.scans.loci import loci
 
 

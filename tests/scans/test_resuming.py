@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import slabfit as sf
-from slabfit import provenance
+from slabfit.base import provenance
 from slabfit.scans import folder, running
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* gave no fit")

@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 import slabfit as sf
 from slabfit.cli import main
-from slabfit.design.kinship import markers, spectrum
-from slabfit.read.genotypes.variants import Region
-from slabfit.read.regions import named_regions
+from slabfit.data.design.kinship import markers, spectrum
+from slabfit.data.read.genotypes.variants import Region
+from slabfit.data.read.regions import named_regions
 from slabfit.scans import running
 from slabfit.scans.panel import Panel
 

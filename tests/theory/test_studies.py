@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-import slabfit.runner
-from slabfit import provenance
+import slabfit.fitting.runner
+from slabfit.base import provenance
 from slabfit.cli import main
 from slabfit.cli.study import NAMES
 from slabfit.theory.studies import runner
@@ -110,7 +110,7 @@ def test_dask_gives_the_same_numbers(finished, tmp_path):
 
 def test_an_unreachable_scheduler_is_a_clear_error_and_keeps_what_is_finished(finished, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(slabfit.runner, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(slabfit.fitting.runner, "CONNECT_SECONDS", 0.2)
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{own.getsockname()[1]}"

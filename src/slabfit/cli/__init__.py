@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from slabfit.base.exceptions import InputError
+from slabfit.base.version import __version__
 from slabfit.cli.demo import demo
 from slabfit.cli.fit import fit
 from slabfit.cli.fit_summary import fit_summary
@@ -12,8 +14,6 @@ from slabfit.cli.predict import predict
 from slabfit.cli.scan import scan, scan_summary
 from slabfit.cli.study import study
 from slabfit.cli.terminal import BAD_INPUT, INTERRUPTED, say
-from slabfit.exceptions import InputError
-from slabfit.version import __version__
 
 
 class _Commands(click.Group):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import slabfit as sf
+from slabfit.base.exceptions import InputError
 from slabfit.cli.values import read_value
-from slabfit.exceptions import InputError
 
 ERROR_MODELS = {
     "normal": "Normal",
@@ -167,9 +167,9 @@ def _prior(flags: dict[str, Any]) -> Any:
 
 def _groups(path: Path) -> Any:
     """A Series from column to group."""
-    from slabfit.read.cells import as_text
-    from slabfit.read.formats import as_table
-    from slabfit.read.levels import require_one_spelling
+    from slabfit.data.read.cells import as_text
+    from slabfit.data.read.formats import as_table
+    from slabfit.data.read.levels import require_one_spelling
 
     table = as_table(path, "the groups", ["column", "group"], ["column", "group"])
     columns, groups = (as_text(table.column(table.header.place(name))) for name in ("column", "group"))
@@ -182,8 +182,8 @@ def _groups(path: Path) -> Any:
 
 
 def _prior_weights(path: Path) -> dict[str, float]:
-    from slabfit.read.cells import as_text, require_numbers
-    from slabfit.read.formats import as_table
+    from slabfit.data.read.cells import as_text, require_numbers
+    from slabfit.data.read.formats import as_table
 
     table = as_table(path, "the prior weights", ["name", "weight"], ["name"])
     names = as_text(table.column(table.header.place("name")))

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from slabfit.base.wording import counted, listing
 from slabfit.cli.terminal import say, say_json
-from slabfit.families.choice import GAUSSIAN, choose_family
-from slabfit.fitting.relatives import with_relatives
+from slabfit.data.read.cells import is_factor
 from slabfit.fitting.run import design_for, workers
-from slabfit.model.assembly import Assembly
-from slabfit.options import Options
-from slabfit.read.cells import is_factor
-from slabfit.wording import counted, listing
+from slabfit.models.assembly import Assembly
+from slabfit.models.kinship.default import with_relatives
+from slabfit.models.observations.choice import GAUSSIAN, choose_family
+from slabfit.models.options import Options
 
 
 def explain(

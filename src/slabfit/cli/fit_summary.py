@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 import slabfit as sf
+from slabfit.base.exceptions import InputError
 from slabfit.cli.arguments import read_prior
 from slabfit.cli.fit import finish
 from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, SAVED_FIT, check_destination
 from slabfit.cli.terminal import plain_warnings
-from slabfit.exceptions import InputError
 
 _PATH = click.Path(path_type=Path)
 _PASSED_ON = (

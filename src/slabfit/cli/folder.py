@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from slabfit.exceptions import InputError
-from slabfit.output import SPREADSHEET_FORMULA, atomic, input_files, require_no_input, unwinding_on_sigterm
+from slabfit.base.exceptions import InputError
+from slabfit.base.output import SPREADSHEET_FORMULA, atomic, input_files, require_no_input, unwinding_on_sigterm
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from slabfit.base.output import atomic, input_files
 from slabfit.cli.arguments import read_matrix
 from slabfit.cli.folder import SAVED_FIT, as_csv, check_destination
 from slabfit.cli.terminal import plain_warnings, say, say_json
-from slabfit.output import atomic, input_files
 
 _PATH = click.Path(path_type=Path)
 
@@ -58,7 +58,7 @@ def predict(
     import pandas as pd
 
     from slabfit.api import load_fit
-    from slabfit.read.genotypes.opening import is_genotypes, open_readers
+    from slabfit.data.read.genotypes.opening import is_genotypes, open_readers
 
     saved = fitted / SAVED_FIT if fitted.is_dir() else fitted
     if out is not None:

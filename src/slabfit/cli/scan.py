@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import slabfit as sf
+from slabfit.base.exceptions import InputError
 from slabfit.cli.arguments import candidates_file, file_or_names, fit_options, read_candidates
 from slabfit.cli.fit import fit
 from slabfit.cli.fit_summary import summary_arguments, summary_flags
 from slabfit.cli.folder import KEEP_DATA, check_destination
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 from slabfit.cli.workers import counting, worker_flags
-from slabfit.exceptions import InputError
 from slabfit.scans.layout import FILES, REPORT
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from slabfit.base.output import atomic
 from slabfit.cli.folder import as_csv, check_destination
 from slabfit.cli.terminal import say
 from slabfit.cli.workers import counting, worker_flags
-from slabfit.output import atomic
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,7 @@ def study(name: str, out: Path, workers: int | None, scheduler: str | None, **se
     The studies share their fits. A study that is stopped resumes when it is run again with the same --out.
     A folder of other code, or of another --p, --s, --chains, --draws or --seed, is refused.
     """
-    from slabfit.runner import Workers
+    from slabfit.fitting.runner import Workers
     from slabfit.theory.studies.catalogue import STUDIES
     from slabfit.theory.studies.grid import Grid
     from slabfit.theory.studies.runner import run

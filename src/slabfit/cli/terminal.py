@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from slabfit.exceptions import ConvergenceWarning
+from slabfit.base.exceptions import ConvergenceWarning
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3

@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 import slabfit as sf
-from slabfit.exceptions import InputError
+from slabfit.base.exceptions import InputError
 
 _NAMES = (
     *(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from slabfit import limits
+from slabfit.base import limits
 from slabfit.cli.terminal import say
 
 LINES = 20
@@ -23,7 +23,7 @@ def worker_flags(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def counting(enabled: bool, noun: str) -> Generator[Callable[[int, int], None]]:
     """A bar on a terminal, and a line now and then in a log."""
-    from slabfit.progress import job_bar
+    from slabfit.base.progress import job_bar
 
     with job_bar(enabled, noun) as bar:
 

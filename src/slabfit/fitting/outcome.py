@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from slabfit.design.design import Design
-from slabfit.engine.run import Sample
-from slabfit.model.assembly import Assembly
-from slabfit.results.posterior import Posterior
-from slabfit.terms.measured import MeasuredDraws
-from slabfit.terms.named import NamedDraws
-from slabfit.terms.offset import OffsetDraws
+from slabfit.data.design.design import Design
+from slabfit.models.assembly import Assembly
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.terms.measured import MeasuredDraws
+from slabfit.models.terms.named import NamedDraws
+from slabfit.models.terms.offset import OffsetDraws
+from slabfit.sampler.engine.run import Sample
 
 
 def posterior_of(model: Assembly, sample: Sample, chains: int, seed: int, seconds: float) -> Posterior:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
-from slabfit.design.design import NO_ROWS, Design
-from slabfit.errors.kinship import kinship_of
-from slabfit.exceptions import InputError
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.design import NO_ROWS, Design
 from slabfit.fitting.run import design_for, fit_design
-from slabfit.model.prior_weights import prior_weights
-from slabfit.options import Options
+from slabfit.models.kinship.model import kinship_of
+from slabfit.models.options import Options
+from slabfit.models.prior_weights import prior_weights
 from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SizePrior, SpikeSlab
 from slabfit.results.result import Result
 

@@ -10,23 +10,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from slabfit.adapt.warmup import WarmUp
-from slabfit.blas import single_threaded_blas
-from slabfit.design.design import Design, build_design
-from slabfit.engine.run import sample
-from slabfit.exceptions import ConvergenceWarning
-from slabfit.families.choice import choose_family
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import ConvergenceWarning
+from slabfit.base.progress import progress_bar
+from slabfit.data.design.design import Design, build_design
 from slabfit.fitting.outcome import posterior_of
-from slabfit.fitting.relatives import with_relatives
-from slabfit.kernels.cache import compile_until
-from slabfit.kernels.stopwatch import Stopwatch
-from slabfit.model.assembly import Assembly
-from slabfit.model.choice import choose_model
-from slabfit.model.copies import with_copied_groups, without_copies
-from slabfit.options import Options
-from slabfit.progress import progress_bar
-from slabfit.results.posterior import Posterior
+from slabfit.jit.cache import compile_until
+from slabfit.jit.stopwatch import Stopwatch
+from slabfit.models.assembly import Assembly
+from slabfit.models.copies import with_copied_groups, without_copies
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.kinship.default import with_relatives
+from slabfit.models.observations.choice import choose_family
+from slabfit.models.observations.gaussian.choice import choose_model
+from slabfit.models.options import Options
 from slabfit.results.result import Result
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.run import sample
 
 
 def design_for(formula: str, data: Any, candidates: Any, options: Options, covariates: Any = None) -> Design:

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from slabfit.adapt.warmup import WarmUp
-from slabfit.blas import single_threaded_blas
-from slabfit.design.locus import Locus, read_locus
-from slabfit.engine.run import Sample, sample
-from slabfit.exceptions import InputError
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import InputError
+from slabfit.base.progress import progress_bar
+from slabfit.data.design.locus import Locus, read_locus
 from slabfit.fitting.run import warn_if_unsettled, workers
-from slabfit.kernels.stopwatch import Stopwatch
-from slabfit.model.summary import SummaryModel
-from slabfit.options import Options
+from slabfit.jit.stopwatch import Stopwatch
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.observations.summary.model import SummaryModel
+from slabfit.models.observations.summary.noise import SummaryNoise
+from slabfit.models.options import Options
 from slabfit.priors import SpikeSlab
-from slabfit.progress import progress_bar
-from slabfit.results.posterior import Posterior
-from slabfit.results.summary_noise import SummaryNoise
 from slabfit.results.summary_result import SummaryResult
+from slabfit.sampler.adapt.warmup import WarmUp
+from slabfit.sampler.engine.run import Sample, sample
 
 INPUTS = ("stats", "ld", "n", "panel", "region", "columns", "prior_weights")
 OPTIONS = ("prior", "chains", "threads", "precision", "draws", "max_time", "seed", "progress")

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
-from slabfit.errors.ar1 import AR1Draws
-from slabfit.errors.covariance import CovarianceDraws
-from slabfit.errors.grouping import group_codes
-from slabfit.errors.ma1 import MA1Draws
-from slabfit.errors.timeline import Series
+from slabfit.base.arrays import Floats, Ints
+from slabfit.models.errors.ar1 import AR1Draws
+from slabfit.models.errors.covariance import CovarianceDraws
+from slabfit.models.errors.grouping import group_codes
+from slabfit.models.errors.ma1 import MA1Draws
+from slabfit.models.errors.timeline import Series
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.wording import counted
+from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response
+from slabfit.models.draws.written import as_written
 from slabfit.present import statistics
 from slabfit.present.text import shorten
 from slabfit.results.affected import FEWEST_DRAWS, clear_effects
-from slabfit.results.labels import SPARE_INTERCEPT, by_response
 from slabfit.results.summary_result import SummaryResult
-from slabfit.results.written import as_written
-from slabfit.wording import counted
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result

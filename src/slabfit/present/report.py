@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from slabfit.output import atomic
+from slabfit.base.output import atomic
+from slabfit.base.version import __version__
+from slabfit.base.wording import counted, listing
 from slabfit.present import findings, statistics
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
@@ -15,8 +17,6 @@ from slabfit.present.plots import curves, genome, kinds_of
 from slabfit.present.text import estimate, label, percent, plain, ratio
 from slabfit.results.selection import selected
 from slabfit.results.summary_result import SummaryResult
-from slabfit.version import __version__
-from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result

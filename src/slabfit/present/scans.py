@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.output import atomic
+from slabfit.base.output import atomic
+from slabfit.base.version import __version__
+from slabfit.base.wording import counted, listing
 from slabfit.present.figures import drawn
 from slabfit.present.page import Section
 from slabfit.present.plots.genome import LOCUS, scanned_locus
 from slabfit.present.report import MOST_ROWS, QUESTIONS, render
 from slabfit.present.summary import Summary, as_summary
 from slabfit.present.text import probability
-from slabfit.version import __version__
-from slabfit.wording import counted, listing
 
 SUMMARY_ROWS, REPORT_FINDINGS, PLOTS = 10, 30, 6
 MANY = 5

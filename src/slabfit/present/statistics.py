@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from slabfit.design.locus import PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED
+from slabfit.base.wording import counted
+from slabfit.data.design.locus import PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED
+from slabfit.models.observations.summary.check_dropped import SIGNIFICANT
 from slabfit.present.page import Section
 from slabfit.present.text import label, probability
-from slabfit.results.checks.dropped import SIGNIFICANT
 from slabfit.results.summary_result import SummaryResult
-from slabfit.wording import counted
 
 MOST_ROWS = 5
 """Of a table in the summary."""

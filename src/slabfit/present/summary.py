@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.cells import cell_len
 
+from slabfit.base.wording import counted, listing
 from slabfit.present import findings, statistics
 from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, ratio, shorten
 from slabfit.results.summary_result import SummaryResult
-from slabfit.wording import counted, listing
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result

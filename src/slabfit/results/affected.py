@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import pinvh
 from scipy.special import chdtrc, ndtri
 
-from slabfit.arrays import Flags, Floats, Ints
-from slabfit.design.design import Design
-from slabfit.results.posterior import Posterior
+from slabfit.base.arrays import Flags, Floats, Ints
+from slabfit.data.design.design import Design
+from slabfit.models.draws.posterior import Posterior
 
 LEVEL = 0.05
 """The chance that a response which nothing affects is named at all."""

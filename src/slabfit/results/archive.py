@@ -8,12 +8,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from slabfit.exceptions import InputError
-from slabfit.memory import require_memory
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import require_memory
+from slabfit.base.version import __version__
 from slabfit.results.codec import decode, encode
 from slabfit.results.migration import MIGRATIONS
 from slabfit.results.schema import FORMAT, from_records, to_records
-from slabfit.version import __version__
 
 HEADER, CONTENT = "slabfit.json", "fit.json"
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from slabfit.exceptions import InputError
-from slabfit.record import Record
+from slabfit.base.exceptions import InputError
+from slabfit.base.record import Record
 
 
 def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from slabfit.arrays import Floats, Ints
-from slabfit.design.design import Design
-from slabfit.memory import require_memory
-from slabfit.read.table import Header
-from slabfit.results.labels import as_names, band, by_response, split_name
-from slabfit.results.posterior import Posterior
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.memory import require_memory
+from slabfit.data.design.design import Design
+from slabfit.data.read.table import Header
+from slabfit.models.draws.labels import as_names, band, by_response, split_name
+from slabfit.models.draws.posterior import Posterior
 
 FIELDS = ("pip", "mean", "sd", "lower", "upper", "mean_in", "sd_in", "lower_in", "upper_in")
 

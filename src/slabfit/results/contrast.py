@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats
-from slabfit.design.design import Design
-from slabfit.exceptions import InputError
-from slabfit.read.cells import as_text
-from slabfit.read.table import Header
-from slabfit.results.labels import as_names, band, field_frame
-from slabfit.results.posterior import Posterior
+from slabfit.base.arrays import Floats
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.design import Design
+from slabfit.data.read.cells import as_text
+from slabfit.data.read.table import Header
+from slabfit.models.draws.labels import as_names, band, field_frame
+from slabfit.models.draws.posterior import Posterior
 
 MOST_CELLS = 2000
 """Combinations of the factor's levels and those of `by`."""

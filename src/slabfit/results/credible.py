@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from slabfit.arrays import Floats, Ints
-from slabfit.design.design import Design
-from slabfit.design.units import Units
-from slabfit.read.stack import batches
-from slabfit.results.effects import mean_effects, unit_vectors
-from slabfit.results.posterior import Posterior
+from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.design import Design
+from slabfit.data.design.units import Units
+from slabfit.data.read.stack import batches
+from slabfit.models.draws.effects import mean_effects, unit_vectors
+from slabfit.models.draws.posterior import Posterior
 
 LEAST_SEED = 0.005
 """A set grows from a candidate that is in at least this share of the draws."""

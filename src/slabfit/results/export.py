@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.exceptions import InputError
-from slabfit.results.labels import as_names
+from slabfit.base.exceptions import InputError
+from slabfit.models.draws.labels import as_names
 from slabfit.results.result import Result
 
 LEAST_PIP, MOST_CANDIDATES = 0.01, 500

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Ints
-from slabfit.errors.grouping import group_codes
-from slabfit.exceptions import InputError
-from slabfit.read.table import Header
+from slabfit.base.arrays import Ints
+from slabfit.base.exceptions import InputError
+from slabfit.data.read.table import Header
+from slabfit.models.errors.grouping import group_codes
 from slabfit.results.result import Result
 
 RUN = 20

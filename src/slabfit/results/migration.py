@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from slabfit.record import Record
+from slabfit.base.record import Record
 from slabfit.results.schema import rebuilt
 
 ADDED_IN_2: dict[str, dict[str, Any]] = {

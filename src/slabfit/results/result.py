@@ -8,27 +8,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats, Ints
-from slabfit.blas import single_threaded_blas
-from slabfit.design.design import Design
-from slabfit.design.rows import Rows
-from slabfit.errors.normal import Normal
-from slabfit.errors.protocols import ErrorModel
-from slabfit.exceptions import InputError
-from slabfit.families.choice import GAUSSIAN
-from slabfit.families.cox import Cox
-from slabfit.model.prior_weights import prior_weights
-from slabfit.options import Options
-from slabfit.results import coefficients, credible, original, outcomes, prediction, residuals, selection, shapes, twins
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.design import Design
+from slabfit.data.design.rows import Rows
+from slabfit.models.checks import Evidence, Record, check_table, run_checks
+from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response, require_choice, require_count, require_share
+from slabfit.models.draws.moments import needed_candidates
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.errors.normal import Normal
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.observations.choice import GAUSSIAN
+from slabfit.models.observations.cox.family import Cox
+from slabfit.models.observations.cox.survival import LifeTable, survival
+from slabfit.models.observations.gaussian import original, prediction, residuals
+from slabfit.models.observations.gaussian.covariance import error_covariance
+from slabfit.models.observations.link import prediction as outcomes
+from slabfit.models.options import Options
+from slabfit.models.prior_weights import prior_weights
+from slabfit.results import coefficients, credible, selection, shapes, twins
 from slabfit.results.affected import clear_effects
-from slabfit.results.checks import Evidence, Record, check_table, run_checks
 from slabfit.results.contrast import contrast
-from slabfit.results.covariance import error_covariance
-from slabfit.results.labels import SPARE_INTERCEPT, by_response, require_choice, require_count, require_share
-from slabfit.results.moments import needed_candidates
 from slabfit.results.positions import with_spans
-from slabfit.results.posterior import Posterior
-from slabfit.results.survival import LifeTable, survival
 
 
 @dataclass(frozen=True)

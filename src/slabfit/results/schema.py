@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from slabfit import priors
-from slabfit.core.splines import Spline
-from slabfit.design.units import Units
-from slabfit.errors import (
+from slabfit.base.record import Record
+from slabfit.base.splines import Spline
+from slabfit.data.design.units import Units
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.errors import (
     ar1,
     compound,
     covariance,
     density,
     graphical,
-    kinship,
     ma1,
     mixture,
     normal,
@@ -22,17 +23,18 @@ from slabfit.errors import (
     variance_spline,
     weights,
 )
-from slabfit.families import binomial, cox, negative_binomial, poisson
-from slabfit.model.mismatch import Mismatch
-from slabfit.options import Options
-from slabfit.record import Record
+from slabfit.models.kinship import model as kinship
+from slabfit.models.kinship import polygenic
+from slabfit.models.observations import binomial, negative_binomial, poisson
+from slabfit.models.observations.cox import family as cox
+from slabfit.models.observations.cox.survival import LifeTable
+from slabfit.models.observations.gaussian.original import Smearing
+from slabfit.models.observations.summary.mismatch import Mismatch
+from slabfit.models.observations.summary.noise import SummaryNoise
+from slabfit.models.options import Options
+from slabfit.models.terms import measured, named, offset, random, smooth, true_groups
 from slabfit.results.credible import FoundSet
-from slabfit.results.original import Smearing
-from slabfit.results.posterior import Posterior
 from slabfit.results.result import RowSummaries
-from slabfit.results.summary_noise import SummaryNoise
-from slabfit.results.survival import LifeTable
-from slabfit.terms import measured, named, offset, polygenic, random, smooth, true_groups
 
 FORMAT = 3
 FIELDS = {

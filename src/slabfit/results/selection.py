@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from slabfit.arrays import Floats
-from slabfit.design.design import Design
-from slabfit.exceptions import InputError
-from slabfit.read.table import Header
-from slabfit.results.labels import as_names, require_count, require_share, split_name
-from slabfit.results.posterior import Posterior
+from slabfit.base.arrays import Floats
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.design import Design
+from slabfit.data.read.table import Header
+from slabfit.models.draws.labels import as_names, require_count, require_share, split_name
+from slabfit.models.draws.posterior import Posterior
 
 
 def selected(pip: pd.Series, fdr: float | None) -> list[Any]:

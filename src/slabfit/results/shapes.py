@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats, Ints
-from slabfit.design.design import NO_ROWS, Design
-from slabfit.errors.covariance import CovarianceDraws
-from slabfit.errors.protocols import DensityDraws
-from slabfit.errors.variance_spline import VarianceSplineDraws
-from slabfit.errors.weights import WeightDraws
-from slabfit.exceptions import InputError
-from slabfit.read.stack import batches
-from slabfit.results.labels import band, field_frame
-from slabfit.results.moments import CELLS, kept_draws, noise_variance
-from slabfit.results.posterior import Posterior
-from slabfit.terms.random import RandomDraws
-from slabfit.terms.smooth import SmoothDraws
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.design import NO_ROWS, Design
+from slabfit.data.read.stack import batches
+from slabfit.models.draws.labels import band, field_frame
+from slabfit.models.draws.moments import CELLS, kept_draws, noise_variance
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.errors.covariance import CovarianceDraws
+from slabfit.models.errors.protocols import DensityDraws
+from slabfit.models.errors.variance_spline import VarianceSplineDraws
+from slabfit.models.errors.weights import WeightDraws
+from slabfit.models.terms.random import RandomDraws
+from slabfit.models.terms.smooth import SmoothDraws
 
 POINTS = 101
 """In a grid that the user does not give."""

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from slabfit.arrays import Ints
-from slabfit.design.design import Design
-from slabfit.design.locus import Locus
-from slabfit.design.rows import pick_rows
-from slabfit.exceptions import InputError
-from slabfit.output import atomic
-from slabfit.read.stack import batches
-from slabfit.record import Record
+from slabfit.base.arrays import Ints
+from slabfit.base.exceptions import InputError
+from slabfit.base.output import atomic
+from slabfit.base.record import Record
+from slabfit.data.design.design import Design
+from slabfit.data.design.locus import Locus
+from slabfit.data.design.rows import pick_rows
+from slabfit.data.read.stack import batches
+from slabfit.models.draws.labels import SPARE_INTERCEPT
+from slabfit.models.draws.moments import needed_candidates, noise_variance, regression_mean
 from slabfit.results.archive import read_archive, write_archive
-from slabfit.results.labels import SPARE_INTERCEPT
-from slabfit.results.moments import needed_candidates, noise_variance, regression_mean
 from slabfit.results.result import Result
 from slabfit.results.summary_result import SummaryResult
 from slabfit.results.withholding import without_samples

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Ints
-from slabfit.design.locus import Locus
-from slabfit.exceptions import InputError
-from slabfit.model.summary_likelihood import variant_weights
-from slabfit.results.checks import Record
-from slabfit.results.checks.correlations import check_correlations
-from slabfit.results.checks.dropped import check_dropped
-from slabfit.results.genetic_scores import genetic_scores
-from slabfit.results.labels import require_choice, require_share
+from slabfit.base.arrays import Ints
+from slabfit.base.exceptions import InputError
+from slabfit.base.wording import counted
+from slabfit.data.design.locus import Locus
+from slabfit.models.checks import Record
+from slabfit.models.draws.labels import require_choice, require_share
+from slabfit.models.observations.summary.check_correlations import check_correlations
+from slabfit.models.observations.summary.check_dropped import check_dropped
+from slabfit.models.observations.summary.genetic_scores import genetic_scores
+from slabfit.models.observations.summary.likelihood import variant_weights
+from slabfit.models.observations.summary.noise import SummaryNoise
 from slabfit.results.result import Result
-from slabfit.results.summary_noise import SummaryNoise
-from slabfit.wording import counted
 
 SAME = 6
 """Identical variants have statistics, and projections of their correlations, that agree to so many decimals."""

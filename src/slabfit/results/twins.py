@@ -4,10 +4,10 @@ import hashlib
 
 import numpy as np
 
-from slabfit.arrays import Floats, Ints
-from slabfit.design.design import Design
-from slabfit.design.units import Units
-from slabfit.read.stack import batches
+from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.design import Design
+from slabfit.data.design.units import Units
+from slabfit.data.read.stack import batches
 
 PANEL = 2**16
 """Columns to a product."""

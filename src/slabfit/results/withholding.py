@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from slabfit.arrays import Ints
-from slabfit.design.locus import Locus
-from slabfit.errors.kinship import kinship_of
-from slabfit.families.cox import Cox
-from slabfit.results import original
-from slabfit.results.checks import without_labels
-from slabfit.results.moments import needed_candidates
+from slabfit.base.arrays import Ints
+from slabfit.data.design.locus import Locus
+from slabfit.models.checks import without_labels
+from slabfit.models.draws.moments import needed_candidates
+from slabfit.models.kinship.model import kinship_of
+from slabfit.models.observations.cox.family import Cox
+from slabfit.models.observations.cox.survival import life_table
+from slabfit.models.observations.gaussian import original
 from slabfit.results.result import Result, RowSummaries
-from slabfit.results.survival import life_table
 
 
 def without_samples(fit: Result) -> Result:

@@ -8,23 +8,23 @@ from typing import Any
 
 import pandas as pd
 
-from slabfit.design.intake import is_list
-from slabfit.exceptions import InputError
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import available_cores
+from slabfit.base.progress import Counter
+from slabfit.base.wording import suggestion
+from slabfit.data.design.intake import is_list
+from slabfit.data.read.genotypes.opening import is_genotypes, is_prefix
+from slabfit.data.read.genotypes.readers import library
+from slabfit.data.read.genotypes.variants import Region
+from slabfit.data.read.sources import Columns
+from slabfit.fitting.runner import Workers
 from slabfit.fitting.summary import OPTIONS
-from slabfit.memory import available_cores
-from slabfit.options import Options
+from slabfit.models.options import Options
 from slabfit.priors import SpikeSlab
-from slabfit.progress import Counter
-from slabfit.read.genotypes.opening import is_genotypes, is_prefix
-from slabfit.read.genotypes.readers import library
-from slabfit.read.genotypes.variants import Region
-from slabfit.read.sources import Columns
-from slabfit.runner import Workers
 from slabfit.scans.calls import located
 from slabfit.scans.panel import Panel
 from slabfit.scans.relatives import for_sending
 from slabfit.scans.result import Scan
-from slabfit.wording import suggestion
 
 
 def scan(

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from slabfit.design.state import frame_state, restore_frame
-from slabfit.errors.kinship import Kinship, kinship_of
-from slabfit.options import Options
-from slabfit.read.formats import as_table
-from slabfit.read.genotypes.variants import Region
-from slabfit.read.sources import ArraySource, Columns, is_matrix
-from slabfit.read.stack import batches
-from slabfit.record import Record
+from slabfit.base.record import Record
+from slabfit.data.design.state import frame_state, restore_frame
+from slabfit.data.read.formats import as_table
+from slabfit.data.read.genotypes.variants import Region
+from slabfit.data.read.sources import ArraySource, Columns, is_matrix
+from slabfit.data.read.stack import batches
+from slabfit.models.kinship.model import Kinship, kinship_of
+from slabfit.models.options import Options
 from slabfit.results.codec import encode
 from slabfit.results.schema import BINDINGS, rebuilt
 from slabfit.scans.panel import Panel

@@ -15,9 +15,9 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
-from slabfit.exceptions import InputError
-from slabfit.output import atomic, require_no_input
-from slabfit.provenance import read_manifest, require_same, running_code, write_manifest
+from slabfit.base.exceptions import InputError
+from slabfit.base.output import atomic, require_no_input
+from slabfit.base.provenance import read_manifest, require_same, running_code, write_manifest
 from slabfit.results.archive import read_archive, write_archive
 from slabfit.scans import calls
 from slabfit.scans.layout import CALL, FILES, JOBS, MANIFEST, REPORT

@@ -12,19 +12,19 @@ import pandas as pd
 from scipy.special import ndtri_exp
 
 from slabfit.api import Fit, fit_summary
-from slabfit.arrays import Floats
-from slabfit.design.summary.sizes import require_size, study_size
-from slabfit.exceptions import InputError
+from slabfit.base.arrays import Floats
+from slabfit.base.exceptions import InputError
+from slabfit.base.output import input_files
+from slabfit.data.design.summary.sizes import require_size, study_size
+from slabfit.data.read.genotypes.opening import reading
+from slabfit.data.read.genotypes.variants import Region, bare, chromosome_key
+from slabfit.data.read.regions import named_regions
+from slabfit.data.read.summary.columns import checked_columns
+from slabfit.data.read.summary.statistics import Excerpt, builds, ids_in, likest_ids, open_statistics, statistics_parts
+from slabfit.data.read.summary.traits import require_one_named_trait, require_one_trait
 from slabfit.fitting.summary import OPTIONS
-from slabfit.options import Options
-from slabfit.output import input_files
+from slabfit.models.options import Options
 from slabfit.priors import is_number
-from slabfit.read.genotypes.opening import reading
-from slabfit.read.genotypes.variants import Region, bare, chromosome_key
-from slabfit.read.regions import named_regions
-from slabfit.read.summary.columns import checked_columns
-from slabfit.read.summary.statistics import Excerpt, builds, ids_in, likest_ids, open_statistics, statistics_parts
-from slabfit.read.summary.traits import require_one_named_trait, require_one_trait
 from slabfit.scans.panel import Panel
 from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
 

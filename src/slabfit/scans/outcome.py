@@ -14,10 +14,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from slabfit.api import Fit
-from slabfit.blas import single_threaded_blas
-from slabfit.exceptions import InputError
-from slabfit.options import Options
-from slabfit.results.checks import check_table, without_labels
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import InputError
+from slabfit.models.checks import check_table, without_labels
+from slabfit.models.options import Options
 from slabfit.results.positions import with_variants
 from slabfit.results.summary_result import SummaryResult
 from slabfit.scans.plan import Fitter, Job, fit_job, job_seed

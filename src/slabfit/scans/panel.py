@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Ints
-from slabfit.exceptions import InputError
-from slabfit.read.genotypes.opening import (
+from slabfit.base.arrays import Ints
+from slabfit.base.exceptions import InputError
+from slabfit.data.read.genotypes.opening import (
     Genotypes,
     genotypes,
     list_files,
@@ -21,8 +21,8 @@ from slabfit.read.genotypes.opening import (
     read_variants,
     require_frequency,
 )
-from slabfit.read.genotypes.readers import Reader
-from slabfit.read.genotypes.variants import Region
+from slabfit.data.read.genotypes.readers import Reader
+from slabfit.data.read.genotypes.variants import Region
 
 STRETCH = 10**10
 """The most samples times base pairs that are read ahead. At a variant in 100, their dosages take 0.4 GB."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from slabfit import limits
 from slabfit.api import Fit
-from slabfit.exceptions import InputError
-from slabfit.options import Options
+from slabfit.base import limits
+from slabfit.base.exceptions import InputError
+from slabfit.data.read.genotypes.variants import Region
+from slabfit.models.options import Options
 from slabfit.priors import is_number
-from slabfit.read.genotypes.variants import Region
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from slabfit.errors.kinship import kinship_of
-from slabfit.options import Options
-from slabfit.read.genotypes.background import is_genome_wide
-from slabfit.read.genotypes.opening import Genotypes, is_genotypes
-from slabfit.read.kinship import kinship_files
+from slabfit.data.read.genotypes.background import is_genome_wide
+from slabfit.data.read.genotypes.opening import Genotypes, is_genotypes
+from slabfit.data.read.kinship import kinship_files
+from slabfit.models.kinship.model import kinship_of
+from slabfit.models.options import Options
 from slabfit.scans.panel import Panel
 
 

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from slabfit.api import Fit
-from slabfit.exceptions import InputError
-from slabfit.memory import require_memory
-from slabfit.options import Options
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import require_memory
+from slabfit.base.wording import counted, suggestion
+from slabfit.models.options import Options
 from slabfit.scans.calls import located
 from slabfit.scans.loci import plan_loci
 from slabfit.scans.plan import Plan, fit_job
 from slabfit.scans.relatives import for_sending
 from slabfit.scans.traits import plan_traits
-from slabfit.wording import counted, suggestion
 
 if TYPE_CHECKING:
     from slabfit.scans.tables import Tables

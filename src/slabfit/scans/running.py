@@ -10,17 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from slabfit import runner
-from slabfit.exceptions import ConvergenceWarning, InputError
-from slabfit.options import Options
-from slabfit.progress import Counter, job_bar
-from slabfit.provenance import held
+from slabfit.base.exceptions import ConvergenceWarning, InputError
+from slabfit.base.progress import Counter, job_bar
+from slabfit.base.provenance import held
+from slabfit.base.wording import counted, listing
+from slabfit.fitting import runner
+from slabfit.models.options import Options
 from slabfit.scans.folder import Folder
 from slabfit.scans.outcome import failure, perform
 from slabfit.scans.plan import Plan, job_seed
 from slabfit.scans.result import PLANNERS, Scan
 from slabfit.scans.tables import Tables
-from slabfit.wording import counted, listing
 
 
 def run_scan(

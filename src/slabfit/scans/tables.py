@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
-from slabfit.output import SPREADSHEET_FORMULA, atomic
+from slabfit.base.output import SPREADSHEET_FORMULA, atomic
 from slabfit.scans.folder import Folder
 from slabfit.scans.layout import TABLES
 from slabfit.scans.outcome import EFFECTS, TYPES, Verdict

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 
 from slabfit.api import Fit, fit
-from slabfit.design.intake import Call, chosen_columns, is_list
-from slabfit.design.kinship.building import last_decomposition
-from slabfit.exceptions import InputError
-from slabfit.fitting.relatives import with_relatives
+from slabfit.base.exceptions import InputError
+from slabfit.base.output import input_files
+from slabfit.data.design.intake import Call, chosen_columns, is_list
+from slabfit.data.design.kinship.building import last_decomposition
+from slabfit.data.formula.expression import CONSTANTS
+from slabfit.data.formula.parse import parse
+from slabfit.data.read import plink
+from slabfit.data.read.covariates import Covariates, read_covariates
+from slabfit.data.read.formats import as_table
+from slabfit.data.read.genotypes.variants import Region
+from slabfit.data.read.matching import INDEX, POSITION, id_columns, match_rows, turned
+from slabfit.data.read.regions import named_regions
+from slabfit.data.read.sources import Columns
+from slabfit.data.read.table import Header, Table
+from slabfit.data.read.totals import without_totals
+from slabfit.data.read.traits import BED_NAMES, is_phenotype_bed, read_phenotype_bed
 from slabfit.fitting.run import design_for
-from slabfit.formula.expression import CONSTANTS
-from slabfit.formula.parse import parse
-from slabfit.options import Options
-from slabfit.output import input_files
-from slabfit.read import plink
-from slabfit.read.covariates import Covariates, read_covariates
-from slabfit.read.formats import as_table
-from slabfit.read.genotypes.variants import Region
-from slabfit.read.matching import INDEX, POSITION, id_columns, match_rows, turned
-from slabfit.read.regions import named_regions
-from slabfit.read.sources import Columns
-from slabfit.read.table import Header, Table
-from slabfit.read.totals import without_totals
-from slabfit.read.traits import BED_NAMES, is_phenotype_bed, read_phenotype_bed
+from slabfit.models.kinship.default import with_relatives
+from slabfit.models.options import Options
 from slabfit.scans.panel import Panel
 from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
 from slabfit.scans.relatives import as_received, files_of_k, may_have_k

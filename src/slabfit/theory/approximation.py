@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from slabfit.api import Fit
-from slabfit.exceptions import InputError
+from slabfit.base.exceptions import InputError
 from slabfit.theory.arguments import positions, whole_number
 from slabfit.theory.components import marginals
 from slabfit.theory.conditions.model import is_mixture_of_paper

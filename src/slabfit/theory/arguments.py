@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Ints
-from slabfit.exceptions import InputError
+from slabfit.base.arrays import Ints
+from slabfit.base.exceptions import InputError
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:

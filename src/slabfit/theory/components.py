@@ -10,7 +10,7 @@ from scipy.linalg import get_lapack_funcs
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from slabfit.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Ints
 from slabfit.theory.regression import Regression
 
 Support = tuple[int, ...]

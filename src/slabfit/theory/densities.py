@@ -4,8 +4,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
-from slabfit.arrays import Floats, Ints
-from slabfit.errors.density import ErrorDensity
+from slabfit.base.arrays import Floats, Ints
+from slabfit.models.errors.density import ErrorDensity
 
 BULK = 8.0
 """Within this many typical errors of zero, a log density is read from a spline."""

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from slabfit.arrays import Floats, Ints
-from slabfit.exceptions import InputError
-from slabfit.memory import require_memory
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import require_memory
 from slabfit.theory.arguments import whole_number
 
 ENUMERATION = 5e7

@@ -20,8 +20,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, gammaln, logsumexp
 
-from slabfit.arrays import Flags, Floats, Ints
-from slabfit.core.setting import spaced
+from slabfit.base.arrays import Flags, Floats, Ints
+from slabfit.sampler.setting import spaced
 from slabfit.theory.components import Component, Support, components, supports_of
 from slabfit.theory.likelihood import DensityLikelihood, NormalLikelihood
 from slabfit.theory.mixture import Mixture

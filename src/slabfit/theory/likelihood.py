@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.sparse import csr_array
 
-from slabfit.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Ints
 from slabfit.theory.components import batches, supports_of
 from slabfit.theory.regression import FittedModel
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from slabfit.api import Fit
-from slabfit.errors.covariance import CovarianceDraws
-from slabfit.exceptions import InputError
+from slabfit.base.exceptions import InputError
+from slabfit.models.errors.covariance import CovarianceDraws
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from slabfit.arrays import Floats, Ints
-from slabfit.core.setting import spaced
-from slabfit.selection.slab import Slab
+from slabfit.base.arrays import Floats, Ints
+from slabfit.sampler.selection.slab import Slab
+from slabfit.sampler.setting import spaced
 from slabfit.theory.components import Component, Support, components, supports_of
 from slabfit.theory.regression import FittedModel, Regression
 

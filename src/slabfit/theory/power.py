@@ -10,8 +10,8 @@ from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 from scipy.stats import qmc
 
 from slabfit.api import Fit
-from slabfit.arrays import Floats, Ints
-from slabfit.exceptions import InputError
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
 from slabfit.priors import is_number
 from slabfit.theory.arguments import positions
 from slabfit.theory.regression import FittedModel, Regression, fitted_model

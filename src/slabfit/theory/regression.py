@@ -14,22 +14,22 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.api import Fit
-from slabfit.arrays import Floats, Ints
-from slabfit.core.setting import spaced
-from slabfit.design.locus import Locus
-from slabfit.errors.protocols import Precision
-from slabfit.exceptions import InputError
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.locus import Locus
 from slabfit.fitting.run import workers
-from slabfit.model.assembly import Assembly
-from slabfit.model.copies import without_copies
-from slabfit.regression.columns import Columns
-from slabfit.regression.effects import Effects
-from slabfit.regression.sparse import Grouped
-from slabfit.regression.system import System
-from slabfit.terms.measured import MeasuredDraws
-from slabfit.terms.protocols import Term, TermDraws
-from slabfit.terms.random import RandomDraws
-from slabfit.terms.smooth import Smooth, SmoothDraws
+from slabfit.models.assembly import Assembly
+from slabfit.models.copies import without_copies
+from slabfit.models.errors.protocols import Precision
+from slabfit.models.terms.measured import MeasuredDraws
+from slabfit.models.terms.protocols import Term, TermDraws
+from slabfit.models.terms.random import RandomDraws
+from slabfit.models.terms.smooth import Smooth, SmoothDraws
+from slabfit.sampler.regression.columns import Columns
+from slabfit.sampler.regression.effects import Effects
+from slabfit.sampler.regression.sparse import Grouped
+from slabfit.sampler.regression.system import System
+from slabfit.sampler.setting import spaced
 from slabfit.theory.densities import Densities
 
 SINGULAR = 1e-9

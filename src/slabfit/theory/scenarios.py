@@ -10,17 +10,17 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import stats
 
-from slabfit.arrays import Floats
-from slabfit.design.rows import Rows
-from slabfit.errors.ar1 import AR1
-from slabfit.errors.compound import CompoundSymmetry
-from slabfit.errors.graphical import Graphical
-from slabfit.errors.ma1 import MA1
-from slabfit.errors.mixture import SymmetricMixture
-from slabfit.errors.normal import Normal
-from slabfit.errors.protocols import ErrorModel
-from slabfit.errors.unstructured import Unstructured
-from slabfit.errors.variance_spline import VarianceSpline
+from slabfit.base.arrays import Floats
+from slabfit.data.design.rows import Rows
+from slabfit.models.errors.ar1 import AR1
+from slabfit.models.errors.compound import CompoundSymmetry
+from slabfit.models.errors.graphical import Graphical
+from slabfit.models.errors.ma1 import MA1
+from slabfit.models.errors.mixture import SymmetricMixture
+from slabfit.models.errors.normal import Normal
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.errors.unstructured import Unstructured
+from slabfit.models.errors.variance_spline import VarianceSpline
 from slabfit.priors import (
     BoundaryDecay,
     BoundedGraphPrior,

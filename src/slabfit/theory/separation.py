@@ -6,10 +6,10 @@ import math
 import numpy as np
 
 from slabfit.api import Fit
-from slabfit.arrays import Flags, Floats, Ints
-from slabfit.exceptions import InputError
-from slabfit.memory import require_memory
-from slabfit.terms.smooth import SmoothDraws
+from slabfit.base.arrays import Flags, Floats, Ints
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import require_memory
+from slabfit.models.terms.smooth import SmoothDraws
 from slabfit.theory.arguments import whole_number
 from slabfit.theory.design import CELLS, ENUMERATION, Bounds, compatibility
 from slabfit.theory.regression import require_candidates

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats
-from slabfit.exceptions import InputError
-from slabfit.memory import require_memory
+from slabfit.base.arrays import Floats
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import require_memory
 from slabfit.priors import SpikeSlab, is_number
 from slabfit.theory.arguments import one_of, whole_number
 from slabfit.theory.scenarios import SCENARIOS, SPLINE_ORDER, Scenario, SplineScenario

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from slabfit.design.design import NO_ROWS
-from slabfit.exceptions import InputError
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.design import NO_ROWS
 from slabfit.present.plots import checks, curves, genome, matrices, outcomes, selection
 from slabfit.results.summary_result import SummaryResult
 

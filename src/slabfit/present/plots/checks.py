@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import stats
 
-from slabfit.arrays import Floats
-from slabfit.core.setting import spaced
-from slabfit.errors.protocols import DensityDraws
+from slabfit.base.arrays import Floats
+from slabfit.models.errors.protocols import DensityDraws
 from slabfit.present.autocorrelation import autocorrelation, sequence_of
 from slabfit.present.plots.curves import learned_law
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, PALETTE, colours, legend, literal, rule
+from slabfit.sampler.setting import spaced
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

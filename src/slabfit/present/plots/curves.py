@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from slabfit.arrays import Floats
-from slabfit.core.setting import spaced
-from slabfit.errors.protocols import DensityDraws
-from slabfit.errors.variance_spline import VarianceSplineDraws
+from slabfit.base.arrays import Floats
+from slabfit.models.errors.protocols import DensityDraws
+from slabfit.models.errors.variance_spline import VarianceSplineDraws
 from slabfit.present.findings import link_name
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, colours, legend, literal, rule
+from slabfit.sampler.setting import spaced
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

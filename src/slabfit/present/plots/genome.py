@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats
-from slabfit.exceptions import InputError
+from slabfit.base.arrays import Floats
+from slabfit.base.exceptions import InputError
+from slabfit.base.wording import counted
+from slabfit.data.read.genotypes.variants import Region, chromosome_key
 from slabfit.present import findings
 from slabfit.present.plots.style import GREY, PALETTE, colours, legend, literal
-from slabfit.read.genotypes.variants import Region, chromosome_key
 from slabfit.results.summary_result import SummaryResult
-from slabfit.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from slabfit.errors.covariance import CovarianceDraws
+from slabfit.models.draws.effects import mean_effects, unit_vectors
+from slabfit.models.errors.covariance import CovarianceDraws
 from slabfit.present.findings import is_shared
 from slabfit.present.plots.style import BLUE, GREY, literal
-from slabfit.results.effects import mean_effects, unit_vectors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import stats
 
-from slabfit.arrays import Floats, Ints
-from slabfit.design.rows import Rows, Spells, pick_rows
-from slabfit.families.binomial import Binomial
-from slabfit.families.cox import Cox, spells_of
-from slabfit.families.protocols import bounded_exp, frequencies
-from slabfit.families.risk_sets import denominators, moments, risk_sets
+from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.rows import Rows, Spells, pick_rows
+from slabfit.models.draws.moments import kept_draws
+from slabfit.models.observations.binomial import Binomial
+from slabfit.models.observations.cox.family import Cox, spells_of
+from slabfit.models.observations.cox.risk_sets import denominators, moments, risk_sets
+from slabfit.models.observations.cox.survival import cumulative_hazards
+from slabfit.models.observations.link.family import bounded_exp, frequencies
+from slabfit.models.observations.link.prediction import predictor
 from slabfit.present.plots.style import BLUE, GREY, PALETTE, legend
-from slabfit.results.moments import kept_draws
-from slabfit.results.outcomes import predictor
-from slabfit.results.survival import cumulative_hazards
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

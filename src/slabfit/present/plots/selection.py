@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from slabfit.arrays import Floats
+from slabfit.base.arrays import Floats
 from slabfit.present import findings
 from slabfit.present.plots.style import BLUE, GREY, colours, literal
 from slabfit.present.text import probability

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from slabfit.api import Fit
-from slabfit.arrays import Floats
-from slabfit.model.prior_weights import prior_weights
+from slabfit.base.arrays import Floats
+from slabfit.models.prior_weights import prior_weights
 from slabfit.priors import Complexity, SpikeSlab
 from slabfit.theory.conditions.model import subjects
 from slabfit.theory.conditions.verdicts import (

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from slabfit.api import Fit
-from slabfit.arrays import Floats
-from slabfit.design.rows import GroupRows
-from slabfit.errors.compound import CompoundSymmetry
-from slabfit.errors.correlated import Serial
+from slabfit.base.arrays import Floats
+from slabfit.data.design.rows import GroupRows
+from slabfit.models.errors.compound import CompoundSymmetry
+from slabfit.models.errors.correlated import Serial
 from slabfit.theory.conditions.candidates import dimension
 from slabfit.theory.conditions.model import subjects
 from slabfit.theory.conditions.verdicts import (

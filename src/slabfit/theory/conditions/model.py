@@ -3,15 +3,15 @@
 import numpy as np
 
 from slabfit.api import Fit
-from slabfit.errors.correlated import Serial
-from slabfit.errors.graphical import Graphical
-from slabfit.errors.mixture import SymmetricMixture
-from slabfit.errors.normal import Normal
-from slabfit.errors.protocols import ErrorModel
-from slabfit.errors.unstructured import Unstructured
+from slabfit.base.wording import listing
+from slabfit.models.errors.correlated import Serial
+from slabfit.models.errors.graphical import Graphical
+from slabfit.models.errors.mixture import SymmetricMixture
+from slabfit.models.errors.normal import Normal
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.errors.unstructured import Unstructured
 from slabfit.theory.conditions.verdicts import FAILS, JG, LCL, MEETS, UNDECIDED, Verdict, Verdicts
 from slabfit.theory.missingness import has_vectors, joint_observation
-from slabfit.wording import listing
 
 NAMED, INTERCEPT, EMPTY = "named terms", "an intercept", "missing responses"
 ALLOWED = {7: {NAMED, INTERCEPT}, 8: {EMPTY}, 9: {INTERCEPT, "me()"}, 11: {"random effects"}, 14: {"a smooth"}}

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from slabfit.api import Fit
-from slabfit.errors.compound import CompoundSymmetry
-from slabfit.errors.correlated import Serial
-from slabfit.errors.graphical import Graphical
-from slabfit.errors.normal import Normal
-from slabfit.errors.protocols import ErrorModel
-from slabfit.errors.unstructured import Unstructured
-from slabfit.errors.variance_spline import VarianceSpline
+from slabfit.models.errors.compound import CompoundSymmetry
+from slabfit.models.errors.correlated import Serial
+from slabfit.models.errors.graphical import Graphical
+from slabfit.models.errors.normal import Normal
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.errors.unstructured import Unstructured
+from slabfit.models.errors.variance_spline import VarianceSpline
 from slabfit.priors import (
     BoundaryDecay,
     BoundedGraphPrior,

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from slabfit.api import Fit
-from slabfit.errors.mixture import SymmetricMixture
+from slabfit.models.errors.mixture import SymmetricMixture
 from slabfit.theory.conditions.candidates import check_candidates
 from slabfit.theory.conditions.design import check_design
 from slabfit.theory.conditions.mixture import check_mixture

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from slabfit.exceptions import InputError
-from slabfit.options import Options
+from slabfit.base.exceptions import InputError
+from slabfit.models.options import Options
 from slabfit.priors import is_number
 from slabfit.theory.arguments import one_of, whole_number
 from slabfit.theory.scenarios import SCENARIOS, SplineScenario

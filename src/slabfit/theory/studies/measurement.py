@@ -8,10 +8,10 @@ import numpy as np
 
 from slabfit.api import Fit
 from slabfit.api import fit as fit_formula
-from slabfit.arrays import Floats
-from slabfit.blas import single_threaded_blas
-from slabfit.core.setting import spaced
-from slabfit.exceptions import ConvergenceWarning
+from slabfit.base.arrays import Floats
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import ConvergenceWarning
+from slabfit.sampler.setting import spaced
 from slabfit.theory.approximation import Limits
 from slabfit.theory.regression import fitted_model
 from slabfit.theory.scenarios import SCENARIOS, UnknownDensity

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from slabfit import runner
-from slabfit.exceptions import InputError
-from slabfit.progress import Counter
+from slabfit.base.exceptions import InputError
+from slabfit.base.progress import Counter
+from slabfit.fitting import runner
 from slabfit.theory.studies.grid import Job
 from slabfit.theory.studies.measurement import Measures, measure
 from slabfit.theory.studies.store import Store

@@ -5,9 +5,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from slabfit.exceptions import InputError
-from slabfit.output import atomic
-from slabfit.provenance import read_manifest, require_same, write_manifest
+from slabfit.base.exceptions import InputError
+from slabfit.base.output import atomic
+from slabfit.base.provenance import read_manifest, require_same, write_manifest
 from slabfit.theory.studies.grid import Grid, Job
 
 MANIFEST = "study.json"

@@ -1,1 +1,0 @@
-"""What error models and terms are built on."""

@@ -1,0 +1,1 @@
+"""From files, frames and a formula to a checked design."""

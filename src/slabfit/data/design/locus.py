@@ -1,0 +1,194 @@
+"""The design of a fit to summary statistics: variants, their statistics and their correlations, but no rows."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
+from slabfit.base.record import Record
+from slabfit.base.wording import counted
+from slabfit.data.design import state as saved
+from slabfit.data.design.design import Design
+from slabfit.data.design.pairing import pair
+from slabfit.data.design.spectrum import Spectrum
+from slabfit.data.design.summary.dropped import as_dropped
+from slabfit.data.design.summary.p_law import with_likeliest_law
+from slabfit.data.design.summary.sizes import LEAST_SIZE, listed_sizes, study_size, variant_sizes
+from slabfit.data.read.genotypes.variants import FIELDS
+from slabfit.data.read.summary.columns import checked_columns
+from slabfit.priors import is_number
+
+PER_ALLELE, PER_ALLELE_IN_SD, STANDARDISED = "allele", "allele in sd", "standardised"
+"""What an effect is: of one allele, in the units of the statistics' effects or in standard deviations of the trait; or
+of one standard deviation of the genotype, in those of the trait."""
+UNIT = 0.05
+"""Standard errors that imply variances this close to the trait's, for every variant, are of standardised data."""
+
+
+class Locus(Design):
+    """A design whose `rows` refuse, and with them all that needs rows.
+
+    Attributes:
+        statistics: By variant: the fields of `variants`; `z`, `n` and `weight`; `unit`, which turns a standardised
+            effect into a reported one; and the genotypes' `spread`, where it is known.
+        size: The study's, which is the median of the variants'.
+        panel: The number of samples behind the correlations, if known.
+        spectrum: Of the correlations. Unless the design is `complete`, its vectors have only the rows `kept`.
+        effects: `PER_ALLELE`, `PER_ALLELE_IN_SD` or `STANDARDISED`.
+        dropped: By variant that was left out, its `z` and the `reason`. None if the fit was saved without them.
+    """
+
+    formula = "trait ~ ."
+    responses = ("trait",)
+    selects = True
+    intercept = False
+    named = named_terms = smooths = groups = measured = covariates = ()
+    summaries = _rows = None
+
+    def __init__(
+        self,
+        statistics: pd.DataFrame,
+        size: float,
+        panel: int | None,
+        effects: str,
+        notes: Sequence[str],
+        spectrum: Spectrum,
+        kept: Ints,
+        dropped: pd.DataFrame | None,
+    ) -> None:
+        self.dropped = dropped
+        self.statistics = statistics
+        self.size = size
+        self.panel = panel
+        self.effects = effects
+        self.notes = tuple(notes)
+        self.spectrum = spectrum
+        self._kept = kept
+        self.complete = len(kept) == len(statistics)
+        self.candidates = tuple(statistics.index)
+        self.singles = len(statistics)
+        self.sd = 1 / statistics["unit"].to_numpy()
+        self.factors = {}
+        self.indicators = set()
+
+    @property
+    def rows(self) -> NoReturn:
+        raise InputError(
+            "This needs each sample's data, and this fit has only summary statistics. Where you have the genotypes "
+            "and the trait, use slabfit.fit."
+        )
+
+    @property
+    def variants(self) -> pd.DataFrame | None:
+        known = self.statistics[FIELDS].notna().any(axis=None)
+        return self.statistics[[*FIELDS, "frequency"]].copy() if known else None
+
+    @property
+    def two_levels(self) -> dict[str, int]:
+        return {}
+
+    def parents(self, candidates: Ints) -> Ints:
+        return np.tile(candidates, (2, 1))
+
+    @property
+    def size_noise(self) -> Floats:
+        """The variance that a size other than the study's adds to a z-score: that between nested samples."""
+        return np.abs(self.size / self.statistics["n"].to_numpy() - 1)
+
+    @property
+    def scores(self) -> Floats:
+        """Each variant's correlation with the trait, times the root of the study's size. It is nearly its z-score."""
+        z = self.statistics["z"].to_numpy()
+        n = self.statistics["n"].to_numpy()
+        return np.sqrt(self.size) * z / np.hypot(z, np.sqrt(n - 2))
+
+    def unit_vectors(self, columns: Ints) -> Floats:
+        """A vector of length 1 for each of some variants. Their products are the correlations."""
+        root = self.spectrum.vectors[np.searchsorted(self._kept, columns)] * np.sqrt(self.spectrum.values)
+        return root / np.linalg.norm(root, axis=1, keepdims=True)
+
+    def without_correlations(self) -> "Locus":
+        """All of them together are the panel's genotypes, but for a rotation."""
+        bare = copy.copy(self)
+        bare.spectrum = replace(self.spectrum, vectors=self.spectrum.vectors[:0])
+        bare._kept = self._kept[:0]
+        bare.complete = False
+        return bare
+
+    def to_state(self, keep: Ints) -> Record:
+        """JSON values and plain arrays, with the correlations of the variants `keep`."""
+        own = {"size": self.size, "panel": self.panel, "effects": self.effects, "notes": list(self.notes)}
+        table = self.statistics.astype({"position": float})
+        own |= vars(replace(self.spectrum, vectors=self.spectrum.vectors[np.searchsorted(self._kept, keep)]))
+        dropped = None if self.dropped is None else saved.frame_state(self.dropped, self.dropped.index)
+        return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=dropped)
+
+    @classmethod
+    def from_state(cls, state: Record) -> "Locus":
+        table, index = saved.restore_frame(state)
+        table = table.astype({"position": "Int64"}).set_axis(index)
+        spectrum = Spectrum(state["values"], state["vectors"], state["rounding"])
+        dropped = None
+        if state["dropped"] is not None:
+            columns, names = saved.restore_frame(state["dropped"])
+            dropped = as_dropped(names.to_numpy(object), columns["z"].to_numpy(), columns["reason"].to_numpy(object))
+        described = (state[name] for name in ("size", "panel", "effects", "notes"))
+        return cls(table, *described, spectrum, state["kept"], dropped)
+
+
+def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: Any, weights: Any) -> Locus:
+    """The arguments are those of `fit_summary`, where `weights` is `prior_weights`."""
+    if not isinstance(weights, str | None):
+        raise InputError("prior_weights must name a column of stats. A dict goes in prior=SpikeSlab(weights=...).")
+    columns = checked_columns(columns) | ({} if weights is None else {"weight": weights})
+    given = None if n is None else study_size(n)
+    if panel is not None and not (is_number(panel) and panel == int(panel) and panel >= LEAST_SIZE):
+        raise InputError(f"panel must be the number of samples behind the correlations, not {panel!r}.")
+    table, spectrum, samples, dropped, notes, files = pair(stats, ld, columns, region)
+    if samples is not None and panel not in (None, samples):
+        raise InputError(f"panel={panel}, but the genotypes have {counted(samples, 'sample')}. Leave panel= out.")
+    either = table["frequency"].fillna(table["maf"]).to_numpy()
+    listed = np.sqrt(2 * either * (1 - either))
+    table["spread"] = np.where(np.isnan(listed), table.get("panel spread", np.nan), listed)
+    table["n"] = listed_sizes(table, given, notes)
+    table = with_likeliest_law(table, table["spread"].to_numpy(), notes)
+    table["n"] = variant_sizes(table, spectrum, samples, notes)
+    size = float(table["n"].median())
+    table["frequency"] = table["frequency"].fillna(table.get("panel frequency", np.nan))
+    effects, table["unit"] = _units(table, bool(np.isfinite(listed).mean() > 0.5))
+    table["weight"] = 1.0 if (name := columns.get("weight")) is None else _weights(table["weight"], name, notes)
+    statistics = table[[*FIELDS, "frequency", "z", "n", "weight", "unit", "spread"]]
+    panel = samples or (None if panel is None else int(panel))
+    locus = Locus(statistics, size, panel, effects, notes, spectrum, np.arange(len(table)), dropped)
+    locus.files = files
+    return locus
+
+
+def _weights(listed: pd.Series, name: str, notes: list[str]) -> pd.Series:
+    if len(wrong := listed[(listed < 0) | np.isinf(listed)]):
+        raise InputError(f"A prior weight must be 0 or more, and {name!r} is {wrong.iloc[0]:g} for {wrong.index[0]}.")
+    if not (listed > 0).any():
+        raise InputError(f"Column {name!r} gives none of these variants a positive prior weight. Choose another.")
+    empty = f" Its median stands in for {counted(int(listed.isna().sum()), 'empty cell')}." * listed.hasnans
+    notes.append(f"The prior weights are the column {name}.{empty}")
+    return listed.fillna(listed.median())
+
+
+def _units(table: pd.DataFrame, has_frequencies: bool) -> tuple[str, Floats]:
+    """A standard error gives the ratio of the trait's spread to the genotypes', and a frequency gives the latter."""
+    ratio = (table["se"] * np.hypot(table["z"], np.sqrt(table["n"] - 2))).to_numpy()
+    spread = table["spread"].to_numpy()
+    if np.isfinite(ratio).mean() > 0.5:
+        if np.nanquantile(np.abs(ratio - 1), 0.9) < UNIT:
+            return STANDARDISED, np.ones(len(table))
+        ratio = np.where(np.isnan(ratio), pd.Series(ratio * spread).dropna().median() / spread, ratio)
+        if np.isfinite(ratio).all():
+            return PER_ALLELE, ratio
+    if has_frequencies and np.isfinite(spread).all():
+        return PER_ALLELE_IN_SD, 1 / spread
+    return STANDARDISED, np.ones(len(table))

@@ -1,1 +1,0 @@
-"""The likelihoods that are not Gaussian, one to a file."""

@@ -1,1 +1,0 @@
-"""The compiler, and the numerical kernels that several models share."""

@@ -1,1 +1,0 @@
-"""A design, its terms and its errors, joined into one Gaussian regression."""

@@ -1,0 +1,1 @@
+"""What is observed, the errors and the terms, and how they join into a posterior."""

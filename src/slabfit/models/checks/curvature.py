@@ -1,0 +1,78 @@
+"""A bend that the regression mean lacks."""
+
+import numpy as np
+
+from slabfit.base.arrays import Floats
+from slabfit.base.splines import LEAST_FUNCTIONS
+from slabfit.data.read.stack import batches
+from slabfit.models.checks.evidence import Axis, Evidence, Response
+from slabfit.models.checks.regression import added_columns, standardised
+from slabfit.models.checks.verdict import LEVEL, Verdict, in_formula
+from slabfit.models.draws.moments import CELLS
+
+LEAST_SHARE = 0.02
+"""Of the errors' variance."""
+KNOTS = (0.2, 0.5, 0.8)
+
+
+def check_curvature(evidence: Evidence) -> Verdict | None:
+    """Regress the errors on a line with three bends: along each column without a smooth, and along the mean."""
+    responses = [response for response in evidence.responses if not response.two_valued]
+    if not responses:
+        return None
+    level = LEVEL / (2 * len(responses))
+    smooth = {name for term in evidence.formula.smooths for name in term.argument.columns}
+    for response in responses:
+        scores = response.scores[:, response.sample]
+        axes = [axis for axis in evidence.axes(response) if axis.name not in smooth]
+        p, share = np.empty((2, len(axes)))
+        for some in batches(np.arange(len(axes)), len(response.y), CELLS // 16):
+            lines = _broken_lines(response, np.array([axes[j].values for j in some]))
+            p[some], share[some] = added_columns(scores, lines[:, None], 2)
+        (p_mean,), (share_mean,) = added_columns(scores, _broken_lines(response, response.mean)[None], 2)
+        with_mean = p_mean < level and share_mean >= LEAST_SHARE
+        share = share * (p * len(axes) < level)
+        # A bend in the mean that no one column has belongs to the response's scale, or to a product.
+        if share.max(initial=0) >= max(LEAST_SHARE, with_mean * share_mean / 2):
+            axis = axes[int(np.argmax(share))]
+            return Verdict(False, _finding(evidence, response, axis.name, share.max()), _term(evidence, axis))
+        if with_mean:
+            finding = _finding(evidence, response, "the fitted mean", share_mean)
+            return Verdict(False, finding, _for_the_mean(evidence, response))
+    return Verdict(True, "The residuals show no bend along the fitted mean or the leading columns.")
+
+
+def _broken_lines(response: Response, values: Floats) -> Floats:
+    """(any, m) as (any, 5, sample): a constant, the line, and its distance from each knot."""
+    x = standardised(values)
+    knots = np.quantile(x[:, response.sample], KNOTS, axis=1).T
+    columns = np.concatenate((np.ones_like(x)[:, None], x[:, None], np.abs(x[:, None] - knots[:, :, None])), axis=1)
+    white = response.whiten(columns.reshape(-1, x.shape[1]))[:, response.sample]
+    return white.reshape(len(x), columns.shape[1], -1)
+
+
+def _finding(evidence: Evidence, response: Response, along: str, share: float) -> str:
+    return f"The residuals{evidence.of(response)} bend along {along}, which explains {share:.0%} of their variance."
+
+
+def _term(evidence: Evidence, axis: Axis) -> str:
+    measured = any(axis.name in part.columns for term in evidence.formula.measured for part in term.covariates)
+    smooth = len(np.unique(axis.values)) >= LEAST_FUNCTIONS and not measured
+    if any(axis.name in term.argument.columns for term in evidence.formula.smooths):
+        return f"s({in_formula(axis.name)}, df=40)"
+    return f"s({in_formula(axis.name)})" if smooth else f"I({in_formula(axis.name)}^2)"
+
+
+def _for_the_mean(evidence: Evidence, response: Response) -> str:
+    """The product of two leading columns that explains most, unless a logarithm might straighten it instead."""
+    scores, mean = response.scores.mean(axis=0), standardised(response.mean.mean(axis=0))
+    axes = evidence.axes(response)
+    if scores @ mean**2 > 0 and response.logarithm:
+        return response.logarithm
+    if not axes and not response.gaussian:
+        return "s(z), for a column z that the outcome may follow along a curve"
+    if len(axes) < 2:
+        return _term(evidence, axes[0]) if axes else f"arcsinh({response.column or response.name})"
+    x = standardised(np.array([axis.values[response.sample] for axis in axes]))
+    gains = np.triu(((x * scores[response.sample]) @ x.T) ** 2 / (x**2 @ x.T**2 + 1) + 1e-300, 1)
+    return ":".join(in_formula(axes[j].name) for j in np.unravel_index(gains.argmax(), gains.shape))

@@ -1,0 +1,1 @@
+"""A posterior's draws, and what follows from them on any rows."""

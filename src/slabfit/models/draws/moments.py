@@ -1,0 +1,67 @@
+"""A posterior's mean and noise on some rows, draw by draw, whatever the model."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.rows import Rows
+from slabfit.data.read.stack import batches
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.errors.protocols import Precision
+from slabfit.models.terms.protocols import Unknown
+from slabfit.sampler.setting import spaced
+
+MOST_DRAWS = 2000
+"""What is computed row by row uses at most this many draws, evenly spaced."""
+CELLS = 2**21
+"""The size of a working array."""
+
+
+def kept_draws(posterior: Posterior, most: int = MOST_DRAWS) -> Ints:
+    """The draws that row-by-row results use."""
+    return spaced(len(posterior.named), most)
+
+
+def needed_candidates(posterior: Posterior) -> Ints:
+    """The candidates that any draw or term reads."""
+    drawn = np.unique(posterior.theta.indices).astype(np.int64) % max(posterior.pip.shape[1], 1)
+    return np.unique(np.concatenate([drawn, *(term.needed() for term in posterior.terms)]))
+
+
+def regression_mean(posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
+    """(draws, R, n): the candidates and every term, with the effects of known groups."""
+    responses, p = posterior.pip.shape
+    theta = posterior.theta[draws].reshape((len(draws) * responses, p)).tocsc() if p else None
+    mean = np.zeros((len(draws) * responses, len(rows)))
+    if theta is not None:
+        for columns in batches(np.flatnonzero(np.diff(theta.indptr)), len(rows), 2 * CELLS):
+            mean += theta[:, columns].tocsr() @ rows.candidates.take(columns)
+    mean = mean.reshape(len(draws), responses, len(rows))
+    for term in posterior.terms:
+        mean += term.mean(rows, draws)
+    return mean
+
+
+def unknown_parts(posterior: Posterior, rows: Rows, draws: Ints) -> list[Unknown]:
+    """What varies about that mean: new groups' effects, and the true values of mismeasured covariates."""
+    return [part for term in posterior.terms if (part := term.unknown(rows, draws)) is not None]
+
+
+def unknown_variance(posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
+    """Their variance, broadcastable to (draws, R, n)."""
+    parts = unknown_parts(posterior, rows, draws)
+    return sum((np.sum(part.loadings**2, axis=3) for part in parts), np.zeros((1, 1, 1)))
+
+
+def noise_variance(posterior: Posterior, rows: Rows, draws: Ints, *, outer: bool = False) -> Floats:
+    """The product of the factors' variances, or of all but the last if `outer`; broadcastable likewise."""
+    factors = posterior.noise[:-1] if outer else posterior.noise
+    return reduce(np.multiply, (factor.variance(rows, draws) for factor in factors), np.ones((1, 1, 1)))
+
+
+def noise_precision(posterior: Posterior, rows: Rows) -> Callable[[Ints], Precision]:
+    """From some draws to the errors' whole precision at their mean parameters."""
+    factors = [factor.precision(rows) for factor in posterior.noise]
+    return lambda draws: reduce(Precision.then, (factor(draws) for factor in factors))

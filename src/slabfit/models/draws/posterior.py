@@ -1,0 +1,56 @@
+"""What sampling leaves behind. Everything is in the user's units, and draws run chain after chain."""
+
+from dataclasses import dataclass
+
+from scipy.sparse import csr_array
+
+from slabfit.base.arrays import Floats
+from slabfit.data.design.units import NO_UNITS, Units
+from slabfit.models.errors.protocols import ErrorModel, NoiseDraws
+from slabfit.models.observations.link.family import Family
+from slabfit.models.terms.protocols import TermDraws
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """D draws for R responses, p candidates and q named coefficients."""
+
+    chains: int
+    pip: Floats
+    """(R, p)."""
+    pip_mcse: Floats
+    """(R, p)."""
+    theta: csr_array
+    """(D, R * p): candidate j of response r is column `r * p + j`."""
+    named: Floats
+    """(D, R, q): the design's named columns, then the slopes of `me()`. A Cox fit leaves out the intercept."""
+    named_names: tuple[str, ...]
+    nuisance: dict[str, Floats]
+    """(D,) each."""
+    ess: dict[str, float]
+    rhat: dict[str, float]
+    terms: tuple[TermDraws, ...]
+    """The named terms first."""
+    noise: tuple[NoiseDraws, ...]
+    """The factors of the errors, outermost first: any weights, any variance spline, then the rest."""
+    response_scale: Floats
+    """(R,): the slab applies to `theta * candidate_scale / response_scale`."""
+    candidate_scale: Floats
+    """(p,): zero for a candidate that could not enter the model, and 1 inside a unit of several columns."""
+    rate: float | None
+    """The slab's rate, where it is fixed."""
+    unsettled: tuple[str, ...]
+    """What stands between this run and convergence, a sentence each. Empty if it has converged."""
+    notes: tuple[str, ...]
+    """What the model wants the summary to say, a sentence each."""
+    seed: int
+    seconds: float
+    errors: tuple[ErrorModel, ...]
+    """The error models in use, whether given or chosen."""
+    units: Units = NO_UNITS
+    """The candidates that were selected together. Each has its unit's entry in `pip`."""
+
+    @property
+    def family(self) -> Family | None:
+        """The likelihood, unless it is Gaussian."""
+        return next((factor for factor in self.noise if isinstance(factor, Family)), None)

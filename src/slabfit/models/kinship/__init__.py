@@ -1,0 +1,1 @@
+"""Relatives: the polygenic term, and sampling it on rotated rows."""

@@ -1,0 +1,1 @@
+"""What was observed: the Gaussian, each other family, and summary statistics."""

@@ -1,0 +1,122 @@
+"""Survival curves for new rows, from a Cox fit."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
+from slabfit.base.memory import require_memory
+from slabfit.data.design.design import Design
+from slabfit.data.design.rows import Rows, pick_rows
+from slabfit.data.read.stack import batches
+from slabfit.data.read.table import row_label
+from slabfit.models.draws.moments import CELLS, kept_draws
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.observations.cox.family import Cox, spells_of
+from slabfit.models.observations.cox.risk_sets import Ranges, by_row, moments, openings
+from slabfit.models.observations.link.family import bounded_exp
+from slabfit.models.observations.link.prediction import doubt, fitted_rows, normal_scores, predictor
+from slabfit.results.shapes import finite_points
+from slabfit.sampler.setting import spaced
+
+DIGITS, MOST_CELLS, LEAST_DRAWS = 4, 2**21, 400
+"""A life table has times to so many digits of the last one, and as many draws as fit in its cells."""
+
+
+@dataclass(frozen=True)
+class LifeTable:
+    """The baseline hazard of a fit without its rows. Each event counts from the next round time."""
+
+    times: Floats
+    """(K,), like `strata`: in order of stratum and time."""
+    strata: Ints
+    draws: Ints
+    steps: np.ndarray
+    """(draws, K)."""
+    ends: Floats
+    """Each stratum's last time."""
+
+
+def life_table(fitted: Rows, posterior: Posterior, family: Cox) -> LifeTable:
+    """From the fitted rows."""
+    events, ends = family.event_times(fitted), _last_times(fitted)
+    digits = DIGITS - 1 - math.floor(math.log10(np.abs(ends).max() or 1.0))
+
+    def rounded_up(times: Floats) -> Floats:
+        nearest = times.round(digits)
+        return np.where(nearest < times, (nearest + 10.0**-digits).round(digits), nearest)
+
+    cells, firsts = np.unique(moments(events.real.astype(np.int64), rounded_up(events.imag)), return_index=True)
+    draws = kept_draws(posterior)
+    kept = spaced(len(draws), max(MOST_CELLS // len(cells), LEAST_DRAWS))
+    steps = [np.add.reduceat(own, firsts).astype(np.float32) for own in _steps(fitted, posterior, family, draws)]
+    return LifeTable(
+        cells.imag.copy(), cells.real.astype(np.int64), draws[kept], np.array(steps)[kept], rounded_up(ends)
+    )
+
+
+def survival(
+    design: Design, posterior: Posterior, family: Cox, table: LifeTable | None, rows: Rows, times: Any, level: float
+) -> pd.DataFrame:
+    """By (row, time): the probability of no event up to and at that time, were the row's covariates to stay."""
+    at = finite_points(times, "times must be a finite number or a list of them, in the units of the fit's times.")
+    stratum, draws = spells_of(rows).stratum, kept_draws(posterior) if table is None else table.draws
+    if (stratum < 0).any():
+        raise InputError(
+            f"Each stratum has a curve of its own, and {row_label(rows.index, int(stratum.argmin()))} is in none that "
+            "the fit knows. Give the columns of strata() one of their fitted values."
+        )
+    strata, which = np.unique(stratum, return_inverse=True)
+    require_memory(8 * len(at) * (12 * len(rows) + len(strata) * len(draws)), f"survival at {len(at):,} times")
+    if table is None:
+        ends = _last_times(design.rows)
+        hazards = cumulative_hazards(design.rows, posterior, family, draws, strata, at)
+    else:
+        ends = table.ends
+        hazards = _cumulative(moments(table.strata, table.times), iter(table.steps.astype(float)), strata, at)
+    tail = (1 - level) / 2
+    found = np.empty((3, len(rows), len(at)))
+    for places in batches(np.arange(len(rows)), len(draws) * len(at), CELLS):
+        block = pick_rows(rows, places)
+        spread = np.sqrt(doubt(design, posterior, block, draws)) * normal_scores(len(draws))
+        curves = np.exp(
+            -bounded_exp(predictor(posterior, block, draws) + spread)[..., None] * hazards[:, which[places]]
+        )
+        found[:, places] = curves.mean(axis=0), *np.quantile(curves, [tail, 1 - tail], axis=0)
+    # After a stratum's last row has left, the data say only that the curve does not rise.
+    found[1] *= at <= ends[stratum, None]
+    labels = rows.index.to_flat_index().repeat(len(at))
+    index = pd.MultiIndex.from_arrays([labels, np.tile(at, len(rows))], names=["row", "time"])
+    return pd.DataFrame(found.reshape(3, -1).T, index, pd.Index(["mean", "lower", "upper"]))
+
+
+def cumulative_hazards(
+    fitted: Rows, posterior: Posterior, family: Cox, draws: Ints, strata: Ints, at: Floats
+) -> Floats:
+    """(draws, strata, times): the baseline's."""
+    return _cumulative(family.event_times(fitted), _steps(fitted, posterior, family, draws), strata, at)
+
+
+def _last_times(fitted: Rows) -> Floats:
+    spells = spells_of(fitted)
+    return pd.Series(spells.stop).groupby(spells.stratum).max().to_numpy()
+
+
+def _steps(fitted: Rows, posterior: Posterior, family: Cox, draws: Ints) -> Iterator[Floats]:
+    """For each draw, the baseline's steps. The fit's seed draws them, so they are the same whatever is asked."""
+    source = fitted_rows(posterior, fitted, np.random.default_rng([posterior.seed, 3]))
+    for some in batches(draws, len(fitted), CELLS // 4):
+        yield from family.baseline(some, source).steps
+
+
+def _cumulative(times: np.ndarray, steps: Iterator[Floats], strata: Ints, at: Floats) -> Floats:
+    """(draws, strata, len(at)): the sums of the steps, which are at the `times` from `moments`."""
+    first = np.searchsorted(times.real, strata).repeat(len(at))
+    last = np.searchsorted(times, moments(strata[:, None], at).ravel(), "right")
+    ranges = Ranges(first, last, openings(times))
+    return np.reshape([by_row(ranges, own) for own in steps], (-1, len(strata), len(at)))

@@ -1,0 +1,1 @@
+"""A response that is its regression mean plus an error."""

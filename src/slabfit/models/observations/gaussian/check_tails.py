@@ -1,0 +1,70 @@
+"""Heavy tails and skew, beyond what the errors' law allows."""
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import kurtosistest, skewtest
+
+from slabfit.base.arrays import Floats
+from slabfit.models.checks.evidence import Evidence, Response
+from slabfit.models.checks.regression import standardised
+from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument
+from slabfit.models.draws.written import as_written
+from slabfit.models.errors.student import StudentT
+
+LEAST_ROWS = 20
+"""Below this, the test of kurtosis does not hold its level."""
+LEAST_SKEW, LEAST_KURTOSIS = 0.5, 1.0
+
+
+def check_tails(evidence: Evidence) -> Verdict | None:
+    """D'Agostino's tests of skewness and of excess kurtosis. Light tails do no harm, and pass."""
+    responses = [one for one in evidence.responses if len(one.y) >= LEAST_ROWS and one.gaussian and not one.two_valued]
+    if not responses:
+        return None
+    level = LEVEL / (2 * len(responses))
+    # That model fits a symmetric law to skewed errors knowingly.
+    judge_skew = not any(isinstance(model, StudentT) and model.centre == "mean" for model in evidence.models)
+    for response in responses:
+        z = standardised(_as_normal(evidence, response, judge_skew))
+        squares = z * z
+        skew, kurtosis = np.median(np.mean(squares * z, axis=1)), np.median(np.mean(squares**2, axis=1)) - 3
+        skewed = judge_skew and abs(skew) >= LEAST_SKEW and np.median(skewtest(z, axis=1).pvalue) < level
+        heavy = kurtosis >= LEAST_KURTOSIS and np.median(kurtosistest(z, 1, alternative="greater").pvalue) < level
+        if skewed or heavy:
+            return _failure(evidence, response, float(skew) if skewed else 0.0, float(kurtosis) if heavy else 0.0)
+    return Verdict(True, f"The residuals' tails{' and skew' * judge_skew} are within what the errors' law allows.")
+
+
+def _as_normal(evidence: Evidence, response: Response, judge_skew: bool) -> Floats:
+    """The errors, moved through their law to be standard normal."""
+    if evidence.law is None:
+        return response.errors
+    errors = response.errors[:, response.sample]
+    sizes = -ndtri(np.maximum(evidence.below(-np.abs(errors)), 1e-300))
+    return np.sign(errors) * sizes if judge_skew else _mirrored(sizes)
+
+
+def _mirrored(sizes: Floats) -> Floats:
+    """Sizes with alternate signs, which leaves their tails and no skew."""
+    return np.sort(sizes, axis=1) * (-1) ** np.arange(sizes.shape[1])
+
+
+def _failure(evidence: Evidence, response: Response, skew: float, kurtosis: float) -> Verdict:
+    faults = [f"are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})"] * bool(skew)
+    faults += [f"have heavy tails (excess kurtosis {kurtosis:.1f})"] * bool(kurtosis)
+    finding = f"The residuals{evidence.of(response)} {' and '.join(faults)}"
+    finding += "." if evidence.law is None else ", judged by the fitted law."
+    # A few outliers on one side make a skewness too, and no transform mends those.
+    lower, middle, upper = np.quantile(response.errors.mean(axis=0), [0.1, 0.5, 0.9])
+    lopsided = bool(skew) and (not kurtosis or abs(upper + lower - 2 * middle) > 0.15 * (upper - lower))
+    if lopsided and skew > 0 and response.logarithm:
+        return Verdict(False, finding, response.logarithm)
+    if any(model.role in ("correlation", "spline") for model in evidence.models) and not evidence.several:
+        finding += " StudentT takes the place of the present errors."
+    learned = any(isinstance(model, StudentT) and not isinstance(model.df, int | float) for model in evidence.models)
+    model = 'SymmetricMixture(kind="student")' if learned else "StudentT()"
+    if lopsided:
+        model = 'StudentT(centre="mean")'
+    if kinship := [as_written(own) for own in evidence.models if own.role == "kinship"]:
+        model = model if model.startswith("StudentT") else "StudentT(df=2)"
+    return Verdict(False, finding + evidence.alone(response), errors_argument([*kinship, model]))

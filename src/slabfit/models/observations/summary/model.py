@@ -1,0 +1,72 @@
+"""The model that the sampler runs for summary statistics: a likelihood's Gram matrix, the slab and the variance."""
+
+import copy
+from concurrent.futures import Executor
+
+import numpy as np
+
+from slabfit.base.arrays import Floats
+from slabfit.data.design.locus import Locus
+from slabfit.models.errors.variance import Variance, default_gamma
+from slabfit.models.observations.summary.likelihood import (
+    Likelihood,
+    exact_likelihood,
+    robust_likelihood,
+    variant_weights,
+)
+from slabfit.models.states.general import key
+from slabfit.models.states.plain import FixedState, FlatEffects
+from slabfit.priors import SpikeSlab
+from slabfit.sampler.engine.protocols import Record
+from slabfit.sampler.regression.fixed import SufficientStatistics
+from slabfit.sampler.regression.whole import WholeGram
+from slabfit.sampler.selection.slab import Slab
+from slabfit.sampler.setting import Setting
+
+PADDING = 20
+
+
+class _Factored(WholeGram):
+    """With a root at hand, which spares warm-up a Cholesky factorisation."""
+
+    def __init__(self, likelihood: Likelihood, rows: int, pool: Executor) -> None:
+        super().__init__(likelihood.xx, rows, likelihood.weights > 0, pool)
+        self._root = likelihood.root
+
+
+class SummaryModel:
+    """See `engine.protocols.Model`. Its units are the variants' effects, and then the outliers that are in doubt."""
+
+    fixed = True
+
+    def __init__(self, locus: Locus, mismatch: bool, prior: SpikeSlab, pool: Executor) -> None:
+        weights, self.notes = variant_weights(locus, prior)
+        self._names, n, p = locus.candidates, round(locus.size), len(weights)
+        rate = Slab(prior, weights[None], n, n - 1).rate
+        self.likelihood = own = (
+            robust_likelihood(locus, weights, rate) if mismatch else exact_likelihood(locus, weights)
+        )
+        # Warm-up takes the residual per cell for the variance. Where that is known to be 1, y'y plays no other part.
+        cells = n - 1 + round(PADDING * own.yy) * mismatch
+        self.slab = Slab(prior, own.weights[None] / own.weights.max(), n, cells)
+        # The trait is standardised, and the intercept has been regressed out.
+        setting = Setting(locus, True, np.zeros((1, 0)), np.zeros((1, 0), bool), np.ones(1), np.ones(1), 1.0, True)
+        self._variance = Variance(1.0 if mismatch else default_gamma(min(p / (n - 1), 1), n / (n - 1)), setting)
+        source = SufficientStatistics(_Factored(own, n, pool), own.xy, own.yy + cells * mismatch)
+        flat = FlatEffects(np.zeros(0), np.zeros((0, len(own.xy))))
+        self._first = FixedState(source, self.slab, self._variance, flat, 1)
+
+    def start(self) -> FixedState:
+        """A new chain's state."""
+        return copy.deepcopy(self._first)
+
+    def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The nuisance parameters. `size` counts the effects alone."""
+        reported = {"sigma2": self._variance.finish(draws[key(1, "free")])} if self._variance.learned else {}
+        reported["size"] = np.diff(draws["coefficients"][0][:, : len(self._names)].indptr).astype(float)
+        return reported | ({"rate": draws["rate"]} if self.slab.learns_rate else {}), {}
+
+    def label(self, unit: int) -> str:
+        """A unit, as a message names it."""
+        p = len(self._names)
+        return self._names[unit] if unit < p else f"{self._names[self.likelihood.doubtful[unit - p]]} as an outlier"

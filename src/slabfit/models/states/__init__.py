@@ -1,0 +1,1 @@
+"""What a chain holds, for each way of sampling."""

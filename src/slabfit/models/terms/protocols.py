@@ -1,0 +1,77 @@
+"""What a mean term is: Gaussian effects that are integrated out while the support moves."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.rows import Rows
+from slabfit.sampler.regression.effects import Effects
+from slabfit.sampler.regression.mixed import MixedModel, Piece
+from slabfit.sampler.regression.rows import RowSource
+from slabfit.sampler.regression.sparse import Grouped
+from slabfit.sampler.setting import Draws
+
+
+class Unknown(NamedTuple):
+    """The part of a term that the fit cannot know for new rows: `loadings` times standard normals.
+
+    `loadings` is (draws, R, n, k). Rows share their normals where their `label`, (n,), is the same; responses
+    do not share them.
+    """
+
+    loadings: Floats
+    label: Ints
+
+
+class TermDraws(Draws):
+    """A term's posterior. `draws` arguments pick some of the D draws by number."""
+
+    def mean(self, rows: Rows, draws: Ints) -> Floats:
+        """The term's part in the mean, (draws, R, n)."""
+        raise NotImplementedError
+
+    def unknown(self, rows: Rows, draws: Ints) -> Unknown | None:
+        """What varies about that mean, if anything does."""
+        return None
+
+    def without_samples(self) -> Self:
+        """Without the effects of the fitted groups and samples. It then serves only new ones."""
+        return self
+
+    def needed(self) -> Ints:
+        """The candidates that `mean` reads."""
+        return np.zeros(0, np.int64)
+
+
+class Term(Piece):
+    """One mean term, as a chain holds it. Every response has its own copy of the effects.
+
+    Its `precision` is that of dense effects, (R, columns), zero where flat, or of grouped ones, (R, levels or 1, k, k).
+    """
+
+    columns: Floats | Grouped
+    """Dense columns, (columns, n), or grouped ones."""
+    keeps_effects = True
+
+    def set_precision(self, precision: Floats) -> None:
+        """Give `precision` its first value, and so its shape."""
+        self.precision, self.layout = precision.ravel().copy(), precision.shape
+
+    def attach(self, entries: Ints) -> None:
+        """Learn where the system keeps the precisions."""
+        self.entries = entries.ravel()
+        self.which = np.broadcast_to(np.arange(len(self.precision)).reshape(self.layout), entries.shape).ravel()
+
+    def regressions(self, model: MixedModel, effects: Effects) -> list[RowSource]:
+        """Any sparse regressions of the term's own, given the model that holds it. Each has another model."""
+        return []
+
+    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
+        """Turn the draws of `free`, `effects`, `kept` and each regression's coefficients into the user's units.
+
+        What the mixed model of regression j records is among the draws as `model{j}`.
+        """
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The sampler of a sparse regression. It knows no model."""

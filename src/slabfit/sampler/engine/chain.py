@@ -1,0 +1,77 @@
+"""One Markov chain, and running several on threads."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Executor, wait
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from slabfit.sampler import constants
+from slabfit.sampler.engine.history import History, Ragged, join
+from slabfit.sampler.engine.loop import Repeat
+from slabfit.sampler.engine.protocols import State, Tuning
+from slabfit.sampler.engine.tally import Tally
+
+Own = TypeVar("Own", bound=State)
+
+
+class Chain(Generic[Own]):
+    """A `State`, and its history and tallies since the last `reset`."""
+
+    def __init__(self, state: Own, rng: np.random.Generator) -> None:
+        self.state, self.rng, self.blocks, self.stride = state, rng, 0, 1
+
+    def reset(self, tuning: Tuning, thinning: bool) -> None:
+        """Forget the draws so far, and follow this tuning from now on."""
+        self.blocks, self.history = 0, History(self.state.recorded, thinning)
+        self.tallies = [Tally(plan) for plan in tuning.plans]
+        self._loop = Repeat([*self.state.moves(tuning, self.tallies, self.history), *self.tallies])
+
+    def advance(self, blocks: int) -> None:
+        """Take so many blocks in one call of the compiled loop. `stride` becomes the number that suits the next."""
+        began, self._loop.times = time.perf_counter(), blocks
+        self._loop.step(self.rng)
+        self.stride = int(min(constants.TURN * blocks / (time.perf_counter() - began + 1e-9), 8 * self.stride)) or 1
+        self.blocks += blocks
+        self.history.collect()
+
+
+def pooled(chains: Sequence[Chain], most: int | None = None) -> list[Ragged]:
+    """What the chains have recorded, chain after chain, with equally many draws of each."""
+    count = min(most or 2**62, *(chain.history.count for chain in chains))
+    return [join(parts) for parts in zip(*(chain.history.columns(count) for chain in chains), strict=True)]
+
+
+class Runner:
+    """Runs chains on a pool of threads. A chain's numbers depend only on how many blocks it takes."""
+
+    def __init__(self, pool: Executor, threads: int, late: Callable[[], bool], tick: Callable[[], None]) -> None:
+        self._pool, self._threads, self.late, self._tick = pool, threads, late, tick
+
+    def run(self, chains: Sequence[Chain], blocks: int) -> None:
+        """Bring every chain to `blocks` blocks or, if time runs out, to at least one."""
+        waiting, stop = deque(chains), threading.Event()
+
+        def work() -> None:
+            while not stop.is_set():
+                try:
+                    chain = waiting.popleft()
+                except IndexError:
+                    return
+                if count := min(blocks - chain.blocks, int(not chain.blocks) if self.late() else chain.stride):
+                    chain.advance(count)
+                    waiting.append(chain)
+
+        futures = [self._pool.submit(work) for _ in range(min(self._threads, len(chains)))]
+        try:
+            while futures:
+                done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                futures = list(pending)
+                self._tick()
+        finally:
+            stop.set()
