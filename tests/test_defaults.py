@@ -7,8 +7,8 @@ from proofs.harness import assert_agree, assert_same_law, assert_same_pip, draws
 from scipy import stats
 
 import slabfit as sf
-from slabfit.fitting.run import design_for
-from slabfit.models.copies import distinct_rows
+from slabfit.fitting.run import read_rows
+from slabfit.models.observations.gaussian.copies import distinct_rows
 from slabfit.models.observations.gaussian.tails import FirstFit, departure
 from slabfit.models.options import Options
 from slabfit.models.prior_weights import prior_weights
@@ -26,7 +26,7 @@ def judged(errors, fitted, absorbed=False):
 
 
 def design(table, candidates=None, formula="y ~ ."):
-    return design_for(formula, table, candidates, Options())
+    return read_rows(formula, table, candidates, Options())
 
 
 @pytest.mark.parametrize("formula", ["y ~ .", "y ~ . + (1 | g)"])

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from slabfit.fitting import refitting, summary
-from slabfit.fitting.run import design_for, fit_design
+from slabfit.fitting import refitting
+from slabfit.fitting.run import fit_inputs, read, read_rows
 from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
 from slabfit.results import storage
 from slabfit.results.export import to_arviz
 from slabfit.results.result import Result
-from slabfit.results.summary_result import SummaryResult
 
 
 class Fit(Result):
@@ -23,10 +23,10 @@ class Fit(Result):
     With several responses, whatever is by candidate is by (response, candidate).
 
     Attributes:
-        design: The rows and columns that were fitted.
+        design: The rows and columns, or the locus, that were fitted.
         options: The other arguments of the call.
         posterior: The draws.
-        inputs: The call's `data`, `candidates` and `covariates`, which `update` reads again. A loaded fit has none.
+        inputs: The arguments that gave the data, which `update` reads again. A loaded fit has none.
     """
 
     def _repr_html_(self) -> str:
@@ -39,7 +39,7 @@ class Fit(Result):
         return summarise(self)
 
     def update(self, **changes: Any) -> "Fit":
-        """Fit again, with some arguments of `slabfit.fit` changed. The others stay, the seed too."""
+        """Fit again, with some arguments of `fit` or `fit_summary` changed. The others stay, the seed too."""
         return _public(refitting.update(self, changes))
 
     def sensitivity(self) -> pd.DataFrame:
@@ -82,18 +82,6 @@ class Fit(Result):
                 has the tables, the default credible sets and the draws, and predicts new samples.
         """
         storage.save(self, path, data)
-
-
-class SummaryFit(SummaryResult, Fit):
-    """The `Fit` that `fit_summary` returns. Members that need each sample's data refuse."""
-
-    def update(self, **changes: Any) -> "Fit":
-        """Fit again, with some arguments of `slabfit.fit_summary` changed. The others stay, the seed too."""
-        return _public(summary.update(self, changes))
-
-    def sensitivity(self) -> pd.DataFrame:
-        """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
-        return refitting.sensitivity(self, summary.update)
 
 
 def fit(
@@ -189,10 +177,8 @@ def fit(
         seed=seed,
         progress=progress,
     )
-    result = fit_design(design_for(formula, data, candidates, options, covariates), options)
-    result.inputs = {"data": data, "candidates": candidates, "covariates": covariates}
-    result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
-    return _public(result)
+    inputs = {"formula": formula, "data": data, "candidates": candidates, "covariates": covariates}
+    return _public(fit_inputs(read_rows(formula, data, candidates, options, covariates), inputs, options))
 
 
 def fit_summary(
@@ -244,6 +230,7 @@ def fit_summary(
         ConvergenceWarning: The run ended with something unsettled.
     """
     options = Options(
+        mismatch=mismatch,
         prior=SpikeSlab() if prior is None else prior,
         chains=chains,
         threads=threads,
@@ -253,8 +240,8 @@ def fit_summary(
         seed=seed,
         progress=progress,
     )
-    inputs = dict(zip(summary.INPUTS, (stats, ld, n, panel, region, columns, prior_weights), strict=True))
-    return _public(summary.fit_statistics(inputs, mismatch, options, None))
+    inputs = dict(zip(SummaryStatistics.inputs, (stats, ld, n, panel, region, columns, prior_weights), strict=True))
+    return _public(fit_inputs(read(SummaryStatistics, inputs, options), inputs, options))
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:
@@ -264,6 +251,6 @@ def load_fit(path: str | os.PathLike[str]) -> Fit:
 
 def _public(result: Result) -> Fit:
     """The same result as a `Fit`, with whatever it has computed already."""
-    public = (SummaryFit if isinstance(result, SummaryResult) else Fit)(result.design, result.options, result.posterior)
+    public = Fit(result.design, result.options, result.observation, result.posterior)
     vars(public).update(vars(result))
     return public

@@ -9,7 +9,7 @@ import slabfit as sf
 from slabfit.base import limits
 from slabfit.data.design.basis import Basis
 from slabfit.data.design.design import build_design
-from slabfit.data.design.units import find_units
+from slabfit.data.design.grouping import find_units
 from slabfit.data.formula.parse import parse
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csc_array
+from targets import target_of
 
 import slabfit as sf
-from slabfit.fitting.run import design_for, workers
+from slabfit.fitting.run import read_rows, workers
 from slabfit.jit.kernels.special import draw_coefficient, draw_variance
 from slabfit.jit.stopwatch import Stopwatch
-from slabfit.models.assembly import Assembly
 from slabfit.models.options import Options
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.warmup import WarmUp
@@ -109,7 +109,7 @@ def test_however_a_matrix_is_stored_the_same_columns_are_read(stored):
     for missing in ([], [3]):
         y[missing], kept = np.nan, np.delete(x, missing, axis=0)
         with workers(options := Options()) as pool:
-            read = Assembly(design_for("y ~ .", {"y": y}, stored(x), options), options, pool).columns
+            read = target_of(read_rows("y ~ .", {"y": y}, stored(x), options), options, pool).columns
         expected = ((kept - kept.mean(axis=0)) / read.scale).T[columns]
         np.testing.assert_allclose(read.take(columns), expected, atol=1e-12)
         read.expect((np.arange(30) < 10) * 1.0)

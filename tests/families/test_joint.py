@@ -14,12 +14,12 @@ from proofs.harness import EFFORT, SEED, SIGMAS, chain_mean
 from scipy import special, stats
 from slabfit.models.observations.flips import Flips
 from slabfit.models.observations.langevin import Corrected, CorrectedSchedule, Counted, Idle, LangevinNoise
+from targets import target_of
 
 import slabfit as sf
 from families.examples import CANDIDATES, Example, Q
 from slabfit.data.design.rows import Spells
-from slabfit.fitting.run import design_for
-from slabfit.models.assembly import Assembly
+from slabfit.fitting.run import read_rows
 from slabfit.models.observations.cox.family import PartialLikelihood
 from slabfit.models.observations.cox.risk_sets import moments, risk_sets
 from slabfit.models.observations.link.polya_gamma import PolyaGammaNoise
@@ -56,7 +56,7 @@ class Joint:
         options = Options(family=family, prior=prior, term_priors=priors)
         self.family, self.table, self.rng = family, table, np.random.default_rng(SEED)
         with ThreadPoolExecutor(1) as pool:
-            self.model = Assembly(design_for(example.formula, table, CANDIDATES, options), options, pool)
+            self.model = target_of(read_rows(example.formula, table, CANDIDATES, options), options, pool)
             self.chain = Chain(self.model.start(), self.rng)
             tuning = WarmUp(False, None, 0.01, [self.chain], Runner(pool, 1, bool, bool), self.rng).tuning
         if path == "flips alone":

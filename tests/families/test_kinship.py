@@ -20,13 +20,13 @@ from proofs.harness import (
 )
 from proofs.internals import followed, wrapped
 from scipy import special, stats
+from targets import target_of
 
 import slabfit as sf
 from families import test_joint
 from families.examples import CANDIDATES, RATE, Example, Q
 from families.test_enumeration import weighted_mean
-from slabfit.fitting.run import design_for
-from slabfit.models.assembly import Assembly
+from slabfit.fitting.run import read_rows
 from slabfit.models.kinship.default import with_relatives
 from slabfit.models.options import Options
 from slabfit.sampler.adapt.warmup import WarmUp
@@ -100,8 +100,8 @@ class _Joint(test_joint.Joint):
         options = Options(family=family, errors=errors, prior=prior, term_priors=priors)
         self.family, self.rng = family, np.random.default_rng(SEED)
         with ThreadPoolExecutor(1) as pool:
-            design = with_relatives(design_for(example.formula, table, CANDIDATES, options), options)
-            self.model = Assembly(design, options, pool)
+            design = with_relatives(read_rows(example.formula, table, CANDIDATES, options), options)
+            self.model = target_of(design, options, pool)
             self.chain = Chain(self.model.start(), self.rng)
             tuning = WarmUp(False, None, 0.01, [self.chain], Runner(pool, 1, bool, bool), self.rng).tuning
         self.chain.reset(tuning, thinning=False)

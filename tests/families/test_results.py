@@ -192,7 +192,7 @@ def test_the_hazards_test_is_cox_zph():
     from slabfit.models.observations.cox.check_hazards import trends
 
     result = fit("Surv(time, status) ~ age + ph.karno + strata(sex)", lung, draws=20, chains=1)
-    rows, family = result.design.rows, result.posterior.family
+    rows, family = result.design.rows, result.observation
     x, ranks = rows.named[:, 1:], stats.rankdata(rows.spells.stop)
     ranks = np.array([ranks[rows.spells.stop == time][0] for time in family.event_times(rows).imag])
     z = trends(family.risk_sets(rows), np.exp(x @ [0.011458, -0.014136]), x.T, ranks)[0]
@@ -202,7 +202,7 @@ def test_the_hazards_test_is_cox_zph():
 @pytest.mark.parametrize("name", [*PLAIN[:3], "trials in groups", "cox with spells"])
 def test_a_fit_shows_saves_and_refits(name, tmp_path):
     result = fitted(name)
-    table, ratio = own(result), result.posterior.family.ratio
+    table, ratio = own(result), result.observation.ratio
     row = next(line for line in result.summary().splitlines() if line.startswith("  z "))
     assert f"{ratio} ratio" in result.summary()
     assert float(row.split()[1]) == pytest.approx(np.exp(result.coef.loc["z", "mean"]), rel=0.01)

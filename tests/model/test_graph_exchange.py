@@ -59,7 +59,7 @@ def responses(k):
 def test_the_bounds_hold_against_the_data_and_a_saved_fit_keeps_them(tmp_path):
     errors = sf.Graphical(prior=sf.BoundedGraphPrior(0.5, 20))
     result = fit("y0 + y1 + y2 ~ 1", responses(3) * [3, 1, 0.05], errors=errors, chains=1, draws=100)
-    spectrum = np.linalg.eigvalsh(np.linalg.inv(result.posterior.noise[-1].covariance))
+    spectrum = np.linalg.eigvalsh(np.linalg.inv(result.posterior.noise.law.covariance))
     assert 0.5 < spectrum.min() < 0.51 and 19 < spectrum.max() < 20
     result.save(tmp_path / "fit.slabfit")
     loaded = sf.load(tmp_path / "fit.slabfit")

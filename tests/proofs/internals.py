@@ -11,9 +11,9 @@ from operator import attrgetter
 
 import numpy as np
 from scipy.sparse import eye_array
+from targets import target_of
 
-from slabfit.fitting.run import design_for
-from slabfit.models.assembly import Assembly
+from slabfit.fitting.run import read_rows
 from slabfit.models.options import Options
 from slabfit.models.slabs import sizes_by_stratum
 from slabfit.models.states.plain import PlainState
@@ -292,8 +292,8 @@ class Stepper:
 
     def __init__(self, formula, table, candidates, options, rng):
         options = Options(**options, chains=1, threads=1)
-        design, pool = design_for(formula, table, candidates, options), _ThisThread()
-        self._model = model = Assembly(design, options, pool)
+        design, pool = read_rows(formula, table, candidates, options), _ThisThread()
+        self._model = model = target_of(design, options, pool)
         self._chain, self._design, self._scale = Chain(model.start(), rng), design, model.setting.scale[:, None]
         self._warm_up = WarmUp(
             model.fixed, None, 0.01, [self._chain], Runner(pool, 1, lambda: False, lambda: None), rng

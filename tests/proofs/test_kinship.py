@@ -8,14 +8,14 @@ from oracles.kinship import relationship
 from oracles.model import Model
 from oracles.pedigrees import families, kinship, write_bed
 from scipy import special
+from targets import target_of
 
 import slabfit as sf
 from proofs import joint, test_enumeration, test_invariance, test_prediction
 from proofs.harness import EFFORT, SEED, assert_same_law, assert_same_pip, draws_of, fit
 from proofs.internals import _ThisThread, altered, constant, misled, wrapped
 from proofs.pieces import NEW, V, covariates, example, fitted, piece
-from slabfit.fitting.run import design_for
-from slabfit.models.assembly import Assembly
+from slabfit.fitting.run import read_rows
 from slabfit.models.kinship.default import with_relatives
 from slabfit.models.options import Options
 from slabfit.sampler.adapt.warmup import WarmUp
@@ -72,8 +72,8 @@ class _Joint(joint._Joint):
             prior.filter(regex=r"^(x\d|sigma2|h2|size|rate|sd\(.*)$"),
             relationship(model.errors[0], model)[0],
         )
-        self.design = with_relatives(design_for(scaled.formula, model.table, scaled.candidates, options), options)
-        self.model = Assembly(self.design, options, pool := _ThisThread())
+        self.design = with_relatives(read_rows(scaled.formula, model.table, scaled.candidates, options), options)
+        self.model = target_of(self.design, options, pool := _ThisThread())
         self.chain = Chain(self.model.start(), self.rng)
         self.tuning = WarmUp(
             False, None, 0.01, [self.chain], Runner(pool, 1, lambda: False, lambda: None), self.rng

@@ -143,7 +143,7 @@ def test_exact_correlations_leave_the_default_little_to_allow_for():
     calls = linked(5000, 150, rng)
     table = associations(calls, 0.15 * calls[:, 30] - 0.12 * calls[:, 100] + rng.normal(size=5000))
     exact, robust = (sf.fit_summary(table, np.corrcoef(calls.T), mismatch=own, **RUN) for own in (False, True))
-    assert robust.noise.mismatch.inflation == pytest.approx(1, abs=0.1)
+    assert robust.observation.mismatch.inflation == pytest.approx(1, abs=0.1)
     assert np.abs(robust.pip - exact.pip).max() < 0.06
     assert robust.outliers.max() < 0.1
 

@@ -77,8 +77,8 @@ def dense_law(name, table):
     z = np.column_stack([np.ones(n), t])[:, : posterior.named.shape[2]]
     for d, noise in enumerate(pd.DataFrame(posterior.nuisance).to_dict("records")):
         mean = theta[d].reshape(responses, 4) @ table[CANDIDATES].to_numpy().T + posterior.named[d] @ z.T
-        scale = root * np.sqrt(posterior.noise[0].curve(table["z"], [d])[0]) if name == "spline" else root
-        errors = _errors(name, noise, posterior.noise[-1], d, same, lag, t)
+        scale = root * np.sqrt(posterior.noise.scales[0].curve(table["z"], [d])[0]) if name == "spline" else root
+        errors = _errors(name, noise, posterior.noise.law, d, same, lag, t)
         covariance = errors * np.outer(np.tile(scale, responses), np.tile(scale, responses))
         for r in range(responses * ("|" in formula)):
             term, own = posterior.terms[1], slice(r * n, (r + 1) * n)

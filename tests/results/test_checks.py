@@ -14,8 +14,8 @@ from scipy.signal import lfilter
 import slabfit as sf
 from results.examples import MODELS, fitted, short_fit
 from slabfit.data.design.bystanders import MOST_COLUMNS, Bystander
-from slabfit.models.checks.influence import _without_two
 from slabfit.models.checks.regression import added_columns
+from slabfit.models.observations.gaussian.influence import without_two
 
 N = 300
 
@@ -200,7 +200,7 @@ def test_copied_rows_count_once():
 def test_leaving_out_rows_is_least_squares_without_them():
     rng = np.random.default_rng(0)
     x, y = rng.standard_t(3, (3, 20)), rng.standard_normal(20)
-    before, after, rows = _without_two(x, y, np.arange(3))
+    before, after, rows = without_two(x, y, np.arange(3))
 
     def size(j, gone):
         own = np.delete(x, gone, axis=1)

@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 
 import slabfit as sf
 from results.examples import CANDIDATES, dense_law, fitted, new_rows, short_fit, training
+from slabfit.fitting.folds import split
 from slabfit.fitting.refitting import with_scale, with_size
 from slabfit.models.draws.scores import log_scores
-from slabfit.results.folds import split
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 NORMAL = ["weights", "ar1", "ma1", "compound", "long", "random", "random with ar1", "spline", "responses"]
@@ -45,7 +45,7 @@ def test_scores_of_a_mixture():
     result, table = fitted("mixture"), held_out()
     draws, root = result.draws(["Intercept", *CANDIDATES]).to_numpy(), np.sqrt(table["wt"].to_numpy())
     errors = table["y"].to_numpy() - draws[:, :1] - draws[:, 1:] @ table[CANDIDATES].to_numpy().T
-    each = result.posterior.noise[-1].density.log_pdf(errors * root, np.arange(len(draws))) + np.log(root)
+    each = result.posterior.noise.law.density.log_pdf(errors * root, np.arange(len(draws))) + np.log(root)
     expected = logsumexp(pd.DataFrame(each.T).groupby(table["g"].to_numpy()).sum(), axis=1)
     np.testing.assert_allclose(scores("mixture", table["g"].to_numpy()), expected - np.log(len(draws)))
 

@@ -59,7 +59,7 @@ def test_the_mean_of_a_known_group_and_of_a_new_one():
 def test_other_laws_against_simulation(name):
     result, table, rng = fitted(name), new_rows()[4:5], np.random.default_rng(0)
     draws, posterior = result.draws(["Intercept", *CANDIDATES]).to_numpy(), result.posterior
-    errors = posterior.noise[-1].density.sample(np.arange(len(draws)), 4000, rng)
+    errors = posterior.noise.law.density.sample(np.arange(len(draws)), 4000, rng)
     if name == "mixture":
         errors /= np.sqrt(table["wt"].item())
     else:

@@ -33,6 +33,6 @@ def test_renyi_divergence():
 
 def test_hellinger_distances():
     fit, sim = fitted("unknown-density")
-    law, true = fit.posterior.noise[-1].density, np.sqrt(sim.scenario.density(Y))
+    law, true = fit.posterior.noise.law.density, np.sqrt(sim.scenario.density(Y))
     squares = [STEP * np.sum((np.exp(law.log_pdf(Y - by, np.array([3])) / 2) - true) ** 2) for by in (0, *SHIFT)]
     assert _hellinger(fit, sim, 3, SHIFT) == pytest.approx(np.sqrt([squares[0], np.mean(squares[1:])]), rel=1e-3)

@@ -8,10 +8,9 @@ import pandas as pd
 from slabfit.base.wording import counted, listing
 from slabfit.cli.terminal import say, say_json
 from slabfit.data.read.cells import is_factor
-from slabfit.fitting.run import design_for, workers
-from slabfit.models.assembly import Assembly
+from slabfit.fitting.run import read_rows, workers
 from slabfit.models.kinship.default import with_relatives
-from slabfit.models.observations.choice import GAUSSIAN, choose_family
+from slabfit.models.observations.registry import choose_observation
 from slabfit.models.options import Options
 
 
@@ -20,15 +19,15 @@ def explain(
 ) -> None:
     """Check everything that a fit would check, and print the design without sampling."""
     options = Options(**arguments)
-    design = design_for(formula, data, candidates, options, covariates)
+    design = read_rows(formula, data, candidates, options, covariates)
+    observation, _ = choose_observation(design, options)
     design = with_relatives(design, options)
     with workers(options) as pool:
-        Assembly(design, options, pool)
-    family = choose_family(design, options.family, options.event, options.errors)
+        observation.target(design, options, pool, lambda: True)
     rows, notes = design.rows, (*design.notes, *(design.kinship.notes if design.kinship else ()))
     lists = {
         "responses": design.responses,
-        "family": [GAUSSIAN if family is None else family.describe(rows)],
+        "family": [observation.modelled(rows) or observation.name],
         "named": design.named,
         "smooths": [f"s({smooth.name})" for smooth in design.smooths],
         "random": [f"({' + '.join(g.columns)} | {g.name}): {len(g.levels):,} groups" for g in design.groups],

@@ -132,7 +132,7 @@ def _as_object(result: "Fit") -> dict[str, Any]:
     shown = coef[coef["pip"] >= 0.01]
     return {
         "formula": result.design.formula,
-        **_extent(result),
+        **result.observation.facts(result),
         "converged": bool(result.converged),
         "unsettled": result.posterior.unsettled,
         "checks": result.checks().to_dict("index"),
@@ -149,15 +149,6 @@ def _as_object(result: "Fit") -> dict[str, Any]:
         "pip": {_key(name): value for name, value in result.pip.items()},
         "pip_mcse": {_key(name): value for name, value in result.pip_mcse.items()},
     }
-
-
-def _extent(result: "Fit") -> dict[str, Any]:
-    from slabfit.results.summary_result import SummaryResult
-
-    if isinstance(result, SummaryResult):
-        extent = {"n": result.design.size, "effects": result.design.effects, "outliers": result.outliers.to_dict()}
-        return extent | {"dropped": result.dropped["reason"].to_dict()}
-    return {"rows": result.design.row_count}
 
 
 def _key(name: Any) -> str:

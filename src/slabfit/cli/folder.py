@@ -61,13 +61,12 @@ def write_results(fit: "Fit", folder: Path, keep_data: bool) -> None:
 
 def _coefficients(fit: "Fit") -> "pd.DataFrame":
     from slabfit.results.positions import with_variants
-    from slabfit.results.summary_result import SummaryResult
 
-    if fit.variants is None and not isinstance(fit, SummaryResult):
+    further = fit.observation.candidate_columns(fit)
+    if fit.variants is None and further.empty:
         return fit.coef
-    table, numbers = with_variants(fit.coef, fit.variants), {}
-    if isinstance(fit, SummaryResult):
-        table = table.assign(z=fit.statistics["z"], outlier=fit.outliers)
+    table = with_variants(fit.coef, fit.variants).assign(**further)
+    numbers = {}
     for number, found in enumerate(fit.credible_sets().to_dict("records"), start=1):
         numbers |= {(found["response"], name) if "response" in found else name: number for name in found["members"]}
     return table.assign(credible_set=[numbers.get(key) for key in table.index]).astype({"credible_set": "Int64"})

@@ -1,7 +1,6 @@
 """`slabfit predict`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -69,8 +68,7 @@ def predict(
     with plain_warnings():
         fit = load_fit(saved)
         if times is None:
-            given: dict[str, Any] = {"all_new": all_new} | ({} if interval is None else {"interval": interval})
-            frame = fit.predict(new, candidates=matrix, level=level, scale=scale, covariates=covariates, **given)
+            frame = fit.predict(new, matrix, level, interval, scale, covariates, all_new)
         else:
             frame = fit.survival(new, at := times.split(","), matrix, level, covariates, all_new).reset_index()
             frame.index, frame["row"] = pd.Index(frame["row"]), frame.index // len(at) + 1
@@ -79,8 +77,7 @@ def predict(
     if is_genotypes(new):
         frame.insert(0, "IID", frame.index)
     if out is not None:
-        relatives = fit.design.kinship.home if fit.design.kinship else ()
-        with atomic(out, input_files(*relatives)) as partial:
+        with atomic(out, input_files(*fit.design.later_files)) as partial:
             out.parent.mkdir(parents=True, exist_ok=True)
             partial.write_text(as_csv(frame, index=False), encoding="utf-8")
     if as_json:

@@ -9,26 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slabfit.api import Fit
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import ConvergenceWarning, InputError
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import pick_rows
 from slabfit.fitting import runner
-from slabfit.fitting.refitting import require_complete
+from slabfit.fitting.folds import correlated_groups, nested, split
 from slabfit.fitting.run import fit_design
 from slabfit.models.draws.labels import require_count
-from slabfit.models.draws.scores import log_scores
-from slabfit.models.observations.choice import GAUSSIAN
-from slabfit.models.observations.cox.family import Cox, spells_of
-from slabfit.models.observations.link.family import frequencies
 from slabfit.models.options import Options
-from slabfit.results.folds import correlated_groups, nested, split
+from slabfit.results.result import Result
 
 
 def compare(
-    fits: Mapping[str, Fit],
+    fits: Mapping[str, Result],
     folds: int = 10,
     by: Any = None,
     *,
@@ -68,13 +63,12 @@ def compare(
     group, fold = split(list(fits.values()), folds, by, seed)
     held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
     tasks = [
-        partial(_score, name, fit.design, _fixed(fit), out, group[out], _separate(fit, group))
+        partial(_score, name, fit.samples, fit.observation.pinned(fit.options), out, group[out], _separate(fit, group))
         for name, fit in fits.items()
         for out in held
     ]
     results: list[Any] = [None] * len(tasks)
-    with warnings.catch_warnings(), single_threaded_blas():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with single_threaded_blas():
         runner.run(lambda task: task(), tasks, where, results.__setitem__)
     if any(isinstance(result, runner.Lost) for result in results):
         raise InputError(f"compare: a refit is missing. {runner.Lost.reason}")
@@ -94,53 +88,34 @@ def compare(
 
 
 def _require_comparable(fits: Any) -> None:
-    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Fit) for fit in fits.values())):
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Result) for fit in fits.values())):
         raise InputError('compare takes fits by name, such as {"plain": first, "serial": second}.')
     first_name, first = next(iter(fits.items()))
     for name, fit in fits.items():
-        ours, theirs = first.design.rows, fit.design.rows
-        require_complete(fit.design)
+        ours, theirs = first.samples.rows, fit.samples.rows
+        fit.samples.require_complete()
         if not ours.index.equals(theirs.index):
             raise InputError(
                 f"{first_name!r} and {name!r} do not have the same rows in the same order ({len(ours):,} and "
                 f"{len(theirs):,} rows). Fit both to the rows that both can use."
             )
-        if _measure(first) != _measure(fit):
+        if first.observation.measure != fit.observation.measure:
             raise InputError(
                 f"{first_name!r} is {first.family} and {name!r} is {fit.family}, whose scores are of different kinds: "
                 "densities, probabilities, or partial likelihoods. Compare fits of one kind."
             )
-        if not all(map(_same, _outcome(first), _outcome(fit))):
+        if not all(map(_same, first.observation.scored(ours), fit.observation.scored(theirs))):
             raise InputError(
                 f"{first_name!r} and {name!r} have different responses, so cannot be compared. "
                 "Give both the same response, transformed alike, and any strata and counts of rows alike."
             )
 
 
-def _measure(fit: Fit) -> str:
-    return fit.family if fit.family in (GAUSSIAN, Cox.name) else "probability"
-
-
-def _outcome(fit: Fit) -> list[Any]:
-    """All that a score is the probability of."""
-    rows, family = fit.design.rows, fit.posterior.family
-    parts = [rows.y, rows.trials, None if family is None else frequencies(rows)]
-    if isinstance(family, Cox):
-        spells = spells_of(rows)
-        parts = [family.events(rows), parts[2], spells.start, spells.stop, pd.factorize(spells.stratum)[0]]
-    return parts
-
-
 def _same(ours: Any, theirs: Any) -> bool:
     return ours is theirs or (ours is not None and theirs is not None and np.array_equal(ours, theirs, equal_nan=True))
 
 
-def _fixed(fit: Fit) -> Options:
-    """The fit's options, with the family and the event that it had, which a fold might choose otherwise."""
-    return replace(fit.options, family=fit.family, event=getattr(fit.posterior.family, "label", None))
-
-
-def _separate(fit: Fit, group: Ints) -> bool:
+def _separate(fit: Result, group: Ints) -> bool:
     """Whether correlated errors cross the groups, which must then be scored one at a time."""
     own = correlated_groups(fit)
     return own is not None and not nested(own, group)
@@ -151,11 +126,9 @@ def _score(name: str, design: Design, options: Options, out: Ints, group: Ints, 
     try:
         trained = design.subset(np.setdiff1d(np.arange(len(design.rows)), out))
         rows = design.held_out(out, trained)
-        if rows.spells is not None and (rows.spells.stratum < 0).mean() > 0.5:
-            raise InputError("It holds whole strata out, whose baseline hazards are then unknown. Choose another by=.")
         refit = fit_design(trained, replace(options, threads=1, progress=False))
         parts = [np.flatnonzero(group == g) for g in np.unique(group)] if separate else [np.arange(len(out))]
-        scores = [log_scores(refit.posterior, pick_rows(rows, part), group[part], trained.rows) for part in parts]
+        scores = [refit.observation.log_scores(refit, pick_rows(rows, part), group[part]) for part in parts]
     except InputError as error:
         raise InputError(f"compare: {name!r} cannot be refitted and scored on a fold. {error}") from error
     return np.concatenate(scores), refit.converged

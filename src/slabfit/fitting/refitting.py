@@ -1,8 +1,7 @@
 """Fitting again with something changed."""
 
 import math
-from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,67 +9,32 @@ import pandas as pd
 from scipy.stats import gmean
 
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.design import NO_ROWS, Design
-from slabfit.fitting.run import design_for, fit_design
-from slabfit.models.kinship.model import kinship_of
-from slabfit.models.options import Options
+from slabfit.fitting.run import fit_inputs, read
 from slabfit.models.prior_weights import prior_weights
 from slabfit.priors import Bernoulli, BetaBinomial, Complexity, Gamma, Geometric, SizePrior, SpikeSlab
 from slabfit.results.result import Result
 
-OPTIONS = tuple(field.name for field in fields(Options))
-INPUTS = ("formula", "data", "candidates", "covariates")
-READING = ("weights", "missing", "match")
-"""The options that decide how the data are read."""
 FACTORS = {"/ 4": 0.25, "* 4": 4.0}
-
-
-def require_complete(design: Design) -> None:
-    """Refuse to refit without all the candidates."""
-    if design.summaries is not None:
-        raise InputError(NO_ROWS)
-    if not design.complete:
-        raise InputError(
-            "This fit was saved with only the candidates that it used, because the matrix is large, so it "
-            "cannot be refitted as it is. Use update(data=..., candidates=...)."
-        )
 
 
 def update(fit: Result, changes: dict[str, Any]) -> Result:
     """Keep the design, and so the rows and the candidates, unless the changes need the data read again."""
-    if unknown := [name for name in changes if name not in INPUTS + OPTIONS]:
-        raise InputError(f"update() has no argument {unknown[0]!r}. It takes: {', '.join(INPUTS + OPTIONS)}.")
-    given = {name: value for name, value in changes.items() if name in OPTIONS}
+    observation = fit.observation
+    known = observation.inputs + observation.arguments
+    if unknown := [name for name in changes if name not in known]:
+        raise InputError(f"update() has no argument {unknown[0]!r} for this fit. It takes: {', '.join(known)}.")
+    given = {name: value for name, value in changes.items() if name in observation.arguments}
     if given.get("prior", fit.options.prior) is None:
         given["prior"] = SpikeSlab()
-    options, design = replace(fit.options, **given), fit.design
-    inputs = fit.inputs | {name: changes[name] for name in INPUTS[1:] if name in changes}
-    if (
-        any(name in changes for name in INPUTS)
-        or any(getattr(options, name) != getattr(fit.options, name) for name in READING)
-        or not set(options.columns) <= set(design.template.columns)
-        or (design.identities is None and _changes_kinship(fit, options))
-    ):
-        if not {"data", "candidates", *["covariates"] * bool(design.covariates)} <= set(inputs):
-            raise InputError(
-                "This change needs the data read again, and a loaded fit does not have the original table. "
-                "Give update() both data= and candidates= (None for the table's other columns)"
-                + (", and covariates= too." if design.covariates else ".")
-            )
-        design = design_for(changes.get("formula", design.formula), **inputs, options=options)
-    require_complete(design)
-    result = fit_design(design, options)
-    result.inputs = inputs
-    result.checks()
-    return result
+    options = replace(fit.options, **given)
+    new_inputs = {name: value for name, value in changes.items() if name in observation.inputs}
+    if not new_inputs and observation.design_serves(fit, options):
+        return fit_inputs(fit.design, fit.inputs, options)
+    inputs = observation.inputs_again(fit, fit.inputs | new_inputs)
+    return fit_inputs(read(type(observation), inputs, options), inputs, options)
 
 
-def _changes_kinship(fit: Result, options: Options) -> bool:
-    old, new = kinship_of(fit.errors), kinship_of(options.errors)
-    return new is not None and (old is None or not new.same_matrix(old))
-
-
-def sensitivity(fit: Result, refit: Callable[[Any, dict[str, Any]], Result] = update) -> pd.DataFrame:
+def sensitivity(fit: Result) -> pd.DataFrame:
     """The inclusion probabilities under the fit's prior and four others."""
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
@@ -84,7 +48,7 @@ def sensitivity(fit: Result, refit: Callable[[Any, dict[str, Any]], Result] = up
     unit = 1.0 if fit.options.standardize else float(gmean(fit.posterior.response_scale))
     for name, factor in FACTORS.items():
         priors[f"scale {name}"] = with_scale(prior, factor * unit, fit.posterior.rate)
-    refits = {name: refit(fit, {"prior": other}).pip for name, other in priors.items()}
+    refits = {name: update(fit, {"prior": other}).pip for name, other in priors.items()}
     return pd.DataFrame({"pip": fit.pip} | refits)
 
 

@@ -1,4 +1,4 @@
-"""Reading the data, and sampling: table -> formula -> model -> sampler -> result."""
+"""The one driver: inputs -> design -> observation -> sampler -> result."""
 
 import secrets
 import threading
@@ -13,71 +13,59 @@ from typing import Any
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import ConvergenceWarning
 from slabfit.base.progress import progress_bar
-from slabfit.data.design.design import Design, build_design
-from slabfit.fitting.outcome import posterior_of
+from slabfit.data.design.design import Design
+from slabfit.data.design.problem import Problem
 from slabfit.jit.cache import compile_until
 from slabfit.jit.stopwatch import Stopwatch
-from slabfit.models.assembly import Assembly
-from slabfit.models.copies import with_copied_groups, without_copies
-from slabfit.models.draws.posterior import Posterior
-from slabfit.models.kinship.default import with_relatives
-from slabfit.models.observations.choice import choose_family
-from slabfit.models.observations.gaussian.choice import choose_model
+from slabfit.models.draws.posterior import Posterior, Run
+from slabfit.models.observations.family import Family
+from slabfit.models.observations.protocol import Observation
+from slabfit.models.observations.registry import choose_observation, named_family
 from slabfit.models.options import Options
 from slabfit.results.result import Result
 from slabfit.sampler.adapt.warmup import WarmUp
 from slabfit.sampler.engine.run import sample
 
 
-def design_for(formula: str, data: Any, candidates: Any, options: Options, covariates: Any = None) -> Design:
-    """Read and check the data."""
-    with single_threaded_blas():
-        return build_design(
-            formula,
-            data,
-            candidates=candidates,
-            covariates=covariates,
-            match=options.match,
-            missing=options.missing,
-            weights=options.weights,
-            uses=options.columns,
-            by=tuple(model.groups for model in options.errors if model.groups),
-            family=options.family,
-            threads=options.cores,
-        )
+def read(kind: type[Observation], inputs: dict[str, Any], options: Options) -> Problem:
+    """Read and check the data of a kind of observation."""
+    return kind.read(inputs, options, named_family(options))
 
 
-def fit_design(design: Design, options: Options) -> Result:
+def read_rows(formula: str, data: Any, candidates: Any, options: Options, covariates: Any = None) -> Design:
+    """`read`, from the arguments of `fit`."""
+    inputs = {"formula": formula, "data": data, "candidates": candidates, "covariates": covariates}
+    return Family.read(inputs, options, named_family(options))
+
+
+def fit_inputs(design: Problem, inputs: dict[str, Any], options: Options) -> Result:
+    """As `fit_design`, for a user's call. The result keeps the `inputs` that gave the design."""
+    result = fit_design(design, options)
+    result.inputs = inputs
+    result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
+    _warn_if_unsettled(result.posterior, options)
+    return result
+
+
+def fit_design(design: Problem, options: Options) -> Result:
     """Sample the posterior of a checked design."""
-    design = with_relatives(design, options)
+    observation, notes = choose_observation(design, options)
+    design = observation.prepared(design, options)
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
         workers(options) as pool,
         Stopwatch(options.progress) as clock,
         progress_bar(options.progress) as report,
     ):
-        family = choose_family(design, options.family, options.event, options.errors)
-        counted = design if family else without_copies(design)
-        model, found = choose_model(counted, options, pool, lambda: clock.seconds() > options.max_time)
-        model.notes += counted.notes[len(design.notes) :]
-        drawn = sample(
-            model,
-            partial(WarmUp, model.fixed, found, options.precision),
-            options,
-            seed,
-            pool,
-            clock.seconds,
-            lambda unit: _label(model, unit),
-            report,
-        )
-        posterior = posterior_of(model, drawn, options.chains, seed, clock.seconds())
-        if counted is not design and design.groups:
-            posterior = replace(posterior, terms=with_copied_groups(design, posterior.terms))
-    warn_if_unsettled(posterior, options)
-    return Result(design, replace(options, seed=seed), posterior)
+        target = observation.target(design, options, pool, lambda: clock.seconds() > options.max_time)
+        warm_up = partial(WarmUp, target.fixed, target.findings, options.precision)
+        drawn = sample(target, warm_up, options, seed, pool, clock.seconds, target.label, report)
+        observation, posterior = target.conclude(drawn, Run(options.chains, seed, clock.seconds()))
+    posterior = replace(posterior, notes=notes + posterior.notes)
+    return Result(design, replace(options, seed=seed), observation, posterior)
 
 
-def warn_if_unsettled(posterior: Posterior, options: Options) -> None:
+def _warn_if_unsettled(posterior: Posterior, options: Options) -> None:
     """At the user's call, which is three frames up."""
     if posterior.unsettled:
         late = posterior.seconds > options.max_time
@@ -97,12 +85,3 @@ def workers(options: Options) -> Generator[Executor]:
         finally:
             abandoned.set()
             pool.shutdown(cancel_futures=True)
-
-
-def _label(model: Assembly, unit: int) -> str:
-    design, leaders = model.setting.design, model.columns.transform.leaders
-    response, group = divmod(unit, len(leaders))
-    alone = model.slab.width == len(design.responses)
-    return str(model.units.name(int(leaders[group]), design.candidates)) + (
-        "" if alone else f" on {design.responses[response]}"
-    )

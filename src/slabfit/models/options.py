@@ -11,13 +11,12 @@ from slabfit.base import limits
 from slabfit.base.exceptions import InputError
 from slabfit.base.memory import available_cores
 from slabfit.models.errors.protocols import ErrorModel
-from slabfit.models.observations.choice import family_name
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab, is_number
 
 
 @dataclass(frozen=True)
 class Options:
-    """Every argument of `fit` but the formula and the data. `fit` documents them."""
+    """Every argument of `fit` and `fit_summary` but those that give the data. They document them."""
 
     family: str | None = None
     event: str | float | bool | None = None
@@ -35,9 +34,10 @@ class Options:
     max_time: float = 600.0
     seed: int | None = None
     progress: bool = True
+    mismatch: bool = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "family", None if self.family is None else family_name(self.family))
+        object.__setattr__(self, "family", _family_name(self.family))
         object.__setattr__(self, "event", self.event.item() if isinstance(self.event, np.generic) else self.event)
         if not isinstance(self.event, str | int | float | None):
             raise InputError(f"event must be one value of the response, a label or a number, not {self.event!r}.")
@@ -55,8 +55,9 @@ class Options:
             raise InputError(f"precision must lie strictly between 0 and 1, not {self.precision!r}.")
         if self.max_time != float("inf") and not (is_number(self.max_time) and self.max_time > 0):
             raise InputError(f"max_time must be a positive number of seconds, not {self.max_time!r}.")
-        if self.standardize not in (True, False):
-            raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
+        for name in ("standardize", "mismatch"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
 
     def _whole_number(self, name: str, least: int) -> None:
         value = getattr(self, name)
@@ -73,6 +74,15 @@ class Options:
     def cores(self) -> int:
         """How many threads to run."""
         return self.threads or available_cores()
+
+
+def _family_name(given: Any) -> str | None:
+    """As the package spells it, whatever its letter case and its separator."""
+    if given is None:
+        return None
+    if not isinstance(given, str):
+        raise InputError(f'family must be one of the families\' names, such as "poisson", not {given!r}.')
+    return "-".join(given.casefold().replace("_", " ").split())
 
 
 def _error_models(errors: Any) -> tuple[ErrorModel, ...]:

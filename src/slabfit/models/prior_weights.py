@@ -5,7 +5,7 @@ import numpy as np
 from slabfit.base.arrays import Floats
 from slabfit.base.exceptions import InputError
 from slabfit.base.wording import counted, listing, suggestion
-from slabfit.data.design.design import Design
+from slabfit.data.design.problem import Problem
 from slabfit.data.design.units import NO_UNITS, Units
 from slabfit.priors import SpikeSlab
 
@@ -13,7 +13,7 @@ FEW_NAMES, SMALL = 10, 0.01
 """More names than the first, whose median weight is below the second, are on a scale of their own."""
 
 
-def prior_weights(design: Design, prior: SpikeSlab, units: Units = NO_UNITS) -> tuple[Floats, list[str]]:
+def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) -> tuple[Floats, list[str]]:
     """Each candidate's unit's weight, (R, p), of which the largest is 1, and notes.
 
     A product that has none of its own gets the product of its two columns' weights.

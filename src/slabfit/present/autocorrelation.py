@@ -35,8 +35,8 @@ class Autocorrelation(NamedTuple):
 
 def sequence_of(fit: "Result") -> Sequence:
     """The errors' own times or positions; else a random slope's column, by group; else the rows' order."""
-    design, rows = fit.design, fit.design.rows
-    for noise in fit.posterior.noise:
+    design, rows = fit.samples, fit.samples.rows
+    for noise in fit.posterior.noise.factors:
         if isinstance(noise, AR1Draws | MA1Draws):
             return Sequence(noise.timeline.series(rows), noise.timeline.time, noise.timeline.by)
         if isinstance(noise, CovarianceDraws) and (layout := noise.layout).position is not None:

@@ -11,10 +11,8 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.wording import counted
 from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response
 from slabfit.models.draws.written import as_written
-from slabfit.present import statistics
 from slabfit.present.text import shorten
 from slabfit.results.affected import FEWEST_DRAWS, clear_effects
-from slabfit.results.summary_result import SummaryResult
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result
@@ -190,9 +188,7 @@ def _strength(fit: "Result") -> Floats:
     """(R, p): each effect's mean size, zeros included, in standard deviations of the column and the response."""
     theta, design = fit.posterior.theta, fit.design
     sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
-    in_units = fit.posterior.family is None and not isinstance(fit, SummaryResult)
-    spread = design.response_sd[:, None] if in_units else 1.0
-    return sizes / theta.shape[0] * design.sd / spread
+    return sizes / theta.shape[0] * design.sd / fit.description.response_sd
 
 
 def _clear_pairs(fit: "Result", most: int) -> tuple[Ints, Ints]:
@@ -243,48 +239,10 @@ def groups(fit: "Result") -> pd.Series:
     )
 
 
-def effect_name(fit: "Result") -> str:
-    """What is shown of a coefficient: "effect", or its exponential, such as "odds ratio"."""
-    return "effect" if fit.posterior.family is None else f"{fit.posterior.family.ratio} ratio"
-
-
-def link_name(fit: "Result") -> str:
-    """What one response's coefficients add to."""
-    return fit.design.responses[0] if fit.posterior.family is None else f"the log {fit.posterior.family.ratio}"
-
-
-def candidate_count(fit: "Result") -> str:
-    """Such as "16 candidates in 8 units", then how many products there are."""
-    singles, leaders = fit.design.singles, _leaders(fit)
-    units = np.count_nonzero(leaders < singles)
-    text = counted(singles, "candidate") + f" in {counted(int(units), 'unit')}" * bool(units < singles)
-    return text + f" and {counted(int(len(leaders) - units), 'product')}" * bool(len(leaders) > units)
-
-
-def extent(fit: "Result") -> str:
-    """Such as "180 rows, 40 candidates, 18 groups of patient"."""
-    if isinstance(fit, SummaryResult):
-        return statistics.extent(fit)
-    design = fit.design
-    parts = [counted(design.row_count, "row")]
-    parts += [counted(len(design.responses), "response")] * (len(design.responses) > 1)
-    parts += [candidate_count(fit)] * design.selects
-    parts += [counted(len(design.covariates), "covariate")] * bool(design.covariates)
-    groups = design.group_counts([model.groups for model in fit.errors if model.groups])
-    return ", ".join(parts + [f"{counted(count, 'group')} of {name}" for name, count in groups.items()])
-
-
 def settings(fit: "Result") -> dict[str, str]:
     """The errors, the priors and the run, a line each."""
     options, posterior = fit.options, fit.posterior
-    lines = {"Errors": ", ".join(map(as_written, fit.errors))}
-    if isinstance(fit, SummaryResult):
-        lines = {"Correlations": statistics.allowance(fit)}
-    elif fit.family_description is not None:
-        lines = {"Family": fit.family_description} | (lines if fit.errors else {})
-        lines["Family"] += f", each row counted {options.weights} times" * (options.weights is not None)
-    elif options.weights is not None:
-        lines["Errors"] += f", weighted by {options.weights}"
+    lines = dict(fit.description.settings)
     priors = [_slab(fit)] if fit.design.candidates else []
     priors += [f"{name}: {as_written(prior)}" for name, prior in options.term_priors.items()]
     if priors:

@@ -10,13 +10,13 @@ from markupsafe import Markup
 from slabfit.base.output import atomic
 from slabfit.base.version import __version__
 from slabfit.base.wording import counted, listing
-from slabfit.present import findings, statistics
+from slabfit.models.observations.description import candidate_count
+from slabfit.present import findings
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, genome, kinds_of
 from slabfit.present.text import estimate, label, percent, plain, ratio
 from slabfit.results.selection import selected
-from slabfit.results.summary_result import SummaryResult
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result
@@ -90,20 +90,17 @@ def _contents(fit: "Result") -> dict[str, Any]:
     return {
         "fit": fit,
         "responses": fit.design.responses,
-        "family": fit.posterior.family,
-        "effect_name": findings.effect_name(fit).capitalize(),
-        "extent": findings.extent(fit),
+        "described": fit.description,
+        "has_intercept": findings.is_intercept(findings.named_terms(fit)).any(),
         "named": findings.named_terms(fit),
         "settings": findings.settings(fit),
         "remedy": findings.remedy(fit),
         "checks": fit.checks(),
         "failed": findings.failed_checks(fit),
         "questions": QUESTIONS,
-        "noise": _noise(fit),
         "kinds": kinds_of(fit),
         "smooths": curves.smooths(fit) if fit.design.has_rows else [],
         "sequence": sequence_of(fit) if fit.design.has_rows else None,
-        "statistics": statistics.report_contents(fit) if isinstance(fit, SummaryResult) else None,
         "image": partial(image, fit),
         "most": MOST_ROWS,
         "version": __version__,
@@ -116,28 +113,19 @@ def _selection(fit: "Result") -> dict[str, Any]:
     top = findings.likeliest(fit, MOST_CANDIDATES)
     pip = findings.by_unit(fit, any_response=shared)
     return {
-        "count": findings.candidate_count(fit),
+        "count": candidate_count(fit.design, fit.posterior.units),
         "sets": sets,
         "shared": shared,
         "likely": [key for key in selected(pip, None) if key not in in_sets],
         "top": top,
         "effects": findings.candidate_rows(fit),
         "loci": genome.loci(fit),
+        "has_outliers": genome.outlying(fit).any(),
         "one_locus": genome.is_one_locus(fit),
         "site": partial(findings.site, fit),
         "rest": findings.not_shown(fit, top),
         "groups": findings.groups(fit),
     }
-
-
-def _noise(fit: "Result") -> str:
-    """What the error models assume, in plain words."""
-    roles = {model.role for model in fit.errors}
-    related = "correlation" in roles or "kinship" in roles
-    shape = "symmetric, with a shape learned from the data" if "density" in roles else "bell-shaped"
-    link = "correlated between related measurements" if related else "independent between measurements"
-    varies = "spline" in roles or fit.options.weights is not None
-    return f"{shape}{', larger in some rows than in others' * varies}, and {link}"
 
 
 def _meaning(name: str) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 from rich.cells import cell_len
 
 from slabfit.base.wording import counted, listing
-from slabfit.present import findings, statistics
+from slabfit.models.observations.description import Listing
+from slabfit.present import findings
 from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, ratio, shorten
-from slabfit.results.summary_result import SummaryResult
 
 if TYPE_CHECKING:
     from slabfit.results.result import Result
@@ -21,6 +21,8 @@ MOST_ROWS = 10
 """Of candidates and nuisance parameters."""
 MOST_NAMED = 20
 """Of named terms, text columns and sets of one."""
+MOST_LISTED = 5
+"""Of an observation's own table."""
 MOST_UNSETTLED = 3
 MOST_RESPONSES = 4
 
@@ -54,11 +56,10 @@ def _sections(fit: "Result") -> Iterator[Section]:
     if not fit.converged:
         yield _warning(fit)
     yield _failed_checks(fit)
-    yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({findings.extent(fit)})"])
+    yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({fit.description.extent})"])
     if fit.design.candidates:
         yield from (_sets(fit), _candidates(fit), _groups(fit))
-    if isinstance(fit, SummaryResult):
-        yield from (statistics.outlier_section(fit), statistics.dropped_section(fit))
+    yield from map(_listed, fit.description.listings)
     yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
     yield Section(align="<~", rows=list(lines.items()))
@@ -157,17 +158,26 @@ def _candidates(fit: "Result") -> Section:
             "With shared=True a probability is the column's, for any response. A response is named only where the "
             "effect on it is clear of zero: fit.affected() has them all."
         )
-    name = findings.effect_name(fit)
+    name = fit.description.effect_name
     header = ("candidate", "probability", name, "95% interval")
     placed = fit.variants is not None
-    meaning = f"the {name} of one {'copy of the first allele' if placed else 'unit'}"
-    gloss = f"{statistics.effect_meaning(fit) if isinstance(fit, SummaryResult) else meaning}, if included"
+    gloss = f"{fit.description.effect}, if included"
     header += ("position", "alleles", "frequency") * placed
     return Section("Likeliest candidates", gloss, header, "<>>=" + "<<>" * placed, rows, others)
 
 
 def _effect(fit: "Result", mean: float, lower: float, upper: float) -> tuple[str, str]:
-    return (estimate if fit.posterior.family is None else ratio)(mean, lower, upper)
+    return (estimate if fit.description.ratio is None else ratio)(mean, lower, upper)
+
+
+def _listed(table: Listing) -> Section:
+    rows = [
+        [probability(cell) if isinstance(cell, float) else label(cell) for cell in row]
+        for row in table.rows[:MOST_LISTED]
+    ]
+    rest = table.total - len(rows)
+    more = [f"{rest:,} more {table.source}."] if rows and rest else []
+    return Section(table.title, table.gloss, table.header, table.align, rows, more)
 
 
 def _groups(fit: "Result") -> Section:
@@ -187,11 +197,11 @@ def _named(fit: "Result") -> Section:
         (label(key), *_effect(fit, row["mean"], row["lower"], row["upper"]))
         for key, row in named.head(MOST_NAMED).iterrows()
     ]
-    header, more = ("term", findings.effect_name(fit), "95% interval"), _more(len(named) - len(rows), "coef")
-    if (family := fit.posterior.family) is not None and rows:
+    header, more = ("term", fit.description.effect_name, "95% interval"), _more(len(named) - len(rows), "coef")
+    if fit.description.ratio is not None and rows:
         more.append("fit.coef has the logarithms.")
         if findings.is_intercept(named).any():
-            more[-1] += f" The intercept is the {family.ratio} with all else at zero."
+            more[-1] += f" The intercept is the {fit.description.ratio} with all else at zero."
     return Section("Named terms", "always included", header, "<>=", rows, more)
 
 

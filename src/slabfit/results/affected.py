@@ -7,7 +7,7 @@ from scipy.linalg import pinvh
 from scipy.special import chdtrc, ndtri
 
 from slabfit.base.arrays import Flags, Floats, Ints
-from slabfit.data.design.design import Design
+from slabfit.data.design.problem import Problem
 from slabfit.models.draws.posterior import Posterior
 
 LEVEL = 0.05
@@ -15,7 +15,7 @@ LEVEL = 0.05
 FEWEST_DRAWS = 20
 
 
-def clear_effects(design: Design, posterior: Posterior, findings: Sequence[tuple[Ints, Floats]]) -> Flags:
+def clear_effects(design: Problem, posterior: Posterior, findings: Sequence[tuple[Ints, Floats]]) -> Flags:
     """(findings, R): whether a finding's effect on each response, given that it is in, is clear of zero.
 
     A finding is one unit, or a set of stand-ins, by their leaders, with their correlations with the first. They

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.memory import require_memory
-from slabfit.data.design.design import Design
+from slabfit.data.design.problem import Problem
 from slabfit.data.read.table import Header
 from slabfit.models.draws.labels import as_names, band, by_response, split_name
 from slabfit.models.draws.posterior import Posterior
@@ -16,7 +16,7 @@ from slabfit.models.draws.posterior import Posterior
 FIELDS = ("pip", "mean", "sd", "lower", "upper", "mean_in", "sd_in", "lower_in", "upper_in")
 
 
-def coefficient_table(design: Design, posterior: Posterior, pip: Floats) -> pd.DataFrame:
+def coefficient_table(design: Problem, posterior: Posterior, pip: Floats) -> pd.DataFrame:
     """Named terms, then candidates, for each response. `pip` is (R * p,)."""
     responses, p = posterior.pip.shape
     own = band(posterior.named) | {"sd": posterior.named.std(axis=0)}
@@ -79,7 +79,7 @@ def nuisance_table(posterior: Posterior) -> pd.DataFrame:
     return pd.DataFrame(rows, index, pd.Index(["mean", "sd", "lower", "upper", "ess", "rhat"]), dtype=float)
 
 
-def draws_frame(design: Design, posterior: Posterior, names: Any) -> pd.DataFrame:
+def draws_frame(design: Problem, posterior: Posterior, names: Any) -> pd.DataFrame:
     """The draws of coefficients and nuisance parameters. A coefficient hides a parameter of the same name."""
     responses, (count, _, q), p = design.responses, posterior.named.shape, len(design.candidates)
     header = Header([*posterior.nuisance, *posterior.named_names, *design.candidates], "this fit")

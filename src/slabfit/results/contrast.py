@@ -11,7 +11,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.data.design.design import Design
 from slabfit.data.read.cells import as_text
 from slabfit.data.read.table import Header
-from slabfit.models.draws.labels import as_names, band, field_frame
+from slabfit.models.draws.labels import SPARE_INTERCEPT, as_names, band, field_frame
 from slabfit.models.draws.posterior import Posterior
 
 MOST_CELLS = 2000
@@ -38,7 +38,9 @@ def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by
         differences += [means[j] - means[base] for j in others]
     if not np.any(differences):
         raise InputError(f"contrast: no named term of the formula changes with {names[-1]!r}.")
-    shown = list(range(posterior.family is not None and not posterior.family.has_level, len(design.named)))
+    # A likelihood without a level shows no intercept.
+    hidden = design.intercept and posterior.named_names[:1] not in (("Intercept",), (SPARE_INTERCEPT,))
+    shown = list(range(hidden, len(design.named)))
     draws = posterior.named[:, :, : len(shown)] @ np.transpose(differences)[shown]
     fields = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)} | band(draws)
     index = pd.MultiIndex.from_tuples(keys, names=names)

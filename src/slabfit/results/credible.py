@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints
-from slabfit.data.design.design import Design
+from slabfit.data.design.problem import Problem
 from slabfit.data.design.units import Units
 from slabfit.data.read.stack import batches
-from slabfit.models.draws.effects import mean_effects, unit_vectors
+from slabfit.models.draws.effects import mean_effects
 from slabfit.models.draws.posterior import Posterior
 
 LEAST_SEED = 0.005
@@ -37,7 +37,7 @@ class FoundSet:
 
 
 def find_sets(
-    design: Design, posterior: Posterior, pip: Floats, classes: Ints, coverage: float, min_purity: float
+    design: Problem, posterior: Posterior, pip: Floats, classes: Ints, coverage: float, min_purity: float
 ) -> list[FoundSet]:
     """The sets of each response, the most probable first. `classes` says which coefficients are twins."""
     p, sets = len(design.candidates), []
@@ -47,12 +47,12 @@ def find_sets(
         search = _Search(design, posterior.units, theta, classes[own] - r * p, coverage, min_purity)
         for members, probability, purity in sorted(search.run(), key=lambda found: -found[1]):
             members = members[np.argsort(-pip[own][members], kind="stable")]
-            vectors = unit_vectors(design, posterior.units, members, mean_effects(theta))
+            vectors = design.unit_vectors(posterior.units, members, mean_effects(theta))
             sets.append(FoundSet(r, members, probability, purity, vectors @ vectors[0]))
     return sets
 
 
-def set_table(design: Design, units: Units, sets: list[FoundSet]) -> pd.DataFrame:
+def set_table(design: Problem, units: Units, sets: list[FoundSet]) -> pd.DataFrame:
     """A row for each, with its members by name."""
     rows = []
     for found in sets:
@@ -70,7 +70,7 @@ class _Search:
     """
 
     def __init__(
-        self, design: Design, named: Units, theta: csr_array, classes: Ints, coverage: float, min_purity: float
+        self, design: Problem, named: Units, theta: csr_array, classes: Ints, coverage: float, min_purity: float
     ) -> None:
         self._named, self._effects = named, mean_effects(theta)
         self._design, self._classes, self._draws = design, classes, theta.shape[0]
@@ -106,7 +106,7 @@ class _Search:
 
     def _unit_columns(self, units: Ints) -> Floats:
         """Centred and of length one."""
-        return unit_vectors(self._design, self._named, self._columns[units], self._effects)
+        return self._design.unit_vectors(self._named, self._columns[units], self._effects)
 
     def _near(self, seeds: Ints) -> np.ndarray:
         """(seeds, units): whether the two could share a set."""

@@ -31,7 +31,7 @@ def to_arviz(fit: Result, names: Any) -> Any:
     draws = {name.replace("/", " over "): values.reshape(runs) for name, values in posterior.nuisance.items()}
     groups = {"posterior": {"coef": coef if several else coef[..., 0]} | draws}
     if design.has_rows:
-        groups["observed_data"] = {"y": np.array(design.rows.y if several else design.rows.y[:, 0])}
+        groups["observed_data"] = {"y": np.array(fit.samples.rows.y if several else fit.samples.rows.y[:, 0])}
     labels: dict[str, Any] = {
         "coords": {"term": terms, "response": list(responses)},
         "dims": {"coef": ["term"] + ["response"] * several, "y": ["row"] + ["response"] * several},

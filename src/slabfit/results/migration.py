@@ -37,7 +37,7 @@ def from_format_1(content: dict[str, Any]) -> Record:
 
 
 ADDED_IN_3: dict[str, dict[str, Any]] = {
-    "fit": {"row_summaries": None},
+    "options": {"mismatch": True},
     "design": {"summaries": None},
     "locus": {"dropped": None},
     "variants": {"ploidy": None},
@@ -46,8 +46,22 @@ ADDED_IN_3: dict[str, dict[str, Any]] = {
 
 
 def from_format_2(content: Record) -> Record:
-    """Format 3 only adds fields."""
-    return _with_fields(content, ADDED_IN_3)
+    """Format 2 keeps a family, or the noise of summary statistics, among the factors of the errors."""
+    content = _with_fields(content, ADDED_IN_3)
+    posterior = content["posterior"]
+    *scales, last = posterior["noise"]
+    law = Record("draws.none")
+    if last.kind == "draws.summary":
+        fields = {"mismatch": last["mismatch"], "outlying": last["outliers"], "expected": last["expected"]}
+        observation = Record("summary_statistics", **fields)
+        content["options"]["mismatch"] = last["mismatch"] is not None
+    elif last.kind.startswith("family."):
+        observation = last
+    else:
+        observation = Record("family.gaussian")
+        law = last
+    posterior["noise"] = Record("draws.errors", scales=tuple(scales), law=law)
+    return Record("fit", **content, observation=observation, sets=None, row_summaries=None)
 
 
 MIGRATIONS = {1: from_format_1, 2: from_format_2}

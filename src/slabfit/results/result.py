@@ -1,7 +1,7 @@
 """The core of a fit: all that needs no page, file or refit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,20 +11,12 @@ import pandas as pd
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.design import Design
-from slabfit.data.design.rows import Rows
-from slabfit.models.checks import Evidence, Record, check_table, run_checks
+from slabfit.data.design.problem import Problem
+from slabfit.models.checks.verdict import CheckRecord, check_table
 from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response, require_choice, require_count, require_share
-from slabfit.models.draws.moments import needed_candidates
 from slabfit.models.draws.posterior import Posterior
-from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorModel
-from slabfit.models.observations.choice import GAUSSIAN
-from slabfit.models.observations.cox.family import Cox
-from slabfit.models.observations.cox.survival import LifeTable, survival
-from slabfit.models.observations.gaussian import original, prediction, residuals
-from slabfit.models.observations.gaussian.covariance import error_covariance
-from slabfit.models.observations.link import prediction as outcomes
+from slabfit.models.observations.protocol import Fitted, NewRows, Observation
 from slabfit.models.options import Options
 from slabfit.models.prior_weights import prior_weights
 from slabfit.results import coefficients, credible, selection, shapes, twins
@@ -33,33 +25,17 @@ from slabfit.results.contrast import contrast
 from slabfit.results.positions import with_spans
 
 
-@dataclass(frozen=True)
-class RowSummaries:
-    """What a fit without its samples keeps of the results that are computed from them."""
+class Result(Fitted):
+    """Every number that follows from a posterior. It answers for selection, and asks its observation for the rest."""
 
-    sets: list[credible.FoundSet]
-    family: str | None
-    """`family_description`."""
-    smearing: list[original.Smearing] | None
-    life_table: LifeTable | None
-
-
-class Result:
-    """A design, options and a posterior, and every number that follows from them. `slabfit.Fit` extends it."""
-
-    row_summaries: RowSummaries | None = None
-
-    def __init__(self, design: Design, options: Options, posterior: Posterior) -> None:
-        self.design = design
-        self.options = options
-        self.posterior = posterior
+    def __init__(self, design: Problem, options: Options, observation: Observation, posterior: Posterior) -> None:
         if posterior.named_names[:1] == ("Intercept",) and "Intercept" in design.candidates:
-            self.posterior = replace(posterior, named_names=(SPARE_INTERCEPT, *posterior.named_names[1:]))
+            posterior = replace(posterior, named_names=(SPARE_INTERCEPT, *posterior.named_names[1:]))
+        super().__init__(design, options, observation, posterior)
         self.inputs: dict[str, Any] = {}
 
     def __repr__(self) -> str:
-        n, p = self.design.row_count, len(self.design.candidates)
-        return f"<Fit {self.design.formula!r}: {n:,} rows, {p:,} candidates, {self._verdict}>"
+        return f"<Fit {self.design.formula!r}: {self.description.extent}, {self._verdict}>"
 
     @property
     def _verdict(self) -> str:
@@ -91,15 +67,7 @@ class Result:
     @property
     def family(self) -> str:
         """The likelihood's name."""
-        return GAUSSIAN if (family := self.posterior.family) is None else family.name
-
-    @cached_property
-    def family_description(self) -> str | None:
-        """What a family that is not Gaussian models, for the summary."""
-        if self.row_summaries is not None:
-            return self.row_summaries.family
-        family = self.posterior.family
-        return None if family is None else family.describe(self.design.rows)
+        return self.observation.name
 
     @property
     def errors(self) -> list[ErrorModel]:
@@ -155,6 +123,30 @@ class Result:
         """
         return self.design.variants
 
+    @property
+    def statistics(self) -> pd.DataFrame:
+        """By variant: the `z` and `n` that were used, for the allele in `variants`, and the z that is `expected`.
+
+        For summary statistics, like `outliers` and `dropped`.
+        """
+        return self.observation.statistics(self)
+
+    @property
+    def outliers(self) -> pd.Series:
+        """By variant: the probability that its statistic disagrees with its neighbours', as a flipped allele's does.
+
+        With `mismatch=False` the model has no outliers, and all are zero.
+        """
+        return self.observation.outliers(self)
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """By variant of the locus that has a row in the statistics but was left out: its `z`, and the `reason`.
+
+        The strongest come first. `z` is for the statistics' effect allele, and infinite for a p-value of 0.
+        """
+        return self.observation.dropped(self)
+
     def selected(self, fdr: float | None = None) -> list[Any]:
         """The names of the selected candidates, the likeliest first.
 
@@ -191,8 +183,6 @@ class Result:
     @cached_property
     def default_sets(self) -> list[credible.FoundSet]:
         """Those of `credible_sets()`."""
-        if self.row_summaries is not None:
-            return self.row_summaries.sets
         return self._find_sets(credible.COVERAGE, credible.PURITY)
 
     def _find_sets(self, coverage: float, min_purity: float) -> list[credible.FoundSet]:
@@ -247,20 +237,24 @@ class Result:
         new: Any,
         candidates: Any = None,
         level: float = 0.95,
-        interval: str = "observation",
+        interval: str | None = None,
         scale: str = "response",
         covariates: Any = None,
         all_new: bool = False,
     ) -> pd.DataFrame:
         """Predict new rows, each by itself. A known group uses its effects, and a new group draws them.
 
+        A fit to summary statistics scores genotypes: each sample's sum of effects, in their unit, less an average
+        sample's if that is known. `new` is then a genotype file, which is aligned to the fit's alleles; or the copies
+        of those alleles, in a frame by name or in a matrix in the order of `pip`.
+
         Args:
             new: A table, or the candidates' matrix or genotypes if the formula reads nothing else.
             candidates: The new rows' candidates, if they are not columns of `new`.
             level: The probability of the central interval.
-            interval: `"observation"` for a new response, given the related errors: those of the group's
-                fitted rows, or of the row's other responses if `new` has them. `"mean"` for the regression
-                mean, without any error. The limits of a binomial or a Cox fit are always those of the mean.
+            interval: `"observation"`, the default, for a new response, given the related errors: those of the group's
+                fitted rows, or of the row's other responses if `new` has them. `"mean"` for the regression mean,
+                without any error. The limits of a probability, a hazard or a genetic score are those of the mean.
             scale: `"response"` for the formula's response: a probability, an expected count or, for Cox, the log
                 hazard relative to the average fitted row. `"link"` for the linear predictor. `"original"` undoes
                 a Gaussian response's logarithm or square root: the limits directly, and the mean by Duan's smearing.
@@ -272,55 +266,10 @@ class Result:
             `mean`, `lower` and `upper` for each row; by (response, field) for several responses.
         """
         require_share("level", level)
-        require_choice("interval", interval, "observation", "mean")
+        if interval is not None:
+            require_choice("interval", interval, "observation", "mean")
         require_choice("scale", scale, "response", "link", "original")
-        family = self.posterior.family
-        undo = scale == "original" and not family and any(part.function for part in original.transforms(self.design))
-        observed = interval == "observation"
-        rows = self._new_rows(new, candidates, covariates, all_new, observed)
-        if family is not None:
-            return outcomes.predict(self.design, self.posterior, family, rows, level, observed, scale == "link")
-        training = self.design.rows if self.design.has_rows and not all_new else None
-        found = prediction.predict(self.design, self.posterior, training, rows, level, observed)
-        if undo:
-            return original.to_original(self.design, self.posterior, self.smearing, training, rows, found, observed)
-        return found
-
-    def _new_rows(self, new: Any, candidates: Any, covariates: Any, all_new: bool, observed: bool) -> Rows:
-        unrelated = all_new or not self.design.has_rows
-        needed = needed_candidates(self.posterior)
-        rows = self.design.encode(new, candidates, covariates=covariates, needed=needed, unrelated=unrelated)
-        if all_new:
-            # The errors' groups are found by their labels, which must not meet the fitted ones.
-            labels = [model.groups for model in self.errors if model.groups in rows.table]
-            return replace(rows, table=rows.table.drop(columns=labels))
-        if unrelated and (link := self._link(rows, observed)):
-            raise InputError(
-                f"The prediction would use {link}, and the fit was saved without its data. If the rows are all new, "
-                "say so with all_new=True (--all-new). Otherwise fit again, and save with data=True (--keep-data)."
-            )
-        return rows
-
-    def _link(self, rows: Rows, observed: bool) -> str | None:
-        """What could tie some new rows to the fitted ones."""
-        for group in self.design.groups:
-            if all(name in rows.table for name in group.by):
-                return f"the effects of the fitted groups of {group.name}"
-        for model in self.errors:
-            if model.role == "kinship":
-                return "the fitted samples that are related to these"
-            if model.groups in rows.table and (observed or self.design.measured):
-                return f"the fitted rows of the same {model.groups}"
-            if observed and model.groups is None and getattr(model, "time", None) in rows.table:
-                return "the fitted rows of the series"
-        return None
-
-    @cached_property
-    def smearing(self) -> list[original.Smearing]:
-        """What `scale="original"` needs of the residuals."""
-        if self.row_summaries is not None and self.row_summaries.smearing is not None:
-            return self.row_summaries.smearing
-        return original.smearing(self.design, self.posterior, self._fitted)
+        return self.observation.predict(self, NewRows(new, candidates, covariates, all_new), level, interval, scale)
 
     def survival(
         self,
@@ -342,16 +291,12 @@ class Result:
         Returns:
             `mean`, `lower` and `upper`, by (row, time).
         """
-        if not isinstance(family := self.posterior.family, Cox):
-            raise InputError(f"survival() needs a response Surv(time, event), and this fit is {self.family}.")
         require_share("level", level)
-        rows = self._new_rows(new, candidates, covariates, all_new, observed=False)
-        table = None if self.row_summaries is None else self.row_summaries.life_table
-        return survival(self.design, self.posterior, family, table, rows, times, level)
+        return self.observation.survival(self, NewRows(new, candidates, covariates, all_new), times, level)
 
     def fitted(self) -> pd.Series | pd.DataFrame:
         """Each fitted row's regression mean, with its group's effects; a frame for several responses."""
-        return residuals.as_response(self.design, self._fitted, "fitted")
+        return self._by_row(self.fitted_values, "fitted")
 
     def residuals(self, kind: str | None = None) -> pd.Series | pd.DataFrame:
         """What the model leaves unexplained in each fitted row.
@@ -362,15 +307,13 @@ class Result:
                 families that is `"quantile"`, their default: randomised quantile residuals, which are about
                 standard normal if the model is right.
         """
-        if (family := self.posterior.family) is not None:
-            require_choice("kind", kind := kind or "quantile", "quantile", "raw", "whitened")
-            compute = outcomes.raw_residuals if kind == "raw" else outcomes.quantile_residuals
-            return residuals.as_response(self.design, compute(self.design.rows, self.posterior, family), "residual")
-        require_choice("kind", kind or "raw", "raw", "whitened")
-        values = self.design.rows.y.T - self._fitted
-        if kind == "whitened":
-            values = residuals.whitened(self.design.rows, self.posterior, values)
-        return residuals.as_response(self.design, values, "residual")
+        return self._by_row(self.observation.residuals(self, kind), "residual")
+
+    def _by_row(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
+        index = self.samples.rows.index
+        if len(values) == 1:
+            return pd.Series(values[0], index, name=name, copy=True)
+        return pd.DataFrame(values.T, index, pd.Index(self.design.responses), copy=True)
 
     def simulate(self, draws: int = 100, seed: int | None = None) -> pd.DataFrame:
         """Replicates of the responses, a column each, with the fitted groups' effects and new errors.
@@ -382,11 +325,9 @@ class Result:
             seed: By default, the fit's.
         """
         require_count("draws", draws)
-        require_count("seed", seed := self.seed if seed is None else seed, 0)
-        rng = np.random.default_rng([seed, 1])
-        if (family := self.posterior.family) is not None:
-            return outcomes.replicates(self.design.rows, self.posterior, family, draws, rng)
-        return residuals.replicates(self.design, self.posterior, draws, rng)
+        seed = self.seed if seed is None else seed
+        require_count("seed", seed, 0)
+        return self.observation.replicates(self, draws, np.random.default_rng([seed, 1]))
 
     def contrast(self, term: str, reference: Any = None, by: Any = None) -> pd.DataFrame:
         """Differences between a named factor's levels, averaged over the fitted rows.
@@ -399,19 +340,19 @@ class Result:
         Returns:
             `mean`, `sd`, `lower` and `upper` (95%), and `positive`, the probability that it is above zero.
         """
-        return contrast(self.design, self.posterior, term, reference, by)
+        return contrast(self.samples, self.posterior, term, reference, by)
 
     def smooth(self, z: str | None = None, at: Any = None) -> pd.DataFrame:
         """The curve `s(z)`, centred on the data: `mean`, `lower` and `upper` at each point, or on a grid."""
-        return shapes.smooth(self.design, self.posterior, z, at)
+        return shapes.smooth(self.samples, self.posterior, z, at)
 
     def variance(self, at: Any = None) -> pd.DataFrame:
         """The error variance under `VarianceSpline`, at unit weight: `mean`, `lower` and `upper`."""
-        return shapes.variance(self.design, self.posterior, at)
+        return shapes.variance(self.samples, self.posterior, at)
 
     def error_density(self, at: Any = None) -> pd.DataFrame:
         """The density under `SymmetricMixture` or `StudentT`, at unit weight: `mean`, `lower` and `upper`."""
-        return shapes.error_density(self.design, self.posterior, at)
+        return shapes.error_density(self.samples, self.posterior, at)
 
     def covariance(self) -> pd.DataFrame:
         """The posterior mean of the errors' covariance, at unit weight and without random effects.
@@ -420,7 +361,7 @@ class Result:
         the rows of the largest group, up to 200, and under `Kinship` across the first 200 rows. For independent
         errors it is their one variance.
         """
-        return error_covariance(self.design, self.posterior, self.errors)
+        return self.observation.covariance(self)
 
     def edges(self) -> pd.DataFrame:
         """The probability of each edge under `Graphical`."""
@@ -428,7 +369,7 @@ class Result:
 
     def random_effects(self, g: str | None = None) -> pd.DataFrame:
         """By group of `g`: each effect's posterior mean, such as `Intercept`, and its `sd(Intercept)`."""
-        return shapes.random_effects(self.design, self.posterior, g)
+        return shapes.random_effects(self.samples, self.posterior, g)
 
     @cached_property
     def _labels(self) -> pd.Index:
@@ -446,22 +387,14 @@ class Result:
         """For each entry of `pip`, the position of the first with an identical column and prior weight."""
         units = self.posterior.units
         weights = prior_weights(self.design, self.options.prior, units)[0]
-        return twins.twin_classes(twins.first_twins(self.design, units), weights)
+        return twins.twin_classes(self.design.first_twins(units), weights)
 
     @cached_property
-    def check_records(self) -> list[Record]:
+    def check_records(self) -> list[CheckRecord]:
         """The rows of `checks()`. A call to fit computes them at once, and a saved fit keeps them."""
-        pip = self.posterior.pip
-        given = any(not model.any_family and model != Normal() for model in self.options.errors)
         with single_threaded_blas():
-            return run_checks(Evidence(self.design, self.posterior, self.errors, pip, given))
+            return self.observation.checks(self)
 
     @cached_property
     def _pip(self) -> Floats:
         return twins.pooled(self.posterior.pip.ravel(), self.twin_classes)
-
-    @cached_property
-    def _fitted(self) -> Floats:
-        if (family := self.posterior.family) is not None:
-            return outcomes.fitted_values(self.design.rows, self.posterior, family)
-        return residuals.fitted_values(self.design.rows, self.posterior)

@@ -23,27 +23,29 @@ from slabfit.models.errors import (
     variance_spline,
     weights,
 )
+from slabfit.models.errors.protocols import ErrorDraws, NoiseDraws
 from slabfit.models.kinship import model as kinship
 from slabfit.models.kinship import polygenic
 from slabfit.models.observations import binomial, negative_binomial, poisson
 from slabfit.models.observations.cox import family as cox
 from slabfit.models.observations.cox.survival import LifeTable
+from slabfit.models.observations.gaussian.family import GaussianFamily
 from slabfit.models.observations.gaussian.original import Smearing
+from slabfit.models.observations.protocol import RowSummaries
 from slabfit.models.observations.summary.mismatch import Mismatch
-from slabfit.models.observations.summary.noise import SummaryNoise
+from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.models.terms import measured, named, offset, random, smooth, true_groups
 from slabfit.results.credible import FoundSet
-from slabfit.results.result import RowSummaries
 
 FORMAT = 3
 FIELDS = {
-    "fit": "design options posterior twin_classes checks row_summaries",
+    "fit": "design options observation posterior twin_classes sets checks row_summaries",
     "design": "formula pairs call table index subjects candidates mean sd notes kinship summaries",
     "locus": "table index size panel effects notes values vectors rounding kept dropped",
     "column_summaries": "rows response_sd group_counts polygenic_variance correlated correlations learned",
     "learned": "transforms levels multipliers strata weighted_mean",
-    "row_summaries": "sets family smearing life_table",
+    "row_summaries": "modelled kept",
     "credible_set": "response members probability purity correlations",
     "smearing": "nodes shares lost",
     "life_table": "times strata draws steps ends",
@@ -61,7 +63,7 @@ FIELDS = {
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
-    "seed progress family event",
+    "seed progress family event mismatch",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
     "candidate_scale rate unsettled notes seed seconds errors units",
     "units": "names starts members factors",
@@ -100,6 +102,8 @@ FIELDS = {
     "family.cox": "event label",
     "family.negative_binomial": "shape",
     "family.poisson": "",
+    "family.gaussian": "",
+    "summary_statistics": "mismatch outlying expected",
     "draws.ar1": "sigma2 rho timeline",
     "draws.compound": "sigma2 rho by",
     "draws.covariance": "layout covariance correlated edges",
@@ -116,7 +120,8 @@ FIELDS = {
     "draws.student": "law typical shift",
     "draws.variance_spline": "z spline coefficients",
     "draws.weights": "",
-    "draws.summary": "mismatch outliers expected",
+    "draws.errors": "scales law",
+    "draws.none": "",
     "mismatch": "panel shrinkage bulge noise inflation",
     "scan.columns": "first last regex",
     "scan.panel": "paths region ids maf homes",
@@ -198,7 +203,10 @@ BINDINGS = {
     "draws.student": Binding(student.StudentDraws),
     "draws.variance_spline": Binding(variance_spline.VarianceSplineDraws),
     "draws.weights": Binding(weights.WeightDraws),
-    "draws.summary": Binding(SummaryNoise),
+    "draws.errors": Binding(ErrorDraws),
+    "draws.none": Binding(NoiseDraws),
+    "family.gaussian": Binding(GaussianFamily),
+    "summary_statistics": Binding(SummaryStatistics),
     "mismatch": Binding(Mismatch),
 }
 """No part of the format. The other kinds stay records, which their own modules write and read."""

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.design import Design
+from slabfit.data.design.problem import Problem
 from slabfit.data.read.table import Header
 from slabfit.models.draws.labels import as_names, require_count, require_share, split_name
 from slabfit.models.draws.posterior import Posterior
@@ -29,7 +29,7 @@ def selected(pip: pd.Series, fdr: float | None) -> list[Any]:
     return list(ranked.index[: ends.max(initial=-1) + 1])
 
 
-def group_probabilities(design: Design, posterior: Posterior, pip: Floats, groups: Any) -> pd.Series:
+def group_probabilities(design: Problem, posterior: Posterior, pip: Floats, groups: Any) -> pd.Series:
     """The probability that any of each group is in. The name of a unit or a text column stands for its candidates."""
     units = posterior.units
     named = {name: members.tolist() for name, members in zip(units.names, units, strict=True)}

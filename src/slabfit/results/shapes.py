@@ -11,13 +11,12 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
 from slabfit.data.design.design import NO_ROWS, Design
 from slabfit.data.read.stack import batches
-from slabfit.models.draws.labels import band, field_frame
-from slabfit.models.draws.moments import CELLS, kept_draws, noise_variance
+from slabfit.models.draws.labels import band, field_frame, finite_points
+from slabfit.models.draws.moments import CELLS, kept_draws
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.covariance import CovarianceDraws
 from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.errors.variance_spline import VarianceSplineDraws
-from slabfit.models.errors.weights import WeightDraws
 from slabfit.models.terms.random import RandomDraws
 from slabfit.models.terms.smooth import SmoothDraws
 
@@ -38,13 +37,10 @@ def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
     """The error variance along the spline's column, at unit weight."""
     spline = _factor(posterior, VarianceSplineDraws, "variance() needs errors=VarianceSpline(z)")
     points, draws = _points(at, spline.spline.low, spline.spline.high), kept_draws(posterior)
-    others = replace(
-        posterior,
-        noise=tuple(f for f in posterior.noise if f is not spline and not isinstance(f, WeightDraws)),
-    )
+    law = posterior.noise.law
     # A covariance in long form has a variance for each position: take their mean over the rows.
     level = np.concatenate(
-        [noise_variance(others, design.rows, some).mean(axis=2) for some in batches(draws, len(design.rows), CELLS)]
+        [law.variance(design.rows, some).mean(axis=2) for some in batches(draws, len(design.rows), CELLS)]
     )
     bands = [band((spline.curve(points[some], draws) * level)[:, None]) for some in _runs(points, draws)]
     return _curve_frame(bands, design.responses, points, spline.z)
@@ -89,7 +85,7 @@ def random_effects(design: Design, posterior: Posterior, g: str | None) -> pd.Da
 
 
 def _factor(posterior: Posterior, kind: type, needs: str) -> Any:
-    for factor in posterior.noise:
+    for factor in posterior.noise.factors:
         if isinstance(factor, kind):
             return factor
     raise InputError(f"{needs}, which this fit does not have.")
@@ -109,17 +105,6 @@ def _points(at: Any, low: float, high: float) -> Floats:
     if at is None:
         return np.linspace(low, high, POINTS)
     return finite_points(at, "at must be a finite number or a list of them.")
-
-
-def finite_points(given: Any, refusal: str) -> Floats:
-    """Where the user asks for a curve's values. Anything but one or more finite numbers raises `refusal`."""
-    try:
-        points = np.atleast_1d(np.asarray(given, dtype=float))
-    except (TypeError, ValueError):
-        points = np.zeros(0)
-    if points.ndim != 1 or not len(points) or not np.isfinite(points).all():
-        raise InputError(refusal)
-    return points
 
 
 def _runs(points: Floats, draws: Ints) -> list[Ints]:

@@ -10,15 +10,9 @@ from slabfit.base.arrays import Ints
 from slabfit.base.exceptions import InputError
 from slabfit.base.output import atomic
 from slabfit.base.record import Record
-from slabfit.data.design.design import Design
-from slabfit.data.design.locus import Locus
-from slabfit.data.design.rows import pick_rows
-from slabfit.data.read.stack import batches
-from slabfit.models.draws.labels import SPARE_INTERCEPT
-from slabfit.models.draws.moments import needed_candidates, noise_variance, regression_mean
+from slabfit.models.draws.moments import needed_candidates
 from slabfit.results.archive import read_archive, write_archive
 from slabfit.results.result import Result
-from slabfit.results.summary_result import SummaryResult
 from slabfit.results.withholding import without_samples
 
 WHOLE_MATRIX_BYTES = 32 * 2**20
@@ -38,7 +32,9 @@ def save(fit: Result, path: str | os.PathLike[str], data: bool) -> None:
         "fit",
         design=fit.design.to_state(_kept_candidates(fit)),
         options=fit.options,
+        observation=fit.observation,
         posterior=fit.posterior,
+        sets=None if fit.row_summaries is None else fit.default_sets,
         twin_classes=fit.twin_classes,
         checks=fit.check_records,
         row_summaries=fit.row_summaries,
@@ -73,40 +69,29 @@ def _as_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _kept_candidates(fit: Result) -> Ints:
+def _kept_candidates(fit: Result) -> Ints | None:
     """All of them if they are small; else those that prediction and credible sets read."""
-    if fit.row_summaries is not None:
-        return np.zeros(0, np.int64) if isinstance(fit.design, Locus) else needed_candidates(fit.posterior)
-    if isinstance(design := fit.design, Locus):
-        if design.complete and design.spectrum.vectors.nbytes <= WHOLE_MATRIX_BYTES:
-            return np.arange(len(design.candidates))
-    elif design.complete:
-        n, p = (matrix := design.rows.candidates.base).shape
-        cells = (matrix.take(columns) for columns in batches(np.arange(p), n))
-        whole = (np.array_equal(c, c.clip(-128, 127).round()) for c in cells)
-        if 8 * n * p <= WHOLE_MATRIX_BYTES or (n * p <= WHOLE_MATRIX_BYTES and all(whole)):
-            return np.arange(p)
+    if fit.design.fits_in(WHOLE_MATRIX_BYTES):
+        return None
     needed = needed_candidates(fit.posterior)
+    if fit.row_summaries is not None:
+        return needed
     count = len(fit.design.candidates)
     return np.union1d(needed, fit.twin_classes.reshape(-1, count)[:, needed] % count)
 
 
 def _restore(content: dict[str, Any], source: Path) -> Result:
-    """Build the fit, and try its parts on each other now, so that a mismatch is not found mid-analysis."""
-    of_summary, posterior = content["design"].kind == "locus", content["posterior"]
-    design = (Locus if of_summary else Design).from_state(content["design"])
+    observation = content["observation"]
+    design = observation.reads.from_state(content["design"])
     design.files = (source.absolute(),)
-    fit = (SummaryResult if of_summary else Result)(design, content["options"], posterior)
+    fit = Result(design, content["options"], observation, content["posterior"])
     fit.twin_classes = content["twin_classes"]
+    fit.row_summaries = content["row_summaries"]
     if content["checks"] is not None:
         fit.check_records = content["checks"]
-    fit.row_summaries = content["row_summaries"]
-    if design.has_rows:
-        row, last = pick_rows(design.rows, np.array([0])), np.array([len(posterior.named) - 1])
-        regression_mean(posterior, row, last)
-        noise_variance(posterior, row, last)
-    named = design.named[posterior.family is not None and not posterior.family.has_level :]
-    drawn = tuple("Intercept" if name == SPARE_INTERCEPT else name for name in posterior.named_names[: len(named)])
-    if drawn != named or len(fit.pip) != posterior.theta.shape[1]:
-        raise ValueError("its formula does not give the columns of its draws")
+    if content["sets"] is not None:
+        fit.default_sets = content["sets"]
+    observation.require_consistent(fit)
+    if len(fit.pip) != fit.posterior.theta.shape[1]:
+        raise ValueError("its candidates are not the columns of its draws")
     return fit

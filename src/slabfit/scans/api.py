@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,9 @@ from slabfit.data.read.genotypes.readers import library
 from slabfit.data.read.genotypes.variants import Region
 from slabfit.data.read.sources import Columns
 from slabfit.fitting.runner import Workers
-from slabfit.fitting.summary import OPTIONS
+from slabfit.models.observations.family import Family
+from slabfit.models.observations.registry import named_family
+from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import SpikeSlab
 from slabfit.scans.calls import located
@@ -72,7 +73,8 @@ def scan(
     Warns:
         ConvergenceWarning: Some jobs did not converge.
     """
-    checked = _options("scan", options, [part.name for part in fields(Options)])
+    checked = _options("scan", options, Family.arguments)
+    named_family(checked)
     if is_genotypes(candidates):
         candidates = Panel.of(candidates, maf, variants)
     elif maf or variants is not None:
@@ -132,11 +134,11 @@ def scan_summary(
     Warns:
         ConvergenceWarning: Some jobs did not converge.
     """
-    checked = _options("scan_summary", options, OPTIONS)
+    checked = _options("scan_summary", options | {"mismatch": mismatch}, SummaryStatistics.arguments)
     if not (is_genotypes(ld) or is_prefix(ld)):
         raise InputError("A scan needs a reference panel's genotypes as ld. For one locus's matrix, use fit_summary.")
     call = {"stats": located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
-    call |= {"regions": _regions(regions), "n": n, "panel": panel, "mismatch": mismatch, "columns": columns}
+    call |= {"regions": _regions(regions), "n": n, "panel": panel, "columns": columns}
     call |= {"prior_weights": prior_weights, "options": checked}
     return _run("scan_summary", call, out, keep_data, workers, scheduler, progress)
 

@@ -22,7 +22,7 @@ from slabfit.data.read.regions import named_regions
 from slabfit.data.read.summary.columns import checked_columns
 from slabfit.data.read.summary.statistics import Excerpt, builds, ids_in, likest_ids, open_statistics, statistics_parts
 from slabfit.data.read.summary.traits import require_one_named_trait, require_one_trait
-from slabfit.fitting.summary import OPTIONS
+from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import is_number
 from slabfit.scans.panel import Panel
@@ -42,7 +42,7 @@ class LocusFitter(Fitter):
 
     def fit(self, job: Job, options: Options) -> Fit:
         ld = self.panel.window(job.region, job.stretch)
-        own = {name: getattr(options, name) for name in OPTIONS}
+        own = {name: getattr(options, name) for name in SummaryStatistics.arguments}
         return fit_summary(job.data, ld, region=job.region, **self.arguments, **own)
 
 

@@ -16,10 +16,9 @@ from pyarrow import parquet
 from slabfit.api import Fit
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import InputError
-from slabfit.models.checks import check_table, without_labels
+from slabfit.models.checks.verdict import check_table, without_labels
 from slabfit.models.options import Options
 from slabfit.results.positions import with_variants
-from slabfit.results.summary_result import SummaryResult
 from slabfit.scans.plan import Fitter, Job, fit_job, job_seed
 
 EFFECTS = ["pip", "mean", "sd", "mean_in", "sd_in"]
@@ -91,10 +90,10 @@ def _packed(candidates: pd.DataFrame, verdict: Verdict) -> bytes:
 def _verdict(fit: Fit) -> Verdict:
     checks = check_table(without_labels(fit.check_records))
     failed = checks[~checks["passed"].astype(bool)]
-    family = fit.family_description
+    family = fit.description.settings.get("Family")
     notes = [*([] if family is None else [f"Family: {family}."]), *fit.notes]
     return {
-        "rows": round(fit.design.size) if isinstance(fit, SummaryResult) else len(fit.design.rows),
+        "rows": fit.design.sample_count,
         "candidates": len(fit.design.candidates),
         "converged": fit.converged,
         "model": " + ".join([fit.family, *(type(model).__name__ for model in fit.errors)]),
@@ -122,7 +121,5 @@ def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         lead = table.loc[keys[at]]
         own = {"lead": members[at], "lead_pip": lead["pip"]} | (dict(lead[["mean_in", "sd_in"]]) if single else {})
         sets.append({"credible_set": number, **found, "size": len(members), **own})
-    table = with_variants(table, fit.variants)
-    if isinstance(fit, SummaryResult):
-        table = table.assign(z=fit.statistics["z"], outlier=fit.outliers)
+    table = with_variants(table, fit.variants).assign(**fit.observation.candidate_columns(fit))
     return table.reset_index(), sets

@@ -26,7 +26,7 @@ from slabfit.data.read.sources import Columns
 from slabfit.data.read.table import Header, Table
 from slabfit.data.read.totals import without_totals
 from slabfit.data.read.traits import BED_NAMES, is_phenotype_bed, read_phenotype_bed
-from slabfit.fitting.run import design_for
+from slabfit.fitting.run import read_rows
 from slabfit.models.kinship.default import with_relatives
 from slabfit.models.options import Options
 from slabfit.scans.panel import Panel
@@ -57,7 +57,7 @@ class TraitFitter(Fitter):
         """K is decomposed for the samples of the first job that can be read."""
         for job in jobs[:TRIES] if may_have_k(options, self.candidates) else ():
             with suppress(InputError):
-                design = design_for(self.formula, *self._inputs(job), own := as_received(options), self.covariates)
+                design = read_rows(self.formula, *self._inputs(job), own := as_received(options), self.covariates)
                 related = with_relatives(design, own).kinship is not None
                 return replace(self, recall_k=last_decomposition()) if related else self
         return self

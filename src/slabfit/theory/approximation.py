@@ -92,7 +92,7 @@ class Limits:
     """One fit's limiting distributions, which share the work of being compared with its posterior."""
 
     def __init__(self, model: FittedModel, points: int, rng: np.random.Generator) -> None:
-        if model.law is not None and (model.fit.design.groups or model.fit.design.measured):
+        if model.law is not None and (model.fit.samples.groups or model.fit.samples.measured):
             raise InputError(
                 "Neither paper gives a normal approximation for random effects or me() under errors that "
                 "are not normal. Fit with normal errors, or without those terms."

@@ -48,8 +48,8 @@ def joint_observation(fit: Fit) -> JointObservation:
             "joint_observation is about a vector of responses, and this fit has none. Fit several responses, or "
             "Unstructured(position=, by=) in long form."
         )
-    rows, noise = fit.design.rows, fit.posterior.noise[-1]
-    labels, observed = list(fit.design.responses), np.isfinite(rows.y)
+    rows, noise = fit.samples.rows, fit.posterior.noise.law
+    labels, observed = list(fit.samples.responses), np.isfinite(rows.y)
     if isinstance(noise, CovarianceDraws) and noise.layout.position is not None:
         labels, observed = list(noise.layout.labels), noise.layout.cells(rows) >= 0
     seen = observed[observed.any(axis=1)].astype(float)
@@ -60,4 +60,4 @@ def joint_observation(fit: Fit) -> JointObservation:
 
 def has_vectors(fit: Fit) -> bool:
     """Whether a subject has a vector of responses with a covariance matrix."""
-    return any(isinstance(noise, CovarianceDraws) for noise in fit.posterior.noise)
+    return any(isinstance(noise, CovarianceDraws) for noise in fit.posterior.noise.factors)

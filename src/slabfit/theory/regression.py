@@ -16,11 +16,10 @@ from scipy.sparse import csr_array
 from slabfit.api import Fit
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.locus import Locus
 from slabfit.fitting.run import workers
-from slabfit.models.assembly import Assembly
-from slabfit.models.copies import without_copies
 from slabfit.models.errors.protocols import Precision
+from slabfit.models.observations.assembly import Assembly
+from slabfit.models.observations.gaussian.model import GaussianModel
 from slabfit.models.terms.measured import MeasuredDraws
 from slabfit.models.terms.protocols import Term, TermDraws
 from slabfit.models.terms.random import RandomDraws
@@ -87,14 +86,14 @@ class FittedModel:
 
     def __init__(self, fit: Fit, model: Assembly) -> None:
         self.fit, self.model, self.slab, posterior = fit, model, model.slab, fit.posterior
-        self._rows, self._scale = fit.design.rows, posterior.response_scale
+        self._rows, self._scale = fit.samples.rows, posterior.response_scale
         self.unit = np.outer(self._scale, 1 / np.where(model.columns.live, model.columns.scale, 1.0)).ravel()
         drawn = posterior.theta
         self.theta = csr_array((drawn.data / self.unit[drawn.indices], drawn.indices, drawn.indptr), drawn.shape)
         self.draws = np.arange(drawn.shape[0])
         self.rates = posterior.nuisance["rate"] if posterior.rate is None else np.array([posterior.rate])
-        self.law = posterior.noise[-1].density
-        self._factors = [noise.precision(self._rows) for noise in posterior.noise]
+        self.law = posterior.noise.law.density
+        self._factors = [noise.precision(self._rows) for noise in posterior.noise.factors]
 
     def at(self, draws: Ints, project: bool) -> Regression:
         """The regression at the mean nuisance of some draws.
@@ -145,7 +144,7 @@ class FittedModel:
         used = np.unique(theta.indices).astype(np.int64)
         mean = theta[:, used] @ self._rows.candidates.take(used)
         mean += sum(term.mean(self._rows, draws)[:, 0] for term in self.fit.posterior.terms)
-        return (self._rows.y[:, 0] - mean - self.fit.posterior.noise[-1].centre(draws)[:, 0]) * self.root_weights
+        return (self._rows.y[:, 0] - mean - self.fit.posterior.noise.law.centre(draws)[:, 0]) * self.root_weights
 
     def densities(self, draws: Ints) -> Densities:
         """Some draws of `law`."""
@@ -197,15 +196,12 @@ def require_candidates(fit: Fit, tool: str) -> None:
     """Refuse anything but a fit that selects."""
     if not isinstance(fit, Fit):
         raise InputError(f"{tool} takes the result of sf.fit, not a {type(fit).__name__}.")
-    if isinstance(fit.design, Locus):
-        raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
-    if fit.posterior.family is not None:
-        raise InputError(f"{tool} rests on theorems about Gaussian regression, and this fit is {fit.family}.")
-    if fit.design.rows.offset is not None:
+    fit.observation.require_theorems(tool)
+    if fit.samples.rows.offset is not None:
         raise InputError(f"{tool} takes no offset(). Subtract it from the response instead: I(y - offset).")
     if not fit.posterior.candidate_scale.any():
         raise InputError(f"{tool} is about the candidates, and this fit has none. Put a `.` in the formula.")
-    if fit.design.factors or len(fit.posterior.units.wide) or fit.design.singles < len(fit.design.candidates):
+    if fit.samples.factors or len(fit.posterior.units.wide) or fit.samples.singles < len(fit.samples.candidates):
         raise InputError(
             f"{tool} rests on theorems about candidates of one column each, under one size prior, and this fit has "
             "groups, text columns or products. Fit them as plain columns, as pandas.get_dummies makes them."
@@ -216,10 +212,11 @@ def require_candidates(fit: Fit, tool: str) -> None:
 def fitted_model(fit: Fit, tool: str) -> Generator[FittedModel]:
     """A fit's model, for as long as `tool` needs it."""
     require_candidates(fit, tool)
-    if not fit.design.complete:
+    if not fit.samples.complete:
         raise InputError(f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again.")
-    if fit.design.kinship is not None:
+    if fit.samples.kinship is not None:
         raise InputError(f"{tool} is for rows that are independent or in independent groups, which Kinship's are not.")
     with workers(fit.options) as pool:
-        counted = Fit(without_copies(fit.design), replace(fit.options, errors=tuple(fit.errors)), fit.posterior)
-        yield FittedModel(counted, Assembly(counted.design, counted.options, pool))
+        options = replace(fit.options, errors=tuple(fit.errors))
+        model = GaussianModel(fit.observation, fit.samples, options, pool)
+        yield FittedModel(Fit(model.setting.design, options, fit.observation, fit.posterior), model)

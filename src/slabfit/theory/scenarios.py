@@ -112,7 +112,7 @@ class Scenario:
 
     def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
         """Delta at one draw."""
-        return posterior.noise[-1].variance(rows, np.array([draw])).reshape(-1, 1, 1)
+        return posterior.noise.law.variance(rows, np.array([draw])).reshape(-1, 1, 1)
 
     def long_form(self, m: int) -> Floats:
         """Add the columns `subject` and `visit`. Returns zeros, (n, m)."""
@@ -166,7 +166,7 @@ class _FullCovariance(Scenario):
         return (0.6 * np.eye(m) + 0.4) * np.outer(sd, sd)[None]
 
     def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
-        return posterior.noise[-1].covariance[draw, None]
+        return posterior.noise.law.covariance[draw, None]
 
 
 class PartiallySparse(_FullCovariance):
@@ -308,7 +308,7 @@ class Mixed(Scenario):
         return posterior.terms[:1]
 
     def covariance(self, posterior: Any, rows: Rows, draw: int) -> Floats:
-        sigma2 = posterior.noise[-1].sigma2[draw]
+        sigma2 = posterior.noise.law.sigma2[draw]
         return self._marginal(posterior.terms[-1].covariance()[draw, 0], sigma2)
 
 

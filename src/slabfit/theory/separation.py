@@ -38,7 +38,7 @@ def smallest_singular_value(fit: Fit, s: int | None = None) -> Bounds:
         InputError: The fit has no candidates, or `s` is given for a saved fit, which keeps only some.
     """
     require_candidates(fit, "smallest_singular_value")
-    rows, z = fit.design.rows, mean_columns(fit)
+    rows, z = fit.samples.rows, mean_columns(fit)
     observed = np.isfinite(rows.y.T)
     if s is None:
         pairs = zip(observed, fit.posterior.pip > 0.5, strict=True)
@@ -47,7 +47,7 @@ def smallest_singular_value(fit: Fit, s: int | None = None) -> Bounds:
             raise InputError("No candidate is selected and no term is named, so [X_S, Z] is empty. Give s=.")
         return Bounds(min(found), min(found))
     s, live = whole_number("s", s, 1), np.flatnonzero(fit.posterior.candidate_scale)
-    if not fit.design.complete:
+    if not fit.samples.complete:
         raise InputError("With s=, every candidate is read, and a saved fit keeps only some. Fit the data again.")
     require_memory(32 * len(rows) * len(live), "a dense copy of the candidates")
     x = rows.candidates.take(live).T
@@ -57,7 +57,7 @@ def smallest_singular_value(fit: Fit, s: int | None = None) -> Bounds:
 
 def mean_columns(fit: Fit) -> Floats:
     """Z, (n, q). B-splines sum to 1, so beside an intercept or another smooth the last is left out."""
-    rows = fit.design.rows
+    rows = fit.samples.rows
     smooths = [term for term in fit.posterior.terms if isinstance(term, SmoothDraws)]
     z = rows.named
     for term in smooths:

@@ -2,10 +2,9 @@
 
 import copy
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +29,11 @@ from slabfit.data.design.kinship.state import relationship_state, restore_relati
 from slabfit.data.design.learned import Learned
 from slabfit.data.design.new_rows import named_columns, open_new
 from slabfit.data.design.pairs import Paired, Pairs, weighted_means
-from slabfit.data.design.rows import KinRows, Rows
+from slabfit.data.design.problem import Problem
+from slabfit.data.design.rows import KinRows, Matrix, Rows
 from slabfit.data.design.summaries import ColumnSummaries, template_of
+from slabfit.data.design.twins import first_twins
+from slabfit.data.design.units import Units
 from slabfit.data.formula.expression import CONSTANTS
 from slabfit.data.formula.parse import parse
 from slabfit.data.read.formats import as_table
@@ -40,7 +42,7 @@ from slabfit.data.read.genotypes.ploidy import ploidies
 from slabfit.data.read.genotypes.variants import FIELDS
 from slabfit.data.read.matching import id_columns, phenotype_namer
 from slabfit.data.read.sources import require_candidates
-from slabfit.data.read.stack import Stack
+from slabfit.data.read.stack import Stack, batches
 from slabfit.data.read.table import Header, row_label
 
 MOST_CORRELATED = 256
@@ -50,7 +52,7 @@ NO_ROWS = (
 )
 
 
-class Design:
+class Design(Problem):
     """The fitted rows, what their columns are, and how to encode other rows alike.
 
     Attributes:
@@ -59,13 +61,8 @@ class Design:
         labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
         terms: The formula, parsed.
         selects: Whether the formula has a `.`.
-        singles: How many of the candidates come before the products of `.^2`.
-        mean: Each candidate's, like `sd`, which has the divisor n and is exactly 0 for a constant.
+        mean: Each candidate's.
         indicators: The names of the candidates of `.` that stand for a level of a text column.
-        factors: The candidates of each text column with three levels or more, and of each product with one.
-        notes: What was left out, imputed or unmatched, a sentence each.
-        complete: False for a design restored without all of its candidates.
-        files: What it was read from, which no output may replace.
         bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
         identities: What tells the rows' samples apart. Nor do they have that.
         kinship: How the rows are related, if the model has a K.
@@ -73,15 +70,12 @@ class Design:
         summaries: What stands for the rows, if there are none.
     """
 
-    notes: tuple[str, ...] = ()
-    files: tuple[Path, ...] = ()
     bystanders: tuple[Bystander, ...] = ()
     identities: Identities | None = None
     kinship: Relationship | None = None
     counts: Floats | None = None
     """How many rows each stands for, if `mean` and `sd` allow for that."""
     mean: Floats
-    sd: Floats
 
     def __init__(
         self,
@@ -141,6 +135,45 @@ class Design:
             raise InputError(NO_ROWS)
         return self._rows
 
+    def require_rows(self) -> None:
+        """Refuse a design that was saved without them."""
+        if not self.has_rows:
+            raise InputError(NO_ROWS)
+
+    def require_complete(self) -> None:
+        """Refuse to refit without all the candidates."""
+        self.require_rows()
+        if not self.complete:
+            raise InputError(
+                "This fit was saved with only the candidates that it used, because the matrix is large, so it "
+                "cannot be refitted as it is. Use update(data=..., candidates=...)."
+            )
+
+    def unit_columns(self, matrix: Matrix, units: Units, leaders: Ints, effects: Floats) -> Floats:
+        """(len(leaders), rows), centred: a candidate's own column, or the sum of a unit's times `effects`, (p,)."""
+        values = matrix.take(leaders) - self.mean[leaders, None]
+        for place in np.flatnonzero(np.isin(leaders, units.wide)):
+            parts = batches(units.columns(int(leaders[place])), matrix.shape[0])
+            values[place] = sum(effects[some] @ (matrix.take(some) - self.mean[some, None]) for some in parts)
+        return values
+
+    def unit_vectors(self, units: Units, leaders: Ints, effects: Floats) -> Floats:
+        values = self.unit_columns(self.rows.candidates, units, leaders, effects)
+        return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
+
+    def first_twins(self, units: Units) -> Ints:
+        return first_twins(self.rows.candidates, self.mean, self.sd, self.singles, units.wide)
+
+    def fits_in(self, size: int) -> bool:
+        if not self.complete:
+            return False
+        matrix = self.rows.candidates.base
+        n, p = matrix.shape
+        if 8 * n * p <= size:
+            return True
+        blocks = (matrix.take(columns) for columns in batches(np.arange(p), n))
+        return n * p <= size and all(np.array_equal(cells, cells.clip(-128, 127).round()) for cells in blocks)
+
     def with_rows(self, rows: Rows) -> Self:
         """A copy in which other rows stand for the fitted ones."""
         design = copy.copy(self)
@@ -148,8 +181,11 @@ class Design:
         return design
 
     @property
-    def row_count(self) -> int:
-        """How many rows were fitted."""
+    def later_files(self) -> Sequence[str]:
+        return self.kinship.home if self.kinship else ()
+
+    @property
+    def sample_count(self) -> int:
         return self.summaries.rows if self.summaries else len(self.rows)
 
     @property
@@ -179,7 +215,7 @@ class Design:
         `needed` are the candidates that predictions read, the most used first. `groups` are the errors' grouping
         columns, and `ids` any further ones that tell samples apart.
         """
-        call, n = self._call, self.row_count
+        call, n = self._call, self.sample_count
         used = pd.unique(self.parents(needed).T.ravel())
         correlated = np.sort(used[: min(n // 2, MOST_CORRELATED)])
         summaries = ColumnSummaries(
@@ -247,7 +283,7 @@ class Design:
         design.files = (*self.files, *(path.absolute() for path in files))
         return design
 
-    def with_kinship(self, kinship: Relationship | None) -> "Design":
+    def with_kinship(self, kinship: Relationship | None) -> Self:
         """A copy with this K, or none."""
         design = copy.copy(self)
         design.kinship = kinship
@@ -307,7 +343,6 @@ class Design:
 
     @property
     def two_levels(self) -> dict[str, int]:
-        """The text columns that are one candidate each, and that candidate."""
         layout = self._base.layout
         if not layout.levels or () not in self.terms.dots:
             return {}
@@ -315,7 +350,6 @@ class Design:
         return {column: j for column, j in places if len(layout.levels.get(column, ())) == 2}
 
     def parents(self, candidates: Ints) -> Ints:
-        """(2, len(candidates)): the columns of `.` that each is the product of, or its one column twice."""
         parents, paired = np.tile(candidates % max(len(self._base.mean), 1), (2, 1)), candidates >= self.singles
         if pairs := self._encoder.pairs:
             numbers = candidates[paired] - self.singles
@@ -323,7 +357,6 @@ class Design:
         return parents
 
     def factor(self, name: str) -> Factor:
-        """One of `factors`."""
         columns = np.array(self.factors[name])
         sides = [np.arange(side[0], side[-1] + 1) for side in self.parents(columns)]
         if columns[0] >= self.singles:
@@ -347,8 +380,7 @@ class Design:
         rows = trained._encoder.rows(table, index, base, trained._base.mean, row)
         return replace(rows, kin=self.kinship and trained.kinship and self.kinship.held_out(positions, trained.kinship))
 
-    def to_state(self, keep: Ints) -> Record:
-        """JSON values and plain arrays that hold the named columns and the candidates `keep`."""
+    def to_state(self, keep: Ints | None) -> Record:
         call = self._call
         frame = saved.frame_state(self.template, self.rows.index if self.has_rows else self.template.index)
         parts = {
@@ -375,8 +407,8 @@ class Design:
         return Record("design", **own, **frame, **parts)
 
     @classmethod
-    def from_state(cls, state: Record) -> "Design":
-        """The inverse of `to_state`. The formula is checked and applied to the stored table afresh."""
+    def from_state(cls, state: Record) -> Self:
+        """The formula is checked and applied to the stored table afresh."""
         (table, index), given = saved.restore_frame(state), state["call"]
         subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state["subjects"]}
         formula = parse(state["formula"], table, pairs=state["pairs"])
@@ -411,10 +443,14 @@ def build_design(
     weights: str | None = None,
     uses: tuple[str, ...] = (),
     by: tuple[str, ...] = (),
-    family: str | None = None,
+    cases: bool | None = None,
     threads: int | None = None,
 ) -> Design:
-    """Apply a formula to data, as `fit` does. `uses` are the error models' columns, and `by` their groups."""
+    """Apply a formula to data, as `fit` does.
+
+    `uses` are the error models' columns, and `by` their groups. `cases` says whether the response is of cases and
+    controls, if the user has said.
+    """
     if not isinstance(missing, str) or missing not in ("impute", "drop", "raise"):
         raise InputError(f'missing must be "impute", "drop" or "raise", not {missing!r}.')
     if weights is not None and not isinstance(weights, str):
@@ -425,7 +461,7 @@ def build_design(
     table = as_table(data, "the data", call.formula.response_columns, labels, phenotype_namer(candidates))
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
     call = replace(call, formula=parse(formula, table.header))
-    taken = Intake(call, table, candidates, covariates, by, family, threads)
+    taken = Intake(call, table, candidates, covariates, by, cases, threads)
     call = taken.call
     design = Design(call, taken.named, taken.table.frame.index[taken.kept], taken.base, taken.row).checked(taken.notes)
     design.bystanders = find_bystanders(taken.table, taken.kept, call.columns, taken.base.layout.columns)

@@ -87,11 +87,11 @@ class Intake:
         candidates: Any,
         covariates: Any,
         by: tuple[str, ...],
-        family: str | None,
+        cases: bool | None,
         threads: int | None,
     ) -> None:
         responses = [response.name for response in call.formula.responses if response.bare]
-        table = plink.decoded(without_totals(table), responses, family)
+        table = plink.decoded(without_totals(table), responses, cases)
         self.table, names, unmatched = join_covariates(
             table, covariates, call.match, [*call.labels, *call.formula.removed]
         )

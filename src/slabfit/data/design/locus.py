@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,13 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.record import Record
 from slabfit.base.wording import counted
 from slabfit.data.design import state as saved
-from slabfit.data.design.design import Design
 from slabfit.data.design.pairing import pair
+from slabfit.data.design.problem import Problem
 from slabfit.data.design.spectrum import Spectrum
 from slabfit.data.design.summary.dropped import as_dropped
 from slabfit.data.design.summary.p_law import with_likeliest_law
 from slabfit.data.design.summary.sizes import LEAST_SIZE, listed_sizes, study_size, variant_sizes
+from slabfit.data.design.units import Units
 from slabfit.data.read.genotypes.variants import FIELDS
 from slabfit.data.read.summary.columns import checked_columns
 from slabfit.priors import is_number
@@ -30,8 +31,12 @@ UNIT = 0.05
 """Standard errors that imply variances this close to the trait's, for every variant, are of standardised data."""
 
 
-class Locus(Design):
-    """A design whose `rows` refuse, and with them all that needs rows.
+SAME = 6
+"""Identical variants have statistics, and projections of their correlations, that agree to so many decimals."""
+
+
+class Locus(Problem):
+    """Variants, their statistics and their correlations.
 
     Attributes:
         statistics: By variant: the fields of `variants`; `z`, `n` and `weight`; `unit`, which turns a standardised
@@ -45,10 +50,6 @@ class Locus(Design):
 
     formula = "trait ~ ."
     responses = ("trait",)
-    selects = True
-    intercept = False
-    named = named_terms = smooths = groups = measured = covariates = ()
-    summaries = _rows = None
 
     def __init__(
         self,
@@ -74,26 +75,15 @@ class Locus(Design):
         self.singles = len(statistics)
         self.sd = 1 / statistics["unit"].to_numpy()
         self.factors = {}
-        self.indicators = set()
 
     @property
-    def rows(self) -> NoReturn:
-        raise InputError(
-            "This needs each sample's data, and this fit has only summary statistics. Where you have the genotypes "
-            "and the trait, use slabfit.fit."
-        )
+    def sample_count(self) -> int:
+        return round(self.size)
 
     @property
     def variants(self) -> pd.DataFrame | None:
         known = self.statistics[FIELDS].notna().any(axis=None)
         return self.statistics[[*FIELDS, "frequency"]].copy() if known else None
-
-    @property
-    def two_levels(self) -> dict[str, int]:
-        return {}
-
-    def parents(self, candidates: Ints) -> Ints:
-        return np.tile(candidates, (2, 1))
 
     @property
     def size_noise(self) -> Floats:
@@ -107,10 +97,22 @@ class Locus(Design):
         n = self.statistics["n"].to_numpy()
         return np.sqrt(self.size) * z / np.hypot(z, np.sqrt(n - 2))
 
-    def unit_vectors(self, columns: Ints) -> Floats:
-        """A vector of length 1 for each of some variants. Their products are the correlations."""
+    def unit_vectors(self, units: Units, leaders: Ints, effects: Floats) -> Floats:
+        return self._vectors(leaders)
+
+    def _vectors(self, columns: Ints) -> Floats:
         root = self.spectrum.vectors[np.searchsorted(self._kept, columns)] * np.sqrt(self.spectrum.values)
         return root / np.linalg.norm(root, axis=1, keepdims=True)
+
+    def first_twins(self, units: Units) -> Ints:
+        probes = np.random.default_rng(0).standard_normal((len(self.spectrum.values), 3))
+        marks = np.column_stack((self._vectors(np.arange(len(self.sd))) @ probes, self.statistics[["z", "n"]]))
+        keys = np.column_stack((marks.round(SAME) + 0.0, self.statistics["weight"]))
+        _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return first[which.ravel()]
+
+    def fits_in(self, size: int) -> bool:
+        return self.complete and self.spectrum.vectors.nbytes <= size
 
     def without_correlations(self) -> "Locus":
         """All of them together are the panel's genotypes, but for a rotation."""
@@ -120,8 +122,8 @@ class Locus(Design):
         bare.complete = False
         return bare
 
-    def to_state(self, keep: Ints) -> Record:
-        """JSON values and plain arrays, with the correlations of the variants `keep`."""
+    def to_state(self, keep: Ints | None) -> Record:
+        keep = self._kept if keep is None else np.intersect1d(keep, self._kept)
         own = {"size": self.size, "panel": self.panel, "effects": self.effects, "notes": list(self.notes)}
         table = self.statistics.astype({"position": float})
         own |= vars(replace(self.spectrum, vectors=self.spectrum.vectors[np.searchsorted(self._kept, keep)]))
@@ -129,7 +131,7 @@ class Locus(Design):
         return Record("locus", **own, **saved.frame_state(table, table.index), kept=keep, dropped=dropped)
 
     @classmethod
-    def from_state(cls, state: Record) -> "Locus":
+    def from_state(cls, state: Record) -> Self:
         table, index = saved.restore_frame(state)
         table = table.astype({"position": "Int64"}).set_axis(index)
         spectrum = Spectrum(state["values"], state["vectors"], state["rounding"])

@@ -64,8 +64,8 @@ def leading_columns(header: Header) -> int:
     return ids
 
 
-def decoded(table: Table, responses: Collection[str] = (), family: str | None = None) -> Table:
-    """One of PLINK's tables with -9 as an empty cell. A response of 0, 1 and 2 needs a `family`."""
+def decoded(table: Table, responses: Collection[str] = (), cases: bool | None = None) -> Table:
+    """One of PLINK's tables with -9 as an empty cell. For a response of 0, 1 and 2, `cases` must say what they are."""
     if table.header.find("IID") is None:
         return table
     # Other programs head a column IID too. There, -9 is a code only if no other value comes near it.
@@ -77,10 +77,10 @@ def decoded(table: Table, responses: Collection[str] = (), family: str | None = 
             emptied[place] = column.mask(coded)
     table = table.with_columns(emptied, "Read -9 as an empty cell, as PLINK does")
     table = _without_unknown_sex(table) if certain else table
-    for name in responses if certain and family in (None, "binomial") else ():
+    for name in responses if certain and cases is not False else ():
         numbers = pd.to_numeric(column := table.named(name), errors="coerce")
         if set(numbers.dropna()) == {0, 1, 2} and (place := table.header.find(name)) is not None:
-            if family is None:
+            if cases is None:
                 raise InputError(
                     f"The response {name!r} holds 0, 1 and 2. To PLINK these are missing, control and case: if so, say "
                     f'family="binomial". If they are numbers, say family="gaussian", or write I({name}) in the formula.'

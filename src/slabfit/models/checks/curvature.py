@@ -69,10 +69,8 @@ def _for_the_mean(evidence: Evidence, response: Response) -> str:
     axes = evidence.axes(response)
     if scores @ mean**2 > 0 and response.logarithm:
         return response.logarithm
-    if not axes and not response.gaussian:
-        return "s(z), for a column z that the outcome may follow along a curve"
     if len(axes) < 2:
-        return _term(evidence, axes[0]) if axes else f"arcsinh({response.column or response.name})"
+        return _term(evidence, axes[0]) if axes else evidence.bend_remedy(response)
     x = standardised(np.array([axis.values[response.sample] for axis in axes]))
     gains = np.triu(((x * scores[response.sample]) @ x.T) ** 2 / (x**2 @ x.T**2 + 1) + 1e-300, 1)
     return ":".join(in_formula(axes[j].name) for j in np.unravel_index(gains.argmax(), gains.shape))

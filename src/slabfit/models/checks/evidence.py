@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from slabfit.base.arrays import Floats, Ints
@@ -21,22 +21,15 @@ from slabfit.data.design.design import Design
 from slabfit.data.design.rows import pick_rows
 from slabfit.data.formula.terms import Formula
 from slabfit.models.checks.regression import standardised
-from slabfit.models.checks.verdict import in_formula
-from slabfit.models.copies import distinct_rows
-from slabfit.models.draws.effects import mean_effects, unit_columns
+from slabfit.models.draws.effects import mean_effects
 from slabfit.models.draws.moments import (
     needed_candidates,
-    noise_precision,
-    noise_variance,
-    regression_mean,
-    unknown_variance,
 )
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.density import ErrorDensity
-from slabfit.models.errors.protocols import ErrorModel
-from slabfit.models.observations.gaussian.tails import has_two_values
-from slabfit.models.observations.link.family import Law
-from slabfit.models.observations.link.prediction import fitted_rows, predictor, randomised
+from slabfit.models.errors.normal import Normal
+from slabfit.models.options import Options
+from slabfit.models.terms.named import NamedDraws
 
 MOST_DRAWS, DRAW_CELLS = 9, 2**16
 """Large data get fewer draws, down to one."""
@@ -75,7 +68,11 @@ class Response:
     """Independent and alike: standard normal, or from `Evidence.law`."""
     whiten: Callable[[Floats], Floats]
     """Does to columns, (any, m), about what was done to the errors."""
-    gaussian: bool = True
+    two_valued: bool = False
+    """Whether it has two values where the model expects many. Then the errors' law, spread and trend are wrong as a
+    matter of course, which `range` says."""
+    logarithm: str | None = None
+    """The response to write for its logarithm, if that could be fitted instead."""
 
     @cached_property
     def scores(self) -> Floats:
@@ -88,21 +85,9 @@ class Response:
         m = len(self.y)
         return np.arange(m) if m <= MOST_ROWS else np.sort(np.random.default_rng(0).choice(m, MOST_ROWS, False))
 
-    @cached_property
-    def two_valued(self) -> bool:
-        """Then the errors' law, spread and trend are wrong as a matter of course, which `range` says."""
-        return self.gaussian and has_two_values(self.y)
-
-    @property
-    def logarithm(self) -> str | None:
-        """The response to write for its logarithm, if it has one."""
-        if self.column is None or self.y.min() < 0 or self.two_valued or not self.gaussian:
-            return None
-        return f"log({self.column})" if self.y.min() > 0 else f"log1p({self.column})"
-
 
 class Evidence:
-    """A fit, as the checks see it.
+    """A fit, as the checks see it. Each kind of family has a subclass.
 
     Attributes:
         models: The error models in use.
@@ -112,75 +97,65 @@ class Evidence:
         kept: Their places among the design's.
     """
 
-    def __init__(
-        self, design: Design, posterior: Posterior, models: list[ErrorModel], pip: Floats, given_errors: bool = False
-    ) -> None:
-        self.given_errors = given_errors
-        self.design, self.posterior, self.models, self.pip = design, posterior, models, pip
-        self.family, everything = posterior.family, np.arange(len(design.rows))
-        self.kept = distinct_rows(design) if design.complete and self.family is None else everything
-        if self.family is not None and design.rows.weights is not None:
-            self.kept = _repeated(design.rows.weights)
-        self.rows = design.rows if np.array_equal(self.kept, everything) else pick_rows(design.rows, self.kept)
-        total = len(posterior.named)
-        count = int(np.clip(DRAW_CELLS // self.rows.y.size, 1, MOST_DRAWS) - 1) // 2 * 2 + 1
-        self.draws = ((np.arange(count) + 0.5) * total / count).astype(np.int64)
-        self.law: ErrorDensity | None = posterior.noise[-1].density
-        self.correlation = next((model for model in models if model.role == "correlation"), None)
-        self.several = len(design.responses) > 1
+    forms_series = True
+    """Whether the order of the rows could be one of time."""
+
+    def __init__(self, design: Design, posterior: Posterior, options: Options, kept: Ints) -> None:
+        self.design = design
+        self.posterior = posterior
+        self.models = posterior.errors
+        self.pip = posterior.pip
         self.formula: Formula = design.terms
+        self.given_errors = any(not model.any_family and model != Normal() for model in options.errors)
+        self.kept = kept
+        is_whole = np.array_equal(kept, np.arange(len(design.rows)))
+        self.rows = design.rows if is_whole else pick_rows(design.rows, kept)
+        count = int(np.clip(DRAW_CELLS // self.rows.y.size, 1, MOST_DRAWS) - 1) // 2 * 2 + 1
+        self.draws = ((np.arange(count) + 0.5) * len(posterior.named) / count).astype(np.int64)
+        self.law: ErrorDensity | None = posterior.noise.law.density
+        self.correlation = next((model for model in self.models if model.role == "correlation"), None)
+        self.several = len(design.responses) > 1
 
     @cached_property
     def responses(self) -> list[Response]:
         """Those with enough rows to check."""
-        rows, posterior, draws = self.rows, self.posterior, self.draws
-        if self.family is not None:
-            return [self._outcome()] if len(rows) >= LEAST_ROWS else []
-        mean = regression_mean(posterior, rows, draws) + posterior.noise[-1].centre(draws)
-        noise = np.broadcast_to(noise_variance(posterior, rows, draws), mean.shape)
-        # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
-        typical = 1.0 if self.law is None else posterior.noise[-1].precision(rows)(draws).scale ** -2
-        sd = np.sqrt(noise + unknown_variance(posterior, rows, draws) / typical)
-        errors, whiten = (rows.y.T - mean) / sd, None
-        if self.correlation is not None and not self.several:
-            precision = noise_precision(posterior, rows)
-            own = errors * np.sqrt(noise)
-            errors = np.array([precision(draws[d : d + 1]).whiten(own[d]) for d in range(len(draws))])
-            whiten = precision(draws).whiten
-        found = []
-        for r, expression in enumerate(self.formula.responses):
-            seen = np.flatnonzero(np.isfinite(rows.y[:, r]))
-            if len(seen) >= LEAST_ROWS:
-                column = in_formula(expression.name) if expression.bare else None
-                scaled = whiten or (1 / sd[:, r, seen].mean(axis=0)).__rmul__
-                at, spread, own = (part[:, r, seen] for part in (mean, sd, errors))
-                found.append(Response(r, expression.name, column, seen, rows.y[seen, r], at, spread, own, scaled))
-        return found
+        return self.find_responses()
 
-    def outcome_law(self, draws: Ints, rng: np.random.Generator | None) -> Law:
-        """That of `rows`, outside the Gaussian family."""
-        assert self.family is not None
-        return self.family.law(self.rows, draws, fitted_rows(self.posterior, self.design.rows, rng))
+    def find_responses(self) -> list[Response]:
+        """Compute `responses`."""
+        raise NotImplementedError
 
-    def _outcome(self) -> Response:
-        rng, (expression,) = np.random.default_rng([self.posterior.seed, 4]), self.formula.responses
-        law, eta = self.outcome_law(self.draws, rng), predictor(self.posterior, self.rows, self.draws)
-        parts = np.arange(len(self.rows)), law.observed, eta, np.ones(eta.shape), randomised(*law.tails(eta), rng)
-        return Response(0, expression.name, None, *parts, whiten=np.asarray, gaussian=False)
+    def without_two(self, response: Response, columns: Floats, which: Ints) -> tuple[Floats, Floats, Ints]:
+        """Leave out the rows that support some coefficients most. `columns` is (k, m), and `which` picks among them.
 
-    def below(self, errors: Floats) -> Floats:
-        """Under each draw's law, the probability below `errors`, (D, any)."""
-        if self.law is None:
-            return ndtr(errors)
-        law, total = self.law, np.zeros(errors.shape)
-        for place, draw in enumerate(self.draws):
-            live = np.flatnonzero(law.weight[draw])
-            centres = law.location[draw, live, None]
-            sides = (centres, -centres) if centres.any() else (centres,)
-            z = (errors[place] - np.array(sides)) / law.scale[draw, live, None]
-            parts = ndtr(z) if law.df is None else stdtr(law.df[draw], z)
-            total[place] = law.weight[draw, live] @ parts.mean(axis=0)
-        return total
+        Returns:
+            Their sizes in standard errors; the same after each of two rows has gone, (len(which), 2), negative if the
+            sign has changed; and those rows.
+        """
+        raise NotImplementedError
+
+    def error_per_effect(self, response: Response, draw: int, rows: Ints) -> Floats | float:
+        """By how much a unit that the regression mean lacks raises the errors of some rows, under one of `draws`."""
+        raise NotImplementedError
+
+    def proxies(self, response: Response, codes: Ints, level: float) -> tuple[int, float] | None:
+        """If candidates stand in for the effects of some groups: how many, and the groups' variance ratio without."""
+        return None
+
+    def serial_remedy(self, by: str | None, time: Bystander | None) -> str:
+        """For errors that resemble their neighbours."""
+        raise NotImplementedError
+
+    def bend_remedy(self, response: Response) -> str:
+        """For a bend in the mean that no column and no product explains."""
+        raise NotImplementedError
+
+    def less_other_terms(self, response: Response, values: Floats) -> Floats:
+        """`values`, (m,), less the smooths, the groups' effects and `me()`."""
+        for term in self.posterior.terms:
+            if not isinstance(term, NamedDraws):
+                values = values - term.mean(self.rows, self.draws)[:, response.number, response.rows].mean(axis=0)
+        return values
 
     def of(self, response: Response) -> str:
         """Words that say whose residuals they are, where that is needed."""
@@ -216,7 +191,7 @@ class Evidence:
     def columns(self, response: Response, leaders: Ints, rows: Ints) -> Floats:
         """(len(leaders), len(rows)), centred: each unit's column or, if it has several, its fitted effect."""
         effects = mean_effects(self.posterior.theta).reshape(self.pip.shape)[response.number]
-        return unit_columns(self.design, self.rows.candidates.pick(rows), self.posterior.units, leaders, effects)
+        return self.design.unit_columns(self.rows.candidates.pick(rows), self.posterior.units, leaders, effects)
 
     def axes(self, response: Response) -> list[Axis]:
         """The formula's own numeric columns, then the likeliest numeric candidates, on the response's rows."""
@@ -247,13 +222,6 @@ class Evidence:
         own = (Bystander.of(self.rows.table[name]) for name in names)
         outside = [column.pick(self.kept) for column in self.design.bystanders]
         return outside + [replace(found, numbers=None) for found in own if found is not None]
-
-
-def _repeated(counts: Floats) -> Ints:
-    """Each row as often as it counts or, if that is far more than there are rows, a random part of those."""
-    total, most = int(counts.sum()), max(MOST_ROWS, 2 * len(counts))
-    some = np.arange(total) if total <= most else np.sort(np.random.default_rng(0).choice(total, most, replace=False))
-    return np.searchsorted(np.cumsum(counts), some, "right")
 
 
 def likeliest(pip: Floats, most: int, least: float) -> Ints:

@@ -8,7 +8,6 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.wording import listing
 from slabfit.data.design.bystanders import LEAST_LEVELS, Bystander
 from slabfit.models.checks.evidence import LEAST_ROWS, Evidence, Response
-from slabfit.models.checks.proxies import find_proxies
 from slabfit.models.checks.regression import f_test, standardised
 from slabfit.models.checks.verdict import LEVEL, Verdict, in_formula
 
@@ -84,7 +83,7 @@ def _grouping(
     p, ratio = _analyse(response.scores[:, inside], codes[inside], counts, numbers)
     proxies = 0
     if not p < level:
-        found = find_proxies(evidence, response, codes, level)
+        found = evidence.proxies(response, codes, level)
         proxies, ratio = (0, 1.0) if found is None else found
     correlation = (ratio - 1) / (ratio - 1 + (n - counts @ counts / n) / (levels - 1))
     if correlation < LEAST_CORRELATION or ratio < LEAST_RATIO:

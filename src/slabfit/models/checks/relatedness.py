@@ -89,11 +89,7 @@ def _residuals(evidence: Evidence, response: Response, rows: Ints) -> tuple[Floa
     theta = evidence.posterior.theta[evidence.draws[[draw]]].toarray().reshape(responses, p)[response.number]
     candidates, places = evidence.rows.candidates.pick(rows), np.searchsorted(response.rows, rows)
     fit = theta[theta != 0] @ candidates.take(np.flatnonzero(theta))
-    if response.gaussian:
-        scale = 1 / response.sd[draw, places] / np.median(np.abs(response.errors[draw])) * 0.6745
-    else:
-        law = evidence.outcome_law(evidence.draws, None)
-        scale = np.sqrt(np.maximum(law.derivatives(response.mean)[1][draw, rows].mean(), 0))
+    scale = evidence.error_per_effect(response, draw, rows)
     firm = candidates.take(evidence.found(response, FIRM))
     parts = [np.ones(len(rows)), evidence.rows.named[rows].T, firm]
     if (kin := evidence.rows.kin) is not None:

@@ -11,8 +11,7 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.bystanders import LEAST_LEVELS, Bystander
 from slabfit.models.checks.evidence import Evidence, Response
 from slabfit.models.checks.groups import groupings
-from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument, in_formula, quoted
-from slabfit.models.draws.written import as_written
+from slabfit.models.checks.verdict import LEVEL, Verdict
 from slabfit.models.errors.ar1 import AR1
 from slabfit.models.errors.grouping import group_codes
 from slabfit.models.errors.ma1 import MA1
@@ -44,8 +43,8 @@ class Lag(NamedTuple):
 
 def check_serial(evidence: Evidence) -> Verdict | None:
     """Durbin and Watson's test within groups, in each order that might be time."""
-    if evidence.family is not None and (evidence.rows.weights is not None or evidence.rows.spells is not None):
-        return None  # Rows that are counted, or that are spells of time, form no series.
+    if not evidence.forms_series:
+        return None
     tests = (_lag_one(order, response) for order in _orders(evidence) for response in evidence.responses)
     made = [test for test in tests if test is not None]
     if not made:
@@ -58,7 +57,7 @@ def check_serial(evidence: Evidence) -> Verdict | None:
     (by, _, time, _), response, correlation, _ = next(test for test in failing if abs(test.z) > 0.9 * strongest)
     where = ("in the table" if time is None else f"in {time.name}") + ("" if by is None else f", within {by},")
     finding = f"Residuals{evidence.of(response)} that are neighbours {where} are correlated {correlation:.2f}."
-    return Verdict(False, finding + evidence.alone(response), _remedy(evidence, by, time))
+    return Verdict(False, finding + evidence.alone(response), evidence.serial_remedy(by, time))
 
 
 def _orders(evidence: Evidence) -> Iterator[Order]:
@@ -133,22 +132,3 @@ def _less_means(values: Floats, groups: Ints, counts: Ints) -> Floats:
 def _is_sorted(steps: Floats) -> bool:
     """Sorting a table by its response makes neighbours' errors alike, and harms nothing."""
     return bool((steps >= 0).all() or (steps <= 0).all())
-
-
-def _remedy(evidence: Evidence, by: str | None, time: Bystander | None) -> str:
-    if evidence.family is not None:
-        when = "time" if time is None else in_formula(time.name)
-        return f"s({when})" if by is None else f"(1 + {when} | {in_formula(by)})"
-    model = None if evidence.several else evidence.correlation
-    given = {"time": None if time is None else time.name, "by": by}
-    arguments = ", ".join(f"{key}={quoted(name)}" for key, name in given.items() if name is not None)
-    if not isinstance(model, AR1):
-        better = f"AR1({arguments})"
-    else:
-        better = f"MA1({arguments})" if None in given.values() else f"Unstructured({arguments})"
-        better = better.replace("Unstructured(time=", "Unstructured(position=", 1)
-    splines = [as_written(other) for other in evidence.models if other.role == "spline"]
-    remedy = errors_argument([*splines, better], time.name if time is not None and time.candidate else None)
-    if model is not None and model.spans_intercept and by is not None:
-        return f"+ (1 | {in_formula(by)}), {remedy}".replace(", + ", " + ", 1)
-    return remedy

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 LEVEL = 0.005
 """Each check's chance of failing under the right model. A check shares it out among all its tests."""
 
@@ -13,6 +16,26 @@ class Verdict(NamedTuple):
     passed: bool
     finding: str
     remedy: str = ""
+
+
+CheckRecord = tuple[str, bool, str, str]
+"""A check's name, then its verdict."""
+UNNAMED_ROWS = "Leave out the rows that checks() names, on the fit with its data"
+
+
+def without_labels(records: list[CheckRecord]) -> list[CheckRecord]:
+    """For results that others may see. Only the remedy of `influence` names rows."""
+    return [
+        (name, passed, finding, UNNAMED_ROWS if remedy and name == "influence" else remedy)
+        for name, passed, finding, remedy in records
+    ]
+
+
+def check_table(records: list[CheckRecord]) -> pd.DataFrame:
+    """By check: `passed`, `finding` and `remedy`."""
+    names, passed, findings, remedies = ([record[j] for record in records] for j in range(4))
+    columns = {"passed": np.array(passed, bool), "finding": np.array(findings, str), "remedy": np.array(remedies, str)}
+    return pd.DataFrame(columns, pd.Index(names, str, name="check"))
 
 
 def in_formula(name: str) -> str:

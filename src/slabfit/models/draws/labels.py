@@ -64,3 +64,14 @@ def require_choice(name: str, value: Any, *choices: str) -> None:
     """Refuse an argument that is none of the choices."""
     if not (isinstance(value, str) and value in choices):
         raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def finite_points(given: Any, refusal: str) -> Floats:
+    """Where the user asks for a curve's values. Anything but one or more finite numbers raises `refusal`."""
+    try:
+        points = np.atleast_1d(np.asarray(given, dtype=float))
+    except (TypeError, ValueError):
+        points = np.zeros(0)
+    if points.ndim != 1 or not len(points) or not np.isfinite(points).all():
+        raise InputError(refusal)
+    return points

@@ -1,15 +1,11 @@
 """A posterior's mean and noise on some rows, draw by draw, whatever the model."""
 
-from collections.abc import Callable
-from functools import reduce
-
 import numpy as np
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.rows import Rows
 from slabfit.data.read.stack import batches
 from slabfit.models.draws.posterior import Posterior
-from slabfit.models.errors.protocols import Precision
 from slabfit.models.terms.protocols import Unknown
 from slabfit.sampler.setting import spaced
 
@@ -53,15 +49,3 @@ def unknown_variance(posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
     """Their variance, broadcastable to (draws, R, n)."""
     parts = unknown_parts(posterior, rows, draws)
     return sum((np.sum(part.loadings**2, axis=3) for part in parts), np.zeros((1, 1, 1)))
-
-
-def noise_variance(posterior: Posterior, rows: Rows, draws: Ints, *, outer: bool = False) -> Floats:
-    """The product of the factors' variances, or of all but the last if `outer`; broadcastable likewise."""
-    factors = posterior.noise[:-1] if outer else posterior.noise
-    return reduce(np.multiply, (factor.variance(rows, draws) for factor in factors), np.ones((1, 1, 1)))
-
-
-def noise_precision(posterior: Posterior, rows: Rows) -> Callable[[Ints], Precision]:
-    """From some draws to the errors' whole precision at their mean parameters."""
-    factors = [factor.precision(rows) for factor in posterior.noise]
-    return lambda draws: reduce(Precision.then, (factor(draws) for factor in factors))

@@ -1,14 +1,23 @@
 """What sampling leaves behind. Everything is in the user's units, and draws run chain after chain."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats
 from slabfit.data.design.units import NO_UNITS, Units
-from slabfit.models.errors.protocols import ErrorModel, NoiseDraws
-from slabfit.models.observations.link.family import Family
+from slabfit.models.errors.protocols import ErrorDraws, ErrorModel
 from slabfit.models.terms.protocols import TermDraws
+from slabfit.sampler.engine.run import Sample
+
+
+class Run(NamedTuple):
+    """How a sample was drawn."""
+
+    chains: int
+    seed: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,7 @@ class Posterior:
     rhat: dict[str, float]
     terms: tuple[TermDraws, ...]
     """The named terms first."""
-    noise: tuple[NoiseDraws, ...]
-    """The factors of the errors, outermost first: any weights, any variance spline, then the rest."""
+    noise: ErrorDraws
     response_scale: Floats
     """(R,): the slab applies to `theta * candidate_scale / response_scale`."""
     candidate_scale: Floats
@@ -50,7 +58,14 @@ class Posterior:
     units: Units = NO_UNITS
     """The candidates that were selected together. Each has its unit's entry in `pip`."""
 
-    @property
-    def family(self) -> Family | None:
-        """The likelihood, unless it is Gaussian."""
-        return next((factor for factor in self.noise if isinstance(factor, Family)), None)
+    @classmethod
+    def of(cls, sample: Sample, run: Run, **fields: Any) -> "Posterior":
+        """With the run's own fields filled in."""
+        return cls(
+            **run._asdict(),
+            nuisance=sample.nuisance,
+            ess={name: found.ess for name, found in sample.diagnoses.items()},
+            rhat={name: found.rhat for name, found in sample.diagnoses.items()},
+            unsettled=tuple(sample.unsettled),
+            **fields,
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -57,6 +58,7 @@ class Forecast(NamedTuple):
     share: Floats
 
 
+@dataclass(frozen=True)
 class NoiseDraws(Draws):
     """The posterior of one factor of the errors. `draws` arguments pick some of the D draws by number."""
 
@@ -106,6 +108,37 @@ class DensityDraws(NoiseDraws):
 
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
         return lambda draws: Precision.independent(float(self.typical[draws].mean()) ** 2)
+
+
+@dataclass(frozen=True)
+class ErrorDraws:
+    """The errors of a posterior: those of `law`, times each of `scales`."""
+
+    scales: tuple[NoiseDraws, ...]
+    """Any known weights, then any variance spline."""
+    law: NoiseDraws
+
+    @property
+    def factors(self) -> tuple[NoiseDraws, ...]:
+        """All of them, outermost first."""
+        return (*self.scales, self.law)
+
+    def scale_variance(self, rows: Rows, draws: Ints) -> Floats:
+        """What `scales` multiply each cell's variance by, broadcastable to (draws, R, n)."""
+        return reduce(np.multiply, (factor.variance(rows, draws) for factor in self.scales), np.ones((1, 1, 1)))
+
+    def variance(self, rows: Rows, draws: Ints) -> Floats:
+        """Each cell's, likewise."""
+        return self.scale_variance(rows, draws) * self.law.variance(rows, draws)
+
+    def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
+        """From some draws to the errors' whole precision at their mean parameters."""
+        factors = [factor.precision(rows) for factor in self.factors]
+        return lambda draws: reduce(Precision.then, (factor(draws) for factor in factors))
+
+
+NO_ERRORS = ErrorDraws((), NoiseDraws())
+"""Of an observation that is not its mean plus an error."""
 
 
 class Noise(Piece):

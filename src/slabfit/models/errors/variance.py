@@ -59,14 +59,27 @@ class Variance(Struct):
     floor: float
 
     def __init__(self, prior: VariancePrior, setting: Setting, response: int = 0) -> None:
-        self.unit = float(setting.noise_scale[response]) ** 2
-        self.floor = FLOOR * float(setting.spread[response]) ** 2
-        if prior is None or isinstance(prior, Gamma | InverseGamma):
-            self.shape, self.rate, self.scale = kernel_form(prior or default_prior(setting, response), self.unit)
-            self.learned, self.first = True, float(setting.spread[response]) ** 2 / 2
+        given = default_prior(setting, response) if prior is None else prior
+        self._set(given, float(setting.noise_scale[response]) ** 2, float(setting.spread[response]) ** 2)
+
+    @classmethod
+    def standardised(cls, prior: float | Gamma) -> "Variance":
+        """That of a response whose own variance is 1."""
+        variance = cls.__new__(cls)
+        variance._set(prior, 1.0, 1.0)
+        return variance
+
+    def _set(self, prior: float | Gamma | InverseGamma, unit: float, typical: float) -> None:
+        self.unit = unit
+        self.floor = FLOOR * typical
+        self.learned = isinstance(prior, Gamma | InverseGamma)
+        if isinstance(prior, Gamma | InverseGamma):
+            self.shape, self.rate, self.scale = kernel_form(prior, unit)
+            self.first = typical / 2
+            self.start = np.log([self.first])
         else:
-            self.learned, self.first = False, prior / self.unit
-        self.start = np.log([self.first] * self.learned)
+            self.first = prior / unit
+            self.start = np.zeros(0)
 
     @lean
     def value(self, free: Vector) -> float:

@@ -1,12 +1,10 @@
 """Choosing the state of a model that has a K."""
 
-import math
 from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
-from slabfit.data.design.rows import Rows
 from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorModel, Noise
 from slabfit.models.kinship.model import kinship_of
@@ -14,9 +12,6 @@ from slabfit.models.kinship.polygenic import Polygenic
 from slabfit.models.kinship.related import PaddedState, RotatedState
 from slabfit.models.kinship.related_surrogate import RelatedState
 from slabfit.models.kinship.rotated import Rotation
-from slabfit.models.observations.binomial import Binomial
-from slabfit.models.observations.cox.family import Cox
-from slabfit.models.observations.link.family import Family
 from slabfit.models.terms.protocols import Term
 from slabfit.sampler.regression.columns import Columns
 from slabfit.sampler.regression.sparse import Grouped
@@ -26,29 +21,23 @@ from slabfit.sampler.surrogate.likelihood import Likelihood
 
 
 def related_state(
-    errors: Sequence[ErrorModel], family: Family | None, setting: Setting, columns: Columns, slab: Slab,
+    errors: Sequence[ErrorModel], noise_variance: float, setting: Setting, columns: Columns, slab: Slab,
     terms: Sequence[Term], noises: Sequence[Noise | Likelihood],
 ) -> RotatedState | RelatedState:  # fmt: skip
     """`noises` are those of the family, or of the `errors` but `Kinship`. The state's `terms` order its records."""
     model, design = kinship_of(list(errors)), setting.design
     assert model is not None and design.kinship is not None and design.rows.kin is not None
-    reference = latent_variance(family, design.rows) if family else float(setting.spread[0]) ** 2 / 2
     if isinstance(likelihood := noises[-1], Likelihood):
         rotation = Rotation(design.kinship, design.rows.kin, np.sqrt(likelihood.rough_information()))
-        polygenic = Polygenic(model, setting, rotation, reference)
+        polygenic = Polygenic(model, setting, rotation, noise_variance)
         return RelatedState(rotation, columns, slab, terms, polygenic, likelihood, len(noises))
     noises = cast(Sequence[Noise], noises)
     rotation = Rotation(design.kinship, design.rows.kin, columns.root)
     dense = [term for term in terms if not isinstance(term.columns, Grouped)]
     if not design.groups and all(own in (model, Normal()) for own in errors):
         return RotatedState(setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, None), noises)
-    state = PaddedState(setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, reference), noises)
+    state = PaddedState(
+        setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, noise_variance), noises
+    )
     state.add_outer([term for term in terms if isinstance(term.columns, Grouped)], noises)
     return state
-
-
-def latent_variance(family: Family, rows: Rows) -> float:
-    """Of the noise on the scale of the link: the logistic law's, Gumbel's, or Nakagawa and Schielzeth's for counts."""
-    if isinstance(family, Binomial | Cox):
-        return math.pi**2 / (3 if isinstance(family, Binomial) else 6)
-    return math.log1p(1 / float(np.average(rows.y[:, 0], weights=rows.weights)))

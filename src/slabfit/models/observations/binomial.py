@@ -1,8 +1,8 @@
 """Yes or no, or successes among trials, with the logit link."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import betainc, expit, gammaln, log_expit
@@ -13,10 +13,18 @@ from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
 from slabfit.jit.structs import Shared, compiled, lean
-from slabfit.models.observations.link.family import Family, Fitted, Law, frequencies
+from slabfit.models.checks.common import Check
+from slabfit.models.checks.verdict import Verdict
+from slabfit.models.observations.description import Calibration
+from slabfit.models.observations.link.check_dispersion import Remedies, check_dispersion
+from slabfit.models.observations.link.evidence import LinkEvidence
+from slabfit.models.observations.link.family import LinkFamily
+from slabfit.models.observations.link.law import FittedRows, Law, frequencies
 from slabfit.models.observations.link.polya_gamma import draw_polya_gamma
 from slabfit.models.observations.link.reading import find_event, require_whole, value_names
 from slabfit.models.observations.link.sums import logistic_densities, logistic_derivatives
+from slabfit.models.observations.protocol import Fitted
+from slabfit.models.options import Options
 from slabfit.sampler import constants
 from slabfit.sampler.surrogate.likelihood import LEAST_WEIGHT, Likelihood, on_rows
 
@@ -26,7 +34,7 @@ _MASSES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
 @dataclass(frozen=True)
-class Binomial(Family):
+class Binomial(LinkFamily):
     """`event` is the value of `rows.y` that counts as a success, and `label` its name. `cbind` has neither."""
 
     event: float | None
@@ -35,9 +43,23 @@ class Binomial(Family):
     name = "binomial"
     ratio = "odds"
     estimates = "probability"
+    has_cases = True
+    plots = (*LinkFamily.plots, "calibration", "roc")
 
     @classmethod
-    def of(cls, design: Design, event: Any) -> Self:
+    def is_needed(cls, design: Design) -> bool:
+        return design.rows.trials is not None
+
+    @classmethod
+    def default_for(cls, design: Design, options: Options) -> str | None:
+        has_errors = any(not model.any_family for model in options.errors)
+        if has_errors or len(design.responses) > 1 or len(np.unique(design.rows.y)) != 2:
+            return None
+        numbers = "" if design.labels else ', and family="gaussian" fits them as numbers'
+        return f"{design.responses[0]} has two values. event= sets which is the event{numbers}"
+
+    @classmethod
+    def of(cls, design: Design, options: Options) -> Self:
         name, rows = design.responses[0], design.rows
         if rows.trials is None:
             if len(values := value_names(design)) != 2:
@@ -46,8 +68,8 @@ class Binomial(Family):
                     f"{listing(list(values.values()))}. For successes among trials, or their share, write "
                     "cbind(successes, failures)."
                 )
-            return cls(*find_event(design, event))
-        if event is not None:
+            return cls(*find_event(design, options.event))
+        if options.event is not None:
             raise InputError(f"event= has no meaning for {name}, whose first column counts the events. Drop it.")
         require_whole(design, rows.trials, name, "")
         if not 0 < rows.y.sum() < rows.trials.sum():
@@ -65,9 +87,24 @@ class Binomial(Family):
 
     def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
         successes, trials = frequencies(rows) * np.array(self.counts(rows))
-        return BinomialLikelihood(self, known, successes, trials - successes)
+        return BinomialLikelihood(known, successes, trials - successes)
 
-    def describe(self, rows: Rows) -> str:
+    def latent_variance(self, rows: Rows) -> float:
+        """The logistic law's."""
+        return math.pi**2 / 3
+
+    def pinned(self, options: Options) -> Options:
+        return replace(options, family=self.name, event=self.label)
+
+    def own_checks(self) -> dict[str, Check[LinkEvidence]]:
+        return {"dispersion": _check_dispersion}
+
+    def calibration(self, fit: Fitted) -> Calibration:
+        rows = fit.samples.rows
+        successes, trials = frequencies(rows) * np.array(self.counts(rows))
+        return Calibration(fit.fitted_values[0], successes, trials, bounded=True)
+
+    def modelled(self, rows: Rows) -> str:
         successes, trials = (frequencies(rows) @ part for part in self.counts(rows))
         if self.label is None:
             return f"binomial (logit): {successes:,.0f} successes in {trials:,.0f} trials"
@@ -79,8 +116,17 @@ class Binomial(Family):
         sd = np.sqrt(variance)
         return np.asarray(sum(mass * expit(eta + node * sd) for node, mass in zip(_NODES, _MASSES, strict=True)))
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> Law:
-        return _Law(*self.counts(rows))
+    def law(self, rows: Rows, draws: Ints, fitted: FittedRows | None) -> Law:
+        return BinomialLaw(*self.counts(rows))
+
+
+def _check_dispersion(evidence: LinkEvidence) -> Verdict | None:
+    """A yes or no cannot vary too much."""
+    trials = evidence.rows.trials
+    if trials is None or trials.max() <= 1:
+        return None
+    advice = "A column row that numbers the rows gives each its own odds."
+    return check_dispersion(evidence, Remedies("(1 | row)", "I(successes / trials) ~ ..., weights=trials", advice))
 
 
 class BinomialLikelihood(Likelihood):
@@ -89,9 +135,8 @@ class BinomialLikelihood(Likelihood):
     successes: Shared[Vector]
     failures: Shared[Vector]
 
-    def __init__(self, family: Binomial, known: Floats, successes: Floats, failures: Floats) -> None:
+    def __init__(self, known: Floats, successes: Floats, failures: Floats) -> None:
         super().__init__(known)
-        self._family = family
         self.successes = successes
         self.failures = failures
         self.has_row_latents = np.mean(successes + failures) <= constants.MOST_TRIALS
@@ -120,11 +165,8 @@ class BinomialLikelihood(Likelihood):
         trials = self.successes + self.failures
         return np.maximum(trials, trials[trials > 0].min())
 
-    def finish(self, draws: dict[str, np.ndarray]) -> Binomial:
-        return self._family
 
-
-class _Law(Law):
+class BinomialLaw(Law):
     def __init__(self, successes: Floats, trials: Floats) -> None:
         self.observed, self._trials, self._failures = successes, trials, trials - successes
 

@@ -1,20 +1,18 @@
 """Counts of variance mu + mu^2 / shape, with the log link."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import betainc, betaln, expit, log_expit
 
 from slabfit.base.arrays import Floats, Indices, Ints, Vector
-from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
 from slabfit.jit.structs import Shared, compiled, lean
-from slabfit.models.observations.link.family import CountLaw, Family, Fitted, bounded_exp, frequencies
-from slabfit.models.observations.link.reading import require_counts
+from slabfit.models.observations.link.counts import CountFamily, draw_counts
+from slabfit.models.observations.link.law import CountLaw, FittedRows, bounded_exp, frequencies
 from slabfit.models.observations.link.sums import logistic_densities, logistic_derivatives
-from slabfit.models.observations.poisson import draw_counts, expected_count, log_mean_count
 from slabfit.sampler.surrogate.likelihood import Likelihood, on_rows
 
 PRIOR_MEAN, PRIOR_SD = 1.0, 2.0
@@ -24,38 +22,27 @@ FARTHEST = 20.0
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Family):
+class NegativeBinomial(CountFamily):
     """`shape` holds its draws, (D,)."""
 
-    shape: Floats
+    shape: Floats = field(default_factory=lambda: np.zeros(0))
 
     name = "negative-binomial"
-    ratio = "rate"
-    estimates = "count"
-    counts_events = True
 
-    @classmethod
-    def of(cls, design: Design, event: Any) -> Self:
-        require_counts(design, event, cls.name)
-        return cls(np.zeros(0))
+    def with_parameters(self, free: Floats) -> Self:
+        return replace(self, shape=np.exp(free[:, 0]))
 
     def nuisance(self) -> dict[str, Floats]:
         return {"shape": self.shape}
 
-    def level(self, rows: Rows) -> float:
-        return log_mean_count(rows)
-
     def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
         return NegativeBinomialLikelihood(known, rows.y[:, 0], frequencies(rows))
 
-    def describe(self, rows: Rows) -> str:
+    def modelled(self, rows: Rows) -> str:
         return "negative-binomial (log): a count of mean mu has the variance mu + mu^2 / shape"
 
-    def mean(self, eta: Floats, variance: Floats | float = 0.0) -> Floats:
-        return expected_count(eta, variance)
-
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> CountLaw:
-        return _Law(rows.y[:, 0], self.shape[draws, None])
+    def law(self, rows: Rows, draws: Ints, fitted: FittedRows | None) -> CountLaw:
+        return NegativeBinomialLaw(rows.y[:, 0], self.shape[draws, None])
 
 
 class NegativeBinomialLikelihood(Likelihood):
@@ -109,11 +96,8 @@ class NegativeBinomialLikelihood(Likelihood):
     def rough_information(self) -> Floats:
         return self.weights
 
-    def finish(self, draws: dict[str, np.ndarray]) -> NegativeBinomial:
-        return NegativeBinomial(np.exp(draws["free"][:, 0]))
 
-
-class _Law(CountLaw):
+class NegativeBinomialLaw(CountLaw):
     def __init__(self, counts: Floats, shape: Floats) -> None:
         self.observed, self._shape, self._shift = counts, shape, np.log(shape)
 

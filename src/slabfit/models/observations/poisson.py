@@ -1,57 +1,41 @@
 """Counts whose variance is their mean, with the log link."""
 
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, pdtr, pdtrc
+from scipy.special import gammaln, pdtr, pdtrc
 
 from slabfit.base.arrays import Floats, Indices, Ints, Vector
-from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
 from slabfit.jit.structs import Shared, compiled
-from slabfit.models.observations.link.family import CountLaw, Family, Fitted, bounded_exp, frequencies
-from slabfit.models.observations.link.reading import require_counts
+from slabfit.models.observations.link.counts import CountFamily, draw_counts
+from slabfit.models.observations.link.law import CountLaw, FittedRows, bounded_exp, frequencies
 from slabfit.models.observations.link.sums import poisson_densities, poisson_derivatives
 from slabfit.sampler.surrogate.likelihood import Likelihood, on_rows
 
-LARGEST_MEAN = 1e18
-"""NumPy draws no Poisson variable far beyond this."""
-
 
 @dataclass(frozen=True)
-class Poisson(Family):
+class Poisson(CountFamily):
     """It has no parameter of its own."""
 
     name = "poisson"
-    ratio = "rate"
-    estimates = "count"
-    counts_events = True
-
-    @classmethod
-    def of(cls, design: Design, event: Any) -> Self:
-        require_counts(design, event, cls.name)
-        return cls()
-
-    def level(self, rows: Rows) -> float:
-        return log_mean_count(rows)
 
     def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
         y = rows.y[:, 0]
-        own = PoissonLikelihood(self, known)
+        own = PoissonLikelihood(known)
         own.counts = frequencies(rows) * y
         own.exposure = frequencies(rows) * np.maximum(y, 1)
         own.centre = np.log(np.maximum(y, 1))
         return own
 
-    def describe(self, rows: Rows) -> str:
+    def modelled(self, rows: Rows) -> str:
         return "poisson (log): the variance of a count is its mean"
 
-    def mean(self, eta: Floats, variance: Floats | float = 0.0) -> Floats:
-        return expected_count(eta, variance)
+    def remedy_for_more_variance(self, response: str) -> str:
+        return 'family="negative-binomial"'
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> CountLaw:
-        return _Law(rows.y[:, 0])
+    def law(self, rows: Rows, draws: Ints, fitted: FittedRows | None) -> CountLaw:
+        return PoissonLaw(rows.y[:, 0])
 
 
 class PoissonLikelihood(Likelihood):
@@ -60,10 +44,6 @@ class PoissonLikelihood(Likelihood):
     counts: Shared[Vector]
     exposure: Vector
     centre: Vector
-
-    def __init__(self, family: Family, known: Floats) -> None:
-        super().__init__(known)
-        self._family = family
 
     @compiled
     def densities(self, eta: Vector, rows: Indices, out: Vector) -> None:
@@ -81,30 +61,8 @@ class PoissonLikelihood(Likelihood):
     def rough_information(self) -> Floats:
         return self.counts + max(np.median(self.counts), 1)
 
-    def finish(self, draws: dict[str, np.ndarray]) -> Family:
-        return self._family
 
-
-def log_mean_count(rows: Rows) -> float:
-    """The mean of a linear predictor that is a constant plus any offset, and makes the counts' total right."""
-    weights, offset = frequencies(rows), np.zeros(len(rows)) if rows.offset is None else rows.offset
-    return float(np.log(weights @ rows.y[:, 0]) - logsumexp(offset - offset.mean(), b=weights))
-
-
-def expected_count(eta: Floats, variance: Floats | float) -> Floats:
-    """The mean of a lognormal, at the median over the draws of its `variance`, (D, n).
-
-    A group's variance has a posterior with a polynomial tail, so the mean over it would be infinite.
-    """
-    return bounded_exp(eta + (np.median(variance, axis=0) if np.ndim(variance) else variance) / 2)
-
-
-def draw_counts(means: Floats, rng: np.random.Generator) -> dict[str, Floats]:
-    """Poisson variables, as `Law.sample` gives them."""
-    return {"count": rng.poisson(np.minimum(means, LARGEST_MEAN)).astype(np.float64)}
-
-
-class _Law(CountLaw):
+class PoissonLaw(CountLaw):
     def __init__(self, counts: Floats) -> None:
         self.observed = counts
 

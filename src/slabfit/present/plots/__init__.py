@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.design import NO_ROWS
 from slabfit.present.plots import checks, curves, genome, matrices, outcomes, selection
-from slabfit.results.summary_result import SummaryResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,23 +36,23 @@ KINDS = {
     "density": Kind(curves.density, curves.learned_law, "errors=SymmetricMixture() or StudentT()"),
     "graph": Kind(matrices.graph, matrices.has_graph, "errors=Graphical()"),
     "heatmap": Kind(matrices.heatmap, matrices.has_heatmap, "candidates, or errors with a covariance matrix"),
-    "calibration": Kind(outcomes.calibration, outcomes.has_calibration, "a binomial or a count family"),
-    "roc": Kind(outcomes.roc, outcomes.is_binomial, "the binomial family"),
-    "survival": Kind(outcomes.survival, outcomes.is_cox, "a response Surv(time, event)"),
+    "calibration": Kind(outcomes.calibration, needs="a binomial or a count family"),
+    "roc": Kind(outcomes.roc, needs="the binomial family"),
+    "survival": Kind(outcomes.survival, needs="a response Surv(time, event)"),
 }
-WITHOUT_ROWS = ("pip", "locus", "manhattan", "forest", "trace", "heatmap", "graph")
-"""The kinds that a fit to summary statistics, or one that was saved without its data, can have."""
+OF_SELECTION = ("pip", "locus", "manhattan", "forest", "trace", "heatmap", "graph")
+"""The kinds that any fit can have. The others need its rows, and an observation that lists them."""
 SIZE = (6.0, 3.8)
 """Of a new figure, in inches."""
 
 
 def kinds_of(fit: "Result") -> list[str]:
     """The kinds of plot that this fit has."""
-    return [name for name, kind in KINDS.items() if not _lacks_rows(fit, name) and kind.applies(fit)]
+    return [name for name, kind in KINDS.items() if _can_have(fit, name) and kind.applies(fit)]
 
 
-def _lacks_rows(fit: "Result", kind: str) -> bool:
-    return not fit.design.has_rows and kind not in WITHOUT_ROWS
+def _can_have(fit: "Result", kind: str) -> bool:
+    return kind in OF_SELECTION or (fit.design.has_rows and kind in fit.observation.plots)
 
 
 def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
@@ -80,11 +78,10 @@ def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot {kind!r}. This fit has: {', '.join(kinds_of(fit))}.")
     chosen = KINDS[kind]
-    if (lacking := _lacks_rows(fit, kind)) or not chosen.applies(fit):
-        if lacking and not isinstance(fit, SummaryResult):
-            raise InputError(NO_ROWS)
-        needs = "each sample's data, not summary statistics" if lacking else chosen.needs
-        raise InputError(f"The {kind} plot needs {needs}. This fit has: {', '.join(kinds_of(fit))}.")
+    if kind not in OF_SELECTION:
+        fit.samples.require_rows()
+    if kind not in kinds_of(fit):
+        raise InputError(f"The {kind} plot needs {chosen.needs}. This fit has: {', '.join(kinds_of(fit))}.")
     if term is not None and chosen.terms is not None and term not in (terms := chosen.terms(fit)):
         choice = f"Choose from {', '.join(map(repr, terms[:20]))}." if terms else "Leave out term=."
         raise InputError(f"The {kind} plot has no term {term!r}. {choice}")

@@ -8,7 +8,7 @@ from scipy import stats
 from slabfit.base.arrays import Floats
 from slabfit.models.errors.protocols import DensityDraws
 from slabfit.present.autocorrelation import autocorrelation, sequence_of
-from slabfit.present.plots.curves import learned_law
+from slabfit.present.plots.curves import learned_law, residual_words
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, PALETTE, colours, legend, literal, rule
 from slabfit.sampler.setting import spaced
 
@@ -67,7 +67,7 @@ def residuals(fit: "Result", ax: "Axes") -> None:
     """Whitened residuals against fitted values."""
     responses, fitted = fit.design.responses, _by_response(fit.fitted())
     if len(responses) > 1:
-        y = fit.design.rows.y
+        y = fit.samples.rows.y
         fitted = (fitted - np.nanmean(y, axis=0)[:, None]) / np.nanstd(y, axis=0)[:, None]
     white = _by_response(fit.residuals("whitened"))
     size = float(np.clip(6000 / white.size, 3, 16))
@@ -77,14 +77,9 @@ def residuals(fit: "Result", ax: "Axes") -> None:
     ]
     legend(ax, dots, [literal(name) for name in responses], markerscale=(30 / size) ** 0.5)
     rule(ax)
-    whose = literal(responses[0]) if len(responses) == 1 else "value, in standard deviations of its response"
-    if (family := fit.posterior.family) is not None:
-        whose = family.estimates
-    ax.set(xlabel=f"Fitted {whose}", ylabel=_residual_name(fit))
-
-
-def _residual_name(fit: "Result") -> str:
-    return "Whitened residual" if fit.posterior.family is None else "Randomised quantile residual"
+    words = residual_words(fit)
+    whose = literal(words.fitted) if len(responses) == 1 else "value, in standard deviations of its response"
+    ax.set(xlabel=f"Fitted {whose}", ylabel=words.name)
 
 
 def qq(fit: "Result", ax: "Axes") -> None:
@@ -99,7 +94,7 @@ def qq(fit: "Result", ax: "Axes") -> None:
     quantiles = stats.norm.ppf(levels) if law is None else _quantiles(law, levels)
     expected = quantiles[1]
     # Residuals are smaller than errors, much so with many terms: a normal law is compared in shape alone.
-    free_scale = law is None and fit.posterior.family is None
+    free_scale = law is None and residual_words(fit).additive
     lower, middle, upper = quantiles * (np.sqrt(np.mean(white**2)) if free_scale else 1.0)
     ax.plot(expected, middle, color=GREY, linewidth=0.8)
     ax.scatter(expected, white[shown], s=12, color=BLUE, linewidths=0, zorder=3)
@@ -107,7 +102,7 @@ def qq(fit: "Result", ax: "Axes") -> None:
     ax.set_ylim(1.15 * np.array(ax.get_ylim()))
     ax.fill_between(expected, lower, upper, color=GREY, alpha=0.2, linewidth=0)
     name = "normal" if law is None else "fitted error"
-    ax.set(xlabel=f"Quantile of the {name} law", ylabel=_residual_name(fit))
+    ax.set(xlabel=f"Quantile of the {name} law", ylabel=residual_words(fit).name)
 
 
 def _quantiles(noise: DensityDraws, levels: Floats) -> Floats:

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from slabfit.base.arrays import Floats
 from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.errors.variance_spline import VarianceSplineDraws
-from slabfit.present.findings import link_name
+from slabfit.models.observations.description import ResidualWords
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, colours, legend, literal, rule
 from slabfit.sampler.setting import spaced
 
@@ -23,30 +23,37 @@ POINTS = 200
 MOST_DOTS = 3000
 
 
+def residual_words(fit: "Result") -> ResidualWords:
+    """Of a fit that has residuals."""
+    words = fit.description.residuals
+    assert words is not None
+    return words
+
+
 def smooths(fit: "Result") -> list[str]:
     """The arguments of the formula's smooths."""
-    return [term.name for term in fit.design.smooths]
+    return [term.name for term in fit.samples.smooths]
 
 
 def variance_column(fit: "Result") -> list[str]:
     """The column that the variance is a spline in, if there is one."""
-    return [noise.z for noise in fit.posterior.noise if isinstance(noise, VarianceSplineDraws)]
+    return [noise.z for noise in fit.posterior.noise.factors if isinstance(noise, VarianceSplineDraws)]
 
 
 def learned_law(fit: "Result") -> DensityDraws | None:
     """The errors' law, unless it is normal."""
-    return next((noise for noise in fit.posterior.noise if isinstance(noise, DensityDraws)), None)
+    return next((noise for noise in fit.posterior.noise.factors if isinstance(noise, DensityDraws)), None)
 
 
 def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """One smooth, by default the first, with partial residuals if there is one Gaussian response."""
     names, responses = smooths(fit), fit.design.responses
     name = names[0] if term is None else term
-    z = fit.design.rows.smooths[names.index(name)]
+    z = fit.samples.rows.smooths[names.index(name)]
     at = np.linspace(z.min(), z.max(), POINTS)
     curve = fit.smooth(name, at=at)
     if len(responses) == 1:
-        if fit.posterior.family is None:
+        if residual_words(fit).additive:
             _dots(ax, z, np.interp(z, at, curve["mean"]) + np.asarray(fit.residuals()))
         else:
             _rug(ax, z)
@@ -56,7 +63,7 @@ def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
         lines = [_band(ax, at, curve[response], shade) for response, shade in shades]
         legend(ax, lines, [literal(response) for response in responses])
     rule(ax)
-    whose = literal(link_name(fit)) if len(responses) == 1 else "each response"
+    whose = literal(fit.description.link) if len(responses) == 1 else "each response"
     others = f" (the first of {len(names)} smooths; see term=)" * (term is None and len(names) > 1)
     ax.set(xlabel=literal(name) + others, ylabel=f"Effect on {whose}")
 
@@ -64,7 +71,7 @@ def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
 def variance(fit: "Result", ax: "Axes") -> None:
     """The error variance along its column."""
     (name,) = variance_column(fit)
-    z = fit.design.rows.table[name].to_numpy(float)
+    z = fit.samples.rows.table[name].to_numpy(float)
     at = np.linspace(z.min(), z.max(), POINTS)
     _band(ax, at, fit.variance(at=at), BLUE)
     _rug(ax, z)
@@ -73,7 +80,7 @@ def variance(fit: "Result", ax: "Axes") -> None:
 
 def density(fit: "Result", ax: "Axes") -> None:
     """The error density over the residuals, beside the normal density of the same variance."""
-    weights = fit.design.rows.weights
+    weights = fit.samples.rows.weights
     errors = np.asarray(fit.residuals()) * (1.0 if weights is None else np.sqrt(weights))
     # Heavy tails would squeeze the body of the density into a line.
     edge = min(1.15 * np.abs(errors).max(), 2.5 * np.quantile(np.abs(errors), 0.9))

@@ -12,7 +12,6 @@ from slabfit.base.wording import counted
 from slabfit.data.read.genotypes.variants import Region, chromosome_key
 from slabfit.present import findings
 from slabfit.present.plots.style import GREY, PALETTE, colours, legend, literal
-from slabfit.results.summary_result import SummaryResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +43,7 @@ def has_positions(fit: "Result") -> bool:
 
 def has_locus(fit: "Result") -> bool:
     """Summary statistics are of one locus, even without positions."""
-    return isinstance(fit, SummaryResult) or has_positions(fit)
+    return "locus" in fit.observation.plots or has_positions(fit)
 
 
 def is_one_locus(fit: "Result") -> bool:
@@ -100,8 +99,13 @@ def scanned_locus(variants: pd.DataFrame, ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def outlying(fit: "Result") -> pd.Series:
+    """By variant, if the model has outliers: whether its statistic is likely to be one."""
+    return fit.observation.candidate_columns(fit).reindex(columns=["outlier"])["outlier"] > 0.5
+
+
 def _dots(fit: "Result", ax: "Axes", variants: pd.DataFrame, where: Floats) -> None:
-    odd = fit.outliers[variants.index].to_numpy() > 0.5 if isinstance(fit, SummaryResult) else None
+    odd = outlying(fit).reindex(variants.index, fill_value=False).to_numpy(bool)
     _draw(ax, where, variants["pip"].to_numpy(), *_sets(fit, variants), odd)
 
 

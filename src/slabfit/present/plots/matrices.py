@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from slabfit.models.draws.effects import mean_effects, unit_vectors
+from slabfit.models.draws.effects import mean_effects
 from slabfit.models.errors.covariance import CovarianceDraws
 from slabfit.present.findings import is_shared
 from slabfit.present.plots.style import BLUE, GREY, literal
@@ -20,7 +20,7 @@ MOST_TICKS = 25
 
 
 def _covariance(fit: "Result") -> CovarianceDraws | None:
-    found = (noise for noise in fit.posterior.noise if isinstance(noise, CovarianceDraws))
+    found = (noise for noise in fit.posterior.noise.factors if isinstance(noise, CovarianceDraws))
     return next((noise for noise in found if noise.correlated), None)
 
 
@@ -87,7 +87,7 @@ def _correlations(fit: "Result") -> pd.DataFrame:
     design, units, theta = fit.design, fit.posterior.units, fit.posterior.theta
     visited = np.unique(units.leaders(len(design.candidates))[theta.indices])
     top = np.sort(visited[np.argsort(-fit.pip.to_numpy()[visited], kind="stable")[:MOST_ROWS]])
-    values = unit_vectors(design, units, top, mean_effects(theta))
+    values = design.unit_vectors(units, top, mean_effects(theta))
     names = pd.Index([units.name(j, design.candidates) for j in top.tolist()])
     return pd.DataFrame(values @ values.T, names, names)
 

@@ -97,7 +97,7 @@ def forest(fit: "Result", ax: "Axes") -> None:
         named = findings.named_terms(fit)
         slopes = named[~findings.is_intercept(named)]
         _intervals(ax, (slopes if len(slopes) else named).head(MOST_ROWS), ["mean", "lower", "upper"], 1.0)
-        on = f" on {findings.link_name(fit)}" * (fit.posterior.family is not None)
+        on = "" if fit.description.ratio is None else f" on {fit.description.link}"
         ax.set_xlabel(f"Effect of one unit{on}, with 95% interval")
         return
     design, several = fit.design, top.index.nlevels > 1
@@ -105,10 +105,10 @@ def forest(fit: "Result", ax: "Axes") -> None:
     places = pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))
     scale = findings.typical_change(fit, places)
     if several:
-        spread = pd.Series(design.response_sd, design.responses)
+        spread = pd.Series(np.ravel(fit.description.response_sd), design.responses)
         scale = scale / spread[top.index.get_level_values(0)].to_numpy()
     _intervals(ax, top, ["mean_in", "lower_in", "upper_in"], scale)
-    unit = "in standard deviations of the response" if several else f"on {literal(findings.link_name(fit))}"
+    unit = "in standard deviations of the response" if several else f"on {literal(fit.description.link)}"
     levels = " or of a level" * bool((findings.typical_change(fit, places) != design.sd[places]).any())
     ax.set_xlabel(f"Effect of one standard deviation{levels}, if included,\n{unit} (95% interval)")
     side = ax.secondary_yaxis("right")

@@ -25,14 +25,14 @@ from slabfit.theory.conditions.verdicts import (
 def dimension(fit: Fit) -> int:
     """The papers' p: what can be selected, but at least 2."""
     live = np.count_nonzero(fit.posterior.candidate_scale)
-    return max(int(live) * (1 if fit.options.prior.shared else len(fit.design.responses)), 2)
+    return max(int(live) * (1 if fit.options.prior.shared else len(fit.samples.responses)), 2)
 
 
 def check_candidates(fit: Fit) -> Verdicts:
     """Jeong and Ghosal's (2) to (4), (C3) and (C12), and their like in Lee, Chae and Lin."""
     prior, p = fit.options.prior, dimension(fit)
-    together = prior.shared and len(fit.design.responses) > 1
-    return _support(prior_weights(fit.design, prior)[0], together) | _size(prior, p) | _rate(fit, p)
+    together = prior.shared and len(fit.samples.responses) > 1
+    return _support(prior_weights(fit.samples, prior)[0], together) | _size(prior, p) | _rate(fit, p)
 
 
 def _support(weights: Floats, together: bool) -> Verdicts:
@@ -69,7 +69,7 @@ def _size(prior: SpikeSlab, p: int) -> Verdicts:
 
 def _rate(fit: Fit, p: int) -> Verdicts:
     """(4) is |X| / (L1 p^L2) <= rate <= L3 |X| / sqrt(n), where |X| is the largest norm of a column."""
-    design, posterior, rows = fit.design, fit.posterior, len(fit.design.rows)
+    design, posterior, rows = fit.samples, fit.posterior, len(fit.samples.rows)
     names = (
         *(f"rate, {side} limit: {JG} (4)" for side in ("lower", "upper")),
         f"rate: {LCL} (3)",

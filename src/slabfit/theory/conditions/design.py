@@ -31,7 +31,7 @@ MOST_CELLS = 4_000_000
 
 def check_design(fit: Fit) -> Verdicts:
     """Those that the theorems about this kind of model state."""
-    design, errors, n, p = fit.design, fit.errors[-1], subjects(fit), dimension(fit)
+    design, errors, n, p = fit.samples, fit.errors[-1], subjects(fit), dimension(fit)
     s, x = max(int(np.count_nonzero(fit.posterior.pip > 0.5)), 1), _candidates(fit)
     found = _growth(s, n, p, errors.role == "density")
     found[f"compatibility: {JG} (C7*), {LCL} 2.4"] = _compatibility(x, 2 * s)
@@ -57,7 +57,7 @@ def check_design(fit: Fit) -> Verdicts:
 
 def _candidates(fit: Fit) -> Floats | None:
     """Those that can enter, on the slab's scale, (n, p)."""
-    design, scale = fit.design, fit.posterior.candidate_scale
+    design, scale = fit.samples, fit.posterior.candidate_scale
     if not design.complete or len(design.rows) * len(live := np.flatnonzero(scale)) > MOST_CELLS:
         return None
     return (design.rows.candidates.take(live).T - design.mean[live] * design.intercept) / scale[live]

@@ -25,7 +25,7 @@ def is_mixture_of_paper(errors: ErrorModel) -> bool:
 
 def subjects(fit: Fit) -> int:
     """The papers' n: the independent vectors. With several groupings it is an upper bound."""
-    design, counts = fit.design, [len(fit.design.rows)]
+    design, counts = fit.samples, [len(fit.samples.rows)]
     for errors in fit.errors:
         if errors.role == "kinship" or (isinstance(errors, Serial) and errors.by is None):
             counts.append(1)
@@ -52,7 +52,7 @@ def check_model(fit: Fit) -> Verdicts:
 
 
 def _parts(fit: Fit) -> list[str]:
-    design = fit.design
+    design = fit.samples
     present = {
         INTERCEPT: design.intercept,
         NAMED: len(design.named) > design.intercept,
@@ -77,7 +77,7 @@ def _nearest_theorem(fit: Fit, parts: list[str]) -> int | None:
         return 8 if EMPTY in parts else 7
     if isinstance(errors, Graphical):
         return 12
-    if isinstance(errors, Normal) and len(fit.design.responses) == 1:
+    if isinstance(errors, Normal) and len(fit.samples.responses) == 1:
         return next((number for number in (9, 11, 14) if ALLOWED[number].intersection(parts) - {INTERCEPT}), 7)
     if errors.role == "correlation" and errors.groups is not None:
         return 10

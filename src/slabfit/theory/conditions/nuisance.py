@@ -27,12 +27,12 @@ Part = tuple[str, str, bool, str]
 
 def check_nuisance(fit: Fit) -> Verdicts:
     """A row for each part of a model with normal errors. A known value needs no prior."""
-    parts = [*_terms(fit), *(part for errors in fit.errors for part in _errors(errors, bool(fit.design.groups)))]
+    parts = [*_terms(fit), *(part for errors in fit.errors for part in _errors(errors, bool(fit.samples.groups)))]
     return {f"prior of {name}: {JG} {section}": required(holds, prior) for name, section, holds, prior in parts}
 
 
 def _terms(fit: Fit) -> Iterator[Part]:
-    design, priors = fit.design, fit.options.term_priors
+    design, priors = fit.samples, fit.options.term_priors
     if design.named:
         given = [
             priors.get(name, priors.get(term)) for name, term in zip(design.named, design.named_terms, strict=True)

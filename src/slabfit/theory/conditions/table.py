@@ -40,7 +40,7 @@ def check_prior(fit: Fit) -> pd.DataFrame:
     require_candidates(fit, "check_prior")
     verdicts, errors = check_candidates(fit) | check_model(fit), fit.errors[-1]
     if isinstance(errors, SymmetricMixture):
-        verdicts |= check_mixture(errors.prior, len(fit.design.rows))
+        verdicts |= check_mixture(errors.prior, len(fit.samples.rows))
     elif errors.role != "density":
         verdicts |= check_nuisance(fit)
     verdicts |= check_design(fit)

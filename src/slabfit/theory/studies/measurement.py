@@ -71,7 +71,7 @@ def _errors(fit: Fit, sim: Simulation) -> Measures:
     """The losses of each paper's Theorem 2, and of the results on recovery that follow it."""
     theta, truth = fit.posterior.theta, sim.truth.to_numpy()
     used = np.union1d(theta.indices, np.flatnonzero(truth)).astype(np.int64)
-    gaps, columns = theta[:, used].toarray() - truth[used], fit.design.rows.candidates.take(used)
+    gaps, columns = theta[:, used].toarray() - truth[used], fit.samples.rows.candidates.take(used)
     shifts = gaps @ columns
     distances = _hellinger if isinstance(sim.scenario, UnknownDensity) else _renyi
     pairs = [distances(fit, sim, int(draw), shifts[draw]) for draw in spaced(len(gaps), NUISANCE_DRAWS)]
@@ -83,14 +83,14 @@ def _errors(fit: Fit, sim: Simulation) -> Measures:
         "nuisance": nuisance,
         "distance": joint,
         "rows": shifts.shape[1],
-        "column_norm": math.sqrt(shifts.shape[1] * np.max(fit.design.sd**2 + fit.design.mean**2)),
+        "column_norm": math.sqrt(shifts.shape[1] * np.max(fit.samples.sd**2 + fit.samples.mean**2)),
     }
 
 
 def _renyi(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[float, float]:
     """d_n between the nuisances, and the root of the laws' average Renyi divergence of order 1/2."""
     scenario = sim.scenario
-    mean, covariance = scenario.moments(fit.posterior, fit.design.rows, draw)
+    mean, covariance = scenario.moments(fit.posterior, fit.samples.rows, draw)
     gap = (mean - scenario.truth.mean) * scenario.observed
     drawn, true = scenario.padded(covariance), scenario.padded(scenario.truth.covariance)
     nuisance = math.sqrt((np.sum(gap**2) + np.sum((drawn - true) ** 2)) / len(gap))
@@ -102,12 +102,12 @@ def _renyi(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[float, 
 
 def _hellinger(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[float, float]:
     """The Hellinger distance between the densities, and the mean one between the rows' laws."""
-    law, scenario, one = fit.posterior.noise[-1].density, sim.scenario, np.array([draw])
+    law, scenario, one = fit.posterior.noise.law.density, sim.scenario, np.array([draw])
     assert law is not None and isinstance(scenario, UnknownDensity)
     grid, step = np.linspace(-12, 12, 1201, retstep=True)
     drawn, true = np.exp(law.log_pdf(grid, one)[0] / 2), np.sqrt(scenario.density(grid))
     squares = np.maximum(2 - 2 * step * np.correlate(drawn, true, "same"), 0.0)
-    shift = shift + fit.posterior.terms[0].mean(fit.design.rows, one)[0, 0]
+    shift = shift + fit.posterior.terms[0].mean(fit.samples.rows, one)[0, 0]
     # The squared distance is nearly linear in the squared shift, so that is what to interpolate in.
     half = len(grid) // 2
     return math.sqrt(squares[half]), math.sqrt(np.interp(shift**2, grid[half:] ** 2, squares[half:]).mean())

@@ -8,9 +8,9 @@ from slabfit.base.wording import listing
 from slabfit.models.checks.evidence import Evidence
 from slabfit.models.checks.regression import standardised
 from slabfit.models.checks.verdict import LEVEL, Verdict, in_formula
-from slabfit.models.observations.cox.family import Cox
+from slabfit.models.observations.cox.events import Events
 from slabfit.models.observations.cox.risk_sets import RiskSets, by_row, denominators
-from slabfit.models.observations.link.family import bounded_exp
+from slabfit.models.observations.link.law import bounded_exp
 from slabfit.models.observations.link.prediction import predictor
 
 MOST_COLUMNS, LEAST_EVENTS = 40, 10
@@ -20,10 +20,11 @@ MOST_LEVELS = 10
 """A column of more values is cut at its median to make strata."""
 
 
-def check_hazards(evidence: Evidence) -> Verdict | None:
+def check_hazards(family: Events, evidence: Evidence) -> Verdict | None:
     """Grambsch and Therneau's score test, of each named column and each finding, against the events' ranks."""
-    family, design, rows = evidence.family, evidence.design, evidence.design.rows
-    if not isinstance(family, Cox) or not evidence.responses:
+    design = evidence.design
+    rows = design.rows
+    if not evidence.responses:
         return None
     named = list(range(1, len(design.named)))[:MOST_COLUMNS]
     found = evidence.found(evidence.responses[0], 0.5)[:MOST_COLUMNS]

@@ -15,13 +15,13 @@ from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows, pick_rows
 from slabfit.data.read.stack import batches
 from slabfit.data.read.table import row_label
+from slabfit.models.draws.labels import finite_points
 from slabfit.models.draws.moments import CELLS, kept_draws
 from slabfit.models.draws.posterior import Posterior
-from slabfit.models.observations.cox.family import Cox, spells_of
+from slabfit.models.observations.cox.events import Events, spells_of
 from slabfit.models.observations.cox.risk_sets import Ranges, by_row, moments, openings
-from slabfit.models.observations.link.family import bounded_exp
+from slabfit.models.observations.link.law import bounded_exp
 from slabfit.models.observations.link.prediction import doubt, fitted_rows, normal_scores, predictor
-from slabfit.results.shapes import finite_points
 from slabfit.sampler.setting import spaced
 
 DIGITS, MOST_CELLS, LEAST_DRAWS = 4, 2**21, 400
@@ -42,7 +42,7 @@ class LifeTable:
     """Each stratum's last time."""
 
 
-def life_table(fitted: Rows, posterior: Posterior, family: Cox) -> LifeTable:
+def life_table(fitted: Rows, posterior: Posterior, family: Events) -> LifeTable:
     """From the fitted rows."""
     events, ends = family.event_times(fitted), _last_times(fitted)
     digits = DIGITS - 1 - math.floor(math.log10(np.abs(ends).max() or 1.0))
@@ -61,7 +61,7 @@ def life_table(fitted: Rows, posterior: Posterior, family: Cox) -> LifeTable:
 
 
 def survival(
-    design: Design, posterior: Posterior, family: Cox, table: LifeTable | None, rows: Rows, times: Any, level: float
+    design: Design, posterior: Posterior, family: Events, table: LifeTable | None, rows: Rows, times: Any, level: float
 ) -> pd.DataFrame:
     """By (row, time): the probability of no event up to and at that time, were the row's covariates to stay."""
     at = finite_points(times, "times must be a finite number or a list of them, in the units of the fit's times.")
@@ -96,7 +96,7 @@ def survival(
 
 
 def cumulative_hazards(
-    fitted: Rows, posterior: Posterior, family: Cox, draws: Ints, strata: Ints, at: Floats
+    fitted: Rows, posterior: Posterior, family: Events, draws: Ints, strata: Ints, at: Floats
 ) -> Floats:
     """(draws, strata, times): the baseline's."""
     return _cumulative(family.event_times(fitted), _steps(fitted, posterior, family, draws), strata, at)
@@ -107,7 +107,7 @@ def _last_times(fitted: Rows) -> Floats:
     return pd.Series(spells.stop).groupby(spells.stratum).max().to_numpy()
 
 
-def _steps(fitted: Rows, posterior: Posterior, family: Cox, draws: Ints) -> Iterator[Floats]:
+def _steps(fitted: Rows, posterior: Posterior, family: Events, draws: Ints) -> Iterator[Floats]:
     """For each draw, the baseline's steps. The fit's seed draws them, so they are the same whatever is asked."""
     source = fitted_rows(posterior, fitted, np.random.default_rng([posterior.seed, 3]))
     for some in batches(draws, len(fitted), CELLS // 4):

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from slabfit.models.checks.evidence import Evidence, Response
+from slabfit.models.checks.evidence import Response
 from slabfit.models.checks.verdict import LEVEL, Verdict
+from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_MASS = 0.01
 """The share of the model's predictions that must lie beyond a bound."""
@@ -17,9 +18,9 @@ MOST_DISPERSION = 2.0
 """Counts that vary more than this beside a Poisson's are sent to the negative binomial."""
 
 
-def check_range(evidence: Evidence) -> Verdict | None:
+def check_range(evidence: GaussianEvidence) -> Verdict | None:
     """Whether the model expects many rows beyond a natural bound, where there is none."""
-    if not evidence.responses or evidence.family is not None:
+    if not evidence.responses:
         return None
     for response in evidence.responses:
         y = response.y
@@ -48,7 +49,7 @@ def check_range(evidence: Evidence) -> Verdict | None:
     return Verdict(True, "The model predicts next to nothing beyond any bound that the data show.")
 
 
-def _beyond(evidence: Evidence, response: Response, bound: float | None, side: int) -> float:
+def _beyond(evidence: GaussianEvidence, response: Response, bound: float | None, side: int) -> float:
     """The model's mass beyond a bound, if it is too much for no row to be there; else zero."""
     if bound is None:
         return 0.0
@@ -66,7 +67,7 @@ def _dispersion(response: Response) -> float:
     return float(np.mean(np.diff(y)[totals > 0] ** 2 / totals[totals > 0]))
 
 
-def _family(evidence: Evidence, name: str) -> str:
+def _family(evidence: GaussianEvidence, name: str) -> str:
     """Other error models that the user gave would be refused beside it."""
     return f'family="{name}"' + ", errors=None" * evidence.given_errors
 

@@ -5,20 +5,21 @@ from scipy.special import ndtri
 from scipy.stats import kurtosistest, skewtest
 
 from slabfit.base.arrays import Floats
-from slabfit.models.checks.evidence import Evidence, Response
+from slabfit.models.checks.evidence import Response
 from slabfit.models.checks.regression import standardised
 from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument
 from slabfit.models.draws.written import as_written
 from slabfit.models.errors.student import StudentT
+from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_ROWS = 20
 """Below this, the test of kurtosis does not hold its level."""
 LEAST_SKEW, LEAST_KURTOSIS = 0.5, 1.0
 
 
-def check_tails(evidence: Evidence) -> Verdict | None:
+def check_tails(evidence: GaussianEvidence) -> Verdict | None:
     """D'Agostino's tests of skewness and of excess kurtosis. Light tails do no harm, and pass."""
-    responses = [one for one in evidence.responses if len(one.y) >= LEAST_ROWS and one.gaussian and not one.two_valued]
+    responses = [one for one in evidence.responses if len(one.y) >= LEAST_ROWS and not one.two_valued]
     if not responses:
         return None
     level = LEVEL / (2 * len(responses))
@@ -35,7 +36,7 @@ def check_tails(evidence: Evidence) -> Verdict | None:
     return Verdict(True, f"The residuals' tails{' and skew' * judge_skew} are within what the errors' law allows.")
 
 
-def _as_normal(evidence: Evidence, response: Response, judge_skew: bool) -> Floats:
+def _as_normal(evidence: GaussianEvidence, response: Response, judge_skew: bool) -> Floats:
     """The errors, moved through their law to be standard normal."""
     if evidence.law is None:
         return response.errors
@@ -49,7 +50,7 @@ def _mirrored(sizes: Floats) -> Floats:
     return np.sort(sizes, axis=1) * (-1) ** np.arange(sizes.shape[1])
 
 
-def _failure(evidence: Evidence, response: Response, skew: float, kurtosis: float) -> Verdict:
+def _failure(evidence: GaussianEvidence, response: Response, skew: float, kurtosis: float) -> Verdict:
     faults = [f"are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})"] * bool(skew)
     faults += [f"have heavy tails (excess kurtosis {kurtosis:.1f})"] * bool(kurtosis)
     finding = f"The residuals{evidence.of(response)} {' and '.join(faults)}"

@@ -4,18 +4,19 @@ import numpy as np
 
 from slabfit.base.arrays import Floats
 from slabfit.base.splines import LEAST_FUNCTIONS
-from slabfit.models.checks.evidence import Axis, Evidence, Response
+from slabfit.models.checks.evidence import Axis, Response
 from slabfit.models.checks.regression import added_columns
 from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument, quoted
 from slabfit.models.draws.written import as_written
+from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_SHARE = 0.02
 """Of the variance of the errors' sizes. It is that of a standard deviation which grows by half from end to end."""
 
 
-def check_variance(evidence: Evidence) -> Verdict | None:
+def check_variance(evidence: GaussianEvidence) -> Verdict | None:
     """Regress the sizes of the errors on a parabola in the ranks of the mean, and of each column."""
-    responses = [response for response in evidence.responses if response.gaussian and not response.two_valued]
+    responses = [response for response in evidence.responses if not response.two_valued]
     if not responses:
         return None
     level = LEVEL / (2 * len(responses))
@@ -49,7 +50,7 @@ def _thirds(response: Response, along: Floats) -> Floats:
     return np.maximum([part.mean() for part in np.array_split(sizes[np.argsort(along)], 3)], 1e-6 * sizes.mean())
 
 
-def _failure(evidence: Evidence, response: Response, axis: Axis | None, along_mean: bool) -> Verdict:
+def _failure(evidence: GaussianEvidence, response: Response, axis: Axis | None, along_mean: bool) -> Verdict:
     thirds = _thirds(response, response.mean.mean(axis=0) if axis is None or along_mean else axis.values)
     places = ("low", "middling", "high")
     finding = (

@@ -1,7 +1,6 @@
 """Choosing the errors for a user who has not: normal, unless a first fit leaves heavy tails or skew."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,9 @@ from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.linear import steady_root
-from slabfit.data.design.design import Design
 from slabfit.data.read.stack import batches
-from slabfit.models.assembly import Assembly
 from slabfit.models.errors.student import StudentT
+from slabfit.models.observations.assembly import Assembly
 from slabfit.models.observations.gaussian.tails import NEGLIGIBLE, FirstFit, departure, has_two_values
 from slabfit.models.options import Options
 from slabfit.sampler.adapt.pairs import stand_at
@@ -27,29 +25,29 @@ FEW_ROWS, CLEAR = 2, 3.0
 GROUP_ROUNDS = 10
 
 
-def choose_model(
-    design: Design, options: Options, pool: Executor, late: Callable[[], bool]
-) -> tuple[Assembly, Findings | None]:
-    """The model to sample, and what a search of its candidates found, if one was made.
+def choose_errors(build: Callable[[Options], Assembly], options: Options, late: Callable[[], bool]) -> Assembly:
+    """The model to sample. The choice does not depend on the seed.
 
-    The choice does not depend on the seed. A response of two values has no tails to allow for.
+    A response of two values has no tails to allow for.
     """
-    model, y = Assembly(design, options, pool), design.rows.y
-    if model.family or options.errors or y.shape[1] > 1 or has_two_values(y):
-        return model, None
-    first, found = _first_fit(model, late)
-    if (fault := departure(first)) is None:
-        return model, found
-    robust = Assembly(design, replace(options, errors=(StudentT(fault.df, centre=fault.centre),)), pool)
+    model = build(options)
+    design = model.setting.design
+    if options.errors or len(design.responses) > 1 or has_two_values(design.rows.y) or late():
+        return model
+    first, model.findings = _first_fit(model, late)
+    fault = departure(first)
+    if fault is None:
+        return model
+    robust = build(replace(options, errors=(StudentT(fault.df, centre=fault.centre),)))
     # Where the named terms fit most rows exactly, the scale of a Student t would be zero.
     if np.median(np.abs(robust.setting.y)) < NEGLIGIBLE * robust.setting.spread[0]:
-        return model, found
-    robust.notes += (
+        return model
+    polygenic, normal = (", plus the polygenic variance", "Kinship") if design.kinship else ("", "Normal")
+    robust.notes.append(
         f"Student t errors were chosen, because under normal errors {fault.finding}. {fault.meaning} sigma2 is the "
-        f"square of the errors' scale{', plus the polygenic variance' * bool(design.kinship)}. "
-        f"errors={'Kinship' if design.kinship else 'Normal'}() insists on normal errors.",
+        f"square of the errors' scale{polygenic}. errors={normal}() insists on normal errors."
     )
-    return robust, None
+    return robust
 
 
 def _first_fit(model: Assembly, late: Callable[[], bool]) -> tuple[FirstFit, Findings | None]:

@@ -8,22 +8,19 @@ import pandas as pd
 from slabfit.base.exceptions import InputError
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import pick_rows
-from slabfit.models.draws.moments import kept_draws, noise_precision, noise_variance
+from slabfit.models.draws.moments import kept_draws
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.covariance import CovarianceDraws
 from slabfit.models.errors.grouping import group_codes
-from slabfit.models.errors.protocols import ErrorModel
 from slabfit.models.kinship.polygenic import PolygenicDraws
 
 MOST_ROWS = 200
 """Of a longer series, the covariance of the first so many rows is given."""
 
 
-def error_covariance(design: Design, posterior: Posterior, errors: list[ErrorModel]) -> pd.DataFrame:
+def error_covariance(design: Design, posterior: Posterior) -> pd.DataFrame:
     """Across responses or positions; else across the rows of the largest group; else the one variance."""
-    if posterior.family is not None:
-        raise InputError(f"covariance() needs normal errors, which the {posterior.family.name} family lacks.")
-    noise = posterior.noise[-1]
+    noise = posterior.noise.law
     if noise.density is not None:
         raise InputError("covariance() needs normal errors. For this fit, see error_density().")
     if isinstance(noise, CovarianceDraws):
@@ -36,20 +33,20 @@ def error_covariance(design: Design, posterior: Posterior, errors: list[ErrorMod
                 pick_rows(rows, np.arange(len(rows))[:MOST_ROWS]),
                 rows.kin.loadings[rows.kin.sample[:MOST_ROWS]],
             )
-            own = np.broadcast_to(noise_variance(posterior, rows, draws).mean(axis=0)[0], len(rows))
+            own = np.broadcast_to(posterior.noise.variance(rows, draws).mean(axis=0)[0], len(rows))
             return pd.DataFrame(term.variance.mean() * loadings @ loadings.T + np.diag(own), rows.index, rows.index)
-    model = next((model for model in errors if model.role == "correlation"), None)
+    model = next((model for model in posterior.errors if model.role == "correlation"), None)
     if model is None:
         labels = pd.Index(design.responses)
         some = pick_rows(rows, np.unique(np.linspace(0, len(rows) - 1, 1000).astype(np.int64)))
-        return pd.DataFrame(noise_variance(posterior, some, draws).mean(), labels, labels)
+        return pd.DataFrame(posterior.noise.variance(some, draws).mean(), labels, labels)
 
     group, time = group_codes(rows, model.groups), getattr(model, "time", None)
     places = np.flatnonzero(group == np.bincount(group).argmax())
     if time is not None:
         places = places[rows.table[time].iloc[places].argsort().to_numpy()]
     rows = pick_rows(rows, places[:MOST_ROWS])
-    precision, total = noise_precision(posterior, rows), np.zeros((len(rows), len(rows)))
+    precision, total = posterior.noise.precision(rows), np.zeros((len(rows), len(rows)))
     for draw in draws:
         at = precision(np.array([draw]))
         root = (np.eye(len(rows)) if at.filter is None else at.filter.colour(np.eye(len(rows)))) / at.scale

@@ -16,7 +16,7 @@ from slabfit.data.formula.expression import Expression, called
 from slabfit.data.read.stack import batches
 from slabfit.models.draws.doubt import imputation_variance
 from slabfit.models.draws.labels import field_frame
-from slabfit.models.draws.moments import CELLS, kept_draws, noise_variance, regression_mean, unknown_variance
+from slabfit.models.draws.moments import CELLS, kept_draws, regression_mean, unknown_variance
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.observations.gaussian.prediction import cell_moments
 
@@ -104,7 +104,7 @@ def smearing(design: Design, posterior: Posterior, fitted: Floats) -> list[Smear
     total, shrunk = np.empty((2, *fitted.shape))
     for at in batches(np.arange(len(training)), len(draws) * len(fitted), CELLS):
         block = pick_rows(training, at)
-        total[:, at] = (noise_variance(posterior, block, draws) + unknown_variance(posterior, block, draws)).mean(0)
+        total[:, at] = (posterior.noise.variance(block, draws) + unknown_variance(posterior, block, draws)).mean(0)
         # Group effects and polygenic values are fitted to few rows each, and take much of the errors with them.
         shrunk[:, at] = regression_mean(posterior, block, draws).var(axis=0) if design.groups or design.kinship else 0.0
     found = []
@@ -149,7 +149,7 @@ def to_original(
         block = pick_rows(rows, at)
         _, doubt, error = cell_moments(training, posterior, block, draws, observed)
         doubt = doubt + imputation_variance(design, posterior, block, draws)
-        error = error if observed else noise_variance(posterior, block, draws)
+        error = error if observed else posterior.noise.variance(block, draws)
         unknown[:, at], noise[:, at] = doubt.mean(axis=0), error.mean(axis=0)
     fields = predicted.to_numpy().T.reshape(shape[0], 3, shape[1]).copy()
     with np.errstate(over="ignore"):

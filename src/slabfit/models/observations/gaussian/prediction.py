@@ -14,7 +14,6 @@ from slabfit.models.draws.labels import field_frame
 from slabfit.models.draws.moments import (
     CELLS,
     kept_draws,
-    noise_variance,
     regression_mean,
     unknown_parts,
     unknown_variance,
@@ -33,9 +32,9 @@ def predict(
     `training` holds the fitted rows, unless the new ones are related to none.
     """
     draws, responses = kept_draws(posterior), len(design.responses)
-    law = posterior.noise[-1].density if observed else None
+    law = posterior.noise.law.density if observed else None
     pieces = None if law is None else normal_pieces(law, draws)
-    found, centre = np.empty((3, responses, len(rows))), posterior.noise[-1].centre(draws) * observed
+    found, centre = np.empty((3, responses, len(rows))), posterior.noise.law.centre(draws) * observed
     for places in batches(np.arange(len(rows)), len(draws) * responses, 2 * CELLS):
         block = pick_rows(rows, places)
         moments = np.empty((3, len(draws), responses, len(block)))
@@ -74,8 +73,8 @@ def cell_moments(
     mean, unknown = regression_mean(posterior, rows, draws), unknown_variance(posterior, rows, draws)
     if not observed:
         return mean, unknown, np.zeros(1)
-    inner, variance = posterior.noise[-1], noise_variance(posterior, rows, draws)
-    outer = noise_variance(posterior, rows, draws, outer=True)
+    inner, variance = posterior.noise.law, posterior.noise.variance(rows, draws)
+    outer = posterior.noise.scale_variance(rows, draws)
     across = inner.across(draws)
     if across is not None and np.isfinite(rows.y).any():
         blur = np.broadcast_to(unknown / outer, mean.shape)
@@ -91,7 +90,7 @@ def cell_moments(
 
 def _training_errors(training: Rows, posterior: Posterior, draws: Ints) -> Floats:
     errors = training.y.T - regression_mean(posterior, training, draws)
-    return errors / np.sqrt(noise_variance(posterior, training, draws, outer=True))
+    return errors / np.sqrt(posterior.noise.scale_variance(training, draws))
 
 
 def _given_other_responses(covariance: Floats, errors: Floats, blur: Floats) -> tuple[Floats, Floats]:

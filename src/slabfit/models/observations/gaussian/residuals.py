@@ -14,8 +14,6 @@ from slabfit.models.draws.labels import by_response
 from slabfit.models.draws.moments import (
     CELLS,
     kept_draws,
-    noise_precision,
-    noise_variance,
     regression_mean,
     unknown_parts,
     unknown_variance,
@@ -35,12 +33,12 @@ def fitted_values(rows: Rows, posterior: Posterior) -> Floats:
 def whitened(rows: Rows, posterior: Posterior, residuals: Floats) -> Floats:
     """Residuals, (R, n), freed of the errors' scale and correlation at their posterior mean."""
     draws = kept_draws(posterior)
-    precision, few = noise_precision(posterior, rows)(draws), draws[spaced(len(draws), 20)]
-    residuals = residuals - posterior.noise[-1].centre(draws).mean()
+    precision, few = posterior.noise.precision(rows)(draws), draws[spaced(len(draws), 20)]
+    residuals = residuals - posterior.noise.law.centre(draws).mean()
     if unknown_parts(posterior, rows, few):
         # Residuals also hold the doubt about mismeasured covariates, which is no part of the errors.
-        normal = posterior.noise[-1].density is None
-        own = noise_variance(posterior, rows, few).mean(axis=0) if normal else precision.scale**-2
+        normal = posterior.noise.law.density is None
+        own = posterior.noise.variance(rows, few).mean(axis=0) if normal else precision.scale**-2
         residuals = residuals / np.sqrt(1 + unknown_variance(posterior, rows, few).mean(axis=0) / own)
     white = precision.whiten(np.nan_to_num(residuals))
     if precision.across is not None:
@@ -52,13 +50,6 @@ def _whiteners(precisions: Floats) -> Floats:
     """Triangular roots, so that each response is standardised given those after it. Empty cells are zero."""
     empty = np.einsum("nrr->nr", precisions) == 0
     return np.linalg.cholesky(precisions + empty[:, :, None] * np.eye(empty.shape[1])).swapaxes(1, 2)
-
-
-def as_response(design: Design, values: Floats, name: str) -> pd.Series | pd.DataFrame:
-    """(R, n) as a series or, for several responses, a frame."""
-    if len(values) == 1:
-        return pd.Series(values[0], design.rows.index, name=name, copy=True)
-    return pd.DataFrame(values.T, design.rows.index, pd.Index(design.responses), copy=True)
 
 
 def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -78,10 +69,10 @@ def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.
 
 
 def _errors(rows: Rows, posterior: Posterior, draws: Ints, rng: np.random.Generator) -> Floats:
-    if (law := posterior.noise[-1].density) is not None:
-        errors = law.sample(draws, len(rows), rng)[:, None] * np.sqrt(noise_variance(posterior, rows, draws))
-        return errors + posterior.noise[-1].centre(draws)
-    precision = noise_precision(posterior, replace(rows, y=np.zeros_like(rows.y)))
+    if (law := posterior.noise.law.density) is not None:
+        errors = law.sample(draws, len(rows), rng)[:, None] * np.sqrt(posterior.noise.variance(rows, draws))
+        return errors + posterior.noise.law.centre(draws)
+    precision = posterior.noise.precision(replace(rows, y=np.zeros_like(rows.y)))
     return np.array([_colour(precision(draw), rng.standard_normal(rows.y.T.shape)) for draw in draws[:, None]])
 
 

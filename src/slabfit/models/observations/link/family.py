@@ -1,128 +1,107 @@
-"""What a family is: a checked reading of the response, and the law of any rows given their linear predictor."""
+"""The observation of a family with a link function, from its `Link`."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from slabfit.base.arrays import Floats, Ints
+from slabfit.base.exceptions import InputError
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
-from slabfit.models.errors.protocols import NoiseDraws
-from slabfit.sampler.surrogate.likelihood import Likelihood
+from slabfit.models.checks.common import COMMON_CHECKS, Check, run_checks
+from slabfit.models.checks.verdict import CheckRecord
+from slabfit.models.draws.labels import require_choice
+from slabfit.models.draws.scores import ScoredGroups, mean_scores, unknown_loadings
+from slabfit.models.draws.written import as_written
+from slabfit.models.observations.description import Description, ResidualWords
+from slabfit.models.observations.family import Family
+from slabfit.models.observations.link import prediction
+from slabfit.models.observations.link.evidence import LinkEvidence
+from slabfit.models.observations.link.law import Link, frequencies
+from slabfit.models.observations.link.model import LinkModel
+from slabfit.models.observations.link.scores import group_log_masses
+from slabfit.models.observations.protocol import Fitted, NewRows, Target
+from slabfit.models.options import Options
 
-LARGEST_LOG = 300.0
-"""The square of the exponential of this is still finite."""
-
-
-def bounded_exp(values: Floats) -> Floats:
-    """The exponential, which neither overflows nor reaches zero."""
-    return np.exp(np.clip(values, -LARGEST_LOG, LARGEST_LOG))
-
-
-class Law:
-    """The responses of n rows under D draws. Each method takes the linear predictor `eta`, (D, n).
-
-    A row of weight w stands for w identical ones, and the law is that of one of them.
-
-    Attributes:
-        observed: (n,): the successes, the counts, or 1 for an event.
-    """
-
-    observed: Floats
-
-    def expected(self, eta: Floats) -> Floats:
-        """The mean of `observed`."""
-        raise NotImplementedError
-
-    def log_mass(self, eta: Floats) -> Floats:
-        """The log probability of what was observed."""
-        raise NotImplementedError
-
-    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The slope of `log_mass`, and minus its curvature."""
-        raise NotImplementedError
-
-    def tails(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The probabilities of less than what was observed, and of more."""
-        raise NotImplementedError
-
-    def sample(self, eta: Floats, rng: np.random.Generator) -> dict[str, Floats]:
-        """New responses: each of their parts, (D, n), by name."""
-        raise NotImplementedError
-
-
-class CountLaw(Law):
-    """A law on the whole numbers, for which a prediction has limits."""
-
-    def variance(self, eta: Floats) -> Floats:
-        """That of a count."""
-        raise NotImplementedError
-
-    def at_most(self, counts: Floats, eta: Floats) -> Floats:
-        """The distribution function, at counts that are not negative."""
-        raise NotImplementedError
-
-    def above(self, counts: Floats, eta: Floats) -> Floats:
-        """One less that, without the rounding."""
-        raise NotImplementedError
-
-    def tails(self, eta: Floats) -> tuple[Floats, Floats]:
-        y = self.observed
-        return self.at_most(np.maximum(y - 1, 0), eta) * (y > 0), self.above(y, eta)
-
-
-class Fitted(NamedTuple):
-    """The fitted rows, for a family whose law on any row depends on them all."""
-
-    rows: Rows
-    predictor: Callable[[Ints], Floats]
-    """From some draws to the rows' linear predictor, (draws, n)."""
-    rng: np.random.Generator | None
-    """Draws what the posterior does not keep, such as a baseline hazard. Without it, that is at its mean."""
+RESIDUALS = (
+    "how surprising each row is to the model, on the scale of a bell curve. Chance is added to spread out equal "
+    "outcomes."
+)
 
 
 @dataclass(frozen=True)
-class Family(NoiseDraws):
-    """A likelihood for one response. In a posterior it also holds the draws of any parameter of its own."""
+class LinkFamily(Link, Family):
+    """One response, whose rows are independent given their linear predictor. A weight counts identical rows."""
 
-    name: ClassVar[str]
-    ratio: ClassVar[str]
-    """What the exponential of a coefficient is a ratio of."""
-    estimates: ClassVar[str]
-    """What `mean` gives."""
+    measure = "probability"
     counts_events: ClassVar[bool] = False
-    """Whether its law is a `CountLaw`."""
-    has_level: ClassVar[bool] = True
-    """Whether the likelihood changes with the intercept."""
+    """Whether its law is a `CountLaw`, so that an observation has limits of its own."""
 
-    @classmethod
-    def of(cls, design: Design, event: Any) -> Self:
-        """The family for this response and the user's `event=`. Refuses a response that it cannot describe."""
-        raise NotImplementedError
+    def own_checks(self) -> dict[str, Check[LinkEvidence]]:
+        """Beside those that every family has."""
+        return {}
 
-    def level(self, rows: Rows) -> float:
-        """Roughly the mean of the linear predictor, at which the chains start."""
-        raise NotImplementedError
+    def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+        return LinkModel(self, design, options, pool)
 
-    def likelihood(self, rows: Rows, known: Floats) -> Likelihood:
-        """That of the fitted rows, as a chain holds it. `known` is the fixed part of the linear predictor."""
-        raise NotImplementedError
+    def predict(self, fit: Fitted, new: NewRows, level: float, interval: str | None, scale: str) -> pd.DataFrame:
+        observed = interval != "mean"
+        rows = self.new_rows(fit, new, observed)
+        counts = observed and self.counts_events
+        return prediction.predict(fit.samples, fit.posterior, self, rows, level, counts, scale == "link")
 
-    def describe(self, rows: Rows) -> str:
-        """What is modelled, for the summary."""
-        raise NotImplementedError
+    def fitted_values(self, fit: Fitted) -> Floats:
+        return prediction.fitted_values(fit.samples.rows, fit.posterior, self)
 
-    def mean(self, eta: Floats, variance: Floats | float = 0.0) -> Floats:
-        """What `predict` estimates, where the linear predictor is normal about `eta`. It rises with `eta`."""
-        raise NotImplementedError
+    def residuals(self, fit: Fitted, kind: str | None) -> Floats:
+        require_choice("kind", kind or "quantile", "quantile", "raw", "whitened")
+        compute = prediction.raw_residuals if kind == "raw" else prediction.quantile_residuals
+        return compute(fit.samples.rows, fit.posterior, self)
 
-    def law(self, rows: Rows, draws: Ints, fitted: Fitted | None) -> Law:
-        """The law of these rows under some draws. One that `counts_events` does without the fitted rows."""
-        raise NotImplementedError
+    def replicates(self, fit: Fitted, count: int, rng: np.random.Generator) -> pd.DataFrame:
+        return prediction.replicates(fit.samples.rows, fit.posterior, self, count, rng)
 
+    def covariance(self, fit: Fitted) -> pd.DataFrame:
+        raise InputError(f"covariance() needs normal errors, which the {self.name} family lacks.")
 
-def frequencies(rows: Rows) -> Floats:
-    """(n,): how many identical rows each stands for."""
-    return np.ones(len(rows)) if rows.weights is None else rows.weights
+    def scored(self, rows: Rows) -> list[Any]:
+        return [rows.y, rows.trials, frequencies(rows)]
+
+    def log_scores(self, fit: Fitted, rows: Rows, group: Ints) -> Floats:
+        posterior = fit.posterior
+        groups = ScoredGroups(group)
+        rng = np.random.default_rng(posterior.seed)
+        training = prediction.fitted_rows(posterior, fit.samples.rows, rng)
+
+        def score(draws: Ints) -> Floats:
+            eta = prediction.predictor(posterior, rows, draws)
+            loadings = unknown_loadings(posterior, rows, draws, groups)[:, :, 0]
+            return group_log_masses(self.law(rows, draws, training), frequencies(rows), eta, loadings, groups, rng)
+
+        return mean_scores(posterior, rows, groups, score, len(training.rows))
+
+    def checks(self, fit: Fitted) -> list[CheckRecord]:
+        evidence = LinkEvidence(self, fit.samples, fit.posterior, fit.options)
+        return run_checks(COMMON_CHECKS | self.own_checks(), evidence)
+
+    def describe(self, fit: Fitted) -> Description:
+        modelled = self.modelled(fit.samples.rows) if fit.row_summaries is None else fit.row_summaries.modelled
+        settings = {"Family": modelled or self.name}
+        if fit.options.weights is not None:
+            settings["Family"] += f", each row counted {fit.options.weights} times"
+        if fit.posterior.errors:
+            settings["Errors"] = ", ".join(map(as_written, fit.posterior.errors))
+        return Description(
+            extent=self.extent(fit),
+            settings=settings,
+            link=f"the log {self.ratio}",
+            effect=f"the {self.ratio} ratio of {self.one_unit(fit)}",
+            explanation=f"the factor by which {self.one_more(fit)} multiplies the {self.ratio}",
+            assumption=self.combination(fit, "multiply"),
+            ratio=self.ratio,
+            residuals=ResidualWords("Randomised quantile residual", self.estimates, RESIDUALS, additive=False),
+        )

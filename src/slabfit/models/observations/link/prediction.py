@@ -1,4 +1,4 @@
-"""Predictions, residuals and replicates outside the Gaussian family."""
+"""Predictions, residuals and replicates of a family with a link function."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from slabfit.models.draws.doubt import imputation_variance
 from slabfit.models.draws.moments import CELLS, kept_draws, regression_mean, unknown_variance
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.draws.quantiles import lower_quantile
-from slabfit.models.observations.link.family import CountLaw, Family, Fitted
+from slabfit.models.observations.link.law import CountLaw, FittedRows, Link
 from slabfit.sampler.setting import spaced
 
 COUNT_DRAWS, RESIDUAL_DRAWS = 500, 200
@@ -28,9 +28,9 @@ def predictor(posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
     return regression_mean(posterior, rows, draws)[:, 0]
 
 
-def fitted_rows(posterior: Posterior, rows: Rows, rng: np.random.Generator | None) -> Fitted:
+def fitted_rows(posterior: Posterior, rows: Rows, rng: np.random.Generator | None) -> FittedRows:
     """The fitted `rows`, as a family asks for them."""
-    return Fitted(rows, partial(predictor, posterior, rows), rng)
+    return FittedRows(rows, partial(predictor, posterior, rows), rng)
 
 
 def doubt(design: Design, posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
@@ -45,7 +45,7 @@ def normal_scores(count: int) -> Floats:
 
 
 def predict(
-    design: Design, posterior: Posterior, family: Family, rows: Rows, level: float, observed: bool, link: bool
+    design: Design, posterior: Posterior, family: Link, rows: Rows, level: float, observed: bool, link: bool
 ) -> pd.DataFrame:
     """The mean and its limits, on the scale of the `link` or the response; or those of an `observed` count."""
     draws, tail, found = kept_draws(posterior), (1 - level) / 2, np.empty((3, len(rows)))
@@ -57,7 +57,7 @@ def predict(
         limits = np.array([lower_quantile(centres, scales, tail), -lower_quantile(-centres, scales, tail)])
         found[0, places] = (eta if link else family.mean(eta, variance)).mean(axis=0)
         found[1:, places] = limits if link else family.mean(limits)
-        if observed and not link and family.counts_events:
+        if observed and not link:
             law = family.law(block, draws[few], None)
             eta = eta[few] + np.sqrt(variance[few]) * normal_scores(len(few))
             assert isinstance(law, CountLaw)
@@ -79,14 +79,14 @@ def _count_quantile(law: CountLaw, eta: Floats, share: float) -> Floats:
     return high
 
 
-def fitted_values(rows: Rows, posterior: Posterior, family: Family) -> Floats:
+def fitted_values(rows: Rows, posterior: Posterior, family: Link) -> Floats:
     """(1, n): what `predict` gives as the mean."""
     draws = kept_draws(posterior)
     blocks = (pick_rows(rows, at) for at in batches(np.arange(len(rows)), len(draws), CELLS))
     return np.hstack([family.mean(predictor(posterior, block, draws)).mean(axis=0) for block in blocks])[None]
 
 
-def expected_events(rows: Rows, posterior: Posterior, family: Family, most: int) -> tuple[Floats, Floats]:
+def expected_events(rows: Rows, posterior: Posterior, family: Link, most: int) -> tuple[Floats, Floats]:
     """(n,) each: the observed successes, counts or events, and their mean over at most so many draws."""
     draws, fitted, total = kept_draws(posterior, most), fitted_rows(posterior, rows, None), np.zeros(len(rows))
     for some in batches(draws, len(rows), CELLS // 4):
@@ -94,14 +94,14 @@ def expected_events(rows: Rows, posterior: Posterior, family: Family, most: int)
     return family.law(rows, draws[:1], fitted).observed, total / len(draws)
 
 
-def raw_residuals(rows: Rows, posterior: Posterior, family: Family) -> Floats:
+def raw_residuals(rows: Rows, posterior: Posterior, family: Link) -> Floats:
     """(1, n): observed less expected; for `cbind`, as a share of the trials."""
     observed, expected = expected_events(rows, posterior, family, len(kept_draws(posterior)))
     trials = 1.0 if rows.trials is None else np.where(rows.trials > 0, rows.trials, np.nan)
     return ((observed - expected) / trials)[None]
 
 
-def quantile_residuals(rows: Rows, posterior: Posterior, family: Family) -> Floats:
+def quantile_residuals(rows: Rows, posterior: Posterior, family: Link) -> Floats:
     """(1, n): Dunn and Smyth's, under each row's posterior predictive law. The fit's seed randomises them."""
     draws, fitted = kept_draws(posterior, RESIDUAL_DRAWS), fitted_rows(posterior, rows, None)
     tails = np.zeros((2, len(rows)))
@@ -117,7 +117,7 @@ def randomised(below: Floats, above: Floats, rng: np.random.Generator) -> Floats
     return np.sign(upper - lower) * ndtri(np.maximum(np.minimum(lower, upper), LEAST_TAIL))
 
 
-def replicates(rows: Rows, posterior: Posterior, family: Family, count: int, rng: np.random.Generator) -> pd.DataFrame:
+def replicates(rows: Rows, posterior: Posterior, family: Link, count: int, rng: np.random.Generator) -> pd.DataFrame:
     """`count` replicates of the response, each from a draw of its own; by (part, replicate) if it has several."""
     require_memory(48 * count * len(rows), f"{count:,} replicates of {len(rows):,} rows")
     draws, fitted = np.resize(rng.permutation(len(posterior.named)), count), fitted_rows(posterior, rows, rng)

@@ -5,13 +5,14 @@ import math
 import numpy as np
 from scipy import stats
 
+from slabfit.base.arrays import Floats
 from slabfit.base.wording import counted
 from slabfit.data.design.locus import Locus
 from slabfit.models.checks.verdict import LEVEL, Verdict
 from slabfit.models.draws.effects import mean_effects
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.observations.summary.likelihood import rounding
-from slabfit.models.observations.summary.noise import SummaryNoise
+from slabfit.models.observations.summary.mismatch import Mismatch
 
 MOST_OUTLIERS, FEW_OUTLIERS = 0.1, 5
 """A larger share, if it is more than a few, is a fault of the whole locus."""
@@ -21,25 +22,21 @@ SLACK, MOST_RATIO = 0.005, 1.5
 """Covariates and missing calls add about this variance to the study's own z-scores; and the excess that matters."""
 
 
-def check_correlations(locus: Locus, posterior: Posterior, noise: SummaryNoise) -> Verdict:
-    """Under either likelihood."""
-    return _check_exact(locus, posterior) if noise.mismatch is None else _check_robust(locus, noise)
-
-
-def _check_robust(locus: Locus, noise: SummaryNoise) -> Verdict:
-    assert noise.mismatch is not None
-    count, p = int(np.count_nonzero(noise.outliers > 0.5)), len(noise.outliers)
+def check_robust(locus: Locus, mismatch: Mismatch, outliers: Floats) -> Verdict:
+    """Where the likelihood allows for a panel."""
+    count, p = int(np.count_nonzero(outliers > 0.5)), len(outliers)
     remedy = "ld= genotypes of the study's ancestry, so that the alleles can be aligned"
     if count > max(MOST_OUTLIERS * p, FEW_OUTLIERS):
         return Verdict(False, f"{count:,} of the {p:,} statistics disagree with their neighbours'.", remedy)
-    if noise.mismatch.noise + noise.mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean():
+    if mismatch.noise + mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean():
         finding = "The statistics hardly follow the correlations. Many alleles may be turned, or the order may differ."
         return Verdict(False, finding, remedy)
     apart = f", apart from {counted(count, 'outlier')}" * bool(count)
     return Verdict(True, f"The statistics follow the correlations as closely as a panel allows{apart}.")
 
 
-def _check_exact(locus: Locus, posterior: Posterior) -> Verdict:
+def check_exact(locus: Locus, posterior: Posterior) -> Verdict:
+    """Where it takes the correlations as the study's own."""
     spectrum, levels = locus.spectrum, locus.spectrum.levels
     effects = math.sqrt(locus.size) * mean_effects(posterior.theta) * locus.sd
     residual = locus.scores - spectrum.times(levels, effects)

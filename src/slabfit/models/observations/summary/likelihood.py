@@ -31,7 +31,7 @@ SMALL, FEWEST, TOO_LARGE = 0.05, 10, 10.0
 """Along so many of the small eigenvalues or more, squares of z whose median is this many times theirs are noise."""
 
 
-class Likelihood(NamedTuple):
+class GramLikelihood(NamedTuple):
     """Of standardised effects, and then of the outliers that are in doubt, which are further columns."""
 
     xx: Floats
@@ -59,14 +59,14 @@ def variant_weights(locus: Locus, prior: SpikeSlab) -> tuple[Floats, list[str]]:
     return weights / weights.max(), notes
 
 
-def exact_likelihood(locus: Locus, weights: Floats) -> Likelihood:
+def exact_likelihood(locus: Locus, weights: Floats) -> GramLikelihood:
     """X'X = n R, X'y = n r and y'y = n, up to the `rounding`: z ~ Normal(R b, sigma2 (R + rounding I))."""
     n, spectrum, levels, z = locus.size, locus.spectrum, locus.spectrum.levels, locus.scores
     _require_room(len(z))
     kept = levels / (levels + rounding(locus))
     root = spectrum.vectors * np.sqrt(n * levels * kept)[:-1]
     xy, nothing = math.sqrt(n) * spectrum.times(kept, z), np.zeros(len(z))
-    return Likelihood(root @ root.T, xy, n, root, weights, np.zeros(0, np.int64), nothing, nothing, None)
+    return GramLikelihood(root @ root.T, xy, n, root, weights, np.zeros(0, np.int64), nothing, nothing, None)
 
 
 def rounding(locus: Locus) -> float:
@@ -90,7 +90,7 @@ def rounding(locus: Locus) -> float:
     return least if excess(low) <= 0 else math.exp(brentq(excess, low, high))
 
 
-def robust_likelihood(locus: Locus, weights: Floats, rate: float) -> Likelihood:
+def robust_likelihood(locus: Locus, weights: Floats, rate: float) -> GramLikelihood:
     """That of `model.mismatch`, with more variance for sure outliers and for variants of other sample sizes.
 
     `rate` is the slab's, a priori. The outliers share the slab, so their columns are scaled to suit it.
@@ -127,7 +127,7 @@ def robust_likelihood(locus: Locus, weights: Floats, rate: float) -> Likelihood:
     weights = np.append(weights, weights.sum() / p * suspects.weight[doubtful])
     outliers = expit(np.where(sure, suspects.margin, suspects.alone))
     parts = (spectrum.root(effect**2 * precision), outlier * spectrum.root(precision)[doubtful])
-    return Likelihood(xx, xy, yy, np.vstack(parts), weights, doubtful, outliers, suspects.size, mismatch)
+    return GramLikelihood(xx, xy, yy, np.vstack(parts), weights, doubtful, outliers, suspects.size, mismatch)
 
 
 def _require_room(p: int) -> None:

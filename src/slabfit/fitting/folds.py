@@ -19,8 +19,8 @@ RUN = 20
 def correlated_groups(fit: Result) -> Ints | None:
     """The groups within which the errors of different rows are correlated, if they are."""
     for model in fit.options.errors:
-        if model.role == "correlation" and len(fit.design.responses) == 1:
-            return group_codes(fit.design.rows, model.groups)
+        if model.role == "correlation" and len(fit.samples.responses) == 1:
+            return group_codes(fit.samples.rows, model.groups)
     return None
 
 
@@ -38,7 +38,7 @@ def split(fits: Sequence[Result], folds: int, by: Any, seed: int) -> tuple[Ints,
         folds = min(folds, n)
         runs = folds * max(round(n / (folds * RUN)), 1)
         return place * runs // n, place * folds // n
-    group = np.arange(len(fits[0].design.rows)) if group is None else group
+    group = np.arange(len(fits[0].samples.rows)) if group is None else group
     if group.max() == 0:
         raise InputError("compare() holds whole groups out, and there is only one. Choose another by=.")
     return group, np.random.default_rng(seed).permutation(group.max() + 1)[group] % folds
@@ -48,8 +48,8 @@ def _own_groups(fits: Sequence[Result]) -> Ints | None:
     """The coarsest of the models' groupings, if the others lie within it."""
     found = {}
     for fit in fits:
-        rows = fit.design.rows
-        found |= {spec.name: own.level for spec, own in zip(fit.design.groups, rows.groups, strict=True)}
+        rows = fit.samples.rows
+        found |= {spec.name: own.level for spec, own in zip(fit.samples.groups, rows.groups, strict=True)}
         found |= {by: group_codes(rows, by) for model in fit.options.errors if (by := model.groups)}
     groupings = [codes for codes in found.values() if codes.max() > 0]
     if not groupings:
@@ -61,10 +61,10 @@ def _own_groups(fits: Sequence[Result]) -> Ints | None:
 
 
 def _given_groups(fits: Sequence[Result], by: Any) -> Ints:
-    index = fits[0].design.rows.index
+    index = fits[0].samples.rows.index
     if isinstance(by, str):
         columns: dict[str, Any] = {str(name): index.get_level_values(name) for name in index.names if name is not None}
-        columns |= {str(name): column for fit in fits for name, column in fit.design.rows.table.items()}
+        columns |= {str(name): column for fit in fits for name, column in fit.samples.rows.table.items()}
         if by not in columns and isinstance(data := fits[0].inputs.get("data"), pd.DataFrame) and by in data:
             return _given_groups(fits, data[by])
         header = Header(list(columns), "the fits' named columns (by= also takes a label for each row)")
@@ -82,7 +82,7 @@ def _series_order(fits: Sequence[Result]) -> Ints | None:
     """The rows in time order, if a model has them all as one series."""
     for fit in fits:
         if correlated_groups(fit) is not None:
-            rows = fit.design.rows
+            rows = fit.samples.rows
             times = [time for model in fit.options.errors if (time := getattr(model, "time", None))]
             return rows.table[times[0]].argsort().to_numpy() if times else np.arange(len(rows))
     return None

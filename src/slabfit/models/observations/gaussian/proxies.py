@@ -14,7 +14,7 @@ from scipy.special import fdtrc
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.read.stack import batches
 from slabfit.models.checks.evidence import Evidence, Response
-from slabfit.models.draws.effects import mean_effects, unit_columns
+from slabfit.models.draws.effects import mean_effects
 from slabfit.models.draws.moments import CELLS
 
 FIRM = 0.95
@@ -45,7 +45,7 @@ def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: flo
     inside = np.flatnonzero(codes >= 0)
     counts = np.bincount(codes[inside])
     n, levels = len(inside), len(counts)
-    if not response.gaussian or levels < LEAST_GROUPS or doubtful.sum() < LEAST_PROXIES:
+    if levels < LEAST_GROUPS or doubtful.sum() < LEAST_PROXIES:
         return None
     gather = csr_array((counts[codes[inside]] ** -0.5, (codes[inside], np.arange(n))), shape=(levels, n))
 
@@ -59,7 +59,7 @@ def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: flo
         """Those group means of some units under `effects`, (p,), for the ones that vary mostly between groups."""
         found = [np.zeros((0, levels))]
         for some in batches(np.arange(len(columns)), len(evidence.rows), CELLS):
-            values = unit_columns(evidence.design, evidence.rows.candidates, units, columns[some], effects)
+            values = evidence.design.unit_columns(evidence.rows.candidates, units, columns[some], effects)
             values *= np.where(np.isin(columns[some], units.wide), 1.0, effects[columns[some]])[:, None]
             between, within = split(response.whiten(values[:, response.rows]))
             total = (within * (n - levels) + np.sum(between**2, axis=1)) / n

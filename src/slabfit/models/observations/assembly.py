@@ -1,0 +1,256 @@
+"""Joining a design of rows, its terms and its errors into the model that the sampler runs."""
+
+import copy
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.base.arrays import Floats
+from slabfit.base.memory import require_memory
+from slabfit.base.wording import listing
+from slabfit.data.design.design import Design
+from slabfit.data.design.grouping import find_units
+from slabfit.models.draws.posterior import Posterior, Run
+from slabfit.models.errors.protocols import ErrorDraws, ErrorModel, Noise
+from slabfit.models.kinship.choice import related_state
+from slabfit.models.observations.protocol import Observation, Target
+from slabfit.models.options import Options
+from slabfit.models.prior_weights import prior_weights
+from slabfit.models.slabs import sizes_by_stratum, slab_of
+from slabfit.models.states.general import GeneralState
+from slabfit.models.states.plain import PlainState
+from slabfit.models.states.surrogate import SurrogateState
+from slabfit.models.terms.factor import split_factor
+from slabfit.models.terms.measured import Measured, MeasuredDraws, require_own_covariates
+from slabfit.models.terms.named import Named, NamedBasis, NamedDraws
+from slabfit.models.terms.offset import OffsetDraws
+from slabfit.models.terms.protocols import Term, TermDraws
+from slabfit.models.terms.random import Random
+from slabfit.models.terms.smooth import Smooth
+from slabfit.priors import InverseWishart
+from slabfit.sampler.adapt.protocols import State
+from slabfit.sampler.constants import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
+from slabfit.sampler.engine.protocols import Record
+from slabfit.sampler.engine.run import Sample
+from slabfit.sampler.regression.columns import Columns
+from slabfit.sampler.setting import Setting
+from slabfit.sampler.surrogate.likelihood import Likelihood
+
+SHORT_REACH = 16
+"""Whitening that spreads a row over more rows than this would make a factor's indicators dense."""
+
+
+class Response(NamedTuple):
+    """A family's response, as the sampler takes it."""
+
+    setting: Setting
+    basis: NamedBasis
+    first: Floats
+    """(R, q): the named coefficients that were taken off it, and at which the chains start."""
+    errors: tuple[ErrorModel, ...]
+    noises: list[Noise | Likelihood]
+    noise_variance: float
+    """Roughly, on the scale of the linear predictor. A polygenic variance is judged against it."""
+
+
+class Finished(NamedTuple):
+    """The draws of every piece, in the user's units."""
+
+    observation: Observation
+    named: NamedDraws
+    terms: list[TermDraws]
+    """The others."""
+    noise: ErrorDraws
+
+
+class Assembly(Target):
+    """What the chains of any family share. A subclass supplies the response, and finishes its draws."""
+
+    def __init__(self, design: Design, options: Options, pool: Executor, response: Response) -> None:
+        self.setting = setting = response.setting
+        self.basis = basis = response.basis
+        self.errors = response.errors
+        self.noises = response.noises
+        self.units = find_units(setting.design, options.prior.groups)
+        self.columns = Columns(setting, basis.columns[: basis.flat], pool, self.units)
+        self.terms: list[Term] = [Named(design, basis, response.first, setting.scale, setting.weak)]
+        self.terms += self._terms(options.term_priors)
+
+        responses, rows = setting.y.shape
+        weights, self.notes = prior_weights(design, options.prior, self.units)
+        cells = int(setting.observed.sum()) - responses * basis.flat
+        self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
+        self._first = self._first_state(design, options, response)
+
+    def _first_state(self, design: Design, options: Options, response: Response) -> State:
+        setting, basis, first = response.setting, response.basis, response.first
+        likelihood = self.noises[-1] if isinstance(self.noises[-1], Likelihood) else None
+        varying = [noise for noise in self.noises if isinstance(noise, Noise) and not noise.constant]
+        only_flat = len(self.terms) == 1 and basis.flat == len(basis.columns)
+        factor = varying[0].factor if only_flat and len(varying) == 1 and design.kinship is None else None
+        self.fixed = factor is not None
+        self.reach = self.noises[-1].reach if isinstance(self.noises[-1], Noise) else None
+        _check_memory(design, options, self.fixed)
+        self._sampled, self._regressions = self.terms, [0]
+        if design.kinship is not None:
+            parts = self.columns, self.slab, self.terms, self.noises
+            state = related_state(self.errors, response.noise_variance, setting, *parts)
+            self._sampled = self.terms = list(state.terms)
+            self._regressions = [0] * len(self.terms)
+            return state
+        if factor is not None:
+            return PlainState(self.columns, self.slab, setting.y[0], factor, len(self.noises))
+        noises = [noise for noise in self.noises if isinstance(noise, Noise)]
+        short = self.reach is None or np.max(np.arange(len(design.rows)) - self.reach.first) < SHORT_REACH
+        if (
+            short
+            and not (design.measured or setting.weak)
+            and (parts := split_factor(design, basis, first, setting.scale))
+        ):
+            self._sampled = [parts[0], *self.terms[1:], parts[1]]
+        if likelihood is None:
+            state = GeneralState(self.columns, self.slab, setting.y, self._sampled, noises)
+            self._regressions = state.regressions
+            return state
+        place = len(self._sampled) + len(self.noises) - 1
+        self._regressions = [0] * len(self._sampled)
+        return SurrogateState(self.columns, self.slab, self._sampled, likelihood, place)
+
+    def _terms(self, priors: Mapping[str, object]) -> list[Term]:
+        design = self.setting.design
+        flat = self.basis.columns[: self.basis.flat]
+        terms: list[Term] = []
+        for number in range(len(design.smooths)):
+            smooth = Smooth(self.setting, number, flat)
+            terms.append(smooth)
+            flat = np.concatenate((flat, smooth.flat))
+        for number, spec in enumerate(design.groups):
+            prior = priors.get(spec.name)
+            terms.append(Random(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
+        if design.measured:
+            require_own_covariates(design)
+            terms.append(Measured(self.setting, self.columns, priors, self.errors[-1].groups))
+        return terms
+
+    def start(self) -> State:
+        return copy.deepcopy(self._first)
+
+    def label(self, unit: int) -> str:
+        design = self.setting.design
+        leaders = self.columns.transform.leaders
+        response, group = divmod(unit, len(leaders))
+        name = str(self.units.name(int(leaders[group]), design.candidates))
+        if self.slab.width == len(design.responses):
+            return name
+        return f"{name} on {design.responses[response]}"
+
+    def finish_response(self, named: NamedDraws, terms: list[TermDraws], noises: list[Record]) -> Finished:
+        """Add the observation's and the errors' draws, from what each of `noises` recorded."""
+        raise NotImplementedError
+
+    def shown(self, named: NamedDraws) -> NamedDraws:
+        """The named terms that the user sees."""
+        return named
+
+    def at_the_origin(self, finished: Finished, theta: csr_array) -> NamedDraws:
+        """The named coefficients where the candidates and any mismeasured covariates are zero."""
+        named = finished.named
+        if self.basis.constant is None:
+            return named
+        p = len(self.columns.centre)
+        blocks = (theta[:, r * p : (r + 1) * p] for r in range(self.slab.responses))
+        centres = np.column_stack([block @ self.columns.centre for block in blocks])
+        for term in finished.terms:
+            if isinstance(term, MeasuredDraws):
+                origin = np.concatenate([part.values.mean(axis=0) for part in self.setting.design.rows.measured])
+                centres += (term.slopes @ origin)[:, None]
+        return replace(named, coefficients=named.coefficients - centres[:, :, None] * self.basis.constant)
+
+    def finish(self, draws: Record) -> Finished:
+        """Each piece's draws in the user's units."""
+        own: list[Record] = [{} for _ in range(len(self._sampled) + len(self.noises))]
+        for name, values in draws.items():
+            number, slash, field = name.partition("/")
+            if slash:
+                own[int(number)][field] = values
+        rest = iter(draws["coefficients"][1:])
+        named, *terms = [
+            term.finish(part, list(islice(rest, count)))
+            for term, part, count in zip(self._sampled, own, self._regressions, strict=False)
+        ]
+        named = cast(NamedDraws, named)
+        if len(self._sampled) > len(self.terms):
+            levels = cast(NamedDraws, terms.pop())
+            named = replace(named, coefficients=named.coefficients + levels.coefficients)
+        return self.finish_response(named, terms, own[len(self._sampled) :])
+
+    def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        finished = self.finish(draws)
+        reported = finished.observation.nuisance()
+        unreported = {}
+        for piece in (*finished.noise.factors, self.shown(finished.named), *finished.terms):
+            reported |= piece.nuisance()
+            unreported |= piece.monitors()
+        if self.slab.columns:
+            reported["size"] = draws["size"]
+            if self.slab.learns_rate:
+                reported["rate"] = draws["rate"]
+            reported |= sizes_by_stratum(self.slab, self.columns, draws["coefficients"][0])
+        return reported, unreported
+
+    def conclude(self, sample: Sample, run: Run) -> tuple[Observation, Posterior]:
+        setting, columns, slab = self.setting, self.columns, self.slab
+        design = setting.design
+        leaders = self.units.leaders(len(design.candidates))
+        firsts = columns.transform.starts[np.searchsorted(columns.transform.leaders, leaders)]
+        units = slab.unit_of(firsts + slab.columns * np.arange(slab.responses)[:, None])
+        theta = columns.in_user_units(sample.draws["coefficients"][0], setting.scale)
+
+        finished = self.finish(sample.draws)
+        named = self.at_the_origin(finished, theta)
+        shown = self.shown(named)
+        measured = [term for term in finished.terms if isinstance(term, MeasuredDraws)]
+        terms = [named, *finished.terms]
+        if design.rows.offset is not None:
+            terms.append(OffsetDraws())
+        posterior = Posterior.of(
+            sample,
+            run,
+            pip=sample.pip[units],
+            pip_mcse=sample.pip_mcse[units],
+            theta=theta,
+            named=np.concatenate([shown.coefficients, *(term.slopes[:, None] for term in measured)], axis=2),
+            named_names=shown.names + tuple(name for term in measured for name in term.names),
+            terms=tuple(terms),
+            noise=finished.noise,
+            response_scale=setting.scale,
+            candidate_scale=columns.scale[firsts],
+            rate=None if slab.learns_rate else slab.rate,
+            notes=self._all_notes(),
+            errors=self.errors,
+            units=self.units,
+        )
+        return finished.observation, posterior
+
+    def _all_notes(self) -> tuple[str, ...]:
+        notes = [note for piece in (self, *self.terms, *self.noises) for note in piece.notes]
+        if len(self.columns.repeats):
+            names = [str(self.units.name(j, self.setting.design.candidates)) for j in self.columns.repeats.tolist()]
+            notes.append(f"Left out of the candidates, because they repeat named terms: {listing(names, 10)}.")
+        return tuple(notes)
+
+
+def _check_memory(design: Design, options: Options, fixed: bool) -> None:
+    n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
+    effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
+    effects += 0 if design.kinship is None else len(design.kinship.values)
+    per_draw = 400 + responses * (32 * effects + 24 * len(design.named))
+    draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
+    working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)
+    needed = options.chains * (200 * responses * p + per_draw * draws) + working + 1000 * p + 400 * n
+    require_memory(needed, f"Sampling {options.chains} chains on {n} rows and {p} candidates")

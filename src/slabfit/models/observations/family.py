@@ -1,0 +1,194 @@
+"""What the observations of rows share: a formula, a table, and a law for each sample's response."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from slabfit.base.arrays import Ints
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import InputError
+from slabfit.base.wording import counted, listing
+from slabfit.data.design.design import Design, build_design
+from slabfit.data.design.rows import Rows, pick_rows
+from slabfit.models.draws.labels import SPARE_INTERCEPT
+from slabfit.models.draws.moments import needed_candidates, regression_mean
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.kinship.default import with_relatives
+from slabfit.models.kinship.model import kinship_of
+from slabfit.models.observations.description import candidate_count
+from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries
+from slabfit.models.options import Options
+
+READING = ("weights", "missing", "match")
+"""The options that decide how the data are read."""
+
+
+@dataclass(frozen=True)
+class Family(Observation):
+    """An observation of each sample's response."""
+
+    reads = Design
+    inputs = ("formula", "data", "candidates", "covariates")
+    arguments = tuple(field.name for field in fields(Options) if field.name != "mismatch")
+    plots = ("residuals", "qq", "acf", "smooth")
+
+    has_level: ClassVar[bool] = True
+    """Whether the likelihood changes with the intercept."""
+
+    @classmethod
+    def read(cls, inputs: dict[str, Any], options: Options, named: type[Observation] | None) -> Design:
+        with single_threaded_blas():
+            return build_design(
+                **inputs,
+                match=options.match,
+                missing=options.missing,
+                weights=options.weights,
+                uses=options.columns,
+                by=tuple(model.groups for model in options.errors if model.groups),
+                cases=None if named is None else named.has_cases,
+                threads=options.cores,
+            )
+
+    def design_serves(self, fit: Fitted, options: Options) -> bool:
+        design = fit.samples
+        if any(getattr(options, name) != getattr(fit.options, name) for name in READING):
+            return False
+        if not set(options.columns) <= set(design.template.columns):
+            return False
+        if design.identities is None and _changes_kinship(fit, options):
+            return False
+        design.require_complete()
+        return True
+
+    def inputs_again(self, fit: Fitted, inputs: dict[str, Any]) -> dict[str, Any]:
+        needed = {"data", "candidates"}
+        ending = "."
+        if fit.samples.covariates:
+            needed.add("covariates")
+            ending = ", and covariates= too."
+        if not needed <= set(inputs):
+            raise InputError(
+                "This change needs the data read again, and a loaded fit does not have the original table. "
+                f"Give update() both data= and candidates= (None for the table's other columns){ending}"
+            )
+        return {"formula": fit.design.formula} | inputs
+
+    def prepared(self, design: Design, options: Options) -> Design:
+        return with_relatives(design, options)
+
+    def samples(self, fit: Fitted) -> Design:
+        return cast(Design, fit.design)
+
+    def new_rows(self, fit: Fitted, new: NewRows, observed: bool) -> Rows:
+        """Encode them. `observed` says that their errors are predicted too."""
+        design = fit.samples
+        unrelated = new.all_new or not design.has_rows
+        needed = needed_candidates(fit.posterior)
+        rows = design.encode(new.table, new.candidates, covariates=new.covariates, needed=needed, unrelated=unrelated)
+        if new.all_new:
+            # The errors' groups are found by their labels, which must not meet the fitted ones.
+            labels = [model.groups for model in fit.posterior.errors if model.groups in rows.table]
+            return replace(rows, table=rows.table.drop(columns=labels))
+        if unrelated and (tie := _tie(fit, rows, observed)):
+            raise InputError(
+                f"The prediction would use {tie}, and the fit was saved without its data. If the rows are all new, "
+                "say so with all_new=True (--all-new). Otherwise fit again, and save with data=True (--keep-data)."
+            )
+        return rows
+
+    def pinned(self, options: Options) -> Options:
+        return replace(options, family=self.name)
+
+    def extent(self, fit: Fitted) -> str:
+        """Such as "180 rows, 40 candidates, 18 groups of patient"."""
+        design = fit.samples
+        parts = [counted(design.sample_count, "row")]
+        if len(design.responses) > 1:
+            parts.append(counted(len(design.responses), "response"))
+        if design.selects:
+            parts.append(candidate_count(design, fit.posterior.units))
+        if design.covariates:
+            parts.append(counted(len(design.covariates), "covariate"))
+        for name, count in design.group_counts(_error_groups(fit)).items():
+            parts.append(f"{counted(count, 'group')} of {name}")
+        return ", ".join(parts)
+
+    def one_unit(self, fit: Fitted) -> str:
+        """What a candidate's coefficient is for."""
+        return "one unit" if fit.design.variants is None else "one copy of the first allele"
+
+    def one_more(self, fit: Fitted) -> str:
+        """The same, for the report."""
+        if fit.design.variants is None:
+            return "one unit more of it (for a category, being in it)"
+        return "one more copy of its first allele"
+
+    def combination(self, fit: Fitted, verb: str) -> str:
+        """A sentence on how the effects combine."""
+        names = list(dict.fromkeys(group.name for group in fit.samples.groups))
+        groups = f", with differences between the groups of {listing(names)}" if names else ""
+        return f"The model takes the effects to {verb}{groups}."
+
+    def facts(self, fit: Fitted) -> dict[str, Any]:
+        return {"rows": fit.design.sample_count}
+
+    def kept_of_rows(self, fit: Fitted) -> Any:
+        """`RowSummaries.kept`."""
+        return None
+
+    def without_samples(self, fit: Fitted) -> tuple[Design, Posterior, RowSummaries]:
+        design = fit.samples
+        kinship = kinship_of(fit.posterior.errors)
+        ids = [kinship.by] if kinship and kinship.by else []
+        terms = tuple(term.without_samples() for term in fit.posterior.terms)
+        return (
+            design.without_samples(_most_used(fit.posterior), _error_groups(fit), ids),
+            replace(fit.posterior, terms=terms),
+            RowSummaries(self.modelled(design.rows), self.kept_of_rows(fit)),
+        )
+
+    def require_consistent(self, fit: Fitted) -> None:
+        design = fit.samples
+        posterior = fit.posterior
+        if design.has_rows:
+            row = pick_rows(design.rows, np.array([0]))
+            last = np.array([len(posterior.named) - 1])
+            regression_mean(posterior, row, last)
+            posterior.noise.variance(row, last)
+        named = design.named if self.has_level else design.named[1:]
+        drawn = tuple("Intercept" if name == SPARE_INTERCEPT else name for name in posterior.named_names[: len(named)])
+        if drawn != named:
+            raise ValueError("its formula does not give the columns of its draws")
+
+
+def _changes_kinship(fit: Fitted, options: Options) -> bool:
+    old = kinship_of(fit.posterior.errors)
+    new = kinship_of(options.errors)
+    return new is not None and (old is None or not new.same_matrix(old))
+
+
+def _error_groups(fit: Fitted) -> list[str]:
+    return [model.groups for model in fit.posterior.errors if model.groups]
+
+
+def _most_used(posterior: Posterior) -> Ints:
+    """The candidates that predictions read, the likeliest first."""
+    needed = needed_candidates(posterior)
+    return needed[np.argsort(-posterior.pip.max(axis=0)[needed], kind="stable")]
+
+
+def _tie(fit: Fitted, rows: Rows, observed: bool) -> str | None:
+    """What could tie some new rows to the fitted ones."""
+    design = fit.samples
+    for group in design.groups:
+        if all(name in rows.table for name in group.by):
+            return f"the effects of the fitted groups of {group.name}"
+    for model in fit.posterior.errors:
+        if model.role == "kinship":
+            return "the fitted samples that are related to these"
+        if model.groups in rows.table and (observed or design.measured):
+            return f"the fitted rows of the same {model.groups}"
+        if observed and model.groups is None and getattr(model, "time", None) in rows.table:
+            return "the fitted rows of the series"
+    return None

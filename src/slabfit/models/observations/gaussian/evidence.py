@@ -1,0 +1,111 @@
+"""What the checks look at in the Gaussian family: a draw's errors, freed of their scale and correlation."""
+
+import numpy as np
+from scipy.special import ndtr, stdtr
+
+from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.bystanders import Bystander
+from slabfit.data.design.design import Design
+from slabfit.models.checks.evidence import LEAST_ROWS, Evidence, Response
+from slabfit.models.checks.verdict import errors_argument, in_formula, quoted
+from slabfit.models.draws.moments import regression_mean, unknown_variance
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.draws.written import as_written
+from slabfit.models.errors.ar1 import AR1
+from slabfit.models.observations.gaussian.copies import distinct_rows
+from slabfit.models.observations.gaussian.influence import without_two
+from slabfit.models.observations.gaussian.proxies import find_proxies
+from slabfit.models.observations.gaussian.tails import has_two_values
+from slabfit.models.options import Options
+
+TAIL = 4.0
+"""Under a law that is not normal, a refit weights the rows as a Student t with these degrees of freedom would."""
+NORMAL_QUARTILE = 0.6745
+
+
+class GaussianEvidence(Evidence):
+    """Without the copies in a bootstrap sample."""
+
+    def __init__(self, design: Design, posterior: Posterior, options: Options) -> None:
+        kept = distinct_rows(design) if design.complete else np.arange(len(design.rows))
+        super().__init__(design, posterior, options, kept)
+
+    def find_responses(self) -> list[Response]:
+        rows, posterior, draws = self.rows, self.posterior, self.draws
+        mean = regression_mean(posterior, rows, draws) + posterior.noise.law.centre(draws)
+        noise = np.broadcast_to(posterior.noise.variance(rows, draws), mean.shape)
+        # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
+        typical = 1.0 if self.law is None else posterior.noise.law.precision(rows)(draws).scale ** -2
+        sd = np.sqrt(noise + unknown_variance(posterior, rows, draws) / typical)
+        errors, whiten = (rows.y.T - mean) / sd, None
+        if self.correlation is not None and not self.several:
+            precision = posterior.noise.precision(rows)
+            own = errors * np.sqrt(noise)
+            errors = np.array([precision(draws[d : d + 1]).whiten(own[d]) for d in range(len(draws))])
+            whiten = precision(draws).whiten
+        found = []
+        for r, expression in enumerate(self.formula.responses):
+            seen = np.flatnonzero(np.isfinite(rows.y[:, r]))
+            if len(seen) >= LEAST_ROWS:
+                column = in_formula(expression.name) if expression.bare else None
+                scaled = whiten or (1 / sd[:, r, seen].mean(axis=0)).__rmul__
+                at, spread, own = (part[:, r, seen] for part in (mean, sd, errors))
+                y = rows.y[seen, r]
+                words = has_two_values(y), _logarithm(column, y)
+                found.append(Response(r, expression.name, column, seen, y, at, spread, own, scaled, *words))
+        return found
+
+    def below(self, errors: Floats) -> Floats:
+        """Under each draw's law, the probability below `errors`, (D, any)."""
+        if self.law is None:
+            return ndtr(errors)
+        law, total = self.law, np.zeros(errors.shape)
+        for place, draw in enumerate(self.draws):
+            live = np.flatnonzero(law.weight[draw])
+            centres = law.location[draw, live, None]
+            sides = (centres, -centres) if centres.any() else (centres,)
+            z = (errors[place] - np.array(sides)) / law.scale[draw, live, None]
+            parts = ndtr(z) if law.df is None else stdtr(law.df[draw], z)
+            total[place] = law.weight[draw, live] @ parts.mean(axis=0)
+        return total
+
+    def without_two(self, response: Response, columns: Floats, which: Ints) -> tuple[Floats, Floats, Ints]:
+        y = self.less_other_terms(response, response.y)
+        if self.design.intercept:
+            y = y - y.mean()
+        white = response.whiten(np.vstack((columns, y)))
+        if self.law is not None:
+            typical = float(np.mean(self.posterior.noise.law.precision(self.rows)(self.draws).scale)) ** -2
+            white *= np.sqrt((TAIL + 1) / (TAIL * typical + response.errors.mean(axis=0) ** 2))
+        return without_two(white[:-1], white[-1], which)
+
+    def error_per_effect(self, response: Response, draw: int, rows: Ints) -> Floats:
+        sd = response.sd[draw, np.searchsorted(response.rows, rows)]
+        return NORMAL_QUARTILE / (sd * np.median(np.abs(response.errors[draw])))
+
+    def proxies(self, response: Response, codes: Ints, level: float) -> tuple[int, float] | None:
+        return find_proxies(self, response, codes, level)
+
+    def bend_remedy(self, response: Response) -> str:
+        return f"arcsinh({response.column or response.name})"
+
+    def serial_remedy(self, by: str | None, time: Bystander | None) -> str:
+        model = None if self.several else self.correlation
+        given = {"time": None if time is None else time.name, "by": by}
+        arguments = ", ".join(f"{key}={quoted(name)}" for key, name in given.items() if name is not None)
+        if not isinstance(model, AR1):
+            better = f"AR1({arguments})"
+        else:
+            better = f"MA1({arguments})" if None in given.values() else f"Unstructured({arguments})"
+            better = better.replace("Unstructured(time=", "Unstructured(position=", 1)
+        splines = [as_written(other) for other in self.models if other.role == "spline"]
+        remedy = errors_argument([*splines, better], time.name if time is not None and time.candidate else None)
+        if model is not None and model.spans_intercept and by is not None:
+            return f"+ (1 | {in_formula(by)}), {remedy}".replace(", + ", " + ", 1)
+        return remedy
+
+
+def _logarithm(column: str | None, y: Floats) -> str | None:
+    if column is None or y.min() < 0 or has_two_values(y):
+        return None
+    return f"log({column})" if y.min() > 0 else f"log1p({column})"

@@ -1,0 +1,81 @@
+"""The Gaussian family's model: its response and its errors, as the sampler takes them."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from slabfit.data.design.design import Design
+from slabfit.models.draws.posterior import Posterior, Run
+from slabfit.models.errors.normal import Normal
+from slabfit.models.errors.protocols import ErrorDraws, ErrorModel, Noise
+from slabfit.models.errors.unstructured import Unstructured
+from slabfit.models.errors.weights import Weights
+from slabfit.models.kinship.default import with_chosen_kinship
+from slabfit.models.kinship.polygenic import PolygenicDraws
+from slabfit.models.kinship.related import with_residual
+from slabfit.models.observations.assembly import Assembly, Finished, Response
+from slabfit.models.observations.gaussian.copies import with_copied_groups, without_copies
+from slabfit.models.observations.gaussian.response import prepare
+from slabfit.models.observations.protocol import Observation
+from slabfit.models.options import Options
+from slabfit.models.terms.named import NamedBasis, NamedDraws
+from slabfit.models.terms.protocols import TermDraws
+from slabfit.sampler.engine.protocols import Record
+from slabfit.sampler.engine.run import Sample
+from slabfit.sampler.setting import Setting
+from slabfit.sampler.surrogate.likelihood import Likelihood
+
+
+class GaussianModel(Assembly):
+    """It counts a row that is a copy of another once, where `copies.py` finds that it must."""
+
+    def __init__(self, family: Observation, design: Design, options: Options, pool: Executor) -> None:
+        self._family = family
+        self._given = design
+        counted = without_copies(design)
+        errors = _in_order(options.errors, design)
+        basis = NamedBasis(counted, options.term_priors)
+        setting, first = prepare(counted, basis, options, any(model.role == "density" for model in errors))
+        response = Response(setting, basis, first, errors, _bind(errors, setting), float(setting.spread[0]) ** 2 / 2)
+        super().__init__(counted, options, pool, response)
+        self.notes += counted.notes[len(design.notes) :]
+
+    def finish_response(self, named: NamedDraws, terms: list[TermDraws], noises: list[Record]) -> Finished:
+        *scales, law = (noise.finish(draws) for noise, draws in zip(self.noises, noises, strict=True))
+        terms = [with_residual(term, law, self.setting) if isinstance(term, PolygenicDraws) else term for term in terms]
+        return Finished(self._family, named, terms, ErrorDraws(tuple(scales), law))
+
+    def at_the_origin(self, finished: Finished, theta: csr_array) -> NamedDraws:
+        """Skewed errors lie about a centre of their own, which is taken off the intercept."""
+        named = super().at_the_origin(finished, theta)
+        centre = finished.noise.law.centre(np.arange(len(named.coefficients)))
+        if not centre.any():
+            return named
+        constant = np.eye(len(named.names))[0] if self.basis.constant is None else self.basis.constant
+        return replace(named, coefficients=named.coefficients - centre * constant)
+
+    def conclude(self, sample: Sample, run: Run) -> tuple[Observation, Posterior]:
+        family, posterior = super().conclude(sample, run)
+        if self._given.groups and self.setting.design is not self._given:
+            posterior = replace(posterior, terms=with_copied_groups(self._given, posterior.terms))
+        return family, posterior
+
+
+def _in_order(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorModel, ...]:
+    """The error models in the order in which they apply, with the default filled in."""
+    errors = with_chosen_kinship(errors, design)
+    if not errors:
+        return (Unstructured() if len(design.responses) > 1 else Normal(),)
+    return tuple(sorted(errors, key=lambda model: model.role != "spline"))
+
+
+def _bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise | Likelihood]:
+    """The factors of the precision: any weights, then each error model's. `Kinship` leaves normal errors."""
+    weights = setting.design.rows.weights
+    known = [] if weights is None else [Weights(np.sqrt(weights / setting.weight_unit))]
+    errors = tuple(model for model in errors if model.role != "kinship") or (Normal(),)
+    if len(errors) == 1 and not setting.design.measured and (likelihood := errors[0].likelihood(setting)):
+        return [*known, likelihood]
+    return [*known, *(model.bind(setting, alone=len(errors) == 1) for model in errors)]

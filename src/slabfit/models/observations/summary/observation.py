@@ -1,0 +1,123 @@
+"""Summary statistics: each variant's association with a trait, and the variants' correlations."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import pandas as pd
+
+from slabfit.base.arrays import Floats
+from slabfit.base.blas import single_threaded_blas
+from slabfit.base.exceptions import InputError
+from slabfit.data.design.locus import Locus, read_locus
+from slabfit.models.checks.verdict import CheckRecord
+from slabfit.models.draws.posterior import Posterior
+from slabfit.models.observations.description import Description
+from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries, Takes, Target
+from slabfit.models.observations.summary.check_correlations import check_exact, check_robust
+from slabfit.models.observations.summary.check_dropped import check_dropped
+from slabfit.models.observations.summary.description import describe
+from slabfit.models.observations.summary.genetic_scores import genetic_scores
+from slabfit.models.observations.summary.mismatch import Mismatch
+from slabfit.models.observations.summary.model import SummaryModel
+from slabfit.models.options import Options
+
+
+@dataclass(frozen=True)
+class SummaryStatistics(Observation):
+    """Once fitted, it says how the statistics stray from the correlations."""
+
+    mismatch: Mismatch | None = None
+    """None if the correlations were taken as exact."""
+    outlying: Floats | None = None
+    """(p,): the probability that each statistic is an outlier."""
+    expected: Floats | None = None
+    """(p,): each z-score as its neighbours predict it."""
+
+    name = "gaussian"
+    reads = Locus
+    inputs = ("stats", "ld", "n", "panel", "region", "columns", "prior_weights")
+    arguments = ("mismatch", "prior", "chains", "threads", "precision", "draws", "max_time", "seed", "progress")
+    takes = Takes(groups=False)
+    plots = ("locus",)
+
+    @classmethod
+    def is_needed(cls, design: Locus) -> bool:
+        return True
+
+    @classmethod
+    def of(cls, design: Locus, options: Options) -> Self:
+        return cls()
+
+    @classmethod
+    def read(cls, inputs: dict[str, Any], options: Options, named: type[Observation] | None) -> Locus:
+        with single_threaded_blas():
+            return read_locus(*(inputs[name] for name in cls.inputs))
+
+    def design_serves(self, fit: Fitted, options: Options) -> bool:
+        return fit.design.complete
+
+    def inputs_again(self, fit: Fitted, inputs: dict[str, Any]) -> dict[str, Any]:
+        if not inputs.keys() >= {"stats", "ld"}:
+            raise InputError(
+                "This needs the statistics read again, and a loaded fit does not have the originals. Give update() "
+                "both stats= and ld=, with any n=, panel=, region=, columns= and prior_weights=."
+            )
+        return dict.fromkeys(self.inputs) | inputs
+
+    def target(self, design: Locus, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+        return SummaryModel(type(self), design, options, pool)
+
+    def require_theorems(self, tool: str) -> None:
+        raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
+
+    def predict(self, fit: Fitted, new: NewRows, level: float, interval: str | None, scale: str) -> pd.DataFrame:
+        if interval not in (None, "mean"):
+            raise InputError('A fit to summary statistics gives genetic scores, not traits. Use interval="mean".')
+        if new.covariates is not None or (new.candidates is not None and new.table is not None):
+            raise InputError("A fit to summary statistics scores genotypes alone. Give them as the first argument.")
+        return genetic_scores(_locus(fit), fit.posterior, new.candidates if new.table is None else new.table, level)
+
+    def checks(self, fit: Fitted) -> list[CheckRecord]:
+        locus = _locus(fit)
+        if self.mismatch is None:
+            correlations = check_exact(locus, fit.posterior)
+        else:
+            correlations = check_robust(locus, self.mismatch, self.outliers(fit).to_numpy())
+        verdicts = {"correlations": correlations, "dropped": check_dropped(locus)}
+        return [(name, *verdict) for name, verdict in verdicts.items() if verdict is not None]
+
+    def describe(self, fit: Fitted) -> Description:
+        return describe(_locus(fit), self.mismatch, self.statistics(fit).assign(outlier=self.outlying))
+
+    def statistics(self, fit: Fitted) -> pd.DataFrame:
+        return _locus(fit).statistics[["z", "n"]].assign(expected=self.expected)
+
+    def outliers(self, fit: Fitted) -> pd.Series:
+        return pd.Series(self.outlying, pd.Index(fit.design.candidates, name="candidate"), name="outlier", copy=True)
+
+    def dropped(self, fit: Fitted) -> pd.DataFrame:
+        dropped = _locus(fit).dropped
+        if dropped is None:
+            raise InputError("This fit was saved before fits kept the variants that were left out. Fit it again.")
+        return dropped.copy()
+
+    def candidate_columns(self, fit: Fitted) -> pd.DataFrame:
+        return self.statistics(fit)[["z"]].assign(outlier=self.outlying)
+
+    def facts(self, fit: Fitted) -> dict[str, Any]:
+        locus = _locus(fit)
+        return {
+            "n": locus.size,
+            "effects": locus.effects,
+            "outliers": self.outliers(fit).to_dict(),
+            "dropped": self.dropped(fit)["reason"].to_dict(),
+        }
+
+    def without_samples(self, fit: Fitted) -> tuple[Locus, Posterior, RowSummaries]:
+        return _locus(fit).without_correlations(), fit.posterior, RowSummaries()
+
+
+def _locus(fit: Fitted) -> Locus:
+    return cast(Locus, fit.design)
