@@ -14,6 +14,7 @@ import slabfit as sf
 from slabfit.base import limits
 from slabfit.cli import main
 from slabfit.data.design.locus import read_locus
+from slabfit.data.design.units import NO_UNITS
 from slabfit.results import storage
 
 RUN = {"seed": 1, "threads": 1}
@@ -122,7 +123,7 @@ def test_a_matrix_is_matched_by_name_or_by_order_and_a_region_cuts_both():
     for stats, ld in ((TABLE[::-1], frame), (TABLE, R), (TABLE, R[10:20, 10:20])):
         found = locus(stats, ld, region=region)
         assert found.candidates == tuple(TABLE["SNP"][10:20])
-        vectors = found.unit_vectors(np.arange(10))
+        vectors = found.unit_vectors(NO_UNITS, np.arange(10), None)
         assert vectors @ vectors.T == pytest.approx(R[10:20, 10:20])
     holed = frame.copy()
     holed.loc["rs3"] = holed["rs3"] = np.nan

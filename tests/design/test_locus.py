@@ -9,6 +9,7 @@ from scipy import stats
 
 import slabfit as sf
 from slabfit.data.design.locus import read_locus
+from slabfit.data.design.units import NO_UNITS
 from slabfit.data.design.variants import aligned_reader
 from slabfit.models.observations.summary.check_dropped import check_dropped
 
@@ -35,7 +36,7 @@ def notes(found):
 
 
 def correlations(found):
-    vectors = found.unit_vectors(np.arange(len(found.candidates)))
+    vectors = found.unit_vectors(NO_UNITS, np.arange(len(found.candidates)), None)
     return vectors @ vectors.T
 
 

@@ -84,7 +84,7 @@ def test_the_family_follows_the_response_and_the_errors():
         ("t ~ x0", {}, {"family": "cox"}, "needs the response Surv"),
         ("y ~ x0", {}, {"family": "binomial", "errors": sf.CompoundSymmetry("g")}, r"random effect \(1 \| g\)"),
         ("Surv(t, y) ~ x0", {}, {"errors": sf.AR1(by="g")}, r"random effect \(1 \| g\)"),
-        ("y ~ me(x0, sd=0.1)", {}, {}, 'family="gaussian" insists'),
+        ("y ~ me(x0, sd=0.1)", {}, {}, 'family="gaussian" fits them as numbers'),
         ("y ~ x0", {"t": 0.5}, {"weights": "t"}, "counts identical rows"),
         ("y ~ x0", {}, {"event": "dead"}, "not a value of y"),
         ("t ~ x0", {}, {"event": 3}, "event= needs"),

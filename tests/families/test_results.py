@@ -14,7 +14,6 @@ from scipy import special, stats
 import slabfit as sf
 from families.examples import CANDIDATES, EXAMPLES, PLAIN
 from slabfit.cli import main
-from slabfit.models.draws.scores import log_scores
 
 SLOPES = [*CANDIDATES, "z"]
 
@@ -69,7 +68,7 @@ def test_a_new_group_is_averaged_over_and_scored_jointly():
     etas = [predictors(result, new) + node * result.draws("sd(Intercept|g)").to_numpy() for node in nodes]
     np.testing.assert_allclose(result.predict(new)["mean"], masses @ special.expit(etas).mean(axis=1), atol=1e-3)
     expected = np.log(masses @ [np.exp(log_likelihood("binomial", new, eta)).mean() for eta in etas])
-    found = log_scores(result.posterior, result.design.encode(new), np.zeros(4, int), result.design.rows)
+    found = result.observation.log_scores(result, result.design.encode(new), np.zeros(4, int))
     assert found == pytest.approx([expected], abs=0.03)
 
 
@@ -78,7 +77,7 @@ def test_a_held_out_row_scores_its_probability(name):
     result, new = fitted(name), EXAMPLES[name].table(seed=3).head(3)
     eta, shape = predictors(result, new), result.posterior.nuisance.get("shape")
     masses = [log_likelihood(result.family, new.iloc[[i]], eta[:, [i]], shape) for i in range(3)]
-    found = log_scores(result.posterior, result.design.encode(new), np.arange(3), result.design.rows)
+    found = result.observation.log_scores(result, result.design.encode(new), np.arange(3))
     np.testing.assert_allclose(found, np.log(np.exp(masses).mean(axis=1)))
 
 
@@ -92,7 +91,7 @@ def test_a_held_out_time_scores_the_growth_of_the_partial_likelihood():
         return efron(predictors(result, rows), np.full(n, -np.inf), rows["stop"].to_numpy(), events, np.zeros(n))
 
     expected = [np.log(np.exp(partial(table.loc[[*range(36), i]]) - partial(table[:36])).mean()) for i in new.index]
-    found = log_scores(result.posterior, result.design.encode(new), np.arange(4), result.design.rows)
+    found = result.observation.log_scores(result, result.design.encode(new), np.arange(4))
     np.testing.assert_allclose(found, expected, atol=0.06)
 
 

@@ -105,10 +105,8 @@ def test_case_codes_or_counts(text):
     with pytest.raises(InputError, match=r"missing, control and case.*I\(y\)"):
         build_design("y ~ 1", path)
     assert len(build_design("I(y) ~ 1", path).rows) == 24
-    assert len(build_design("y ~ 1", path, family="gaussian").rows) == 24
-    np.testing.assert_array_equal(
-        build_design("y ~ 1", path, family="binomial").rows.y[:, 0], CALLS[CALLS[:, 0] > 0, 0]
-    )
+    assert len(build_design("y ~ 1", path, cases=False).rows) == 24
+    np.testing.assert_array_equal(build_design("y ~ 1", path, cases=True).rows.y[:, 0], CALLS[CALLS[:, 0] > 0, 0])
 
 
 def test_the_leading_columns_of_a_raw_file_are_no_candidates(text):

@@ -12,7 +12,6 @@ import slabfit as sf
 from results.examples import CANDIDATES, dense_law, fitted, new_rows, short_fit, training
 from slabfit.fitting.folds import split
 from slabfit.fitting.refitting import with_scale, with_size
-from slabfit.models.draws.scores import log_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
 NORMAL = ["weights", "ar1", "ma1", "compound", "long", "random", "random with ar1", "spline", "responses"]
@@ -25,7 +24,7 @@ def held_out():
 
 def scores(name, group):
     result = fitted(name)
-    return log_scores(result.posterior, result.design.encode(held_out()), group, result.design.rows)
+    return result.observation.log_scores(result, result.design.encode(held_out()), group)
 
 
 @pytest.mark.parametrize("together", [1, 2])

@@ -28,6 +28,7 @@ from slabfit.data.read.totals import without_totals
 from slabfit.data.read.traits import BED_NAMES, is_phenotype_bed, read_phenotype_bed
 from slabfit.fitting.run import read_rows
 from slabfit.models.kinship.default import with_relatives
+from slabfit.models.observations.family import Family
 from slabfit.models.options import Options
 from slabfit.scans.panel import Panel
 from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
@@ -51,7 +52,9 @@ class TraitFitter(Fitter):
         if self.recall_k is not None:
             self.recall_k()
         table, candidates = self._inputs(job)
-        return fit(self.formula, table, candidates=candidates, covariates=self.covariates, **vars(as_received(options)))
+        received = as_received(options)
+        arguments = {name: getattr(received, name) for name in Family.arguments}
+        return fit(self.formula, table, candidates=candidates, covariates=self.covariates, **arguments)
 
     def prepared(self, jobs: Sequence[Job], options: Options) -> Fitter:
         """K is decomposed for the samples of the first job that can be read."""
