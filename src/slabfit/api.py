@@ -99,6 +99,7 @@ def fit(
     weights: str | None = None,
     missing: str = "impute",
     standardize: bool = True,
+    debias: bool = True,
     chains: int = 4,
     threads: int | None = None,
     precision: float = 0.01,
@@ -137,6 +138,9 @@ def fit(
         standardize: Apply the slab to candidates of unit variance and a response of unit spread, so that no result
             depends on units. Either way, default priors follow the response's spread, and results are in the
             user's units.
+        debias: Give each named term its effect with the candidates held fixed, even those that predict it but are
+            too weak to be selected; and, under errors that were chosen for you, its effect on the mean. `False`
+            gives the plain posterior.
         chains: The number of Markov chains.
         threads: The number of threads; all cores by default. The result does not depend on it.
         precision: Sample until every inclusion probability has a Monte Carlo standard error below this, and
@@ -169,6 +173,7 @@ def fit(
         missing=missing,
         match=match,
         standardize=standardize,
+        debias=debias,
         chains=chains,
         threads=threads,
         precision=precision,

@@ -387,6 +387,7 @@ class SpikeSlab:
             where `weights` is a table: one that names most candidates, or more than ten with a median below 0.01.
         groups: Candidates that enter or leave together: `{name: columns}`, or a Series from column to group.
         pairs: The law of the number of products of `.^2` that are in, apart from `size`.
+        debias: `False` does what it does in `fit`. The theorems are about the plain posterior, so `theory()` sets it.
     """
 
     size: SizePrior = Geometric(5.0, max_odds=0.75)
@@ -396,6 +397,7 @@ class SpikeSlab:
     other_weight: float | None = None
     groups: Any = field(default=None, hash=False)
     pairs: SizePrior = Geometric(1.0)
+    debias: bool = True
 
     def __post_init__(self) -> None:
         for name in ("size", "pairs"):
@@ -426,4 +428,4 @@ class SpikeSlab:
         The rate is `max(1, sqrt(n) / p)` for standardised candidates: at least Lee, Chae and Lin's lower limit
         in their (3), and of the order of Jeong and Ghosal's upper limit in their (4) when p exceeds sqrt(n).
         """
-        return cls(size=Complexity(a), rate="theory")
+        return cls(size=Complexity(a), rate="theory", debias=False)

@@ -44,7 +44,7 @@ _FILE = re.compile(
     r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|pgen|vcf|bgz|bcf|bgen|pheno|covar|cov|npy|npz)$", re.IGNORECASE
 )
 _PASSED_ON = (
-    *("family", "event", "match", "weights", "missing", "standardize", "chains", "threads"),
+    *("family", "event", "match", "weights", "missing", "standardize", "debias", "chains", "threads"),
     *("precision", "draws", "max_time", "seed", "progress"),
 )
 

@@ -35,6 +35,7 @@ class Options:
     seed: int | None = None
     progress: bool = True
     mismatch: bool = True
+    debias: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", _family_name(self.family))
@@ -55,7 +56,7 @@ class Options:
             raise InputError(f"precision must lie strictly between 0 and 1, not {self.precision!r}.")
         if self.max_time != float("inf") and not (is_number(self.max_time) and self.max_time > 0):
             raise InputError(f"max_time must be a positive number of seconds, not {self.max_time!r}.")
-        for name in ("standardize", "mismatch"):
+        for name in ("standardize", "mismatch", "debias"):
             if getattr(self, name) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
 
@@ -69,6 +70,11 @@ class Options:
     def columns(self) -> tuple[str, ...]:
         """The columns of the table that the error models read."""
         return tuple(dict.fromkeys(column for model in self.errors for column in model.columns))
+
+    @property
+    def debiases(self) -> bool:
+        """Whether the named terms' effects are corrected after sampling."""
+        return self.debias and self.prior.debias
 
     @property
     def cores(self) -> int:

@@ -202,6 +202,9 @@ def _named(fit: "Result") -> Section:
         more.append("fit.coef has the logarithms.")
         if findings.is_intercept(named).any():
             more[-1] += f" The intercept is the {fit.description.ratio} with all else at zero."
+    more += fit.posterior.confounding[:MOST_UNSETTLED] + tuple(
+        _more(len(fit.posterior.confounding) - MOST_UNSETTLED, "posterior.confounding")
+    )
     return Section("Named terms", "always included", header, "<>=", rows, more)
 
 

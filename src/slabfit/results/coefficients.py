@@ -24,7 +24,19 @@ def coefficient_table(design: Problem, posterior: Posterior, pip: Floats) -> pd.
     selected = _candidate_rows(posterior.theta, pip).reshape(responses, p, len(FIELDS))
     index = by_response(design.responses, pd.Index(posterior.named_names + design.candidates, name="term"))
     values = np.concatenate((named, selected), axis=1).reshape(-1, len(FIELDS))
-    return pd.DataFrame(values, index=index, columns=pd.Index(FIELDS))
+    table = pd.DataFrame(values, index=index, columns=pd.Index(FIELDS))
+    return table.assign(predictive=np.hstack((_predictive_named(posterior), selected[:, :, 1])).ravel())
+
+
+def _predictive_named(posterior: Posterior) -> Floats:
+    """(R, q): the means of the named coefficients that predictions use."""
+    means = posterior.named.mean(axis=0)
+    if posterior.confounding:
+        term = posterior.named_term
+        for name, values in zip(term.names, term.coefficients.mean(axis=0).T, strict=True):
+            if name in posterior.named_names:
+                means[:, posterior.named_names.index(name)] = values
+    return means
 
 
 def _candidate_rows(theta: csr_array, pip: Floats) -> Floats:

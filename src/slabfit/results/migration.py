@@ -37,7 +37,10 @@ def from_format_1(content: dict[str, Any]) -> Record:
 
 
 ADDED_IN_3: dict[str, dict[str, Any]] = {
-    "options": {"mismatch": True},
+    "options": {"mismatch": True, "debias": True},
+    "prior.spike_slab": {"debias": True},
+    "posterior": {"confounding": ()},
+    "draws.student": {"slopes": None, "origin": None, "shape": None},
     "design": {"summaries": None},
     "locus": {"dropped": None},
     "variants": {"ploidy": None},
@@ -48,6 +51,8 @@ ADDED_IN_3: dict[str, dict[str, Any]] = {
 def from_format_2(content: Record) -> Record:
     """Format 2 keeps a family, or the noise of summary statistics, among the factors of the errors."""
     content = _with_fields(content, ADDED_IN_3)
+    prior = content["options"]["prior"]
+    prior["debias"] = prior["rate"] != "theory"
     posterior = content["posterior"]
     *scales, last = posterior["noise"]
     law = Record("draws.none")

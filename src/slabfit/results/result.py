@@ -105,7 +105,8 @@ class Result(Fitted):
 
         `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`,
         `sd_in`, `lower_in` and `upper_in` are given inclusion, and NaN for a candidate never drawn.
-        All but `pip` summarise the same draws, so the means together give what `predict` gives.
+        The coefficients `predictive` together give what `predict` gives. They equal `mean`, except for a named term
+        that candidates confound.
         """
         return coefficients.coefficient_table(self.design, self.posterior, self._pip)
 

@@ -144,7 +144,9 @@ class FittedModel:
         used = np.unique(theta.indices).astype(np.int64)
         mean = theta[:, used] @ self._rows.candidates.take(used)
         mean += sum(term.mean(self._rows, draws)[:, 0] for term in self.fit.posterior.terms)
-        return (self._rows.y[:, 0] - mean - self.fit.posterior.noise.law.centre(draws)[:, 0]) * self.root_weights
+        return (
+            self._rows.y[:, 0] - mean - self.fit.posterior.noise.law.centres(self._rows, draws)[:, 0]
+        ) * self.root_weights
 
     def densities(self, draws: Ints) -> Densities:
         """Some draws of `law`."""

@@ -49,3 +49,18 @@ def unknown_variance(posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
     """Their variance, broadcastable to (draws, R, n)."""
     parts = unknown_parts(posterior, rows, draws)
     return sum((np.sum(part.loadings**2, axis=3) for part in parts), np.zeros((1, 1, 1)))
+
+
+def few_draws(posterior: Posterior, rows: Rows) -> Ints:
+    """Enough for the mean of something that hardly changes between draws, in each of the rows."""
+    return spaced(len(posterior.named), int(np.clip(CELLS // (8 * rows.y.size), 8, 64)))
+
+
+def candidate_products(posterior: Posterior, rows: Rows, vectors: Floats, response: int) -> Floats:
+    """(D, m): the products of `vectors`, (m, n), with the candidates' part in each draw's mean."""
+    p = posterior.pip.shape[1]
+    theta = posterior.theta[:, response * p : (response + 1) * p]
+    products = np.zeros((p, len(vectors)))
+    for columns in batches(np.unique(theta.indices), len(rows), CELLS):
+        products[columns] = rows.candidates.take(columns) @ vectors.T
+    return theta @ products

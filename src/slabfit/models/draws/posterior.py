@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from slabfit.base.arrays import Floats
 from slabfit.data.design.units import NO_UNITS, Units
 from slabfit.models.errors.protocols import ErrorDraws, ErrorModel
+from slabfit.models.terms.named import NamedDraws
 from slabfit.models.terms.protocols import TermDraws
 from slabfit.sampler.engine.run import Sample
 
@@ -57,6 +58,14 @@ class Posterior:
     """The error models in use, whether given or chosen."""
     units: Units = NO_UNITS
     """The candidates that were selected together. Each has its unit's entry in `pip`."""
+
+    confounding: tuple[str, ...] = ()
+    """Which candidates predict a named term, whose draws in `named` then hold them fixed. A sentence each."""
+
+    @property
+    def named_term(self) -> NamedDraws:
+        """The named coefficients that predictions use."""
+        return next(term for term in self.terms if isinstance(term, NamedDraws))
 
     @classmethod
     def of(cls, sample: Sample, run: Run, **fields: Any) -> "Posterior":

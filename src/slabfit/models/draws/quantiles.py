@@ -4,12 +4,13 @@ import numpy as np
 from scipy.special import gammaincinv, ndtr, ndtri
 
 from slabfit.base.arrays import Floats, Ints
-from slabfit.models.errors.density import ErrorDensity
+from slabfit.models.errors.density import ErrorDensity, OwnShape
 
 TOLERANCE = 1e-4
 """Once the tail probability is this close, relatively, one more Newton step leaves an error of its square."""
 MOST_STEPS = 100
 PAIRS = 2000
+LAW_ROWS = 20
 _STRIDES = np.array([0.7548776662466927, 0.5698402909980532])
 """Multiples of these fill the unit square evenly: the inverse powers of the plastic number."""
 
@@ -54,11 +55,13 @@ def _solve(centres: Floats, scales: Floats, tail: float) -> Floats:
     return origin + found
 
 
-def normal_pieces(law: ErrorDensity, draws: Ints) -> tuple[Ints, Floats, Floats]:
+def normal_pieces(law: ErrorDensity, draws: Ints, shape: OwnShape | None = None) -> tuple[Ints, Floats, Floats]:
     """Equally likely normals that stand for a law over `draws`: each one's place among them, location, scale.
 
     They come in mirrored pairs. Components, and the gamma weights behind a Student t, are stratified over the
     draws by a fixed sequence, so the same fit always gives the same pieces.
+
+    With a `shape`, most pieces are its own. The law counts as `LAW_ROWS` further rows, as in a Dirichlet process.
     """
     place = np.arange(len(draws)).repeat(-(-PAIRS // len(draws)))
     own, spots = draws[place], (0.5 + np.arange(len(place))[:, None] * _STRIDES) % 1
@@ -68,4 +71,11 @@ def normal_pieces(law: ErrorDensity, draws: Ints) -> tuple[Ints, Floats, Floats]
     if law.df is not None:
         strata, half = (np.argsort(np.argsort(spots[:, 1])) + 0.5) / len(place), law.df[own] / 2
         scale = scale / np.sqrt(np.maximum(gammaincinv(half, strata) / half, 1e-100))
-    return np.tile(place, 2), np.concatenate((location, -location)), np.tile(scale, 2)
+    place, location, scale = np.tile(place, 2), np.concatenate((location, -location)), np.tile(scale, 2)
+    if shape is not None:
+        shuffled = np.random.default_rng(0).permutation(len(place))
+        replaced = shuffled[: round(len(place) * shape.rows / (shape.rows + LAW_ROWS))]
+        bins = np.arange(len(replaced)) * len(shape.location) // len(replaced)
+        location[replaced] = shape.location[bins]
+        scale[replaced] = shape.scale[bins]
+    return place, location, scale

@@ -44,6 +44,16 @@ class ErrorDensity:
         return location * rng.choice((-1.0, 1.0), shape) + scale * noise
 
 
+@dataclass(frozen=True)
+class OwnShape:
+    """The fitted errors' own law, which need not be symmetric, as normal pieces of equal mass."""
+
+    location: Floats
+    scale: Floats
+    rows: int
+    """How many errors it rests on."""
+
+
 def least_variance(setting: Setting) -> float:
     """A floor under any component's variance, in the sampler's units.
 

@@ -12,7 +12,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.data.design.rows import Rows
 from slabfit.jit.kernels.special import sum_of_logs
 from slabfit.jit.structs import lean, virtual
-from slabfit.models.errors.density import ErrorDensity
+from slabfit.models.errors.density import ErrorDensity, OwnShape
 from slabfit.models.errors.variance import Variance
 from slabfit.sampler.engine.loop import Move
 from slabfit.sampler.moves.schedule import Collapsed
@@ -50,6 +50,10 @@ class Precision(NamedTuple):
         scaled = values * self.scale
         return scaled if self.filter is None else self.filter.whiten(scaled)
 
+    def transposed(self, white: Floats) -> Floats:
+        """The transpose of `whiten`."""
+        return (white if self.filter is None else self.filter.transposed(white)) * self.scale
+
 
 class Forecast(NamedTuple):
     """What related errors say of new ones: their conditional mean, and the share of their variance left."""
@@ -79,8 +83,17 @@ class NoiseDraws(Draws):
         return None
 
     def centre(self, draws: Ints) -> Floats:
-        """How far above the regression mean `density` is centred, broadcastable to (draws, R, n)."""
+        """How far above the regression mean `density` is centred in the average row, (draws, 1, 1)."""
         return np.zeros((len(draws), 1, 1))
+
+    def centres(self, rows: Rows, draws: Ints) -> Floats:
+        """The same in each of some rows, broadcastable to (draws, R, n)."""
+        return self.centre(draws)
+
+    @property
+    def own_shape(self) -> OwnShape | None:
+        """What a new observation's limits follow, where `density` is known to lack the errors' skew."""
+        return None
 
     def across(self, draws: Ints) -> Floats | None:
         """The covariance of a row's responses, (draws, R, R), if they are correlated."""

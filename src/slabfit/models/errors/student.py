@@ -8,10 +8,11 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Indices, Ints, Matrix, Vector
 from slabfit.base.exceptions import InputError
+from slabfit.data.design.rows import Rows
 from slabfit.jit.compiler import finite_kernel, lean_kernel
 from slabfit.jit.kernels.special import log_positive
 from slabfit.jit.structs import Shared, compiled, lean
-from slabfit.models.errors.density import ErrorDensity, least_variance
+from slabfit.models.errors.density import ErrorDensity, OwnShape, least_variance
 from slabfit.models.errors.protocols import DensityDraws, ErrorModel, Noise, NoiseDraws, RowNoise
 from slabfit.models.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.priors import Gamma, require_prior
@@ -63,12 +64,26 @@ class StudentT(ErrorModel):
 
 @dataclass(frozen=True)
 class StudentDraws(DensityDraws):
-    """A single component at zero. `shift`, (D,), is the errors' mean, if that is to be part of the intercept."""
+    """A single component at zero, about the bulk of the responses. The other fields are for `centre="mean"`."""
 
     shift: Floats | None
+    """(D,): how far the mean lies above the bulk, in the average row."""
+    slopes: Floats | None = None
+    """(D, q): how that changes with the named columns, from their values `origin`."""
+    origin: Floats | None = None
+    shape: OwnShape | None = None
 
     def centre(self, draws: Ints) -> Floats:
         return super().centre(draws) if self.shift is None else -self.shift[draws, None, None]
+
+    def centres(self, rows: Rows, draws: Ints) -> Floats:
+        if self.slopes is None or self.origin is None:
+            return self.centre(draws)
+        return self.centre(draws) - (self.slopes[draws] @ (rows.named - self.origin).T)[:, None]
+
+    @property
+    def own_shape(self) -> OwnShape | None:
+        return self.shape
 
     def nuisance(self) -> dict[str, Floats]:
         return {"sigma2": self.typical**2} | ({} if self.law.df is None else {"df": self.law.df})

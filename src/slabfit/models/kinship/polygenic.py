@@ -47,6 +47,14 @@ class PolygenicDraws(TermDraws):
         assert rows.kin is not None
         return (self.effects[draws].astype(np.float64) @ rows.kin.loadings[rows.kin.sample].T)[:, None]
 
+    def products(self, rows: Rows, vectors: Floats, response: int, count: int) -> Floats:
+        assert rows.kin is not None
+        return self.effects @ (vectors @ rows.kin.loadings[rows.kin.sample]).T
+
+    def loadings(self, rows: Rows, response: int) -> np.ndarray:
+        assert rows.kin is not None
+        return rows.kin.loadings[rows.kin.sample] * math.sqrt(np.median(self.variance))
+
     def unknown(self, rows: Rows, draws: Ints) -> Unknown | None:
         assert rows.kin is not None
         if not (left := rows.kin.leftover[rows.kin.sample]).any():

@@ -4,8 +4,9 @@ import copy
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,6 +16,8 @@ from slabfit.base.memory import require_memory
 from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
 from slabfit.data.design.grouping import find_units
+from slabfit.models.confounding.step import NamedModel, terms_of_interest, with_confounders_held
+from slabfit.models.confounding.working import Working
 from slabfit.models.draws.posterior import Posterior, Run
 from slabfit.models.errors.protocols import ErrorDraws, ErrorModel, Noise
 from slabfit.models.kinship.choice import related_state
@@ -78,11 +81,17 @@ class Assembly(Target):
         self.noises = response.noises
         self.units = find_units(setting.design, options.prior.groups)
         self.columns = Columns(setting, basis.columns[: basis.flat], pool, self.units)
-        self.terms: list[Term] = [Named(design, basis, response.first, setting.scale, setting.weak)]
-        self.terms += self._terms(options.term_priors)
+        self._named = Named(design, basis, response.first, setting.scale, setting.weak)
+        self.terms: list[Term] = [self._named, *self._terms(options.term_priors)]
+        self._rows = design.rows
+        self.of_interest = terms_of_interest(design, options.term_priors) if options.debiases else np.zeros(0, np.int64)
 
         responses, rows = setting.y.shape
         weights, self.notes = prior_weights(design, options.prior, self.units)
+        live = (
+            weights.any(axis=0) & (design.sd > 0) & ~np.isin(self.units.leaders(len(design.sd)), self.columns.repeats)
+        )
+        self._live = np.flatnonzero(live[: design.singles])
         cells = int(setting.observed.sum()) - responses * basis.flat
         self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
         self._first = self._first_state(design, options, response)
@@ -235,7 +244,26 @@ class Assembly(Target):
             errors=self.errors,
             units=self.units,
         )
-        return finished.observation, posterior
+        return finished.observation, self.adjusted(finished.observation, posterior)
+
+    def adjusted(self, observation: Observation, posterior: Posterior) -> Posterior:
+        """With the confounder step."""
+        model = self.named_model()
+        if not (len(self.of_interest) and len(model.live)):
+            return posterior
+        working = partial(self.working_regression, observation, posterior)
+        return with_confounders_held(posterior, model, self.of_interest, working)
+
+    def named_model(self) -> NamedModel:
+        """For the steps that follow the sampler."""
+        design = self.setting.design
+        precision = self._named.precision.reshape(self._named.layout) / self.setting.scale[:, None] ** 2
+        spread = self.setting.spread * self.setting.scale
+        return NamedModel(design, self._rows, self.basis, precision, spread, self._live)
+
+    def working_regression(self, observation: Any, posterior: Posterior, response: int) -> Working:
+        """That of the fitted observation."""
+        raise NotImplementedError
 
     def _all_notes(self) -> tuple[str, ...]:
         notes = [note for piece in (self, *self.terms, *self.noises) for note in piece.notes]

@@ -86,6 +86,9 @@ class NamedDraws(TermDraws):
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         return self.coefficients[draws] @ rows.named.T
 
+    def products(self, rows: Rows, vectors: Floats, response: int, count: int) -> Floats:
+        return self.coefficients[:, response] @ (vectors @ rows.named).T
+
 
 class Named(Term):
     """The effects are deviations from `first`, (R, q), which was taken off the responses at the outset."""

@@ -15,3 +15,6 @@ class OffsetDraws(TermDraws):
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         return np.broadcast_to(0.0 if rows.offset is None else rows.offset, (len(draws), 1, len(rows)))
+
+    def products(self, rows: Rows, vectors: Floats, response: int, count: int) -> Floats:
+        return np.broadcast_to(0.0 if rows.offset is None else vectors @ rows.offset, (count, len(vectors)))

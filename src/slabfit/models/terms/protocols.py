@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.rows import Rows
+from slabfit.data.read.stack import batches
 from slabfit.sampler.regression.effects import Effects
 from slabfit.sampler.regression.mixed import MixedModel, Piece
 from slabfit.sampler.regression.rows import RowSource
@@ -35,6 +36,15 @@ class TermDraws(Draws):
 
     def unknown(self, rows: Rows, draws: Ints) -> Unknown | None:
         """What varies about that mean, if anything does."""
+        return None
+
+    def products(self, rows: Rows, vectors: Floats, response: int, count: int) -> Floats:
+        """(count, m): the products of `vectors`, (m, n), with one response's `mean` under each of all the draws."""
+        runs = batches(np.arange(count), len(rows))
+        return np.vstack([self.mean(rows, draws)[:, response] @ vectors.T for draws in runs])
+
+    def loadings(self, rows: Rows, response: int) -> np.ndarray | csr_array | None:
+        """If its effects are random, with a learned variance: columns, (n, any), that standard normals multiply."""
         return None
 
     def without_samples(self) -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Cube, Floats, Ints, Vector
+from slabfit.base.linear import steady_root
 from slabfit.data.design.rows import Rows
 from slabfit.jit.structs import Shared, compiled
 from slabfit.models.terms.covariances import unpack_covariances
@@ -60,6 +61,26 @@ class RandomDraws(TermDraws):
         group = rows.groups[self.number]
         values = group.values @ self.transform * (group.level >= 0)[:, None]
         return np.einsum("dnrk,nk->drn", self.effects[draws[:, None], :, group.level], values)
+
+    def products(self, rows: Rows, vectors: Floats, response: int, count: int) -> Floats:
+        columns = self._columns(rows, self.transform)
+        return self.effects[:, response].reshape(count, -1) @ (vectors @ columns).T
+
+    def loadings(self, rows: Rows, response: int) -> csr_array:
+        roots = self.roots[:, response]
+        # With few groups a variance has a long tail, so only the middle half of the draws is averaged.
+        order = np.argsort(np.sum(roots**2, axis=(1, 2)))
+        typical = roots[order[len(order) // 4 : len(order) - len(order) // 4]]
+        return self._columns(rows, self.transform @ steady_root(np.mean(typical @ typical.swapaxes(1, 2), axis=0)))
+
+    def _columns(self, rows: Rows, transform: Floats) -> csr_array:
+        """(n, levels * k), for fitted rows."""
+        group = rows.groups[self.number]
+        n, k = group.values.shape
+        places = (group.level[:, None] * k + np.arange(k)).ravel()
+        return csr_array(
+            ((group.values @ transform).ravel(), places, k * np.arange(n + 1)), (n, self.effects[0, 0].size)
+        )
 
     def unknown(self, rows: Rows, draws: Ints) -> Unknown | None:
         group = rows.groups[self.number]

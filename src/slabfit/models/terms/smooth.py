@@ -50,6 +50,9 @@ class SmoothDraws(TermDraws):
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         return self.coefficients[draws] @ self.spline.basis(rows.smooths[self.number]).T
 
+    def products(self, rows: Rows, vectors: Floats, response: int, count: int) -> Floats:
+        return self.coefficients[:, response] @ (vectors @ self.spline.basis(rows.smooths[self.number])).T
+
 
 class Smooth(Term):
     """A cubic spline, centred on the data.

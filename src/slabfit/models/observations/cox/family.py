@@ -15,6 +15,7 @@ from slabfit.base.wording import counted
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
 from slabfit.models.checks.common import Check
+from slabfit.models.confounding.working import Working
 from slabfit.models.observations.cox.check_hazards import check_hazards
 from slabfit.models.observations.cox.events import Events, spells_of
 from slabfit.models.observations.cox.law import CoxLaw
@@ -24,6 +25,7 @@ from slabfit.models.observations.cox.risk_sets import (
     RiskSets,
 )
 from slabfit.models.observations.cox.survival import LifeTable, life_table, survival
+from slabfit.models.observations.cox.working import working_regression
 from slabfit.models.observations.description import RiskGroup
 from slabfit.models.observations.link.evidence import LinkEvidence
 from slabfit.models.observations.link.family import LinkFamily
@@ -71,6 +73,9 @@ class Cox(Events, LinkFamily):
     def latent_variance(self, rows: Rows) -> float:
         """Gumbel's."""
         return math.pi**2 / 6
+
+    def working_regression(self, rows: Rows, draws: Ints, eta: Floats) -> Working:
+        return working_regression(self.risk_sets(rows), eta)
 
     def survival(self, fit: Fitted, new: NewRows, times: Any, level: float) -> pd.DataFrame:
         rows = self.new_rows(fit, new, observed=False)

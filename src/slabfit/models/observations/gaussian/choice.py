@@ -12,6 +12,7 @@ from slabfit.base.linear import steady_root
 from slabfit.data.read.stack import batches
 from slabfit.models.errors.student import StudentT
 from slabfit.models.observations.assembly import Assembly
+from slabfit.models.observations.gaussian.model import GaussianModel
 from slabfit.models.observations.gaussian.tails import NEGLIGIBLE, FirstFit, departure, has_two_values
 from slabfit.models.options import Options
 from slabfit.sampler.adapt.pairs import stand_at
@@ -25,7 +26,7 @@ FEW_ROWS, CLEAR = 2, 3.0
 GROUP_ROUNDS = 10
 
 
-def choose_errors(build: Callable[[Options], Assembly], options: Options, late: Callable[[], bool]) -> Assembly:
+def choose_errors(build: Callable[[Options], GaussianModel], options: Options, late: Callable[[], bool]) -> Assembly:
     """The model to sample. The choice does not depend on the seed.
 
     A response of two values has no tails to allow for.
@@ -42,6 +43,7 @@ def choose_errors(build: Callable[[Options], Assembly], options: Options, late: 
     # Where the named terms fit most rows exactly, the scale of a Student t would be zero.
     if np.median(np.abs(robust.setting.y)) < NEGLIGIBLE * robust.setting.spread[0]:
         return model
+    robust.chosen = True
     polygenic, normal = (", plus the polygenic variance", "Kinship") if design.kinship else ("", "Normal")
     robust.notes.append(
         f"Student t errors were chosen, because under normal errors {fault.finding}. {fault.meaning} sigma2 is the "

@@ -32,7 +32,7 @@ class GaussianEvidence(Evidence):
 
     def find_responses(self) -> list[Response]:
         rows, posterior, draws = self.rows, self.posterior, self.draws
-        mean = regression_mean(posterior, rows, draws) + posterior.noise.law.centre(draws)
+        mean = regression_mean(posterior, rows, draws) + posterior.noise.law.centres(rows, draws)
         noise = np.broadcast_to(posterior.noise.variance(rows, draws), mean.shape)
         # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
         typical = 1.0 if self.law is None else posterior.noise.law.precision(rows)(draws).scale ** -2

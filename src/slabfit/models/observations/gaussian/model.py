@@ -4,12 +4,13 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from slabfit.data.design.design import Design
+from slabfit.models.confounding.working import Working
 from slabfit.models.draws.posterior import Posterior, Run
 from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorDraws, ErrorModel, Noise
+from slabfit.models.errors.student import StudentT
 from slabfit.models.errors.unstructured import Unstructured
 from slabfit.models.errors.weights import Weights
 from slabfit.models.kinship.default import with_chosen_kinship
@@ -17,7 +18,9 @@ from slabfit.models.kinship.polygenic import PolygenicDraws
 from slabfit.models.kinship.related import with_residual
 from slabfit.models.observations.assembly import Assembly, Finished, Response
 from slabfit.models.observations.gaussian.copies import with_copied_groups, without_copies
+from slabfit.models.observations.gaussian.mean_step import on_the_mean
 from slabfit.models.observations.gaussian.response import prepare
+from slabfit.models.observations.gaussian.working import working_regression
 from slabfit.models.observations.protocol import Observation
 from slabfit.models.options import Options
 from slabfit.models.terms.named import NamedBasis, NamedDraws
@@ -30,6 +33,10 @@ from slabfit.sampler.surrogate.likelihood import Likelihood
 
 class GaussianModel(Assembly):
     """It counts a row that is a copy of another once, where `copies.py` finds that it must."""
+
+    chosen = False
+    """Whether its errors were chosen for the user."""
+    _of_the_mean = False
 
     def __init__(self, family: Observation, design: Design, options: Options, pool: Executor) -> None:
         self._family = family
@@ -47,14 +54,16 @@ class GaussianModel(Assembly):
         terms = [with_residual(term, law, self.setting) if isinstance(term, PolygenicDraws) else term for term in terms]
         return Finished(self._family, named, terms, ErrorDraws(tuple(scales), law))
 
-    def at_the_origin(self, finished: Finished, theta: csr_array) -> NamedDraws:
-        """Skewed errors lie about a centre of their own, which is taken off the intercept."""
-        named = super().at_the_origin(finished, theta)
-        centre = finished.noise.law.centre(np.arange(len(named.coefficients)))
-        if not centre.any():
-            return named
-        constant = np.eye(len(named.names))[0] if self.basis.constant is None else self.basis.constant
-        return replace(named, coefficients=named.coefficients - centre * constant)
+    def adjusted(self, observation: Observation, posterior: Posterior) -> Posterior:
+        """The mean step comes first. Errors that the user gave move only the intercept."""
+        if any(isinstance(model, StudentT) and model.centre == "mean" for model in self.errors):
+            wanted = self.of_interest if self.chosen else self.of_interest[:0]
+            posterior = on_the_mean(posterior, self.named_model(), wanted)
+            self._of_the_mean = self.chosen
+        return super().adjusted(observation, posterior)
+
+    def working_regression(self, observation: Observation, posterior: Posterior, response: int) -> Working:
+        return working_regression(posterior, self.setting.design.rows, response, self._of_the_mean)
 
     def conclude(self, sample: Sample, run: Run) -> tuple[Observation, Posterior]:
         family, posterior = super().conclude(sample, run)

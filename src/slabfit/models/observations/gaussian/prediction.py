@@ -33,8 +33,8 @@ def predict(
     """
     draws, responses = kept_draws(posterior), len(design.responses)
     law = posterior.noise.law.density if observed else None
-    pieces = None if law is None else normal_pieces(law, draws)
-    found, centre = np.empty((3, responses, len(rows))), posterior.noise.law.centre(draws) * observed
+    pieces = None if law is None else normal_pieces(law, draws, posterior.noise.law.own_shape)
+    found = np.empty((3, responses, len(rows)))
     for places in batches(np.arange(len(rows)), len(draws) * responses, 2 * CELLS):
         block = pick_rows(rows, places)
         moments = np.empty((3, len(draws), responses, len(block)))
@@ -44,10 +44,11 @@ def predict(
                 target[some] = part
         moments[1] += imputation_variance(design, posterior, block, draws)
         # Skewed errors lie about a centre of their own, which moves the limits and not the mean.
-        moments[0] += centre
+        centres = posterior.noise.law.centres(block, draws) if observed else np.zeros((1, 1, 1))
+        moments[0] += centres
         summary = _summarise(moments.reshape(3, len(draws), -1), pieces, (1 - level) / 2)
-        summary[0] -= centre.mean()
         found[:, :, places] = summary.reshape(3, responses, -1)
+        found[0][:, places] -= centres.mean(axis=0)
     return field_frame(dict(zip(("mean", "lower", "upper"), found, strict=True)), design.responses, rows.index)
 
 

@@ -33,8 +33,8 @@ def fitted_values(rows: Rows, posterior: Posterior) -> Floats:
 def whitened(rows: Rows, posterior: Posterior, residuals: Floats) -> Floats:
     """Residuals, (R, n), freed of the errors' scale and correlation at their posterior mean."""
     draws = kept_draws(posterior)
-    precision, few = posterior.noise.precision(rows)(draws), draws[spaced(len(draws), 20)]
-    residuals = residuals - posterior.noise.law.centre(draws).mean()
+    precision, few = posterior.noise.precision(rows)(draws), draws[spaced(len(draws), 100)]
+    residuals = residuals - posterior.noise.law.centres(rows, few).mean(axis=0)
     if unknown_parts(posterior, rows, few):
         # Residuals also hold the doubt about mismeasured covariates, which is no part of the errors.
         normal = posterior.noise.law.density is None
@@ -71,7 +71,7 @@ def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.
 def _errors(rows: Rows, posterior: Posterior, draws: Ints, rng: np.random.Generator) -> Floats:
     if (law := posterior.noise.law.density) is not None:
         errors = law.sample(draws, len(rows), rng)[:, None] * np.sqrt(posterior.noise.variance(rows, draws))
-        return errors + posterior.noise.law.centre(draws)
+        return errors + posterior.noise.law.centres(rows, draws)
     precision = posterior.noise.precision(replace(rows, y=np.zeros_like(rows.y)))
     return np.array([_colour(precision(draw), rng.standard_normal(rows.y.T.shape)) for draw in draws[:, None]])
 

@@ -35,7 +35,7 @@ def log_scores(posterior: Posterior, rows: Rows, group: Ints) -> Floats:
     rng = np.random.default_rng(posterior.seed)
 
     def score(draws: Ints) -> Floats:
-        errors = np.nan_to_num(rows.y.T - regression_mean(posterior, rows, draws) - law.centre(draws))
+        errors = np.nan_to_num(rows.y.T - regression_mean(posterior, rows, draws) - law.centres(rows, draws))
         stacked = np.concatenate((errors[:, None], unknown_loadings(posterior, rows, draws, groups)), axis=1)
         if law.density is None:
             return _normal(stacked, precision, draws, groups, np.isfinite(rows.y).sum(axis=1))

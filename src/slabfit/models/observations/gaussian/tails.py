@@ -46,7 +46,7 @@ class Departure(NamedTuple):
     finding: str
     df: float
     centre: str = "mean"
-    meaning: str = "Predictions still estimate the mean."
+    meaning: str = "The named terms and the predictions still estimate the mean."
 
 
 def has_two_values(y: Floats) -> bool:
@@ -74,10 +74,10 @@ def departure(first: FirstFit) -> Departure | None:
         if wild is None or not first.absorbed:
             return None
         df = next((lighter for lighter in np.geomspace(MOST_DF, df, 6) if _reaches(errors, lighter)), df)
-        meaning = "Their spread also changes with the mean, so effects on the mean may be larger than those shown."
+        meaning = "Their spread also changes with the mean, so the candidates' effects on it may be larger than shown."
         return Departure(finding, float(f"{df:.2g}"), meaning=meaning)
     if count := _stray_rows(errors - location):
-        meaning = f"The intercept and the predictions discount {counted(count, 'stray row')}, as mistakes."
+        meaning = f"The named terms and the predictions discount {counted(count, 'stray row')}, as mistakes."
         return Departure(finding, float(f"{df:.2g}"), "bulk", meaning)
     return Departure(finding, float(f"{df:.2g}"))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.rows import Rows
+from slabfit.models.confounding.working import Working, kish_size
 from slabfit.sampler.surrogate.likelihood import Likelihood
 
 LARGEST_LOG = 300.0
@@ -115,5 +116,16 @@ class Link:
         raise NotImplementedError
 
     def law(self, rows: Rows, draws: Ints, fitted: FittedRows | None) -> Law:
-        """The law of these rows under some draws. `fitted` is None only where it predicts an observation."""
+        """The law of these rows under some draws. Only a law that depends on the `fitted` rows is sure to get them."""
         raise NotImplementedError
+
+    def working_regression(self, rows: Rows, draws: Ints, eta: Floats) -> Working:
+        """From the mean derivatives under some draws, whose linear predictor is `eta`.
+
+        One draw's own curvature would let a step explode where events are few.
+        """
+        slope, curvature = (part.mean(axis=0) for part in self.law(rows, draws, None).derivatives(eta))
+        counts = frequencies(rows)
+        weights = counts * curvature
+        size = kish_size(curvature, counts)
+        return Working(weights.__rmul__, weights, counts * slope + weights * eta.mean(axis=0), size)

@@ -10,9 +10,13 @@ from scipy.sparse import csr_array
 from slabfit.data.design.design import Design
 from slabfit.data.design.pairs import Paired
 from slabfit.data.read.stack import batches
+from slabfit.models.confounding.working import Working
+from slabfit.models.draws.moments import few_draws
+from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.protocols import NO_ERRORS
 from slabfit.models.kinship.default import with_chosen_kinship
 from slabfit.models.observations.assembly import Assembly, Finished, Response
+from slabfit.models.observations.link.prediction import predictor
 from slabfit.models.options import Options
 from slabfit.models.terms.named import NamedBasis, NamedDraws
 from slabfit.models.terms.protocols import TermDraws
@@ -61,6 +65,10 @@ class LinkModel(Assembly):
     def finish_response(self, named: NamedDraws, terms: list[TermDraws], noises: list[Record]) -> Finished:
         (likelihood,) = noises
         return Finished(self._family.with_parameters(likelihood["free"]), named, terms, NO_ERRORS)
+
+    def working_regression(self, observation: Any, posterior: Posterior, response: int) -> Working:
+        draws = few_draws(posterior, self._rows)
+        return observation.working_regression(self._rows, draws, predictor(posterior, self._rows, draws))
 
     def shown(self, named: NamedDraws) -> NamedDraws:
         return named if self._family.has_level else named.without_intercept()
