@@ -72,6 +72,8 @@ def predict(
         else:
             frame = fit.survival(new, at := times.split(","), matrix, level, covariates, all_new).reset_index()
             frame.index, frame["row"] = pd.Index(frame["row"]), frame.index // len(at) + 1
+    for caution in frame.attrs.get("cautions", ()):
+        say(f"Note: {caution}", err=True)
     if frame.columns.nlevels > 1:
         frame.columns = [f"{response}_{field}" for response, field in frame.columns]
     if is_genotypes(new):

@@ -75,7 +75,9 @@ def _failed_checks(fit: "Result") -> Section:
     failed = findings.failed_checks(fit)
     rows = []
     for name, row in failed.iterrows():
-        rows += [(str(name), row["finding"]), ("", f"Try: {row['remedy']}")]
+        rows.append((str(name), row["finding"]))
+        if row["remedy"]:
+            rows.append(("", f"Try: {row['remedy']}"))
     title = f"{'CONVERGED, BUT ' * fit.converged}THE MODEL FAILS {counted(len(failed), 'check').upper()}"
     return Section(title, "these numbers may mislead", align="<~", rows=rows)
 

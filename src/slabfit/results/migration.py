@@ -53,6 +53,8 @@ def from_format_2(content: Record) -> Record:
     content = _with_fields(content, ADDED_IN_3)
     prior = content["options"]["prior"]
     prior["debias"] = prior["rate"] != "theory"
+    if content["checks"] is not None:
+        content["checks"] = [(*verdict, None) for verdict in content["checks"]]
     posterior = content["posterior"]
     *scales, last = posterior["noise"]
     law = Record("draws.none")

@@ -12,7 +12,7 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import InputError
 from slabfit.data.design.problem import Problem
-from slabfit.models.checks.verdict import CheckRecord, check_table
+from slabfit.models.checks.verdict import CheckRecord, check_table, with_cautions
 from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response, require_choice, require_count, require_share
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.protocols import ErrorModel
@@ -270,7 +270,10 @@ class Result(Fitted):
         if interval is not None:
             require_choice("interval", interval, "observation", "mean")
         require_choice("scale", scale, "response", "link", "original")
-        return self.observation.predict(self, NewRows(new, candidates, covariates, all_new), level, interval, scale)
+        found = self.observation.predict(self, NewRows(new, candidates, covariates, all_new), level, interval, scale)
+        if scale != "response":
+            return found
+        return with_cautions(found, self.check_records, len(self.design.responses))
 
     def survival(
         self,

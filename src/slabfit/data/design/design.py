@@ -46,6 +46,8 @@ from slabfit.data.read.stack import Stack, batches
 from slabfit.data.read.table import Header, row_label
 
 MOST_CORRELATED = 256
+ROW = "row"
+"""In `(1 | row)` it numbers the rows, unless the table has such a column."""
 NO_ROWS = (
     "This needs the fitted rows, and the fit was saved without them. fit.update(data=..., candidates=...) fits the "
     "same again from the data. To keep the rows, save with data=True, or give --keep-data."
@@ -64,6 +66,7 @@ class Design(Problem):
         mean: Each candidate's.
         indicators: The names of the candidates of `.` that stand for a level of a text column.
         bystanders: For the checks: columns that might group or order the rows. Subsets and loaded fits have none.
+        has_own_candidates: Whether they are columns of the data, which a formula could name.
         identities: What tells the rows' samples apart. Nor do they have that.
         kinship: How the rows are related, if the model has a K.
         template: A table with the types and the levels of the named columns: the fitted one, if there are rows.
@@ -71,6 +74,7 @@ class Design(Problem):
     """
 
     bystanders: tuple[Bystander, ...] = ()
+    has_own_candidates: bool = False
     identities: Identities | None = None
     kinship: Relationship | None = None
     counts: Floats | None = None
@@ -461,10 +465,13 @@ def build_design(
     table = as_table(data, "the data", call.formula.response_columns, labels, phenotype_namer(candidates))
     # Whether `pi` is a column shows only now, but reading the table needed the formula.
     call = replace(call, formula=parse(formula, table.header))
+    if ROW in call.formula.group_columns and not table.has(ROW):
+        table = table.numbered(ROW)
     taken = Intake(call, table, candidates, covariates, by, cases, threads)
     call = taken.call
     design = Design(call, taken.named, taken.table.frame.index[taken.kept], taken.base, taken.row).checked(taken.notes)
     design.bystanders = find_bystanders(taken.table, taken.kept, call.columns, taken.base.layout.columns)
     design.identities = Identities.of(taken.table, taken.kept, match, call.labels, taken.source, taken.matched)
+    design.has_own_candidates = taken.source is taken.table
     design.files = input_files(data, candidates, covariates)
     return design

@@ -231,6 +231,21 @@ class Stack:
                 result[:, positions[left:right] - start] = block.products(vectors, int(left), int(right))
         return result
 
+    def numbers(self) -> Iterator[tuple[Ints, Floats]]:
+        """Runs of columns, by position and as `take` gives them but read-only. None is sparse, packed or indicators."""
+        for block, positions in self.parts:
+            if isinstance(block, Packed | Sparse) or (isinstance(block, Dense) and block.coded_gaps):
+                continue
+            array = block.array
+            is_ready = isinstance(block, Dense) and block.rows is None and array.dtype == np.float64
+            for places in batches(np.arange(len(positions)), self.shape[0]):
+                if is_ready and array.flags.f_contiguous:
+                    values = np.asarray(array.T[places[0] : places[-1] + 1])
+                else:
+                    values = block.take(places)
+                values.flags.writeable = False
+                yield positions[places], values
+
     def moments(self, threads: int | None) -> tuple[Floats, Floats]:
         """Each column's mean and standard deviation, in one pass. Not finite where a cell is not."""
         n, p = self.shape

@@ -1,5 +1,6 @@
 """A bend that the regression mean lacks."""
 
+from slabfit.models.checks.bends import bend_scores
 import numpy as np
 
 from slabfit.base.arrays import Floats
@@ -12,6 +13,9 @@ from slabfit.models.draws.moments import CELLS
 
 LEAST_SHARE = 0.02
 """Of the errors' variance."""
+LEAST_VALUES = 10
+SHORTLIST = 10
+"""Of the candidates, for each shape of the screen."""
 KNOTS = (0.2, 0.5, 0.8)
 
 
@@ -25,13 +29,16 @@ def check_curvature(evidence: Evidence) -> Verdict | None:
     for response in responses:
         scores = response.scores[:, response.sample]
         axes = [axis for axis in evidence.axes(response) if axis.name not in smooth]
+        known = {axis.name for axis in axes}
+        screened, tests = _screened(evidence, response)
+        axes += [axis for axis in screened if axis.name not in known]
         p, share = np.empty((2, len(axes)))
         for some in batches(np.arange(len(axes)), len(response.y), CELLS // 16):
             lines = _broken_lines(response, np.array([axes[j].values for j in some]))
             p[some], share[some] = added_columns(scores, lines[:, None], 2)
         (p_mean,), (share_mean,) = added_columns(scores, _broken_lines(response, response.mean)[None], 2)
         with_mean = p_mean < level and share_mean >= LEAST_SHARE
-        share = share * (p * len(axes) < level)
+        share = share * (p * max(len(axes), tests) < level)
         # A bend in the mean that no one column has belongs to the response's scale, or to a product.
         if share.max(initial=0) >= max(LEAST_SHARE, with_mean * share_mean / 2):
             axis = axes[int(np.argmax(share))]
@@ -39,7 +46,23 @@ def check_curvature(evidence: Evidence) -> Verdict | None:
         if with_mean:
             finding = _finding(evidence, response, "the fitted mean", share_mean)
             return Verdict(False, finding, _for_the_mean(evidence, response))
-    return Verdict(True, "The residuals show no bend along the fitted mean or the leading columns.")
+    return Verdict(True, "The residuals show no bend along the fitted mean or any column.")
+
+
+def _screened(evidence: Evidence, response: Response) -> tuple[list[Axis], int]:
+    """The candidates along which the errors seem to bend most, and among how many they were found."""
+    design = evidence.design
+    numeric = np.flatnonzero(evidence.numeric_candidates)
+    # Three genotypes make no curve.
+    if not design.complete or design.variants is not None or not len(numeric):
+        return [], 0
+    if len(numeric) <= 2 * SHORTLIST:
+        return evidence.candidate_axes(response, numeric), len(numeric)
+    errors = np.bincount(evidence.kept[response.rows], response.scores.mean(axis=0), len(design.rows))
+    stack, sd = design.markers
+    scores = np.abs(bend_scores(stack, design.base_mean, sd, errors)[:, numeric])
+    best = np.unique(np.argpartition(-scores, SHORTLIST, axis=1)[:, :SHORTLIST])
+    return evidence.candidate_axes(response, numeric[best]), len(numeric)
 
 
 def _broken_lines(response: Response, values: Floats) -> Floats:
@@ -56,11 +79,15 @@ def _finding(evidence: Evidence, response: Response, along: str, share: float) -
 
 
 def _term(evidence: Evidence, axis: Axis) -> str:
-    measured = any(axis.name in part.columns for term in evidence.formula.measured for part in term.covariates)
-    smooth = len(np.unique(axis.values)) >= LEAST_FUNCTIONS and not measured
-    if any(axis.name in term.argument.columns for term in evidence.formula.smooths):
-        return f"s({in_formula(axis.name)}, df=40)"
-    return f"s({in_formula(axis.name)})" if smooth else f"I({in_formula(axis.name)}^2)"
+    if any(axis.name in part.columns for term in evidence.formula.measured for part in term.covariates):
+        return ""
+    values = len(np.unique(axis.values))
+    name = in_formula(axis.name)
+    if axis.candidate and values >= LEAST_VALUES and (curves := evidence.new_term("s(.)")):
+        return curves
+    if not evidence.can_name(axis.candidate):
+        return ""
+    return evidence.new_term(f"s({name})" if values >= LEAST_FUNCTIONS else f"I({name}^2)")
 
 
 def _for_the_mean(evidence: Evidence, response: Response) -> str:
@@ -69,8 +96,9 @@ def _for_the_mean(evidence: Evidence, response: Response) -> str:
     axes = evidence.axes(response)
     if scores @ mean**2 > 0 and response.logarithm:
         return response.logarithm
+    axes = [axis for axis in axes if evidence.can_name(axis.candidate)]
     if len(axes) < 2:
-        return _term(evidence, axes[0]) if axes else evidence.bend_remedy(response)
+        return (_term(evidence, axes[0]) if axes else "") or evidence.bend_remedy(response)
     x = standardised(np.array([axis.values[response.sample] for axis in axes]))
     gains = np.triu(((x * scores[response.sample]) @ x.T) ** 2 / (x**2 @ x.T**2 + 1) + 1e-300, 1)
-    return ":".join(in_formula(axes[j].name) for j in np.unravel_index(gains.argmax(), gains.shape))
+    return evidence.new_term(":".join(in_formula(axes[j].name) for j in np.unravel_index(gains.argmax(), gains.shape)))

@@ -7,6 +7,7 @@ test is made on a few draws, and judged by its median. Outside the Gaussian fami
 quantile residuals.
 """
 
+from slabfit.models.draws.written import as_written
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from slabfit.base.arrays import Floats, Ints
+from slabfit.base.arrays import Flags, Floats, Ints
 from slabfit.data.design.bystanders import Bystander
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import pick_rows
@@ -107,6 +108,7 @@ class Evidence:
         self.pip = posterior.pip
         self.formula: Formula = design.terms
         self.given_errors = any(not model.any_family and model != Normal() for model in options.errors)
+        self.named_family = options.family
         self.kept = kept
         is_whole = np.array_equal(kept, np.arange(len(design.rows)))
         self.rows = design.rows if is_whole else pick_rows(design.rows, kept)
@@ -148,7 +150,7 @@ class Evidence:
 
     def bend_remedy(self, response: Response) -> str:
         """For a bend in the mean that no column and no product explains."""
-        raise NotImplementedError
+        return ""
 
     def less_other_terms(self, response: Response, values: Floats) -> Floats:
         """`values`, (m,), less the smooths, the groups' effects and `me()`."""
@@ -156,6 +158,18 @@ class Evidence:
             if not isinstance(term, NamedDraws):
                 values = values - term.mean(self.rows, self.draws)[:, response.number, response.rows].mean(axis=0)
         return values
+
+    def can_name(self, candidate: bool) -> bool:
+        """Whether a remedy can name a column, which may be a `candidate`."""
+        return self.design.has_own_candidates or not candidate
+
+    def new_term(self, term: str) -> str:
+        """A remedy that is a term, unless the formula has it already."""
+        return "" if "".join(term.split()) in "".join(self.formula.text.split()) else term
+
+    def other_errors(self, *roles: str) -> list[str]:
+        """The error models in use, as one would type them, but for `Normal()` and those of some roles."""
+        return [as_written(model) for model in self.models if model.role not in (*roles, "independent")]
 
     def of(self, response: Response) -> str:
         """Words that say whose residuals they are, where that is needed."""
@@ -197,14 +211,23 @@ class Evidence:
         """The formula's own numeric columns, then the likeliest numeric candidates, on the response's rows."""
         most = min(MOST_AXES, max(len(response.y) // 5, 1))
         found = [Axis(name, values[response.rows], False) for name, values in self._numeric[:most]]
-        dots = self.formula.dots
-        # The candidates of `.` itself come first. Products are no columns that a remedy could name.
-        pip = self.readable[response.number, : self.design.singles // len(dots)] if () in dots else np.zeros(0)
-        if self.design.indicators:
-            pip = pip * [name not in self.design.indicators for name in self.design.candidates[: len(pip)]]
-        best = likeliest(pip, most, 0.0 if len(pip) <= most else 0.05)
-        values = self.rows.candidates.take(best)[:, response.rows]
-        return found + [Axis(self.design.candidates[j], own, True) for j, own in zip(best, values, strict=True)]
+        pip = self.readable[response.number, : len(self.numeric_candidates)] * self.numeric_candidates
+        return found + self.candidate_axes(response, likeliest(pip, most, 0.0 if len(pip) <= most else 0.05))
+
+    def candidate_axes(self, response: Response, candidates: Ints) -> list[Axis]:
+        """Some of the `numeric_candidates`."""
+        values = self.rows.candidates.take(candidates)[:, response.rows]
+        return [Axis(self.design.candidates[j], own, True) for j, own in zip(candidates, values, strict=True)]
+
+    @cached_property
+    def numeric_candidates(self) -> Flags:
+        """For each column of `.` itself, which come first: whether it varies, and stands for no level of a text."""
+        design = self.design
+        count = len(design.base_mean) if () in self.formula.dots else 0
+        numeric = design.sd[:count] > 0
+        if design.indicators:
+            numeric &= [name not in design.indicators for name in design.candidates[:count]]
+        return numeric
 
     @cached_property
     def _numeric(self) -> list[tuple[str, Floats]]:

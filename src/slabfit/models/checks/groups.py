@@ -1,5 +1,6 @@
 """A column outside the model whose groups share their errors."""
 
+from slabfit.models.checks.labels import is_made_of, is_quantity, names_subjects
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def check_groups(evidence: Evidence) -> Verdict | None:
     if others := [other for other in dict.fromkeys(found.column.name for found in failing) if other != name]:
         finding += f" The residuals are also grouped by {listing(others, 3)}."
     term = f"(1 | {in_formula(name)})" if worst.levels >= LEAST_LEVELS else f"C({in_formula(name)})"
-    return Verdict(False, finding, term)
+    return Verdict(False, finding, evidence.new_term(term))
 
 
 def groupings(evidence: Evidence) -> tuple[list[str], list[Grouping]]:
@@ -57,6 +58,8 @@ def groupings(evidence: Evidence) -> tuple[list[str], list[Grouping]]:
         for response in evidence.responses
         for column in evidence.bystanders
         if (codes := _repeating(column.codes[response.rows])) is not None
+        and not is_quantity(column)
+        and not is_made_of(response.y, codes)
     ]
     found = [grouping for pair in pairs if (grouping := _grouping(evidence, *pair, LEVEL / len(pairs))) is not None]
     # Of two columns that explain much the same, the one with few groups has its correlation by luck.
@@ -79,7 +82,7 @@ def _grouping(
     present = np.flatnonzero(counts)
     codes, counts = np.where(inside, np.cumsum(counts > 0)[codes] - 1, -1), counts[present]
     n, levels = counts.sum(), len(counts)
-    numbers = None if column.numbers is None else column.numbers[present]
+    numbers = None if column.numbers is None or names_subjects(evidence, column) else column.numbers[present]
     p, ratio = _analyse(response.scores[:, inside], codes[inside], counts, numbers)
     proxies = 0
     if not p < level:

@@ -45,8 +45,9 @@ def check_relatedness(evidence: Evidence) -> Verdict | None:
             )
             samples = None if kinship is None else len(kinship.counts)
             rank = f"rank={samples if samples <= 20_000 else 5 * len(kinship.values)}" if kinship and samples else ""
-            others = ["StudentT()"] * (evidence.given_errors and evidence.law is not None)
-            return Verdict(False, finding, errors_argument([f"Kinship({rank})", *others]))
+            others = evidence.other_errors("kinship") if evidence.given_errors and not evidence.several else []
+            fits = evidence.correlation is None or evidence.several
+            return Verdict(False, finding, errors_argument([f"Kinship({rank})", *others]) if fits else "")
     return Verdict(True, "The residuals of samples with similar genotypes are no more alike than the model allows.")
 
 

@@ -1,5 +1,7 @@
 """What a check says, and the text of its remedies."""
 
+import warnings
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,15 +12,25 @@ LEVEL = 0.005
 """Each check's chance of failing under the right model. A check shares it out among all its tests."""
 
 
+Bounds = tuple[float, float]
+NO_BOUNDS = (-math.inf, math.inf)
+
+
 class Verdict(NamedTuple):
-    """The remedy is text to type: a response, a term, an argument of `fit`, or a call. Empty if it passed."""
+    """The remedy is text to type: a response, a term, an argument of `fit`, or a call.
+
+    It keeps what the model has, and no later remedy undoes it. It is empty if the check passed, or if nothing that can
+    be typed would help.
+    """
 
     passed: bool
     finding: str
     remedy: str = ""
+    caution: Bounds | None = None
+    """Set where a check passed with a fault that only predictions suffer: the values that the response keeps to."""
 
 
-CheckRecord = tuple[str, bool, str, str]
+CheckRecord = tuple[str, bool, str, str, Bounds | None]
 """A check's name, then its verdict."""
 UNNAMED_ROWS = "Leave out the rows that checks() names, on the fit with its data"
 
@@ -26,8 +38,8 @@ UNNAMED_ROWS = "Leave out the rows that checks() names, on the fit with its data
 def without_labels(records: list[CheckRecord]) -> list[CheckRecord]:
     """For results that others may see. Only the remedy of `influence` names rows."""
     return [
-        (name, passed, finding, UNNAMED_ROWS if remedy and name == "influence" else remedy)
-        for name, passed, finding, remedy in records
+        (name, passed, finding, UNNAMED_ROWS if remedy and name == "influence" else remedy, caution)
+        for name, passed, finding, remedy, caution in records
     ]
 
 
@@ -36,6 +48,17 @@ def check_table(records: list[CheckRecord]) -> pd.DataFrame:
     names, passed, findings, remedies = ([record[j] for record in records] for j in range(4))
     columns = {"passed": np.array(passed, bool), "finding": np.array(findings, str), "remedy": np.array(remedies, str)}
     return pd.DataFrame(columns, pd.Index(names, str, name="check"))
+
+
+def with_cautions(predicted: pd.DataFrame, records: list[CheckRecord], responses: int) -> pd.DataFrame:
+    """Predictions with `attrs["cautions"]`. Warns if their limits pass a bound that the one response keeps to."""
+    cautions = [(finding, bounds) for _, _, finding, _, bounds in records if bounds is not None]
+    if cautions:
+        predicted.attrs["cautions"] = [finding for finding, _ in cautions]
+    for finding, (low, high) in cautions if responses == 1 else ():
+        if predicted["lower"].min() < low or predicted["upper"].max() > high:
+            warnings.warn(f"Some of these limits are impossible. {finding}", stacklevel=3)
+    return predicted
 
 
 def in_formula(name: str) -> str:

@@ -32,6 +32,8 @@ class AR1(Serial):
         variance: The marginal variance, as for `Normal`.
     """
 
+    takes_student = True
+
     def bind(self, setting: Setting, alone: bool) -> Noise:
         timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)
         order, lags = timeline.series(setting.design.rows)

@@ -227,6 +227,8 @@ class ErrorModel:
     """Whether it can describe several responses."""
     any_family: ClassVar[bool] = False
     """Whether it describes a part of the linear predictor, and so goes with families that are not Gaussian."""
+    takes_student: ClassVar[bool] = False
+    """Whether, as a correlation, its innovations can be those of `StudentT`."""
     spans_intercept: ClassVar[bool] = False
     """Whether a random intercept on its groups would add nothing to it."""
 

@@ -125,8 +125,7 @@ def _check_dispersion(evidence: LinkEvidence) -> Verdict | None:
     trials = evidence.rows.trials
     if trials is None or trials.max() <= 1:
         return None
-    advice = "A column row that numbers the rows gives each its own odds."
-    return check_dispersion(evidence, Remedies("(1 | row)", "I(successes / trials) ~ ..., weights=trials", advice))
+    return check_dispersion(evidence, Remedies(evidence.new_term("(1 | row)"), ""))
 
 
 class BinomialLikelihood(Likelihood):

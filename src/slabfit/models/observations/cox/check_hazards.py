@@ -14,6 +14,8 @@ from slabfit.models.observations.link.law import bounded_exp
 from slabfit.models.observations.link.prediction import predictor
 
 MOST_COLUMNS, LEAST_EVENTS = 40, 10
+FEW = 100
+"""So few candidates are all tested."""
 LEAST_CHANGE = 0.3
 """In the log hazard ratio for one standard deviation, from the first event to the last."""
 MOST_LEVELS = 10
@@ -21,13 +23,18 @@ MOST_LEVELS = 10
 
 
 def check_hazards(family: Events, evidence: Evidence) -> Verdict | None:
-    """Grambsch and Therneau's score test, of each named column and each finding, against the events' ranks."""
+    """Grambsch and Therneau's score test, of the named columns and the candidates, against the events' ranks."""
     design = evidence.design
     rows = design.rows
     if not evidence.responses:
         return None
     named = list(range(1, len(design.named)))[:MOST_COLUMNS]
     found = evidence.found(evidence.responses[0], 0.5)[:MOST_COLUMNS]
+    if design.complete and design.singles <= FEW:
+        # An effect that changes its sign can average to nothing, and so never be found.
+        units = evidence.posterior.units
+        alone = np.setdiff1d(np.flatnonzero(evidence.pip[0, : design.singles] > 0), units.wide)
+        found = np.union1d(found, alone)
     columns = np.vstack((rows.named[:, named].T, evidence.columns(evidence.responses[0], found, np.arange(len(rows)))))
     times = family.event_times(rows)
     sets = family.risk_sets(rows, times)
@@ -91,6 +98,8 @@ def _strata(evidence: Evidence, term: str, values: Floats, named: bool) -> str:
     expressions = {expression.name: expression for expression in evidence.formula.named.expressions}
     source = expressions.get(term.split(":")[0]) if named else None
     column = term.partition("[")[0] if source is None else source.columns[0]
+    if not evidence.can_name(not named) or column in evidence.formula.strata_columns:
+        return ""
     table = evidence.design.rows.table
     own = table.get(column, values)
     if len(np.unique(own)) <= MOST_LEVELS or own.dtype.kind not in "iuf":

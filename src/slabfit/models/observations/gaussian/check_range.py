@@ -1,5 +1,7 @@
 """A response of two values, counts, or one with a bound, where the model has none."""
 
+from slabfit.models.draws.written import as_written
+from slabfit.models.checks.verdict import errors_argument
 import math
 
 import numpy as np
@@ -10,6 +12,8 @@ from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_MASS = 0.01
 """The share of the model's predictions that must lie beyond a bound."""
+LEAST_FAULT = 0.04
+"""A smaller share beyond it bends the mean in few rows, and harms only their predictions."""
 LEAST_HEAP = 0.05
 """A least or greatest value is a bound if this share of the rows, and five or more, have it."""
 CORRELATED = 0.2
@@ -22,6 +26,7 @@ def check_range(evidence: GaussianEvidence) -> Verdict | None:
     """Whether the model expects many rows beyond a natural bound, where there is none."""
     if not evidence.responses:
         return None
+    caution = None
     for response in evidence.responses:
         y = response.y
         low, high, whole = float(y.min()), float(y.max()), bool(np.all(y == np.rint(y)))
@@ -40,13 +45,13 @@ def check_range(evidence: GaussianEvidence) -> Verdict | None:
                 f"{response.name} {'holds counts, and ' * (whole and low in (0, 1) and not over)}is never "
                 f"{' or '.join(sides)}, but the model puts {under + over:.0%} of its predictions there."
             )
-            if whole and low >= 0 and not over and response.column is not None:
-                family = "poisson" if _dispersion(response) < MOST_DISPERSION else "negative-binomial"
-                return Verdict(False, finding + evidence.alone(response), _family(evidence, family))
-            return Verdict(
-                False, finding, _remedy(response, floor if under else None, ceiling if over else None, whole)
-            )
-    return Verdict(True, "The model predicts next to nothing beyond any bound that the data show.")
+            remedy = _remedy(evidence, response, floor if under else None, ceiling if over else None)
+            # An allele moves the mean too little to meet a bound, so the bound changes no finding there.
+            if remedy and under + over >= LEAST_FAULT and evidence.design.variants is None:
+                return Verdict(False, finding + evidence.alone(response), remedy)
+            bounds = (floor if under and floor is not None else -math.inf, ceiling if over and ceiling is not None else math.inf)
+            caution = caution or Verdict(True, f"{finding} That changes no finding.", "", bounds)
+    return caution or Verdict(True, "The model predicts next to nothing beyond any bound that the data show.")
 
 
 def _beyond(evidence: GaussianEvidence, response: Response, bound: float | None, side: int) -> float:
@@ -68,19 +73,26 @@ def _dispersion(response: Response) -> float:
 
 
 def _family(evidence: GaussianEvidence, name: str) -> str:
-    """Other error models that the user gave would be refused beside it."""
-    return f'family="{name}"' + ", errors=None" * evidence.given_errors
+    """Of the error models that the user gave, only `Kinship` goes with it."""
+    if not evidence.given_errors:
+        return f'family="{name}"'
+    kinship = [as_written(model) for model in evidence.models if model.any_family]
+    return f'family="{name}", {errors_argument(kinship) if kinship else "errors=None"}'
 
 
-def _remedy(response: Response, floor: float | None, ceiling: float | None, whole: bool) -> str:
-    y, column = response.y, response.column
-    if column is not None and y.min() > 0 and ceiling in (1, 100) and y.max() < ceiling:
+def _remedy(evidence: GaussianEvidence, response: Response, floor: float | None, ceiling: float | None) -> str:
+    y = response.y
+    column = response.column
+    if column is None:
+        return ""
+    whole = bool(np.all(y == np.rint(y)))
+    # The user may have come from a family of counts, on the advice of `dispersion`.
+    is_free = evidence.named_family is None and not evidence.other_errors("kinship", "density")
+    if whole and y.min() >= 0 and ceiling is None and is_free and not evidence.design.measured:
+        return _family(evidence, "poisson" if _dispersion(response) < MOST_DISPERSION else "negative-binomial")
+    if y.min() > 0 and ceiling in (1, 100) and y.max() < ceiling:
         return f"log({column} / ({ceiling:g} - {column}))"
     if ceiling is None and (whole or y.min() > 0) and response.logarithm:
         return response.logarithm
-    return _clipped(floor, ceiling)
-
-
-def _clipped(floor: float | None, ceiling: float | None) -> str:
-    limits = ", ".join(f"{key}={end:g}" for key, end in (("lower", floor), ("upper", ceiling)) if end is not None)
-    return f'fit.predict(new, interval="mean").clip({limits})'
+    inside = f"{column} > {floor:g}" if ceiling is None or (floor is not None and floor == y.min()) else f"{column} < {ceiling:g}"
+    return f"I({inside}) ~ ..., {_family(evidence, 'binomial')}"

@@ -60,12 +60,22 @@ def _failure(evidence: GaussianEvidence, response: Response, skew: float, kurtos
     lopsided = bool(skew) and (not kurtosis or abs(upper + lower - 2 * middle) > 0.15 * (upper - lower))
     if lopsided and skew > 0 and response.logarithm:
         return Verdict(False, finding, response.logarithm)
-    if any(model.role in ("correlation", "spline") for model in evidence.models) and not evidence.several:
-        finding += " StudentT takes the place of the present errors."
-    learned = any(isinstance(model, StudentT) and not isinstance(model.df, int | float) for model in evidence.models)
-    model = 'SymmetricMixture(kind="student")' if learned else "StudentT()"
-    if lopsided:
-        model = 'StudentT(centre="mean")'
-    if kinship := [as_written(own) for own in evidence.models if own.role == "kinship"]:
-        model = model if model.startswith("StudentT") else "StudentT(df=2)"
-    return Verdict(False, finding + evidence.alone(response), errors_argument([*kinship, model]))
+    return Verdict(False, finding + evidence.alone(response), _better_law(evidence, lopsided))
+
+
+def _better_law(evidence: GaussianEvidence, lopsided: bool) -> str:
+    """Each step is to a wider law: normal, a Student t of learned tails, and a mixture or else the mean as centre."""
+    if evidence.correlation is not None and not evidence.several and not evidence.correlation.takes_student:
+        return ""
+    others = [] if evidence.several else evidence.other_errors("density")
+    present = next((model for model in evidence.models if model.role == "density"), None)
+    student = present if isinstance(present, StudentT) else None
+    on_the_mean = student is not None and student.centre == "mean"
+    is_learned = student is not None and not isinstance(student.df, int | float)
+    if lopsided or (on_the_mean and not is_learned):
+        return errors_argument([*others, 'StudentT(centre="mean")'])
+    if present is None or (student is not None and not is_learned):
+        return errors_argument([*others, "StudentT()"])
+    if student is None or on_the_mean or others:
+        return ""
+    return errors_argument(['SymmetricMixture(kind="student")'])

@@ -5,13 +5,15 @@ import numpy as np
 from slabfit.base.arrays import Floats
 from slabfit.base.splines import LEAST_FUNCTIONS
 from slabfit.models.checks.evidence import Axis, Response
-from slabfit.models.checks.regression import added_columns
-from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument, quoted
+from slabfit.models.checks.regression import added_columns, standardised
+from slabfit.models.checks.verdict import LEVEL, NO_BOUNDS, Verdict, errors_argument, quoted
 from slabfit.models.draws.written import as_written
 from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_SHARE = 0.02
 """Of the variance of the errors' sizes. It is that of a standard deviation which grows by half from end to end."""
+MOST_LOSS, MOST_UNDERSTATED = 1.15, 1.4
+"""The variance of a slope without the right weights, over that with them; and over that which the model gives."""
 
 
 def check_variance(evidence: GaussianEvidence) -> Verdict | None:
@@ -51,19 +53,29 @@ def _thirds(response: Response, along: Floats) -> Floats:
 
 
 def _failure(evidence: GaussianEvidence, response: Response, axis: Axis | None, along_mean: bool) -> Verdict:
-    thirds = _thirds(response, response.mean.mean(axis=0) if axis is None or along_mean else axis.values)
+    along = response.mean.mean(axis=0) if axis is None or along_mean else axis.values
+    thirds = _thirds(response, along)
     places = ("low", "middling", "high")
     finding = (
         f"The residuals{evidence.of(response)} spread {thirds.max() / thirds.min():.1f} times as widely where "
         f"{'the fitted mean' if axis is None or along_mean else axis.name} is {places[thirds.argmax()]} "
         f"as where it is {places[thirds.argmin()]}."
     )
+    if not _matters(response, thirds, along):
+        return Verdict(True, f"{finding} That hardly changes a finding, only a prediction's limits.", "", NO_BOUNDS)
     if along_mean and thirds[2] > 1.25 * thirds[0] and response.logarithm:
         return Verdict(False, finding, response.logarithm)
-    if axis is None:
-        return Verdict(False, f"{finding} Give each row its precision, in a column.", 'weights="precision"')
-    others = (
-        [] if evidence.several else [as_written(m) for m in evidence.models if m.role in ("correlation", "kinship")]
-    )
+    has_spline = any(model.role == "spline" for model in evidence.models)
+    if axis is None or has_spline or not evidence.takes_structure or not evidence.can_name(axis.candidate):
+        return Verdict(False, f"{finding} If each row's precision is known, give it as weights=.")
+    others = [] if evidence.several else evidence.other_errors()
     remedy = errors_argument([f"VarianceSpline({quoted(axis.name)})", *others], axis.name if axis.candidate else None)
     return Verdict(False, finding + evidence.alone(response), remedy)
+
+
+def _matters(response: Response, thirds: Floats, along: Floats) -> bool:
+    """Whether the right weights would narrow the intervals, or the slope along this axis has a wrong one."""
+    efficiency = np.mean(thirds**2) * np.mean(thirds**-2.0)
+    squares = np.mean(response.errors**2, axis=0)
+    sandwich = np.mean(standardised(along) ** 2 * squares) / squares.mean()
+    return bool(efficiency > MOST_LOSS or sandwich > MOST_UNDERSTATED)

@@ -1,5 +1,6 @@
 """What the checks look at in the Gaussian family: a draw's errors, freed of their scale and correlation."""
 
+from slabfit.models.errors.mixture import SymmetricMixture
 import numpy as np
 from scipy.special import ndtr, stdtr
 
@@ -87,22 +88,34 @@ class GaussianEvidence(Evidence):
         return find_proxies(self, response, codes, level)
 
     def bend_remedy(self, response: Response) -> str:
-        return f"arcsinh({response.column or response.name})"
+        return "" if response.column is None else f"arcsinh({response.column})"
 
     def serial_remedy(self, by: str | None, time: Bystander | None) -> str:
-        model = None if self.several else self.correlation
+        """Each step is to a wider model: none, then `AR1`, then `Unstructured` or a curve in time."""
+        model = self.correlation
+        if self.several or not self.takes_structure or self.design.kinship is not None:
+            return "" if time is None else self.new_term(f"s({in_formula(time.name)})")
         given = {"time": None if time is None else time.name, "by": by}
         arguments = ", ".join(f"{key}={quoted(name)}" for key, name in given.items() if name is not None)
-        if not isinstance(model, AR1):
-            better = f"AR1({arguments})"
-        else:
-            better = f"MA1({arguments})" if None in given.values() else f"Unstructured({arguments})"
-            better = better.replace("Unstructured(time=", "Unstructured(position=", 1)
-        splines = [as_written(other) for other in self.models if other.role == "spline"]
-        remedy = errors_argument([*splines, better], time.name if time is not None and time.candidate else None)
+        better = f"AR1({arguments})"
+        if isinstance(model, AR1):
+            if time is None:
+                return ""
+            # A covariance of k times needs some 3 k subjects.
+            is_panel = by is not None and 3 * (int(time.codes.max()) + 1) ** 2 <= len(self.rows)
+            if not is_panel or self.law is not None or self.design.groups or self.design.measured:
+                return self.new_term(f"s({in_formula(time.name)})")
+            better = f"Unstructured(position={quoted(time.name)}, by={quoted(by or '')})"
+        kept = time.name if time is not None and time.candidate else None
+        remedy = errors_argument([*self.other_errors("correlation"), better], kept)
         if model is not None and model.spans_intercept and by is not None:
             return f"+ (1 | {in_formula(by)}), {remedy}".replace(", + ", " + ", 1)
         return remedy
+
+    @property
+    def takes_structure(self) -> bool:
+        """Whether the errors' law can go beside a correlation or a variance spline."""
+        return not any(isinstance(model, SymmetricMixture) for model in self.models)
 
 
 def _logarithm(column: str | None, y: Floats) -> str | None:

@@ -20,8 +20,6 @@ class Remedies(NamedTuple):
 
     more: str
     less: str
-    advice: str = ""
-    """A sentence that the first needs."""
 
 
 def check_dispersion(evidence: LinkEvidence, remedies: Remedies) -> Verdict | None:
@@ -35,8 +33,8 @@ def check_dispersion(evidence: LinkEvidence, remedies: Remedies) -> Verdict | No
     variance = float(np.median(np.mean(response.errors**2, axis=1)))
     spread = f"The quantile residuals have a variance of {variance:.2f} where the {family} family expects 1"
     if variance > MOST_VARIANCE and chdtrc(n, n * variance) < level:
-        finding = f"{spread}, so intervals are too narrow and candidates enter too easily. {remedies.advice}"
-        return Verdict(False, finding.strip(), remedies.more)
+        finding = f"{spread}, so intervals are too narrow and candidates enter too easily."
+        return Verdict(False, finding, remedies.more)
     if variance < LEAST_VARIANCE and chdtr(n, n * variance) < level:
         return Verdict(False, f"{spread}, so intervals are too wide.", remedies.less)
     law = evidence.outcome_law(evidence.draws, None)

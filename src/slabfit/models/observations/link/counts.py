@@ -11,7 +11,7 @@ from slabfit.base.arrays import Floats
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
 from slabfit.models.checks.common import Check
-from slabfit.models.checks.verdict import Verdict
+from slabfit.models.checks.verdict import Verdict, in_formula
 from slabfit.models.observations.description import Calibration
 from slabfit.models.observations.link.check_dispersion import Remedies, check_dispersion
 from slabfit.models.observations.link.evidence import LinkEvidence
@@ -59,7 +59,7 @@ class CountFamily(LinkFamily):
 
     def remedy_for_more_variance(self, response: str) -> str:
         """Than the family allows."""
-        return f"I({response} > 0) ~ ..."
+        return f'I({in_formula(response)} > 0) ~ ..., family="binomial"'
 
     def own_checks(self) -> dict[str, Check[LinkEvidence]]:
         def dispersion(evidence: LinkEvidence) -> Verdict | None:

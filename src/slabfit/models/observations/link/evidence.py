@@ -79,11 +79,14 @@ class LinkEvidence(Evidence):
         return float(np.sqrt(np.maximum(curvature[draw, rows].mean(), 0)))
 
     def serial_remedy(self, by: str | None, time: Bystander | None) -> str:
-        when = "time" if time is None else in_formula(time.name)
-        return f"s({when})" if by is None else f"(1 + {when} | {in_formula(by)})"
-
-    def bend_remedy(self, response: Response) -> str:
-        return "s(z), for a column z that the outcome may follow along a curve"
+        if time is None:
+            return ""
+        when = in_formula(time.name)
+        if by is None:
+            return self.new_term(f"s({when})")
+        intercept = 0 if any(term.by == (by,) for term in self.formula.random) else 1
+        slopes = [column for term in self.design.groups if term.by == (by,) for column in term.columns]
+        return "" if time.name in slopes else f"({intercept} + {when} | {in_formula(by)})"
 
 
 def _repeated(counts: Floats) -> Ints:
