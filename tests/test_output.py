@@ -56,7 +56,7 @@ def test_mode_and_links_survive(tmp_path, link):
 
 def test_a_folder_of_results_keeps_its_modes(fit, tmp_path):
     (tmp_path / REPORT).touch(0o600)
-    write_results(fit, tmp_path)
+    write_results(fit, tmp_path, True)
     assert (tmp_path / REPORT).stat().st_mode & 0o777 == 0o600
     assert "Intercept" in (tmp_path / REPORT).read_text(encoding="utf-8")
 
@@ -73,7 +73,7 @@ def report(path):
         signal.raise_signal(signal.SIGTERM)
 
 folder.as_csv = lambda *_, **__: ""
-folder.write_results(types.SimpleNamespace(coef=None, variants=None, report=report), pathlib.Path("out"))
+folder.write_results(types.SimpleNamespace(coef=None, variants=None, report=report), pathlib.Path("out"), True)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGTERM
     assert not list(tmp_path.iterdir())

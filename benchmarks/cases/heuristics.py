@@ -10,8 +10,8 @@ among 5,000 rows. The other data are those of [the structured models](#structure
 """
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
@@ -27,7 +27,7 @@ from benchmarks.settings import Settings
 from benchmarks.structures import structured
 from slabfit import constants
 from slabfit.adapt.warmup import WarmUp
-from slabfit.families.langevin import LangevinNoise
+from slabfit.surrogate import fitting
 
 PATIENCE = 4
 Switch = Callable[[], AbstractContextManager]
@@ -37,9 +37,14 @@ def _set(**changes: float) -> Switch:
     return partial(patch.dict, vars(constants), changes)
 
 
-def _distrusting(noise: LangevinNoise, warming: bool, begin: Callable = LangevinNoise.begin) -> None:
-    begin(noise, warming)
-    noise.likeness = 0.0
+def _every_row(excesses: np.ndarray, *_: object) -> np.ndarray:
+    return np.arange(excesses.shape[1])
+
+
+@contextmanager
+def _all_rows_hard() -> Generator[None]:
+    with _set(GOOD_ACCEPTANCE=2.0)(), patch.object(fitting, "hard_rows", _every_row):
+        yield
 
 
 SWITCHES: dict[str, dict[str, Switch]] = {
@@ -48,9 +53,11 @@ SWITCHES: dict[str, dict[str, Switch]] = {
         "More visitors for a large support": _set(MOST_BOOST=1.0),
     },
     "nci60_krt18": {"Starting again with a better tuning": _set(FAR=np.inf)},
-    "Rare events": {"The surrogate": partial(patch.object, LangevinNoise, "begin", _distrusting)},
+    "Rare events": {"The surrogate": _all_rows_hard},
     "SymmetricMixture": {"Less effort for an easy support": _set(LEAST_EFFORT=1.0)},
-    "StudentT": {"Flips with the latent weights summed out": _set(FLIPS=0.0)},
+    "StudentT": {
+        "Flips with the latent weights summed out": _set(LEAST_FLIP_SHARE=1e-9, FLIP_SHARE=0.0, RARE_FLIP_SHARE=1e-9)
+    },
     "The trap": {
         "Moving a chain that is far below the best": partial(patch.object, WarmUp, "_rescue", lambda _: False)
     },

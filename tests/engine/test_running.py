@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from proofs.internals import assembled
 from scipy.sparse import csc_array
 
 import slabfit as sf
@@ -16,11 +17,8 @@ from slabfit.core.slices import slice_step
 from slabfit.engine.chain import Chain
 from slabfit.engine.convergence import diagnose
 from slabfit.engine.history import History, Recorded
-from slabfit.fitting.run import design_for, workers
 from slabfit.kernels.special import draw_coefficient, draw_variance
 from slabfit.kernels.stopwatch import Stopwatch
-from slabfit.model.assembly import Assembly
-from slabfit.options import Options
 from slabfit.regression.columns import Columns
 from slabfit.regression.fixed import FixedSource
 
@@ -108,8 +106,7 @@ def test_however_a_matrix_is_stored_the_same_columns_are_read(stored):
     x, y, columns = rng.integers(3, size=(40, 30)) * 1.0, rng.normal(size=40), np.array([7, 0, 29, 7])
     for missing in ([], [3]):
         y[missing], kept = np.nan, np.delete(x, missing, axis=0)
-        with workers(options := Options()) as pool:
-            read = Assembly(design_for("y ~ .", {"y": y}, stored(x), options), options, pool).columns
+        read = assembled("y ~ .", {"y": y}, stored(x)).columns
         expected = ((kept - kept.mean(axis=0)) / read.scale).T[columns]
         np.testing.assert_allclose(read.take(columns), expected, atol=1e-12)
         read.expect((np.arange(30) < 10) * 1.0)

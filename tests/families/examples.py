@@ -12,6 +12,10 @@ import slabfit as sf
 CANDIDATES = ["x0", "x1", "x2"]
 Q, RATE = 0.4, (4.0, 2.0)
 PRIOR = sf.SpikeSlab(size=sf.Bernoulli(Q), rate=sf.Gamma(*RATE))
+LOADINGS = np.array([[1, 0, 0.3], [0.8, 0.6, 0], [0, 1.2, 0.4], [-0.3, 0.2, 1]])
+LOADINGS /= np.sqrt(np.sum(LOADINGS**2) / 4)
+K = pd.DataFrame(LOADINGS @ LOADINGS.T)
+"""Singular, among four subjects."""
 
 
 @dataclass(frozen=True)

@@ -48,13 +48,14 @@ def test_bayes_factors_match_the_normal_tail_formula(rate, largest):
     assert total == pytest.approx(out.sum())
 
 
-def standing(kind, gram, xy, theta, starts=None):
+def standing(gram, xy, theta, starts=None):
     """A conditional that has begun at `theta`, under a rate of 1."""
     units = len(xy) if starts is None else len(starts) - 1
     support = Support(Slab(SpikeSlab(rate=1.0), np.ones((1, units)), 10, 10, starts))
     support.set(np.arange(len(xy)), theta)
     (part := Part(support, np.ones(units))).borrow(np.arange(units))
-    part.xx, part.xy, state = gram, xy, kind(part, 1.0)
+    part.xx, part.xy = gram, xy
+    state = Conditional(part, 1.0) if starts is None else WideConditional(part, 1.0, np.zeros(units))
     state.reserve(len(xy))
     state.block, state.width = np.arange(len(xy)), len(xy)
     state.begin(np.random.default_rng(0))
@@ -64,7 +65,7 @@ def standing(kind, gram, xy, theta, starts=None):
 def test_rank_one_updates_match_a_fresh_solve():
     rng = np.random.default_rng(0)
     x, y, precision = rng.normal(size=(9, 30)), rng.normal(size=30), rng.uniform(0.5, 2, 9)
-    state = standing(Conditional, gram := x @ x.T, x @ y, np.zeros(9))
+    state = standing(gram := x @ x.T, x @ y, np.zeros(9))
     for k in [4, 1, 7, 2, 0]:
         state.absorb(k, precision[k])
     state.release(1)
@@ -77,22 +78,29 @@ def test_rank_one_updates_match_a_fresh_solve():
     np.testing.assert_allclose(vectors[D], np.diag(gram - gram[:, inside] @ fresh @ gram[inside]), atol=1e-10)
 
 
-@pytest.mark.parametrize("drop", [-1, 0, 1, 2])
-def test_wide_units_get_the_gaussian_bayes_factors_of_their_variances(drop):
+def test_wide_units_get_the_gaussian_bayes_factors_of_their_variances():
+    """From every base, as units come and go: blocks are updated, and the factors of the widest are kept."""
     rng, starts = np.random.default_rng(0), np.array([0, 3, 4, 8, 10, 11, 16])
     x, y, unit = rng.normal(size=(16, 30)), rng.normal(size=30), np.repeat(np.arange(6), np.diff(starts))
-    state = standing(WideConditional, x @ x.T, x @ y, 0.3 * np.isin(unit, [0, 1, 3]), starts)
+    state = standing(x @ x.T, x @ y, 0.3 * np.isin(unit, [0, 1, 3]), starts)
 
     def evidence(units):
         own = np.isin(unit, units)
         return stats.multivariate_normal.logpdf(y, cov=np.eye(30) + x[own].T / state._precision[own] @ x[own])
 
-    state.weigh(drop)
-    base = [k for place, k in enumerate([0, 1, 3]) if place != drop]
-    wide = [k for k in (0, 2, 3, 5) if k not in base]
-    found = np.log(state.vectors[WEIGHT, wide] / state.own * state.base_weight(len(base), 0.0))
-    np.testing.assert_allclose(found, [evidence([*base, k]) - evidence(base) for k in wide], atol=1e-9)
-    assert not state.vectors[WEIGHT, base].any()
+    for changing in [4, 0, 5, 1, 2, 5, 4, 0]:
+        members = state.chosen[: state.count].tolist()
+        for drop in range(-1, len(members)):
+            state.weigh(drop)
+            base = [k for place, k in enumerate(members) if place != drop]
+            wide = [k for k in (0, 2, 3, 5) if k not in base]
+            found = np.log(state.vectors[WEIGHT, wide] / state.own * state.base_weight(len(base), 0.0))
+            np.testing.assert_allclose(found, [evidence([*base, k]) - evidence(base) for k in wide], atol=1e-9)
+            assert not state.vectors[WEIGHT, base].any()
+        if changing in members:
+            state.leave(members.index(changing))
+        else:
+            state.enter(changing, rng)
 
 
 def test_symmetric_ratios_match_sums_over_sets():

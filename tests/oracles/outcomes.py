@@ -97,3 +97,25 @@ class Regression:
             if own in drawn:
                 found[name] = np.exp(drawn[own])
         return found, special.softmax(np.concatenate(logs))
+
+
+def factor_bayes_factor(family, sizes, totals, rate, count, rng):
+    """That of the indicators of some levels as one unit, against a flat intercept alone, and its standard error.
+
+    Each level has `sizes` rows, whose responses add up to `totals`. The first is large, and has no indicator.
+    """
+    sizes, totals, width = np.array(sizes), np.array(totals), len(sizes) - 1
+    shares = sizes[1:] / sizes.sum()
+    whitening = np.linalg.inv(np.linalg.cholesky(np.diag(shares) - np.outer(shares, shares)))
+    variances = 2 * rng.standard_exponential((count, 1)) / rate**2 / width
+    contrasts = np.sqrt(variances) * rng.standard_normal((count, width)) @ whitening
+    link = special.logit if family == "binomial" else np.log
+    levels = link(totals[0] / sizes[0]) + np.linspace(-8, 8, 33) / np.sqrt(totals[0])
+
+    def log_evidence(contrasts):
+        eta = levels[:, None] + np.pad(contrasts, ((0, 0), (1, 0)))[:, None]
+        cumulant = np.logaddexp(0, eta) if family == "binomial" else np.exp(np.minimum(eta, 100))
+        return special.logsumexp(eta @ totals - cumulant @ sizes, axis=1)
+
+    ratios = np.exp(log_evidence(contrasts) - log_evidence(np.zeros((1, width))))
+    return ratios.mean(), stats.sem(ratios)

@@ -13,12 +13,18 @@ import numpy as np
 from scipy.sparse import eye_array
 
 from slabfit.adapt.warmup import WarmUp
+from slabfit.design.rows import Spells
 from slabfit.engine.chain import Chain, Runner
+from slabfit.engine.history import History
+from slabfit.engine.tally import ESTIMATE, PLAIN
+from slabfit.families.risk_sets import moments, risk_sets
+from slabfit.fitting.relatives import with_relatives
 from slabfit.fitting.run import design_for
 from slabfit.model.assembly import Assembly
 from slabfit.model.plain import PlainState
 from slabfit.model.slabs import sizes_by_stratum
 from slabfit.options import Options
+from slabfit.selection.conditional import OPEN, TILT
 
 
 def wrapped(target, wrapper):
@@ -77,8 +83,8 @@ def planned(**attributes):
 def with_teams(*teams):
     rows = np.array([[*team, *[-1] * (max(map(len, teams)) - len(team))] for team in teams])
 
-    def make(original, source, fixed, guess, size, found, effort):
-        return original(source, fixed, guess, size, rows if source.support.slab.reported else found, effort)
+    def make(original, source, fixed, guess, size, found, *rest):
+        return original(source, fixed, guess, size, rows if source.support.slab.reported else found, *rest)
 
     return [wrapped(_PLAN, make)]
 
@@ -96,6 +102,27 @@ def with_chances(most):
 def expecting(least, most):
     """Whatever warm-up finds, the plan is for a support whose size is in this range."""
     return [altered(_PLAN, size=lambda size: min(max(size, least), most))]
+
+
+def giving(target, value):
+    """Every call returns this."""
+    return wrapped(target, lambda *_: value)
+
+
+def with_hard_rows(which):
+    """Whatever warm-up finds, these rows of a surrogate are hard."""
+    return [
+        constant("constants.GOOD_ACCEPTANCE", 2.0),
+        wrapped(
+            "model.surrogate.RowApproximation.next_hard_rows",
+            lambda _, learnt, *rest: np.arange(len(learnt.surrogate.anchor))[which],
+        ),
+    ]
+
+
+def with_flip_share(share):
+    """Of the time of a block under a surrogate."""
+    return [constant("constants.LEAST_FLIP_SHARE", share), constant("constants.FLIP_SHARE", 0.0)]
 
 
 def skipped(target):
@@ -116,13 +143,26 @@ MOVES = {
     "leaps": "moves.leaps.Leaps.step",
     "graph toggles": "errors.graphical.transport",
     "stretches": "errors.graph_stretch.slice_step",
-    "large units": "moves.large_units.BesideLargeUnits.step",
+    "large units": "moves.aside.DownUpBeside._toggle",
+    "set aside": "moves.aside.DownUpBeside.step",
+    "kept factors": "selection.wide.WideConditional._factorise",
     "together": "moves.together.Together.step",
     "toggles": "moves.toggles.Toggles.toggle",
     "flips": "moves.flips.Flips.flip",
     "seldom pairs": "errors.unstructured.slice_step",
     "coordinates": "moves.free.Coordinates.step",
+    "one coordinate": "moves.free.OneCoordinate.step",
+    "condensed": "surrogate.condensed.CondensedRows.observe",
+    "all rows": "surrogate.frames.AllRows.observe",
+    "padded": "surrogate.rows.WorkingRows.pad",
+    "rare flips": "surrogate.flips.RareFlips.run",
+    "column flips": "surrogate.flips.ColumnFlips.swaps",
+    "seldom flips": "surrogate.flips.ColumnFlips.run",
+    "stretch": "surrogate.flips.Stretch.step",
 }
+_JUDGE, _CONDENSES = "surrogate.correction.Judge", "model.surrogate.SurrogateState._repays_condensing"
+
+_NO_REFERENCE = [giving("adapt.warmup._reference", None)]
 _LARGE = [constant("constants.ONE_BLOCK", 0.3), *expecting(1.0, 1.0)]
 _NO_STEPS = [planned(steps=0)]
 _ONLY_TOGGLES = [*_NO_STEPS, *skipped(MOVES["jumps"]), *skipped(MOVES["leaps"])]
@@ -138,7 +178,11 @@ PATHS = {
     "jumps": [*_NO_STEPS, *skipped(MOVES["leaps"])],
     "leaps": [*_NO_STEPS, *skipped(MOVES["jumps"]), *skipped("errors.unstructured._WishartToggles.step")],
     # Of two units, the first of which is a group; and of three candidates and their products.
-    "together": [*with_teams([0, 1], [0]), *_NO_STEPS],
+    "together": [
+        *with_teams([0, 1], [0]),
+        *_NO_STEPS,
+        giving("surrogate.schedule.CorrectedSchedule.mixed_chance", 1.0),
+    ],
     "large units": [constant("constants.LARGE_UNIT", 1), constant("constants.KEPT", (1, 1))],
     "pairs of both strata": with_teams([0, 1], [1, 3], [4, 5]),
     "toggles": _ONLY_TOGGLES,
@@ -146,7 +190,32 @@ PATHS = {
     "stretches": [constant("errors.graph_stretch.STIFF", 0), constant("errors.graphical.SWEEPS", 1)],
     "unintegrated": [constant("constants.MOST_INTEGRATED", 0)],
     "seldom pairs": [constant("errors.unstructured.SELDOM", 1.1)],
-    "coordinates": [wrapped("adapt.warmup._reference", lambda *_: None)],
+    "coordinates": _NO_REFERENCE,
+    "set aside": [wrapped("adapt.plan._aside", lambda _, slab, guess, *rest: np.full(len(guess), 0.5))],
+    "pseudo-prior": [wrapped("adapt.warmup.typical_variances", lambda _, slab, draws, earlier: 0 * earlier + 0.05)],
+    "kept factors": [],
+    # The rest are for a likelihood that is not Gaussian.
+    "no hard rows": with_hard_rows(slice(0)),
+    "some hard rows": with_hard_rows(slice(1, None, 3)),
+    "all hard rows": with_hard_rows(slice(None)),
+    "padded": [constant("constants.MOST_TRIALS", 0)],
+    "condensed": [giving(_CONDENSES, True)],
+    "all rows": [giving(_CONDENSES, False)],
+    "one coordinate": _NO_REFERENCE,
+    "only proposals": [
+        wrapped("surrogate.schedule.CorrectedSchedule.exact_moves", lambda *_: []),
+        constant("constants.TEAM_SHARE", 100.0),
+    ],
+    "no proposals": [giving(f"{_JUDGE}.accepts", False), constant("constants.MOST_ROUNDS", 2)],
+    "rare flips": [constant("constants.RARE_SHARE", 0.3), *with_flip_share(10.0)],
+    "column flips": [*with_flip_share(10.0), *skipped(MOVES["stretch"])],
+    "seldom flips": [
+        altered(_PLAN, guess=lambda guess: np.full(len(guess), 0.01)),
+        *with_flip_share(0.05),
+    ],
+    "stretch": [constant("constants.STRETCHED", -1.0), *with_flip_share(1e-9)],
+    "seldom visited": with_chances(0.3),
+    "unguarded": skipped("engine.tally.Estimate._guard"),
 }
 """By name, the changes that send any problem down a path. Under flips, jumps, leaps or toggles, that move alone
 changes the support."""
@@ -218,6 +287,94 @@ def _inflated(begin, state, rng):
     begin(state, rng)
 
 
+def _without_pseudo_prior(state):
+    """The slab variances come from their proposal, but count as if they came from their prior."""
+    state.vectors[TILT, : state.units] = state.part.tilt
+    state.vectors[OPEN, : state.units] = state.part.tilt * (state.vectors[OPEN, : state.units] > 0)
+
+
+def _kept_factor_off(factorise, state, first, w, rank, root):
+    return factorise(state, first, w, rank, root) - 4 * np.shares_memory(root, state._roots)
+
+
+def _without_the_members_aside(move_rest, move, inside, rng):
+    """The other units' step forgets that those set aside explain some of the response."""
+    move._table[: move._factored, -1] = 0.0
+    move_rest(move, inside, rng)
+
+
+def _scaled(target, path, factor):
+    """After each call of a method, the array `self.<path>` is multiplied by a factor."""
+    return followed(target, lambda struct: np.multiply(own := attrgetter(path)(struct), factor, out=own))
+
+
+def _shifted(target, path, by):
+    return followed(target, lambda struct: np.add(own := attrgetter(path)(struct), by, out=own))
+
+
+def _plus(target, by):
+    return wrapped(target, lambda original, *given: original(*given) + by)
+
+
+def _heavier_latents(draw, likelihood, eta, rows, weights, responses, rng):
+    draw(likelihood, eta, rows, weights, responses, rng)
+    weights *= 4
+
+
+def _without_quadratic(excess, rows, eta):
+    """As if the surrogate's own density were not divided out."""
+    excess(rows, eta)
+    return rows.log_likelihood
+
+
+def _others_overcounted(multiply, source, part):
+    multiply(source, part)
+    part.xy = part.xy - 8 * source._gram[part.index][:, part.others] @ source.support.values[part.others]
+
+
+def _observed_once(observe, frame, rows):
+    """The regression keeps its first rows, while the surrogate drifts."""
+    if not vars(frame).setdefault("observed", False):
+        observe(frame, rows)
+    frame.observed = True
+
+
+def _swapped_one_way(swap, flips, member, other, factor, rng):
+    return other > member and swap(flips, member, other, factor, rng)
+
+
+def _stretched_under_another_prior(step, move, rng):
+    support = move._source.support
+    support.slab.rate_prior[0] *= 4
+    step(move, rng)
+    support.slab.rate_prior[0] /= 4
+
+
+def _intercept_stays(stretch, state, skew, rng):
+    """The predictor takes the shear, and the intercept does not."""
+    before = state.model.effects[0]
+    stretch(state, skew, rng)
+    state.model.effects[0] = before
+
+
+def _fresh_normals(observe, frame, rows):
+    """The normals that are held are not those of the present effects."""
+    observe(frame, rows)
+    if frame._holds:
+        frame._normals = 0.5 * frame._normals
+
+
+def _overpadded(pad, weights, responses, fit, rotation, rng):
+    largest, padded = pad(weights, responses, fit, rotation, rng)
+    return 4 * largest, padded
+
+
+def _leaning_likelihood(density, likelihood):
+    """As if a Jacobian were counted twice."""
+    return density(likelihood) + 2 * likelihood.free.sum()
+
+
+_ROWS, _FLIPS, _RELATED = "surrogate.rows.WorkingRows", "surrogate.flips.SingleFlips", "model.related_surrogate"
 _RNG = np.random.default_rng(0)
 FAULTS = {
     "size odds": _odds(_DOWN_UP, "conditional.part"),
@@ -236,7 +393,11 @@ FAULTS = {
         "moves.scales.GroupScales.draw_rate", "part.rate_prior", lambda prior: prior + np.array([1.5, 0])
     ),
     "levels' scale": wrapped("design.factors.Factor.basis", lambda basis, factor: basis(factor) / 2),
-    "large units": wrapped("moves.large_units._Factorised.log_factor", lambda factor, *given: factor(*given) + 1.5),
+    "large units": _plus("moves.aside.DownUpBeside.log_factor", 1.5),
+    "set aside": wrapped("moves.aside.DownUpBeside._move_rest", _without_the_members_aside),
+    "odds beside": _odds("moves.aside.DownUpBeside._move_rest"),
+    "pseudo-prior": followed("selection.wide.WideConditional.begin", _without_pseudo_prior),
+    "kept factors": wrapped(MOVES["kept factors"], _kept_factor_off),
     "strata": followed("selection.strata.Odds.update", lambda odds: setattr(odds, "second", odds.second + 1.5)),
     "one stratum": misled("selection.strata.OneStratum.step", "_stratum", lambda stratum: 1 - stratum),
     "together": wrapped(
@@ -248,8 +409,8 @@ FAULTS = {
     "flat effects": followed("model.plain._DrawFlat.step", _noisier),
     "effects": wrapped("regression.system.System.solve_effects", _overdispersed),
     "several variances": altered("errors.normal._Several.update", errors=lambda errors: 1.4 * errors),
-    "student shape": wrapped("errors.student._Shape.log_density", lambda height, shape, x: height(shape, x) + 2 * x),
-    "student weights": misled("errors.student.StudentNoise.reweigh", "shape.df", lambda df: df + 3),
+    "likelihood's parameters": wrapped("surrogate.likelihood.Likelihood.log_density", _leaning_likelihood),
+    "student weights": misled("errors.student.StudentNoise.reweigh", "likelihood._known_df", lambda df: df + 3),
     "mixture clusters": misled("errors.mixture._Mixture._sweep", "hyper.mass_shape", lambda shape: shape + 3),
     "mixture components": altered("errors.mixture._Mixture._move_components", errors=lambda errors: 3 * errors),
     "mixture sides": followed("errors.mixture._MixtureFlips._draw_rows", _mirrored),
@@ -274,6 +435,39 @@ FAULTS = {
     ),
     "true values' groups": misled("terms.true_values.TrueValues.end", "model.system.sparse.values", lambda z: z / 3),
     "true values' effects": misled("terms.true_values.TrueValues.end", "model.effects", lambda effects: effects + 0.5),
+    # The rest are in the sampler of a likelihood that is not Gaussian.
+    "no correction": giving(f"{_JUDGE}.accepts", True),
+    "excess": wrapped(f"{_ROWS}.excess", _without_quadratic),
+    "polya-gamma weights": wrapped("families.binomial.BinomialLikelihood.draw_row_latents", _heavier_latents),
+    "student latents": wrapped("errors.student.StudentLikelihood.draw_row_latents", _heavier_latents),
+    "padding": _shifted(f"{_ROWS}.pad", "latent_responses", 1.0),
+    "padding's excess": wrapped(f"{_ROWS}.padding_excess", lambda excess, *given: -3 * excess(*given)),
+    "condensed gram": followed(
+        "surrogate.condensed.Condensation.__init__", lambda own: np.multiply(own.gram, 10.0, out=own.gram)
+    ),
+    "condensed parts": wrapped("surrogate.condensed.CondensedSource.multiply", _others_overcounted),
+    "condensed predictor": altered("surrogate.condensed.CondensedRows.predict", change=lambda change: change / 2),
+    "exposures": _scaled("families.cox.PartialLikelihood.draw_shared_latents", "exposure", np.linspace(0.4, 2.5, 8)),
+    "drift": wrapped(MOVES["all rows"], _observed_once),
+    "one coordinate": _tilted(MOVES["one coordinate"], "along.model"),
+    "refusals": wrapped("surrogate.frames.Frame.restore", lambda *_: None),
+    "exact flips": _odds(f"{_FLIPS}.flip"),
+    "swaps": wrapped("surrogate.flips.ColumnFlips.swap", _swapped_one_way),
+    "rescaling": misled(f"{_FLIPS}.rescale", "part.support.rate", lambda rate: -6 * rate),
+    "carriers": altered("surrogate.flips.CarrierWalk.focus", rows=lambda rows: rows - 1),
+    "shear": misled(MOVES["rare flips"], "_usual", lambda usual: 0 * usual),
+    "stretch": wrapped(MOVES["stretch"], _stretched_under_another_prior),
+    "stretch at a fixed rate": misled(MOVES["stretch"], "_source.support.rate", lambda rate: -2 * rate),
+    "flips' estimates": misled(f"{_FLIPS}.flip_and_tally", "_counted", lambda counted: 1 - counted),
+    "estimates": wrapped(
+        "selection.support.Part.count", lambda count, part, pip: count(part, np.minimum(pip + 0.1, 1.0))
+    ),
+    "unweighted estimates": giving("surrogate.correction.Weighing.weight", 1.0),
+    "polygenic stretch": altered("terms.polygenic.slice_step", log_density=_leaning(3)),
+    "polygenic shear": wrapped(f"{_RELATED}.RelatedState.stretch", _intercept_stays),
+    "held normals": wrapped(f"{_RELATED}.RotatedRows.observe", _fresh_normals),
+    "one weight": wrapped(f"{_RELATED}.pad_to_largest", _overpadded),
+    "second model": _shifted(f"{_RELATED}.GroupedRows.observe", "response.offset", np.arange(8) % 4 / 2),
 }
 """By name, one planted error each."""
 
@@ -284,6 +478,21 @@ class _ThisThread(Executor):
         return future
 
 
+def assembled(formula, table, candidates, **options):
+    """The model of a call to `fit`. No test builds one in another way."""
+    options = Options(**options, chains=1, threads=1)
+    design = with_relatives(design_for(formula, table, candidates, options), options)
+    return Assembly(design, options, _ThisThread())
+
+
+def warmed_up(model, rng):
+    """A chain of the model that is ready to advance, and its warm-up."""
+    chain = Chain(model.start(), rng)
+    warm_up = WarmUp(model.fixed, None, 0.01, [chain], Runner(_ThisThread(), 1, lambda: False, lambda: None), rng)
+    chain.reset(warm_up.tuning, thinning=False)
+    return chain, warm_up
+
+
 class Stepper:
     """A warmed-up chain whose data can be swapped. Every prior stays as the first data made it.
 
@@ -291,15 +500,11 @@ class Stepper:
     """
 
     def __init__(self, formula, table, candidates, options, rng):
-        options = Options(**options, chains=1, threads=1)
-        design, pool = design_for(formula, table, candidates, options), _ThisThread()
-        self._model = model = Assembly(design, options, pool)
-        self._chain, self._design, self._scale = Chain(model.start(), rng), design, model.setting.scale[:, None]
-        self._warm_up = WarmUp(
-            model.fixed, None, 0.01, [self._chain], Runner(pool, 1, lambda: False, lambda: None), rng
-        )
+        self._model = model = assembled(formula, table, candidates, **options)
+        self._design = design = model.setting.design
+        self._scale = model.setting.scale[:, None]
+        self._chain, self._warm_up = warmed_up(model, rng)
         self._state, self._free = self._chain.state, []
-        self._chain.reset(self._warm_up.tuning, thinning=False)
         self._shift = np.nan_to_num(design.rows.y.T - model.setting.y * self._scale)
         self._me = self._state.sources[1].term if design.measured else None
         prefixes = [f"{name}:" for name in design.responses] if len(design.responses) > 1 else [""]
@@ -386,9 +591,11 @@ class Stepper:
         elif hasattr(noise, "_basis"):
             taken["curve"] = fresh["curve"]
             self._free_of(noise)[:] = np.log(np.linalg.lstsq(noise._basis.T, fresh["curve"] / unit)[0].clip(1e-20))
-        elif "sigma2" in fresh and hasattr(noise, "shape") and noise.shape.variance.learned:
-            noise.scale = noise.scale * np.sqrt(noise.shape.sigma2 * unit[0] / fresh["sigma2"])
-            taken["sigma2"], noise.shape.sigma2 = fresh["sigma2"], fresh["sigma2"] / unit[0]
+        elif "sigma2" in fresh and hasattr(noise, "likelihood") and noise.likelihood.variance.learned:
+            taken["sigma2"] = fresh["sigma2"]
+            factor = fresh["sigma2"] / (noise.likelihood.sigma2() * unit[0])
+            noise.scale = noise.scale / np.sqrt(factor)
+            noise.likelihood.free[0] += np.log(factor)
         elif "sigma2" in fresh and hasattr(noise, "_variance") and noise._variance.learned:
             taken["sigma2"] = fresh["sigma2"]
             self._free_of(noise)[0] = np.log(fresh["sigma2"] / unit[0])
@@ -420,7 +627,7 @@ class Stepper:
         if me := self._me:
             me.values = (cells[1:].T - me.origin) / me.unit
         mixed, source = state.model, state.sources[0]
-        mixed.unexplained = y - source._fit(source.support.index, source.support.theta)
+        mixed.unexplained = y - source.fit(source.support.index, source.support.theta)
         mixed.changed()
         mixed.log_density()
         if state.noise.collapsed:
@@ -429,3 +636,133 @@ class Stepper:
                 mixed.system.add_fit(unit, 1.0, column)
             fitted = mixed.unexplained - mixed.outer_offset - errors.reshape(y.shape) / self._scale
             mixed.effects = np.linalg.lstsq(columns[:, observed].T, fitted[observed])[0]
+
+
+class LikelihoodStepper:
+    """A warmed-up chain under a likelihood that is not Gaussian, whose data and parameters can be swapped.
+
+    The response must not be rescaled. `theta` is for the sampler's own columns, whose units have the `widths`.
+    """
+
+    def __init__(self, formula, table, candidates, options, rng):
+        self._model = model = assembled(formula, table, candidates, **options)
+        self._chain, warm_up = warmed_up(model, rng)
+        self._tuning = warm_up.tuning
+        self._state = state = self._chain.state
+        self._rows = rows = model.setting.design.rows
+        self._likelihood = state.likelihood
+        self._shift = 0.0 if model.family else rows.y[:, 0] - state.likelihood.y
+        self._history = History(state.recorded, thinning=False)
+        self._first_free = state.likelihood.free.copy()
+        self._estimates = []
+        self.widths = model.slab.widths
+        self.products = np.arange(len(self.widths)) >= model.columns.transform.singles
+
+    @property
+    def predictor(self):
+        """The one that the chain goes by."""
+        return self._likelihood.eta + self._shift
+
+    def restart(self, fresh):
+        """Go to these parameters. A flat intercept is set to make `level` the first row's predictor."""
+        state = self._state
+        frame = state._judges[0].frame
+        source = getattr(frame, "source", state.source)
+        source.support.rate = fresh["rate"]
+        source.place(np.arange(len(fresh["theta"])), fresh["theta"])
+        named = self._model.terms[0]
+        wanted = np.array([fresh.get("Intercept", 0.0), fresh["z"]])
+        state.model.effects[:2] = np.linalg.solve(self._model.basis.transform, wanted - named._first[0])
+        if "sd" in fresh:
+            owner = getattr(state, "grouped", state.model)
+            dense = len(owner.system.own) if owner is not state.model else 2
+            owner.free[0] = np.log(fresh["sd"])
+            owner.effects[dense:] = fresh["sd"] * fresh["normals"][: len(owner.effects) - dense]
+        if "variance" in fresh:
+            state.model.free[-1] = np.log(fresh["variance"])
+            state.polygenic.kept = np.sqrt(fresh["variance"]) * fresh["polygenic normals"]
+        if "shape" in fresh:
+            self._likelihood.free[0] = np.log(fresh["shape"])
+        if "df" in fresh:
+            self._likelihood.free[:] = np.log([fresh["sigma2"] * (1 + 1 / fresh["df"]) ** 2, fresh["df"]])
+        for judge in state._judges:
+            judge.frame.model.changed()
+        state.follow()
+        if "level" in fresh:
+            state.model.effects[0] += (fresh["level"] - self.predictor[0]) / self._model.basis.columns[0, 0]
+            state.follow()
+
+    def parameters(self):
+        """The likelihood's own."""
+        likelihood = self._likelihood
+        if hasattr(likelihood, "df"):
+            return {"sigma2": likelihood.sigma2(), "df": likelihood.df()}
+        return {"shape": np.exp(likelihood.free[0])} if len(likelihood.free) else {}
+
+    def see(self, y, events=None):
+        """Make these the data: responses, or times with their `events`."""
+        likelihood = self._likelihood
+        if events is not None:
+            spells = Spells(np.full(len(y), -np.inf), y, np.zeros(len(y), int))
+            times = np.unique(moments(spells.stratum, y)[events])
+            likelihood.observe(risk_sets(times, spells, events, np.ones(len(y))))
+        elif hasattr(likelihood, "successes"):
+            likelihood.successes[:] = y
+            likelihood.failures[:] = self._rows.trials - y
+        elif hasattr(likelihood, "distinct"):
+            likelihood.observe(y, np.ones(len(y)))
+        elif hasattr(likelihood, "counts"):
+            likelihood.counts[:] = y
+        else:
+            likelihood.y[:] = y - self._shift
+        likelihood.changed()
+        learnt = self._tuning.approximation
+        if hasattr(learnt, "condensation") and not learnt.surrogate.exact and not likelihood.drifts:
+            self._chain.reset(replace(self._tuning, approximation=self._refitted(learnt)), thinning=False)
+
+    def _refitted(self, learnt):
+        """With the slopes that the data give its anchor. A surrogate for other data would propose little of use."""
+        likelihood, surrogate = self._likelihood, learnt.surrogate
+        slope, curvature = np.empty((2, len(surrogate.anchor)))
+        present = likelihood.free.copy()
+        likelihood.free[:] = self._first_free
+        likelihood.total_derivatives(surrogate.anchor, slope, curvature)
+        likelihood.free[:] = present
+        surrogate = replace(surrogate, slope=slope * (surrogate.weights > 0))
+        whole = learnt.condensation and learnt.condensation.whole
+        return replace(
+            learnt, surrogate=surrogate, condensation=whole and self._state._condensed(surrogate, None, whole)
+        )
+
+    def step(self):
+        """Take one block."""
+        sums = self._chain.tallies[0].sums
+        before = sums[:, [ESTIMATE, PLAIN]].sum(axis=0)
+        self._chain.advance(1)
+        self._history.step(self._chain.rng)
+        self._estimates.append(self._chain.tallies[0].sums[:, [ESTIMATE, PLAIN]].sum(axis=0) - before)
+
+    def draws(self):
+        """Of the blocks since the last call: the parameters, and the predictors that follow from them."""
+        model, history = self._model, self._history
+        history.collect()
+        record = self._state.unpack(history.columns(history.count))
+        terms, noises = model.finish(record)
+        theta = record["coefficients"][0].toarray()
+        found = {"rate": record["rate"], "theta": theta} | noises[-1].nuisance()
+        found |= dict(zip(terms[0].names, terms[0].coefficients[:, 0].T, strict=True))
+        for term in terms[1:]:
+            if hasattr(term, "residual"):
+                found["variance"] = term.variance
+                found["polygenic normals"] = term.effects / np.sqrt(term.variance)[:, None]
+            elif hasattr(term, "wiggle"):
+                found["sd"] = term.wiggle[:, 0]
+            else:
+                (found["sd"],) = term.nuisance().values()
+                found["normals"] = term.by_level()[:, 0, :, 0] / found["sd"][:, None]
+        predictors = sum(term.mean(self._rows, np.arange(len(theta)))[:, 0] for term in terms)
+        found["predictor"] = predictors + self._rows.offset + theta @ model.columns.take(np.arange(theta.shape[1]))
+        found["estimated size"], found["plain size"] = np.transpose(self._estimates)
+        self._history = History(self._state.recorded, thinning=False)
+        self._estimates = []
+        return found

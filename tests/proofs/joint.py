@@ -131,11 +131,15 @@ def _features(frame, prior):
 
 def departures(piece):
     """The statistics on which the sampler departs from the joint law, in standard errors. Empty if it is exact."""
-    joint = _Joint(piece)
-    first = joint.scores(STEPS * EFFORT)
+    return confirmed(_Joint(piece).scores, STEPS * EFFORT)
+
+
+def confirmed(scores, steps):
+    """Those of `scores(steps)` that are plainly too large, or are large again in a longer run."""
+    first = scores(steps)
     assert np.isfinite(first).all(), first[~np.isfinite(first)]
     suspects = first[first.abs() > SUSPECT]
     if suspects.empty or suspects.abs().max() > PLAIN:
         return suspects
-    second = joint.scores(AGAIN * STEPS * EFFORT)[suspects.index]
+    second = scores(AGAIN * steps)[suspects.index]
     return second[second * np.sign(suspects) > GUILTY]

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from proofs.internals import MOVES, PATHS, watch
 
 FORCED = [
-    *((name, ["flips"]) for name in ["student known df", "mixture location-scale", "mixture student"]),
+    *((name, ["flips"]) for name in ["me with student", "mixture location-scale", "mixture student"]),
     *((name, ["working sets"]) for name in ["prior weights", "row weights", "responses shared", "me regressed"]),
     ("prior weights", ["blocks"]),
-    *((name, ["parts"]) for name in ["responses unstructured", "student known df", "me regressed"]),
+    *((name, ["set aside", "working sets"]) for name in ["prior weights", "responses shared"]),
+    *((name, ["parts"]) for name in ["responses unstructured", "mixture location", "me regressed"]),
     ("random effects with ar1", ["working sets", "parts"]),
-    ("student known df", ["flips", "parts"]),
+    ("me with student", ["flips", "parts"]),
     *((name, ["pairs"]) for name in ["prior weights", "ar1"]),
     *((name, ["teams", "toggles"]) for name in ["responses unstructured", "responses wishart"]),
     ("responses apart", ["teams", "jumps"]),
@@ -27,6 +28,14 @@ FORCED = [
     ("ar1", ["coordinates"]),
 ]
 """Each is a piece's name and some of `PATHS`."""
+FORCED_STUDENT = [
+    ("student", ["no hard rows", "condensed"]),
+    ("student", ["some hard rows", "condensed", "only proposals"]),
+    ("student known df", ["some hard rows", "working sets"]),
+    ("student known df", ["all hard rows", "parts"]),
+    ("student known df", ["column flips", "pairs"]),
+]
+"""Likewise under a surrogate, whose joint test is in `families/`."""
 
 
 def case_id(part):

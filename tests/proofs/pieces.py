@@ -217,6 +217,15 @@ PIECES = [
     ),
     piece("me in groups", "y ~ . + me(w, sd=0.6) + (1 | g)", term_priors={"w": MEASURED}, p=1, rows=10),
     piece("me with a random slope", "y ~ . + me(w, sd='e') + (0 + a | h)", term_priors={"w": MEASURED}, p=1, rows=10),
+    piece(
+        "me with student",
+        "y ~ . + me(w, sd=0.6)",
+        errors=sf.StudentT(df=3, variance=V),
+        term_priors={"w": MEASURED},
+        weights="wt",
+        p=2,
+        rows=8,
+    ),
     piece("me with ar1", "y ~ . + me(w, sd=0.6)", errors=AR1, term_priors={"w": MEASURED}, p=2, rows=10),
 ]
 BY_NAME = {piece.name: piece for piece in PIECES}

@@ -9,8 +9,14 @@ from proofs.paths import FORCED, case_id, forced
 from proofs.pieces import BY_NAME, MEASURED, V, piece
 
 EXTRA = [
-    piece("student known scale", errors=sf.StudentT(df=sf.Gamma(4, 1), variance=1.0), rows=9),
-    piece("student of few df", errors=sf.StudentT(df=3, variance=V), rows=9),
+    piece(
+        "me with student of a known scale",
+        "y ~ . + me(w, sd=0.6)",
+        errors=sf.StudentT(df=sf.Gamma(4, 1), variance=1.0),
+        term_priors={"w": MEASURED},
+        p=1,
+        rows=9,
+    ),
     piece(
         "me of two in groups",
         "y ~ . + me(w, w2, cov=[[0.3, 0.1], [0.1, 0.2]]) + (1 | h)",
@@ -22,7 +28,9 @@ EXTRA = [
     piece("responses of like variance", "y1 + y2 ~ .", errors=sf.Normal(V), p=2, rows=10),
 ]
 """One too large to enumerate, and some in which a planted error stands out, since the variance is never tiny."""
-NAMED = BY_NAME | {one.name: one for one in EXTRA}
+ON_A_SURROGATE = ["student", "student known df"]
+"""Their joint test is in `families/`."""
+NAMED = {one.name: one for one in [*BY_NAME.values(), *EXTRA] if one.name not in ON_A_SURROGATE}
 
 PLANTED = [
     ("size odds", "inverse gamma", []),
@@ -32,20 +40,21 @@ PLANTED = [
     ("flat effects", "inverse gamma", []),
     ("visits", "gamma", ["working sets"]),
     ("blocks", "inverse gamma", ["blocks"]),
+    ("set aside", "inverse gamma", ["set aside"]),
     ("parts", "responses unstructured", ["parts"]),
     ("jumps", "responses of like variance", ["teams", "jumps"]),
     ("toggles", "responses wishart", ["teams", "toggles"]),
     *((fault, "inverse gamma", ["pairs", "leaps"]) for fault in ["leaps", "leaps' variance", "leaps' rate"]),
     ("leaps", "responses shared", ["pairs", "leaps"]),
-    ("flips", "student of few df", ["flips"]),
+    ("flips", "me with student", ["flips"]),
     ("wide units", "responses shared", []),
     ("coordinates", "ar1", ["coordinates"]),
     ("elliptical", "ar1", []),
     ("effects", "random intercept", []),
     ("several variances", "responses of like variance", []),
-    ("student shape", "student of few df", []),
-    ("student shape", "student known scale", []),
-    ("student weights", "student of few df", []),
+    ("likelihood's parameters", "me with student", []),
+    ("likelihood's parameters", "me with student of a known scale", []),
+    ("student weights", "me with student", []),
     ("mixture clusters", "mixture location", []),
     ("mixture components", "mixture location", []),
     ("mixture sides", "mixture location", []),

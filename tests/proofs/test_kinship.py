@@ -12,14 +12,8 @@ from scipy import special
 import slabfit as sf
 from proofs import joint, test_enumeration, test_invariance, test_prediction
 from proofs.harness import EFFORT, SEED, assert_same_law, assert_same_pip, draws_of, fit
-from proofs.internals import _ThisThread, altered, constant, misled, wrapped
+from proofs.internals import altered, assembled, constant, misled, warmed_up, wrapped
 from proofs.pieces import NEW, V, covariates, example, fitted, piece
-from slabfit.adapt.warmup import WarmUp
-from slabfit.engine.chain import Chain, Runner
-from slabfit.fitting.relatives import with_relatives
-from slabfit.fitting.run import design_for
-from slabfit.model.assembly import Assembly
-from slabfit.options import Options
 
 
 def _matrix(ids, markers):
@@ -63,7 +57,7 @@ class _Joint(joint._Joint):
 
     def __init__(self, one):
         scaled, table = example(one)
-        self.rng, options = one.rng(SEED, 1), Options(**scaled.options, chains=1, threads=1)
+        self.rng = one.rng(SEED, 1)
         model = Model(scaled.formula, table[:-NEW], scaled.candidates, **scaled.options)
         draws = Draws(self.rng, joint.PRIOR_DRAWS * EFFORT)
         given = model.given(draws)
@@ -72,13 +66,9 @@ class _Joint(joint._Joint):
             prior.filter(regex=r"^(x\d|sigma2|h2|size|rate|sd\(.*)$"),
             relationship(model.errors[0], model)[0],
         )
-        self.design = with_relatives(design_for(scaled.formula, model.table, scaled.candidates, options), options)
-        self.model = Assembly(self.design, options, pool := _ThisThread())
-        self.chain = Chain(self.model.start(), self.rng)
-        self.tuning = WarmUp(
-            False, None, 0.01, [self.chain], Runner(pool, 1, lambda: False, lambda: None), self.rng
-        ).tuning
-        self.chain.reset(self.tuning, thinning=False)
+        self.model = assembled(scaled.formula, model.table, scaled.candidates, **scaled.options)
+        self.design = self.model.setting.design
+        self.chain = warmed_up(self.model, self.rng)[0]
         self.y = self.design.rows.y[:, 0]
         self.shift = self.y - self.model.setting.y[0] * self.model.setting.scale[0]
         self.run(joint.BURN_IN)
@@ -141,7 +131,7 @@ def departures(monkeypatch, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["kinship singular", "kinship of low rank", "kinship and groups", "kinship and student"]
+    "name", ["kinship singular", "kinship of low rank", "kinship and groups", "kinship and a spline"]
 )
 def test_the_joint_law_is_kept(monkeypatch, name):
     assert (found := departures(monkeypatch, name)).empty, f"\n{found.to_string()}"
@@ -160,7 +150,7 @@ FAULTS = {
         "kinship singular",
         misled(f"{_POLYGENIC}.update", "polygenic", lambda variance: variance / 4),
     ),
-    "padding": ("kinship and student", altered("model.related.PaddedState.pad", errors=lambda errors: 0 * errors)),
+    "padding": ("kinship and a spline", altered("model.related.PaddedState.pad", errors=lambda errors: 0 * errors)),
     "second model": (
         "kinship and groups",
         misled("model.related.PaddedState.condition", "response", lambda y: 0.8 * y),

@@ -12,14 +12,14 @@ import slabfit as sf
 from proofs.exact import assert_exact, exact
 from proofs.harness import EFFORT, assert_agree, chain_mean, fit
 from proofs.internals import LARGE_IN_PARTS, expecting, with_chances, with_teams
-from proofs.paths import FORCED, case_id, forced
+from proofs.paths import FORCED, FORCED_STUDENT, case_id, forced
 from proofs.pieces import BY_NAME, NEW, example
 
 NOISES = {"normal": sf.Normal(1.0), "general": sf.AR1(rho=0, variance=1.0)}
 NULLS, DRAWS = {"normal": 1100, "general": 250}, {"normal": 3000, "general": 500}
 
 
-@pytest.mark.parametrize(("name", "paths"), FORCED, ids=case_id)
+@pytest.mark.parametrize(("name", "paths"), FORCED + FORCED_STUDENT, ids=case_id)
 def test_a_small_problem_forced_down_a_path_stays_exact(monkeypatch, name, paths):
     scaled, table = example(BY_NAME[name])
     draws = 8000 if name in ("gamma", "prior weights", "row weights") else 1500

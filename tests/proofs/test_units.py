@@ -38,7 +38,12 @@ PIECES = [
 ]
 FAINT = piece("faint factor", p=1, texts=["f"], errors=sf.Normal(3.0), prior=sf.SpikeSlab(sf.Bernoulli(0.7), 3.0))
 """The data say little, so an error in the slab stands out."""
-BY_NAME = {one.name: one for one in [*PIECES, FAINT]}
+WIDE = piece("wide group", p=2, texts=["f"], errors=sf.Normal(V), prior=sf.SpikeSlab(groups={"both": ["f", "x2"]}))
+"""Wide enough for its factor to be kept."""
+MIXED = piece(
+    "products with a mixture", "y ~ .^2", errors=sf.SymmetricMixture("location"), rows=6, p=2, prior=FEW_PAIRS
+)
+BY_NAME = {one.name: one for one in [*PIECES, FAINT, WIDE, MIXED]}
 every_piece = pytest.mark.parametrize("piece", PIECES, ids=lambda piece: piece.name)
 
 PLANTED = [
@@ -47,8 +52,12 @@ PLANTED = [
     ("levels' scale", "faint factor", []),
     ("groups' rate", "group", []),
     ("large units", "group", ["large units"]),
+    ("set aside", "group", ["set aside"]),
+    ("odds beside", "products", ["set aside"]),
+    ("pseudo-prior", "group", ["pseudo-prior"]),
+    ("kept factors", "wide group", ["kept factors"]),
     ("strata", "products", []),
-    ("one stratum", "products with student", ["flips"]),
+    ("one stratum", "products with a mixture", ["flips"]),
     *((fault, "group", ["together"]) for fault in ["together", "together's proposal"]),
 ]
 FORCED = [
@@ -60,6 +69,11 @@ FORCED = [
     ("units shared", ("together",)),
     ("units with random effects and ar1", ("together",)),
     ("units of responses", ("teams",)),
+    ("weighted units", ("set aside", "large units", "pseudo-prior")),
+    ("units shared", ("pseudo-prior",)),
+    ("units with student", ("set aside", "some hard rows", "condensed")),
+    ("units with student", ("large units", "stretch")),
+    ("products with student", ("column flips", "no hard rows")),
 ]
 JOINT = [
     *dict.fromkeys((name, tuple(paths)) for _, name, paths in PLANTED),

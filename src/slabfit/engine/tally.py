@@ -6,11 +6,11 @@ has no variance at all when f = (1 - pip) / P(k leaves | its base is taken), so 
 for a rare candidate or one among stand-ins, and near 0 for one that is nearly always in.
 
 Under a surrogate, c and e are reweighted, and can be wrong without showing it (see `surrogate.correction`). The flow of
-proposals that were lost bounds that error, and joins the standard error. A unit of the core gets the plain estimate,
-from its count and its exact flips, if the two disagree or the plain one is clearly the more precise.
+proposals that were lost bounds that error, and joins the standard error. A unit gets the plain estimate, from its count
+and its exact flips, if the two disagree or the plain one is clearly the more precise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Protocol
 
 import numpy as np
@@ -26,6 +26,8 @@ ESTIMATE, INSIDE, DEPARTURES, PLAIN, LOST, VISITS = range(6)
 sets that it was drawn for."""
 DISAGREEMENT = 4.0
 """In standard errors."""
+CLEARLY = 1.1
+"""The ratio of the two standard errors beyond which the plain estimate is preferred."""
 
 
 class Visits(Protocol):
@@ -61,8 +63,8 @@ class Tally(Move):
     """(rows, batches): e."""
     counts: Matrix
     """(core, batches): c."""
-    plain: Matrix
-    """(core, batches)."""
+    plain: Annotated[np.ndarray, "f4", 2]
+    """(rows, batches): the plain estimate. It has no columns unless there is a surrogate."""
     _row: Indices
     """(units,): one more than each one's row, or zero."""
 
@@ -71,7 +73,8 @@ class Tally(Move):
         self._row = np.zeros(len(plan.chance), np.int64)
         self._row[plan.core] = np.arange(self.rows) + 1
         self.sums = np.zeros((self.rows, VISITS + 1))
-        self.batches, self.counts, self.plain = np.zeros((3, self.rows, width))
+        self.batches, self.counts = np.zeros((2, self.rows, width))
+        self.plain = np.zeros((self.rows, width if plan.corrected else 0))
 
     @lean
     def _find(self, unit: int) -> int:
@@ -87,7 +90,9 @@ class Tally(Move):
     def _grow(self) -> None:
         more = min(self.rows + 1024, len(self._row) - self.rows)
         self.units = np.pad(self.units, (0, more))
-        self.sums, self.batches = np.pad(self.sums, ((0, more), (0, 0))), np.pad(self.batches, ((0, more), (0, 0)))
+        self.sums = np.pad(self.sums, ((0, more), (0, 0)))
+        self.batches = np.pad(self.batches, ((0, more), (0, 0)))
+        self.plain = np.pad(self.plain, ((0, more), (0, 0)))
 
     @lean
     def visit(self, unit: int) -> None:
@@ -106,6 +111,7 @@ class Tally(Move):
             self.batches[row, batch] += share * estimates[ESTIMATE, k]
             if row < len(self.counts):
                 self.counts[row, batch] += share * estimates[INSIDE, k]
+            if self.plain.shape[1]:
                 self.plain[row, batch] += share * estimates[PLAIN, k]
 
     @lean
@@ -113,8 +119,7 @@ class Tally(Move):
         """Add something of mean zero to a unit's plain estimate in this block."""
         row = self._find(unit)
         self.sums[row, PLAIN] += change
-        if row < len(self.plain):
-            self.plain[row, self.blocks // self.batch_length] += change
+        self.plain[row, self.blocks // self.batch_length] += change
 
     @lean
     def step(self, rng: np.random.Generator) -> None:
@@ -149,35 +154,21 @@ class Estimate:
         self.pip = np.clip(pip, 0.0, 1.0) * (plan.chance > 0)
         self._error: Floats | None = None
         if plan.corrected:
-            self._guard(own[PLAIN] / self._blocks, self._by_unit(sums[:, LOST]) / self._blocks)
+            self._guard(self._by_unit(sums[:, PLAIN]) / self._blocks, self._by_unit(sums[:, LOST]) / self._blocks)
 
     def _guard(self, plain: Floats, lost: Floats) -> None:
-        """`plain` is for the core, and `lost` for all units."""
-        core = self._plan.core
+        """Choose between `pip` and the `plain` estimates."""
+        reweighted = self.pip
         error = np.sqrt(self._variance() + lost**2)
         plain = plain.clip(0.0, 1.0)
-        reweighted = self.pip[core]
-        # A count that has seldom changed understates its own error.
-        least = np.maximum(plain * (1 - plain), reweighted * (1 - reweighted)) / self._blocks
-        plain_error = np.sqrt(np.maximum(self._plain_variance(), least))
-        disagrees = np.abs(plain - reweighted) > DISAGREEMENT * np.hypot(plain_error, error[core]) + 2 / self._blocks
-        replaced = disagrees | (1.1 * plain_error < error[core])
-        self.pip[core[replaced]] = plain[replaced]
-        error[core[replaced]] = plain_error[replaced]
-        self._error = error
-
-    def _plain_variance(self) -> Floats:
-        """As `_variance`, for the core."""
-        means = np.array([tally.plain.sum(axis=1) / tally.blocks for tally in self._tallies])
-        squares = 0.0
-        count = 0
-        for tally in self._tallies:
-            done = tally.blocks // tally.batch_length
-            gaps = tally.plain[:, :done] - tally.batch_length * means.mean(axis=0)[:, None]
-            squares += np.sum(gaps**2, axis=1) / tally.batch_length
-            count += done
-        variance = squares / (count - 1) / self._blocks if count > 1 else np.full(means.shape[1], 0.25)
-        return np.maximum(variance, means.var(axis=0) / max(len(means) - 1, 1))
+        # A count that has seldom changed understates its own error, and it changes only in a visit.
+        spread = np.maximum(plain * (1 - plain), reweighted * (1 - reweighted))
+        visits = np.maximum(self._plan.chance * self._blocks, 1.0)
+        plain_error = np.sqrt(np.maximum(self._plain_variance(), spread / visits))
+        disagrees = np.abs(plain - reweighted) > DISAGREEMENT * np.hypot(plain_error, error) + 2 / visits
+        replaced = disagrees | (CLEARLY * plain_error < error)
+        self.pip = np.where(replaced, plain, reweighted)
+        self._error = np.where(replaced, plain_error, error)
 
     def _by_unit(self, values: Floats | Sequence[Floats]) -> Floats:
         """Add up something that is given for all chains' rows."""
@@ -195,20 +186,42 @@ class Estimate:
         return np.sqrt(self._variance()) if self._error is None else self._error
 
     def _variance(self) -> Floats:
-        """The larger of those estimated from batch means and from the differences between chains."""
-        means, totals, squares, count, length = [], [], [], 0, 0
-        for tally in self._tallies:
-            sums, done = tally.sums[: tally.rows].T, tally.blocks // tally.batch_length
-            means.append(self._combine(sums[ESTIMATE], sums[INSIDE, : len(self._factor)]) / tally.blocks)
-            batches = self._combine(tally.batches[: tally.rows, :done].T, tally.counts[:, :done].T)
-            totals.append(batches.sum(axis=0))
-            squares.append(np.einsum("bk,bk->k", batches, batches) / tally.batch_length)
-            count, length = count + done, length + done * tally.batch_length
-        centre, chains = self._by_unit(means) / len(means), len(means)
-        spread = self._by_unit(squares) - centre * (2 * self._by_unit(totals) - length * centre)
+        """That of the estimates from the weights."""
+        core = len(self._factor)
+        totals = [
+            self._combine(tally.sums[: tally.rows, ESTIMATE], tally.sums[:core, INSIDE]) for tally in self._tallies
+        ]
+        batches = (self._combine(tally.batches[: tally.rows].T, tally.counts.T) for tally in self._tallies)
+        # A few visits say little about their own spread: take each to be as uncertain as it is large.
+        least = (self._plan.chance < 1) * self.pip**2 / (self._visits + 1)
+        return np.clip(self._variance_of(totals, batches), least, 0.25)
+
+    def _plain_variance(self) -> Floats:
+        totals = [tally.sums[: tally.rows, PLAIN] for tally in self._tallies]
+        batches = (tally.plain[: tally.rows].T.astype(float) for tally in self._tallies)
+        return np.minimum(self._variance_of(totals, batches), 0.25)
+
+    def _variance_of(self, totals: Sequence[Floats], batches: Iterable[Floats]) -> Floats:
+        """The larger of those of a mean that are estimated from batch means and from the differences between chains.
+
+        Each chain gives its rows' `totals`, and their `batches`, (batches, rows).
+        """
+        means = [total / tally.blocks for total, tally in zip(totals, self._tallies, strict=True)]
+        sums = []
+        squares = []
+        count = 0
+        length = 0
+        for own, tally in zip(batches, self._tallies, strict=True):
+            full = own[: tally.blocks // tally.batch_length]
+            sums.append(full.sum(axis=0))
+            squares.append(np.einsum("bk,bk->k", full, full) / tally.batch_length)
+            count += len(full)
+            length += len(full) * tally.batch_length
+        chains = len(means)
+        centre = self._by_unit(means) / chains
+        spread = self._by_unit(squares) - centre * (2 * self._by_unit(sums) - length * centre)
         variance = spread / (count - 1) / self._blocks if count > 1 else np.full(len(centre), 0.25)
         if chains > 1:
             between = self._by_unit([mean**2 for mean in means]) / chains - centre**2
             variance = np.maximum(variance, between / (chains - 1))
-        # A few visits say little about their own spread: take each to be as uncertain as it is large.
-        return np.clip(variance, (self._plan.chance < 1) * self.pip**2 / (self._visits + 1), 0.25)
+        return variance

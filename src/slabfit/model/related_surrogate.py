@@ -91,7 +91,7 @@ class RotatedRows(Frame):
 
     def remember(self) -> None:
         super().remember()
-        self._before = self._state.polygenic.kept
+        self._before = self._state.polygenic.kept.copy()
 
     def restore(self) -> None:
         super().restore()
@@ -111,19 +111,25 @@ class _FollowingRows(WorkingRows):
 
     def __init__(self, state: "RelatedState", learnt: RelatedApproximation) -> None:
         self.drifts = True
-        super().__init__(state.likelihood, learnt.plain)
+        plain = learnt.plain
+        super().__init__(state.likelihood, plain)
         self._state = state
         self._learnt = learnt
-        plain = learnt.plain
         responses = plain.anchor + plain.slope / plain.weights - state.likelihood.known - state.grouped_fit()
-        self._rotated = state.rotation.forward(responses[None])[0]
+        self._rotated, self._rotated_ones = state.rotation.forward(np.vstack((responses, np.ones(len(responses)))))
+
+    def _level(self) -> float:
+        """How far above the plain surrogate the latent variables put a level that the likelihood does not see."""
+        aligned = self._learnt.plain.anchor.copy()
+        self.likelihood.align(aligned)
+        return float(aligned[0] - self._learnt.plain.anchor[0])
 
     def expand(self) -> None:
         state = self._state
         likelihood = self.likelihood
         anchor = self.anchor
         curvature = np.empty(len(anchor))
-        state.observe(self.weights, self._rotated)
+        state.observe(self.weights, self._rotated + self._level() * self._rotated_ones)
         anchor[:] = state.predictor_with(self._learnt.unexplained, state.normals())
         likelihood.align(anchor)
         likelihood.derivatives(anchor, ALL_ROWS, self.slope, curvature)
@@ -280,15 +286,15 @@ class RelatedState(SurrogateState):
     def predictor_with(self, unexplained: Floats, normals: Floats) -> Floats:
         """(n,): with these in the rotated model, and the dense effects at their means."""
         model = self.model
-        present = model.unexplained
+        present = model.unexplained.copy()
         effects = self._effects()
-        model.unexplained = unexplained
+        model.unexplained[:] = unexplained
         model.changed()
         super().solve_effects()
         mean, sd = self.conditional()
         self.polygenic.kept = mean + sd * normals
         eta = self._predictor()
-        model.unexplained = present
+        model.unexplained[:] = present
         model.changed()
         self._set_effects(effects)
         return eta
@@ -320,13 +326,6 @@ class RelatedState(SurrogateState):
         shift = second.effects[: len(second.system.own)]
         self.model.effects[: len(shift)] += shift
         shift[:] = 0.0
-
-    def _fix_level(self, anchor: Floats, rng: np.random.Generator) -> None:
-        """Keep an intercept that the likelihood does not see from wandering away from the surrogate."""
-        gap = float(np.mean(anchor - self.likelihood.eta))
-        self.model.effects[0] += gap / self._dense[0, 0]
-        self.likelihood.eta += gap
-        self.likelihood.changed()
 
     def conditional(self) -> tuple[Floats, Floats]:
         """The means and the standard deviations of the polygenic effects, given all else in the rotated model."""
@@ -387,8 +386,6 @@ class RelatedState(SurrogateState):
         fresh = Judge(self._padded_rows(learnt), RotatedRows(self, False), self._witness, tuning.warming)
         self._judges = (held, fresh)
         moves: list[Move] = []
-        if not likelihood.has_level and len(self._dense) and np.ptp(self._dense[0]) < 1e-9:
-            moves.append(_Call(partial(self._fix_level, learnt.plain.anchor)))
         if self.source.support.slab.live:
             plan = tuning.plans[0]
             schedule = CorrectedSchedule(held, self.source, self._columns.reader, plan, tallies[0], self._rare, 0.0)

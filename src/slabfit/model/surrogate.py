@@ -11,7 +11,7 @@ import numpy as np
 from slabfit import constants
 from slabfit.adapt.protocols import State
 from slabfit.adapt.search import Findings
-from slabfit.arrays import Floats
+from slabfit.arrays import Floats, Ints
 from slabfit.engine.history import Ragged, Recorded
 from slabfit.engine.loop import Move, Repeat
 from slabfit.engine.protocols import Record
@@ -57,6 +57,22 @@ class RowApproximation(Approximation):
     @property
     def latent_share(self) -> float:
         return len(self.surrogate.hard) / len(self.surrogate.anchor)
+
+    def gram_for(self, weights: Floats) -> WeightedGram | None:
+        """Its whole Gram matrix, if it has one whose weights are close enough to these."""
+        if self.condensation is None:
+            return None
+        whole = self.condensation.whole
+        return whole if fitting.weights_differ(whole.weights, weights) < constants.REWEIGHTED else None
+
+    def next_hard_rows(self, excesses: np.ndarray, held: Floats, price: float, acceptance: float) -> Ints:
+        """See `fitting.hard_rows`. They become no more while `acceptance` is good enough."""
+        old = self.surrogate.hard
+        # Rows that are hard no longer show it in the proposals. But the first choice may rest on stray chains.
+        hard = fitting.hard_rows(excesses, held, price, old if self.fits > 1 else NO_ROWS)
+        begins_padding = held.any() and not len(old)
+        enough = constants.FAIR_ACCEPTANCE if begins_padding else constants.GOOD_ACCEPTANCE
+        return old if len(hard) > len(old) and acceptance > enough else hard
 
 
 class _ObserveDraw(Move):
@@ -328,37 +344,31 @@ class SurrogateState(State):
         stuck = min(self._acceptances([state])[0] for state in own) < acceptance / 4
         if acceptance > constants.GOOD_ACCEPTANCE and not len(old.hard) and not stuck:
             return earlier, True
-        mean = fitting.moments(seen := self._seen(own))
+        seen = self._seen(own)
+        mean = fitting.moments(seen)
         weights = fitting.positive_weights(mean.slope, mean.curvature)
         arrived = fitting.distance(old.anchor, mean.eta, weights) < self._dimension(own)
-        whole = None if earlier.condensation is None else earlier.condensation.whole
-        if whole and fitting.weights_differ(whole.weights, weights) < constants.REWEIGHTED:
+        whole = earlier.gram_for(weights)
+        if whole is not None:
             weights = whole.weights
-        else:
-            whole = None
-        poor = acceptance < (
-            constants.FAIR_ACCEPTANCE if self.likelihood.has_row_latents else constants.POOR_ACCEPTANCE
-        )
+        least = constants.FAIR_ACCEPTANCE if self.likelihood.has_row_latents else constants.POOR_ACCEPTANCE
+        poor = acceptance < least
         price = earlier.price / 2 if poor and arrived and earlier.fits else earlier.price
-        padding = earlier.padding
-        if len(old.padding):
-            judges = [state._judges[0] for state in own]
-            tried = max(sum(judge.tried for judge in judges), 1)
-            padding = fitting.retuned(padding, sum(judge.padded_acceptance for judge in judges) / tried)
+        padding = (
+            fitting.retuned(earlier.padding, self._padded_acceptance(own)) if len(old.padding) else earlier.padding
+        )
         pads = None if self.likelihood.has_row_latents else padding * fitting.unit_padding(mean, weights)
         held = np.zeros(len(weights)) if pads is None else pads * mean.eta_variance
-        # Rows that are hard no longer show it in the proposals. But the first choice may rest on stray chains.
-        kept = old.hard if earlier.fits > 1 else NO_ROWS
-        hard = fitting.hard_rows(fitting.row_excesses(seen, mean, weights), held, price, kept)
-        needless = pads is not None and not len(old.hard)
-        if len(hard) > len(old.hard) and acceptance > (
-            constants.FAIR_ACCEPTANCE if needless else constants.GOOD_ACCEPTANCE
-        ):
-            hard = old.hard
+        hard = earlier.next_hard_rows(fitting.row_excesses(seen, mean, weights), held, price, acceptance)
         surrogate = fitting.with_hard_rows(fitting.quadratic(self.likelihood, mean, weights), hard, pads)
         fits = earlier.fits + 1 if arrived else 1
         learnt = RowApproximation(surrogate, self._condensed(surrogate, weights, whole), padding, price, fits)
         return learnt, arrived and not poor and not stuck and len(hard) >= len(old.hard) / 2
+
+    @staticmethod
+    def _padded_acceptance(states: Sequence["SurrogateState"]) -> float:
+        judges = [state._judges[0] for state in states]
+        return sum(judge.padded_acceptance for judge in judges) / max(sum(judge.tried for judge in judges), 1)
 
     @staticmethod
     def _acceptances(states: Sequence["SurrogateState"]) -> list[float]:
@@ -394,9 +404,12 @@ class SurrogateState(State):
         return RowApproximation(surrogate, condensation, constants.FIRST_PADDING, price, 0)
 
     def _condensed(self, surrogate: Surrogate, weights: Floats, whole: WeightedGram | None) -> Condensation | None:
+        if not self._condensable or self.likelihood.drifts or not self._repays_condensing(surrogate):
+            return None
+        whole = whole or WeightedGram(self._columns, weights, self._dense)
+        return Condensation(surrogate, whole, self._columns, self._dense, self.likelihood.known)
+
+    def _repays_condensing(self, surrogate: Surrogate) -> bool:
         n, p = self._columns.shape
-        rows = len(surrogate.hard) + len(self._dense) + 1
-        if self._condensable and not self.likelihood.drifts and p <= constants.WHOLE_GRAM and n > 2 * rows + p:
-            whole = whole or WeightedGram(self._columns, weights, self._dense)
-            return Condensation(surrogate, whole, self._columns, self._dense, self.likelihood.known)
-        return None
+        rows_left = len(surrogate.hard) + len(self._dense) + 1
+        return p <= constants.WHOLE_GRAM and n > 2 * rows_left + p

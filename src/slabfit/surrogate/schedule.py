@@ -187,8 +187,10 @@ class CorrectedSchedule(Schedule):
         last = [] if record is None else [record]
         if not self.plan.part:
             self._recording, last = last, []
+        # The flips come first, since they settle which counts the visits add to the plain estimates.
+        exact = self.exact_moves(constant)
         working, *visits = self.moves()
-        return [working, *self.exact_moves(constant), self._judge, *visits, *last]
+        return [working, *exact, self._judge, *visits, *last]
 
 
 def corrected_parameters(judge: Judge, reference: Reference | None) -> list[Move]:
