@@ -56,7 +56,7 @@ SWITCHES: dict[str, dict[str, Switch]] = {
     "Rare events": {"The surrogate": _all_rows_hard},
     "SymmetricMixture": {"Less effort for an easy support": _set(LEAST_EFFORT=1.0)},
     "StudentT": {
-        "Flips with the latent weights summed out": _set(LEAST_FLIP_SHARE=1e-9, FLIP_SHARE=0.0, RARE_FLIP_SHARE=1e-9)
+        "Flips with the latent weights summed out": _set(LEAST_FLIP_SHARE=1e-9, FLIP_SHARE=0.0, URGENT_FLIP_SHARE=1e-9)
     },
     "The trap": {
         "Moving a chain that is far below the best": partial(patch.object, WarmUp, "_rescue", lambda _: False)

@@ -153,8 +153,13 @@ RARE_SHARE, OFTEN_VISITED, HARD_CARRIERS, RARE_SWEEPS, FLIP_OVERHEAD = 0.05, 0.1
 """A column is rare if at most the first share of the rows carry it. If its chance of a visit exceeds the second,
 it has flips on those rows alone: in every block, if more than the third share of them are hard. They come so many at a
 time, and each takes so long beside its rows."""
-RARE_FLIP_SHARE, CERTAIN = 1.0, 0.02
-"""Those with hard carriers take up to the first share of a block's time.
-A row with a smaller share of the mean weight counts as hard for that."""
+FEW_EVENTS = 25.0
+"""A column of up to half of the rows is rare too, and a unit's level is thin, if they are expected to hold fewer."""
+UNIT_SWEEPS, UNIT_EVALUATIONS, WIDEST_FLIPPED, THIN_SEARCH = 4, 25, 32, 2**24
+"""A unit with a thin level is flipped whole so many times a visit, which takes as long as so many evaluations, if it
+has up to so many columns. Such levels are looked for in the likeliest units, within so many cells."""
+URGENT_FLIP_SHARE, CERTAIN = 1.0, 0.02
+"""The flips of rare columns whose carriers are hard take up to the first share of a block's time, as do those of doubtful
+units with a thin level. A row with a smaller share of the mean weight counts as hard for that."""
 TEAM_SHARE = 0.15
 """The correction of each of the teams' moves takes at most this share of a block's time."""

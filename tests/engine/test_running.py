@@ -97,6 +97,20 @@ def test_the_length_of_a_turn_in_the_loop_changes_no_number(monkeypatch, formula
     pd.testing.assert_frame_equal(first.coef, fit(formula, seed=1, precision=0.03).coef, check_exact=True)
 
 
+@pytest.mark.parametrize("model", ["binomial", "poisson", "cox", "student", "kinship"])
+def test_neither_turns_nor_threads_change_a_number_under_a_surrogate(monkeypatch, model):
+    rng = np.random.default_rng(0)
+    x = np.hstack([rng.normal(size=(200, 70)), rng.random((200, 10)) < 0.04])
+    table = pd.DataFrame({"y": 1 * (x[:, 0] + x[:, 70] + rng.logistic(size=200) > 1), "t": rng.random(200)})
+    errors = {"student": sf.StudentT(), "kinship": sf.Kinship(x[:, 1:] @ x[:, 1:].T / 70)}.get(model)
+    family = {"student": "gaussian", "kinship": "binomial"}.get(model, model)
+    formula = {"cox": "Surv(t, y) ~ .", "student": "t ~ ."}.get(model, "y ~ .")
+    options = {"candidates": x, "errors": errors, "family": family, "draws": 100, "seed": 1, "progress": False}
+    first = sf.fit(formula, table, threads=1, **options)
+    monkeypatch.setattr(constants, "TURN", 0.0)
+    pd.testing.assert_frame_equal(first.coef, sf.fit(formula, table, threads=2, **options).coef, check_exact=True)
+
+
 @pytest.mark.parametrize(
     "stored",
     [np.asfortranarray, np.float32, np.int8, np.int16, csc_array, lambda x: np.repeat(x, 2, axis=1)[:, ::2]],

@@ -291,6 +291,9 @@ class _Joint:
     def scores(self, steps):
         """How many standard errors each statistic's mean lies from zero."""
         drawn, data, predictors = self._run(steps)
+        # Rotated rows are in single precision. A chain with a planted error may also run away.
+        if not np.allclose(predictors, drawn["predictor"], 1e-4, 1e-4) or np.abs(predictors).max() > 500:
+            return pd.Series({"the predictor": 100.0})
         centred = pd.DataFrame(self._parameter_uniforms(drawn) | self._residual_uniforms(drawn, data)) - 0.5
         gaps = pd.concat([centred, centred.add_suffix(", squared") ** 2 - 1 / 12], axis=1)
         firsts = np.cumsum(self.stepper.widths) - self.stepper.widths
@@ -301,10 +304,7 @@ class _Joint:
         for name in ("estimated size", "plain size"):
             gaps[name] = drawn[name] - size
         runs = gaps.groupby(np.arange(len(gaps)) // RESTART).mean()
-        found = runs.mean() / (runs.sem() + 1e-9)
-        # Rotated rows are in single precision.
-        found["stale predictor"] = 0.0 if np.allclose(predictors, drawn["predictor"], 1e-4, 1e-4) else 100.0
-        return found
+        return runs.mean() / (runs.sem() + 1e-9)
 
 
 def departures(name):

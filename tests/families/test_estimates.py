@@ -56,7 +56,8 @@ UNITS = {
     "overrated": Levels("binomial", [9900, 100], [99, 7], 0.02),
     "overrated in counts": Levels("poisson", [2000, 10], [200, 7], 0.05),
     "underrated": Levels("poisson", [500, 12], [500, 0], 0.4),
-    "a level without events": Levels("binomial", [600, 300, 25], [180, 95, 0], 0.5),
+    "a level without events": Levels("binomial", [600, 300, 25], [180, 95, 0], 0.2),
+    "an overrated level": Levels("binomial", [5000, 4900, 100], [50, 49, 7], 0.1),
 }
 """A quadratic at the base rate gives the first a probability near 1, and the third one near 0."""
 
@@ -66,6 +67,7 @@ UNITS = {
     [
         *((name, paths, 0) for name in UNITS for paths in ([], ["no hard rows"])),
         *((name, ["no hard rows"], 100) for name in ["overrated", "underrated"]),
+        ("a level without events", [], 100),
         ("overrated", ["no hard rows", "seldom visited"], 0),
     ],
     ids=lambda part: str(part) if isinstance(part, int) else case_id(part),
@@ -73,7 +75,6 @@ UNITS = {
 def test_a_unit_that_the_surrogate_misjudges_gets_its_probability(monkeypatch, name, paths, idle):
     with forced(monkeypatch, paths):
         result, found = UNITS[name].fit(idle, precision=0.01 / EFFORT**0.5)
-    print(found[0][0], found[1][0], result.posterior.seconds)
     assert result.converged
     assert_agree(found, UNITS[name].truth)
 
@@ -81,7 +82,6 @@ def test_a_unit_that_the_surrogate_misjudges_gets_its_probability(monkeypatch, n
 def test_without_the_guard_the_overrated_column_is_wrong(monkeypatch):
     with forced(monkeypatch, ["no hard rows", "unguarded"]):
         probability, error = UNITS["overrated"].fit(draws=1000)[1]
-    print(probability, error)
     assert probability[0] - UNITS["overrated"].probability > max(SIGMAS * error[0], 0.1)
 
 
@@ -100,10 +100,8 @@ def _problem(family):
 def test_two_seeds_differ_as_their_errors_say(family):
     fits = [fit(**_problem(family), seed=SEED + k, draws=1000 * EFFORT) for k in range(6)]
     pip, error = (np.array([getattr(one, name) for one in fits]) for name in ("pip", "pip_mcse"))
-    z = ((pip[::2] - pip[1::2]) / np.hypot(error[::2], error[1::2]))[
-        :, (pip.mean(axis=0) > 0.02) & (pip.mean(axis=0) < 0.98)
-    ]
-    print(z.size, z.std(), np.abs(z).max())
+    doubtful = np.abs(pip.mean(axis=0) - 0.5) < 0.48
+    z = (pip[::2] - pip[1::2])[:, doubtful] / np.hypot(error[::2], error[1::2])[:, doubtful]
     assert z.size > 50
     assert 0.5 < z.std() < 1.3
     assert np.abs(z).max() < SIGMAS
@@ -116,5 +114,4 @@ def test_the_reweighted_estimates_are_unbiased_by_themselves(monkeypatch, plante
     with forced(monkeypatch, ["no hard rows", "unguarded"], [FAULTS["unweighted estimates"]] * planted):
         probability, error = levels.fit(draws=5000 * EFFORT)[1]
     gap = abs(probability[0] - levels.probability) / np.hypot(error[0], levels.truth[1][0])
-    print(gap, probability[0], error[0])
     assert (gap > SIGMAS) == planted

@@ -8,7 +8,7 @@ from families.joint import LAWS, departures
 
 ALONE = "only proposals"
 PLANTED = [
-    ("no correction", "binomial", ["no hard rows", "all rows", ALONE]),
+    ("no correction", "poisson", ["no hard rows", "all rows", ALONE]),
     ("excess", "binomial", ["no hard rows", "condensed", ALONE]),
     ("refusals", "poisson + groups", ["no hard rows", ALONE]),
     ("polya-gamma weights", "binomial", ["some hard rows", "condensed", ALONE]),
@@ -33,6 +33,8 @@ PLANTED = [
     ("exact flips", "cox", ["column flips", "no proposals"]),
     *((fault, "poisson", ["rare flips", "no proposals"]) for fault in ["carriers", "shear"]),
     ("shear", "weighted student", ["rare flips", "condensed"]),
+    ("unit flips", "cox + units", ["unit flips", "no proposals"]),
+    *((fault, "poisson + units", ["unit flips", "no proposals"]) for fault in ["unit flips", "units' proposal"]),
     ("flips' estimates", "poisson", ["seldom flips"]),
     ("stretch", "binomial", ["stretch", "no proposals"]),
     ("stretch", "student + units", ["stretch", "condensed"]),
@@ -58,7 +60,10 @@ FURTHER = [
     *((law, []) for law in LAWS),
     *((f"{law} + kinship", []) for law in ["negative-binomial", "student"]),
     *((f"{law} + kinship + groups", []) for law in ["binomial", "poisson", "negative-binomial", "cox"]),
-    ("poisson", ["no hard rows", "all rows", ALONE]),
+    ("binomial", ["no hard rows", "all rows", ALONE]),
+    ("poisson + units + kinship", ["unit flips"]),
+    ("negative-binomial + units", ["unit flips", "no proposals", "working sets"]),
+    ("binomial + products + units", ["unit flips", "condensed"]),
     ("poisson + groups", ["all hard rows", "one coordinate"]),
     ("cox + groups", ["all hard rows"]),
     ("cox + kinship + gaussian intercept", []),

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from proofs.harness import assert_same_law, assert_same_pip, draws_of, fit
+from proofs.paths import case_id, forced
 
 import slabfit as sf
 from families.examples import CANDIDATES, EXAMPLES, PLAIN, PRIOR
-from slabfit import constants
 
 DRAWS = {"draws": 800, "chains": 2}
 
@@ -112,13 +112,15 @@ def test_trials_count_rows_of_yes_and_no():
 
 
 @pytest.mark.parametrize("terms", [". + s(z)", ".^2 + z"])
-def test_corrected_rows_give_what_polya_gamma_weights_give(monkeypatch, terms):
+@pytest.mark.parametrize("paths", [["some hard rows", "padded"], ["no hard rows", "condensed"]], ids=case_id)
+def test_a_corrected_surrogate_gives_what_polya_gamma_weights_give(monkeypatch, terms, paths):
     """The weights need no correction, so this proves the correction beside text columns, products and smooths."""
     table = EXAMPLES["binomial"].table(rows=60).assign(f=list("abc") * 20)
-    options = {"candidates": ["x0", "x1", *["f"] * ("s(" in terms)], "draws": 1500, "chains": 2}
-    exact = fit(f"y ~ {terms}", table, **options)
-    monkeypatch.setattr(constants, "MOST_TRIALS", 0)
-    assert_same_posterior(exact, fit(f"y ~ {terms}", table, **options))
+    options = {"candidates": ["x0", "x1", *["f"] * ("s(" in terms)], "draws": 2500, "chains": 2}
+    with monkeypatch.context() as patch, forced(patch, ["all hard rows", "only proposals"]):
+        exact = fit(f"y ~ {terms}", table, **options)
+    with forced(monkeypatch, paths):
+        assert_same_posterior(exact, fit(f"y ~ {terms}", table, **options))
 
 
 def test_a_gaussian_offset_is_taken_off_the_response():

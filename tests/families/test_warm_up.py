@@ -7,8 +7,8 @@ from slabfit.adapt.warmup import WarmUp
 
 
 @pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
-def test_no_chain_is_moved_for_the_padding_of_its_rows(monkeypatch):
-    """Each padding gives many random effects another determinant, which says nothing of where a chain stands."""
+def test_no_chain_is_moved_for_its_draw_of_the_effects(monkeypatch):
+    """The likelihood at a draw of many random effects says nothing of where a chain stands."""
     rng, group = np.random.default_rng(0), np.arange(2000) // 4
     x = rng.normal(size=(2000, 3))
     table = pd.DataFrame({"y": rng.poisson(np.exp(1 + 0.3 * x[:, 0] + 0.5 * rng.normal(size=500)[group])), "g": group})

@@ -122,7 +122,11 @@ def with_hard_rows(which):
 
 def with_flip_share(share):
     """Of the time of a block under a surrogate."""
-    return [constant("constants.LEAST_FLIP_SHARE", share), constant("constants.FLIP_SHARE", 0.0)]
+    return [
+        constant("constants.LEAST_FLIP_SHARE", share),
+        constant("constants.URGENT_FLIP_SHARE", share),
+        constant("constants.FLIP_SHARE", 0.0),
+    ]
 
 
 def skipped(target):
@@ -158,6 +162,7 @@ MOVES = {
     "rare flips": "surrogate.flips.RareFlips.run",
     "column flips": "surrogate.flips.ColumnFlips.swaps",
     "seldom flips": "surrogate.flips.ColumnFlips.run",
+    "unit flips": "surrogate.unit_flips.UnitFlips.run",
     "stretch": "surrogate.flips.Stretch.step",
 }
 _JUDGE, _CONDENSES = "surrogate.correction.Judge", "model.surrogate.SurrogateState._repays_condensing"
@@ -192,7 +197,7 @@ PATHS = {
     "seldom pairs": [constant("errors.unstructured.SELDOM", 1.1)],
     "coordinates": _NO_REFERENCE,
     "set aside": [wrapped("adapt.plan._aside", lambda _, slab, guess, *rest: np.full(len(guess), 0.5))],
-    "pseudo-prior": [wrapped("adapt.warmup.typical_variances", lambda _, slab, draws, earlier: 0 * earlier + 0.05)],
+    "pseudo-prior": [wrapped("adapt.warmup.typical_variances", lambda _, slab, draws, earlier: 0 * earlier + 3)],
     "kept factors": [],
     # The rest are for a likelihood that is not Gaussian.
     "no hard rows": with_hard_rows(slice(0)),
@@ -208,7 +213,8 @@ PATHS = {
     ],
     "no proposals": [giving(f"{_JUDGE}.accepts", False), constant("constants.MOST_ROUNDS", 2)],
     "rare flips": [constant("constants.RARE_SHARE", 0.3), *with_flip_share(10.0)],
-    "column flips": [*with_flip_share(10.0), *skipped(MOVES["stretch"])],
+    "column flips": [*with_flip_share(10.0), constant("constants.FEW_EVENTS", 0), *skipped(MOVES["stretch"])],
+    "unit flips": [*with_flip_share(10.0), constant("constants.FEW_EVENTS", 1e9), *skipped(MOVES["stretch"])],
     "seldom flips": [
         altered(_PLAN, guess=lambda guess: np.full(len(guess), 0.01)),
         *with_flip_share(0.05),
@@ -329,7 +335,7 @@ def _without_quadratic(excess, rows, eta):
 
 def _others_overcounted(multiply, source, part):
     multiply(source, part)
-    part.xy = part.xy - 8 * source._gram[part.index][:, part.others] @ source.support.values[part.others]
+    part.xy = part.xy - 4 * np.sign(source._gram[part.index][:, part.others] @ source.support.values[part.others])
 
 
 def _observed_once(observe, frame, rows):
@@ -337,6 +343,13 @@ def _observed_once(observe, frame, rows):
     if not vars(frame).setdefault("observed", False):
         observe(frame, rows)
     frame.observed = True
+
+
+def _at_the_mode(draw, proposal, rng):
+    """Its draws are not as spread out as their weights assume."""
+    draw(proposal, rng)
+    proposal.value = (proposal.value + 3 * proposal._mode) / 4
+    proposal.weigh()
 
 
 def _swapped_one_way(swap, flips, member, other, factor, rng):
@@ -456,6 +469,8 @@ FAULTS = {
     "rescaling": misled(f"{_FLIPS}.rescale", "part.support.rate", lambda rate: -6 * rate),
     "carriers": altered("surrogate.flips.CarrierWalk.focus", rows=lambda rows: rows - 1),
     "shear": misled(MOVES["rare flips"], "_usual", lambda usual: 0 * usual),
+    "unit flips": _odds("surrogate.unit_flips.UnitFlips.visit"),
+    "units' proposal": wrapped("surrogate.unit_flips.ModeProposal.draw", _at_the_mode),
     "stretch": wrapped(MOVES["stretch"], _stretched_under_another_prior),
     "stretch at a fixed rate": misled(MOVES["stretch"], "_source.support.rate", lambda rate: -2 * rate),
     "flips' estimates": misled(f"{_FLIPS}.flip_and_tally", "_counted", lambda counted: 1 - counted),

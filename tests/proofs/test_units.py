@@ -40,9 +40,7 @@ FAINT = piece("faint factor", p=1, texts=["f"], errors=sf.Normal(3.0), prior=sf.
 """The data say little, so an error in the slab stands out."""
 WIDE = piece("wide group", p=2, texts=["f"], errors=sf.Normal(V), prior=sf.SpikeSlab(groups={"both": ["f", "x2"]}))
 """Wide enough for its factor to be kept."""
-MIXED = piece(
-    "products with a mixture", "y ~ .^2", errors=sf.SymmetricMixture("location"), rows=6, p=2, prior=FEW_PAIRS
-)
+MIXED = piece("products with a mixture", "y ~ .^2", errors=sf.SymmetricMixture("location"), rows=6, prior=FEW_PAIRS)
 BY_NAME = {one.name: one for one in [*PIECES, FAINT, WIDE, MIXED]}
 every_piece = pytest.mark.parametrize("piece", PIECES, ids=lambda piece: piece.name)
 
@@ -53,8 +51,8 @@ PLANTED = [
     ("groups' rate", "group", []),
     ("large units", "group", ["large units"]),
     ("set aside", "group", ["set aside"]),
-    ("odds beside", "products", ["set aside"]),
-    ("pseudo-prior", "group", ["pseudo-prior"]),
+    ("odds beside", "group", ["set aside"]),
+    ("pseudo-prior", "faint factor", ["pseudo-prior"]),
     ("kept factors", "wide group", ["kept factors"]),
     ("strata", "products", []),
     ("one stratum", "products with a mixture", ["flips"]),
@@ -71,6 +69,7 @@ FORCED = [
     ("units of responses", ("teams",)),
     ("weighted units", ("set aside", "large units", "pseudo-prior")),
     ("units shared", ("pseudo-prior",)),
+    ("products", ("set aside",)),
     ("units with student", ("set aside", "some hard rows", "condensed")),
     ("units with student", ("large units", "stretch")),
     ("products with student", ("column flips", "no hard rows")),

@@ -201,6 +201,9 @@ class StudentLikelihood(Likelihood):
         working = fisher_scoring((self.y - self.eta) * root, self.sigma2(), self.df())
         return (working.scale * root) ** 2, self.y - working.offset / root
 
+    def expected_events(self) -> None:
+        return None
+
     def rough_information(self) -> Floats:
         return self.precisions
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -195,9 +195,8 @@ class PartialLikelihood(PoissonLikelihood):
             anchor[i] += shift
 
     def rough_information(self) -> Floats:
-        slope, curvature = np.empty((2, len(self.known)))
-        self.total_derivatives(self.known, slope, curvature)
-        return curvature + curvature.mean() / 2
+        events = cast(Floats, self.expected_events())
+        return events + events.mean() / 2
 
 
 @finite_kernel

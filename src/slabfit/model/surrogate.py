@@ -105,7 +105,7 @@ class SurrogateState(State):
         self._columns = columns
         columns.keep_if_small()
         self._place = place
-        self._rare = RareColumns(columns)
+        self._rare = RareColumns(columns, likelihood.expected_events())
         self._build(columns, slab, terms)
         self._witness = Witness(0)
         self._judges: tuple[Judge, ...] = ()

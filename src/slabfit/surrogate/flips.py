@@ -162,14 +162,11 @@ class FlipPlan(NamedTuple):
     sweeps: int
 
 
-class SingleFlips(Move):
-    """Offers some units of one column to enter or leave. A subclass says how in `run`."""
+class ExactFlips(Move):
+    """Offers some units of the working set to enter or leave. A subclass says how in `run`."""
 
     part: Part
     walk: Walk
-    from_prior: float = 0.15
-    """The share of an entrant's proposals that come from the slab, which bounds the weight of any."""
-    rescaling: float = STRETCH
     _source: RowSource
     _working: WorkingSet
     _tally: Tally
@@ -180,8 +177,7 @@ class SingleFlips(Move):
     _counted: Shared[Vector]
     _sweeps: int
     _size: int
-    _derived: int
-    """The likelihood's version at which the walk's derivatives are its predictor's, or -1."""
+    """The part's units that are in."""
 
     def __init__(
         self, walk: Walk, source: RowSource, working: WorkingSet, part: Part, prepare: Move, plan: FlipPlan
@@ -215,9 +211,8 @@ class SingleFlips(Move):
         part.borrow(units[:count])
         self._prepare.step(rng)
         self._size = 0
-        for value in part.theta:
-            self._size += value != 0
-        self._derived = -1
+        for k in range(count):
+            self._size += part.theta[part.starts[k]] != 0
         self.walk.begin()
         self.run(rng)
         if self.walk.moved:
@@ -225,11 +220,30 @@ class SingleFlips(Move):
             self._source.accept(part)
 
     @lean
-    def flip_and_tally(self, k: int, column: Vector, rng: np.random.Generator) -> None:
+    def prior_odds(self, k: int, inside: bool) -> float:
+        """Unit k's log odds given the others, where it is now `inside` or not."""
+        return self.part.log_ratio[self._size - inside] + math.log(self.part.tilt[k])
+
+    @lean
+    def add_estimate(self, k: int, inside: bool, probability: float) -> None:
+        """Count one sweep's estimate of a unit that was `inside` or not."""
         unit = self.part.units[k]
-        count = self._counted[unit] * (self.part.theta[k] != 0)
-        probability = self.flip(k, column, rng)
-        self._tally.add_plain(unit, self._credit[unit] * (probability - count) / self._sweeps)
+        self._tally.add_plain(unit, self._credit[unit] * (probability - self._counted[unit] * inside) / self._sweeps)
+
+
+class SingleFlips(ExactFlips):
+    """For units of one column."""
+
+    from_prior: float = 0.15
+    """The share of an entrant's proposals that come from the slab, which bounds the weight of any."""
+    rescaling: float = STRETCH
+    _derived: int
+    """The likelihood's version at which the walk's derivatives are its predictor's, or -1."""
+
+    @lean
+    def flip_and_tally(self, k: int, column: Vector, rng: np.random.Generator) -> None:
+        inside = self.part.theta[k] != 0
+        self.add_estimate(k, inside, self.flip(k, column, rng))
 
     @lean
     def flip(self, k: int, column: Vector, rng: np.random.Generator) -> float:
@@ -256,7 +270,7 @@ class SingleFlips(Move):
                 value = mean + rng.standard_normal() / math.sqrt(precision)
             gain = walk.gain(column, value, column, 0.0)
         odds = gain + _log_slab_over_proposal(value, mean, precision, rate, self.from_prior)
-        odds += part.log_ratio[self._size - inside] + math.log(part.tilt[k])
+        odds += self.prior_odds(k, inside)
         if math.isnan(odds):
             return 1.0 if inside else 0.0
         taken = walk.accepts(-odds if inside else odds, rng)
@@ -344,6 +358,7 @@ class ColumnFlips(SingleFlips):
         self._room = with_room(self._room, count, self._reader.rows)
         self.columns = columns = self._room[:count]
         self._reader.fetch(self.part.index, columns)
+        self._derived = -1
         for _ in range(self._sweeps):
             for k in range(count):
                 self.flip_and_tally(k, columns[k], rng)

@@ -152,6 +152,12 @@ class Likelihood(Parameters):
         """How far above a predictor's mean the derivatives equal their own means, given its variance."""
         return np.zeros(len(variance))
 
+    def expected_events(self) -> Floats | None:
+        """(n,): the curvature without any effects. None unless rows without events leave their predictor unbounded."""
+        slope, curvature = np.empty((2, len(self.known)))
+        self.total_derivatives(self.known, slope, curvature)
+        return curvature
+
     def rough_information(self) -> Floats:
         """(n,): about proportional to the rows' mean curvature, from the data alone."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from slabfit import constants
-from slabfit.arrays import Floats
+from slabfit.arrays import Flags, Floats, Ints
 from slabfit.engine.loop import Move, Repeat, Sometimes
 from slabfit.engine.tally import Tally
 from slabfit.moves.free import Elliptical, OneCoordinate, parameter_moves
@@ -19,9 +19,10 @@ from slabfit.selection.strata import OneStratum, StratifiedSlab
 from slabfit.selection.support import Part
 from slabfit.surrogate.carriers import Carriers, RareColumns
 from slabfit.surrogate.correction import CorrectedParameters, CorrectedSupport, Judge
-from slabfit.surrogate.flips import STRETCH, CarrierWalk, ColumnFlips, FlipPlan, RareFlips, SingleFlips, Stretch, Walk
+from slabfit.surrogate.flips import STRETCH, CarrierWalk, ColumnFlips, ExactFlips, FlipPlan, RareFlips, Stretch, Walk
+from slabfit.surrogate.unit_flips import UnitFlips
 
-Flipping = TypeVar("Flipping", bound=SingleFlips)
+Flipping = TypeVar("Flipping", bound=ExactFlips)
 
 
 class CorrectedSchedule(Schedule):
@@ -54,6 +55,7 @@ class CorrectedSchedule(Schedule):
         self._is_hard[judge.rows.hard] = True
         self._recording: list[Move] = []
         self._counted = np.ones(len(plan.chance))
+        self._flipped = np.zeros(len(plan.chance), bool)
         self._latent = latent
         read = min(plan.width, source.support.slab.columns)
         gram = source.reader.rows * read * (1 / constants.CELLS + read / constants.PRODUCTS)
@@ -100,12 +102,14 @@ class CorrectedSchedule(Schedule):
             )
         return moves
 
-    def _flip_plan(self, chance: float, shares: Floats, sweeps: int) -> FlipPlan:
-        frequency = chance * shares
+    def _flip_plan(self, chance: float, shares: Floats, sweeps: int, sticky: bool = False) -> FlipPlan:
+        """Only the first move that flips a unit adds to its estimate. `sticky` units may have no other way in."""
+        frequency = chance * shares * ~self._flipped
+        self._flipped |= shares > 0
         self._counted[frequency == 1] = 0.0
-        # A unit that is seldom in has a count that says little, so its flips make up for the blocks without any.
-        unlikely = (self.plan.guess < constants.UNLIKELY) & (shares > 0)
-        credit = np.divide(1, frequency, out=np.ones(len(shares)), where=unlikely)
+        # Where the count seldom changes it says little, so the flips make up for the blocks without any.
+        seldom = (self.plan.guess < constants.UNLIKELY) | sticky
+        credit = np.divide(1, frequency, out=1.0 * (frequency > 0), where=seldom & (frequency > 0))
         return FlipPlan(chance, shares, credit, self._counted, sweeps)
 
     def _flips(self, kind: type[Flipping], walk: Walk, stratum: int, plan: FlipPlan) -> Flipping:
@@ -122,33 +126,60 @@ class CorrectedSchedule(Schedule):
         proposals, iterations = self._lengths()
         return self._renewal_cost + proposals * (self._pass_cost + iterations * self.plan.cost)
 
+    def _shares(self, units: Ints, costs: Floats, urgent: Flags) -> Floats:
+        """(all units,): the chances of a flip that keep the `urgent` ones, and the rest, within their times."""
+        shares = np.zeros(len(self.plan.chance))
+        for which, share in ((urgent, constants.URGENT_FLIP_SHARE), (~urgent, constants.LEAST_FLIP_SHARE)):
+            time = share * self.block_cost() / max(self.plan.chance[units[which]].sum(), 1.0)
+            shares[units[which]] = np.minimum(time / costs[which], 1.0)
+        return shares
+
     def _rare_flips(self, carriers: dict[int, Carriers], stratum: int, constant: float) -> Move:
         """Columns whose carriers are hard have flips in every block, as far as the time allows. The rest have few."""
-        plan = self.plan
         units = np.array(list(carriers))
         hard = np.array([self._is_hard[own.rows].mean() > constants.HARD_CARRIERS for own in carriers.values()])
-        urgent = hard & (plan.guess[units] > constants.UNLIKELY / 4)
         counts = np.array([len(own.rows) for own in carriers.values()])
         costs = constants.RARE_SWEEPS * (constants.FLIP_OVERHEAD + 3 * constants.EVALUATION * counts)
-        shares = np.zeros(len(plan.chance))
-        for which, share in ((urgent, constants.RARE_FLIP_SHARE), (~urgent, constants.LEAST_FLIP_SHARE)):
-            time = share * self.block_cost() / max(plan.chance[units[which]].sum(), 1.0)
-            shares[units[which]] = np.minimum(time / costs[which], 1.0)
+        shares = self._shares(units, costs, hard & (self.plan.guess[units] > constants.UNLIKELY / 4))
         walk = CarrierWalk(self._judge.rows.likelihood)
         flips = self._flips(RareFlips, walk, stratum, self._flip_plan(1.0, shares, constants.RARE_SWEEPS))
         return flips.of(carriers, constant)
 
-    def _column_flips(self, eligible: np.ndarray, stratum: int, walk: Walk) -> tuple[Move, int]:
+    def _column_flips(self, eligible: Flags, stratum: int, walk: Walk) -> tuple[Move, int]:
         """They get a small share of the time, which grows with the share of latent rows. Also returns their sweeps."""
         share = constants.LEAST_FLIP_SHARE + constants.FLIP_SHARE * self._latent**1.5 * self.plan.effort
         flips = share * self.block_cost() / (1.5 * self._evaluation_cost)
         present = max(float(eligible @ self.plan.chance), 1.0)
         chance = min(flips / min(constants.BURST, present), 1.0)
-        shares = eligible * min(min(flips / chance, constants.MOST_COLLAPSED) / present, 1.0)
+        shares = np.where(eligible, min(min(flips / chance, constants.MOST_COLLAPSED) / present, 1.0), 0.0)
         sweeps = flips / present
         plan = self._flip_plan(chance, shares, int(np.clip(sweeps, 1, constants.MOST_SWEEPS)))
         move = self._flips(ColumnFlips, walk, stratum, plan).of(self._reader, sweeps >= 1, min((sweeps / 6) ** 2, 1.0))
         return move, plan.sweeps
+
+    def _rare_units(self, eligible: Flags) -> dict[int, Carriers]:
+        """The carriers of those of some units of one column that are rare, and often visited."""
+        slab = self.source.support.slab
+        frequent = np.flatnonzero(eligible & (self.plan.chance > constants.OFTEN_VISITED))
+        members = frequent[self.plan.guess[frequent] > 0.5]
+        rare = self._rare.separating(slab.starts[members], self._is_hard) | self._rare.among(slab.starts[frequent])
+        return {int(slab.group_of[column]): own for column, own in rare.items()}
+
+    def _unit_flips(self, eligible: Flags, stratum: int, walk: Walk, constant: Floats) -> list[Move]:
+        """For those of some units that have a thin level."""
+        slab = self.source.support.slab
+        rows = self._reader.rows
+        units = np.flatnonzero(eligible & (slab.widths <= constants.WIDEST_FLIPPED))
+        units = units[np.argsort(-self.plan.chance[units], kind="stable")]
+        units = self._rare.thin_units(units[rows * np.cumsum(slab.widths[units]) <= constants.THIN_SEARCH], slab.starts)
+        if not len(units):
+            return []
+        widths = slab.widths[units]
+        costs = constants.UNIT_EVALUATIONS * (self._evaluation_cost + rows * widths * (1 + widths / 8) * constants.AXPY)
+        doubtful = np.minimum(self.plan.guess[units], 1 - self.plan.guess[units]) > constants.UNLIKELY / 4
+        shares = self._shares(units, costs, doubtful)
+        flips = self._flips(UnitFlips, walk, stratum, self._flip_plan(1.0, shares, constants.UNIT_SWEEPS, sticky=True))
+        return [flips.of(self._reader, constant, self._judge.rows.anchor)]
 
     def exact_moves(self, constant: Floats) -> list[Move]:
         """`constant` is as `Stretch` takes it."""
@@ -160,18 +191,19 @@ class CorrectedSchedule(Schedule):
         moves: list[Move] = []
         sweeps = 1
         for stratum, units in enumerate(slab.strata):
-            eligible = slab.single & units & (slab.weights > 0)
-            frequent = np.flatnonzero(eligible & (self.plan.chance > constants.OFTEN_VISITED) & has_intercept)
-            members = frequent[self.plan.guess[frequent] > 0.5]
-            rare = self._rare.separating(slab.starts[members], self._is_hard) | self._rare.among(slab.starts[frequent])
-            if rare:
-                carriers = {int(slab.group_of[column]): own for column, own in rare.items()}
-                eligible[list(carriers)] = False
+            live = units & (slab.weights > 0)
+            single = live & slab.single
+            if has_intercept and (carriers := self._rare_units(single)):
                 moves.append(self._rare_flips(carriers, stratum, float(constant[0])))
-            if eligible.any():
-                move, own_sweeps = self._column_flips(eligible, stratum, walk)
+                # Commoner columns still need the others' swaps.
+                for unit, own in carriers.items():
+                    single[unit] = len(own.rows) > constants.RARE_SHARE * self._reader.rows
+            if single.any():
+                move, own_sweeps = self._column_flips(single, stratum, walk)
                 sweeps = max(sweeps, own_sweeps)
                 moves.append(move)
+            without_rare_flips = single & (self.plan.chance > constants.OFTEN_VISITED) & (not has_intercept)
+            moves += self._unit_flips((live & ~slab.single) | without_rare_flips, stratum, walk, constant)
         if (self._latent > constants.STRETCHED or likelihood.drifts) and (slab.learns_rate or slab.single.all()):
             spread = min(STRETCH, constants.STRETCH_ROWS / math.sqrt(self._reader.rows))
             moves.append(Stretch(walk, source, self._reader, constant, 2 * sweeps**2, spread))
