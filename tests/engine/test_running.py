@@ -7,14 +7,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from proofs.internals import assembled
 from scipy.sparse import csc_array
-from targets import target_of
 
 import slabfit as sf
-from slabfit.fitting.run import read_rows, workers
 from slabfit.jit.kernels.special import draw_coefficient, draw_variance
 from slabfit.jit.stopwatch import Stopwatch
-from slabfit.models.options import Options
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.warmup import WarmUp
 from slabfit.sampler.engine.chain import Chain
@@ -99,6 +97,20 @@ def test_the_length_of_a_turn_in_the_loop_changes_no_number(monkeypatch, formula
     pd.testing.assert_frame_equal(first.coef, fit(formula, seed=1, precision=0.03).coef, check_exact=True)
 
 
+@pytest.mark.parametrize("model", ["binomial", "poisson", "cox", "student", "kinship"])
+def test_neither_turns_nor_threads_change_a_number_under_a_surrogate(monkeypatch, model):
+    rng = np.random.default_rng(0)
+    x = np.hstack([rng.normal(size=(200, 70)), rng.random((200, 10)) < 0.04])
+    table = pd.DataFrame({"y": 1 * (x[:, 0] + x[:, 70] + rng.logistic(size=200) > 1), "t": rng.random(200)})
+    errors = {"student": sf.StudentT(), "kinship": sf.Kinship(x[:, 1:] @ x[:, 1:].T / 70)}.get(model)
+    family = {"student": "gaussian", "kinship": "binomial"}.get(model, model)
+    formula = {"cox": "Surv(t, y) ~ .", "student": "t ~ ."}.get(model, "y ~ .")
+    options = {"candidates": x, "errors": errors, "family": family, "draws": 100, "seed": 1, "progress": False}
+    first = sf.fit(formula, table, threads=1, **options)
+    monkeypatch.setattr(constants, "TURN", 0.0)
+    pd.testing.assert_frame_equal(first.coef, sf.fit(formula, table, threads=2, **options).coef, check_exact=True)
+
+
 @pytest.mark.parametrize(
     "stored",
     [np.asfortranarray, np.float32, np.int8, np.int16, csc_array, lambda x: np.repeat(x, 2, axis=1)[:, ::2]],
@@ -108,8 +120,7 @@ def test_however_a_matrix_is_stored_the_same_columns_are_read(stored):
     x, y, columns = rng.integers(3, size=(40, 30)) * 1.0, rng.normal(size=40), np.array([7, 0, 29, 7])
     for missing in ([], [3]):
         y[missing], kept = np.nan, np.delete(x, missing, axis=0)
-        with workers(options := Options()) as pool:
-            read = target_of(read_rows("y ~ .", {"y": y}, stored(x), options), options, pool).columns
+        read = assembled("y ~ .", {"y": y}, stored(x)).columns
         expected = ((kept - kept.mean(axis=0)) / read.scale).T[columns]
         np.testing.assert_allclose(read.take(columns), expected, atol=1e-12)
         read.expect((np.arange(30) < 10) * 1.0)

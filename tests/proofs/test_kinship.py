@@ -8,18 +8,12 @@ from oracles.kinship import relationship
 from oracles.model import Model
 from oracles.pedigrees import families, kinship, write_bed
 from scipy import special
-from targets import target_of
 
 import slabfit as sf
 from proofs import joint, test_enumeration, test_invariance, test_prediction
 from proofs.harness import EFFORT, SEED, assert_same_law, assert_same_pip, draws_of, fit
-from proofs.internals import _ThisThread, altered, constant, misled, wrapped
+from proofs.internals import altered, assembled, constant, misled, warmed_up, wrapped
 from proofs.pieces import NEW, V, covariates, example, fitted, piece
-from slabfit.fitting.run import read_rows
-from slabfit.models.kinship.default import with_relatives
-from slabfit.models.options import Options
-from slabfit.sampler.adapt.warmup import WarmUp
-from slabfit.sampler.engine.chain import Chain, Runner
 
 
 def _matrix(ids, markers):
@@ -63,7 +57,7 @@ class _Joint(joint._Joint):
 
     def __init__(self, one):
         scaled, table = example(one)
-        self.rng, options = one.rng(SEED, 1), Options(**scaled.options, chains=1, threads=1)
+        self.rng = one.rng(SEED, 1)
         model = Model(scaled.formula, table[:-NEW], scaled.candidates, **scaled.options)
         draws = Draws(self.rng, joint.PRIOR_DRAWS * EFFORT)
         given = model.given(draws)
@@ -72,13 +66,9 @@ class _Joint(joint._Joint):
             prior.filter(regex=r"^(x\d|sigma2|h2|size|rate|sd\(.*)$"),
             relationship(model.errors[0], model)[0],
         )
-        self.design = with_relatives(read_rows(scaled.formula, model.table, scaled.candidates, options), options)
-        self.model = target_of(self.design, options, pool := _ThisThread())
-        self.chain = Chain(self.model.start(), self.rng)
-        self.tuning = WarmUp(
-            False, None, 0.01, [self.chain], Runner(pool, 1, lambda: False, lambda: None), self.rng
-        ).tuning
-        self.chain.reset(self.tuning, thinning=False)
+        self.model = assembled(scaled.formula, model.table, scaled.candidates, **scaled.options)
+        self.design = self.model.setting.design
+        self.chain = warmed_up(self.model, self.rng)[0]
         self.y = self.design.rows.y[:, 0]
         self.shift = self.y - self.model.setting.y[0] * self.model.setting.scale[0]
         self.run(joint.BURN_IN)
@@ -141,13 +131,13 @@ def departures(monkeypatch, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["kinship singular", "kinship of low rank", "kinship and groups", "kinship and student"]
+    "name", ["kinship singular", "kinship of low rank", "kinship and groups", "kinship and a spline"]
 )
 def test_the_joint_law_is_kept(monkeypatch, name):
     assert (found := departures(monkeypatch, name)).empty, f"\n{found.to_string()}"
 
 
-_POLYGENIC = "terms.polygenic.Polygenic"
+_POLYGENIC = "models.kinship.polygenic.Polygenic"
 FAULTS = {
     "determinant": ("kinship singular", misled(f"{_POLYGENIC}.evaluate", "_rows", lambda rows: rows + 10)),
     "variances": (
@@ -160,7 +150,7 @@ FAULTS = {
         "kinship singular",
         misled(f"{_POLYGENIC}.update", "polygenic", lambda variance: variance / 4),
     ),
-    "padding": ("kinship and student", altered("model.related.PaddedState.pad", errors=lambda errors: 0 * errors)),
+    "padding": ("kinship and a spline", altered("model.related.PaddedState.pad", errors=lambda errors: 0 * errors)),
     "second model": (
         "kinship and groups",
         misled("model.related.PaddedState.condition", "response", lambda y: 0.8 * y),
@@ -195,7 +185,7 @@ def test_columns_that_are_rotated_as_they_are_read(monkeypatch):
     for one in (BY_NAME["kinship"], BY_NAME["kinship of low rank"]):
         (scaled, table), stored = example(one), fitted(one)
         with monkeypatch.context() as patch:
-            constant("constants.ROTATED_BYTES", 0)(patch)
+            constant("sampler.constants.ROTATED_BYTES", 0)(patch)
             assert_same_law(draws_of(stored), draws_of(scaled.fit(table[:-NEW], chains=1, draws=400 * EFFORT)))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from slabfit.base.arrays import Ints
@@ -127,6 +128,12 @@ class Table:
         if self.lines is not None:
             return f"line {self.lines[position]} of {self.header.origin}"
         return row_label(self.frame.index, position)
+
+    def numbered(self, name: str) -> "Table":
+        """With a further column that counts the rows."""
+        frame = self.frame.copy(deep=False)
+        frame.insert(frame.shape[1], name, np.arange(len(frame)), allow_duplicates=True)
+        return replace(self, frame=frame, header=replace(self.header, names=[*self.header.names, name]))
 
     def with_columns(self, columns: Mapping[int, pd.Series], note: str) -> "Table":
         """With other columns at some places. `note` says why, and is followed by their names."""

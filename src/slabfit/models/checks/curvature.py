@@ -1,11 +1,11 @@
 """A bend that the regression mean lacks."""
 
-from slabfit.models.checks.bends import bend_scores
 import numpy as np
 
 from slabfit.base.arrays import Floats
 from slabfit.base.splines import LEAST_FUNCTIONS
 from slabfit.data.read.stack import batches
+from slabfit.models.checks.bends import bend_scores
 from slabfit.models.checks.evidence import Axis, Evidence, Response
 from slabfit.models.checks.regression import added_columns, standardised
 from slabfit.models.checks.verdict import LEVEL, Verdict, in_formula
@@ -58,7 +58,8 @@ def _screened(evidence: Evidence, response: Response) -> tuple[list[Axis], int]:
         return [], 0
     if len(numeric) <= 2 * SHORTLIST:
         return evidence.candidate_axes(response, numeric), len(numeric)
-    errors = np.bincount(evidence.kept[response.rows], response.scores.mean(axis=0), len(design.rows))
+    errors = np.zeros(len(design.rows))
+    errors[evidence.kept[response.rows]] = response.scores.mean(axis=0)
     stack, sd = design.markers
     scores = np.abs(bend_scores(stack, design.base_mean, sd, errors)[:, numeric])
     best = np.unique(np.argpartition(-scores, SHORTLIST, axis=1)[:, :SHORTLIST])

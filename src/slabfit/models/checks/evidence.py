@@ -7,7 +7,6 @@ test is made on a few draws, and judged by its median. Outside the Gaussian fami
 quantile residuals.
 """
 
-from slabfit.models.draws.written import as_written
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,6 +26,7 @@ from slabfit.models.draws.moments import (
     needed_candidates,
 )
 from slabfit.models.draws.posterior import Posterior
+from slabfit.models.draws.written import as_written
 from slabfit.models.errors.density import ErrorDensity
 from slabfit.models.errors.normal import Normal
 from slabfit.models.options import Options

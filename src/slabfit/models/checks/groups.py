@@ -1,6 +1,5 @@
 """A column outside the model whose groups share their errors."""
 
-from slabfit.models.checks.labels import is_made_of, is_quantity, names_subjects
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.wording import listing
 from slabfit.data.design.bystanders import LEAST_LEVELS, Bystander
 from slabfit.models.checks.evidence import LEAST_ROWS, Evidence, Response
+from slabfit.models.checks.labels import is_made_of, is_quantity, names_subjects
 from slabfit.models.checks.regression import f_test, standardised
 from slabfit.models.checks.verdict import LEVEL, Verdict, in_formula
 

@@ -1,7 +1,7 @@
 """What a check says, and the text of its remedies."""
 
-import warnings
 import math
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 

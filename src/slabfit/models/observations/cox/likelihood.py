@@ -1,6 +1,7 @@
 """Cox's partial likelihood, as the sampler takes it."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -103,9 +104,8 @@ class PartialLikelihood(PoissonLikelihood):
             anchor[i] += shift
 
     def rough_information(self) -> Floats:
-        slope, curvature = np.empty((2, len(self.known)))
-        self.total_derivatives(self.known, slope, curvature)
-        return curvature + curvature.mean() / 2
+        events = cast(Floats, self.expected_events())
+        return events + events.mean() / 2
 
 
 @finite_kernel

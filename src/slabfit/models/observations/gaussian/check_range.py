@@ -1,13 +1,12 @@
 """A response of two values, counts, or one with a bound, where the model has none."""
 
-from slabfit.models.draws.written import as_written
-from slabfit.models.checks.verdict import errors_argument
 import math
 
 import numpy as np
 
 from slabfit.models.checks.evidence import Response
-from slabfit.models.checks.verdict import LEVEL, Verdict
+from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument
+from slabfit.models.draws.written import as_written
 from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_MASS = 0.01
@@ -49,7 +48,10 @@ def check_range(evidence: GaussianEvidence) -> Verdict | None:
             # An allele moves the mean too little to meet a bound, so the bound changes no finding there.
             if remedy and under + over >= LEAST_FAULT and evidence.design.variants is None:
                 return Verdict(False, finding + evidence.alone(response), remedy)
-            bounds = (floor if under and floor is not None else -math.inf, ceiling if over and ceiling is not None else math.inf)
+            bounds = (
+                floor if under and floor is not None else -math.inf,
+                ceiling if over and ceiling is not None else math.inf,
+            )
             caution = caution or Verdict(True, f"{finding} That changes no finding.", "", bounds)
     return caution or Verdict(True, "The model predicts next to nothing beyond any bound that the data show.")
 
@@ -94,5 +96,9 @@ def _remedy(evidence: GaussianEvidence, response: Response, floor: float | None,
         return f"log({column} / ({ceiling:g} - {column}))"
     if ceiling is None and (whole or y.min() > 0) and response.logarithm:
         return response.logarithm
-    inside = f"{column} > {floor:g}" if ceiling is None or (floor is not None and floor == y.min()) else f"{column} < {ceiling:g}"
+    inside = (
+        f"{column} > {floor:g}"
+        if ceiling is None or (floor is not None and floor == y.min())
+        else f"{column} < {ceiling:g}"
+    )
     return f"I({inside}) ~ ..., {_family(evidence, 'binomial')}"

@@ -8,7 +8,6 @@ from slabfit.base.arrays import Floats
 from slabfit.models.checks.evidence import Response
 from slabfit.models.checks.regression import standardised
 from slabfit.models.checks.verdict import LEVEL, Verdict, errors_argument
-from slabfit.models.draws.written import as_written
 from slabfit.models.errors.student import StudentT
 from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 

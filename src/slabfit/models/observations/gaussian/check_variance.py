@@ -7,7 +7,6 @@ from slabfit.base.splines import LEAST_FUNCTIONS
 from slabfit.models.checks.evidence import Axis, Response
 from slabfit.models.checks.regression import added_columns, standardised
 from slabfit.models.checks.verdict import LEVEL, NO_BOUNDS, Verdict, errors_argument, quoted
-from slabfit.models.draws.written import as_written
 from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 
 LEAST_SHARE = 0.02

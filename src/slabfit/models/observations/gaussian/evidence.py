@@ -1,6 +1,5 @@
 """What the checks look at in the Gaussian family: a draw's errors, freed of their scale and correlation."""
 
-from slabfit.models.errors.mixture import SymmetricMixture
 import numpy as np
 from scipy.special import ndtr, stdtr
 
@@ -11,8 +10,8 @@ from slabfit.models.checks.evidence import LEAST_ROWS, Evidence, Response
 from slabfit.models.checks.verdict import errors_argument, in_formula, quoted
 from slabfit.models.draws.moments import regression_mean, unknown_variance
 from slabfit.models.draws.posterior import Posterior
-from slabfit.models.draws.written import as_written
 from slabfit.models.errors.ar1 import AR1
+from slabfit.models.errors.mixture import SymmetricMixture
 from slabfit.models.observations.gaussian.copies import distinct_rows
 from slabfit.models.observations.gaussian.influence import without_two
 from slabfit.models.observations.gaussian.proxies import find_proxies
