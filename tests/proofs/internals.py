@@ -574,7 +574,7 @@ class Stepper:
         record = self._state.unpack(columns)
         terms, noises = model.finish(record)
         state = {name: draws[0] for part in (*terms, *noises) for name, draws in part.nuisance().items()}
-        sizes = {"size": record["size"]} | sizes_by_stratum(model.slab, model.columns, record["coefficients"][0])
+        sizes = {"size": record["size"]} | sizes_by_stratum(model.slab, model.columns, record["coefficients"])
         state |= {name: draws[0] for name, draws in sizes.items()}
         for source, (names, rate, unit) in zip(self._state.sources, self._regressions, strict=True):
             state |= dict(zip(names, source.support.values @ unit, strict=True)) | {rate: source.support.rate}
@@ -660,7 +660,7 @@ class Stepper:
         cells, observed = cells.reshape(-1, len(self._design.rows)), model.setting.observed
         y = (cells[: len(observed)] - self._shift) / self._scale * observed
         if model.fixed:
-            fresh = PlainState(model.columns, model.slab, y[0], state._variance, 0)
+            fresh = PlainState(model.columns, model.slab, y[0], state._variance, "named", "noise")
             state.source.xy, state.source.yy, state.flat.fit = fresh.source.xy, fresh.source.yy, fresh.flat.fit
             return
         if me := self._me:
@@ -787,7 +787,7 @@ class LikelihoodStepper:
         history.collect()
         record = self._state.unpack(history.columns(history.count))
         terms, noises = model.finish(record)
-        theta = record["coefficients"][0].toarray()
+        theta = record["coefficients"].toarray()
         found = {"rate": record["rate"], "theta": theta} | noises[-1].nuisance()
         found |= dict(zip(terms[0].names, terms[0].coefficients[:, 0].T, strict=True))
         for term in terms[1:]:

@@ -4,7 +4,7 @@ import pytest
 
 import slabfit as sf
 from slabfit.theory.scenarios import SCENARIOS
-from slabfit.theory.studies.grid import MAIN, Job
+from slabfit.theory.studies.grid import MAIN, Replicate
 from slabfit.theory.studies.measurement import measure
 
 pytestmark = pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
@@ -23,7 +23,7 @@ def test_the_call_finds_the_truth(model):
 
 @pytest.mark.parametrize("model", SCENARIOS)
 def test_under_the_papers_priors_the_posterior_is_near_the_stated_nuisance(model):
-    found = measure(Job(MAIN, model, "papers", 900, 6, 2, 0.8, None, 0, 1, 1, 48))
+    found = measure(Replicate(MAIN, model, "papers", 900, 6, 2, 0.8, None, 0, 1, 1, 48))
     assert found["distance"] < 0.15 and found["nuisance"] < 0.7
     assert found["l2"] == pytest.approx(found["oracle_l2"], rel=0.35)
 

@@ -44,7 +44,7 @@ def find_sets(
     for r in range(len(design.responses)):
         own = slice(r * p, (r + 1) * p)
         theta = posterior.theta[:, own]
-        search = _Search(design, posterior.units, theta, classes[own] - r * p, coverage, min_purity)
+        search = _SetSearch(design, posterior.units, theta, classes[own] - r * p, coverage, min_purity)
         for members, probability, purity in sorted(search.run(), key=lambda found: -found[1]):
             members = members[np.argsort(-pip[own][members], kind="stable")]
             vectors = design.unit_vectors(posterior.units, members, mean_effects(theta))
@@ -63,7 +63,7 @@ def set_table(design: Problem, units: Units, sets: list[FoundSet]) -> pd.DataFra
     return frame if len(design.responses) > 1 else frame.drop(columns="response")
 
 
-class _Search:
+class _SetSearch:
     """Works on the units that were drawn at least once, with identical candidates as one.
 
     Two units are as correlated as their fitted effects.

@@ -155,7 +155,7 @@ BINDINGS = {
     "units": Binding(Units),
     "spline": Binding(Spline),
     "timeline": Binding(timeline.Timeline),
-    "layout": Binding(covariance.Layout),
+    "layout": Binding(covariance.VectorLayout),
     "group_term": Binding(true_groups.GroupTerm),
     "own_shape": Binding(density.OwnShape),
     "error_density": Binding(density.ErrorDensity),

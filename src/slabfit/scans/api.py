@@ -15,7 +15,7 @@ from slabfit.data.design.intake import is_list
 from slabfit.data.read.genotypes.opening import is_genotypes, is_prefix
 from slabfit.data.read.genotypes.readers import library
 from slabfit.data.read.genotypes.variants import Region
-from slabfit.data.read.sources import Columns
+from slabfit.data.read.sources import ColumnChoice
 from slabfit.fitting.runner import Workers
 from slabfit.models.observations.family import Family
 from slabfit.models.observations.registry import named_family
@@ -79,7 +79,7 @@ def scan(
         candidates = Panel.of(candidates, maf, variants)
     elif maf or variants is not None:
         raise InputError("maf and variants choose among genotypes. Give their file as the candidates.")
-    if not isinstance(traits, Iterable | Columns | None):
+    if not isinstance(traits, Iterable | ColumnChoice | None):
         raise InputError(f"traits must be a list of names or columns(...), not {traits!r}.")
     call = {
         "formula": formula,
@@ -163,7 +163,7 @@ def _run(
 
 
 def _listed(names: Any) -> Any:
-    if isinstance(names, Columns | None):
+    if isinstance(names, ColumnChoice | None):
         return names
     return sorted(names, key=str) if isinstance(names, set | frozenset) else list(names)
 

@@ -16,7 +16,7 @@ from slabfit.base.record import Record
 from slabfit.data.design.state import frame_state, restore_frame
 from slabfit.data.read.formats import as_table
 from slabfit.data.read.genotypes.variants import Region
-from slabfit.data.read.sources import ArraySource, Columns, is_matrix
+from slabfit.data.read.sources import ArraySource, ColumnChoice, is_matrix
 from slabfit.data.read.stack import batches
 from slabfit.models.kinship.model import Kinship, kinship_of
 from slabfit.models.options import Options
@@ -61,7 +61,7 @@ def withheld(arguments: Mapping[str, Any], keep_data: bool) -> list[str]:
 
 
 def _in_memory(name: str, value: Any) -> bool:
-    if isinstance(value, Path | Panel | Columns | str | None):
+    if isinstance(value, Path | Panel | ColumnChoice | str | None):
         return False
     names_or_paths = isinstance(value, list | tuple) and not is_matrix(value)
     return name in ("data", "stats") or not names_or_paths
@@ -108,7 +108,7 @@ def _recorded(value: Any) -> Any:
             return value.tolist()
         case Region():
             return Record("scan.region", chromosome=value.chromosome, start=value.start, end=value.end)
-        case Columns():
+        case ColumnChoice():
             return Record("scan.columns", first=value.first, last=value.last, regex=value.regex)
         case Panel():
             parts = {"paths": value.paths, "region": value.region, "maf": value.maf}
@@ -126,7 +126,7 @@ def _restored(value: Any) -> Any:
         case "scan.region":
             return Region(**value)
         case "scan.columns":
-            return Columns(**value)
+            return ColumnChoice(**value)
         case "scan.panel":
             return Panel(**value)
     return value

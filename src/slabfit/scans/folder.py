@@ -22,7 +22,7 @@ from slabfit.results.archive import read_archive, write_archive
 from slabfit.scans import calls
 from slabfit.scans.layout import CALL, FILES, JOBS, MANIFEST, REPORT
 from slabfit.scans.outcome import Verdict, read_candidates, read_verdict
-from slabfit.scans.plan import Plan, job_seed
+from slabfit.scans.plan import ScanPlan, job_seed
 
 FORMAT = 2
 """Format 1 has no checksum in a job's footer, and keeps its arguments otherwise. Only its own code could use those."""
@@ -64,7 +64,7 @@ class Folder:
 
     @classmethod
     def claim(
-        cls, path: Path, kind: str, call: calls.Call | None, plan: Plan, seed: int | None, keep_data: bool
+        cls, path: Path, kind: str, call: calls.Call | None, plan: ScanPlan, seed: int | None, keep_data: bool
     ) -> "Folder":
         """Resume the scan that is there, or start this one. A temporary folder needs no `call`."""
         earlier = cls.open(path)
@@ -133,7 +133,7 @@ class Folder:
             if not self._temporary and calls.digest(name, value) != self.manifest["settings"].get(name):
                 raise InputError(f"{name}= is not what the scan was given. Give the same, or call slabfit.fit.")
 
-    def require_unchanged(self, plan: Plan) -> None:
+    def require_unchanged(self, plan: ScanPlan) -> None:
         """Refuse files that are not as the scan read them."""
         known = self.manifest["files"]
         now = _stamps(plan.files, known) if known else {}

@@ -26,7 +26,7 @@ from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import is_number
 from slabfit.scans.panel import Panel
-from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
+from slabfit.scans.plan import Fitter, Job, ScanPlan, base_pairs, require_jobs, widened
 
 Placer = Callable[[pd.DataFrame], pd.DataFrame]
 """From some statistics to their `chromosome` and `position` on the panel's genome build."""
@@ -48,7 +48,7 @@ class LocusFitter(Fitter):
 
 def plan_loci(
     stats: Any, ld: Panel, threshold: Any, window: Any, regions: Any, options: Options, **arguments: Any
-) -> Plan:
+) -> ScanPlan:
     """The arguments are those of `scan_summary`."""
     if not (is_number(threshold) and 0 < threshold < 1):
         raise InputError(f"threshold must be a p-value between 0 and 1, such as 5e-8, not {threshold!r}.")
@@ -93,8 +93,8 @@ def plan_loci(
         else:
             fault = f"The statistics have no variant in the region {region}."
             jobs.append(Job(name, None, region, stretch, fault=fault))
-    return Plan(
-        title, jobs, LocusFitter(ld, arguments), (*input_files(stats, regions), *ld.files), {"stats": Plan.ABSENT}
+    return ScanPlan(
+        title, jobs, LocusFitter(ld, arguments), (*input_files(stats, regions), *ld.files), {"stats": ScanPlan.ABSENT}
     )
 
 

@@ -21,7 +21,7 @@ from slabfit.data.read.genotypes.opening import (
     read_variants,
     require_frequency,
 )
-from slabfit.data.read.genotypes.readers import Reader
+from slabfit.data.read.genotypes.readers import GenotypeReader
 from slabfit.data.read.genotypes.variants import Region
 
 STRETCH = 10**10
@@ -67,7 +67,7 @@ class Panel:
         return isinstance(other, Panel) and self.token == other.token
 
     @property
-    def readers(self) -> tuple[Reader, ...]:
+    def readers(self) -> tuple[GenotypeReader, ...]:
         """Opened once in each process."""
         return _readers(self)
 
@@ -111,7 +111,7 @@ class Panel:
 
 # One for the candidates, and one for K.
 @lru_cache(maxsize=2)
-def _readers(panel: Panel) -> tuple[Reader, ...]:
+def _readers(panel: Panel) -> tuple[GenotypeReader, ...]:
     return open_readers(panel.paths)
 
 

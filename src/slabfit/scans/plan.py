@@ -50,7 +50,7 @@ class Fitter:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScanPlan:
     """The jobs of a call.
 
     Attributes:

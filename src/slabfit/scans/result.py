@@ -18,7 +18,7 @@ from slabfit.base.wording import counted, suggestion
 from slabfit.models.options import Options
 from slabfit.scans.calls import located
 from slabfit.scans.loci import plan_loci
-from slabfit.scans.plan import Plan, fit_job
+from slabfit.scans.plan import ScanPlan, fit_job
 from slabfit.scans.relatives import for_sending
 from slabfit.scans.traits import plan_traits
 
@@ -33,7 +33,7 @@ ROW_BYTES = 300
 class Scan:
     """The results of many fits. They stay on the disk until they are asked for."""
 
-    def __init__(self, tables: "Tables", planned: tuple[Plan, Options] | None = None) -> None:
+    def __init__(self, tables: "Tables", planned: tuple[ScanPlan, Options] | None = None) -> None:
         self._folder, self._tables, self._planned = tables.folder, tables, planned
 
     def __repr__(self) -> str:
@@ -115,7 +115,7 @@ class Scan:
         self._folder.require_unchanged(plan)
         fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), plan.jobs[number])
         fit.design.files = (*fit.design.files, *plan.files)
-        fit.inputs = {name: value for name, value in (fit.inputs | plan.inputs).items() if value is not Plan.ABSENT}
+        fit.inputs = {name: value for name, value in (fit.inputs | plan.inputs).items() if value is not ScanPlan.ABSENT}
         if "sets" in self._tables.verdicts[number] and not np.array_equal(self._candidates(job)["pip"], fit.pip):
             cause = "max_time ended one of the two, the data in memory have changed, or the processor is another kind"
             warnings.warn(f"This fit's numbers are not exactly the scan's: {cause}.", stacklevel=2)

@@ -18,7 +18,7 @@ from slabfit.fitting import runner
 from slabfit.models.options import Options
 from slabfit.scans.folder import Folder
 from slabfit.scans.outcome import failure, perform
-from slabfit.scans.plan import Plan, job_seed
+from slabfit.scans.plan import ScanPlan, job_seed
 from slabfit.scans.result import PLANNERS, Scan
 from slabfit.scans.tables import Tables
 
@@ -51,7 +51,7 @@ def run_scan(
     return scan
 
 
-def _finish(plan: Plan, folder: Folder, options: Options, workers: runner.Workers, report: Counter) -> None:
+def _finish(plan: ScanPlan, folder: Folder, options: Options, workers: runner.Workers, report: Counter) -> None:
     """A job that failed is run again, since its cause may have passed."""
     total = len(plan.jobs)
     # Jobs of one stretch of the genotypes follow one another, so that a worker reads it once.

@@ -22,7 +22,7 @@ from slabfit.data.read.formats import as_table
 from slabfit.data.read.genotypes.variants import Region
 from slabfit.data.read.matching import INDEX, POSITION, id_columns, match_rows, turned
 from slabfit.data.read.regions import named_regions
-from slabfit.data.read.sources import Columns
+from slabfit.data.read.sources import ColumnChoice
 from slabfit.data.read.table import Header, Table
 from slabfit.data.read.totals import without_totals
 from slabfit.data.read.traits import BED_NAMES, is_phenotype_bed, read_phenotype_bed
@@ -31,7 +31,7 @@ from slabfit.models.kinship.default import with_relatives
 from slabfit.models.observations.family import Family
 from slabfit.models.options import Options
 from slabfit.scans.panel import Panel
-from slabfit.scans.plan import Fitter, Job, Plan, base_pairs, require_jobs, widened
+from slabfit.scans.plan import Fitter, Job, ScanPlan, base_pairs, require_jobs, widened
 from slabfit.scans.relatives import as_received, files_of_k, may_have_k
 
 TRAIT = "trait"
@@ -80,7 +80,7 @@ class TraitFitter(Fitter):
 
 def plan_traits(
     formula: str, data: Any, traits: Any, window: Any, regions: Any, candidates: Any, covariates: Any, options: Options
-) -> Plan:
+) -> ScanPlan:
     """The arguments are those of `scan`. What would fail every job alike is refused here."""
     call = Call(parse(formula, CONSTANTS), options.weights, options.columns, options.match, options.missing)
     panel = candidates if isinstance(candidates, Panel) else None
@@ -102,7 +102,7 @@ def plan_traits(
     shared = candidates
     if panel is not None:
         match_rows(table, panel.without_variants, call.match, None)
-    elif isinstance(candidates, Columns) or is_list(candidates):
+    elif isinstance(candidates, ColumnChoice) or is_list(candidates):
         named += (shared := [table.header.names[place] for place in chosen_columns(table.header, candidates)])
     elif isinstance(candidates, Path):
         shared = as_table(candidates, "the candidates", id_columns(call.match)[:1], id_columns(call.match))
@@ -118,7 +118,7 @@ def plan_traits(
     if panel is not None:
         stretches = panel.stretches([job.region for job in jobs])
         jobs = [replace(job, stretch=stretch) for job, stretch in zip(jobs, stretches, strict=True)]
-    return Plan(formula, jobs, TraitFitter(formula, common, shared, joined), files, {"covariates": covariates})
+    return ScanPlan(formula, jobs, TraitFitter(formula, common, shared, joined), files, {"covariates": covariates})
 
 
 def _require_sense(call: Call, traits: Any, window: Any, regions: Any, panel: Panel | None) -> None:
@@ -141,9 +141,9 @@ def _read(call: Call, data: Any, traits: Any, panel: Panel | None) -> tuple[Tabl
     labels = [*call.labels, *id_columns(call.match), *BED_NAMES]
     table = as_table(data, "the data", expected, labels, plink.numbered_header(ids, "PHENO"))
     if is_phenotype_bed(table):
-        return *read_phenotype_bed(table, key), Columns()
+        return *read_phenotype_bed(table, key), ColumnChoice()
     if not table.has(key) and (upright := turned(table, ids, key, TRAIT)) is not table:
-        return upright, None, Columns()
+        return upright, None, ColumnChoice()
     return without_totals(table), None, None
 
 
@@ -158,7 +158,7 @@ def _trait_places(call: Call, table: Table, traits: Any, regions: Any) -> list[i
             f"Say which columns of {table.header.origin} are the traits: a list of names or columns(...) in traits=, "
             "or --traits. Only in a phenotype BED file is each row one by default."
         )
-    if isinstance(traits, Columns):
+    if isinstance(traits, ColumnChoice):
         # A range or a pattern never means the IDs, or a column that the call has another use for.
         taken = table.header.places([*id_columns(call.match), *(name for name in call.columns if name != TRAIT)])
         places = np.setdiff1d(chosen_columns(table.header, traits), taken).tolist()

@@ -23,7 +23,7 @@ from slabfit.models.observations.gaussian.model import GaussianModel
 from slabfit.models.terms.measured import MeasuredDraws
 from slabfit.models.terms.protocols import Term, TermDraws
 from slabfit.models.terms.random import RandomDraws
-from slabfit.models.terms.smooth import Smooth, SmoothDraws
+from slabfit.models.terms.smooth import SmoothDraws, SmoothTerm
 from slabfit.sampler.regression.columns import Columns
 from slabfit.sampler.regression.effects import Effects
 from slabfit.sampler.regression.sparse import Grouped
@@ -175,7 +175,7 @@ class FittedModel:
             variance = np.mean((drawn.unknown(self._rows, draws).loadings / self._scale[0]) ** 2, axis=0)
             return 1 / np.maximum(variance, 1e-14 * self.model.setting.spread[0] ** 2)[..., None]
         if isinstance(drawn, SmoothDraws) and drawn.wiggle is not None:
-            return cast(Smooth, term).precision_at(drawn.wiggle[draws].mean(axis=0) / self._scale)
+            return cast(SmoothTerm, term).precision_at(drawn.wiggle[draws].mean(axis=0) / self._scale)
         return term.precision.reshape(term.layout)
 
 

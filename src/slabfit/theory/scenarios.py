@@ -37,7 +37,7 @@ SPLINE_ORDER = 4
 """Of cubic B-splines. The theorems allow no greater smoothness."""
 
 
-class Moments(NamedTuple):
+class MeanAndCovariance(NamedTuple):
     """xi, (n, m), and Delta, (n or 1, m, m)."""
 
     mean: Floats
@@ -77,7 +77,7 @@ class Scenario:
         self.values = self.truth.mean + self.errors()
         self.observe()
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         """Set `columns`, `terms` and `options`, and return the true moments."""
         raise NotImplementedError
 
@@ -99,12 +99,12 @@ class Scenario:
         errors = (self.values - self.truth.mean) * self.observed
         return np.linalg.solve(self.padded(self.truth.covariance), errors[..., None])[..., 0]
 
-    def moments(self, posterior: Any, rows: Rows, draw: int) -> Moments:
+    def moments(self, posterior: Any, rows: Rows, draw: int) -> MeanAndCovariance:
         """The moments at one draw of a posterior for this scenario."""
         mean = np.zeros(self.is_row.shape)
         for term in self.mean_terms(posterior):
             mean[self.is_row] += term.mean(rows, np.array([draw]))[0, 0]
-        return Moments(mean, self.covariance(posterior, rows, draw))
+        return MeanAndCovariance(mean, self.covariance(posterior, rows, draw))
 
     def mean_terms(self, posterior: Any) -> Any:
         """The terms that belong to xi."""
@@ -176,7 +176,7 @@ class PartiallySparse(_FullCovariance):
     least = 1
     width = 2
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         q = self.dimension or 5
         named = self.rng.standard_normal((q, self.n, 2))
         self.terms = [f"z{j}" for j in range(q)]
@@ -184,7 +184,7 @@ class PartiallySparse(_FullCovariance):
         if self.papers:
             self.options["term_priors"] = dict.fromkeys(self.terms, Gaussian())
         mean = self.long_form(2) + np.tensordot(0.5 * (-1.0) ** np.arange(q), named, 1)
-        return Moments(mean, self.unstructured(2))
+        return MeanAndCovariance(mean, self.unstructured(2))
 
     def parameters(self) -> int:
         return len(self.terms)
@@ -195,9 +195,9 @@ class MissingResponses(_FullCovariance):
 
     width = 2.25
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         m = self.dimension or 3
-        return Moments(self.long_form(m), self.unstructured(m))
+        return MeanAndCovariance(self.long_form(m), self.unstructured(m))
 
     def observe(self) -> None:
         n, m = self.values.shape
@@ -214,7 +214,7 @@ class MeasurementError(Scenario):
     has_intercept = True
     ERROR = 0.5
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         self.terms = [f"me(w, sd={self.ERROR}, independent=True)"]
         if self.papers:
             prior = MeasurementPrior(Gaussian(0, 2), Gaussian(0, 2), InverseWishart(3))
@@ -222,14 +222,14 @@ class MeasurementError(Scenario):
             self.options["errors"] = Normal(VARIANCE_PRIOR)
         return self._joint(intercept=0.5, slope=1.0, level=0.5, spread=1.0, sigma2=0.8)
 
-    def _joint(self, intercept: float, slope: float, level: float, spread: float, sigma2: float) -> Moments:
+    def _joint(self, intercept: float, slope: float, level: float, spread: float, sigma2: float) -> MeanAndCovariance:
         covariance = spread * np.outer((slope, 1), (slope, 1)) + np.diag((sigma2, self.ERROR**2))
-        return Moments(np.tile((intercept + slope * level, level), (self.n, 1)), covariance[None])
+        return MeanAndCovariance(np.tile((intercept + slope * level, level), (self.n, 1)), covariance[None])
 
     def observe(self) -> None:
         self.is_row[:, 1], self.columns["w"] = False, self.values[:, 1:]
 
-    def moments(self, posterior: Any, rows: Rows, draw: int) -> Moments:
+    def moments(self, posterior: Any, rows: Rows, draw: int) -> MeanAndCovariance:
         measured, (intercept, slope) = posterior.terms[-1], posterior.named[draw, 0]
         level, spread = measured.level[draw, 0], measured.covariance[draw, 0, 0]
         return self._joint(intercept, slope, level, spread, posterior.nuisance["sigma2"][draw])
@@ -241,11 +241,11 @@ class Correlation(Scenario):
     width = 3
     RHO = 0.5
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         m = self.dimension or 3
         priors: dict[str, Any] = {"rho": BoundaryDecay(), "variance": VARIANCE_PRIOR} if self.papers else {}
         self.options["errors"] = self.model(**priors)
-        return Moments(self.long_form(m), self.matrix(self.RHO, m))
+        return MeanAndCovariance(self.long_form(m), self.matrix(self.RHO, m))
 
     def model(self, **priors: Any) -> ErrorModel:
         """The errors to fit."""
@@ -292,13 +292,13 @@ class Mixed(Scenario):
     width = 3
     SIGMA2 = 0.6
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         m = self.dimension or 3
         self.columns = {"subject": np.arange(self.n)[:, None], "t": np.linspace(-1, 1, m)}
         self.terms = ["(1 + t | subject)"]
         if self.papers:
             self.options = {"errors": Normal(self.SIGMA2), "term_priors": {"subject": InverseWishart(4)}}
-        return Moments(np.zeros((self.n, m)), self._marginal(np.array([[0.8, 0.2], [0.2, 0.5]]), self.SIGMA2))
+        return MeanAndCovariance(np.zeros((self.n, m)), self._marginal(np.array([[0.8, 0.2], [0.2, 0.5]]), self.SIGMA2))
 
     def _marginal(self, effects: Floats, sigma2: float) -> Floats:
         columns = np.column_stack((np.ones_like(self.columns["t"]), self.columns["t"]))
@@ -318,12 +318,12 @@ class SparsePrecision(_FullCovariance):
     larger = (8, 16)
     width = 4
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         m = self.dimension or 4
         prior = {"prior": BoundedGraphPrior()} if self.papers else {}
         self.options["errors"] = Graphical(position="visit", by="subject", **prior)
         precision = 1.2 * np.eye(m) - 0.45 * (np.eye(m, k=1) + np.eye(m, k=-1))
-        return Moments(self.long_form(m), np.linalg.inv(precision).astype(float)[None])
+        return MeanAndCovariance(self.long_form(m), np.linalg.inv(precision).astype(float)[None])
 
     def parameters(self) -> int:
         """The responses and the edges."""
@@ -338,11 +338,11 @@ class Heteroskedastic(SplineScenario):
     smoothness = 3.0
     """With a fixed true size and p a power of n, the normal limit of Theorem 13 (d) needs more than 2.5."""
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         self.columns["z"] = z = self.rng.random((self.n, 1))
         papers = VarianceSpline("z", self.parameters(), InverseGaussian(1.0, 1.0))
         self.options["errors"] = papers if self.papers else VarianceSpline("z", self.dimension)
-        return Moments(np.zeros((self.n, 1)), np.exp(0.9 * np.sin(2 * np.pi * z))[:, None])
+        return MeanAndCovariance(np.zeros((self.n, 1)), np.exp(0.9 * np.sin(2 * np.pi * z))[:, None])
 
     def optimal(self) -> bool:
         """Theorem 13 (c)."""
@@ -357,13 +357,13 @@ class PartialLinear(SplineScenario):
     smoothness = 2.25
     """With a fixed true size and p a power of n, the normal limit of Theorem 14 (d) needs from 2 to 2.5."""
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         self.columns["z"] = z = self.rng.random((self.n, 1))
         self.terms = [f"s(z, df={self.dimension})" if self.dimension else "s(z)"]
         if self.papers:
             self.terms = [f"s(z, df={self.parameters()}, penalty=False)"]
             self.options["errors"] = Normal(VARIANCE_PRIOR)
-        return Moments(np.sin(2 * np.pi * z), np.ones((1, 1, 1)))
+        return MeanAndCovariance(np.sin(2 * np.pi * z), np.ones((1, 1, 1)))
 
     def optimal(self) -> bool:
         """Theorem 14 (c), where p is a power of n, and the curve is as smooth as the splines allow."""
@@ -381,7 +381,7 @@ class UnknownDensity(Scenario):
     KAPPA, TAU, BETA = 6, 1, 17
     """The prior's power, the tails' exponent, and a smoothness at which their Theorem 3 can hold. The truth has any."""
 
-    def describe(self) -> Moments:
+    def describe(self) -> MeanAndCovariance:
         log_n = math.log(self.n)
         prior = MixturePrior(
             1.0, InverseGamma(1.0, 1e-3), power=self.KAPPA, max_variance=4 * log_n, location_sd=1.5, bound=log_n**2
@@ -389,7 +389,7 @@ class UnknownDensity(Scenario):
         self.options["errors"] = SymmetricMixture("location", prior) if self.papers else SymmetricMixture()
         grid = np.linspace(-10, 10, 4001)
         information = 4 * np.trapezoid(np.gradient(np.sqrt(self.density(grid)), grid) ** 2, grid)
-        return Moments(np.zeros((self.n, 1)), np.full((1, 1, 1), 1 / information))
+        return MeanAndCovariance(np.zeros((self.n, 1)), np.full((1, 1, 1), 1 / information))
 
     def nuisance_size(self, p: int) -> float:
         """The density's part of the s_n of their Theorem 2, at the least t that Theorem 1 allows."""

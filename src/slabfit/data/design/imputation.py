@@ -59,7 +59,7 @@ class Imputer:
     @classmethod
     def learn(cls, stack: Stack, mean: Floats, sd: Floats, columns: Ints) -> "Imputer":
         """Learn the regressions of the `columns` that have empty cells."""
-        return cls(mean, sd, _Search(stack, mean, sd, columns, len(columns)).regressions(columns), stack)
+        return cls(mean, sd, _NeighbourSearch(stack, mean, sd, columns, len(columns)).regressions(columns), stack)
 
     def regressions(self, columns: Ints) -> Regressions:
         """The regressions of some columns, which are in increasing order."""
@@ -67,7 +67,7 @@ class Imputer:
             return self.known
         result, sources = Regressions.empty(columns), [self.known]
         if self.stack is not None:
-            search = _Search(self.stack, self.mean, self.sd, self.known.columns, len(self.mean))
+            search = _NeighbourSearch(self.stack, self.mean, self.sd, self.known.columns, len(self.mean))
             sources.append(search.regressions(np.setdiff1d(columns, self.known.columns)))
         for source in sources:
             _, here, there = np.intersect1d(columns, source.columns, return_indices=True)
@@ -116,7 +116,7 @@ def _conditional(given: Floats, regressions: Regressions, owner: Ints) -> tuple[
 
 
 @dataclass(frozen=True)
-class _Search:
+class _NeighbourSearch:
     """The search for neighbours: among all columns if the budget allows, else among those on either side."""
 
     stack: Stack

@@ -22,7 +22,7 @@ from slabfit.data.read.covariates import join_covariates
 from slabfit.data.read.genotypes.opening import Genotypes, is_genotypes
 from slabfit.data.read.levels import in_order, require_one_spelling
 from slabfit.data.read.outcomes import as_outcome
-from slabfit.data.read.sources import Columns, Source, is_matrix
+from slabfit.data.read.sources import ColumnChoice, Source, is_matrix
 from slabfit.data.read.table import Header, Table
 from slabfit.data.read.totals import without_totals
 
@@ -216,7 +216,7 @@ def _own_candidates(call: Call, table: Table, candidates: Any) -> Ints | None:
         raise InputError('candidates= says what . stands for, but the formula has no ".". Add it: "y ~ .".')
     if isinstance(candidates, str) and header.find(candidates) is not None:
         raise InputError(f"candidates={candidates!r} is read as a path. For a column, give a list of names.")
-    if not (candidates is None or isinstance(candidates, Columns) or is_list(candidates)):
+    if not (candidates is None or isinstance(candidates, ColumnChoice) or is_list(candidates)):
         return None
     named = sorted(set(call.columns) - (formula.product_columns - {*call.uses, call.weights}))
     taken = [*(named if candidates is None else formula.response_columns), *formula.removed]
@@ -228,7 +228,7 @@ def chosen_columns(header: Header, candidates: Any) -> Ints:
     """The places of some names, or of `columns(...)`; with `None`, of all."""
     if candidates is None:
         return np.arange(len(header.names))
-    if not isinstance(candidates, Columns):
+    if not isinstance(candidates, ColumnChoice):
         if any(isinstance(name, float) and header.find(name) is None for name in candidates):
             raise InputError("candidates must be names or a two-dimensional matrix. Reshape a vector to (n, 1).")
         places = [header.place(name) for name in candidates]

@@ -20,7 +20,7 @@ _LONG_RUN = 2**18
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnChoice:
     """A choice of columns, made by `columns`."""
 
     first: str | None = None
@@ -28,7 +28,7 @@ class Columns:
     regex: str | None = None
 
 
-def columns(first: str | None = None, last: str | None = None, regex: str | None = None) -> Columns:
+def columns(first: str | None = None, last: str | None = None, regex: str | None = None) -> ColumnChoice:
     """Choose candidates by their place in the table, by their names, or by both.
 
     Args:
@@ -40,7 +40,7 @@ def columns(first: str | None = None, last: str | None = None, regex: str | None
         A value for the `candidates` argument of `fit`.
     """
     try:
-        return Columns(first, last, None if regex is None else re.compile(regex).pattern)
+        return ColumnChoice(first, last, None if regex is None else re.compile(regex).pattern)
     except (re.error, TypeError) as error:
         raise InputError(f"columns: regex {regex!r} is not a regular expression: {error}.") from None
 

@@ -17,7 +17,7 @@ LEAST_CORRELATION, LEAST_RATIO = 0.02, 1.2
 MOST_PIECES = 8
 
 
-class Grouping(NamedTuple):
+class AlikeGroups(NamedTuple):
     """A column within whose groups one response's errors are alike."""
 
     column: Bystander
@@ -51,7 +51,7 @@ def check_groups(evidence: Evidence) -> Verdict | None:
     return Verdict(False, finding, evidence.new_term(term))
 
 
-def groupings(evidence: Evidence) -> tuple[list[str], list[Grouping]]:
+def groupings(evidence: Evidence) -> tuple[list[str], list[AlikeGroups]]:
     """The columns that could be tested, and the groupings that they show, the highest correlation first."""
     pairs = [
         (column, response, codes)
@@ -76,7 +76,7 @@ def _repeating(codes: np.ndarray) -> np.ndarray | None:
 
 def _grouping(
     evidence: Evidence, column: Bystander, response: Response, codes: np.ndarray, level: float
-) -> Grouping | None:
+) -> AlikeGroups | None:
     inside = codes >= 0
     counts = np.bincount(codes[inside])
     present = np.flatnonzero(counts)
@@ -91,7 +91,7 @@ def _grouping(
     correlation = (ratio - 1) / (ratio - 1 + (n - counts @ counts / n) / (levels - 1))
     if correlation < LEAST_CORRELATION or ratio < LEAST_RATIO:
         return None
-    return Grouping(column, response, levels, correlation, proxies)
+    return AlikeGroups(column, response, levels, correlation, proxies)
 
 
 def _analyse(scores: Floats, codes: Ints, counts: Ints, numbers: Floats | None) -> tuple[float, float]:

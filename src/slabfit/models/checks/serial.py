@@ -22,7 +22,7 @@ LEAST_INFORMATION = 8.0
 MOST_TIMES = 3
 
 
-class Order(NamedTuple):
+class SeriesOrder(NamedTuple):
     """Rows by `time`, or else as in the table, within each group of `by`, if any."""
 
     by: str | None
@@ -35,7 +35,7 @@ class Order(NamedTuple):
 class Lag(NamedTuple):
     """The correlation of neighbours, and how many standard errors it is."""
 
-    order: Order
+    order: SeriesOrder
     response: Response
     correlation: float
     z: float
@@ -60,14 +60,14 @@ def check_serial(evidence: Evidence) -> Verdict | None:
     return Verdict(False, finding + evidence.alone(response), evidence.serial_remedy(by, time))
 
 
-def _orders(evidence: Evidence) -> Iterator[Order]:
+def _orders(evidence: Evidence) -> Iterator[SeriesOrder]:
     """The errors' own order if they have one. Else times before the table's order, and groups before none."""
     rows, model = evidence.rows, None if evidence.several else evidence.correlation
     if isinstance(model, AR1 | MA1):
         time = None
         if model.time is not None:
             time = Bystander(model.time, pd.factorize(rows.table[model.time], sort=True)[0], None, False, False)
-        yield Order(model.by, group_codes(rows, model.by), time)
+        yield SeriesOrder(model.by, group_codes(rows, model.by), time)
         return
     if hasattr(model, "position"):
         return
@@ -84,10 +84,10 @@ def _orders(evidence: Evidence) -> Iterator[Order]:
         # A time with gaps would lose rows, and one that repeats in a group is refused by the error models.
         keys = ((time, codes.astype(np.int64) * len(codes) + time.codes) for time in times if time.codes.min() >= 0)
         usable = [time for time, key in keys if pd.Index(key).is_unique]
-        yield from (Order(by, codes, time) for time in (*usable[:MOST_TIMES], None))
+        yield from (SeriesOrder(by, codes, time) for time in (*usable[:MOST_TIMES], None))
     if lacking is not None and lacking.codes.min() >= 0:
         stretches = np.cumsum(np.diff(lacking.codes, prepend=lacking.codes[:1]) != 0)
-        yield Order(None, stretches, None, across=True)
+        yield SeriesOrder(None, stretches, None, across=True)
 
 
 def _is_regular(column: Bystander) -> bool:
@@ -98,7 +98,7 @@ def _is_regular(column: Bystander) -> bool:
     return column.dated or bool(np.ptp(column.numbers) < 2 * step * len(column.numbers))
 
 
-def _lag_one(order: Order, response: Response) -> Lag | None:
+def _lag_one(order: SeriesOrder, response: Response) -> Lag | None:
     """With u the scores less their group's mean, and m its size, the statistic is sum(u[t] u[t + 1] + u[t]^2 / m).
 
     That has mean zero. Its variance, over that of the errors squared, is also its slope in the correlation.

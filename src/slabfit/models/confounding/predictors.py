@@ -21,7 +21,7 @@ COLLINEAR = 1e-8
 LEAST_FREEDOM = 5
 
 
-class Regression(NamedTuple):
+class TermRegression(NamedTuple):
     """Of a term on m columns, with the other named terms taken out of both."""
 
     xx: Floats
@@ -41,7 +41,7 @@ class Regression(NamedTuple):
         return min(float(along**2 @ (1 / values[kept])) / self.yy, 1.0), int(kept.sum())
 
 
-def sparse_predictors(regression: Regression, candidates: int, terms: int) -> Ints:
+def sparse_predictors(regression: TermRegression, candidates: int, terms: int) -> Ints:
     """Forward selection, where each column must gain what the best of so many `candidates` would by chance.
 
     The best point of the whole path counts, since strong predictors hide each other at first. The level is shared
@@ -77,7 +77,7 @@ def sparse_predictors(regression: Regression, candidates: int, terms: int) -> In
     return np.array(path[:best_size], np.int64)
 
 
-def rest_predicts(regression: Regression, chosen: Ints, terms: int) -> bool:
+def rest_predicts(regression: TermRegression, chosen: Ints, terms: int) -> bool:
     """Whether the other columns predict the term together, by the F test, though none does alone."""
     if len(regression.xy) > regression.freedom - LEAST_FREEDOM:
         return False

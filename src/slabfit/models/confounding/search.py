@@ -8,7 +8,7 @@ from scipy.linalg import pinvh
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
-from slabfit.models.confounding.predictors import Regression, rest_predicts, sparse_predictors
+from slabfit.models.confounding.predictors import TermRegression, rest_predicts, sparse_predictors
 from slabfit.models.confounding.working import Marginal
 
 FEW, MOST_TOGETHER = 128, 2000
@@ -63,13 +63,13 @@ class Pool:
         self.slopes = self.covariance @ with_named
         self.gram = self._whole - with_named.T @ self.slopes
 
-    def regression(self, term: Floats, freedom: float) -> Regression:
+    def regression(self, term: Floats, freedom: float) -> TermRegression:
         """Of the column whose coefficient is `term`, (q,), times those of N."""
         yy = 1 / max(float(term @ self.covariance @ term), 1e-300)
         slopes = term @ self.slopes
-        return Regression(self.gram + yy * np.outer(slopes, slopes), yy * slopes, yy, freedom)
+        return TermRegression(self.gram + yy * np.outer(slopes, slopes), yy * slopes, yy, freedom)
 
-    def leftover(self, term: Floats, regression: Regression, chosen: Ints) -> Floats:
+    def leftover(self, term: Floats, regression: TermRegression, chosen: Ints) -> Floats:
         """(n,): that column, less its fit by the other columns of N and by some members."""
         own = regression.yy * (term @ self.covariance)
         effects = np.linalg.lstsq(regression.xx[np.ix_(chosen, chosen)], regression.xy[chosen])[0]

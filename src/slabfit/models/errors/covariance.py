@@ -45,7 +45,7 @@ def _natural(label: str) -> list[str | float]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class VectorLayout:
     """Which cells form a vector: a row's responses or, with `position`, a group's rows."""
 
     labels: tuple[str, ...]
@@ -53,7 +53,7 @@ class Layout:
     by: str | None
 
     @classmethod
-    def of(cls, setting: Setting, position: str | None, by: str | None) -> "Layout":
+    def of(cls, setting: Setting, position: str | None, by: str | None) -> "VectorLayout":
         """The layout of the training rows."""
         several = len(setting.y) > 1
         if several != (position is None):
@@ -99,7 +99,7 @@ class Layout:
 class _Arrangement:
     """A layout applied to some rows."""
 
-    def __init__(self, layout: Layout, rows: Rows) -> None:
+    def __init__(self, layout: VectorLayout, rows: Rows) -> None:
         self.cells = None if layout.position is None else layout.cells(rows)
         self.patterns = Patterns(np.isfinite(rows.y) if self.cells is None else self.cells >= 0)
         if self.cells is not None:
@@ -122,7 +122,7 @@ class _Arrangement:
 class CovarianceDraws(NoiseDraws):
     """Draws of the covariance, (D, k, k), and for a graph the probability of each edge, (k, k)."""
 
-    layout: Layout
+    layout: VectorLayout
     covariance: Floats
     correlated: bool
     edges: Floats | None = None
@@ -179,7 +179,7 @@ class CovarianceNoise(Noise):
     _across: Cube
     _log_det: float
 
-    def __init__(self, setting: Setting, layout: Layout, correlated: bool = True) -> None:
+    def __init__(self, setting: Setting, layout: VectorLayout, correlated: bool = True) -> None:
         self.layout, self._correlated = layout, correlated
         arrangement = _Arrangement(layout, setting.design.rows)
         k, patterns, cells, none = len(layout.labels), arrangement.patterns, arrangement.cells, np.zeros((0, 0, 0))

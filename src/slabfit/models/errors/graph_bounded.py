@@ -8,7 +8,7 @@ from slabfit.base.arrays import Floats
 from slabfit.base.exceptions import InputError
 from slabfit.jit.kernels.products import plain_products
 from slabfit.jit.kernels.wishart import complete, invert_covariance
-from slabfit.models.errors.covariance import CovarianceDraws, CovarianceNoise, Layout
+from slabfit.models.errors.covariance import CovarianceDraws, CovarianceNoise, VectorLayout
 from slabfit.models.errors.graph_exchange import toggle_edges, update_entries
 from slabfit.priors import BoundedGraphPrior
 from slabfit.sampler.setting import Setting
@@ -20,7 +20,7 @@ SWEEPS = 2
 class BoundedGraph(CovarianceNoise):
     """`_omega` is the errors' precision in the user's units, in which the prior is stated."""
 
-    def __init__(self, setting: Setting, layout: Layout, prior: BoundedGraphPrior) -> None:
+    def __init__(self, setting: Setting, layout: VectorLayout, prior: BoundedGraphPrior) -> None:
         super().__init__(setting, layout)
         k, self._prior = len(layout.labels), prior
         self._log_odds, self._units = prior.log_odds(k), np.outer(self.unit, self.unit)

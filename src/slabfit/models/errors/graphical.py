@@ -8,7 +8,7 @@ import numpy as np
 from slabfit.base.arrays import Floats
 from slabfit.jit.kernels.products import plain_products
 from slabfit.jit.kernels.wishart import complete, invert_covariance
-from slabfit.models.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, Layout, require_long_form
+from slabfit.models.errors.covariance import RIDGE, CovarianceDraws, CovarianceNoise, VectorLayout, require_long_form
 from slabfit.models.errors.graph_bounded import BoundedGraph
 from slabfit.models.errors.graph_columns import rescale_graph, update_graph
 from slabfit.models.errors.graph_stretch import first_precision, stretch
@@ -49,7 +49,7 @@ class Graphical(ErrorModel):
         require_prior(self, "prior", GraphPrior, BoundedGraphPrior)
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
-        layout = Layout.of(setting, self.position, self.by)
+        layout = VectorLayout.of(setting, self.position, self.by)
         if isinstance(self.prior, BoundedGraphPrior):
             return BoundedGraph(setting, layout, self.prior)
         return _Graphical(setting, layout, self.prior)
@@ -58,7 +58,7 @@ class Graphical(ErrorModel):
 class _Graphical(CovarianceNoise):
     """The prior describes `_omega`; the errors' precision is that divided by the outer product of `_scales`."""
 
-    def __init__(self, setting: Setting, layout: Layout, prior: GraphPrior) -> None:
+    def __init__(self, setting: Setting, layout: VectorLayout, prior: GraphPrior) -> None:
         super().__init__(setting, layout)
         k = len(layout.labels)
         self._prior, self._log_odds = prior, edge_log_odds(prior, k)

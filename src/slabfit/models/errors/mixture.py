@@ -119,7 +119,7 @@ class _Mixture(RowNoise):
     stateful = True
     hyper: Shared[Hyper]
     age: int
-    label: Indices
+    cluster: Indices
     atoms: Matrix
     shape: Vector
     """These three are as `clusters` describes them."""
@@ -170,11 +170,11 @@ class _Mixture(RowNoise):
         sigma2 = float(np.mean(errors**2)) if self.shape[DF] == hyper.spread_shape == 0 else self._typical**2
         self.shape[SIGMA2] = sigma2 = min(max(sigma2, hyper.least), hyper.most)
         clusters = [[np.sum(~wild), 0.0, sigma2], [np.sum(wild), 0.0, np.max(errors**2)]]
-        self.label, self.atoms = wild.astype(np.int64), np.array(clusters[: 1 + wild.any()]).T
+        self.cluster, self.atoms = wild.astype(np.int64), np.array(clusters[: 1 + wild.any()]).T
 
     @compiled
     def _sweep(self, errors: Vector, rng: np.random.Generator) -> None:
-        n, used, label = len(errors), self.atoms.shape[1], self.label
+        n, used, label = len(errors), self.atoms.shape[1], self.cluster
         sign, weight, atoms = np.ones(n), np.ones(n), np.zeros((3, n + SPARE))
         for row in range(3):
             add_to(atoms[row, :used], 1.0, self.atoms[row])
@@ -190,7 +190,7 @@ class _Mixture(RowNoise):
 
     @compiled
     def _move_components(self, errors: Vector, atoms: Matrix, used: int, rng: np.random.Generator) -> None:
-        move_components(errors, self.label, atoms, used, self.shape, self.hyper, ROUNDS, rng)
+        move_components(errors, self.cluster, atoms, used, self.shape, self.hyper, ROUNDS, rng)
 
     def linearised(self, errors: Floats) -> RowNoise:
         return fisher_scoring(errors[0], self._typical**2, self._heavy.likelihood.df())
@@ -222,7 +222,7 @@ class _MixtureFlips(Flips):
         if noise.age <= HEAVY_START:
             return
         model.find_errors()
-        errors, label, atoms, df = model.errors[0], noise.label, noise.atoms, noise.shape[DF]
+        errors, label, atoms, df = model.errors[0], noise.cluster, noise.atoms, noise.shape[DF]
         masses, open_ = np.zeros((atoms.shape[1], len(errors))), np.zeros(atoms.shape[1])
         for i, k in enumerate(label):
             anchor = open_[k] == 0
@@ -240,8 +240,8 @@ class _MixtureFlips(Flips):
     def _draw_rows(self, errors: Vector, rng: np.random.Generator) -> None:
         noise, atoms = self.noise, self.noise.atoms
         for i, side in enumerate(draw_sides(errors, self.masses, self.atoms, self.df, rng)):
-            atoms[COUNT, noise.label[i]] -= 1
-            noise.label[i] = k = side // 2
+            atoms[COUNT, noise.cluster[i]] -= 1
+            noise.cluster[i] = k = side // 2
             atoms[COUNT, k] += 1
             noise.offset[i], variance = (1 - 2 * (side % 2)) * atoms[LOCATION, k], atoms[VARIANCE, k]
             weight = draw_weight((errors[i] - noise.offset[i]) ** 2 / variance, self.df, rng) if self.df else 1.0

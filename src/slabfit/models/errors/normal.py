@@ -10,7 +10,7 @@ from slabfit.base.arrays import Floats, Ints, Matrix, Vector
 from slabfit.data.design.rows import Rows
 from slabfit.jit.kernels.special import draw_variance
 from slabfit.jit.structs import Shared, compiled, lean
-from slabfit.models.errors.covariance import CovarianceNoise, Layout
+from slabfit.models.errors.covariance import CovarianceNoise, VectorLayout
 from slabfit.models.errors.protocols import ErrorModel, Noise, NoiseDraws, Precision
 from slabfit.models.errors.variance import Variance, VariancePrior, require_variance
 from slabfit.sampler.regression.system import System
@@ -78,7 +78,7 @@ class _Several(CovarianceNoise):
     _variances: Shared[list[Variance]]
 
     def __init__(self, setting: Setting, variances: list[Variance]) -> None:
-        super().__init__(setting, Layout.of(setting, None, None), correlated=False)
+        super().__init__(setting, VectorLayout.of(setting, None, None), correlated=False)
         self._variances = variances
         self.set(np.diag([variance.first for variance in variances]))
 

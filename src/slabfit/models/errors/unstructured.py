@@ -10,7 +10,7 @@ from slabfit.base.arrays import IndexMatrix, Matrix
 from slabfit.jit.kernels.products import add_to, plain_products
 from slabfit.jit.kernels.wishart import complete, draw_inverse_wishart, invert_covariance
 from slabfit.jit.structs import Shared, compiled, virtual
-from slabfit.models.errors.covariance import RIDGE, CovarianceNoise, Layout, require_long_form
+from slabfit.models.errors.covariance import RIDGE, CovarianceNoise, VectorLayout, require_long_form
 from slabfit.models.errors.protocols import ErrorModel, Noise
 from slabfit.priors import InverseWishart, require_prior
 from slabfit.sampler.moves.toggles import Toggles
@@ -51,7 +51,7 @@ class Unstructured(ErrorModel):
         require_prior(self, "prior", InverseWishart, type(None))
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
-        return _Unstructured(setting, Layout.of(setting, self.position, self.by), self.prior)
+        return _Unstructured(setting, VectorLayout.of(setting, self.position, self.by), self.prior)
 
 
 class _Unstructured(CovarianceNoise):
@@ -65,7 +65,7 @@ class _Unstructured(CovarianceNoise):
     _rounds: int
     _seldom: Shared[IndexMatrix]
 
-    def __init__(self, setting: Setting, layout: Layout, prior: InverseWishart | None) -> None:
+    def __init__(self, setting: Setting, layout: VectorLayout, prior: InverseWishart | None) -> None:
         super().__init__(setting, layout)
         k, self.collapsed = len(layout.labels), _WishartToggles if layout.position is None else None
         self.df, self._half_t, self._fixed = HALF_T + k - 1, HALF_T, np.diag(RIDGE * self.spread**2)

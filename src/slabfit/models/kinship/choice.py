@@ -24,20 +24,22 @@ def related_state(
     errors: Sequence[ErrorModel], noise_variance: float, setting: Setting, columns: Columns, slab: Slab,
     terms: Sequence[Term], noises: Sequence[Noise | Likelihood],
 ) -> RotatedState | RelatedState:  # fmt: skip
-    """`noises` are those of the family, or of the `errors` but `Kinship`. The state's `terms` order its records."""
-    model, design = kinship_of(list(errors)), setting.design
+    """`noises` are those of the family, or of the `errors` but `Kinship`."""
+    model = kinship_of(list(errors))
+    design = setting.design
     assert model is not None and design.kinship is not None and design.rows.kin is not None
-    if isinstance(likelihood := noises[-1], Likelihood):
-        rotation = Rotation(design.kinship, design.rows.kin, np.sqrt(likelihood.rough_information()))
+    *_, law = noises
+    if isinstance(law, Likelihood):
+        rotation = Rotation(design.kinship, design.rows.kin, np.sqrt(law.rough_information()))
         polygenic = Polygenic(model, setting, rotation, noise_variance)
-        return RelatedState(rotation, columns, slab, terms, polygenic, likelihood, len(noises))
-    noises = cast(Sequence[Noise], noises)
+        return RelatedState(rotation, columns, slab, terms, polygenic, law)
     rotation = Rotation(design.kinship, design.rows.kin, columns.root)
     dense = [term for term in terms if not isinstance(term.columns, Grouped)]
-    if not design.groups and all(own in (model, Normal()) for own in errors):
-        return RotatedState(setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, None), noises)
-    state = PaddedState(
-        setting, rotation, columns, slab, dense, Polygenic(model, setting, rotation, noise_variance), noises
-    )
-    state.add_outer([term for term in terms if isinstance(term.columns, Grouped)], noises)
+    grouped = [term for term in terms if isinstance(term.columns, Grouped)]
+    if not grouped and all(own in (model, Normal()) for own in errors):
+        polygenic = Polygenic(model, setting, rotation, None)
+        return RotatedState(setting, rotation, columns, slab, dense, polygenic, law.label)
+    polygenic = Polygenic(model, setting, rotation, noise_variance)
+    state = PaddedState(setting, rotation, columns, slab, dense, polygenic, law.label)
+    state.add_outer(dense[0], grouped, cast(Sequence[Noise], noises))
     return state

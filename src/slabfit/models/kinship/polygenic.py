@@ -1,12 +1,11 @@
 """The polygenic values of `Kinship`: a term of the results, which the sampler integrates out on rotated rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import expit
 
 from slabfit.base.arrays import Floats, Ints, Matrix, Vector
@@ -19,6 +18,7 @@ from slabfit.models.kinship.model import Kinship
 from slabfit.models.kinship.rotated import Rotation
 from slabfit.models.terms.protocols import TermDraws, Unknown
 from slabfit.sampler import constants
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.regression.mixed import MixedModel
 from slabfit.sampler.regression.parameters import FARTHEST
 from slabfit.sampler.regression.system import System
@@ -162,7 +162,7 @@ class Polygenic(Noise):
         residual = given if self._prior.learned else given * expit(-free[:, -1])
         return residual * np.exp(free[:, -1]), residual
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array] = ()) -> PolygenicDraws:  # ty: ignore[incompatible-method-override]
+    def finish(self, draws: Record) -> PolygenicDraws:  # ty: ignore[incompatible-method-override]
         """`residual` is left to whoever knows the other errors."""
         effects, unit = draws["kept"].astype(np.float32), self._prior.unit
         if self._to_effects is not None:

@@ -5,9 +5,8 @@ the rows as they are. Given that model, each row's precision is padded up to the
 (Ghosh and Clyde's orthogonal data augmentation), and rotation helps again.
 """
 
-import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -17,8 +16,9 @@ from slabfit.base.arrays import Floats
 from slabfit.data.design.rows import pick_rows
 from slabfit.models.errors.protocols import Noise, NoiseDraws
 from slabfit.models.kinship.polygenic import Polygenic, PolygenicDraws
-from slabfit.models.kinship.rotated import RotatedColumns, Rotation, pad_to_largest
-from slabfit.models.states.general import GeneralState, key
+from slabfit.models.kinship.rotated import RotatedColumns, Rotation, pad_to_largest, rotated_terms
+from slabfit.models.states.composed import ComposedModel, FlatShift
+from slabfit.models.states.general import GeneralState
 from slabfit.models.terms.protocols import Term
 from slabfit.sampler.engine.history import Ragged, Recorded
 from slabfit.sampler.engine.loop import Move, Repeat
@@ -27,9 +27,7 @@ from slabfit.sampler.engine.tally import Tally
 from slabfit.sampler.moves.free import DrawEffects, parameter_moves
 from slabfit.sampler.moves.tuning import Reference, Tuning
 from slabfit.sampler.regression.columns import Columns
-from slabfit.sampler.regression.effects import Effects
-from slabfit.sampler.regression.mixed import MixedModel
-from slabfit.sampler.regression.system import System
+from slabfit.sampler.regression.parameters import Parameters
 from slabfit.sampler.selection.slab import Slab
 from slabfit.sampler.setting import Setting, spaced
 
@@ -47,26 +45,29 @@ def with_residual(draws: PolygenicDraws, noise: NoiseDraws, setting: Setting) ->
 
 
 class RotatedState(GeneralState):
-    """Normal errors of one variance, but for known weights. Records run: dense terms, `Polygenic`, the rest."""
+    """Normal errors of one variance, but for known weights."""
 
     def __init__(
         self, setting: Setting, rotation: Rotation, columns: Columns, slab: Slab, terms: Sequence[Term],
-        polygenic: Polygenic, noises: Sequence[Noise],
+        polygenic: Polygenic, law: str,
     ) -> None:  # fmt: skip
-        rotated = list(map(copy.deepcopy, terms))
-        for term in rotated:
-            term.columns = rotation.forward(cast(Floats, term.columns))
-        self.rotation, self._setting, self._y = rotation, setting, rotation.forward(setting.y)
-        self._columns, self._dense = columns, np.concatenate([cast(Floats, term.columns) for term in terms])
+        """`law` is the label of the independent errors."""
+        rotated = rotated_terms(terms, rotation)
+        self.rotation = rotation
+        self.polygenic = polygenic
+        self._setting = setting
+        self._y = rotation.forward(setting.y)
+        self._columns = columns
+        self._dense = np.concatenate([cast(Floats, term.columns) for term in terms])
+        self._law = law
         super().__init__(cast(Columns, RotatedColumns(columns, rotation)), slab, self._y, rotated, [polygenic])
-        self.polygenic, self.terms, self._noises = polygenic, (*terms, cast(Term, polygenic)), len(noises)
 
-    def unpack(self, columns: Sequence[Ragged]) -> Record:
-        record, place = super().unpack(columns), len(self.model.pieces) - 1
+    def draws_by_piece(self, columns: Mapping[Recorded, Ragged]) -> dict[str, Record]:
+        pieces = super().draws_by_piece(columns)
         if self.polygenic.whole:
-            residual = self.polygenic.variances(record[key(place, "free")])[1]
-            record[key(place + self._noises, "free")] = np.log(residual)[:, None]
-        return record
+            residual = self.polygenic.variances(pieces[self.polygenic.label]["free"])[1]
+            pieces[self._law] = {"free": np.log(residual)[:, None]}
+        return pieces
 
     def rotated_fit(self) -> Floats:
         """(1, length): the candidates, the dense terms and the polygenic values, as last drawn."""
@@ -86,58 +87,27 @@ class RotatedState(GeneralState):
         return self.rotation.back(self._y - self.rotated_fit())[0] * self.rotation.root
 
 
-class _Shift(Term):
-    """A change to the flat named effects, which the second model draws beside grouped ones so that both mix."""
-
-    def __init__(self, columns: Floats) -> None:
-        self.columns = columns
-        self.set_precision(np.zeros((1, len(columns))))
-
-
 class PaddedState(RotatedState):
     """The rotated model's response is the padded one. `outer` has the grouped effects and the independent errors."""
 
-    def add_outer(self, grouped: Sequence[Term], noises: Sequence[Noise]) -> None:
+    def add_outer(self, named: Term, grouped: Sequence[Term], noises: Sequence[Noise]) -> None:
         """Complete the state."""
-        named = cast(Floats, self.terms[0].columns)
-        flat = np.cumprod(self.terms[0].precision == 0).sum() * bool(grouped)
-        terms = [_Shift(named[:flat]), *grouped]
-        effects = Effects([term.columns for term in terms], 1, None)
-        for term, entries in zip(terms, effects.entries, strict=True):
-            term.attach(entries)
-        self._places, self.terms, self.response = effects.places[1:], (*self.terms, *grouped), self._setting.y
-        kept = np.concatenate([np.zeros(0, np.int64), *self._places], axis=None)
-        self.outer = MixedModel(self.response, [*terms, *noises], System(effects), effects.count, kept)
+        flat = np.cumprod(named.precision == 0).sum() if grouped else 0
+        self.response = self._setting.y
+        self.outer = ComposedModel(self.response, [FlatShift(self._dense[:flat]), *grouped], noises)
+        self.models = [self.model, self.outer]
+        *_, self._outer_noise = noises
 
     @property
-    def recorded(self) -> list[Recorded]:
-        return [*super().recorded, self.outer, *self.outer.pieces[1:]]
+    def parameters(self) -> Sequence[Parameters]:
+        return self.models
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         outer = self._outer_moves(tuning.references[1] if tuning.references else None)
         return [Padding(self, outer), *super().moves(tuning, tallies, record)]
 
     def _outer_moves(self, reference: Reference | None = None) -> Move:
-        return Repeat(cast(Noise, self.outer.pieces[-1]).moves(self.outer, parameter_moves(self.outer, reference)))
-
-    @property
-    def ready(self) -> bool:
-        return all(piece.ready for piece in (*self.model.pieces, *self.outer.pieces))
-
-    def free(self, columns: Sequence[Ragged]) -> list[Floats]:
-        return [*super().free(columns), columns[-len(self.outer.pieces)].table()[:, : len(self.outer.free)]]
-
-    def unpack(self, columns: Sequence[Ragged]) -> Record:
-        count, ends, before = len(self.outer.pieces), self.outer.ends, len(self.model.pieces) - 1
-        record, (main, *tables) = super().unpack(columns[:-count]), (column.table() for column in columns[-count:])
-        for number, kept in enumerate(tables, start=1):
-            record[key(before + number, "free")] = main[:, ends[number] : ends[number + 1]]
-            record[key(before + number, "kept")] = kept
-        first = ends[-1]
-        for number, places in enumerate(self._places, start=before + 1):
-            effects = main[:, first : (first := first + places.size)]
-            record[key(number, "effects")] = effects.reshape(len(main), *places.shape).astype(np.float32)
-        return record
+        return Repeat(self._outer_noise.moves(self.outer, parameter_moves(self.outer, reference)))
 
     def condition(self, moves: Move, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Move the second model. Returns the first one's fit, and each row's precision and error, (n,) each."""

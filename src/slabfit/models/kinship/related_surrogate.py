@@ -12,7 +12,6 @@ many to be drawn afresh from any fixed surrogate. So a block has two parts, on o
 Grouped effects are a second model, on the rows as they are.
 """
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,23 +22,19 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Indices, Vector
 from slabfit.models.kinship.polygenic import Polygenic
-from slabfit.models.kinship.rotated import RotatedColumns, Rotation, pad_to_largest
-from slabfit.models.states.general import key
+from slabfit.models.kinship.rotated import RotatedColumns, Rotation, pad_to_largest, rotated_terms
+from slabfit.models.states.composed import ComposedModel, FlatShift
 from slabfit.models.states.surrogate import SurrogateState, likelihood_moves
 from slabfit.models.terms.protocols import Term
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.protocols import State
-from slabfit.sampler.engine.history import Ragged, Recorded
 from slabfit.sampler.engine.loop import Move, Repeat
-from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.engine.tally import Tally
 from slabfit.sampler.moves.tuning import Approximation, Tuning
 from slabfit.sampler.regression.columns import Columns
-from slabfit.sampler.regression.effects import Effects
 from slabfit.sampler.regression.mixed import MixedModel
 from slabfit.sampler.regression.rows import RowSource
 from slabfit.sampler.regression.sparse import Grouped
-from slabfit.sampler.regression.system import System
 from slabfit.sampler.selection.slab import Slab
 from slabfit.sampler.surrogate import fitting
 from slabfit.sampler.surrogate.correction import Judge
@@ -173,7 +168,7 @@ class GroupedRows(AllRows):
 
     def __init__(self, state: "RelatedState") -> None:
         assert state.grouped is not None
-        super().__init__(state.grouped, cast(WorkingResponse, state.grouped.pieces[-1]), state.likelihood.known)
+        super().__init__(state.grouped, state.grouped_response, state.likelihood.known)
         self._state = state
         self.shares_rows = True
 
@@ -182,89 +177,34 @@ class GroupedRows(AllRows):
         super().observe(rows)
 
 
-class _Shift(Term):
-    """A change to the flat named effects."""
-
-    def __init__(self, columns: Floats) -> None:
-        self.columns = columns
-        self.set_precision(np.zeros((1, len(columns))))
-
-
 class RelatedState(SurrogateState):
-    """Records run: the dense terms, `Polygenic`, the grouped terms."""
+    """The rotated model has the dense terms and `polygenic`. The model `grouped` has the other terms, if any."""
 
     def __init__(
         self, rotation: Rotation, columns: Columns, slab: Slab, terms: Sequence[Term], polygenic: Polygenic,
-        likelihood: Likelihood, further: int,
+        likelihood: Likelihood,
     ) -> None:  # fmt: skip
-        """The likelihood is the last of `further` pieces that follow the terms."""
         self.rotation = rotation
         self.polygenic = polygenic
         dense = [term for term in terms if not isinstance(term.columns, Grouped)]
         grouped = [term for term in terms if isinstance(term.columns, Grouped)]
-        self.terms = (*dense, cast(Term, polygenic), *grouped)
-        super().__init__(columns, slab, dense, likelihood, len(self.terms) + further - 1)
-        self.grouped: MixedModel | None = None
+        super().__init__(columns, slab, dense, likelihood)
+        self.grouped: ComposedModel | None = None
         if grouped:
             flat = int(np.cumprod(dense[0].precision == 0).sum())
-            second = [_Shift(self._dense[:flat]), *grouped]
-            effects = Effects([term.columns for term in second], 1, None)
-            for term, entries in zip(second, effects.entries, strict=True):
-                term.attach(entries)
-            self._places = effects.places[1:]
-            n = columns.shape[0]
-            kept = np.concatenate(self._places, axis=None)
-            self.grouped = MixedModel(
-                np.zeros((1, n)), [*second, WorkingResponse(n)], System(effects), effects.count, kept
-            )
+            rows = columns.shape[0]
+            self.grouped_response = WorkingResponse(rows)
+            second = [FlatShift(self._dense[:flat]), *grouped]
+            self.grouped = ComposedModel(np.zeros((1, rows)), second, [self.grouped_response])
+            self.models = [self.model, self.grouped]
 
     def _build(self, columns: Columns, slab: Slab, terms: Sequence[Term]) -> None:
         rotation = self.rotation
-        rotated = list(map(copy.deepcopy, terms))
-        for term in rotated:
-            term.columns = rotation.forward(cast(Floats, term.columns))
-        effects = Effects([term.columns for term in rotated], 1, None)
-        for term, entries in zip(rotated, effects.entries, strict=True):
-            term.attach(entries)
-        self._kept = dict(enumerate(effects.places))
-        kept = np.concatenate(effects.places, axis=None)
         self.response = WorkingResponse(rotation.length)
-        pieces = [*rotated, self.response, self.polygenic]
-        self.model = MixedModel(np.zeros((1, rotation.length)), pieces, System(effects), effects.count, kept)
+        factors = [self.response, self.polygenic]
+        self.model = ComposedModel(np.zeros((1, rotation.length)), rotated_terms(terms, rotation), factors)
         self.source = RowSource(self.model, cast(Columns, RotatedColumns(columns, rotation)), slab)
-        self.sources = [self.source]
         self._dense = np.concatenate([cast(Floats, term.columns) for term in terms])
-
-    @property
-    def recorded(self) -> list[Recorded]:
-        return [*super().recorded, *(() if self.grouped is None else (self.grouped, *self.grouped.pieces[1:-1]))]
-
-    def free(self, columns: Sequence[Ragged]) -> list[Floats]:
-        if self.grouped is None:
-            return super().free(columns)
-        return [*super().free(columns), columns[len(super().recorded)].table()[:, : len(self.grouped.free)]]
-
-    def unpack(self, columns: Sequence[Ragged]) -> Record:
-        count = len(super().recorded)
-        dense = len(self.model.pieces) - 2
-        record = super().unpack(columns[:count])
-        main = columns[1].table()
-        own = {key(dense, "free"): main[:, self.model.ends[-2] : self.model.ends[-1]]}
-        own[key(dense, "kept")] = columns[count - 1].table()
-        table = columns[2].table()
-        free = len(self.likelihood.free)
-        own |= {key(self._place, "free"): table[:, :free], key(self._place, "kept"): table[:, free:]}
-        if self.grouped is not None:
-            main, *tables = (column.table() for column in columns[count:])
-            ends = self.grouped.ends
-            first = ends[-1]
-            for number, (kept, places) in enumerate(zip(tables, self._places, strict=True), start=1):
-                own[key(dense + number, "free")] = main[:, ends[number] : ends[number + 1]]
-                own[key(dense + number, "kept")] = kept
-                effects = main[:, first : first + places.size].reshape(len(main), *places.shape)
-                own[key(dense + number, "effects")] = effects.astype(np.float32)
-                first += places.size
-        return record | own
 
     def observe(self, weights: Floats, rotated: Floats) -> None:
         """Give the rotated model this response. The rows' `weights` must be in proportion to the rotation's."""

@@ -1,6 +1,8 @@
 """Rows turned to K's eigenvectors, along which errors of covariance `v K + r I` are independent."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from slabfit.data.design.kinship.relationship import Relationship
 from slabfit.data.design.kinship.spectrum import orthogonalise
 from slabfit.data.design.rows import KinRows
 from slabfit.data.read.stack import batches
+from slabfit.models.terms.protocols import Term
 from slabfit.sampler import constants
 from slabfit.sampler.regression.columns import PANEL, Columns
 from slabfit.sampler.regression.readers import Reader, stored_reader
@@ -136,3 +139,11 @@ def pad_to_largest(
     lacking = np.maximum(largest * units - weights, 0.0)
     pull = weights * (responses - fit) + np.sqrt(lacking) * rng.standard_normal(len(fit))
     return largest, fit + pull / (largest * units)
+
+
+def rotated_terms(terms: Sequence[Term], rotation: Rotation) -> list[Term]:
+    """Copies of some dense terms, on the rotated rows."""
+    copies = [copy.deepcopy(term) for term in terms]
+    for term in copies:
+        term.columns = rotation.forward(cast(Floats, term.columns))
+    return copies

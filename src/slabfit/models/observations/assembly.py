@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -29,18 +28,19 @@ from slabfit.models.states.general import GeneralState
 from slabfit.models.states.plain import PlainState
 from slabfit.models.states.surrogate import SurrogateState
 from slabfit.models.terms.factor import split_factor
-from slabfit.models.terms.measured import Measured, MeasuredDraws, require_own_covariates
+from slabfit.models.terms.measured import MeasuredDraws, MeasuredTerms, require_own_covariates
 from slabfit.models.terms.named import Named, NamedBasis, NamedDraws
 from slabfit.models.terms.offset import OffsetDraws
 from slabfit.models.terms.protocols import Term, TermDraws
-from slabfit.models.terms.random import Random
-from slabfit.models.terms.smooth import Smooth
+from slabfit.models.terms.random import RandomEffects
+from slabfit.models.terms.smooth import SmoothTerm
 from slabfit.priors import InverseWishart
 from slabfit.sampler.adapt.protocols import State
 from slabfit.sampler.constants import DRAW_BYTES, LEAST_DRAWS, MOST_DRAWS
 from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.engine.run import Sample
 from slabfit.sampler.regression.columns import Columns
+from slabfit.sampler.regression.sparse import Grouped
 from slabfit.sampler.setting import Setting
 from slabfit.sampler.surrogate.likelihood import Likelihood
 
@@ -48,7 +48,7 @@ SHORT_REACH = 16
 """Whitening that spreads a row over more rows than this would make a factor's indicators dense."""
 
 
-class Response(NamedTuple):
+class SampledResponse(NamedTuple):
     """A family's response, as the sampler takes it."""
 
     setting: Setting
@@ -74,7 +74,7 @@ class Finished(NamedTuple):
 class Assembly(Target):
     """What the chains of any family share. A subclass supplies the response, and finishes its draws."""
 
-    def __init__(self, design: Design, options: Options, pool: Executor, response: Response) -> None:
+    def __init__(self, design: Design, options: Options, pool: Executor, response: SampledResponse) -> None:
         self.setting = setting = response.setting
         self.basis = basis = response.basis
         self.errors = response.errors
@@ -96,54 +96,48 @@ class Assembly(Target):
         self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
         self._first = self._first_state(design, options, response)
 
-    def _first_state(self, design: Design, options: Options, response: Response) -> State:
-        setting, basis, first = response.setting, response.basis, response.first
-        likelihood = self.noises[-1] if isinstance(self.noises[-1], Likelihood) else None
+    def _first_state(self, design: Design, options: Options, response: SampledResponse) -> State:
+        setting = response.setting
+        *_, law = self.noises
         varying = [noise for noise in self.noises if isinstance(noise, Noise) and not noise.constant]
-        only_flat = len(self.terms) == 1 and basis.flat == len(basis.columns)
+        only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
         factor = varying[0].factor if only_flat and len(varying) == 1 and design.kinship is None else None
         self.fixed = factor is not None
-        self.reach = self.noises[-1].reach if isinstance(self.noises[-1], Noise) else None
+        self.reach = law.reach if isinstance(law, Noise) else None
         _check_memory(design, options, self.fixed)
-        self._sampled, self._regressions = self.terms, [0]
+        self._named_parts: list[Term] = [self._named]
         if design.kinship is not None:
             parts = self.columns, self.slab, self.terms, self.noises
             state = related_state(self.errors, response.noise_variance, setting, *parts)
-            self._sampled = self.terms = list(state.terms)
-            self._regressions = [0] * len(self.terms)
+            self.terms = sorted([*self.terms, cast(Term, state.polygenic)], key=_is_grouped)
             return state
         if factor is not None:
-            return PlainState(self.columns, self.slab, setting.y[0], factor, len(self.noises))
-        noises = [noise for noise in self.noises if isinstance(noise, Noise)]
+            return PlainState(self.columns, self.slab, setting.y[0], factor, self._named.label, law.label)
+        sampled = self.terms
         short = self.reach is None or np.max(np.arange(len(design.rows)) - self.reach.first) < SHORT_REACH
-        if (
-            short
-            and not (design.measured or setting.weak)
-            and (parts := split_factor(design, basis, first, setting.scale))
-        ):
-            self._sampled = [parts[0], *self.terms[1:], parts[1]]
-        if likelihood is None:
-            state = GeneralState(self.columns, self.slab, setting.y, self._sampled, noises)
-            self._regressions = state.regressions
-            return state
-        place = len(self._sampled) + len(self.noises) - 1
-        self._regressions = [0] * len(self._sampled)
-        return SurrogateState(self.columns, self.slab, self._sampled, likelihood, place)
+        may_split = short and not (design.measured or setting.weak)
+        if may_split and (split := split_factor(design, self.basis, response.first, setting.scale)):
+            others, levels = split
+            self._named_parts = [others, levels]
+            sampled = [others, *self.terms[1:], levels]
+        if isinstance(law, Likelihood):
+            return SurrogateState(self.columns, self.slab, sampled, law)
+        return GeneralState(self.columns, self.slab, setting.y, sampled, cast(list[Noise], self.noises))
 
     def _terms(self, priors: Mapping[str, object]) -> list[Term]:
         design = self.setting.design
         flat = self.basis.columns[: self.basis.flat]
         terms: list[Term] = []
         for number in range(len(design.smooths)):
-            smooth = Smooth(self.setting, number, flat)
+            smooth = SmoothTerm(self.setting, number, flat)
             terms.append(smooth)
             flat = np.concatenate((flat, smooth.flat))
         for number, spec in enumerate(design.groups):
             prior = priors.get(spec.name)
-            terms.append(Random(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
+            terms.append(RandomEffects(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
         if design.measured:
             require_own_covariates(design)
-            terms.append(Measured(self.setting, self.columns, priors, self.errors[-1].groups))
+            terms.append(MeasuredTerms(self.setting, self.columns, priors, self.errors[-1].groups))
         return terms
 
     def start(self) -> State:
@@ -182,21 +176,11 @@ class Assembly(Target):
 
     def finish(self, draws: Record) -> Finished:
         """Each piece's draws in the user's units."""
-        own: list[Record] = [{} for _ in range(len(self._sampled) + len(self.noises))]
-        for name, values in draws.items():
-            number, slash, field = name.partition("/")
-            if slash:
-                own[int(number)][field] = values
-        rest = iter(draws["coefficients"][1:])
-        named, *terms = [
-            term.finish(part, list(islice(rest, count)))
-            for term, part, count in zip(self._sampled, own, self._regressions, strict=False)
-        ]
-        named = cast(NamedDraws, named)
-        if len(self._sampled) > len(self.terms):
-            levels = cast(NamedDraws, terms.pop())
-            named = replace(named, coefficients=named.coefficients + levels.coefficients)
-        return self.finish_response(named, terms, own[len(self._sampled) :])
+        pieces = draws["pieces"]
+        parts = [cast(NamedDraws, part.finish(pieces[part.label])) for part in self._named_parts]
+        named = replace(parts[0], coefficients=sum(part.coefficients for part in parts))
+        terms = [term.finish(pieces[term.label]) for term in self.terms if term is not self._named]
+        return self.finish_response(named, terms, [pieces.get(noise.label, {}) for noise in self.noises])
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
         finished = self.finish(draws)
@@ -209,7 +193,7 @@ class Assembly(Target):
             reported["size"] = draws["size"]
             if self.slab.learns_rate:
                 reported["rate"] = draws["rate"]
-            reported |= sizes_by_stratum(self.slab, self.columns, draws["coefficients"][0])
+            reported |= sizes_by_stratum(self.slab, self.columns, draws["coefficients"])
         return reported, unreported
 
     def conclude(self, sample: Sample, run: Run) -> tuple[Observation, Posterior]:
@@ -218,7 +202,7 @@ class Assembly(Target):
         leaders = self.units.leaders(len(design.candidates))
         firsts = columns.transform.starts[np.searchsorted(columns.transform.leaders, leaders)]
         units = slab.unit_of(firsts + slab.columns * np.arange(slab.responses)[:, None])
-        theta = columns.in_user_units(sample.draws["coefficients"][0], setting.scale)
+        theta = columns.in_user_units(sample.draws["coefficients"], setting.scale)
 
         finished = self.finish(sample.draws)
         named = self.at_the_origin(finished, theta)
@@ -271,6 +255,10 @@ class Assembly(Target):
             names = [str(self.units.name(j, self.setting.design.candidates)) for j in self.columns.repeats.tolist()]
             notes.append(f"Left out of the candidates, because they repeat named terms: {listing(names, 10)}.")
         return tuple(notes)
+
+
+def _is_grouped(term: Term) -> bool:
+    return isinstance(getattr(term, "columns", None), Grouped)
 
 
 def _check_memory(design: Design, options: Options, fixed: bool) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from slabfit.base.arrays import Floats, Matrix, Vector
 from slabfit.jit.structs import Shared, lean
 from slabfit.models.errors.variance import Variance
-from slabfit.models.states.general import key
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.protocols import State
 from slabfit.sampler.engine.history import Ragged, Recorded
@@ -68,12 +67,17 @@ class _Recording(Schedule):
 
 
 class FixedState(State):
-    """A fixed source. Its variance is recorded as `free` of piece `noise`, and the flat effects as piece 0's."""
+    """A fixed source. Its draws have the `log variance`, (draws, 1), and the `flat effects`."""
 
-    def __init__(self, source: FixedSource, slab: Slab, variance: Variance, flat: FlatEffects, noise: int) -> None:
-        self.source, self.sources, self._variance, self.flat, self._noise = source, [source], variance, flat, noise
+    def __init__(self, source: FixedSource, slab: Slab, variance: Variance, flat: FlatEffects) -> None:
+        self.source = source
+        self.sources = [source]
+        self.flat = flat
+        self._variance = variance
+        source.support = Support(slab)
+        source.variance = variance.first
         prior = np.array([variance.shape - slab.cells / 2, variance.rate, variance.scale, variance.floor])
-        source.support, source.variance, source.variance_prior = Support(slab), variance.first, prior * variance.learned
+        source.variance_prior = prior if variance.learned else np.zeros(len(prior))
 
     @property
     def recorded(self) -> list[Recorded]:
@@ -84,7 +88,7 @@ class FixedState(State):
 
     def unpack(self, columns: Sequence[Ragged]) -> Record:
         table = columns[1].table()
-        return super().unpack(columns) | {key(self._noise, "free"): table[:, :1], key(0, "effects"): table[:, None, 1:]}
+        return super().unpack(columns) | {"log variance": table[:, :1], "flat effects": table[:, 1:]}
 
     def height(self) -> float:
         support, variance = self.source.support, self.source.variance
@@ -96,7 +100,10 @@ class FixedState(State):
 class PlainState(FixedState):
     """The same, from rows."""
 
-    def __init__(self, columns: Columns, slab: Slab, y: Floats, variance: Variance, noise: int) -> None:
+    def __init__(self, columns: Columns, slab: Slab, y: Floats, variance: Variance, named: str, noise: str) -> None:
+        """`named` and `noise` are the labels of the pieces whose draws it gives."""
+        self._named = named
+        self._noise = noise
         (n, p), weighted = columns.shape, y * columns.root
         flat = FlatEffects(columns.basis @ weighted, columns.loadings)
         self._columns, self._y = columns, weighted - flat.fit @ columns.basis
@@ -104,11 +111,13 @@ class PlainState(FixedState):
         source: FixedSource = FixedRows(columns, self._y, xy)
         if p <= constants.WHOLE_GRAM or p <= min(n, 4 * constants.WHOLE_GRAM):
             source = SufficientStatistics(WholeGram(columns.whole_gram(), n, columns.live, columns.pool), xy, source.yy)
-        super().__init__(source, slab, variance, flat, noise)
+        super().__init__(source, slab, variance, flat)
 
     def unpack(self, columns: Sequence[Ragged]) -> Record:
         record = super().unpack(columns)
-        return record | {key(0, "effects"): record[key(0, "effects")][:, 0].dot(self._columns.back.T)[:, None]}
+        effects = record["flat effects"] @ self._columns.back.T
+        pieces = {self._named: {"effects": effects[:, None]}, self._noise: {"free": record["log variance"]}}
+        return record | {"pieces": pieces}
 
     def errors(self, rng: np.random.Generator) -> Floats:
         """About least squares."""

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.jit.structs import lean
-from slabfit.models.states.general import key
+from slabfit.models.states.composed import ComposedModel, ComposedState
 from slabfit.models.terms.protocols import Term
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.protocols import State
@@ -22,10 +22,8 @@ from slabfit.sampler.engine.tally import Tally
 from slabfit.sampler.moves.free import Coordinates, Elliptical
 from slabfit.sampler.moves.tuning import Approximation, Reference, Tuning
 from slabfit.sampler.regression.columns import Columns
-from slabfit.sampler.regression.effects import Effects
-from slabfit.sampler.regression.mixed import MixedModel
+from slabfit.sampler.regression.parameters import Parameters
 from slabfit.sampler.regression.rows import RowSource
-from slabfit.sampler.regression.system import System
 from slabfit.sampler.selection.slab import Slab
 from slabfit.sampler.surrogate import fitting
 from slabfit.sampler.surrogate.carriers import RareColumns
@@ -96,57 +94,36 @@ def likelihood_moves(likelihood: Likelihood, reference: Reference | None) -> lis
     ]
 
 
-class SurrogateState(State):
+class SurrogateState(ComposedState):
     """A mixed model for the linear predictor. Its own response is zero, and `response` gives it a working one."""
 
-    def __init__(self, columns: Columns, slab: Slab, terms: Sequence[Term], likelihood: Likelihood, place: int) -> None:
-        """`place` is the likelihood's number among the pieces of a record."""
+    def __init__(self, columns: Columns, slab: Slab, terms: Sequence[Term], likelihood: Likelihood) -> None:
         self.likelihood = likelihood
         self._columns = columns
         columns.keep_if_small()
-        self._place = place
         self._rare = RareColumns(columns, likelihood.expected_events())
         self._build(columns, slab, terms)
+        self.models = [self.model]
+        self.sources = [self.source]
         self._witness = Witness(0)
         self._judges: tuple[Judge, ...] = ()
         self._settled_at: tuple[bytes, bytes] | None = None
 
     def _build(self, columns: Columns, slab: Slab, terms: Sequence[Term]) -> None:
-        effects = Effects([term.columns for term in terms], 1, None)
-        for term, entries in zip(terms, effects.entries, strict=True):
-            term.attach(entries)
-        self._kept = {number: effects.places[number] for number, term in enumerate(terms) if term.keeps_effects}
-        kept = np.concatenate([*self._kept.values()], axis=None)
         rows = columns.shape[0]
         self.response = WorkingResponse(rows)
-        self.model = MixedModel(np.zeros((1, rows)), [*terms, self.response], System(effects), effects.count, kept)
+        self.model = ComposedModel(np.zeros((1, rows)), terms, [self.response])
         self.source = RowSource(self.model, columns, slab)
-        self.sources = [self.source]
-        self._dense = effects.own
-        self._condensable = effects.sparse is None
+        self._dense = self.model.numbering.own
+        self._condensable = self.model.numbering.sparse is None
 
     @property
-    def recorded(self) -> list[Recorded]:
-        return [self.source.support, self.model, self.likelihood, *self.model.pieces]
+    def parameters(self) -> Sequence[Parameters]:
+        return [self.model, self.likelihood, *self.models[1:]]
 
-    def free(self, columns: Sequence[Ragged]) -> list[Floats]:
-        owners = (self.model, self.likelihood)
-        return [column.table()[:, : len(owner.free)] for owner, column in zip(owners, columns[1:], strict=False)]
-
-    def unpack(self, columns: Sequence[Ragged]) -> Record:
-        record = super().unpack(columns)
-        main, own, *tables = (column.table() for column in columns[1:])
-        ends = self.model.ends
-        for number, kept in enumerate(tables):
-            record[key(number, "free")] = main[:, ends[number] : ends[number + 1]]
-            record[key(number, "kept")] = kept
-        first = ends[-1]
-        for number, places in self._kept.items():
-            effects = main[:, first : first + places.size].reshape(len(main), *places.shape)
-            record[key(number, "effects")] = effects.astype(np.float32) if places.ndim == 3 else effects
-            first += places.size
-        count = len(self.likelihood.free)
-        return record | {key(self._place, "free"): own[:, :count], key(self._place, "kept"): own[:, count:]}
+    def draws_by_piece(self, columns: Mapping[Recorded, Ragged]) -> dict[str, Record]:
+        free, kept = np.split(columns[self.likelihood].table(), [len(self.likelihood.free)], axis=1)
+        return super().draws_by_piece(columns) | {self.likelihood.label: {"free": free, "kept": kept}}
 
     def moves(self, tuning: Tuning, tallies: Sequence[Tally], record: Move) -> list[Move]:
         learnt = cast(RowApproximation, tuning.approximation)

@@ -4,8 +4,6 @@ The levels' means and the other named columns, centred within the levels, span w
 flat. So the posterior is the same, and each of the two terms gives its part of the design's own coefficients.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -14,6 +12,7 @@ from slabfit.base.linear import orthonormal
 from slabfit.data.design.design import Design
 from slabfit.models.terms.named import NamedBasis, NamedDraws
 from slabfit.models.terms.protocols import Term
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.regression.sparse import Grouped
 
 LEAST_LEVELS = 24
@@ -23,14 +22,15 @@ class _Part(Term):
     """Its effects, (R, any), times `scale` and `transform`, (any, q), add to the coefficients `first`, (R, q)."""
 
     def __init__(
-        self, design: Design, columns: Floats | Grouped, precision: Floats, transform: csr_array, first: Floats,
-        scale: Floats,
+        self, label: str, design: Design, columns: Floats | Grouped, precision: Floats, transform: csr_array,
+        first: Floats, scale: Floats,
     ) -> None:  # fmt: skip
+        self.own_label = label
         self._design, self.columns = design, columns
         self.set_precision(precision)
         self._transform, self._first, self._scale = transform, first, scale
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:
+    def finish(self, draws: Record) -> NamedDraws:
         count, (responses, q) = len(draws["effects"]), self._first.shape
         effects = draws["effects"].reshape(count * responses, self._transform.shape[0]) @ self._transform
         values = self._first + effects.reshape(count, responses, q) * self._scale[:, None]
@@ -59,8 +59,8 @@ def split_factor(design: Design, basis: NamedBasis, first: Floats, scale: Floats
     transform = csr_array(np.vstack((rest, basis.transform[:, basis.flat :].T)))
     grouped, flat = Grouped(level, np.ones((len(level), 1)), levels), np.zeros((len(scale), 1, 1, 1))
     return (
-        _Part(design, columns, precision, transform, first, scale),
-        _Part(design, grouped, flat, csr_array(to_named), np.zeros(first.shape), scale),
+        _Part("named terms within levels", design, columns, precision, transform, first, scale),
+        _Part("levels", design, grouped, flat, csr_array(to_named), np.zeros(first.shape), scale),
     )
 
 

@@ -31,6 +31,7 @@ from slabfit.models.terms.protocols import TermDraws, Unknown
 from slabfit.models.terms.true_groups import GroupTermDraws, group_terms
 from slabfit.models.terms.true_values import MeasuredState, TrueValues
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.regression.columns import Columns
 from slabfit.sampler.regression.effects import Effects
 from slabfit.sampler.regression.mixed import MixedModel
@@ -137,7 +138,7 @@ class MeasuredDraws(TermDraws):
         return Unknown(loadings[:, None], np.arange(len(rows)))
 
 
-class Measured(MeasuredState):
+class MeasuredTerms(MeasuredState):
     """All of a formula's `me()` terms. The free parameters are the slopes, standardised, then S.
 
     Each true value is regressed on an intercept and, unless it is `independent`, on the named columns and a small
@@ -269,7 +270,7 @@ class Measured(MeasuredState):
             sources.append(TrueValues(self, j, model, effects, self.candidates, slab, *own))
         return sources
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> MeasuredDraws:
+    def finish(self, draws: Record) -> MeasuredDraws:
         free, k, candidates = draws["free"], len(self.names), self.candidates
         roots = (
             unpack_covariances(np.ascontiguousarray(free[:, k:]), 0.0, np.ones((len(free), k, k)))[0]
@@ -278,14 +279,14 @@ class Measured(MeasuredState):
         flat, groups, levels = np.zeros((len(free), k, len(self.flat))), [], [term.levels for term in self.groups]
         for j, (alone, unit) in enumerate(zip(self.independent, self.unit.tolist(), strict=True)):
             ends = [0, 1] if alone else np.cumsum([len(levels), len(self.flat), *levels])
-            log_sd, own, *effects = np.split(draws[f"model{j}"], ends, axis=1)[:-1]
+            log_sd, own, *effects = np.split(draws["models"][j], ends, axis=1)[:-1]
             flat[:, j, : own.shape[1]] = own * unit
             flat[:, j, 0] += self.level_prior[j, 0] * unit
             for term, drawn, sd in zip(self.groups, effects, np.exp(log_sd.T), strict=False):
                 groups.append(GroupTermDraws(term, j, (drawn * unit).astype(np.float32), sd * unit))
         named = flat[:, :, 1:] @ self._named_transform.T
         level = self.origin + flat[:, :, 0] - named @ self._named_mean
-        sparse = [candidates.in_user_units(part, self.unit[j : j + 1]) for j, part in enumerate(coefficients)]
+        sparse = [candidates.in_user_units(part, self.unit[j : j + 1]) for j, part in enumerate(draws["coefficients"])]
         for j, part in enumerate(sparse):
             level[:, j] -= part @ candidates.centre
         joined = csr_array(hstack(sparse, "csr"))

@@ -1,10 +1,9 @@
 """Named terms: always in the model, under a flat or a normal prior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.linear import orthonormal
@@ -12,6 +11,7 @@ from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
 from slabfit.models.terms.protocols import Term, TermDraws
 from slabfit.priors import Gaussian
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.setting import by_response
 
 
@@ -106,7 +106,7 @@ class Named(Term):
         precision[:, design.intercept and 0 in basis.flat_places : basis.flat] = weak
         self.set_precision(precision)
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> NamedDraws:
+    def finish(self, draws: Record) -> NamedDraws:
         """The coefficients where candidates and mismeasured covariates are at their centres."""
         values = self._first + np.tensordot(draws["effects"] * self._scale[:, None], self._basis.transform.T, 1)
         return NamedDraws(self._design.named, self._design.responses, values)

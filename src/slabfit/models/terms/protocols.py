@@ -1,6 +1,5 @@
 """What a mean term is: Gaussian effects that are integrated out while the support moves."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.sparse import csr_array
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.rows import Rows
 from slabfit.data.read.stack import batches
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.regression.effects import Effects
 from slabfit.sampler.regression.mixed import MixedModel, Piece
 from slabfit.sampler.regression.rows import RowSource
@@ -79,9 +79,9 @@ class Term(Piece):
         """Any sparse regressions of the term's own, given the model that holds it. Each has another model."""
         return []
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
-        """Turn the draws of `free`, `effects`, `kept` and each regression's coefficients into the user's units.
+    def finish(self, draws: Record) -> TermDraws:
+        """Turn the draws of `free`, `effects` and `kept` into the user's units.
 
-        What the mixed model of regression j records is among the draws as `model{j}`.
+        `coefficients` and `models` list those of its own regressions, and what their mixed models recorded.
         """
         raise NotImplementedError

@@ -1,6 +1,5 @@
 """Random effects with a full covariance."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +13,7 @@ from slabfit.jit.structs import Shared, compiled
 from slabfit.models.terms.covariances import unpack_covariances
 from slabfit.models.terms.protocols import Term, TermDraws, Unknown
 from slabfit.priors import InverseWishart
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.regression.sparse import Grouped
 from slabfit.sampler.regression.system import System
 from slabfit.sampler.setting import Setting, by_response
@@ -89,7 +89,7 @@ class RandomDraws(TermDraws):
         return Unknown(group.values @ self.transform * (group.level < 0)[:, None] @ self.roots[draws], group.label)
 
 
-class Random(Term):
+class RandomEffects(Term):
     """Each response has its own effects and its own covariance.
 
     By default each standard deviation is half-t with 3 degrees of freedom and the response's spread as its scale, and
@@ -101,6 +101,7 @@ class Random(Term):
     _scale: Shared[Cube]
 
     def __init__(self, setting: Setting, number: int, prior: InverseWishart | None) -> None:
+        self.own_label = f"random effects {number}"
         self._spec, self._number, self._setting = setting.design.groups[number], number, setting
         rows, k = setting.design.rows.groups[number], len(self._spec.columns)
         self._transform = np.eye(k)
@@ -128,7 +129,7 @@ class Random(Term):
         self.precision = precision.ravel()
         return log_prior + self._levels * log_det / 2
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
+    def finish(self, draws: Record) -> TermDraws:
         count, (responses, k, _) = len(draws["free"]), self._scale.shape
         free = np.ascontiguousarray(draws["free"]).reshape(count * responses, -1)
         roots = unpack_covariances(free, 0.0, np.ones((len(free), k, k)))[0].reshape(count, responses, k, k)

@@ -1,17 +1,16 @@
 """Smooth functions of one column."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints, Vector
 from slabfit.base.splines import Spline
 from slabfit.data.design.rows import Rows
 from slabfit.jit.structs import Shared, lean
 from slabfit.models.terms.protocols import Term, TermDraws
+from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.regression.system import System
 from slabfit.sampler.setting import SMOOTH_SIZE, Setting, by_response, spaced
 
@@ -54,7 +53,7 @@ class SmoothDraws(TermDraws):
         return self.coefficients[:, response] @ (vectors @ self.spline.basis(rows.smooths[self.number])).T
 
 
-class Smooth(Term):
+class SmoothTerm(Term):
     """A cubic spline, centred on the data.
 
     Penalised, it has knots at quantiles, a flat prior on its straight line and, on the rest, a normal prior
@@ -68,6 +67,7 @@ class Smooth(Term):
     _spread: Shared[Vector]
 
     def __init__(self, setting: Setting, number: int, flat: Floats) -> None:
+        self.own_label = f"smooth {number}"
         self._spec, self._number, self._setting = setting.design.smooths[number], number, setting
         spec, z, self._spread = self._spec, setting.design.rows.smooths[number], setting.spread
         usual = min(SMOOTH_SIZE, max(6, len(z) // 4))
@@ -119,7 +119,7 @@ class Smooth(Term):
                 self.precision[r * size + j] = 1 / variance
         return total
 
-    def finish(self, draws: dict[str, np.ndarray], coefficients: Sequence[csr_array]) -> TermDraws:
+    def finish(self, draws: Record) -> TermDraws:
         scale, responses = self._setting.scale, self._setting.design.responses
         values = draws["effects"] * scale[:, None] @ self._transform.T
         wiggle = np.exp(draws["free"]) * scale if self._spec.penalty else None

@@ -59,13 +59,13 @@ def find_pairs(source: Source, information: Floats, late: Callable[[], bool], rn
     leaning = np.unique(np.setdiff1d(firm, alone) // slab.columns).tolist()
     for members, responses in ((alone, leaning), (firm, range(slab.responses))):
         if responses and slab.cells >= len(members) + 4 * slab.responses and not late():
-            search = _Search(source, information, members, late, rng)
+            search = _PairSearch(source, information, members, late, rng)
             for response in responses:
                 found += [] if late() else search.within(response) + search.of_groups(response)
     return [units for units in map(slab.units, found) if len(units) == 2]
 
 
-class _Search:
+class _PairSearch:
     """A search given some members. Gains are sums of squares, in units of the variance that the members leave."""
 
     def __init__(

@@ -9,7 +9,7 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.sampler import constants
 from slabfit.sampler.moves.tuning import Approximation, Plan
 from slabfit.sampler.selection.slab import Slab
-from slabfit.sampler.selection.source import Candidates, Source
+from slabfit.sampler.selection.source import PlainCandidates, Source
 
 
 def make_plan(
@@ -106,7 +106,7 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool, held: bool) ->
     return chance
 
 
-def find_leaders(candidates: Candidates, guess: Floats, most: int) -> Ints:
+def find_leaders(candidates: PlainCandidates, guess: Floats, most: int) -> Ints:
     """For each column, the likeliest of up to `most` leaders that it is close to, or else itself."""
     p = candidates.shape[1]
     best = guess.reshape(-1, p).max(axis=0)

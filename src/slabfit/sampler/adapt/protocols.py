@@ -69,8 +69,6 @@ class State(Struct):
         return self
 
     def unpack(self, columns: Sequence[Ragged]) -> Record:
-        """Each regression's `coefficients`, and the first one's `size` and `rate`."""
-        rates, sizes, coefficients = zip(
-            *(s.support.unpack(c) for s, c in zip(self.sources, columns, strict=False)), strict=True
-        )
-        return {"size": sizes[0], "rate": rates[0], "coefficients": coefficients}
+        """The `coefficients`, `size` and `rate` of the user's regression."""
+        rate, size, coefficients = self.sources[0].support.unpack(columns[0])
+        return {"size": size, "rate": rate, "coefficients": coefficients}

@@ -12,19 +12,19 @@ import numpy as np
 from slabfit.sampler import constants
 from slabfit.sampler.engine.history import History, Ragged, join
 from slabfit.sampler.engine.loop import Repeat
-from slabfit.sampler.engine.protocols import State, Tuning
+from slabfit.sampler.engine.protocols import ChainState, FixedTuning
 from slabfit.sampler.engine.tally import Tally
 
-Own = TypeVar("Own", bound=State)
+Own = TypeVar("Own", bound=ChainState)
 
 
 class Chain(Generic[Own]):
-    """A `State`, and its history and tallies since the last `reset`."""
+    """A `ChainState`, and its history and tallies since the last `reset`."""
 
     def __init__(self, state: Own, rng: np.random.Generator) -> None:
         self.state, self.rng, self.blocks, self.stride = state, rng, 0, 1
 
-    def reset(self, tuning: Tuning, thinning: bool) -> None:
+    def reset(self, tuning: FixedTuning, thinning: bool) -> None:
         """Forget the draws so far, and follow this tuning from now on."""
         self.blocks, self.history = 0, History(self.state.recorded, thinning)
         self.tallies = [Tally(plan) for plan in tuning.plans]

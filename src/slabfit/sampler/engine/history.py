@@ -72,6 +72,13 @@ class Recorded(Struct):
     """A part of a chain's state of which each draw keeps some numbers: by default, the vector `kept`."""
 
     kept: Vector
+    own_label = ""
+    """A label, where a model may hold several of the class."""
+
+    @property
+    def label(self) -> str:
+        """The name of its draws."""
+        return self.own_label or type(self).__name__
 
     @lean
     def record(self, stream: Stream) -> None:

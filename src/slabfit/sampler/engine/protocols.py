@@ -12,7 +12,7 @@ Record = dict[str, Any]
 """Draws by name, the first axis counting them."""
 
 
-class Tuning(Protocol):
+class FixedTuning(Protocol):
     """What warm-up has fixed."""
 
     @property
@@ -20,7 +20,7 @@ class Tuning(Protocol):
         """How often each sparse regression visits its units."""
 
 
-class State(Protocol):
+class ChainState(Protocol):
     """One chain's place."""
 
     @property
@@ -37,7 +37,7 @@ class State(Protocol):
 class Model(Protocol):
     """What the chains share."""
 
-    def start(self) -> State:
+    def start(self) -> ChainState:
         """A new chain's."""
 
     def monitors(self, draws: Record) -> tuple[Mapping[str, Floats], Mapping[str, Floats]]:
@@ -48,7 +48,7 @@ class Adaptation(Protocol):
     """Warm-up, once it has settled the chains."""
 
     @property
-    def tuning(self) -> Tuning: ...
+    def tuning(self) -> FixedTuning: ...
 
     def learn(self) -> bool:
         """Replace the tuning, from the chains' draws and states."""

@@ -37,7 +37,7 @@ class Sketch(NamedTuple):
     """(p,): the share of each column's sum of squares that is left."""
 
 
-class Candidates(Protocol):
+class PlainCandidates(Protocol):
     """The candidates apart from any noise, for deciding where to look. Nothing exact rests on these."""
 
     @property
@@ -67,7 +67,7 @@ class Source(Struct):
     support: Support
     variance: float = 1.0
     """A factor that Q is divided by."""
-    candidates: Candidates
+    candidates: PlainCandidates
 
     @lean
     def read(self, part: Part) -> None:

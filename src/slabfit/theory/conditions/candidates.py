@@ -16,7 +16,7 @@ from slabfit.theory.conditions.verdicts import (
     MEETS,
     SLACK,
     UNDECIDED,
-    Verdict,
+    Condition,
     Verdicts,
     open_constant,
 )
@@ -36,11 +36,11 @@ def check_candidates(fit: Fit) -> Verdicts:
 
 
 def _support(weights: Floats, together: bool) -> Verdicts:
-    verdict = Verdict(MEETS, "Sets of one size are equally likely.")
+    verdict = Condition(MEETS, "Sets of one size are equally likely.")
     if together:
-        verdict = Verdict(FAILS, "shared=True selects several coefficients at once.")
+        verdict = Condition(FAILS, "shared=True selects several coefficients at once.")
     elif np.ptp(weights[weights > 0]) > 0:
-        verdict = Verdict(FAILS, "weights favours some sets.")
+        verdict = Condition(FAILS, "weights favours some sets.")
     return {f"support: {JG} (2)": verdict}
 
 
@@ -50,16 +50,16 @@ def _size(prior: SpikeSlab, p: int) -> Verdicts:
     power = -log_ratio / math.log(p)
     if isinstance(prior.size, Complexity):
         power = prior.size.a
-        decay = Verdict(MEETS, f"Each further candidate costs the factor p^-A4, with A4 = {power:g}.", power)
+        decay = Condition(MEETS, f"Each further candidate costs the factor p^-A4, with A4 = {power:g}.", power)
         growth = f" The size s* of Theorem 1 must also grow more slowly than p^{power - 1:.3g}." * (power > 1)
-        strict = Verdict(MEETS if power > 1 else FAILS, f"It needs A4 > 1, and A4 = {power:g}.{growth}", power)
+        strict = Condition(MEETS if power > 1 else FAILS, f"It needs A4 > 1, and A4 = {power:g}.{growth}", power)
     elif log_ratio >= math.log(0.5):
         reason = f"P(s + 1) / P(s) reaches {math.exp(log_ratio):.3g}; it must fall as a power of p."
-        decay = strict = Verdict(FAILS, reason, power)
+        decay = strict = Condition(FAILS, reason, power)
     else:
         reason = f"P(s + 1) / P(s) is at most p^{-power:.3g} here; it depends on how the prior changes with p."
-        decay = strict = Verdict(UNDECIDED, reason, power)
-    unknown = Verdict(UNDECIDED, "A4 must exceed a constant that depends on the true error density.", power)
+        decay = strict = Condition(UNDECIDED, reason, power)
+    unknown = Condition(UNDECIDED, "A4 must exceed a constant that depends on the true error density.", power)
     return {
         f"size: {JG} (3), {LCL} (2)": decay,
         f"size, for no supersets: {JG} (C12)": strict,
@@ -76,7 +76,7 @@ def _rate(fit: Fit, p: int) -> Verdicts:
         f"rate and true effects: {JG} (C3)",
     )
     if (rate := posterior.rate) is None:
-        return dict.fromkeys(names, Verdict(FAILS, "The papers fix the rate, and this prior learns it."))
+        return dict.fromkeys(names, Condition(FAILS, "The papers fix the rate, and this prior learns it."))
     live, scale = posterior.candidate_scale > 0, posterior.candidate_scale
     spread = np.hypot(design.sd, design.mean * (not design.intercept))
     norm = math.sqrt(rows) * float(np.max(spread[live] / scale[live]))
@@ -87,12 +87,12 @@ def _rate(fit: Fit, p: int) -> Verdicts:
     verdicts = (
         open_constant(exponent, f"The rate is |X| / p^L2, with L2 = {exponent:.3g}. L2 must stay bounded."),
         open_constant(multiple, f"The rate is L3 |X| / sqrt(n), with L3 = {multiple:.3g}. L3 must stay bounded."),
-        Verdict(
+        Condition(
             MEETS if low / SLACK <= rate <= high * SLACK else FAILS,
             f"The rate is {rate:.3g}; sqrt(n) / p to sqrt(n log p) is {low:.3g} to {high:.3g}.",
             rate,
         ),
-        Verdict(
+        Condition(
             UNDECIDED,
             f"The largest estimate is {largest:.3g} times log(p) / rate. For the true effects that must stay bounded.",
             largest,

@@ -16,7 +16,7 @@ from slabfit.theory.conditions.verdicts import (
     JG,
     LCL,
     UNDECIDED,
-    Verdict,
+    Condition,
     Verdicts,
     away_from_zero,
     open_constant,
@@ -43,7 +43,7 @@ def check_design(fit: Fit) -> Verdicts:
         found[f"separation: {JG}, Remark 3"] = away_from_zero(value, f"{reason} No small support may bring it to 0.")
     if has_vectors(fit) and (c_n := joint_observation(fit).c_n) > 1:
         reason = f"c_n = {c_n:.3g}, and c_n s log(p) / n = {c_n * s * math.log(p) / n:.3g} must tend to 0."
-        found[f"missing responses: {JG}, Theorem 8"] = Verdict(UNDECIDED if c_n < math.inf else FAILS, reason, c_n)
+        found[f"missing responses: {JG}, Theorem 8"] = Condition(UNDECIDED if c_n < math.inf else FAILS, reason, c_n)
     if isinstance(errors, Serial | CompoundSymmetry) and errors.by is not None:
         sizes = design.rows.table[errors.by].value_counts().to_numpy()
         ratio = float(sizes.max() / sizes[sizes > 0].mean())
@@ -72,26 +72,26 @@ def _growth(s: int, n: int, p: int, density: bool) -> Verdicts:
     for purpose, (source, (a, b)) in zip(("rates", "normality"), powers.items(), strict=True):
         value, formula = float(s) ** a * log_p**b / n, "s log(p) / n" if a == 1 else f"s^{a} log(p)^{b} / n"
         reason = f"{formula} = {value:.3g}, at s = {s} and n = {n}. It must tend to 0, even with {size} for s."
-        found[f"enough subjects, for {purpose}: {source}"] = Verdict(UNDECIDED, reason, value)
+        found[f"enough subjects, for {purpose}: {source}"] = Condition(UNDECIDED, reason, value)
     return found
 
 
-def _compatibility(x: Floats | None, size: int) -> Verdict:
+def _compatibility(x: Floats | None, size: int) -> Condition:
     if x is None:
-        return Verdict(UNDECIDED, "The candidates are too many, or were not saved. compatibility(X, s) gives it.")
+        return Condition(UNDECIDED, "The candidates are too many, or were not saved. compatibility(X, s) gives it.")
     lower, upper = compatibility(x, size, bounds=True).phi1_bounds
     reason = f"phi1({size}) is at most {upper:.3g}, and at least {lower:.3g}."
     return away_from_zero(upper, f"{reason} It must stay above 0 at an open multiple of the true size.")
 
 
-def _entries(x: Floats | None, p: int) -> Verdict:
+def _entries(x: Floats | None, p: int) -> Condition:
     if x is None:
-        return Verdict(UNDECIDED, "The candidates are too many, or were not saved. None may exceed M sqrt(log p).")
+        return Condition(UNDECIDED, "The candidates are too many, or were not saved. None may exceed M sqrt(log p).")
     multiple = float(np.abs(x).max()) / math.sqrt(math.log(p))
     return open_constant(multiple, f"The largest is M sqrt(log p), with M = {multiple:.3g}. M must stay bounded.")
 
 
-def _random(group: GroupRows) -> Verdict:
+def _random(group: GroupRows) -> Condition:
     """Z_i must have full rank in every group with enough rows, and a share of the groups must have them."""
     _, level, sizes = np.unique(group.label, return_inverse=True, return_counts=True)
     q = group.values.shape[1]

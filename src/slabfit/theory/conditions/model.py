@@ -10,7 +10,7 @@ from slabfit.models.errors.mixture import SymmetricMixture
 from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorModel
 from slabfit.models.errors.unstructured import Unstructured
-from slabfit.theory.conditions.verdicts import FAILS, JG, LCL, MEETS, UNDECIDED, Verdict, Verdicts
+from slabfit.theory.conditions.verdicts import FAILS, JG, LCL, MEETS, UNDECIDED, Condition, Verdicts
 from slabfit.theory.missingness import has_vectors, joint_observation
 
 NAMED, INTERCEPT, EMPTY = "named terms", "an intercept", "missing responses"
@@ -40,15 +40,17 @@ def check_model(fit: Fit) -> Verdicts:
     if errors.role == "density":
         others = [] if is_mixture_of_paper(errors) else ['errors other than SymmetricMixture("location")']
         if extra := others + parts:
-            return {"model": Verdict(FAILS, f"Only {LCL} allow errors that are not normal, without {listing(extra)}.")}
-        return {"model": Verdict(MEETS, f"It is the model (1) of {LCL}.")}
+            return {
+                "model": Condition(FAILS, f"Only {LCL} allow errors that are not normal, without {listing(extra)}.")
+            }
+        return {"model": Condition(MEETS, f"It is the model (1) of {LCL}.")}
     if (number := _nearest_theorem(fit, parts)) is None:
         reason = f"No theorem of {JG}'s section 5 has these errors."
     elif extra := [part for part in parts if part not in ALLOWED.get(number, ())]:
         reason = f"The nearest is {JG}'s Theorem {number}, whose model is without {listing(extra)}."
     else:
-        return {"model": Verdict(MEETS, f"It is the model of {JG}'s Theorem {number}.", number)}
-    return {"model": Verdict(UNDECIDED, f"{reason} Their (C1) to (C11) would have to be shown for this one.")}
+        return {"model": Condition(MEETS, f"It is the model of {JG}'s Theorem {number}.", number)}
+    return {"model": Condition(UNDECIDED, f"{reason} Their (C1) to (C11) would have to be shown for this one.")}
 
 
 def _parts(fit: Fit) -> list[str]:

@@ -20,7 +20,7 @@ GROWTH, MOST_GROWTH = 1.2, 3
 
 
 @dataclass(frozen=True)
-class Job:
+class Replicate:
     """All that determines one fit and its measurements. `n` counts rows at the usual `dimension`."""
 
     arm: str
@@ -92,7 +92,7 @@ class Grid:
         """p, for data sets of n rows."""
         return round(n ** (self.growth or GROWTH)) if self.p is None else self.p
 
-    def jobs(self, arms: tuple[str, ...]) -> list[Job]:
+    def jobs(self, arms: tuple[str, ...]) -> list[Replicate]:
         """The fits of some arms, one whole replicate after another. Side arms take a third as many."""
         return [
             job
@@ -103,10 +103,10 @@ class Grid:
             if job.arm in arms
         ]
 
-    def _replicate(self, model: str, priors: str, replicate: int) -> Iterator[Job]:
+    def _replicate(self, model: str, priors: str, replicate: int) -> Iterator[Replicate]:
         rest = (self.s, SMALLEST_EFFECT, None, replicate, self.seed, self.chains, self.draws)
         smoothness = self.smoothness if _has_smoothness(model, priors) else None
-        main = [Job(MAIN, model, priors, n, self.candidates(n), *rest, smoothness, self.max_time) for n in self.n]
+        main = [Replicate(MAIN, model, priors, n, self.candidates(n), *rest, smoothness, self.max_time) for n in self.n]
         first, middle = main[0], main[len(main) // 2]
         yield from main
         if replicate % 3:

@@ -16,7 +16,7 @@ from slabfit.theory.approximation import Limits
 from slabfit.theory.regression import fitted_model
 from slabfit.theory.scenarios import SCENARIOS, UnknownDensity
 from slabfit.theory.simulation import Simulation, simulate
-from slabfit.theory.studies.grid import LEAST_DRAWS, MAIN, Job
+from slabfit.theory.studies.grid import LEAST_DRAWS, MAIN, Replicate
 
 NUISANCE_DRAWS, POINTS, ORACLE_DRAWS = 16, 256, 1000
 Z_95 = 1.959963984540054
@@ -24,7 +24,7 @@ Z_95 = 1.959963984540054
 Measures = dict[str, float]
 
 
-def measure(job: Job) -> Measures:
+def measure(job: Replicate) -> Measures:
     """Run one job. Errors are posterior means of a distance from the truth. Both priors see the same data."""
     entropy = (job.seed, zlib.crc32(f"{job.model} {job.arm}".encode()), job.n, job.replicate)
     data_seed, fit_seed, own_seed = np.random.SeedSequence(entropy).generate_state(3).tolist()

@@ -8,12 +8,12 @@ import pandas as pd
 from slabfit.base.exceptions import InputError
 from slabfit.base.progress import Counter
 from slabfit.fitting import runner
-from slabfit.theory.studies.grid import Job
+from slabfit.theory.studies.grid import Replicate
 from slabfit.theory.studies.measurement import Measures, measure
 from slabfit.theory.studies.store import Store
 
 
-def run(jobs: Sequence[Job], store: Store, workers: runner.Workers, report: Counter) -> pd.DataFrame:
+def run(jobs: Sequence[Replicate], store: Store, workers: runner.Workers, report: Counter) -> pd.DataFrame:
     """A row for each job, with its settings and its measurements.
 
     Only this process writes to the store, so a cluster needs no shared disk.

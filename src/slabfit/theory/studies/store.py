@@ -8,7 +8,7 @@ from pathlib import Path
 from slabfit.base.exceptions import InputError
 from slabfit.base.output import atomic
 from slabfit.base.provenance import read_manifest, require_same, write_manifest
-from slabfit.theory.studies.grid import Grid, Job
+from slabfit.theory.studies.grid import Grid, Replicate
 
 MANIFEST = "study.json"
 SETTINGS = ("p", "s", "chains", "draws", "seed")
@@ -27,11 +27,11 @@ class Store:
         else:
             require_same(manifest, settings, f"{folder} holds a study")
 
-    def _path(self, job: Job) -> Path:
+    def _path(self, job: Replicate) -> Path:
         key = json.dumps(asdict(job) | {"max_time": None}, sort_keys=True)
         return self.folder / f"{job.model}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
 
-    def read(self, job: Job) -> dict[str, float] | None:
+    def read(self, job: Replicate) -> dict[str, float] | None:
         """A job's measurements, or None if it is yet to be run, its file is damaged, or it may now have more time."""
         try:
             record = json.loads(self._path(job).read_text(encoding="utf-8"))
@@ -40,7 +40,7 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
-    def write(self, job: Job, measures: dict[str, float]) -> None:
+    def write(self, job: Replicate, measures: dict[str, float]) -> None:
         """Keep a job's measurements."""
         record = {"job": asdict(job), "measures": measures}
         with atomic(self._path(job)) as path:

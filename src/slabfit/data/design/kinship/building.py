@@ -22,7 +22,7 @@ from slabfit.data.design.kinship.markers import Markers
 from slabfit.data.design.kinship.relationship import Relationship, leftovers
 from slabfit.data.design.kinship.spectrum import (
     ROUNDED,
-    Spectrum,
+    KinshipSpectrum,
     decompose,
     digest,
     lately_remembered,
@@ -41,7 +41,7 @@ from slabfit.data.read.genotypes.background import (
 )
 from slabfit.data.read.genotypes.opening import Genotypes, is_genotypes, open_readers
 from slabfit.data.read.genotypes.ploidy import DIPLOID, diploid_calls
-from slabfit.data.read.genotypes.readers import Reader, collect, is_common
+from slabfit.data.read.genotypes.readers import GenotypeReader, collect, is_common
 from slabfit.data.read.kinship import kinship_files, read_kinship
 from slabfit.data.read.packed import Packed
 from slabfit.data.read.stack import Stack, batches
@@ -91,7 +91,7 @@ def last_decomposition() -> Callable[[], object]:
         match value:
             case (Markers() as markers, spectrum):
                 return partial(_recall, key, (replace(markers, calls=None, variants=None), spectrum), size)
-            case Spectrum():
+            case KinshipSpectrum():
                 return partial(_recall, key, value, size)
     raise LookupError("No K has been decomposed.")
 
@@ -100,7 +100,7 @@ def _recall(key: Hashable, value: object, size: int) -> object:
     return remembered(key, lambda: value, lambda _: size)
 
 
-def background(readers: tuple[Reader, ...]) -> Genotypes:
+def background(readers: tuple[GenotypeReader, ...]) -> Genotypes:
     """The variants of whole files that K comes from."""
 
     def size(found: Genotypes) -> int:
@@ -150,7 +150,7 @@ def _from_candidates(identities: Identities, base: Candidates, by: str | None, r
 def _from_markers(
     key: Hashable, measured: partial[Markers], sample: Ints, by: str | None, rank: int | None
 ) -> Relationship:
-    def size(found: tuple[Markers, Spectrum]) -> int:
+    def size(found: tuple[Markers, KinshipSpectrum]) -> int:
         own = found[0].calls.parts[0][0].array if found[0].weights is None and found[0].calls else found[0].weights
         return found[1].loadings.nbytes + getattr(own, "nbytes", 0)
 
@@ -165,7 +165,7 @@ def _from_markers(
     return replace(found, markers=markers, probe=partial(halves, markers.calls) if probed else None)
 
 
-def _relationship(spectrum: Spectrum, sample: Ints, by: str | None, rank: int) -> Relationship:
+def _relationship(spectrum: KinshipSpectrum, sample: Ints, by: str | None, rank: int) -> Relationship:
     (m, kept), loadings = spectrum.loadings.shape, spectrum.loadings
     truncated = kept == rank < m and _share(loadings) < 1 - 1e-5
     return Relationship(loadings, np.zeros(m), spectrum.values, sample, None, by, False, bool(truncated), False)

@@ -10,7 +10,7 @@ from slabfit.base.arrays import Flags, Floats, Ints
 from slabfit.base.exceptions import InputError
 from slabfit.base.memory import require_memory
 from slabfit.data.design.candidates import measure
-from slabfit.data.design.kinship.spectrum import FULL_RANK, Spectrum, decompose, orthogonalise
+from slabfit.data.design.kinship.spectrum import FULL_RANK, KinshipSpectrum, decompose, orthogonalise
 from slabfit.data.read.genotypes.readers import collect
 from slabfit.data.read.packed import COPIES, Packed
 from slabfit.data.read.stack import Stack, batches
@@ -76,7 +76,7 @@ class Markers:
             total += tile.T @ tile
         return total
 
-    def decomposed(self, counts: Floats, rank: int) -> tuple["Markers", Spectrum]:
+    def decomposed(self, counts: Floats, rank: int) -> tuple["Markers", KinshipSpectrum]:
         """With what new samples will need, and K's leading part."""
         assert self.calls is not None
         (m, count), calls = self.calls.shape, self.calls
@@ -97,7 +97,7 @@ class Markers:
                     loadings += tile.T @ weights[at]
         weights = np.linalg.qr(weights)[0]
         (loadings, values), rotation = orthogonalise(self._times(calls, weights), counts)
-        found = Spectrum(np.ascontiguousarray(loadings[:, :rank]), values[:rank])
+        found = KinshipSpectrum(np.ascontiguousarray(loadings[:, :rank]), values[:rank])
         return replace(self, weights=(weights @ rotation[:, :rank]).astype(np.float32)), found
 
     def _times(self, calls: Stack, weights: Floats, swapped: Flags | None = None) -> Floats:

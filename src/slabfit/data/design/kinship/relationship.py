@@ -15,7 +15,7 @@ from slabfit.data.design.kinship.spectrum import digest, orthogonalise, remember
 from slabfit.data.design.rows import KinRows
 from slabfit.data.read.genotypes.background import find_variants
 from slabfit.data.read.genotypes.opening import open_readers
-from slabfit.data.read.genotypes.readers import Reader
+from slabfit.data.read.genotypes.readers import GenotypeReader
 from slabfit.data.read.stack import Stack
 
 NEGLIGIBLE = 1e-4
@@ -97,7 +97,7 @@ class Relationship:
             return self._by_genotypes(new.genotypes.readers, new.places)
         return self._with_strangers(replace(self.rows, sample=known), ids)
 
-    def _by_genotypes(self, readers: tuple[Reader, ...], places: Ints) -> KinRows:
+    def _by_genotypes(self, readers: tuple[GenotypeReader, ...], places: Ints) -> KinRows:
         assert self.markers is not None and self.markers.variants is not None
         calls, swapped = find_variants(self.markers.variants, readers)
         if lacking := calls.shape[1] - sum(len(at) for _, at in calls.parts):

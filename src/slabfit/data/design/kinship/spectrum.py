@@ -28,7 +28,7 @@ _kept: OrderedDict[Hashable, tuple[object, int]] = OrderedDict()
 _lock = threading.RLock()
 
 
-class Spectrum(NamedTuple):
+class KinshipSpectrum(NamedTuple):
     """K = L L' among m samples, which have `counts` rows each, and L' diag(counts) L = diag(values)."""
 
     loadings: np.ndarray
@@ -81,7 +81,7 @@ def rank_for(samples: int, rank: int | None) -> int:
     return min(rank or (samples if samples <= FULL_RANK else RANK), samples)
 
 
-def decompose(kinship: Floats, counts: Floats, rank: int, slack: Slack = ROUNDED) -> Spectrum:
+def decompose(kinship: Floats, counts: Floats, rank: int, slack: Slack = ROUNDED) -> KinshipSpectrum:
     """The leading part of a symmetric matrix of mean diagonal 1, which is used up."""
     m, root = len(kinship), np.sqrt(counts)
     kinship *= root
@@ -103,12 +103,12 @@ def decompose(kinship: Floats, counts: Floats, rank: int, slack: Slack = ROUNDED
     loadings = vectors[:, kept]
     loadings *= np.sqrt(values[kept])
     loadings /= root[:, None]
-    return Spectrum(loadings.astype(np.float32, order="C"), values[kept])
+    return KinshipSpectrum(loadings.astype(np.float32, order="C"), values[kept])
 
 
-def orthogonalise(loadings: Floats, counts: Floats) -> tuple[Spectrum, Floats]:
+def orthogonalise(loadings: Floats, counts: Floats) -> tuple[KinshipSpectrum, Floats]:
     """The spectrum of `loadings @ loadings.T`, and the rotation of the columns that gives it."""
     weighted = loadings * np.sqrt(counts, dtype=np.float64)[:, None]
     values, rotation = linalg.eigh(weighted.T @ weighted, overwrite_a=True, check_finite=False, driver="evd")
     kept = np.flatnonzero(values > ROUNDING * values[-1])[::-1]
-    return Spectrum((loadings @ rotation[:, kept]).astype(np.float32), values[kept]), rotation[:, kept]
+    return KinshipSpectrum((loadings @ rotation[:, kept]).astype(np.float32), values[kept]), rotation[:, kept]

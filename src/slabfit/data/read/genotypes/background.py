@@ -9,7 +9,7 @@ import pandas as pd
 from slabfit.base.arrays import Flags, Ints
 from slabfit.data.read.genotypes.alignment import align
 from slabfit.data.read.genotypes.opening import Genotypes, reading
-from slabfit.data.read.genotypes.readers import Reader, chosen, is_common
+from slabfit.data.read.genotypes.readers import GenotypeReader, chosen, is_common
 from slabfit.data.read.genotypes.variants import chromosome_key
 from slabfit.data.read.stack import Stack
 
@@ -22,7 +22,7 @@ _UNCOUNTED = {"0", "Y", "MT"}
 """PLINK's code for an unknown chromosome, and those that follow only one line of descent."""
 
 
-def is_genome_wide(readers: Sequence[Reader]) -> bool:
+def is_genome_wide(readers: Sequence[GenotypeReader]) -> bool:
     """Whether the files can say how their samples are related."""
     seen, count = set(), 0
     for reader in readers:
@@ -45,12 +45,12 @@ def stamp(paths: Sequence[Path]) -> tuple[object, ...]:
     return tuple((path.resolve(), (s := path.stat()).st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path in paths)
 
 
-def stamp_of(readers: Sequence[Reader]) -> tuple[object, ...]:
+def stamp_of(readers: Sequence[GenotypeReader]) -> tuple[object, ...]:
     """The `stamp` of all their files."""
     return stamp([path for reader in readers for path in reader.files])
 
 
-def whole_files(readers: Sequence[Reader]) -> Genotypes:
+def whole_files(readers: Sequence[GenotypeReader]) -> Genotypes:
     """Hard calls of up to `MOST_READ` variants of the files, whatever region was opened."""
     tables = []
     for reader in readers:
@@ -74,7 +74,7 @@ def common_variants(genotypes: Genotypes) -> Genotypes:
     return genotypes.choose(places[evenly(len(places), MOST_VARIANTS)])
 
 
-def find_variants(variants: pd.DataFrame, readers: Sequence[Reader]) -> tuple[Stack, Flags]:
+def find_variants(variants: pd.DataFrame, readers: Sequence[GenotypeReader]) -> tuple[Stack, Flags]:
     """Their hard calls in other files, where they are there, and whether those count the other allele."""
     parts, swapped, lacking = [], np.zeros(len(variants), dtype=bool), np.ones(len(variants), dtype=bool)
     for reader in readers:

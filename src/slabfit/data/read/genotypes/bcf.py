@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from slabfit.base.exceptions import InputError
-from slabfit.data.read.genotypes.readers import Reader, Site, unused_index
+from slabfit.data.read.genotypes.readers import GenotypeReader, Site, unused_index
 from slabfit.data.read.genotypes.tabix import index_files, opened_at, own_index
 from slabfit.data.read.genotypes.variants import Region
 from slabfit.data.read.genotypes.vcf_fields import VcfRecord, cyvcf2, record_sites
@@ -20,7 +20,7 @@ _RECORD_START = struct.Struct("<IIii")
 """The lengths of a record's two parts, which begin after them; its contig's number; and its position, from 0."""
 
 
-class BcfReader(Reader):
+class BcfReader(GenotypeReader):
     """Counts each alternative allele."""
 
     def __init__(self, path: Path) -> None:

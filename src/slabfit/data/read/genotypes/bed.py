@@ -9,7 +9,7 @@ import pandas as pd
 from slabfit.base.arrays import Ints
 from slabfit.base.exceptions import InputError
 from slabfit.base.memory import require_memory
-from slabfit.data.read.genotypes.readers import Calls, Reader, beside, frequencies, is_common, read_fields
+from slabfit.data.read.genotypes.readers import Calls, GenotypeReader, beside, frequencies, is_common, read_fields
 from slabfit.data.read.genotypes.samples import plink_samples
 from slabfit.data.read.genotypes.variants import Region, variant_table
 from slabfit.data.read.packed import Packed
@@ -21,7 +21,7 @@ _PROBED, _TELLING = 200, 20
 """The most variants whose last bytes are checked against the `.fam`, and the fewest that can show a sample too many."""
 
 
-class BedReader(Reader):
+class BedReader(GenotypeReader):
     """Counts the first allele of the `.bim`."""
 
     def __init__(self, path: Path) -> None:

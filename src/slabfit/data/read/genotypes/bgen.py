@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from slabfit.data.read.genotypes.ploidy import Dosages, copies_by_genotype
-from slabfit.data.read.genotypes.readers import Reader, Site, library, unused_index
+from slabfit.data.read.genotypes.readers import GenotypeReader, Site, library, unused_index
 from slabfit.data.read.genotypes.samples import bgen_samples
 from slabfit.data.read.genotypes.variants import Region
 
@@ -22,7 +22,7 @@ _LAST_VARIANTS = """
 """
 
 
-class BgenReader(Reader):
+class BgenReader(GenotypeReader):
     """Counts each allele but the last, which PLINK writes as the reference."""
 
     def __init__(self, path: Path) -> None:

@@ -21,7 +21,7 @@ from slabfit.data.read.genotypes.bed import BedReader
 from slabfit.data.read.genotypes.bgen import BgenReader
 from slabfit.data.read.genotypes.pgen import PgenReader
 from slabfit.data.read.genotypes.ploidy import DIPLOID, ploidies
-from slabfit.data.read.genotypes.readers import Calls, Reader, chosen, frequencies, is_common, read_fields
+from slabfit.data.read.genotypes.readers import Calls, GenotypeReader, chosen, frequencies, is_common, read_fields
 from slabfit.data.read.genotypes.variants import Region, bare, with_distinct_names
 from slabfit.data.read.genotypes.vcf import open_vcf
 from slabfit.data.read.packed import Packed
@@ -48,7 +48,7 @@ class Genotypes:
     """
 
     variants: pd.DataFrame
-    readers: tuple[Reader, ...]
+    readers: tuple[GenotypeReader, ...]
     calls: tuple[Calls, ...]
     """One for each reader."""
     homes: Ints
@@ -207,7 +207,9 @@ def require_frequency(maf: Any) -> None:
         raise InputError(f"maf must be a frequency from 0 to 0.5, not {maf!r}.")
 
 
-def read_variants(readers: tuple[Reader, ...], region: Region | None, names: set[str] | None, maf: float) -> Genotypes:
+def read_variants(
+    readers: tuple[GenotypeReader, ...], region: Region | None, names: set[str] | None, maf: float
+) -> Genotypes:
     """Those that pass the filters, if any do, under their IDs in the files."""
     parts = []
     for reader in readers:
@@ -224,7 +226,7 @@ def read_variants(readers: tuple[Reader, ...], region: Region | None, names: set
     return found.choose(np.flatnonzero(table["chromosome"].isin(region.spellings(known))))
 
 
-def _chromosomes(readers: tuple[Reader, ...]) -> list[str]:
+def _chromosomes(readers: tuple[GenotypeReader, ...]) -> list[str]:
     names: dict[str, None] = {}
     for reader in readers:
         with reading(reader.files[0]):
@@ -266,7 +268,7 @@ def reading(path: Path) -> Generator[None]:
         raise InputError(f"Cannot read the genotypes {path}: {cause.strip().rstrip('.')}.") from None
 
 
-def open_readers(given: Any) -> tuple[Reader, ...]:
+def open_readers(given: Any) -> tuple[GenotypeReader, ...]:
     """One for each path. No call is read yet."""
     paths = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
@@ -282,7 +284,7 @@ def open_readers(given: Any) -> tuple[Reader, ...]:
     return tuple(readers)
 
 
-def _reader(path: Path) -> Reader:
+def _reader(path: Path) -> GenotypeReader:
     """As in PLINK, a set may be named without its ending, or by another of its files."""
     if path.name.lower().endswith(".bed.gz"):
         raise InputError(f"{path} is compressed, and a .bed is read in place. Decompress it, as with gunzip -k.")

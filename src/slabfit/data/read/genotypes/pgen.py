@@ -11,7 +11,7 @@ import numpy as np
 
 from slabfit.base.exceptions import InputError
 from slabfit.data.read.genotypes.ploidy import Dosages
-from slabfit.data.read.genotypes.readers import Reader, Site, beside, library
+from slabfit.data.read.genotypes.readers import GenotypeReader, Site, beside, library
 from slabfit.data.read.genotypes.samples import plink_samples
 from slabfit.data.read.genotypes.variants import Region
 
@@ -26,7 +26,7 @@ _BLOCK = 2**16
 _NOT_ONE_SET = "They are not of one PLINK set."
 
 
-class PgenReader(Reader):
+class PgenReader(GenotypeReader):
     """Counts each alternative allele."""
 
     def __init__(self, path: Path) -> None:

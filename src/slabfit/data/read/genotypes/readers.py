@@ -33,7 +33,7 @@ class Site(NamedTuple):
     dosages: Callable[[], Dosages]
 
 
-class Reader:
+class GenotypeReader:
     """One file. A subclass sets `samples`, and supplies `sites` or else replaces the methods that use it.
 
     Attributes:

@@ -20,7 +20,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.wording import counted
 from slabfit.data.read.compression import require_whole_bgzf
 from slabfit.data.read.genotypes.bcf import BcfReader
-from slabfit.data.read.genotypes.readers import Reader, Site, unused_index
+from slabfit.data.read.genotypes.readers import GenotypeReader, Site, unused_index
 from slabfit.data.read.genotypes.tabix import index_files, opened_at, own_index
 from slabfit.data.read.genotypes.variants import Region
 from slabfit.data.read.genotypes.vcf_fields import NUMERIC_FIELDS, VcfRecord, cyvcf2, record_sites
@@ -33,7 +33,7 @@ Line = tuple[int | None, bytes]
 """With its number, unless it was reached through the index."""
 
 
-def open_vcf(path: Path) -> Reader:
+def open_vcf(path: Path) -> GenotypeReader:
     """A VCF or a BCF, by its content."""
     cyvcf2()
     require_whole_bgzf(path)
@@ -48,7 +48,7 @@ def _opened(path: Path) -> AbstractContextManager[Any]:
     return io.BufferedReader(gzip.GzipFile(path), 2**16) if compressed else path.open("rb", buffering=2**16)
 
 
-class VcfReader(Reader):
+class VcfReader(GenotypeReader):
     """Counts each alternative allele. Blank lines are skipped, as are the headers of files that were joined."""
 
     def __init__(self, path: Path) -> None:

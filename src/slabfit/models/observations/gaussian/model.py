@@ -16,7 +16,7 @@ from slabfit.models.errors.weights import Weights
 from slabfit.models.kinship.default import with_chosen_kinship
 from slabfit.models.kinship.polygenic import PolygenicDraws
 from slabfit.models.kinship.related import with_residual
-from slabfit.models.observations.assembly import Assembly, Finished, Response
+from slabfit.models.observations.assembly import Assembly, Finished, SampledResponse
 from slabfit.models.observations.gaussian.copies import with_copied_groups, without_copies
 from slabfit.models.observations.gaussian.mean_step import on_the_mean
 from slabfit.models.observations.gaussian.response import prepare
@@ -45,7 +45,9 @@ class GaussianModel(Assembly):
         errors = _in_order(options.errors, design)
         basis = NamedBasis(counted, options.term_priors)
         setting, first = prepare(counted, basis, options, any(model.role == "density" for model in errors))
-        response = Response(setting, basis, first, errors, _bind(errors, setting), float(setting.spread[0]) ** 2 / 2)
+        response = SampledResponse(
+            setting, basis, first, errors, _bind(errors, setting), float(setting.spread[0]) ** 2 / 2
+        )
         super().__init__(counted, options, pool, response)
         self.notes += counted.notes[len(design.notes) :]
 

@@ -15,7 +15,7 @@ from slabfit.models.draws.moments import few_draws
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.protocols import NO_ERRORS
 from slabfit.models.kinship.default import with_chosen_kinship
-from slabfit.models.observations.assembly import Assembly, Finished, Response
+from slabfit.models.observations.assembly import Assembly, Finished, SampledResponse
 from slabfit.models.observations.link.prediction import predictor
 from slabfit.models.options import Options
 from slabfit.models.terms.named import NamedBasis, NamedDraws
@@ -59,7 +59,7 @@ class LinkModel(Assembly):
         )
         errors = tuple(model for model in with_chosen_kinship(options.errors, design) if model.any_family)
         likelihood = family.likelihood(rows, known)
-        response = Response(setting, basis, first[None], errors, [likelihood], family.latent_variance(rows))
+        response = SampledResponse(setting, basis, first[None], errors, [likelihood], family.latent_variance(rows))
         super().__init__(design, options, pool, response)
 
     def finish_response(self, named: NamedDraws, terms: list[TermDraws], noises: list[Record]) -> Finished:

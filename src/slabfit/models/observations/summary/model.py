@@ -19,7 +19,6 @@ from slabfit.models.observations.summary.likelihood import (
     variant_weights,
 )
 from slabfit.models.options import Options
-from slabfit.models.states.general import key
 from slabfit.models.states.plain import FixedState, FlatEffects
 from slabfit.sampler.engine.protocols import Record
 from slabfit.sampler.engine.run import Sample
@@ -62,7 +61,7 @@ class SummaryModel(Target):
         self._variance = Variance.standardised(1.0 if mismatch else default_gamma(min(p / (n - 1), 1), n / (n - 1)))
         source = SufficientStatistics(_Factored(own, n, pool), own.xy, own.yy + cells * mismatch)
         flat = FlatEffects(np.zeros(0), np.zeros((0, len(own.xy))))
-        self._first = FixedState(source, self.slab, self._variance, flat, 1)
+        self._first = FixedState(source, self.slab, self._variance, flat)
 
     def start(self) -> FixedState:
         """A new chain's state."""
@@ -70,8 +69,8 @@ class SummaryModel(Target):
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """The nuisance parameters. `size` counts the effects alone."""
-        reported = {"sigma2": self._variance.finish(draws[key(1, "free")])} if self._variance.learned else {}
-        reported["size"] = np.diff(draws["coefficients"][0][:, : len(self._names)].indptr).astype(float)
+        reported = {"sigma2": self._variance.finish(draws["log variance"])} if self._variance.learned else {}
+        reported["size"] = np.diff(draws["coefficients"][:, : len(self._names)].indptr).astype(float)
         return reported | ({"rate": draws["rate"]} if self.slab.learns_rate else {}), {}
 
     def label(self, unit: int) -> str:
@@ -84,7 +83,7 @@ class SummaryModel(Target):
         locus = self._locus
         likelihood = self.likelihood
         p = len(locus.candidates)
-        theta = sample.draws["coefficients"][0][:, :p]
+        theta = sample.draws["coefficients"][:, :p]
         theta.data = theta.data / locus.sd[theta.indices]
         outliers = likelihood.outliers.copy()
         outliers[likelihood.doubtful] = sample.pip[p:]
