@@ -68,7 +68,7 @@ def from_format_2(content: Record) -> Record:
         observation = Record("family.gaussian")
         law = last
     posterior["noise"] = Record("draws.errors", scales=tuple(scales), law=law)
-    return Record("fit", **content, observation=observation, sets=None, row_summaries=None)
+    return Record("fit", **content, observation=observation, sets=None, row_summaries=None, associations=None)
 
 
 MIGRATIONS = {1: from_format_1, 2: from_format_2}

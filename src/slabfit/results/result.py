@@ -126,9 +126,10 @@ class Result(Fitted):
 
     @property
     def statistics(self) -> pd.DataFrame:
-        """By variant: the `z` and `n` that were used, for the allele in `variants`, and the z that is `expected`.
+        """Each candidate by itself, under the fit's named terms and errors: `beta`, `se`, `z` and a two-sided `p`.
 
-        For summary statistics, like `outliers` and `dropped`.
+        They are NaN for a candidate that is constant or repeats named terms. Summary statistics also have the `n` that
+        was used, and the z that is `expected` from the neighbours'.
         """
         return self.observation.statistics(self)
 

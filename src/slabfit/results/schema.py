@@ -40,7 +40,7 @@ from slabfit.results.credible import FoundSet
 
 FORMAT = 3
 FIELDS = {
-    "fit": "design options observation posterior twin_classes sets checks row_summaries",
+    "fit": "design options observation posterior twin_classes sets checks row_summaries associations",
     "design": "formula pairs call table index subjects candidates mean sd notes kinship summaries",
     "locus": "table index size panel effects notes values vectors rounding kept dropped",
     "column_summaries": "rows response_sd group_counts polygenic_variance correlated correlations learned",

@@ -28,9 +28,11 @@ def save(fit: Result, path: str | os.PathLike[str], data: bool) -> None:
     protected = fit.design.files if fit.inputs else ()
     if not data:
         fit = without_samples(fit)
+    kept = _kept_candidates(fit)
     content = Record(
         "fit",
-        design=fit.design.to_state(_kept_candidates(fit)),
+        design=fit.design.to_state(kept),
+        associations=None if kept is None or fit.design.variants is None else fit.associations,
         options=fit.options,
         observation=fit.observation,
         posterior=fit.posterior,
@@ -89,6 +91,8 @@ def _restore(content: dict[str, Any], source: Path) -> Result:
     fit.row_summaries = content["row_summaries"]
     if content["checks"] is not None:
         fit.check_records = content["checks"]
+    if content["associations"] is not None:
+        fit.associations = content["associations"]
     if content["sets"] is not None:
         fit.default_sets = content["sets"]
     observation.require_consistent(fit)

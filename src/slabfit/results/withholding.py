@@ -12,6 +12,7 @@ def without_samples(fit: Result) -> Result:
     bare = Result(design, fit.options, fit.observation, posterior)
     bare.row_summaries = summaries
     bare.default_sets = fit.default_sets
+    bare.associations = None if fit.design.variants is None else fit.associations
     bare.twin_classes = fit.twin_classes
     bare.check_records = without_labels(fit.check_records)
     return bare

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
@@ -96,6 +97,14 @@ class Locus(Problem):
         z = self.statistics["z"].to_numpy()
         n = self.statistics["n"].to_numpy()
         return np.sqrt(self.size) * z / np.hypot(z, np.sqrt(n - 2))
+
+    @property
+    def associations(self) -> pd.DataFrame:
+        """By variant: `beta` and `se`, in the units of the fit's effects; `z`, its two-sided `p`, and `n`."""
+        z = self.statistics["z"]
+        n = self.statistics["n"]
+        se = self.statistics["unit"] / np.hypot(z, np.sqrt(n - 2))
+        return pd.DataFrame({"beta": z * se, "se": se, "z": z, "p": 2 * ndtr(-z.abs()), "n": n})
 
     def unit_vectors(self, units: Units, leaders: Ints, effects: Floats) -> Floats:
         return self._vectors(leaders)

@@ -4,14 +4,16 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
+import pandas as pd
 
-from slabfit.base.arrays import Ints
+from slabfit.base.arrays import Floats, Ints
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import InputError
 from slabfit.base.wording import counted, listing
 from slabfit.data.design.design import Design, build_design
 from slabfit.data.design.rows import Rows, pick_rows
-from slabfit.models.draws.labels import SPARE_INTERCEPT
+from slabfit.models.association import FIELDS
+from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response
 from slabfit.models.draws.moments import needed_candidates, regression_mean
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.kinship.default import with_relatives
@@ -129,6 +131,25 @@ class Family(Observation):
         names = list(dict.fromkeys(group.name for group in fit.samples.groups))
         groups = f", with differences between the groups of {listing(names)}" if names else ""
         return f"The model takes the effects to {verb}{groups}."
+
+    def statistics(self, fit: Fitted) -> pd.DataFrame:
+        if fit.associations is None:
+            raise InputError(
+                "statistics needs every candidate's rows, and the fit was saved without them. "
+                "fit.update(data=..., candidates=...) fits the same again from the data."
+            )
+        index = by_response(fit.design.responses, pd.Index(fit.design.candidates, name="candidate"))
+        return pd.DataFrame(fit.associations.reshape(-1, len(FIELDS)), index, pd.Index(FIELDS), copy=True)
+
+    def associations(self, fit: Fitted) -> Floats | None:
+        if not fit.design.complete:
+            return None
+        with single_threaded_blas():
+            return np.array([self.single_tests(fit, response) for response in range(len(fit.design.responses))])
+
+    def single_tests(self, fit: Fitted, response: int) -> Floats:
+        """(p, 4): each candidate's `beta`, `se`, `z` and `p` by itself."""
+        raise NotImplementedError
 
     def facts(self, fit: Fitted) -> dict[str, Any]:
         return {"rows": fit.design.sample_count}

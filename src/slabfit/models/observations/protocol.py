@@ -218,7 +218,11 @@ class Observation:
 
     def statistics(self, fit: "Fitted") -> pd.DataFrame:
         """See `Fit.statistics`."""
-        raise InputError("statistics is for a fit to summary statistics.")
+        raise NotImplementedError
+
+    def associations(self, fit: "Fitted") -> Floats | None:
+        """What `statistics` computes from the candidates' rows, (R, p, 4). None if the design lacks any."""
+        return None
 
     def outliers(self, fit: "Fitted") -> pd.Series:
         """See `Fit.outliers`."""
@@ -278,6 +282,11 @@ class Fitted:
     def fitted_values(self) -> Floats:
         """(R, n)."""
         return self.observation.fitted_values(self)
+
+    @cached_property
+    def associations(self) -> Floats | None:
+        """A saved fit to genotypes keeps them, if it cannot compute them again."""
+        return self.observation.associations(self)
 
     @cached_property
     def description(self) -> Description:

@@ -13,6 +13,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
+from slabfit.models.association import t_tests
 from slabfit.models.checks.common import COMMON_CHECKS, run_checks
 from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.labels import require_choice
@@ -28,6 +29,7 @@ from slabfit.models.observations.gaussian.covariance import error_covariance
 from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 from slabfit.models.observations.gaussian.model import GaussianModel
 from slabfit.models.observations.gaussian.scores import log_scores
+from slabfit.models.observations.gaussian.working import working_regression
 from slabfit.models.observations.protocol import Fitted, NewRows, Takes, Target
 from slabfit.models.options import Options
 
@@ -100,6 +102,10 @@ class GaussianFamily(Family):
 
     def checks(self, fit: Fitted) -> list[CheckRecord]:
         return run_checks(CHECKS, GaussianEvidence(fit.samples, fit.posterior, fit.options))
+
+    def single_tests(self, fit: Fitted, response: int) -> Floats:
+        working = working_regression(fit.posterior, fit.samples.rows, response, of_the_mean=False)
+        return t_tests(fit.samples, fit.posterior, response, working)
 
     def describe(self, fit: Fitted) -> Description:
         responses = fit.design.responses

@@ -12,9 +12,12 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
 from slabfit.data.design.design import Design
 from slabfit.data.design.rows import Rows
+from slabfit.models.association import likelihood_tests
 from slabfit.models.checks.common import COMMON_CHECKS, Check, run_checks
 from slabfit.models.checks.verdict import CheckRecord
+from slabfit.models.confounding.working import Working
 from slabfit.models.draws.labels import require_choice
+from slabfit.models.draws.moments import few_draws
 from slabfit.models.draws.scores import ScoredGroups, mean_scores, unknown_loadings
 from slabfit.models.draws.written import as_written
 from slabfit.models.observations.description import Description, ResidualWords
@@ -87,6 +90,16 @@ class LinkFamily(Link, Family):
     def checks(self, fit: Fitted) -> list[CheckRecord]:
         evidence = LinkEvidence(self, fit.samples, fit.posterior, fit.options)
         return run_checks(COMMON_CHECKS | self.own_checks(), evidence)
+
+    def single_tests(self, fit: Fitted, response: int) -> Floats:
+        rows = fit.samples.rows
+        draws = few_draws(fit.posterior, rows) if self.nuisance() else np.zeros(1, np.int64)
+
+        def working_at(eta: Floats) -> Working:
+            return self.working_regression(rows, draws, np.broadcast_to(eta, (len(draws), len(eta))))
+
+        level = float(prediction.predictor(fit.posterior, rows, draws).mean())
+        return likelihood_tests(fit.samples, fit.posterior, working_at, level)
 
     def describe(self, fit: Fitted) -> Description:
         modelled = self.modelled(fit.samples.rows) if fit.row_summaries is None else fit.row_summaries.modelled

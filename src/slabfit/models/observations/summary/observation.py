@@ -92,7 +92,7 @@ class SummaryStatistics(Observation):
         return describe(_locus(fit), self.mismatch, self.statistics(fit).assign(outlier=self.outlying))
 
     def statistics(self, fit: Fitted) -> pd.DataFrame:
-        return _locus(fit).statistics[["z", "n"]].assign(expected=self.expected)
+        return _locus(fit).associations.assign(expected=self.expected)
 
     def outliers(self, fit: Fitted) -> pd.Series:
         return pd.Series(self.outlying, pd.Index(fit.design.candidates, name="candidate"), name="outlier", copy=True)
