@@ -29,7 +29,8 @@ class Spline:
 
         The knots are evenly spaced if `even`, else at quantiles of the distinct values.
         """
-        distinct, size = np.unique(z), usual if wanted is None else wanted
+        distinct = np.unique(z)
+        size = usual if wanted is None else wanted
         if not LEAST_FUNCTIONS <= size <= limits.BASIS_SIZE:
             raise InputError(f"{name}: df must be from {LEAST_FUNCTIONS} to {limits.BASIS_SIZE}, not {size}.")
         if len(distinct) < LEAST_FUNCTIONS:
@@ -45,8 +46,11 @@ class Spline:
                 "no curve could be drawn over them. Empty it if it is a code for missing; else take logarithms."
             )
         fewer = f"{name} uses {len(distinct)} basis functions, not {size}: the column has no more distinct values."
-        notes, size = (fewer,) * (len(distinct) < size), min(size, len(distinct))
-        low, high, shares = float(distinct[0]), float(distinct[-1]), np.linspace(0, 1, size - 2)
+        notes = (fewer,) * (len(distinct) < size)
+        size = min(size, len(distinct))
+        low = float(distinct[0])
+        high = float(distinct[-1])
+        shares = np.linspace(0, 1, size - 2)
         inner = shares if even else np.quantile((distinct - low) / (high - low), shares)
         return cls(low, high, np.concatenate(([0.0] * 3, inner, [1.0] * 3))), notes
 
@@ -66,6 +70,7 @@ class Spline:
     def roughness(self) -> Floats:
         """A matrix whose product with the coefficients has the curve's integrated squared curvature as its own."""
         edges = self.knots[3:-3]
-        half, middle = np.diff(edges)[:, None] / 2, (edges[1:] + edges[:-1])[:, None] / 2
+        half = np.diff(edges)[:, None] / 2
+        middle = (edges[1:] + edges[:-1])[:, None] / 2
         nodes = (middle + half * np.array([-1, 1]) / np.sqrt(3)).ravel()
         return BSpline(self.knots, np.eye(self.size), 3)(nodes, nu=2) * np.sqrt(half.repeat(2))[:, None]

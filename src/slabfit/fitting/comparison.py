@@ -92,7 +92,8 @@ def _require_comparable(fits: Any) -> None:
         raise InputError('compare takes fits by name, such as {"plain": first, "serial": second}.')
     first_name, first = next(iter(fits.items()))
     for name, fit in fits.items():
-        ours, theirs = first.samples.rows, fit.samples.rows
+        ours = first.samples.rows
+        theirs = fit.samples.rows
         fit.samples.require_complete()
         if not ours.index.equals(theirs.index):
             raise InputError(

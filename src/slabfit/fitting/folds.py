@@ -34,7 +34,8 @@ def split(fits: Sequence[Result], folds: int, by: Any, seed: int) -> tuple[Ints,
     group = _own_groups(fits) if by is None else _given_groups(fits, by)
     if group is None and (order := _series_order(fits)) is not None:
         # Whole stretches are held out, so that the rows left keep their neighbours.
-        n, place = len(order), np.argsort(order)
+        n = len(order)
+        place = np.argsort(order)
         folds = min(folds, n)
         runs = folds * max(round(n / (folds * RUN)), 1)
         return place * runs // n, place * folds // n

@@ -38,7 +38,9 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     """The inclusion probabilities under the fit's prior and four others."""
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
-    design, prior, units = fit.design, fit.options.prior, fit.posterior.units
+    design = fit.design
+    prior = fit.options.prior
+    units = fit.posterior.units
     if design.factors and not units:
         raise InputError("This fit took each level for a candidate, which a refit would not. Call update() first.")
     live = prior_weights(design, prior, units)[0] * fit.posterior.candidate_scale * units.leads(len(design.sd)) > 0

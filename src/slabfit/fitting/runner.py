@@ -60,7 +60,8 @@ def run(work: Callable[[Job], Any], jobs: Sequence[Job], workers: Workers, keep:
     """
     if not jobs:
         return
-    waiting, suspects = set(everything := range(len(jobs))), set()
+    waiting = set(everything := range(len(jobs)))
+    suspects = set()
     # Otherwise every worker would compile the same code.
     batches = deque[Sequence[int]]([everything] if has_compiled() else [everything[:1], everything[1:]])
 
@@ -151,7 +152,8 @@ class _Dask(ParallelBackendBase):
 
     def __init__(self, client: Any, work: Any) -> None:
         super().__init__()
-        self._client, self._numbers = client, {}
+        self._client = client
+        self._numbers = {}
         # As the result of a task, it outlives the death of any worker. Dask leaves what is inside a partial alone.
         self._work = client.submit(partial(_same, work), pure=False)
 

@@ -97,7 +97,8 @@ class Cache(NullCache):
             content = path.read_bytes()
         except OSError:
             return None
-        checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        checksum = content[:_CHECKSUM_BYTES]
+        code = content[_CHECKSUM_BYTES:]
         if checksum != _checksum(path, code):
             return None
         target_context.refresh()

@@ -25,7 +25,8 @@ class StructType(types.Type):
     """`members` gives each name its word and its type. `bases` are the names of the types that it extends."""
 
     def __init__(self, name: str, members: dict[str, tuple[int, Any]], bases: tuple[str, ...]) -> None:
-        self.members, self.bases = members, bases
+        self.members = members
+        self.bases = bases
         super().__init__(name)
 
     def can_convert_to(self, typingctx: Any, other: Any) -> Any:
@@ -36,7 +37,9 @@ class MethodType(types.Callable):
     """A method, bound to its struct."""
 
     def __init__(self, word: int, result: Any, arguments: tuple[Any, ...]) -> None:
-        self.word, self.result, self.arguments = word, result, arguments
+        self.word = word
+        self.result = result
+        self.arguments = arguments
         super().__init__(f"method{word}({', '.join(map(str, arguments))}) -> {result}")
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
@@ -93,7 +96,8 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any, name: str
     if isinstance(getattr(member, "dtype", member), StructType | MethodType):
         raise TypeError(f"Only Python may set {name}.")
     place = _at(builder, arguments[0], word, context.get_value_type(member))
-    value, old = context.cast(builder, arguments[1], signature.args[1], member), builder.load(place)
+    value = context.cast(builder, arguments[1], signature.args[1], member)
+    old = builder.load(place)
     builder.store(value, place)
     if isinstance(member, types.Array):
         context.nrt.incref(builder, member, value)
@@ -120,7 +124,8 @@ def _ask_python(context: Any, builder: Any, method: MethodType, struct: Any, val
 
 @lower_builtin(MethodType, MethodType, types.VarArg(types.Any))
 def _call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    method, kinds = signature.args[0], (types.voidptr, *signature.args[1:])
+    method = signature.args[0]
+    kinds = (types.voidptr, *signature.args[1:])
     word = _at(
         builder, arguments[0], method.word, context.call_conv.get_function_type(method.result, kinds).as_pointer()
     )

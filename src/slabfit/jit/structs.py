@@ -43,7 +43,8 @@ _thread = threading.local()
 
 def _type_of(hint: Any) -> Any:
     """The compiled type that an annotation stands for, if any."""
-    origin, inner = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    inner = get_args(hint)
     if origin is Annotated:
         return types.Array(numba.from_dtype(np.dtype(inner[1])), inner[2], "C") if inner[2:] else _type_of(inner[0])
     if origin is list and isinstance(item := _type_of(inner[0]), StructType):
@@ -79,12 +80,17 @@ class _Field:
     """A value at some place among a struct's words, or among a call's."""
 
     def __init__(self, name: str, word: int, kind: Any, marks: tuple[Any, ...] = ()) -> None:
-        self.name, self.word, self.axes = name, word, getattr(kind, "ndim", 0)
-        self.shared, self.scratch = "shared" in marks, "scratch" in marks
+        self.name = name
+        self.word = word
+        self.axes = getattr(kind, "ndim", 0)
+        self.shared = "shared" in marks
+        self.scratch = "scratch" in marks
         element = kind.dtype if self.axes else kind
-        self.structs, self.size = isinstance(element, StructType), 5 + 2 * self.axes if self.axes else 1
+        self.structs = isinstance(element, StructType)
+        self.size = 5 + 2 * self.axes if self.axes else 1
         self._dtype = np.dtype(element.name if isinstance(element, types.Number | types.Boolean) else "i8")
-        self._real, self._object = kind == types.float64, not self.axes and not isinstance(kind, types.Number)
+        self._real = kind == types.float64
+        self._object = not self.axes and not isinstance(kind, types.Number)
 
     def read(self, words: Any) -> Any:
         word = self.word
@@ -106,7 +112,8 @@ class _Field:
         array = np.ascontiguousarray([item.address for item in value] if self.structs else value, self._dtype)
         if array.ndim != self.axes:
             raise TypeError(f"{self.name} has {self.axes} axes, so it cannot have the shape {array.shape}.")
-        old, data = words[word], array.__array_interface__["data"][0]
+        old = words[word]
+        data = array.__array_interface__["data"][0]
         if not old or words[word + 4 : word + 5 + self.axes] != [data, *array.shape]:
             head = (nrt.meminfo_new(data, array), 0, array.size, array.itemsize, data)
             words[word : word + self.size] = (*head, *array.shape, *array.strides)
@@ -130,7 +137,8 @@ class _Method:
         self._kernel = Kernel(function, **options)
 
     def __set_name__(self, owner: Any, name: str) -> None:
-        self._owner, self._name = owner, name
+        self._owner = owner
+        self._name = name
 
     def __get__(self, struct: Any, owner: type) -> Any:
         return self if struct is None else Bound(self, struct)
@@ -138,7 +146,8 @@ class _Method:
     @cached_property
     def _compiled(self) -> tuple[Any, Any]:
         own = self._owner.compiled_type
-        method, dispatcher = own.members[self._name][1], self._kernel.dispatcher(own.name)
+        method = own.members[self._name][1]
+        dispatcher = self._kernel.dispatcher(own.name)
         dispatcher.compile(method.result(own, *method.arguments))
         return dispatcher, next(iter(dispatcher.overloads.values()))
 
@@ -220,8 +229,11 @@ class Struct:
     """By word: the name, and where a call has its arguments and its result."""
 
     def __init_subclass__(cls) -> None:
-        base, own = cls.compiled_type, vars(cls)
-        members, cls._fields, cls._methods = dict(base.members if base else {}), dict(cls._fields), dict(cls._methods)
+        base = cls.compiled_type
+        own = vars(cls)
+        members = dict(base.members if base else {})
+        cls._fields = dict(cls._fields)
+        cls._methods = dict(cls._methods)
         for name, hint in inspect.get_annotations(cls).items():
             if name not in members and (kind := _type_of(hint)) is not None:
                 members[name] = (cls._length, kind)
@@ -234,10 +246,12 @@ class Struct:
             if name not in members and (isinstance(value, _Method) or getattr(value, "virtual", False)):
                 hints = typing.get_type_hints(getattr(value, "__wrapped__", value), include_extras=True)
                 method = MethodType(cls._length, _type_of(hints.pop("return")), tuple(map(_type_of, hints.values())))
-                arguments, answer = [], None if method.result == types.none else _Field(name, 0, method.result)
+                arguments = []
+                answer = None if method.result == types.none else _Field(name, 0, method.result)
                 for kind in method.arguments:
                     arguments.append(_Field(name, sum(before.size for before in arguments), kind))
-                members[name], cls._methods[cls._length] = (cls._length, method), (name, arguments, answer)
+                members[name] = (cls._length, method)
+                cls._methods[cls._length] = (name, arguments, answer)
                 cls._length += 1
         layout = hashlib.sha256(repr((cls.__module__, members)).encode()).hexdigest()[:10]
         cls.compiled_type = StructType(f"{cls.__name__}_{layout}", members, (*base.bases, base.name) if base else ())
@@ -246,7 +260,8 @@ class Struct:
         _require_array_layout()
         struct = super().__new__(cls)
         words = (ctypes.c_int64 * cls._length)(_SERVE, id(struct))
-        struct._words, struct.address = words, ctypes.addressof(words)
+        struct._words = words
+        struct.address = ctypes.addressof(words)
         for name, value in cls._defaults.items():
             setattr(struct, name, value)
         return struct

@@ -18,8 +18,10 @@ def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) ->
 
     A product that has none of its own gets the product of its two columns' weights.
     """
-    p, singles = len(design.candidates), design.singles
-    weights, leaders = np.full((len(design.responses), p), np.nan), units.leaders(p)
+    p = len(design.candidates)
+    singles = design.singles
+    weights = np.full((len(design.responses), p), np.nan)
+    leaders = units.leaders(p)
     if not prior.weights:
         return np.ones(weights.shape), []
     places = {name: [j] for j, name in enumerate(design.candidates)} | {k: list(v) for k, v in design.factors.items()}
@@ -42,7 +44,8 @@ def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) ->
         hint = suggestion(extra[0], list(places)) or f"The candidates are: {listing(list(places)) or 'none'}."
         raise InputError(f"SpikeSlab(weights=) names no candidate: it has {listing(extra)}. {hint}")
     unknown = f"The prior weights have {counted(len(extra), 'name')} that no candidate has: {listing(extra)}."
-    notes, heads = [unknown] * bool(extra), np.unique(leaders[:singles])
+    notes = [unknown] * bool(extra)
+    heads = np.unique(leaders[:singles])
     if len(absent := heads[np.isnan(weights[:, heads]).any(axis=0)]):
         other = _other_weight(weights[:, heads]) if prior.other_weight is None else prior.other_weight
         weights[:, :singles] = np.nan_to_num(weights[:, :singles], nan=other)

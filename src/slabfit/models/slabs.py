@@ -26,7 +26,8 @@ def sizes_by_stratum(slab: Slab, columns: Columns, theta: csr_array) -> dict[str
     """If there are products: how many other units each draw has, and how many of them."""
     if (split := columns.transform.singles) == len(slab.starts) - 1:
         return {}
-    column, draw = theta.indices % slab.columns, np.repeat(np.arange(theta.shape[0]), np.diff(theta.indptr))
+    column = theta.indices % slab.columns
+    draw = np.repeat(np.arange(theta.shape[0]), np.diff(theta.indptr))
     group = slab.group_of[column]
     leading = column == slab.starts[group]
     sizes = (np.bincount(draw, leading & own, theta.shape[0]) / slab.width for own in (group < split, group >= split))

@@ -22,7 +22,8 @@ class Density(Struct):
         """One step from `x`, where the log density is `height`. The point returned is the last one evaluated."""
         level = height - rng.standard_exponential()
         low = x - width * rng.random()
-        high, down = low + width, int(MOST_STEPS * rng.random())
+        high = low + width
+        down = int(MOST_STEPS * rng.random())
         for _ in range(down):
             if not self.log_density(low) > level:
                 break

@@ -99,13 +99,16 @@ class Limits:
             )
         if len(model.draws) < LEAST_DRAWS:
             raise InputError(f"The approximation needs a fit with at least {LEAST_DRAWS} draws. Raise draws=.")
-        self._model, self._points, self._rng = model, points, rng
+        self._model = model
+        self._points = points
+        self._rng = rng
         self._regression = model.at(model.draws, project=True)
         self._comparison = Comparison(model, self._regression, points)
 
     def mixture(self, max_size: int | None = None) -> NormalApproximation:
         """The mixture over supports."""
-        model, slab = self._model, self._model.slab
+        model = self._model
+        slab = self._model.slab
         if model.law is not None:
             if max_size is not None:
                 raise InputError("max_size belongs to (13), for normal errors. Leave it out.")
@@ -141,7 +144,8 @@ class Limits:
         return mixture
 
     def _result(self, theorem: str, mixture: Mixture, distance: tuple[float, float]) -> NormalApproximation:
-        index, unit = self._model.fit.pip.index, self._model.unit
+        index = self._model.fit.pip.index
+        unit = self._model.unit
         summary = marginals(mixture.weights, mixture.parts, len(unit))
         coef = pd.DataFrame({"pip": mixture.pip} | {name: part * unit for name, part in summary.items()}, index)
         mcse = pd.Series(mixture.pip_mcse, index, name="pip_mcse")

@@ -43,17 +43,20 @@ class Component(NamedTuple):
 
 def supports_of(points: csr_array) -> list[Support]:
     """Each row's support."""
-    indices, ends = points.indices.tolist(), points.indptr.tolist()
+    indices = points.indices.tolist()
+    ends = points.indptr.tolist()
     return [tuple(indices[start:stop]) for start, stop in pairwise(ends)]
 
 
 def batches(supports: Iterable[Support]) -> Iterator[tuple[list[Support], Ints]]:
     """Consecutive supports, and the sorted union of each batch."""
-    batch, union = [], set()
+    batch = []
+    union = set()
     for support in supports:
         if batch and len(union.union(support)) > UNION + 2 * len(support):
             yield batch, np.array(sorted(union), np.int64)
-            batch, union = [], set()
+            batch = []
+            union = set()
         batch.append(support)
         union.update(support)
     yield batch, np.array(sorted(union), np.int64)
@@ -65,7 +68,8 @@ def components(regression: Regression, supports: Iterable[Support]) -> dict[Supp
     cholesky, invert = get_lapack_funcs(("potrf", "trtri"), dtype=float)
     found = {}
     for batch, union in batches(dict.fromkeys(supports)):
-        (gram, products), floor = regression.gram(union), regression.floor[union]
+        gram, products = regression.gram(union)
+        floor = regression.floor[union]
         for support in batch:
             if not support:
                 found[support] = Component(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)), 0.0, 0.0)
@@ -92,7 +96,8 @@ def marginals(weights: dict[Support, float], parts: dict[Support, Component], si
     def total(values: Floats) -> Floats:
         return np.bincount(owner, weight * values, len(used)).astype(float)
 
-    mean, at_zero = total(centre), np.maximum(1 - total(np.ones(len(sd))), 0.0)
+    mean = total(centre)
+    at_zero = np.maximum(1 - total(np.ones(len(sd))), 0.0)
 
     def quantile(share: float, sign: float) -> Floats:
         """Of `sign` times the coefficient, by bisection, with the point mass at zero in its place."""
@@ -104,7 +109,8 @@ def marginals(weights: dict[Support, float], parts: dict[Support, Component], si
         for _ in range(48):
             middle = (low + high) / 2
             short = total(ndtr((middle[owner] - sign * centre) / sd)) < target
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
+            low = np.where(short, middle, low)
+            high = np.where(short, high, middle)
         return np.where((below < share) & (share <= below + at_zero), 0.0, sign * high)
 
     variance = total(sd**2 + (centre - mean[owner]) ** 2) + at_zero * mean**2

@@ -19,7 +19,9 @@ class Densities:
     """
 
     def __init__(self, law: ErrorDensity, draws: Ints, typical: float) -> None:
-        self._law, self._draws, self._typical = law, draws, typical
+        self._law = law
+        self._draws = draws
+        self._typical = typical
         self.detail = min(float(law.scale[draws][law.weight[draws] > 0.01].min(initial=np.inf)), typical)
         grid = np.linspace(0, BULK * typical, min(int(6 * BULK * typical / self.detail), 4096))
         splines = CubicSpline(grid, law.log_pdf(grid, draws).T, bc_type=("clamped", "not-a-knot"))
@@ -30,7 +32,8 @@ class Densities:
 
     def log_pdf(self, number: int, x: Floats) -> Floats:
         """The log density of one of the draws."""
-        heights, far = self._splines[number](np.abs(x)), np.abs(x) > BULK * self._typical
+        heights = self._splines[number](np.abs(x))
+        far = np.abs(x) > BULK * self._typical
         if far.any():
             heights[far] = self._law.log_pdf(x[far], self._draws[number, None])[0]
         return heights

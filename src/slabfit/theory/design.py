@@ -82,8 +82,10 @@ def compatibility(X: Any, s: int, *, bounds: bool = False) -> Compatibility:
     Raises:
         InputError: X is not a complete matrix of numbers, or s is not a positive whole number.
     """
-    s, matrix = whole_number("s", s, 1), _scaled(X)
-    (n, p), squares = matrix.shape, np.einsum("ij,ij->j", matrix, matrix)
+    s = whole_number("s", s, 1)
+    matrix = _scaled(X)
+    n, p = matrix.shape
+    squares = np.einsum("ij,ij->j", matrix, matrix)
     size = min(s, p)
     if size > n or size == 1 or squares.min() == 0:
         phi1 = phi2 = math.sqrt(squares.min()) * (size <= n)
@@ -144,8 +146,10 @@ def _enumerate(gram: Floats, size: int) -> tuple[float, float]:
 def _lower_bound(matrix: Floats, squares: Floats, size: int) -> tuple[float, Ints]:
     """A bound under both numbers, and the columns from which to search for an upper one."""
     n, p = matrix.shape
-    scanned, step = min(p, max(int(PRODUCTS / (n * p)), 1), max(20 * CELLS // p, 1)), max(CELLS // p, 1)
-    circles, nearest = np.empty(scanned), np.empty(scanned)
+    scanned = min(p, max(int(PRODUCTS / (n * p)), 1), max(20 * CELLS // p, 1))
+    step = max(CELLS // p, 1)
+    circles = np.empty(scanned)
+    nearest = np.empty(scanned)
     for start in range(0, scanned, step):
         own = np.arange(start, min(start + step, scanned))
         rows = np.abs(matrix[:, own].T @ matrix)
@@ -160,7 +164,9 @@ def _lower_bound(matrix: Floats, squares: Floats, size: int) -> tuple[float, Int
 
 def _search(matrix: Floats, squares: Floats, start: int, size: int) -> tuple[float, float]:
     """Upper bounds from a support that grows by the columns that best cancel its weakest combination."""
-    support, first, size = np.array([start]), math.inf, min(size, LARGEST_SEARCHED)
+    support = np.array([start])
+    first = math.inf
+    size = min(size, LARGEST_SEARCHED)
     while True:
         columns = matrix[:, support]
         spectrum, axes = np.linalg.eigh(columns.T @ columns)

@@ -53,7 +53,8 @@ class Comparison:
 
     def to_limit(self, mixture: Mixture, largest: int, rng: np.random.Generator) -> tuple[float, float]:
         """The distance from (13), on supports of up to `largest` units, and its error."""
-        width, log_height = self._model.slab.width, math.log(self._model.rates.mean() / 2)
+        width = self._model.slab.width
+        log_height = math.log(self._model.rates.mean() / 2)
         parts = {key: part for key, part in (self._parts | mixture.parts).items() if len(key) <= largest * width}
         # The prior of the support is common to P and Q, so both leave it out.
         log_weights = {key: part.log_evidence + len(key) * log_height for key, part in parts.items()}
@@ -82,7 +83,8 @@ class Comparison:
         group: Ints | None = None,
     ) -> tuple[float, float]:
         """Q draws on `supports`. Each `group` of the pooled draws has its own constant in step 2."""
-        pooled, own = self._supports + supports, len(self._supports)
+        pooled = self._supports + supports
+        own = len(self._supports)
         values = np.split(self._points.data, self._points.indptr[1:-1])
         values += [parts[support].draw(rng) for support in supports]
         sizes = np.array([len(support) for support in pooled])
@@ -125,9 +127,11 @@ def _log_shares(heights: Floats) -> Floats:
     scaled = heights - shift
     scaled -= scaled.max(axis=1, keepdims=True)
     tops = scaled.max(axis=0)
-    table, shares = np.exp(scaled - tops), np.ones(len(shift))
+    table = np.exp(scaled - tops)
+    shares = np.ones(len(shift))
     for _ in range(1000):
-        before, shares = shares, len(table) / len(shift) / (1 / (table @ shares) @ table)
+        before = shares
+        shares = len(table) / len(shift) / (1 / (table @ shares) @ table)
         if np.abs(shares / before - 1).max() < 1e-5:
             break
     return np.log(shares) - shift - tops
@@ -138,13 +142,15 @@ def bridged_distance(log_ratio: Floats, from_p: Flags, group: Ints) -> float:
 
     `log_ratio` is infinite where Q has no density.
     """
-    own, other = np.bincount(group, from_p), np.bincount(group, ~from_p)
+    own = np.bincount(group, from_p)
+    other = np.bincount(group, ~from_p)
     finite = log_ratio[np.isfinite(log_ratio)]
     low, high = (np.full(len(own), end) for end in (finite.min(initial=0) - 40, finite.max(initial=0) + 40))
     while (high - low).max() > 1e-7 + 1e-14 * np.abs(low).max():
         middle = (low + high) / 2
         too_many = np.bincount(group, expit(log_ratio - middle[group])) > own
-        low, high = np.where(too_many, middle, low), np.where(too_many, high, middle)
+        low = np.where(too_many, middle, low)
+        high = np.where(too_many, high, middle)
     chance = expit(log_ratio - low[group])
     common = np.minimum(chance, (1 - chance) * (own / np.maximum(other, 1))[group])
     return float(np.clip(1 - common.sum() / own.sum(), 0, 1))

@@ -24,10 +24,12 @@ class NormalLikelihood:
 
     def __call__(self, points: csr_array) -> Floats:
         """(points, draws)."""
-        heights, start = np.empty((points.shape[0], len(self._regressions))), 0
+        heights = np.empty((points.shape[0], len(self._regressions)))
+        start = 0
         for batch, union in batches(supports_of(points)):
             rows = slice(start, start := start + len(batch))
-            theta, values = points[rows][:, union], self._columns.take(union % self._columns.shape[1])
+            theta = points[rows][:, union]
+            values = self._columns.take(union % self._columns.shape[1])
             dense = theta.toarray()
             for number, regression in enumerate(self._regressions):
                 gram, products = regression.gram(union, values)
@@ -43,14 +45,16 @@ class DensityLikelihood:
     """
 
     def __init__(self, model: FittedModel, draws: Ints) -> None:
-        self._model, self._densities = model, model.densities(draws)
+        self._model = model
+        self._densities = model.densities(draws)
         self._centre = model.theta[draws].mean(axis=0)
         used, values = self._columns(model.theta[draws])
         self._errors = model.errors(draws) + (model.theta[draws][:, used].toarray() - self._centre[used]) @ values
 
     def _columns(self, points: csr_array) -> tuple[Ints, Floats]:
         """The candidates in use, and what a unit of each takes from the errors, (used, n)."""
-        model, used = self._model, np.union1d(points.indices, self._centre.nonzero()[0]).astype(np.int64)
+        model = self._model
+        used = np.union1d(points.indices, self._centre.nonzero()[0]).astype(np.int64)
         values = model.model.columns.take(used) * (model.root_weights * model.model.setting.scale[0])
         basis = model.model.columns.basis
         return used, values - values @ basis.T @ basis
@@ -62,8 +66,10 @@ class DensityLikelihood:
         Chebyshev series, and the sum over rows is a matrix product for each degree.
         """
         used, values = self._columns(points)
-        theta, count = points[:, used], len(self._densities)
-        heights, step = np.zeros((points.shape[0], count)), max(CELLS // points.shape[0], 16)
+        theta = points[:, used]
+        count = len(self._densities)
+        heights = np.zeros((points.shape[0], count))
+        step = max(CELLS // points.shape[0], 16)
         for start in range(0, values.shape[1], 8 * step):
             part = values[:, start : start + 8 * step]
             shifts = theta @ part - self._centre[used] @ part
@@ -84,7 +90,10 @@ class DensityLikelihood:
 
 def _sum_series(series: Floats, x: Floats) -> Floats:
     """The sum over rows of each draw's series at x, (points, rows)."""
-    total, older, newer, twice = series[0].sum(axis=0) + x @ series[1], np.ones_like(x), x, 2 * x
+    total = series[0].sum(axis=0) + x @ series[1]
+    older = np.ones_like(x)
+    newer = x
+    twice = 2 * x
     for coefficients in series[2:]:
         older, newer = newer, twice * newer - older
         total += newer @ coefficients

@@ -48,10 +48,13 @@ def joint_observation(fit: Fit) -> JointObservation:
             "joint_observation is about a vector of responses, and this fit has none. Fit several responses, or "
             "Unstructured(position=, by=) in long form."
         )
-    rows, noise = fit.samples.rows, fit.posterior.noise.law
-    labels, observed = list(fit.samples.responses), np.isfinite(rows.y)
+    rows = fit.samples.rows
+    noise = fit.posterior.noise.law
+    labels = list(fit.samples.responses)
+    observed = np.isfinite(rows.y)
     if isinstance(noise, CovarianceDraws) and noise.layout.position is not None:
-        labels, observed = list(noise.layout.labels), noise.layout.cells(rows) >= 0
+        labels = list(noise.layout.labels)
+        observed = noise.layout.cells(rows) >= 0
     seen = observed[observed.any(axis=1)].astype(float)
     shares = seen.T @ seen / len(seen)
     c_n = 1 / float(shares.min()) if shares.all() else math.inf

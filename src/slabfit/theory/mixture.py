@@ -74,11 +74,14 @@ def limiting_weights(
     model: FittedModel, regression: Regression, largest: int, steps: int, rng: np.random.Generator
 ) -> Mixture:
     """(13) on supports of at most `largest` units: in full, or from about `steps` draws."""
-    slab, log_height = model.slab, math.log(model.rates.mean() / 2)
+    slab = model.slab
+    log_height = math.log(model.rates.mean() / 2)
     counts = itertools.accumulate(math.comb(slab.live, size) for size in range(largest + 1))
     if all(count <= ENUMERATED for count in counts):
         return _enumerate(slab, regression, log_height, largest)
-    explorer, paths, pips = _Explorer(slab, regression, log_height, largest), [], []
+    explorer = _Explorer(slab, regression, log_height, largest)
+    paths = []
+    pips = []
     typical = model.theta.nnz / len(model.draws) / slab.width
     for start in supports_of(model.theta[np.resize(spaced(len(model.draws), CHAINS), CHAINS)]):
         units = tuple(slab.units(np.array(start, np.int64)).tolist())[:largest]
@@ -114,14 +117,17 @@ class _Explorer:
     """
 
     def __init__(self, slab: Slab, regression: Regression, log_height: float, largest: int) -> None:
-        self._slab, self._regression, self._largest = slab, regression, largest
+        self._slab = slab
+        self._regression = regression
+        self._largest = largest
         self._live = np.flatnonzero(slab.weights)
         self._index = slab.coefficients(self._live).reshape(-1, slab.width)
         self._blocks, self._products = regression.diagonal(self._index)
         self._floor = regression.floor[self._index]
         self._log_prior = np.log(slab.weights[self._live]) + slab.width * (log_height + math.log(2 * math.pi) / 2)
         kept = max(CACHE_BYTES // (16 * self._index.size * slab.width), 2 * largest)
-        self._row, self._chances = lru_cache(kept)(self._new_row), lru_cache(kept)(self._new_chances)
+        self._row = lru_cache(kept)(self._new_row)
+        self._chances = lru_cache(kept)(self._new_chances)
 
     def run(self, start: Units, steps: int, rng: np.random.Generator) -> tuple[list[Units], Floats]:
         """The supports after a burn-in, and each unit's probability, from the weights of the steps."""
@@ -129,7 +135,8 @@ class _Explorer:
         for place in self._live.searchsorted(start).tolist():
             if self._chances(state)[place] > 0:
                 state = (*state, place)
-        path, total = [], np.zeros(len(self._live))
+        path = []
+        total = np.zeros(len(self._live))
         for step, (down, up) in enumerate(rng.random((steps + steps // 4, 2)).tolist()):
             dropped = int(down * (len(state) + 1))
             base = state[:dropped] + state[dropped + 1 :]
@@ -150,7 +157,8 @@ class _Explorer:
 
     def _new_chances(self, base: Units) -> Floats:
         """The probability of adding each unit to a base. The rest is that of adding none."""
-        size, places = len(base), np.array(base, np.int64)
+        size = len(base)
+        places = np.array(base, np.int64)
         if size >= self._largest:
             return np.zeros(len(self._live))
         blocks, products = self._given(places)

@@ -53,9 +53,11 @@ def detectable_effect(fit: Fit, power: float = 0.8, *, candidates: Sequence[Any]
         wanted = np.arange(len(index)) if candidates is None else positions("candidates", candidates, index)
         _check(model, wanted)
         given = _GivenSelected(model, model.at(model.draws, project=False))
-        effects, live = np.full(len(index), np.inf), np.unique(wanted[model.slab.weights[wanted] > 0])
+        effects = np.full(len(index), np.inf)
+        live = np.unique(wanted[model.slab.weights[wanted] > 0])
         information = given.information(live)
-        live, information = live[information > 0], information[information > 0]
+        live = live[information > 0]
+        information = information[information > 0]
         means = _mean_alone(model, live, information, power)
         normals = ndtri(qmc.Sobol(MOST_RIVALS + 1, rng=0).random(TRIALS))
         for place, group in _rivals(model, live):
@@ -83,7 +85,8 @@ class _GivenSelected:
     """The Gram matrix once the selected candidates, other than the one in question, are regressed out."""
 
     def __init__(self, model: FittedModel, regression: Regression) -> None:
-        self._regression, selected = regression, np.flatnonzero(model.fit.posterior.pip > 0.5)
+        self._regression = regression
+        selected = np.flatnonzero(model.fit.posterior.pip > 0.5)
         self._place = {int(k): place for place, k in enumerate(selected)}
         self._rows = regression.rows(selected) if len(selected) else np.zeros((0, len(model.unit)))
         ridge = np.diag(1e-3 * regression.floor[selected])
@@ -114,13 +117,15 @@ def _bisect(reached: Callable[[Floats], Any], high: Floats, steps: int = 30) -> 
     for _ in range(steps):
         middle = (low + high) / 2
         enough = reached(middle)
-        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        low = np.where(enough, low, middle)
+        high = np.where(enough, middle, high)
     return low
 
 
 def _mean_alone(model: FittedModel, index: Ints, information: Floats, power: float) -> Floats:
     """The mean of each z statistic at which it passes even posterior odds with probability `power`."""
-    slab, pip = model.slab, model.fit.posterior.pip.ravel()
+    slab = model.slab
+    pip = model.fit.posterior.pip.ravel()
     others = np.clip(np.rint(pip.sum() - pip[index]).astype(np.int64), 0, slab.live - 1)
     log_prior = slab.log_ratio(int(others.max(initial=0)))[others] + np.log(slab.weights[index])
     rates = np.unique(np.quantile(model.rates, np.linspace(0.1, 0.9, 5)))[:, None] / np.sqrt(information)
@@ -144,8 +149,10 @@ def _mean_alone(model: FittedModel, index: Ints, information: Floats, power: flo
 
 def _rivals(model: FittedModel, index: Ints) -> Iterator[tuple[int, Ints]]:
     """For each of `index` that has rivals: its place there, and it followed by them, on the same response."""
-    columns, p = model.model.columns, model.slab.columns
-    open_to, step = model.slab.weights.reshape(-1, p) > 0, max(2**22 // p, 16)
+    columns = model.model.columns
+    p = model.slab.columns
+    open_to = model.slab.weights.reshape(-1, p) > 0
+    step = max(2**22 // p, 16)
     for start in range(0, len(index), step):
         response, own = np.divmod(index[start : start + step], p)
         closeness = np.abs(columns.gram_rows(own)) / np.sqrt(columns.norms) / np.sqrt(columns.norms[own, None])

@@ -45,14 +45,17 @@ class Regression:
     """
 
     def __init__(self, columns: Columns, system: System, y: Floats, level: Floats) -> None:
-        self._columns, self._system, self._y = columns, system, y
+        self._columns = columns
+        self._system = system
+        self._y = y
         self._p = columns.shape[1]
         self.floor = SINGULAR * np.outer(level, columns.norms).ravel()
 
     def gram(self, index: Ints, values: Floats | None = None) -> tuple[Floats, Floats]:
         """X'QX and X'Qy for the coefficients `index`, whose columns are `values` if those are at hand."""
         values = self._columns.take(index % self._p) if values is None else values
-        xx, xy = np.empty((len(index), len(index))), np.empty(len(index))
+        xx = np.empty((len(index), len(index)))
+        xy = np.empty(len(index))
         self._system.solve(np.array(self._y, order="C"))
         self._system.cross(np.ascontiguousarray(values), np.arange(len(index)), index // self._p, xx, xy)
         return xx, xy
@@ -66,7 +69,9 @@ class Regression:
 
     def diagonal(self, index: Ints) -> tuple[Floats, Floats]:
         """For each row of `index`, (k, w): its block of X'QX, (k, w, w), and of X'Qy, (k, w)."""
-        width, blocks, products = index.shape[1], [], []
+        width = index.shape[1]
+        blocks = []
+        products = []
         for part in np.array_split(index, max(1, min(index.size // 32, len(index)))):
             gram, product = self.gram(part.ravel())
             blocks.append(np.einsum("kakb->kab", gram.reshape(len(part), width, len(part), width)))
@@ -85,8 +90,12 @@ class FittedModel:
     """
 
     def __init__(self, fit: Fit, model: Assembly) -> None:
-        self.fit, self.model, self.slab, posterior = fit, model, model.slab, fit.posterior
-        self._rows, self._scale = fit.samples.rows, posterior.response_scale
+        self.fit = fit
+        self.model = model
+        self.slab = model.slab
+        posterior = fit.posterior
+        self._rows = fit.samples.rows
+        self._scale = posterior.response_scale
         self.unit = np.outer(self._scale, 1 / np.where(model.columns.live, model.columns.scale, 1.0)).ravel()
         drawn = posterior.theta
         self.theta = csr_array((drawn.data / self.unit[drawn.indices], drawn.indices, drawn.indptr), drawn.shape)
@@ -103,15 +112,14 @@ class FittedModel:
         the log likelihood about those draws' mean.
         """
         few = draws[spaced(len(draws), AVERAGED)]
-        y, noise = self.model.setting.y, reduce(Precision.then, [factor(draws) for factor in self._factors])
+        y = self.model.setting.y
+        noise = reduce(Precision.then, [factor(draws) for factor in self._factors])
         for term in self.fit.posterior.terms:
             if isinstance(term, MeasuredDraws):
                 y = y - term.mean(self._rows, few).mean(axis=0) / self._scale[0]
         if self.law is not None:
-            densities, errors = (
-                self.densities(few[spaced(len(few), DENSITIES)]),
-                self.errors(few).mean(axis=0),
-            )
+            densities = self.densities(few[spaced(len(few), DENSITIES)])
+            errors = self.errors(few).mean(axis=0)
             information = densities.information()
             y = y + (densities.score(errors) / information - errors) / (self.root_weights * self._scale[0])
             noise = Precision.independent(1 / (information * self.root_weights**2))

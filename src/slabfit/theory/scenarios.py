@@ -67,7 +67,10 @@ class Scenario:
     """Whether the paper's form has one."""
 
     def __init__(self, n: int, dimension: int | None, papers: bool, rng: np.random.Generator) -> None:
-        self.n, self.dimension, self.papers, self.rng = n, dimension, papers, rng
+        self.n = n
+        self.dimension = dimension
+        self.papers = papers
+        self.rng = rng
         self.columns: dict[str, np.ndarray] = {}
         self.terms: list[str] = []
         self.options: dict[str, Any] = {"errors": Normal()}
@@ -227,11 +230,14 @@ class MeasurementError(Scenario):
         return MeanAndCovariance(np.tile((intercept + slope * level, level), (self.n, 1)), covariance[None])
 
     def observe(self) -> None:
-        self.is_row[:, 1], self.columns["w"] = False, self.values[:, 1:]
+        self.is_row[:, 1] = False
+        self.columns["w"] = self.values[:, 1:]
 
     def moments(self, posterior: Any, rows: Rows, draw: int) -> MeanAndCovariance:
-        measured, (intercept, slope) = posterior.terms[-1], posterior.named[draw, 0]
-        level, spread = measured.level[draw, 0], measured.covariance[draw, 0, 0]
+        measured = posterior.terms[-1]
+        intercept, slope = posterior.named[draw, 0]
+        level = measured.level[draw, 0]
+        spread = measured.covariance[draw, 0, 0]
         return self._joint(intercept, slope, level, spread, posterior.nuisance["sigma2"][draw])
 
 
@@ -393,7 +399,8 @@ class UnknownDensity(Scenario):
 
     def nuisance_size(self, p: int) -> float:
         """The density's part of the s_n of their Theorem 2, at the least t that Theorem 1 allows."""
-        kappa, beta = self.KAPPA, self.BETA
+        kappa = self.KAPPA
+        beta = self.BETA
         t = (kappa * (1 + 1 / self.TAU + 1 / beta) + 1) / (2 + kappa / beta)
         return self.n ** (kappa / (2 * beta + kappa)) * math.log(self.n) ** (2 * t - 1)
 

@@ -38,7 +38,8 @@ def smallest_singular_value(fit: Fit, s: int | None = None) -> Bounds:
         InputError: The fit has no candidates, or `s` is given for a saved fit, which keeps only some.
     """
     require_candidates(fit, "smallest_singular_value")
-    rows, z = fit.samples.rows, mean_columns(fit)
+    rows = fit.samples.rows
+    z = mean_columns(fit)
     observed = np.isfinite(rows.y.T)
     if s is None:
         pairs = zip(observed, fit.posterior.pip > 0.5, strict=True)
@@ -46,7 +47,8 @@ def smallest_singular_value(fit: Fit, s: int | None = None) -> Bounds:
         if min(found) == math.inf:
             raise InputError("No candidate is selected and no term is named, so [X_S, Z] is empty. Give s=.")
         return Bounds(min(found), min(found))
-    s, live = whole_number("s", s, 1), np.flatnonzero(fit.posterior.candidate_scale)
+    s = whole_number("s", s, 1)
+    live = np.flatnonzero(fit.posterior.candidate_scale)
     if not fit.samples.complete:
         raise InputError("With s=, every candidate is read, and a saved fit keeps only some. Fit the data again.")
     require_memory(32 * len(rows) * len(live), "a dense copy of the candidates")
@@ -68,7 +70,8 @@ def mean_columns(fit: Fit) -> Floats:
 
 def _of(matrix: Floats) -> float:
     """The smallest singular value: 0 for dependent columns, whatever their units, and infinite for none."""
-    (n, k), norms = matrix.shape, np.linalg.norm(matrix, axis=0)
+    n, k = matrix.shape
+    norms = np.linalg.norm(matrix, axis=0)
     if k == 0:
         return math.inf
     if k > n or not norms.all():
@@ -80,8 +83,10 @@ def _of(matrix: Floats) -> float:
 
 def _least(x: Floats, z: Floats, seen: Flags, size: int) -> Bounds:
     """Over supports of this size, which is enough: a further column never raises the value."""
-    x, z = x[seen], z[seen]
-    (n, p), q = x.shape, z.shape[1]
+    x = x[seen]
+    z = z[seen]
+    n, p = x.shape
+    q = z.shape[1]
     if size + q > n or _of(z) == 0:
         return Bounds(0.0, 0.0)
     if math.comb(p, size) * (n * (size + q) ** 2 / 16 + (size + q) ** 3 + 64) <= ENUMERATION:
@@ -90,12 +95,14 @@ def _least(x: Floats, z: Floats, seen: Flags, size: int) -> Bounds:
     # With X = Z A + R, |X theta + Z beta|^2 = |R theta|^2 + |Z (beta + A theta)|^2.
     slopes = np.linalg.lstsq(z, x)[0]
     rest = x - z @ slopes
-    left, explained = np.linalg.norm(rest, axis=0), np.linalg.norm(slopes, axis=0)
+    left = np.linalg.norm(rest, axis=0)
+    explained = np.linalg.norm(slopes, axis=0)
     if np.any(left <= ROUNDING * np.linalg.norm(x, axis=0)):
         return Bounds(0.0, 0.0)
     lower, upper = np.multiply(compatibility(rest, size).phi2_bounds, left.max()).tolist()
     if q:
-        own, reach = _of(z), float(np.linalg.norm(np.sort(explained)[-size:]))
+        own = _of(z)
+        reach = float(np.linalg.norm(np.sort(explained)[-size:]))
         lower = _of(np.array([[lower, 0.0], [own * reach, own]]))
         upper = min(upper, _of(np.hstack((x[:, np.argsort(left / np.hypot(1, explained))[:size]], z))))
     return Bounds(min(lower, upper), upper)
@@ -103,12 +110,16 @@ def _least(x: Floats, z: Floats, seen: Flags, size: int) -> Bounds:
 
 def _weakest(x: Floats, z: Floats, size: int) -> Ints:
     """The support with the least value."""
-    (n, p), q = x.shape, z.shape[1]
-    both, always = np.hstack((x, z)).T, tuple(range(p, p + q))
+    n, p = x.shape
+    q = z.shape[1]
+    both = np.hstack((x, z)).T
+    always = tuple(range(p, p + q))
     supports = (support + always for support in itertools.combinations(range(p), size))
-    best, least = np.arange(size), math.inf
+    best = np.arange(size)
+    least = math.inf
     while len(batch := np.array(list(itertools.islice(supports, max(CELLS // (n * (size + q)), 1))))):
         values = np.linalg.svd(both[batch].mT, compute_uv=False)[:, -1]
         if values.min() < least:
-            best, least = batch[values.argmin(), :size], values.min()
+            best = batch[values.argmin(), :size]
+            least = values.min()
     return best

@@ -80,7 +80,8 @@ def simulate(
     """
     kind = SCENARIOS[one_of("model", model, SCENARIOS)]
     papers = one_of("choice of priors", priors, PRIORS) == "papers"
-    n, p = whole_number("n", n, LEAST_SUBJECTS), whole_number("p", p, 1)
+    n = whole_number("n", n, LEAST_SUBJECTS)
+    p = whole_number("p", p, 1)
     s = whole_number("s", s, 0, p)
     if not (is_number(smallest) and smallest > 0):
         raise InputError(f"smallest must be a positive number, not {smallest!r}.")
@@ -97,8 +98,10 @@ def simulate(
 
     given = n, dimension, papers, rng
     scenario = kind(*given, smoothness) if issubclass(kind, SplineScenario) else kind(*given)
-    is_row, theta = scenario.is_row, _effects(p, s, smallest, rng)
-    candidates, names = rng.standard_normal((p, is_row.sum())).T, [f"x{j}" for j in range(p)]
+    is_row = scenario.is_row
+    theta = _effects(p, s, smallest, rng)
+    candidates = rng.standard_normal((p, is_row.sum())).T
+    names = [f"x{j}" for j in range(p)]
     named = {name: np.broadcast_to(values, is_row.shape)[is_row] for name, values in scenario.columns.items()}
     table = pd.DataFrame({"y": candidates @ theta + scenario.values[is_row], **named})
     data = pd.concat([table, pd.DataFrame(candidates, columns=names, copy=False)], axis=1)
@@ -120,7 +123,8 @@ def require_smoothness(model: str, smoothness: float) -> None:
 
 
 def _effects(p: int, s: int, smallest: float, rng: np.random.Generator) -> Floats:
-    sizes, theta = np.linspace(LARGEST_EFFECT, SMALLEST_EFFECT, s), np.zeros(p)
+    sizes = np.linspace(LARGEST_EFFECT, SMALLEST_EFFECT, s)
+    theta = np.zeros(p)
     sizes[-1:] = smallest
     theta[rng.choice(p, s, replace=False)] = sizes * (-1.0) ** np.arange(s)
     return theta

@@ -180,7 +180,8 @@ def _as_dates(column: pd.Series, table: Table) -> pd.Series:
 def _refuse_labelled_numbers(column: pd.Series, table: Table) -> None:
     """Stata and SPSS give numbers that have a few labels as categories: of both kinds, or all as text."""
     levels = column.dropna().unique().tolist()
-    texts, numbers = [x for x in levels if isinstance(x, str)], [x for x in levels if NUMBER.fullmatch(str(x))]
+    texts = [x for x in levels if isinstance(x, str)]
+    numbers = [x for x in levels if NUMBER.fullmatch(str(x))]
     # Where all are text, X and MT among chromosomes are no such labels.
     mixed = len(texts) < len(levels)
     words = texts if mixed else [text for text in texts if re.search(r"[^\W\d]{3}", text)]

@@ -58,7 +58,8 @@ def read_covariates(table: Table, given: Any, match: str | None, labels: Collect
         return Covariates(names, np.zeros(len(table), dtype=bool))
     if is_matrix(given):
         columns = np.asarray(given).T
-        given, match = {f"COVAR{j + 1}": column for j, column in enumerate(columns)}, POSITION
+        given = {f"COVAR{j + 1}": column for j, column in enumerate(columns)}
+        match = POSITION
     key = "IID" if match in (None, POSITION, INDEX) else str(match)
     ours = table
     if not table.has(key) and table.indexed and table.frame.index.dtype.kind not in "iu":
@@ -79,7 +80,9 @@ def read_covariates(table: Table, given: Any, match: str | None, labels: Collect
         places = np.array([place for place in places if other.column(place).notna().any()], dtype=np.int64)
     if not len(places):
         raise InputError(f"There is no column but the IDs in {other.header.origin}. Add the covariates.")
-    names, added, literal = [], {}, other.header.places(labels)
+    names = []
+    added = {}
+    literal = other.header.places(labels)
     for place in places.tolist():
         cells = other.column(place) if place in literal else _typed(other.column(place), other, rows[rows >= 0])
         column = pd.Series(cells.array.take(rows, allow_fill=True), name=other.header.names[place])

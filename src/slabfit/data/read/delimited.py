@@ -35,7 +35,8 @@ def find_header(readings: Mapping[str, Sequence[Sequence[str]]], expected: Colle
 
     The header is the first line that has an expected name, is as wide as the table, and stands above a number.
     """
-    wanted, ranks = set(map(fold, expected)), {}
+    wanted = set(map(fold, expected))
+    ranks = {}
     for separator, rows in readings.items():
         width = median_high(map(len, rows[-5:]))
         for at, (row, below) in enumerate(zip(rows, [*rows[1:], ()], strict=True)):
@@ -58,7 +59,8 @@ def delimited_parts(
 ) -> Iterator[Table]:
     """The same table, some rows at a time. The arguments are those of `as_parts`."""
     opened = _open(text, origin, expected, None)
-    body, passes = opened.body, None if screen is None else screen(Header(opened.names, origin))
+    body = opened.body
+    passes = None if screen is None else screen(Header(opened.names, origin))
 
     def wanted(line: str) -> bool:
         if passes and len(cells := _cells(line, body.separator)) == body.width and not passes(cells):
@@ -93,7 +95,9 @@ class _Opened(NamedTuple):
 
 
 def _open(text: Iterable[str], origin: str, expected: Collection[str], namer: Namer | None) -> _Opened:
-    lines, top, filled = enumerate(text, start=1), [], []
+    lines = enumerate(text, start=1)
+    top = []
+    filled = []
     for number, line in lines:
         top.append((number, line))
         if not _SKIPPED.match(line):
@@ -107,9 +111,11 @@ def _open(text: Iterable[str], origin: str, expected: Collection[str], namer: Na
     filled = list(_records(filled))
     readings = {mark: [_cells(line, mark) for _, line in filled] for mark in "\t;, "}
     separator, at = find_header(readings, expected)
-    body, sample = _Body(chain(top[filled[at][0] - 1 :], lines), separator, origin), readings[separator][at + 1 :]
+    body = _Body(chain(top[filled[at][0] - 1 :], lines), separator, origin)
+    sample = readings[separator][at + 1 :]
     if numbered := (namer(readings[separator][at:]) if namer else None):
-        names, sample = numbered, readings[separator][at:]
+        names = numbered
+        sample = readings[separator][at:]
     else:
         names = [name.strip() for name in _cells(body.record(*next(body.lines)), separator)]
     if len(names) > limits.FILE_COLUMNS:
@@ -122,7 +128,8 @@ def _open(text: Iterable[str], origin: str, expected: Collection[str], namer: Na
             names.append("")
         elif separator != "," or filled[-1][1].startswith('"') or labelled:
             names.insert(0, "")
-    body.width, decimal = len(names), _file_decimal([row[:2000] for row in sample], separator)
+    body.width = len(names)
+    decimal = _file_decimal([row[:2000] for row in sample], separator)
     notes = (f"{origin} has no header, so its columns are named {listing(names)}.",) if numbered else ()
     return _Opened(body, names, decimal, notes)
 
@@ -187,7 +194,8 @@ class _Body:
 
     def read(self, size: int) -> str:
         """Whole rows, to about `size` characters."""
-        records, start = [], self._characters
+        records = []
+        start = self._characters
         for record in self:
             records.append(record)
             self._characters += len(record)

@@ -133,7 +133,8 @@ def _parquet_file(path: Path) -> Generator[Any]:
 
 
 def _arrow_table(stored: Any, path: Path, labels: Collection[str]) -> Table:
-    frame, wanted = stored.to_pandas(), set(map(fold, labels))
+    frame = stored.to_pandas()
+    wanted = set(map(fold, labels))
     for name in (name for name in frame.columns if fold(name) in wanted and frame[name].dtype == float):
         # Beside an empty cell whole numbers became floats, which cannot tell long IDs apart.
         frame[name] = stored[str(name)].to_pandas(integer_object_nulls=True).to_numpy()

@@ -53,10 +53,12 @@ class Packed:
         if len(vectors) <= _FEW and 8 * n > self.samples:
             vectors = np.ascontiguousarray(vectors, dtype=np.float64)
             return _products(self.array, self.columns[start:stop], self._rows, vectors)
-        result, (width, height) = np.zeros((len(vectors), stop - start)), _TILE
+        result = np.zeros((len(vectors), stop - start))
+        width, height = _TILE
         for left in range(start, stop, width):
             columns = np.arange(left, min(left + width, stop))
-            values, part = np.tile(COPIES, (len(columns), 1)), result[:, left - start : left - start + width]
+            values = np.tile(COPIES, (len(columns), 1))
+            part = result[:, left - start : left - start + width]
             for top in range(0, n, height):
                 part += vectors[:, top : top + height] @ self.decoded(columns, values, top, top + height).T
         return result
@@ -67,7 +69,8 @@ class Packed:
         return sum((times * _count(self.array, columns, mask) for times, mask in self._masks), np.zeros((1, 4), int))
 
     def sums(self, start: int, stop: int) -> Floats:
-        counts, row = self.counts(start, stop), int(self._rows[0])
+        counts = self.counts(start, stop)
+        row = int(self._rows[0])
         first = COPIES[self.array[self.columns[start:stop], row // 4] >> 2 * (row % 4) & 3]
         differences = np.where(counts > 0, COPIES - first[:, None], 0)
         return np.array([first, (counts * differences).sum(axis=1), (counts * differences**2).sum(axis=1)])
@@ -99,7 +102,9 @@ def _decode(array: np.ndarray, columns: Ints, rows: Ints, run: bool, values: Flo
     """`cells[j, t] = values[j, code of columns[j] and rows[t]]`. A `run` of rows starts a byte and skips none."""
     whole = len(rows) // 4 if run else 0
     for j in range(len(columns)):
-        calls, own, value = array[columns[j]], cells[j], values[j]
+        calls = array[columns[j]]
+        own = cells[j]
+        value = values[j]
         if whole:
             bytes_ = calls[rows[0] // 4 :]
             for b in range(whole):
@@ -118,23 +123,33 @@ def _products(array: np.ndarray, columns: Ints, rows: Ints, vectors: Floats) -> 
     a byte have their entries of the vector in four lanes, divided by 1, 4, 16 and 64.
     """
     width = array.shape[1]
-    lanes, mask = np.zeros((len(vectors), 4, width)), np.zeros(width, np.uint8)
-    totals, shrink = np.zeros(len(vectors)), np.array([1, 1 / 4, 1 / 16, 1 / 64])
+    lanes = np.zeros((len(vectors), 4, width))
+    mask = np.zeros(width, np.uint8)
+    totals = np.zeros(len(vectors))
+    shrink = np.array([1, 1 / 4, 1 / 16, 1 / 64])
     for t in range(len(rows)):
-        b, lane = np.uint64(rows[t] >> 2), rows[t] & 3
+        b = np.uint64(rows[t] >> 2)
+        lane = rows[t] & 3
         mask[b] |= 1 << 2 * lane
         for k in range(len(vectors)):
             lanes[k, np.uint64(lane), b] += vectors[k, t] * shrink[np.uint64(lane)]
             totals[k] += vectors[k, t]
-    result, sums = np.empty((len(vectors), len(columns))), np.empty(width, np.uint8)
+    result = np.empty((len(vectors), len(columns)))
+    sums = np.empty(width, np.uint8)
     for j in range(len(columns)):
-        calls, gaps = array[columns[j]], np.uint8(0)
+        calls = array[columns[j]]
+        gaps = np.uint8(0)
         for b in range(width):
-            low, high = np.uint8(calls[b] & 0x55), np.uint8(calls[b] >> 1 & 0x55)
+            low = np.uint8(calls[b] & 0x55)
+            high = np.uint8(calls[b] >> 1 & 0x55)
             sums[b] = low + high
             gaps = np.uint8(gaps | (low & ~high & mask[b]))
         for k in range(len(vectors)):
-            v0, v1, v2, v3, total = lanes[k, 0], lanes[k, 1], lanes[k, 2], lanes[k, 3], 0.0
+            v0 = lanes[k, 0]
+            v1 = lanes[k, 1]
+            v2 = lanes[k, 2]
+            v3 = lanes[k, 3]
+            total = 0.0
             for b in range(width):
                 s = sums[b]
                 total += np.int32(s & 3) * v0[b] + np.int32(s & 12) * v1[b]
@@ -154,7 +169,9 @@ def _ones(word: np.uint64) -> int:
 @kernel
 def _count(array: np.ndarray, columns: Ints, mask: np.ndarray) -> Ints:
     """(len(columns), 4): how many of the samples whose low bit is in `mask` have each code."""
-    counts, words, total = np.empty((len(columns), 4), np.int64), np.zeros(len(mask), np.uint64), 0
+    counts = np.empty((len(columns), 4), np.int64)
+    words = np.zeros(len(mask), np.uint64)
+    total = 0
     aligned = words.view(np.uint8)
     for w in range(len(mask)):
         total += _ones(mask[w])
@@ -164,8 +181,13 @@ def _count(array: np.ndarray, columns: Ints, mask: np.ndarray) -> Ints:
             aligned[b] = calls[b]
         lows = highs = both = 0
         for w in range(len(mask)):
-            low, high = words[w] & mask[w], words[w] >> np.uint64(1) & mask[w]
-            lows, highs, both = lows + _ones(low), highs + _ones(high), both + _ones(low & high)
-        counts[j, 0], counts[j, 1] = total - lows - highs + both, lows - both
-        counts[j, 2], counts[j, 3] = highs - both, both
+            low = words[w] & mask[w]
+            high = words[w] >> np.uint64(1) & mask[w]
+            lows = lows + _ones(low)
+            highs = highs + _ones(high)
+            both = both + _ones(low & high)
+        counts[j, 0] = total - lows - highs + both
+        counts[j, 1] = lows - both
+        counts[j, 2] = highs - both
+        counts[j, 3] = both
     return counts

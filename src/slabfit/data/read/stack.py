@@ -128,7 +128,8 @@ class Sparse:
             stored = np.diff(piece.indptr)
             owner = np.repeat(np.arange(len(stored)), stored)
             first = np.bincount(owner, np.where(piece.indices == 0, piece.data, 0), len(stored))
-            differences, zeros = piece.data - first[owner], piece.shape[0] - stored
+            differences = piece.data - first[owner]
+            zeros = piece.shape[0] - stored
             result[0, columns] = first
             result[1, columns] = np.bincount(owner, differences, len(stored)) - zeros * first
             result[2, columns] = np.bincount(owner, differences**2, len(stored)) + zeros * first**2
@@ -136,7 +137,8 @@ class Sparse:
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[slice, Any]]:
         """Runs of columns with about a million entries, in float64."""
-        pointers, left = self.array.indptr, start
+        pointers = self.array.indptr
+        left = start
         while left < stop:
             end = min(int(pointers[left]) + 16 * TILE, int(pointers[stop]))
             right = int(np.clip(np.searchsorted(pointers, end, side="right") - 1, left + 1, stop))

@@ -20,7 +20,8 @@ def is_phenotype_bed(table: Table) -> bool:
 
 def read_phenotype_bed(table: Table, key: str) -> tuple[Table, list[Region | None]]:
     """The traits as columns, with the samples' IDs as an index named `key`; and where each trait lies."""
-    names, origin = table.header.names, table.header.origin
+    names = table.header.names
+    origin = table.header.origin
     # QTLtools has a group and a strand after the name.
     first = 6 if len(names) > 6 and fold(names[5]) in ("strand", "strd") else 4
     traits = as_text(table.column(3))

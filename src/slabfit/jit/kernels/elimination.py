@@ -22,7 +22,8 @@ def eliminate(cross: Floats, prior: Floats) -> float:
         for i in range(len(row)):
             row[i] *= 1 / math.sqrt(pivot)
         for k in range(1, len(row)):
-            share, other = row[k], cross[j + k, j:]
+            share = row[k]
+            other = cross[j + k, j:]
             for i in range(len(row)):
                 other[i] -= share * row[i]
     return log_det
@@ -43,8 +44,14 @@ def take_off_rows(table: Floats, count: int, j: int) -> None:
     row = table[j, j:]
     whole = count - count % 4
     for i in range(0, whole, 4):
-        a, b, c, d = table[i, j:], table[i + 1, j:], table[i + 2, j:], table[i + 3, j:]
-        fa, fb, fc, fd = a[0], b[0], c[0], d[0]
+        a = table[i, j:]
+        b = table[i + 1, j:]
+        c = table[i + 2, j:]
+        d = table[i + 3, j:]
+        fa = a[0]
+        fb = b[0]
+        fc = c[0]
+        fd = d[0]
         for k in range(len(row)):
             row[k] -= fa * a[k] + fb * b[k] + fc * c[k] + fd * d[k]
     for i in range(whole, count):

@@ -22,7 +22,8 @@ def gather(array: np.ndarray, rows: Ints, columns: Ints, by_column: bool) -> Flo
     for top in range(0, len(rows), height):
         band = rows[top : top + height]
         for j in range(len(columns)):
-            own, cells = values[j, top : top + height], array[:, columns[j]]
+            own = values[j, top : top + height]
+            cells = array[:, columns[j]]
             for t in range(len(band)):
                 own[t] = cells[np.uint64(band[t])]
     return values

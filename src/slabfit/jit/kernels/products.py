@@ -41,20 +41,34 @@ def add_to(target: Floats, factor: float, vector: Floats) -> None:
 @lean_kernel
 def add_products(a: Floats, b: Floats, symmetric: bool, factor: float, out: Floats) -> None:
     """Add `factor * a @ b.T` to `out`, summing in the precision of `a`. If both are `symmetric`, do half the work."""
-    zero, last_a, last_b = a.dtype.type(0), len(a) - 1, len(b) - 1
+    zero = a.dtype.type(0)
+    last_a = len(a) - 1
+    last_b = len(b) - 1
     for start in range(0, a.shape[1], PANEL):
         some = slice(start, start + PANEL)
         for j in range(0, len(a), 4):
-            a0, a1, a2 = a[j][some], a[min(j + 1, last_a)][some], a[min(j + 2, last_a)][some]
+            a0 = a[j][some]
+            a1 = a[min(j + 1, last_a)][some]
+            a2 = a[min(j + 2, last_a)][some]
             a3 = a[min(j + 3, last_a)][some]
             for k in range(0, min(j + 4, len(b)) if symmetric else len(b), 3):
-                b0, b1, b2 = b[k][some], b[min(k + 1, last_b)][some], b[min(k + 2, last_b)][some]
+                b0 = b[k][some]
+                b1 = b[min(k + 1, last_b)][some]
+                b2 = b[min(k + 2, last_b)][some]
                 s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = s11 = zero
                 for t in range(len(a0)):
-                    s0, s1, s2 = s0 + a0[t] * b0[t], s1 + a0[t] * b1[t], s2 + a0[t] * b2[t]
-                    s3, s4, s5 = s3 + a1[t] * b0[t], s4 + a1[t] * b1[t], s5 + a1[t] * b2[t]
-                    s6, s7, s8 = s6 + a2[t] * b0[t], s7 + a2[t] * b1[t], s8 + a2[t] * b2[t]
-                    s9, s10, s11 = s9 + a3[t] * b0[t], s10 + a3[t] * b1[t], s11 + a3[t] * b2[t]
+                    s0 = s0 + a0[t] * b0[t]
+                    s1 = s1 + a0[t] * b1[t]
+                    s2 = s2 + a0[t] * b2[t]
+                    s3 = s3 + a1[t] * b0[t]
+                    s4 = s4 + a1[t] * b1[t]
+                    s5 = s5 + a1[t] * b2[t]
+                    s6 = s6 + a2[t] * b0[t]
+                    s7 = s7 + a2[t] * b1[t]
+                    s8 = s8 + a2[t] * b2[t]
+                    s9 = s9 + a3[t] * b0[t]
+                    s10 = s10 + a3[t] * b1[t]
+                    s11 = s11 + a3[t] * b2[t]
                 sums = (s0, s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s11)
                 for i in range(min(4, len(a) - j)):
                     for h in range(min(3, len(b) - k)):
@@ -82,6 +96,8 @@ def with_room(scratch: Floats, count: int, length: int) -> Floats:
 def standardise(values: Floats, columns: Ints, centre: Floats, factor: Floats) -> None:
     """In place, take `centre[columns[j]]` off row j of `values` and multiply it by `factor[columns[j]]`."""
     for j in range(len(columns)):
-        row, shift, times = values[j], centre[columns[j]], factor[columns[j]]
+        row = values[j]
+        shift = centre[columns[j]]
+        times = factor[columns[j]]
         for t in range(len(row)):
             row[t] = (row[t] - shift) * times

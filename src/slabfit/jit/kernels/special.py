@@ -95,13 +95,16 @@ def log_positive(x: float) -> float:
 def draw_coefficient(b: float, d: float, rate: float, rng: np.random.Generator) -> float:
     """One draw from the density proportional to exp(b x - d x^2 / 2 - rate |x|)."""
     root = math.sqrt(d)
-    near, far = (rate - abs(b)) / root, (rate + abs(b)) / root
+    near = (rate - abs(b)) / root
+    far = (rate + abs(b)) / root
     near_mass, far_mass = erfcx_pair(abs(near) / math.sqrt(2), far / math.sqrt(2))
     if near < 0:
         near_mass = 2 * math.exp(min(near * near / 2, 600.0)) - near_mass
-    sign, cut = math.copysign(1.0, b), near
+    sign = math.copysign(1.0, b)
+    cut = near
     if rng.random() * (near_mass + far_mass) < far_mass:
-        sign, cut = -sign, far
+        sign = -sign
+        cut = far
     # What remains is the excess of a standard normal over `cut`, given that it is positive.
     for _ in range(MOST_TRIES if cut < 0.3 else 0):
         excess = rng.standard_normal() - cut
@@ -133,7 +136,8 @@ def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np
     root = math.sqrt(shape * shape + 4 * rate * scale)
     mode = (shape + root) / (2 * rate) if shape > 0 else 2 * scale / max(root - shape, 1e-300)
     mode = max(mode, floor)
-    up, down = rate * mode, scale / mode
+    up = rate * mode
+    down = scale / mode
     lowest = math.log(floor / mode)
     above = below = min(1.0, 1 / max(math.sqrt(up + down), abs(shape - up + down)))
     # With a shape near zero the top can be far wider than its curvature says.
@@ -151,11 +155,14 @@ def draw_variance(shape: float, rate: float, scale: float, floor: float, rng: np
         u = rng.random() * (below + above + right + left)
         excess = -math.log(1 - rng.random())
         if u < below + above:
-            x, bound = u - below, 0.0
+            x = u - below
+            bound = 0.0
         elif u < below + above + right:
-            x, bound = above + excess / fall_right, at_right - excess
+            x = above + excess / fall_right
+            bound = at_right - excess
         else:
-            x, bound = -below - excess / fall_left, at_left - excess
+            x = -below - excess / fall_left
+            bound = at_left - excess
         if lowest <= x < 600:
             height = shape * x - up * math.expm1(x) - down * math.expm1(-x)
             if not math.log(1 - rng.random()) > height - bound:

@@ -16,7 +16,8 @@ PANEL = 512
 @kernel
 def _in_threes(group: Ints, groups: int) -> Ints:
     """The numbers of the entries, group after group, each group padded to a multiple of three with its last."""
-    order, count = np.empty(len(group) + 2 * groups, np.int64), 0
+    order = np.empty(len(group) + 2 * groups, np.int64)
+    count = 0
     for g in range(groups):
         for k in range(len(group)):
             if group[k] == g:
@@ -33,14 +34,26 @@ def _tile(
     a: Floats, left: Ints, j: int, b: Floats, right: Ints, k: int, rows: slice, weight: Floats, sums: Floats
 ) -> None:
     """Add to `sums[j:j + 3, k:k + 3]` the weighted products over `rows` of `a[left[j:]]` and `b[right[k:]]`."""
-    a0, a1, a2 = a[left[j], rows], a[left[j + 1], rows], a[left[j + 2], rows]
-    b0, b1, b2 = b[right[k], rows], b[right[k + 1], rows], b[right[k + 2], rows]
+    a0 = a[left[j], rows]
+    a1 = a[left[j + 1], rows]
+    a2 = a[left[j + 2], rows]
+    b0 = b[right[k], rows]
+    b1 = b[right[k + 1], rows]
+    b2 = b[right[k + 2], rows]
     s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
     for t in range(len(a0)):
-        x0, x1, x2 = a0[t] * weight[t], a1[t] * weight[t], a2[t] * weight[t]
-        s00, s01, s02 = s00 + x0 * b0[t], s01 + x0 * b1[t], s02 + x0 * b2[t]
-        s10, s11, s12 = s10 + x1 * b0[t], s11 + x1 * b1[t], s12 + x1 * b2[t]
-        s20, s21, s22 = s20 + x2 * b0[t], s21 + x2 * b1[t], s22 + x2 * b2[t]
+        x0 = a0[t] * weight[t]
+        x1 = a1[t] * weight[t]
+        x2 = a2[t] * weight[t]
+        s00 = s00 + x0 * b0[t]
+        s01 = s01 + x0 * b1[t]
+        s02 = s02 + x0 * b2[t]
+        s10 = s10 + x1 * b0[t]
+        s11 = s11 + x1 * b1[t]
+        s12 = s12 + x1 * b2[t]
+        s20 = s20 + x2 * b0[t]
+        s21 = s21 + x2 * b1[t]
+        s22 = s22 + x2 * b2[t]
     for i, (first, second, third) in enumerate(((s00, s01, s02), (s10, s11, s12), (s20, s21, s22))):
         sums[j + i, k] += first
         sums[j + i, k + 1] += second
@@ -50,7 +63,8 @@ def _tile(
 @kernel
 def weighted_products(vectors: Floats, source: Ints, response: Ints, across: Floats, products: Floats) -> None:
     """The sums over rows t of `vectors[source[j], t] * across[response[j], response[k], t] * vectors[source[k], t]`."""
-    n, order = vectors.shape[1], _in_threes(response, len(across))
+    n = vectors.shape[1]
+    order = _in_threes(response, len(across))
     sums = np.zeros((len(order), len(order)))
     picked = np.empty(len(order), np.int64)
     for j in range(len(order)):
@@ -69,7 +83,8 @@ def weighted_products(vectors: Floats, source: Ints, response: Ints, across: Flo
 @kernel
 def _rectangle(a: Floats, left: Ints, b: Floats, weight: Floats) -> Floats:
     """`(a[left] * weight) @ b.T`, for three rows `left`, with two columns to spare."""
-    right, sums = np.empty(len(b) + 2, np.int64), np.zeros((3, len(b) + 2))
+    right = np.empty(len(b) + 2, np.int64)
+    sums = np.zeros((3, len(b) + 2))
     for k in range(len(right)):
         right[k] = min(k, len(b) - 1)
     for k in range(0, len(b), 3):
@@ -80,9 +95,13 @@ def _rectangle(a: Floats, left: Ints, b: Floats, weight: Floats) -> Floats:
 @kernel
 def products_with(vectors: Floats, source: Ints, response: Ints, across: Floats, others: Floats, out: Floats) -> None:
     """As `weighted_products`, but with each of `others`, (q, n), on each response: (R * q, len(source))."""
-    responses, q, order, left = len(across), len(others), _in_threes(response, len(across)), np.empty(3, np.int64)
+    responses = len(across)
+    q = len(others)
+    order = _in_threes(response, len(across))
+    left = np.empty(3, np.int64)
     for first in range(0, len(order), 3):
-        three, between = order[first : first + 3], across[response[order[first]]]
+        three = order[first : first + 3]
+        between = across[response[order[first]]]
         for j in range(3):
             left[j] = source[three[j]]
         # Either of the other two factors can be the weight. The more numerous fills the tiles.

@@ -44,7 +44,10 @@ def factor_patterns(covariance: Floats, masks: Flags) -> tuple[Floats, Floats, F
     variable's part in the precision's log determinant, (patterns, k).
     """
     shape = (len(masks), *covariance.shape)
-    roots, inverses, precisions, log_dets = np.zeros(shape), np.zeros(shape), np.zeros(shape), np.empty(masks.shape)
+    roots = np.zeros(shape)
+    inverses = np.zeros(shape)
+    precisions = np.zeros(shape)
+    log_dets = np.empty(masks.shape)
     for pattern in range(len(masks)):
         _cholesky(covariance, masks[pattern], roots[pattern])
         _invert(roots[pattern], masks[pattern], inverses[pattern], precisions[pattern])
@@ -66,13 +69,18 @@ def complete(values: Floats, observed: Flags, precision: Floats, rng: np.random.
     `observed` is (vectors, k). Under `precision`, P, the missing entries m have precision P_mm and
     linear term -P_mo e_o.
     """
-    k, whole = len(values), values.copy()
-    missing, drawn, flat, space = np.empty(k, np.int64), np.empty(k), np.zeros(k), np.empty((k + 1) ** 2)
+    k = len(values)
+    whole = values.copy()
+    missing = np.empty(k, np.int64)
+    drawn = np.empty(k)
+    flat = np.zeros(k)
+    space = np.empty((k + 1) ** 2)
     for v in range(len(observed)):
         count = 0
         for j in range(k):
             if not observed[v, j]:
-                missing[count], whole[j, v] = j, 0.0
+                missing[count] = j
+                whole[j, v] = 0.0
                 count += 1
         if count:
             table = space[: (count + 1) ** 2].reshape(count + 1, count + 1)
@@ -97,7 +105,8 @@ def complete(values: Floats, observed: Flags, precision: Floats, rng: np.random.
 def draw_inverse_wishart(df: float, scale: Floats, rng: np.random.Generator) -> Floats:
     """By Bartlett's decomposition: with scale = L L' and his triangle A, it is (L A^-T)(L A^-T)'."""
     k = len(scale)
-    half, triangle = np.zeros((k, k)), np.zeros(k)
+    half = np.zeros((k, k))
+    triangle = np.zeros(k)
     _cholesky(scale, np.ones(k, np.bool_), half)
     for j in range(k):
         for t in range(j):

@@ -93,7 +93,8 @@ def _term(evidence: Evidence, axis: Axis) -> str:
 
 def _for_the_mean(evidence: Evidence, response: Response) -> str:
     """The product of two leading columns that explains most, unless a logarithm might straighten it instead."""
-    scores, mean = response.scores.mean(axis=0), standardised(response.mean.mean(axis=0))
+    scores = response.scores.mean(axis=0)
+    mean = standardised(response.mean.mean(axis=0))
     axes = evidence.axes(response)
     if scores @ mean**2 > 0 and response.logarithm:
         return response.logarithm

@@ -189,9 +189,12 @@ class Evidence:
     def found(self, response: Response, least: float) -> Ints:
         """The units that, with their stand-ins, have more than this probability: leaders, the likeliest first."""
         pip = self.readable[response.number] * self.posterior.units.leads(self.pip.shape[1])
-        best, some = likeliest(pip, MOST_LIKELY, LEAST_PIP), response.rows[response.sample]
+        best = likeliest(pip, MOST_LIKELY, LEAST_PIP)
+        some = response.rows[response.sample]
         x = standardised(self.columns(response, best, some[:: -(-len(some) // 2000)]))
-        near, left, found = np.abs(x @ x.T) >= STAND_IN * x.shape[1], pip[best] * (pip[best] <= least), []
+        near = np.abs(x @ x.T) >= STAND_IN * x.shape[1]
+        left = pip[best] * (pip[best] <= least)
+        found = []
         for place, candidate in enumerate(best):
             if pip[candidate] > least or (left[place] > 0 and left @ near[place] > least):
                 found.append(candidate)
@@ -231,7 +234,8 @@ class Evidence:
 
     @cached_property
     def _numeric(self) -> list[tuple[str, Floats]]:
-        table, read = self.rows.table, self.formula.value_columns
+        table = self.rows.table
+        read = self.formula.value_columns
         names = [name for name in self.formula.predictor_columns if name in read and table[name].dtype.kind in "iuf"]
         return [(name, table[name].to_numpy(np.float64)) for name in names[:MOST_AXES]]
 

@@ -35,7 +35,8 @@ def check_groups(evidence: Evidence) -> Verdict | None:
         return None
     if not failing:
         return Verdict(True, f"The residuals are not grouped by {listing(tested)}.")
-    worst, name = failing[0], failing[0].column.name
+    worst = failing[0]
+    name = failing[0].column.name
     finding = (
         f"The residuals{evidence.of(worst.response)} are correlated {worst.correlation:.2f} within each {name}, "
         "so its rows are not independent evidence."
@@ -80,8 +81,10 @@ def _grouping(
     inside = codes >= 0
     counts = np.bincount(codes[inside])
     present = np.flatnonzero(counts)
-    codes, counts = np.where(inside, np.cumsum(counts > 0)[codes] - 1, -1), counts[present]
-    n, levels = counts.sum(), len(counts)
+    codes = np.where(inside, np.cumsum(counts > 0)[codes] - 1, -1)
+    counts = counts[present]
+    n = counts.sum()
+    levels = len(counts)
     numbers = None if column.numbers is None or names_subjects(evidence, column) else column.numbers[present]
     p, ratio = _analyse(response.scores[:, inside], codes[inside], counts, numbers)
     proxies = 0
@@ -96,10 +99,13 @@ def _grouping(
 
 def _analyse(scores: Floats, codes: Ints, counts: Ints, numbers: Floats | None) -> tuple[float, float]:
     """The p-value and the variance ratio."""
-    n, levels, root = len(codes), len(counts), np.sqrt(counts)
+    n = len(codes)
+    levels = len(counts)
+    root = np.sqrt(counts)
     sums = np.array([np.bincount(codes, own) for own in scores]) / root
     trend = np.linalg.qr(_trend(numbers, levels) * root[:, None])[0]
-    df, explained = levels - trend.shape[1], np.sum(sums**2, axis=1)
+    df = levels - trend.shape[1]
+    explained = np.sum(sums**2, axis=1)
     within = np.sum(scores**2, axis=1) - explained
     p, share = f_test(explained - np.sum((sums @ trend) ** 2, axis=1), within, df, n - levels)
     middle = min(float(np.median(share)), 1 - 1e-9)

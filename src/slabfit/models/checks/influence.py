@@ -18,7 +18,8 @@ CLEAR_BEFORE, CLEAR_AFTER, SHARE_LEFT = 3.0, 2.0, 1 / 3
 
 def check_influence(evidence: Evidence) -> Verdict | None:
     """Refit the findings, each without the one or two rows that support it most."""
-    tested, failing = False, []
+    tested = False
+    failing = []
     for response in evidence.responses:
         names, columns = _columns(evidence, response)
         if not any(names) or len(columns) > len(response.y) - 4:
@@ -29,7 +30,8 @@ def check_influence(evidence: Evidence) -> Verdict | None:
         for name, size, left, gone in zip(filter(None, names), before, after, rows, strict=True):
             lost = left < min(CLEAR_AFTER, SHARE_LEFT * size)
             if size >= CLEAR_BEFORE and lost.any():
-                count, whose = int(lost.argmax()) + 1, f" on {response.name}" * evidence.several
+                count = int(lost.argmax()) + 1
+                whose = f" on {response.name}" * evidence.several
                 failing.append((size, left[count - 1], name + whose, response.rows[gone[:count]]))
     if not failing:
         return Verdict(True, "No finding rests on one or two rows.") if tested else None
@@ -52,7 +54,8 @@ def _columns(evidence: Evidence, response: Response) -> tuple[list[str], Floats]
     are only adjusted for, and may be there to absorb a few odd samples. A unit of several columns is one, its
     fitted effect.
     """
-    design, widths = evidence.design, Counter(evidence.design.named_terms)
+    design = evidence.design
+    widths = Counter(evidence.design.named_terms)
     named = np.argsort([widths[term] for term in design.named_terms], kind="stable")[:MOST_COLUMNS]
     single = [widths[design.named_terms[j]] == 1 and not (design.intercept and j == 0) for j in named]
     names = [

@@ -15,8 +15,10 @@ def added_columns(values: Floats, columns: Floats, known: int) -> tuple[Floats, 
         For the columns after the first `known`: the p-value, and the share that they explain of what is left
         by those. (tests,) each: the medians over the draws.
     """
-    gram, moments = columns @ columns.swapaxes(2, 3), columns @ values[:, :, None]
-    explained, ranks = [], []
+    gram = columns @ columns.swapaxes(2, 3)
+    moments = columns @ values[:, :, None]
+    explained = []
+    ranks = []
     for k in (known, columns.shape[2]):
         sizes, axes = np.linalg.eigh(gram[..., :k, :k])
         live = sizes > _RANK * sizes[..., -1:]
@@ -33,8 +35,10 @@ def added_columns(values: Floats, columns: Floats, known: int) -> tuple[Floats, 
 def f_test(between: Floats, within: Floats, df: np.ndarray | int, df_within: np.ndarray | int) -> tuple[Floats, Floats]:
     """The p-value, and the share of the two sums of squares that is `between`. 1 and 0 with nothing to test."""
     usable = (between > _RANK) & (df > 0) & (df_within > 0)
-    between, within = np.where(usable, between, 0.0), np.maximum(within, _RANK)
-    df, df_within = np.maximum(df, 1), np.maximum(df_within, 1)
+    between = np.where(usable, between, 0.0)
+    within = np.maximum(within, _RANK)
+    df = np.maximum(df, 1)
+    df_within = np.maximum(df_within, 1)
     return fdtrc(df, df_within, between / df / (within / df_within)), between / (between + within)
 
 

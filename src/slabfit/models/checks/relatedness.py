@@ -27,7 +27,8 @@ def check_relatedness(evidence: Evidence) -> Verdict | None:
     responses = [one for one in evidence.responses if len(one.y) >= LEAST_ROWS]
     if not responses or (probe := _probe(evidence)) is None:
         return None
-    kinship, rows = evidence.design.kinship, len(evidence.rows)
+    kinship = evidence.design.kinship
+    rows = len(evidence.rows)
     some = np.arange(rows) if rows <= MOST_ROWS else np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, False))
     estimates = probe(evidence.kept[some])
     for response in responses:
@@ -53,7 +54,8 @@ def check_relatedness(evidence: Evidence) -> Verdict | None:
 
 def _probe(evidence: Evidence) -> Callable[[Ints], list[Floats]] | None:
     """From some of the design's rows to estimates of their K."""
-    design, identities = evidence.design, evidence.design.identities
+    design = evidence.design
+    identities = evidence.design.identities
     if (kinship := design.kinship) is not None:
         return None if (probe := kinship.probe) is None else lambda rows: probe(kinship.sample[rows])
     if identities is not None and identities.genotypes is not None and has_genome(identities):
@@ -72,7 +74,8 @@ def _probe(evidence: Evidence) -> Callable[[Ints], list[Floats]] | None:
 
 def _are_genotypes(columns: Floats) -> bool:
     """Nearly all cells hold one of three evenly spaced values, however they are coded, or are dosages near calls."""
-    covered, spaced = 0, 0
+    covered = 0
+    spaced = 0
     for column in columns:
         values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         own = values[np.sort(common := np.argsort(-counts, kind="stable")[:3])]
@@ -86,9 +89,11 @@ def _are_genotypes(columns: Floats) -> bool:
 
 def _residuals(evidence: Evidence, response: Response, rows: Ints) -> tuple[Floats, Floats]:
     """One draw's errors with the candidates' effects put back, and an orthonormal basis of what may explain them."""
-    draw, (responses, p) = len(evidence.draws) // 2, evidence.pip.shape
+    draw = len(evidence.draws) // 2
+    responses, p = evidence.pip.shape
     theta = evidence.posterior.theta[evidence.draws[[draw]]].toarray().reshape(responses, p)[response.number]
-    candidates, places = evidence.rows.candidates.pick(rows), np.searchsorted(response.rows, rows)
+    candidates = evidence.rows.candidates.pick(rows)
+    places = np.searchsorted(response.rows, rows)
     fit = theta[theta != 0] @ candidates.take(np.flatnonzero(theta))
     scale = evidence.error_per_effect(response, draw, rows)
     firm = candidates.take(evidence.found(response, FIRM))
@@ -112,7 +117,8 @@ def _beside(kernel: Floats, known: Floats) -> Floats:
 
 def _shows(kernel: Floats, errors: Floats, known: Floats, level: float) -> bool:
     """Pearson's three-moment law for e'Ae. Its slope on A is the Haseman-Elston estimate of the polygenic share."""
-    second, third = float(np.sum(kernel**2)), float(np.sum(kernel @ kernel.T * kernel))
+    second = float(np.sum(kernel**2))
+    third = float(np.sum(kernel @ kernel.T * kernel))
     if not second > 0 or not errors.any():
         return False
     score = float(errors @ kernel @ errors) / (errors @ errors) * (len(known) - known.shape[1])

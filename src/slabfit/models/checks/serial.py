@@ -62,7 +62,8 @@ def check_serial(evidence: Evidence) -> Verdict | None:
 
 def _orders(evidence: Evidence) -> Iterator[SeriesOrder]:
     """The errors' own order if they have one. Else times before the table's order, and groups before none."""
-    rows, model = evidence.rows, None if evidence.several else evidence.correlation
+    rows = evidence.rows
+    model = None if evidence.several else evidence.correlation
     if isinstance(model, AR1 | MA1):
         time = None
         if model.time is not None:
@@ -109,7 +110,8 @@ def _lag_one(order: SeriesOrder, response: Response) -> Lag | None:
     places = np.argsort(groups * len(order.groups) + times, kind="stable")
     places = places[groups[places] >= 0]
     groups = groups[places]
-    linked, counts = np.diff(groups) == 0, np.bincount(groups)
+    linked = np.diff(groups) == 0
+    counts = np.bincount(groups)
     m = counts[counts > 0]
     information = np.sum((m - 1) - 4 * np.maximum(m - 1.5, 0) / m + 2 * (m - 1) * (m - 2) / m**2)
     borders = np.flatnonzero(~linked) if order.across else np.zeros(0, np.int64)

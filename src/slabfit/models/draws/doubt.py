@@ -20,9 +20,12 @@ def imputation_variance(design: Design, posterior: Posterior, rows: Rows, draws:
         return np.zeros(1)
     responses, p = posterior.pip.shape
     theta = posterior.theta[draws].reshape((len(draws) * responses, p)).tocsc()
-    drawn, doubtful = np.diff(theta.indptr) > 0, np.flatnonzero(np.diff(doubt.indptr))
-    variance, rows = np.zeros((theta.shape[0], len(rows))), pick_rows(rows, doubtful)
-    units, whole = posterior.units, []
+    drawn = np.diff(theta.indptr) > 0
+    doubtful = np.flatnonzero(np.diff(doubt.indptr))
+    variance = np.zeros((theta.shape[0], len(rows)))
+    rows = pick_rows(rows, doubtful)
+    units = posterior.units
+    whole = []
     for leader in units.heads[drawn[units.heads]].tolist():
         if (name := units.factor(leader)) is not None:
             factor = design.factor(name)
@@ -39,8 +42,11 @@ def _slab_variance(posterior: Posterior, factor: Factor, theta: csc_array, draws
     length = np.linalg.norm(theta[:, factor.columns].toarray(), axis=1) / (scale * factor.stretch)
     learned = posterior.nuisance.get("rate")
     rate = np.full(len(scale), posterior.rate) if learned is None else learned[draws].repeat(len(scale) // len(draws))
-    inside, m, t = length > 0, factor.width, np.zeros(len(scale))
-    root, rng = np.sqrt(m) * length[inside], np.random.default_rng([posterior.seed, int(factor.columns[0])])
+    inside = length > 0
+    m = factor.width
+    t = np.zeros(len(scale))
+    root = np.sqrt(m) * length[inside]
+    rng = np.random.default_rng([posterior.seed, int(factor.columns[0])])
     t[inside] = geninvgauss.rvs(1 - m / 2, root * rate[inside], scale=root / rate[inside], random_state=rng)
     return t * scale**2
 
@@ -57,9 +63,11 @@ def _empty_cells(design: Design, rows: Rows, theta: csc_array, whole: list[tuple
         values, vectors = np.linalg.eigh(design.base_correlations(np.array(columns)))
         return vectors * np.sqrt(np.maximum(values, 0))
 
-    doubt, drawn = rows.candidates.base.doubt, np.flatnonzero(np.diff(theta.indptr))
+    doubt = rows.candidates.base.doubt
+    drawn = np.flatnonzero(np.diff(theta.indptr))
     assert doubt is not None
-    parents, variance = design.parents(drawn), np.zeros((theta.shape[0], len(rows)))
+    parents = design.parents(drawn)
+    variance = np.zeros((theta.shape[0], len(rows)))
     slopes = rows.candidates.slopes(drawn)
     for i, (start, stop) in enumerate(pairwise(doubt.indptr)):
         sd = np.zeros(doubt.shape[1])

@@ -20,7 +20,8 @@ def lower_quantile(centres: Floats, scales: Floats, tail: float) -> Floats:
 
     Each row's steps depend on that row alone. A row whose scales are all zero is a plain sample.
     """
-    found, plain = np.empty(len(centres)), ~scales.any(axis=1)
+    found = np.empty(len(centres))
+    plain = ~scales.any(axis=1)
     if plain.any():
         found[plain] = np.quantile(centres[plain], tail, axis=1)
     if not plain.all():
@@ -34,24 +35,29 @@ def _solve(centres: Floats, scales: Floats, tail: float) -> Floats:
     centres = centres - origin[:, None]
     unit = np.sqrt(np.mean(centres**2, axis=1) + scales.mean(axis=1) ** 2)
     own = centres + ndtri(tail) * scales
-    low, high = own.min(axis=1), own.max(axis=1)
+    low = own.min(axis=1)
+    high = own.max(axis=1)
     inverse = 1 / np.maximum(scales, 1e-12 * unit[:, None])
-    found, active = np.empty(len(origin)), np.arange(len(origin))
+    found = np.empty(len(origin))
+    active = np.arange(len(origin))
     x = np.clip(ndtri(tail) * unit, low, high)
     for _ in range(MOST_STEPS):
         z = (x[:, None] - centres) * inverse
         excess = ndtr(z).mean(axis=1) - tail
         slope = np.einsum("ij,ij->i", np.exp(-0.5 * z * z), inverse) / (z.shape[1] * np.sqrt(2 * np.pi))
-        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        low = np.where(excess < 0, x, low)
+        high = np.where(excess < 0, high, x)
         step = x - excess / np.maximum(slope, 1e-30 / unit)
-        inside, close = (low <= step) & (step <= high), np.abs(excess) <= TOLERANCE * tail
+        inside = (low <= step) & (step <= high)
+        close = np.abs(excess) <= TOLERANCE * tail
         found[active] = x = np.where(inside, step, np.where(close, x, (low + high) / 2))
         going = ~close & (high - low > 1e-10 * unit)
         if not going.any():
             break
         if not going.all():
             active, x, low, high, unit = (part[going] for part in (active, x, low, high, unit))
-            centres, inverse = centres[going], inverse[going]
+            centres = centres[going]
+            inverse = inverse[going]
     return origin + found
 
 
@@ -64,14 +70,19 @@ def normal_pieces(law: ErrorDensity, draws: Ints, shape: OwnShape | None = None)
     With a `shape`, most pieces are its own. The law counts as `LAW_ROWS` further rows, as in a Dirichlet process.
     """
     place = np.arange(len(draws)).repeat(-(-PAIRS // len(draws)))
-    own, spots = draws[place], (0.5 + np.arange(len(place))[:, None] * _STRIDES) % 1
+    own = draws[place]
+    spots = (0.5 + np.arange(len(place))[:, None] * _STRIDES) % 1
     running = np.cumsum(law.weight[own], axis=1)
     component = np.sum(running < spots[:, :1] * running[:, -1:], axis=1)
-    location, scale = law.location[own, component], law.scale[own, component]
+    location = law.location[own, component]
+    scale = law.scale[own, component]
     if law.df is not None:
-        strata, half = (np.argsort(np.argsort(spots[:, 1])) + 0.5) / len(place), law.df[own] / 2
+        strata = (np.argsort(np.argsort(spots[:, 1])) + 0.5) / len(place)
+        half = law.df[own] / 2
         scale = scale / np.sqrt(np.maximum(gammaincinv(half, strata) / half, 1e-100))
-    place, location, scale = np.tile(place, 2), np.concatenate((location, -location)), np.tile(scale, 2)
+    place = np.tile(place, 2)
+    location = np.concatenate((location, -location))
+    scale = np.tile(scale, 2)
     if shape is not None:
         shuffled = np.random.default_rng(0).permutation(len(place))
         replaced = shuffled[: round(len(place) * shape.rows / (shape.rows + LAW_ROWS))]

@@ -77,7 +77,9 @@ def student_proposal(centre: Floats, precision: Floats, rng: np.random.Generator
 
     They come from a Student t about `centre`, (draws, groups, 1, k).
     """
-    root, shape, k = np.linalg.cholesky(precision), (*centre.shape[:2], SAMPLES), centre.shape[3]
+    root = np.linalg.cholesky(precision)
+    shape = (*centre.shape[:2], SAMPLES)
+    k = centre.shape[3]
     steps = rng.standard_normal((*shape, k)) / np.sqrt(rng.chisquare(TAIL, (*shape, 1)) / TAIL)
     z = centre + steps @ np.linalg.inv(root)
     proposal = gammaln((TAIL + k) / 2) - gammaln(TAIL / 2) - k / 2 * math.log(TAIL * math.pi)

@@ -37,13 +37,16 @@ class AR1(Serial):
     def bind(self, setting: Setting, alone: bool) -> Noise:
         timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)
         order, lags = timeline.series(setting.design.rows)
-        linked, whole = np.isfinite(lags), bool(np.all(lags == np.rint(lags)))
+        linked = np.isfinite(lags)
+        whole = bool(np.all(lags == np.rint(lags)))
         typical = float(np.median(lags[linked])) if linked.any() else 1.0
         rho = Rho("AR1", self.rho, -1.0 if whole else 0.0, 1.0, first=0.2 ** (1 / typical))
         if rho.learned and not linked.any():
             raise InputError(f"AR1: every group of {self.by} has one row, so there is no correlation to estimate.")
-        first, draws = np.arange(len(order)) - linked, partial(AR1Draws, timeline=timeline)
-        variance, notes = Variance(self.variance, setting), (timeline.describe(whole),)
+        first = np.arange(len(order)) - linked
+        draws = partial(AR1Draws, timeline=timeline)
+        variance = Variance(self.variance, setting)
+        notes = (timeline.describe(whole),)
         return CorrelatedNoise(variance, rho, _Autoregression(order, lags), first, draws, notes)
 
 
@@ -52,10 +55,14 @@ class _Autoregression(Recursion):
 
     @lean
     def set(self, rho: float) -> None:
-        steps, known, gain, scale = self.steps, 0.0, 0.0, 1.0
+        steps = self.steps
+        known = 0.0
+        gain = 0.0
+        scale = 1.0
         for t, lag in enumerate(self.lags):
             if lag != known and lag < math.inf:
-                known, gain = lag, (rho if lag == np.rint(lag) else max(rho, 0.0)) ** lag
+                known = lag
+                gain = (rho if lag == np.rint(lag) else max(rho, 0.0)) ** lag
                 scale = 1 / math.sqrt(max(1 - gain * gain, 1e-15))
             steps[1, t], steps[2, t] = (gain, scale) if lag < math.inf else (0.0, 1.0)
 
@@ -80,8 +87,11 @@ class AR1Draws(CorrelatedDraws):
         near = self.timeline.neighbours(training, series, rows)
         if near is None:
             return None
-        rho, errors = self.rho[draws, None, None], past()
-        a, b = _correlation(rho, near.lag_before), _correlation(rho, near.lag_after)
-        before, after = errors[:, :, series.order[near.before]], errors[:, :, series.order[near.after]]
+        rho = self.rho[draws, None, None]
+        errors = past()
+        a = _correlation(rho, near.lag_before)
+        b = _correlation(rho, near.lag_after)
+        before = errors[:, :, series.order[near.before]]
+        after = errors[:, :, series.order[near.after]]
         joint = 1 - (a * b) ** 2
         return Forecast((a * (1 - b**2) * before + b * (1 - a**2) * after) / joint, (1 - a**2) * (1 - b**2) / joint)

@@ -64,7 +64,9 @@ def draw_atom(atoms: Floats, k: int, sigma2: float, hyper: Hyper, rng: np.random
     else:
         location = math.nan
     ratio = hyper.spread_scale / rng.standard_gamma(hyper.spread_shape) if hyper.spread_shape > 0 else 1.0
-    atoms[COUNT, k], atoms[LOCATION, k], atoms[VARIANCE, k] = 0.0, location, sigma2 * ratio
+    atoms[COUNT, k] = 0.0
+    atoms[LOCATION, k] = location
+    atoms[VARIANCE, k] = sigma2 * ratio
 
 
 @lean_kernel
@@ -89,7 +91,8 @@ def _reassign(
         own = label[i]
         atoms[COUNT, own] -= 1
         if atoms[COUNT, own] == 0:
-            spare, last = used + int(rng.random() * SPARE), used - 1
+            spare = used + int(rng.random() * SPARE)
+            last = used - 1
             for row in range(3):
                 atoms[row, spare] = atoms[row, own]
                 atoms[row, own] = atoms[row, last]
@@ -111,14 +114,17 @@ def _reassign(
                 gap = weight[2 * k + side] - top
                 total += mass * math.exp(gap) if gap > -60 else 0.0
                 weight[2 * k + side] = total
-        point, chosen = rng.random() * total, 0
+        point = rng.random() * total
+        chosen = 0
         while weight[chosen] <= point and chosen < 2 * (used + SPARE) - 1:
             chosen += 1
-        k, sign[i] = chosen // 2, 1 - 2 * (chosen % 2)
+        k = chosen // 2
+        sign[i] = 1 - 2 * (chosen % 2)
         if k >= used:
             for row in range(3):
                 atoms[row, k], atoms[row, used] = atoms[row, used], atoms[row, k]
-            k, used = used, used + 1
+            k = used
+            used += 1
             draw_atom(atoms, used + SPARE - 1, shape[SIGMA2], hyper, rng)
         label[i] = k
         atoms[COUNT, k] += 1
@@ -174,7 +180,8 @@ def update_mixture(
             df = shape[DF] * math.exp(0.5 * rng.standard_normal())
             proposed = _df_density(df, weight, hyper)
             if df >= 1 and math.log(1 - rng.random()) < proposed - height:
-                shape[DF], height = df, proposed
+                shape[DF] = df
+                height = proposed
         for i in range(n):
             weight[i] = 2 * rng.standard_gamma((shape[DF] + 1) / 2) / (shape[DF] + weight[i])
 
@@ -188,7 +195,8 @@ def update_mixture(
         mean = sums[1, k] / atoms[VARIANCE, k] / precision
         # A slice of this normal is an interval, which makes the bound easy to respect.
         reach = math.sqrt((atoms[LOCATION, k] - mean) ** 2 - 2 * math.log(1 - rng.random()) / precision)
-        low, high = max(mean - reach, -hyper.bound), min(mean + reach, hyper.bound)
+        low = max(mean - reach, -hyper.bound)
+        high = min(mean + reach, hyper.bound)
         atoms[LOCATION, k] = low + (high - low) * rng.random()
     squares = 0.0
     for i in range(n):

@@ -22,16 +22,20 @@ def _fill(heights: Floats, errors: Floats, own: Ints, k: int, location: float, v
 
     `own[i]` is k at k's anchor, and otherwise minus the number of anchors before row i.
     """
-    front, half = 1 / math.sqrt(variance), 0.5 / variance
+    front = 1 / math.sqrt(variance)
+    half = 0.5 / variance
     if df > 0:
         for i in range(len(errors)):
-            left, right = (errors[i] - location) ** 2, (errors[i] + location) ** 2
-            power, unit = -(df + 1) / 2, 1 / (df * variance)
+            left = (errors[i] - location) ** 2
+            right = (errors[i] + location) ** 2
+            power = -(df + 1) / 2
+            unit = 1 / (df * variance)
             heights[i] = exp_negative(power * log_positive(1 + left * unit))
             heights[i] += exp_negative(power * log_positive(1 + right * unit))
     else:
         for i in range(len(errors)):
-            left, right = (errors[i] - location) ** 2, (errors[i] + location) ** 2
+            left = (errors[i] - location) ** 2
+            right = (errors[i] + location) ** 2
             heights[i] = exp_negative(-half * left) + exp_negative(-half * right)
     for i in range(len(errors)):
         heights[i] = front * heights[i] if own[i] == k or own[i] < -k else 0.0
@@ -40,7 +44,8 @@ def _fill(heights: Floats, errors: Floats, own: Ints, k: int, location: float, v
 @finite_kernel
 def _log_likelihood(table: Floats, masses: Floats, total: Floats) -> float:
     """Also holds the prior of the log masses: the anchors' factors of g cancel its Jacobian."""
-    n, mass = len(total), 0.0
+    n = len(total)
+    mass = 0.0
     for i in range(n):
         total[i] = 1e-290
     for k in range(len(masses)):
@@ -50,7 +55,8 @@ def _log_likelihood(table: Floats, masses: Floats, total: Floats) -> float:
     result = -mass - (n - len(masses)) * math.log(mass)
     least = 1.0
     for i in range(n):
-        result, least = result + log_positive(total[i]), min(least, total[i])
+        result = result + log_positive(total[i])
+        least = min(least, total[i])
     return result if least > LEAST_DENSITY else UNREACHED
 
 
@@ -76,26 +82,31 @@ def move_components(
 
     Arguments are as for `update_mixture`, and are updated in place. Signs and weights are left stale.
     """
-    n, first = len(errors), int(rng.random() * len(errors))
-    ordered, own, place = np.empty(n), np.empty(n, np.int64), np.full(used, -1)
-    now, trial = np.empty((3, used)), np.empty((3, used))
+    n = len(errors)
+    first = int(rng.random() * len(errors))
+    ordered = np.empty(n)
+    own = np.empty(n, np.int64)
+    place = np.full(used, -1)
+    now = np.empty((3, used))
+    trial = np.empty((3, used))
     anchors = 0
     for i in range(n):
         row = (first + i) % n
-        ordered[i], own[i] = errors[row], -anchors
+        ordered[i] = errors[row]
+        own[i] = -anchors
         if place[label[row]] < 0:
             own[i] = place[label[row]] = anchors
             now[COUNT, anchors] = rng.standard_gamma(atoms[COUNT, label[row]])
-            now[LOCATION, anchors], now[VARIANCE, anchors] = (
-                atoms[LOCATION, label[row]],
-                atoms[VARIANCE, label[row]],
-            )
+            now[LOCATION, anchors] = atoms[LOCATION, label[row]]
+            now[VARIANCE, anchors] = atoms[VARIANCE, label[row]]
             anchors += 1
     # The draws above have the right shares, but the total of `used` standard exponentials is gamma too.
     factor = rng.standard_gamma(float(used)) / now[COUNT].sum()
     for k in range(used):
         now[COUNT, k] *= factor
-    table, total, df = np.empty((used, n)), np.empty(n), shape[DF]
+    table = np.empty((used, n))
+    total = np.empty(n)
+    df = shape[DF]
     for k in range(used):
         _fill(table[k], ordered, own, k, now[LOCATION, k], now[VARIANCE, k], df)
     height = _log_likelihood(table, now[COUNT], total)
@@ -104,7 +115,8 @@ def move_components(
     height += _log_prior(now, shape[SIGMA2], hyper)
 
     for turn in range(3 * used * rounds):
-        k, kind = turn // 3 % used, turn % 3
+        k = turn // 3 % used
+        kind = turn % 3
         mass = 0.0
         for j in range(used):
             mass += now[COUNT, j]
@@ -112,7 +124,10 @@ def move_components(
                 trial[field, j] = now[field, j]
         step = rng.standard_normal() * 4.0 ** -rng.random()
         narrow = step * min(1.0, 3 / math.sqrt(n * now[COUNT, k] / mass))
-        sigma2, jacobian, low, high = shape[SIGMA2], 0.0, k, k + 1
+        sigma2 = shape[SIGMA2]
+        jacobian = 0.0
+        low = k
+        high = k + 1
         if kind == 0:
             trial[COUNT, k] *= math.exp(2 * step)
             high = low
@@ -138,8 +153,11 @@ def move_components(
             if not 0 < ratio < 1e100:
                 continue
             for j in range(used):
-                trial[LOCATION, j], trial[VARIANCE, j] = now[LOCATION, j] * math.sqrt(ratio), sigma2
-            jacobian, low, high = (used / 2 - 1) * math.log(ratio), 0, used
+                trial[LOCATION, j] = now[LOCATION, j] * math.sqrt(ratio)
+                trial[VARIANCE, j] = sigma2
+            jacobian = (used / 2 - 1) * math.log(ratio)
+            low = 0
+            high = used
         proposed = _log_prior(trial, sigma2, hyper)
         if proposed > -math.inf:
             for j in range(low, high):
@@ -153,9 +171,12 @@ def move_components(
 
     _log_likelihood(table, now[COUNT], total)
     for k in range(used):
-        atoms[COUNT, k], atoms[LOCATION, k], atoms[VARIANCE, k] = 0.0, now[LOCATION, k], now[VARIANCE, k]
+        atoms[COUNT, k] = 0.0
+        atoms[LOCATION, k] = now[LOCATION, k]
+        atoms[VARIANCE, k] = now[VARIANCE, k]
     for i in range(n):
-        k, point = max(own[i], 0), rng.random() * total[i]
+        k = max(own[i], 0)
+        point = rng.random() * total[i]
         while k < -own[i] - 1 and point >= now[COUNT, k] * table[k, i]:
             point -= now[COUNT, k] * table[k, i]
             k += 1

@@ -91,11 +91,13 @@ class _Exchangeable(Recursion):
 
     @lean
     def set(self, rho: float) -> None:
-        steps, lags = self.steps, self.lags
+        steps = self.steps
+        lags = self.lags
         for t in range(len(lags)):
             possible = max(rho, -(1 - 1e-12) / max(lags[t], 1.0))
             gain = possible / (1 + (lags[t] - 1) * possible) if lags[t] else 0.0
-            steps[0, t], steps[1, t] = 1 - gain if lags[t] else 0.0, gain
+            steps[0, t] = 1 - gain if lags[t] else 0.0
+            steps[1, t] = gain
             steps[2, t] = 1 / math.sqrt(max(1 - lags[t] * gain * possible, 1e-15))
 
 

@@ -65,7 +65,9 @@ class Recursion(Filter):
     steps: Matrix
 
     def __init__(self, order: Ints, lags: np.ndarray) -> None:
-        self.order, self.lags, self.steps = order, lags, np.zeros((3, len(order)))
+        self.order = order
+        self.lags = lags
+        self.steps = np.zeros((3, len(order)))
 
     @virtual
     def set(self, rho: float) -> None:
@@ -75,15 +77,23 @@ class Recursion(Filter):
     @lean
     def apply(self, values: Matrix) -> None:
         """Two at a time keep the processor busy while each waits on itself."""
-        order, steps = self.order, self.steps
+        order = self.order
+        steps = self.steps
         for k in range(0, len(values), 2):
-            one, other = values[k], values[min(k + 1, len(values) - 1)]
+            one = values[k]
+            other = values[min(k + 1, len(values) - 1)]
             first = second = first_value = second_value = 0.0
             for t in range(len(order)):
-                row, keep, gain, scale = np.uint64(order[t]), steps[0, t], steps[1, t], steps[2, t]
-                first, second = keep * first + gain * first_value, keep * second + gain * second_value
-                first_value, second_value = one[row], other[row]
-                one[row], other[row] = (first_value - first) * scale, (second_value - second) * scale
+                row = np.uint64(order[t])
+                keep = steps[0, t]
+                gain = steps[1, t]
+                scale = steps[2, t]
+                first = keep * first + gain * first_value
+                second = keep * second + gain * second_value
+                first_value = one[row]
+                second_value = other[row]
+                one[row] = (first_value - first) * scale
+                other[row] = (second_value - second) * scale
 
     def transposed(self, values: Floats) -> Floats:
         _transpose(result := np.array(values, float, order="C"), self.order, self.steps)
@@ -138,12 +148,14 @@ class Rho(Struct):
         if isinstance(prior, Uniform):
             if prior.low < low - 1e-12 or prior.high > high:
                 raise InputError(f"{valid}, so it cannot be {prior}.")
-            low, high = prior.low, prior.high
+            low = prior.low
+            high = prior.high
         elif isinstance(prior, int | float | np.number):
             if not (low < prior < high or prior == 0):
                 raise InputError(f"{valid}, not {prior}.")
             low = high = float(prior)
-        self._low, self._width = low, high - low
+        self._low = low
+        self._width = high - low
         share = min(max((first - low) / self._width, 0.2), 0.9999) if self.learned else 0.5
         self.start = np.array([math.log(share / (1 - share))] * self.learned)
 
@@ -157,10 +169,8 @@ class Rho(Struct):
         """The log prior density of `free[-1]`, or zero if it is known."""
         if not self.learned or abs(free[-1]) >= 25:
             return -math.inf if self.learned else 0.0
-        above, below = (
-            math.log(self._width / (1 + math.exp(-free[-1]))),
-            math.log(self._width / (1 + math.exp(free[-1]))),
-        )
+        above = math.log(self._width / (1 + math.exp(-free[-1])))
+        below = math.log(self._width / (1 + math.exp(free[-1])))
         decay = math.exp(min(-self._decay[0] * above - self._decay[1] * below, 600.0)) if len(self._decay) else 0.0
         return above + below - decay
 
@@ -203,14 +213,22 @@ class CorrelatedNoise(Noise):
         draws: Callable[[Floats, Floats], NoiseDraws], notes: tuple[str, ...] = (),
     ) -> None:  # fmt: skip
         """`first` is as in the recursion's `Reach`."""
-        self._variance, self._rho, self._recursion, self._draws = variance, rho, recursion, draws
-        self.filter, self.reach, self.notes = recursion, Reach(recursion.order, first), notes
+        self._variance = variance
+        self._rho = rho
+        self._recursion = recursion
+        self._draws = draws
+        self.filter = recursion
+        self.reach = Reach(recursion.order, first)
+        self.notes = notes
         self.start = np.concatenate((variance.start, rho.start))
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
         self._recursion.set(self._rho.value(free))
-        variance, scale, whitening, largest = self._variance.value(free), system.scale, self._recursion.steps[2], 0.0
+        variance = self._variance.value(free)
+        scale = system.scale
+        whitening = self._recursion.steps[2]
+        largest = 0.0
         for i in range(len(scale)):
             scale[i] *= 1 / math.sqrt(variance)
             largest = max(largest, whitening[i])

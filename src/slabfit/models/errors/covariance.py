@@ -85,7 +85,8 @@ class VectorLayout:
 
     def cells(self, rows: Rows) -> Ints:
         """In long form, the row at each position of each group, (groups, k), or -1."""
-        group, place = group_codes(rows, self.by), self.places(rows)
+        group = group_codes(rows, self.by)
+        place = self.places(rows)
         cells = np.full((group.max() + 1, len(self.labels)), -1)
         cells[group, place] = np.arange(len(rows))
         if len(clashes := np.flatnonzero(cells[group, place] != np.arange(len(rows)))):
@@ -131,7 +132,8 @@ class CovarianceDraws(NoiseDraws):
         return by_response("sigma2", np.einsum("djj->dj", self.covariance), self.layout.labels)
 
     def monitors(self) -> dict[str, Floats]:
-        labels, sd = self.layout.labels, np.sqrt(np.einsum("djj->dj", self.covariance))
+        labels = self.layout.labels
+        sd = np.sqrt(np.einsum("djj->dj", self.covariance))
         return {
             f"cor({labels[j]},{labels[k]})": self.covariance[:, j, k] / (sd[:, j] * sd[:, k])
             for k in range(len(labels) * self.correlated)
@@ -180,17 +182,23 @@ class CovarianceNoise(Noise):
     _log_det: float
 
     def __init__(self, setting: Setting, layout: VectorLayout, correlated: bool = True) -> None:
-        self.layout, self._correlated = layout, correlated
+        self.layout = layout
+        self._correlated = correlated
         arrangement = _Arrangement(layout, setting.design.rows)
-        k, patterns, cells, none = len(layout.labels), arrangement.patterns, arrangement.cells, np.zeros((0, 0, 0))
+        k = len(layout.labels)
+        patterns = arrangement.patterns
+        cells = arrangement.cells
+        none = np.zeros((0, 0, 0))
         self.observed, self._masks, observed = patterns.observed, patterns.masks, patterns.observed
         self._groups = GroupFilter(np.zeros((0, 0), np.int64) if cells is None else cells, patterns.which, none, none)
         copies = 1 if observed.all() else len(observed)
         require_memory(8 * k * k * (12 * copies + 40_000), f"A covariance of {k} variables")
-        self.unit, self.spread = np.resize(setting.noise_scale, k), np.resize(setting.spread, k)
+        self.unit = np.resize(setting.noise_scale, k)
+        self.spread = np.resize(setting.spread, k)
         self.together = observed.T.astype(float) @ observed
         if cells is not None:
-            self.filter, counts = self._groups, observed.sum(axis=1)
+            self.filter = self._groups
+            counts = observed.sum(axis=1)
             self.reach = Reach(cells[observed], np.repeat(np.cumsum(counts) - counts, counts))
         if correlated:
             self.notes = (*self._unseen_pairs(), *self._dependence(setting.y.T))
@@ -199,9 +207,13 @@ class CovarianceNoise(Noise):
     @compiled
     def set(self, covariance: Matrix) -> None:
         """Make this the current covariance."""
-        groups, k, self.covariance, self.kept = self._groups, len(covariance), covariance, covariance.ravel()
+        groups = self._groups
+        k = len(covariance)
+        self.covariance = covariance
+        self.kept = covariance.ravel()
         groups.roots, groups.whiteners, precisions, log_dets = factor_patterns(covariance, self._masks)
-        which, self._log_det = groups.which, 0.0
+        which = groups.which
+        self._log_det = 0.0
         for pattern in which:
             for j in range(k):
                 self._log_det += log_dets[pattern, j]

@@ -27,8 +27,10 @@ class ErrorDensity:
         total = np.full(np.broadcast_shapes(x.shape, (len(draws), 1)), -np.inf)
         for c in np.flatnonzero(self.weight[draws].any(axis=0)):
             used = np.flatnonzero(self.weight[draws, c])
-            own, at = draws[used], np.broadcast_to(x, total.shape)[used]
-            location, scale = self.location[own, c, None], self.scale[own, c, None]
+            own = draws[used]
+            at = np.broadcast_to(x, total.shape)[used]
+            location = self.location[own, c, None]
+            scale = self.scale[own, c, None]
             z = np.stack((at - location, at + location)) / scale
             parts = stats.norm.logpdf(z) if self.df is None else stats.t.logpdf(z, self.df[own, None])
             part = logsumexp(parts, axis=0) + np.log(self.weight[own, c, None] / (2 * scale))
@@ -37,10 +39,12 @@ class ErrorDensity:
 
     def sample(self, draws: Ints, count: int, rng: np.random.Generator) -> Floats:
         """`count` errors from each of the draws, (draws, count)."""
-        shape, running = (len(draws), count), np.cumsum(self.weight[draws], axis=1)
+        shape = (len(draws), count)
+        running = np.cumsum(self.weight[draws], axis=1)
         chosen = np.array([np.searchsorted(row, row[-1] * rng.random(count)) for row in running])
         noise = rng.standard_normal(shape) if self.df is None else rng.standard_t(self.df[draws, None], shape)
-        location, scale = self.location[draws[:, None], chosen], self.scale[draws[:, None], chosen]
+        location = self.location[draws[:, None], chosen]
+        scale = self.scale[draws[:, None], chosen]
         return location * rng.choice((-1.0, 1.0), shape) + scale * noise
 
 

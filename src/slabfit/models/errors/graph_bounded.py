@@ -22,15 +22,21 @@ class BoundedGraph(CovarianceNoise):
 
     def __init__(self, setting: Setting, layout: VectorLayout, prior: BoundedGraphPrior) -> None:
         super().__init__(setting, layout)
-        k, self._prior = len(layout.labels), prior
-        self._log_odds, self._units = prior.log_odds(k), np.outer(self.unit, self.unit)
+        k = len(layout.labels)
+        self._prior = prior
+        self._log_odds = prior.log_odds(k)
+        self._units = np.outer(self.unit, self.unit)
         margin = min(prior.low, prior.high - prior.low) / 4
         precisions = 1 / (self.covariance * self._units).diagonal()
         self._adopt(np.diag(np.clip(precisions, prior.low + margin, prior.high - margin)), np.zeros((k, k)))
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        omega, edges, prior = self._omega.copy(), np.zeros_like(self._omega), self._prior
-        rate, low, high = float(prior.diagonal_rate), float(prior.low), float(prior.high)
+        omega = self._omega.copy()
+        edges = np.zeros_like(self._omega)
+        prior = self._prior
+        rate = float(prior.diagonal_rate)
+        low = float(prior.low)
+        high = float(prior.high)
         self.arrange(np.ascontiguousarray(errors), vectors := np.empty(self.observed.shape[::-1]))
         whole = complete(vectors, self.observed, omega * self._units, rng)
         scatter = plain_products(whole) * self._units + 2 * rate * np.eye(len(omega))

@@ -43,7 +43,8 @@ def update_graph(
     its conditional probability is added to `edges` from either end. Any such column leaves `omega` positive definite.
     """
     k = len(omega)
-    table, pull = np.empty((k + 1, k + 1)), np.empty(k)
+    table = np.empty((k + 1, k + 1))
+    pull = np.empty(k)
     for j in range(k):
         c = scatter[j, j] + 2 * diagonal_rate
         for a in range(k):
@@ -89,7 +90,8 @@ def update_graph(
                 pull[a] += covariance[a, b] * omega[b, j]
             explained += pull[a] * omega[a, j]
             omega[j, a] = omega[a, j]
-        omega[j, j], pull[j] = rest + explained, -1.0
+        omega[j, j] = rest + explained
+        pull[j] = -1.0
         for a in range(k):
             for b in range(k):
                 covariance[a, b] += pull[a] * pull[b] / rest
@@ -104,7 +106,8 @@ def rescale_graph(omega: Floats, scales: Floats, sd: float, diagonal_rate: float
     """
     for _ in range(4):
         for j in range(len(omega)):
-            squares, degree = 0.0, 0
+            squares = 0.0
+            degree = 0
             for a in range(len(omega)):
                 if a != j and omega[a, j] != 0:
                     squares += omega[a, j] ** 2

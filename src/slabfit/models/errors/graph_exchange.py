@@ -50,7 +50,8 @@ def _inverse_without(matrix: Floats, j: int) -> Floats:
 @kernel
 def _set_entry(matrix: Floats, inverse: Floats, a: int, j: int, value: float) -> None:
     """Change entry (a, j), and the diagonal entry j so that g stays. `inverse` is `_inverse_without(matrix, j)`."""
-    step, pull = value - matrix[a, j], 0.0
+    step = value - matrix[a, j]
+    pull = 0.0
     for b in range(len(matrix)):
         pull += inverse[a, b] * matrix[b, j]
     matrix[j, j] += step * (2 * pull + step * inverse[a, a])
@@ -65,7 +66,8 @@ def _entry_law(
 
     `own` and `shared` are the scatter's entries (j, j) and (a, j).
     """
-    pull, precision = 0.0, own * inverse[a, a]
+    pull = 0.0
+    precision = own * inverse[a, a]
     for b in range(len(matrix)):
         pull += inverse[a, b] * matrix[b, j] * (b != a)
     mean = -(shared + own * pull) / precision
@@ -76,23 +78,30 @@ def _entry_law(
 def _elimination(joined: Flags, first: int) -> Ints:
     """The variables that a path links to `first`, least degree first, which keeps a Cholesky factor sparse."""
     k = len(joined)
-    left, order, count = np.zeros(k, np.bool_), np.empty(k, np.int64), 1
-    left[first], order[0] = True, first
+    left = np.zeros(k, np.bool_)
+    order = np.empty(k, np.int64)
+    count = 1
+    left[first] = True
+    order[0] = first
     for place in range(k):
         for b in range(k if place < count else 0):
             if joined[order[place], b] and not left[b]:
-                left[b], order[count] = True, b
+                left[b] = True
+                order[count] = b
                 count += 1
     filled = joined.copy()
     for place in range(count):
-        best, least = 0, k + 1
+        best = 0
+        least = k + 1
         for a in range(k):
             degree = 0
             for b in range(k):
                 degree += filled[a, b] and left[b] and b != a
             if left[a] and degree < least:
-                best, least = a, degree
-        order[place], left[best] = best, False
+                best = a
+                least = degree
+        order[place] = best
+        left[best] = False
         for a in range(k):
             for b in range(k):
                 filled[a, b] = filled[a, b] or (filled[best, a] and filled[best, b])
@@ -107,7 +116,8 @@ def draw_prior(joined: Flags, order: Ints, rate: float, high: float, rng: np.ran
     dictate, give the chance of acceptance. The matrix is empty after `MOST_TRIALS` rejections.
     """
     k = len(order)
-    root, matrix = np.zeros((k, k)), np.zeros((k, k))
+    root = np.zeros((k, k))
+    matrix = np.zeros((k, k))
     for _ in range(MOST_TRIALS):
         allowance = rng.standard_exponential()
         for i in range(k):
@@ -116,7 +126,8 @@ def draw_prior(joined: Flags, order: Ints, rate: float, high: float, rng: np.ran
                 later += joined[order[i], order[j]]
             root[i, i] = math.sqrt(rng.standard_gamma(later / 2 + 1) / rate)
             for j in range(i, k):
-                earlier, free = 0.0, j == i or joined[order[i], order[j]]
+                earlier = 0.0
+                free = j == i or joined[order[i], order[j]]
                 for r in range(i):
                     earlier += root[r, i] * root[r, j]
                 if not free:
@@ -142,7 +153,9 @@ def toggle_edges(
     `log_odds[r]` is the log of the prior probability of a graph with r + 1 edges over that of one with r. Acceptance is
     delayed: a move must first pass with Z's ratio for a lone pair, so that few moves need a draw from the prior.
     """
-    k, guess, edges = len(omega), math.log(math.pi / (2 * rate)), 0
+    k = len(omega)
+    guess = math.log(math.pi / (2 * rate))
+    edges = 0
     joined = np.zeros((k, k), np.bool_)
     for j in range(k):
         for a in range(j):
@@ -170,12 +183,15 @@ def toggle_edges(
                 return False
             row = column = 0
             for place in range(len(order)):
-                row, column = row + place * (order[place] == a), column + place * (order[place] == j)
+                row = row + place * (order[place] == a)
+                column = column + place * (order[place] == j)
             rest = _inverse_without(other, column)
             mean, sd, log_factor = _entry_law(other, rest, row, column, 2 * rate, 0.0)
             _set_entry(other, rest, row, column, 0.0 if adding else mean + sd * rng.standard_normal())
             if -rng.standard_exponential() < sign * (guess - log_factor) and _within(other, 0.0, high - low):
-                omega[j, j], omega[a, j], omega[j, a] = moved[j, j], moved[a, j], moved[a, j]
+                omega[j, j] = moved[j, j]
+                omega[a, j] = moved[a, j]
+                omega[j, a] = moved[a, j]
                 edges += sign
             else:
                 joined[a, j] = joined[j, a] = not adding
@@ -193,11 +209,16 @@ def update_entries(
     elliptical slice step may follow a failure.
     """
     k = len(omega)
-    free, now, mean, noise = np.empty((1, k), np.bool_), np.empty(k), np.empty(k), np.empty(k)
+    free = np.empty((1, k), np.bool_)
+    now = np.empty(k)
+    mean = np.empty(k)
+    noise = np.empty(k)
     for j in range(k):
-        inverse, own = _inverse_without(omega, j), scatter[j, j]
+        inverse = _inverse_without(omega, j)
+        own = scatter[j, j]
         for a in range(k):
-            free[0, a], now[a] = a != j and omega[a, j] != 0, omega[a, j]
+            free[0, a] = a != j and omega[a, j] != 0
+            now[a] = omega[a, j]
         _, whiteners, covariances, _ = factor_patterns(inverse, free)
         squared = omega[j, j]
         for a in range(k):
@@ -205,11 +226,13 @@ def update_entries(
             for b in range(k):
                 mean[a] -= covariances[0, a, b] * scatter[b, j] / own
                 squared -= now[a] * inverse[a, b] * now[b]
-        length, angle = math.sqrt(max(own * squared, 0.0)), math.pi / 2
+        length = math.sqrt(max(own * squared, 0.0))
+        angle = math.pi / 2
         least = most = along = across = 0.0
         for trial in range(MOST_SHRINKS):
             if trial < 2:
-                along, across = rng.standard_normal(), 2 * rng.standard_gamma((count + 1) / 2)
+                along = rng.standard_normal()
+                across = 2 * rng.standard_gamma((count + 1) / 2)
                 noise[:] = 0.0
                 for b in range(k):
                     normal = rng.standard_normal() / math.sqrt(own)
@@ -218,7 +241,9 @@ def update_entries(
             if trial == 1:
                 most = angle = 2 * math.pi * rng.random()
                 least = most - 2 * math.pi
-            cosine, sine, moved = math.cos(angle), math.sin(angle), omega.copy()
+            cosine = math.cos(angle)
+            sine = math.sin(angle)
+            moved = omega.copy()
             for a in range(k):
                 value = mean[a] + (now[a] - mean[a]) * cosine + noise[a] * sine
                 moved[a, j] = moved[j, a] = value if free[0, a] else 0.0

@@ -23,7 +23,8 @@ def first_precision(vectors: Floats, variances: Floats) -> Floats:
 
     A dependence among many variables shows only in all their edges together, so a growing graph would not find it.
     """
-    precision, (k, count) = np.diag(1 / variances), vectors.shape
+    precision = np.diag(1 / variances)
+    k, count = vectors.shape
     if count >= 2 * k:
         covariance = vectors @ vectors.T / count + np.diag(variances) / (100 * STIFF)
         stiff = np.flatnonzero(np.linalg.inv(covariance).diagonal() * covariance.diagonal() > STIFF)
@@ -35,7 +36,8 @@ def stretch(graph: Graph, posterior: GraphPosterior, rng: np.random.Generator) -
     """Slice-sample along a few directions. The scatter and the edges choose them, and the move changes neither."""
     stiff = np.flatnonzero(posterior.inflation(posterior.dense.diagonal()) > STIFF)
     for first in rng.permutation(stiff)[:MOST_STRETCHES]:
-        clique, v = _clique(graph.omega, posterior.dense, first), np.zeros(len(graph.scales))
+        clique = _clique(graph.omega, posterior.dense, first)
+        v = np.zeros(len(graph.scales))
         within = posterior.scatter[clique[:, None], clique]
         sd = np.sqrt(within.diagonal())
         correlation = within / np.outer(sd, sd) + 1e-12 * np.eye(len(sd))
@@ -46,7 +48,8 @@ def stretch(graph: Graph, posterior: GraphPosterior, rng: np.random.Generator) -
 
 def _clique(omega: Floats, dense: Floats, first: int) -> Ints:
     """Grown from `first`, through its neighbours in the order of their partial correlations with it."""
-    clique, joined = [first], omega[first] != 0
+    clique = [first]
+    joined = omega[first] != 0
     for j in np.argsort(-np.abs(dense[first]) / np.sqrt(dense.diagonal())):
         if joined[j] and j != first:
             clique.append(j)
@@ -56,8 +59,11 @@ def _clique(omega: Floats, dense: Floats, first: int) -> Ints:
 
 def _along(graph: Graph, posterior: GraphPosterior, v: Floats, rng: np.random.Generator) -> Graph:
     """Learned scales shrink as the precision grows, so that the diagonal of `omega` stays."""
-    (omega, scales), spread = graph, posterior.spread
-    u, squares, powers = v * scales, v @ posterior.scatter @ v, 5 + np.count_nonzero(omega, axis=0)
+    omega, scales = graph
+    spread = posterior.spread
+    u = v * scales
+    squares = v @ posterior.scatter @ v
+    powers = 5 + np.count_nonzero(omega, axis=0)
     now = 1 / (u @ np.linalg.solve(omega, u))
 
     def moved(log_g: float) -> Graph:

@@ -62,9 +62,12 @@ class _Entries:
     """The law of the entries that are `free`, (k, k), on and above the diagonal, given these scales."""
 
     def __init__(self, posterior: GraphPosterior, scales: Floats, free: Flags) -> None:
-        self._posterior, self._scales, self.places = posterior, scales, np.nonzero(free)
+        self._posterior = posterior
+        self._scales = scales
+        self.places = np.nonzero(free)
         self._edge = self.places[0] != self.places[1]
-        self._copies, self._firmness = 1.0 + self._edge, self._edge / posterior.sd**2
+        self._copies = 1.0 + self._edge
+        self._firmness = self._edge / posterior.sd**2
         scaled = posterior.scatter / np.outer(scales, scales) + 2 * posterior.diagonal_rate * np.eye(len(scales))
         self._cost = scaled[self.places] * self._copies / 2
         self.mode, self.root = self._fit(~self._edge * posterior.count / scaled.diagonal()[self.places[0]])
@@ -83,11 +86,15 @@ class _Entries:
 
     def _fit(self, values: Floats) -> tuple[Floats, Floats]:
         """The mode by Newton's method, and the upper Cholesky factor of the curvature there."""
-        (i, j), half, height = self.places, self._posterior.count / 2, self._height(values)
-        weights, ridge = half / 2 * np.outer(self._copies, self._copies), np.diag(self._firmness)
+        i, j = self.places
+        half = self._posterior.count / 2
+        height = self._height(values)
+        weights = half / 2 * np.outer(self._copies, self._copies)
+        ridge = np.diag(self._firmness)
         for _ in range(NEWTON_STEPS):
             inverse = np.linalg.inv(self.matrix(values))
-            first, second = inverse[i], inverse[j]
+            first = inverse[i]
+            second = inverse[j]
             root = np.linalg.cholesky(weights * (first[:, i] * second[:, j] + first[:, j] * second[:, i]) + ridge)
             slope = half * self._copies * inverse[i, j] - self._cost - self._firmness * values
             step = cho_solve((root, True), slope, check_finite=False)
@@ -95,14 +102,16 @@ class _Entries:
                 return values + step, root.T
             for _ in range(HALVINGS):
                 if (found := self._height(values + step)) > height:
-                    values, height = values + step, found
+                    values = values + step
+                    height = found
                     break
                 step /= 2
         raise np.linalg.LinAlgError
 
     def log_weight(self, values: Floats, normals: Floats, chances: Floats) -> float:
         """The density of the matrix, the graph and the log scales, over that of the first two's approximation."""
-        posterior, scales = self._posterior, self._scales
+        posterior = self._posterior
+        scales = self._scales
         total = self._height(values) - posterior.count * np.log(scales).sum()
         total += self._edge.sum() * (posterior.log_odds - math.log(posterior.sd))
         if posterior.spread is not None:
@@ -116,17 +125,22 @@ def transport(graph: Graph, old: GraphPosterior, new: GraphPosterior, rng: np.ra
 
     A learned scale follows its variable's standard deviation given the others, which shifts its log.
     """
-    k, free, scales = len(graph.scales), np.triu(graph.omega != 0), graph.scales
+    k = len(graph.scales)
+    free = np.triu(graph.omega != 0)
+    scales = graph.scales
     if old.spread is not None:
         scales = scales * np.sqrt(old.dense.diagonal() / new.dense.diagonal())
-    before, after, uniforms = old.edge_chances(graph.scales), new.edge_chances(scales), rng.random((k, k))
+    before = old.edge_chances(graph.scales)
+    after = new.edge_chances(scales)
+    uniforms = rng.random((k, k))
     uniforms = np.where(free, before * uniforms, before + (1 - before) * uniforms)
     wanted = np.triu(uniforms < after) | np.eye(k, dtype=bool)
     inflation = max(side.inflation(side.dense.diagonal()).max() for side in (old, new))
     if max(free.sum(), wanted.sum()) > MOST_ENTRIES or k * inflation > STIFFEST:
         return graph, -math.inf
     try:
-        here, there = _Entries(old, graph.scales, free), _Entries(new, scales, wanted)
+        here = _Entries(old, graph.scales, free)
+        there = _Entries(new, scales, wanted)
     except np.linalg.LinAlgError:  # The reverse move needs the same two fits, so it is refused too.
         return graph, -math.inf
     normals = rng.standard_normal((k, k))

@@ -61,10 +61,12 @@ class _Graphical(CovarianceNoise):
     def __init__(self, setting: Setting, layout: VectorLayout, prior: GraphPrior) -> None:
         super().__init__(setting, layout)
         k = len(layout.labels)
-        self._prior, self._log_odds = prior, edge_log_odds(prior, k)
+        self._prior = prior
+        self._log_odds = edge_log_odds(prior, k)
         self.collapsed = _GraphToggles if layout.position is None else None
         whole = self._vectors(setting.y)[:, self.observed.all(axis=1)]
-        precision, self._edges = first_precision(whole, self.covariance.diagonal()), np.zeros((k, k))
+        precision = first_precision(whole, self.covariance.diagonal())
+        self._edges = np.zeros((k, k))
         scales = np.sqrt(2 / precision.diagonal()) if prior.learn_scale else 1 / self.unit
         self._adopt(precision * np.outer(scales, scales), scales)
         self._ridge = np.diag(RIDGE * self.spread**2 * prior.learn_scale)
@@ -81,13 +83,15 @@ class _Graphical(CovarianceNoise):
         return complete(self._vectors(errors), self.observed, invert_covariance(self.covariance), rng)
 
     def update(self, errors: Floats, rng: np.random.Generator) -> None:
-        prior, observed = self._prior, self.observed
+        prior = self._prior
+        observed = self.observed
         posterior = self._given(self._complete(errors, rng))
         omega, scales = stretch(Graph(self._omega.copy(), self._scales), posterior, rng)
         edges = np.zeros_like(omega)
         for _ in range(SWEEPS):
             scaled = posterior.scatter / np.outer(scales, scales)
-            sd, rate = float(prior.sd), float(prior.diagonal_rate)
+            sd = float(prior.sd)
+            rate = float(prior.diagonal_rate)
             update_graph(omega, np.linalg.inv(omega), scaled, len(observed), self._log_odds, sd, rate, edges, rng)
             if prior.learn_scale:
                 rescale_graph(omega, relative := scales / self.spread, sd, rate, rng)
@@ -96,7 +100,8 @@ class _Graphical(CovarianceNoise):
         self._adopt(omega, scales)
 
     def _adopt(self, omega: Floats, scales: Floats) -> None:
-        self._omega, self._scales = omega, scales
+        self._omega = omega
+        self._scales = scales
         covariance = np.linalg.inv(omega) * np.outer(scales, scales)
         self.set((covariance + covariance.T) / 2)
         self.kept = np.append(self.covariance, self._edges)
@@ -106,14 +111,18 @@ class _Graphical(CovarianceNoise):
 
         The toggles are reversible under the stand-in, so the ratio of the true density to it accepts the whole.
         """
-        theta, whole, (k, count) = move.part.theta, self._complete(errors, rng), errors.shape
-        held, df = theta.copy(), count + min(k, CLIQUE) + 1.0
+        theta = move.part.theta
+        whole = self._complete(errors, rng)
+        k, count = errors.shape
+        held = theta.copy()
+        df = count + min(k, CLIQUE) + 1.0
         move.multiply(whole, self._stand_in)
         move.toggle(df, rng)
         if np.array_equal(theta, held):
             return
         move.source.add_fit(move.source.scaled, theta, -1.0, move.y)
-        old, new = self._given(whole), self._given(move.y)
+        old = self._given(whole)
+        new = self._given(move.y)
         before, after = (df / 2 * np.linalg.slogdet(side.dense)[1] for side in (old, new))
         graph, gain = transport(Graph(self._omega, self._scales), old, new, rng)
         if -rng.standard_exponential() < gain - (after - before) < math.inf:
@@ -123,8 +132,11 @@ class _Graphical(CovarianceNoise):
 
     def _given(self, errors: Floats) -> GraphPosterior:
         """The graph's law given complete errors. Its dense precision is the stand-in's."""
-        scatter, count, prior = plain_products(errors), errors.shape[1], self._prior
-        total, spread = scatter + self._stand_in, self.spread if prior.learn_scale else None
+        scatter = plain_products(errors)
+        count = errors.shape[1]
+        prior = self._prior
+        total = scatter + self._stand_in
+        spread = self.spread if prior.learn_scale else None
         law = (count, self._log_odds, prior.sd, prior.diagonal_rate, spread)
         return GraphPosterior(scatter + self._ridge, count * invert_covariance(total), *law)
 

@@ -68,15 +68,25 @@ class _MovingAverage(Recursion):
 
     @lean
     def set(self, rho: float) -> None:
-        steps, variance, known, gain, scale = self.steps, 1.0, 0.0, 0.0, 1.0
+        steps = self.steps
+        variance = 1.0
+        known = 0.0
+        gain = 0.0
+        scale = 1.0
         for t, lag in enumerate(self.lags):
             if lag != 1:
-                variance, known, gain, scale = 1.0, 0.0, 0.0, 1.0
+                variance = 1.0
+                known = 0.0
+                gain = 0.0
+                scale = 1.0
             elif variance != known:
-                known, gain = variance, rho / variance
+                known = variance
+                gain = rho / variance
                 variance = 1 - gain * rho
                 scale = 1 / math.sqrt(variance)
-            steps[0, t], steps[1, t], steps[2, t] = -gain, gain, scale
+            steps[0, t] = -gain
+            steps[1, t] = gain
+            steps[2, t] = scale
 
 
 @dataclass(frozen=True)
@@ -93,19 +103,24 @@ class MA1Draws(CorrelatedDraws):
         near = self.timeline.neighbours(training, series, rows)
         if near is None:
             return None
-        rho, errors = self.rho[draws, None, None], past()[:, :, series.order]
+        rho = self.rho[draws, None, None]
+        errors = past()[:, :, series.order]
         run = run_starts(series.lags == 1)
-        first, last = run[near.before], np.searchsorted(run, run[near.after], side="right") - 1
+        first = run[near.before]
+        last = np.searchsorted(run, run[near.after], side="right") - 1
         shape = (len(draws), 1, len(rows))
-        mean, share = np.zeros(shape), np.ones(shape)
+        mean = np.zeros(shape)
+        share = np.ones(shape)
         for nearest, direction, length in (
             (near.before, -1, (near.before - first + 1) * (near.lag_before == 1)),
             (near.after, 1, (last - near.after + 1) * (near.lag_after == 1)),
         ):
-            prediction, variance = np.zeros(shape), np.ones(shape)
+            prediction = np.zeros(shape)
+            variance = np.ones(shape)
             for depth in reversed(range(min(length.max(), MEMORY))):
                 gain = rho / variance * (depth < length)
                 prediction = gain * (errors.take(nearest + direction * depth, axis=2, mode="clip") - prediction)
                 variance = 1 - gain * rho
-            mean, share = mean + prediction, share + variance - 1
+            mean = mean + prediction
+            share = share + variance - 1
         return Forecast(mean, np.maximum(share, 0.0))

@@ -80,7 +80,8 @@ class MixtureDraws(DensityDraws):
 
 
 def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:
-    prior, unit = model.prior, float(setting.noise_scale[0])
+    prior = model.prior
+    unit = float(setting.noise_scale[0])
     mass = prior.concentration
     most = (prior.max_variance or math.inf) / unit**2
     usual = Gamma(2.0, 2.0 / (unit * float(setting.spread[0])) ** prior.power)
@@ -104,9 +105,11 @@ def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:
 @lean_kernel
 def _robust_sd(errors: Floats) -> float:
     """The median absolute error, by bisection, on the scale of a normal standard deviation."""
-    low, high = 1e-30, 1e30
+    low = 1e-30
+    high = 1e30
     for _ in range(32):
-        middle, below = math.sqrt(low * high), 0
+        middle = math.sqrt(low * high)
+        below = 0
         for i in range(len(errors)):
             below += abs(errors[i]) < middle
         low, high = (middle, high) if below <= len(errors) // 2 else (low, middle)
@@ -127,8 +130,11 @@ class _Mixture(RowNoise):
     _heavy: StudentNoise
 
     def __init__(self, model: SymmetricMixture, setting: Setting) -> None:
-        self.hyper, self._unit, self.collapsed = _hyper(model, setting), float(setting.noise_scale[0]), _MixtureFlips
-        self._heavy, mass = StudentNoise(StudentT(df=4.0), setting), model.prior.concentration
+        self.hyper = _hyper(model, setting)
+        self._unit = float(setting.noise_scale[0])
+        self.collapsed = _MixtureFlips
+        self._heavy = StudentNoise(StudentT(df=4.0), setting)
+        mass = model.prior.concentration
         mass = mass.shape / mass.rate if isinstance(mass, Gamma) else mass
         self.shape = np.array([1.0, mass, 4.0 * (model.kind == "student")])
         super().__init__(self._heavy.scale.copy())
@@ -143,7 +149,9 @@ class _Mixture(RowNoise):
 
     @compiled
     def update(self, errors: Matrix, rng: np.random.Generator) -> None:
-        own, hyper, self.age = errors[0], self.hyper, self.age + 1
+        own = errors[0]
+        hyper = self.hyper
+        self.age += 1
         self._typical = max(_robust_sd(own), math.sqrt(hyper.least))
         if self.age <= HEAVY_START:
             self._heavy.update(errors, rng)
@@ -152,7 +160,8 @@ class _Mixture(RowNoise):
             self._sweep(own, rng)
         # A draw of the mixing measure given the clusters, after the typical error and the degrees of freedom.
         used = self.atoms.shape[1]
-        fresh, kept = np.empty((3, 1)), np.empty(3 * (used + UNSEEN) + 2)
+        fresh = np.empty((3, 1))
+        kept = np.empty(3 * (used + UNSEEN) + 2)
         kept[0], kept[1], self.kept = self._typical, self.shape[DF], kept
         for k in range(used + UNSEEN):
             if k >= used:
@@ -165,17 +174,23 @@ class _Mixture(RowNoise):
     @virtual
     def _begin(self, errors: Vector) -> None:
         """One cluster at zero and, where variances may differ, another for the wild rows."""
-        hyper, self.scale = self.hyper, self._heavy.scale.copy()
+        hyper = self.hyper
+        self.scale = self._heavy.scale.copy()
         wild = (np.abs(errors) > 8 * self._typical) & (hyper.spread_shape > 0)
         sigma2 = float(np.mean(errors**2)) if self.shape[DF] == hyper.spread_shape == 0 else self._typical**2
         self.shape[SIGMA2] = sigma2 = min(max(sigma2, hyper.least), hyper.most)
         clusters = [[np.sum(~wild), 0.0, sigma2], [np.sum(wild), 0.0, np.max(errors**2)]]
-        self.cluster, self.atoms = wild.astype(np.int64), np.array(clusters[: 1 + wild.any()]).T
+        self.cluster = wild.astype(np.int64)
+        self.atoms = np.array(clusters[: 1 + wild.any()]).T
 
     @compiled
     def _sweep(self, errors: Vector, rng: np.random.Generator) -> None:
-        n, used, label = len(errors), self.atoms.shape[1], self.cluster
-        sign, weight, atoms = np.ones(n), np.ones(n), np.zeros((3, n + SPARE))
+        n = len(errors)
+        used = self.atoms.shape[1]
+        label = self.cluster
+        sign = np.ones(n)
+        weight = np.ones(n)
+        atoms = np.zeros((3, n + SPARE))
         for row in range(3):
             add_to(atoms[row, :used], 1.0, self.atoms[row])
         for _ in range(SWEEPS):
@@ -183,10 +198,8 @@ class _Mixture(RowNoise):
             used = update_mixture(errors, label, sign, weight, atoms, used, self.shape, self.hyper, rng)
         self.atoms = atoms[:, :used].copy()
         for i in range(n):
-            self.scale[i], self.offset[i] = (
-                math.sqrt(weight[i] / atoms[VARIANCE, label[i]]),
-                sign[i] * atoms[LOCATION, label[i]],
-            )
+            self.scale[i] = math.sqrt(weight[i] / atoms[VARIANCE, label[i]])
+            self.offset[i] = sign[i] * atoms[LOCATION, label[i]]
 
     @compiled
     def _move_components(self, errors: Vector, atoms: Matrix, used: int, rng: np.random.Generator) -> None:
@@ -196,10 +209,8 @@ class _Mixture(RowNoise):
         return fisher_scoring(errors[0], self._typical**2, self._heavy.likelihood.df())
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
-        (typical, df), atoms = (
-            draws["kept"][:, :2].T,
-            draws["kept"][:, 2:].reshape(len(draws["kept"]), -1, 3).swapaxes(1, 2),
-        )
+        typical, df = draws["kept"][:, :2].T
+        atoms = draws["kept"][:, 2:].reshape(len(draws["kept"]), -1, 3).swapaxes(1, 2)
         weight = atoms[:, COUNT] / atoms[:, COUNT].sum(axis=1, keepdims=True)
         scale = np.sqrt(np.maximum(atoms[:, VARIANCE], self.hyper.least))
         law = ErrorDensity(
@@ -218,19 +229,26 @@ class _MixtureFlips(Flips):
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
-        noise, model = self.noise, self.source.model
+        noise = self.noise
+        model = self.source.model
         if noise.age <= HEAVY_START:
             return
         model.find_errors()
-        errors, label, atoms, df = model.errors[0], noise.cluster, noise.atoms, noise.shape[DF]
-        masses, open_ = np.zeros((atoms.shape[1], len(errors))), np.zeros(atoms.shape[1])
+        errors = model.errors[0]
+        label = noise.cluster
+        atoms = noise.atoms
+        df = noise.shape[DF]
+        masses = np.zeros((atoms.shape[1], len(errors)))
+        open_ = np.zeros(atoms.shape[1])
         for i, k in enumerate(label):
             anchor = open_[k] == 0
             if anchor:
                 open_[k] = rng.standard_gamma(atoms[COUNT, k]) / math.sqrt(atoms[VARIANCE, k])
             for other in range(len(open_)):
                 masses[other, i] = open_[other] * (other == k or not anchor)
-        self.masses, self.atoms, self.df = masses, atoms[LOCATION:], df
+        self.masses = masses
+        self.atoms = atoms[LOCATION:]
+        self.df = df
         if within_reach(errors, masses, self.atoms, df):
             self.flip(errors, rng)
             self._draw_rows(errors, rng)
@@ -238,11 +256,13 @@ class _MixtureFlips(Flips):
 
     @compiled
     def _draw_rows(self, errors: Vector, rng: np.random.Generator) -> None:
-        noise, atoms = self.noise, self.noise.atoms
+        noise = self.noise
+        atoms = self.noise.atoms
         for i, side in enumerate(draw_sides(errors, self.masses, self.atoms, self.df, rng)):
             atoms[COUNT, noise.cluster[i]] -= 1
             noise.cluster[i] = k = side // 2
             atoms[COUNT, k] += 1
-            noise.offset[i], variance = (1 - 2 * (side % 2)) * atoms[LOCATION, k], atoms[VARIANCE, k]
+            noise.offset[i] = (1 - 2 * (side % 2)) * atoms[LOCATION, k]
+            variance = atoms[VARIANCE, k]
             weight = draw_weight((errors[i] - noise.offset[i]) ** 2 / variance, self.df, rng) if self.df else 1.0
             noise.scale[i] = math.sqrt(weight / variance)

@@ -65,7 +65,8 @@ class _Single(Noise):
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
-        variance, scale = self._variance.value(free), system.scale
+        variance = self._variance.value(free)
+        scale = system.scale
         for i in range(len(scale)):
             scale[i] *= 1 / math.sqrt(variance)
         return self._variance.log_prior(variance) - len(scale) * math.log(variance) / 2
@@ -84,12 +85,16 @@ class _Several(CovarianceNoise):
 
     @compiled
     def update(self, errors: Matrix, rng: np.random.Generator) -> None:
-        covariance, observed = self.covariance.copy(), self.observed
+        covariance = self.covariance.copy()
+        observed = self.observed
         for r, prior in enumerate(self._variances):
-            count, squares = 0, 0.0
+            count = 0
+            squares = 0.0
             for i in range(len(observed)):
-                count, squares = count + observed[i, r], squares + observed[i, r] * errors[r, i] ** 2
+                count = count + observed[i, r]
+                squares = squares + observed[i, r] * errors[r, i] ** 2
             if prior.learned:
-                shape, scale = prior.shape - count / 2, prior.scale + squares / 2
+                shape = prior.shape - count / 2
+                scale = prior.scale + squares / 2
                 covariance[r, r] = draw_variance(shape, prior.rate, scale, prior.floor, rng)
         self.set(covariance)

@@ -28,7 +28,10 @@ class GroupFilter(Filter):
     whiteners: Cube
 
     def __init__(self, cells: Ints, which: Ints, roots: Floats, whiteners: Floats) -> None:
-        self.cells, self.which, self.roots, self.whiteners = cells, which, roots, whiteners
+        self.cells = cells
+        self.which = which
+        self.roots = roots
+        self.whiteners = whiteners
 
     @lean
     def apply(self, values: Matrix) -> None:
@@ -45,8 +48,11 @@ class GroupFilter(Filter):
     @compiled
     def _multiply(self, values: Matrix, matrices: Cube) -> None:
         """Multiply each group's part of each row of `values` by the matrix of its pattern, in place."""
-        cells, m, positions = self.cells, len(values), self.cells.shape[1]
-        given, total = np.empty((positions, m)), np.empty(m)
+        cells = self.cells
+        m = len(values)
+        positions = self.cells.shape[1]
+        given = np.empty((positions, m))
+        total = np.empty(m)
         for g in range(len(cells)):
             matrix = matrices[self.which[g]]
             for j in range(positions):
@@ -71,9 +77,12 @@ def condition(covariance: Floats, values: Floats, known: Flags, wanted: Ints) ->
     """
     known = known & (np.arange(known.shape[1]) != wanted[:, None])
     cases, which = np.unique(np.column_stack((wanted, known)), axis=0, return_inverse=True)
-    mean, share = np.zeros(values.shape[:2]), np.ones(values.shape[:2])
+    mean = np.zeros(values.shape[:2])
+    share = np.ones(values.shape[:2])
     for number, case in enumerate(cases):
-        target, given, vectors = case[0], np.flatnonzero(case[1:]), np.flatnonzero(which == number)
+        target = case[0]
+        given = np.flatnonzero(case[1:])
+        vectors = np.flatnonzero(which == number)
         if len(given):
             between = covariance[:, given, target]
             gain = np.linalg.solve(covariance[:, given[:, None], given], between[:, :, None])[:, :, 0]

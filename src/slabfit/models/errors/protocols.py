@@ -42,7 +42,8 @@ class Precision(NamedTuple):
 
     def then(self, inner: "Precision") -> "Precision":
         """This precision, which may only scale, applied before another."""
-        log_det, offset = self.log_det + inner.log_det, inner.offset / self.scale
+        log_det = self.log_det + inner.log_det
+        offset = inner.offset / self.scale
         return Precision(log_det, self.scale * inner.scale, inner.filter, inner.across, offset)
 
     def whiten(self, values: Floats) -> Floats:
@@ -194,11 +195,15 @@ class RowNoise(Noise):
     offset: Vector
 
     def __init__(self, scale: Floats, offset: Floats | None = None) -> None:
-        self.scale, self.offset = scale, np.zeros(len(scale)) if offset is None else offset
+        self.scale = scale
+        self.offset = np.zeros(len(scale)) if offset is None else offset
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
-        scale, offset, own_scale, own_offset = system.scale, system.offset, self.scale, self.offset
+        scale = system.scale
+        offset = system.offset
+        own_scale = self.scale
+        own_offset = self.offset
         for i in range(len(scale)):
             offset[i] += own_offset[i] / scale[i]
             scale[i] *= own_scale[i]
@@ -210,7 +215,8 @@ class _Update(Move):
     noise: Noise
 
     def __init__(self, model: MixedModel, noise: Noise) -> None:
-        self.model, self.noise = model, noise
+        self.model = model
+        self.noise = noise
 
     @lean
     def step(self, rng: np.random.Generator) -> None:

@@ -91,9 +91,11 @@ class Timeline:
         group = known_codes(training, rows, self.by)
         if self.time is None or self.time not in rows.table or group.max() < 0:
             return None
-        past, own = self._times(training)[series.order], self._times(rows)
+        past = self._times(training)[series.order]
+        own = self._times(rows)
         past_group = group_codes(training, self.by)[series.order]
-        keys, slack = past_group + 1j * past, 1e-6 * self.step
+        keys = past_group + 1j * past
+        slack = 1e-6 * self.step
         group = np.where(np.isfinite(own), group, -1)
         own = np.nan_to_num(own)
         sides = []
@@ -108,11 +110,13 @@ class Timeline:
 
     def _lags(self, gaps: Floats, times: Floats) -> Floats:
         lags = gaps / self.step
-        whole, slack = np.rint(lags), _rounding(np.abs(times).max()) / self.step
+        whole = np.rint(lags)
+        slack = _rounding(np.abs(times).max()) / self.step
         return np.where(np.isclose(lags, whole, rtol=1e-6, atol=slack) & (whole > 0), whole, lags)
 
     def _sorted(self, rows: Rows) -> Series:
-        group, times = group_codes(rows, self.by), self._times(rows)
+        group = group_codes(rows, self.by)
+        times = self._times(rows)
         order = np.lexsort((times, group))
         gaps = np.where(np.diff(group[order], prepend=-1) == 0, np.diff(times[order], prepend=0.0), np.inf)
         if np.any(gaps == 0):
@@ -189,7 +193,8 @@ def _common_step(gaps: Floats, largest: float) -> float:
     """The greatest common divisor of the gaps or, if there is none to speak of, their median."""
     if not len(gaps):
         return 1.0
-    median, distinct = float(np.median(gaps)), np.unique(gaps)
+    median = float(np.median(gaps))
+    distinct = np.unique(gaps)
     for parts in range(1, int(FINEST_GRID * distinct[0] / median) + 1):
         step = distinct[0] / parts
         slack = _rounding(largest) / step

@@ -67,11 +67,17 @@ class _Unstructured(CovarianceNoise):
 
     def __init__(self, setting: Setting, layout: VectorLayout, prior: InverseWishart | None) -> None:
         super().__init__(setting, layout)
-        k, self.collapsed = len(layout.labels), _WishartToggles if layout.position is None else None
-        self.df, self._half_t, self._fixed = HALF_T + k - 1, HALF_T, np.diag(RIDGE * self.spread**2)
+        k = len(layout.labels)
+        self.collapsed = _WishartToggles if layout.position is None else None
+        self.df = HALF_T + k - 1
+        self._half_t = HALF_T
+        self._fixed = np.diag(RIDGE * self.spread**2)
         if prior is not None:
-            self.df, self._half_t, self._fixed = prior.df, 0.0, prior.matrix(k) / np.outer(self.unit, self.unit)
-        self.scale, self._rounds = self._fixed.copy(), 1 if self.observed.all() else IMPUTATIONS
+            self.df = prior.df
+            self._half_t = 0.0
+            self._fixed = prior.matrix(k) / np.outer(self.unit, self.unit)
+        self.scale = self._fixed.copy()
+        self._rounds = 1 if self.observed.all() else IMPUTATIONS
         self._seldom = np.argwhere(np.triu(self.together < SELDOM * len(self.observed), 1))
 
     @compiled
@@ -80,7 +86,8 @@ class _Unstructured(CovarianceNoise):
         vectors = np.empty((len(self.scale), len(self.observed)))
         self.arrange(errors, vectors)
         for _ in range(self._rounds):
-            precision, half_t = invert_covariance(self.covariance), self._half_t
+            precision = invert_covariance(self.covariance)
+            half_t = self._half_t
             for j in range(len(precision) if half_t > 0 else 0):
                 mixing = rng.standard_gamma((self.df + 1) / 2) / (half_t * precision[j, j] + 1 / self.spread[j] ** 2)
                 self.scale[j, j] = self._fixed[j, j] + 2 * half_t * mixing
@@ -100,7 +107,10 @@ class _Unstructured(CovarianceNoise):
     @virtual
     def _move_seldom_pairs(self, errors: Matrix, rng: np.random.Generator) -> None:
         """Imputed entries would hold such a covariance almost still, so slice-sample it without them."""
-        covariance, observed, scale, vectors = self.covariance, self.observed, self.scale, errors.T * self.observed
+        covariance = self.covariance
+        observed = self.observed
+        scale = self.scale
+        vectors = errors.T * self.observed
 
         def log_density(j: int, k: int, value: float) -> float:
             covariance[j, k] = covariance[k, j] = value
@@ -126,7 +136,8 @@ class _WishartToggles(Toggles):
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
-        model, noise = self.source.model, self.noise
+        model = self.source.model
+        noise = self.noise
         model.find_errors()
         self.multiply(complete(model.errors, noise.observed, invert_covariance(noise.covariance), rng), noise.scale)
         self.toggle(noise.df + self.y.shape[1], rng)

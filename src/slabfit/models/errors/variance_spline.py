@@ -105,8 +105,10 @@ class _SplineNoise(Noise):
         usual = min(max(len(z) // 10, 6), 12)
         name = f"VarianceSpline({model.z})"
         self._spline, self.notes = Spline.of(name, z, model.df, usual, even=model.prior is not None)
-        self._z, self._alone = model.z, alone
-        self._basis, self._level = self._spline.basis(z).T, Variance(None, setting)
+        self._z = model.z
+        self._alone = alone
+        self._basis = self._spline.basis(z).T
+        self._level = Variance(None, setting)
         self._shares = self._basis.mean(axis=1)
         self._unit = self._level.unit if alone else 1.0
         self._prior = np.array([] if model.prior is None else [model.prior.mean, model.prior.shape]) / self._unit
@@ -114,16 +116,23 @@ class _SplineNoise(Noise):
 
     @compiled
     def evaluate(self, free: Vector, system: System) -> float:
-        scale, variance, log_prior, total, mean = system.scale, np.zeros(len(system.scale)), 0.0, 0.0, 0.0
+        scale = system.scale
+        variance = np.zeros(len(system.scale))
+        log_prior = 0.0
+        total = 0.0
+        mean = 0.0
         for j in range(len(free)):
             coefficient = math.exp(free[j])
             add_to(variance, coefficient, self._basis[j])
-            total, mean = total + coefficient, mean + self._shares[j] * coefficient
+            total = total + coefficient
+            mean = mean + self._shares[j] * coefficient
             if len(self._prior):
                 log_prior -= (free[j] + self._prior[1] * (coefficient / self._prior[0] ** 2 + 1 / coefficient)) / 2
             elif j:
                 log_prior -= (STEP_DF + 1) / 2 * math.log1p(((free[j] - free[j - 1]) / STEP_SCALE) ** 2 / STEP_DF)
-        unit, floor, too_small = 1.0 if self._alone else mean, self._level.floor * self._alone, False
+        unit = 1.0 if self._alone else mean
+        floor = self._level.floor * self._alone
+        too_small = False
         for i in range(len(scale)):
             scale[i] *= math.sqrt(unit / variance[i])
             too_small |= variance[i] < floor

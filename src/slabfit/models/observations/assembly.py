@@ -197,7 +197,9 @@ class Assembly(Target):
         return reported, unreported
 
     def conclude(self, sample: Sample, run: Run) -> tuple[Observation, Posterior]:
-        setting, columns, slab = self.setting, self.columns, self.slab
+        setting = self.setting
+        columns = self.columns
+        slab = self.slab
         design = setting.design
         leaders = self.units.leaders(len(design.candidates))
         firsts = columns.transform.starts[np.searchsorted(columns.transform.leaders, leaders)]
@@ -262,7 +264,9 @@ def _is_grouped(term: Term) -> bool:
 
 
 def _check_memory(design: Design, options: Options, fixed: bool) -> None:
-    n, p, responses = len(design.rows), len(design.candidates), len(design.responses)
+    n = len(design.rows)
+    p = len(design.candidates)
+    responses = len(design.responses)
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
     effects += 0 if design.kinship is None else len(design.kinship.values)
     per_draw = 400 + responses * (32 * effects + 24 * len(design.named))

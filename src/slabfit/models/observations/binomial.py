@@ -60,7 +60,8 @@ class Binomial(LinkFamily):
 
     @classmethod
     def of(cls, design: Design, options: Options) -> Self:
-        name, rows = design.responses[0], design.rows
+        name = design.responses[0]
+        rows = design.rows
         if rows.trials is None:
             if len(values := value_names(design)) != 2:
                 raise InputError(
@@ -167,7 +168,9 @@ class BinomialLikelihood(Likelihood):
 
 class BinomialLaw(Law):
     def __init__(self, successes: Floats, trials: Floats) -> None:
-        self.observed, self._trials, self._failures = successes, trials, trials - successes
+        self.observed = successes
+        self._trials = trials
+        self._failures = trials - successes
 
     def expected(self, eta: Floats) -> Floats:
         return self._trials * expit(eta)
@@ -177,7 +180,8 @@ class BinomialLaw(Law):
         return ways + self.observed * log_expit(eta) + self._failures * log_expit(-eta)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        p, q = expit(eta), expit(-eta)
+        p = expit(eta)
+        q = expit(-eta)
         return self.observed * q - self._failures * p, self._trials * p * q
 
     def tails(self, eta: Floats) -> tuple[Floats, Floats]:

@@ -99,7 +99,9 @@ class NegativeBinomialLikelihood(Likelihood):
 
 class NegativeBinomialLaw(CountLaw):
     def __init__(self, counts: Floats, shape: Floats) -> None:
-        self.observed, self._shape, self._shift = counts, shape, np.log(shape)
+        self.observed = counts
+        self._shape = shape
+        self._shift = np.log(shape)
 
     def expected(self, eta: Floats) -> Floats:
         return bounded_exp(eta)
@@ -109,11 +111,14 @@ class NegativeBinomialLaw(CountLaw):
         return mean * (1 + mean / self._shape)
 
     def log_mass(self, eta: Floats) -> Floats:
-        y, shape, odds = self.observed, self._shape, eta - self._shift
+        y = self.observed
+        shape = self._shape
+        odds = eta - self._shift
         return y * log_expit(odds) + shape * log_expit(-odds) - betaln(y + 1, shape) - np.log(y + shape)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        p, q = expit(eta - self._shift), expit(self._shift - eta)
+        p = expit(eta - self._shift)
+        q = expit(self._shift - eta)
         return self.observed * q - self._shape * p, (self.observed + self._shape) * p * q
 
     def at_most(self, counts: Floats, eta: Floats) -> Floats:

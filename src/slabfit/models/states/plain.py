@@ -31,7 +31,9 @@ class FlatEffects(Recorded):
     loadings: Shared[Matrix]
 
     def __init__(self, fit: Floats, loadings: Floats) -> None:
-        self.fit, self.loadings, self.kept = fit, loadings, np.zeros(1 + len(fit))
+        self.fit = fit
+        self.loadings = loadings
+        self.kept = np.zeros(1 + len(fit))
 
 
 class _DrawFlat(Move):
@@ -44,10 +46,13 @@ class _DrawFlat(Move):
     @lean
     def step(self, rng: np.random.Generator) -> None:
         self.source.accept(self.part)
-        flat, support, variance = self.flat, self.source.support, self.source.variance
+        flat = self.flat
+        support = self.source.support
+        variance = self.source.variance
         flat.kept[0] = math.log(variance)
         for j in range(len(flat.fit)):
-            value, loadings = flat.fit[j] + math.sqrt(variance) * rng.standard_normal(), flat.loadings[j]
+            value = flat.fit[j] + math.sqrt(variance) * rng.standard_normal()
+            loadings = flat.loadings[j]
             for k in support.index:
                 value -= loadings[k] * support.values[k]
             flat.kept[1 + j] = value
@@ -58,8 +63,10 @@ class _Recording(Schedule):
 
     def __init__(self, source: FixedSource, plan: Plan, tally: Tally, flat: FlatEffects, record: Move) -> None:
         super().__init__(source, plan, tally)
-        self._draw, self._record = _DrawFlat(), record
-        self._draw.source, self._draw.flat = source, flat
+        self._draw = _DrawFlat()
+        self._record = record
+        self._draw.source = source
+        self._draw.flat = flat
 
     def iteration(self, part: Part, blocks: int) -> list[Move]:
         self._draw.part = part
@@ -91,8 +98,10 @@ class FixedState(State):
         return super().unpack(columns) | {"log variance": table[:, :1], "flat effects": table[:, 1:]}
 
     def height(self) -> float:
-        support, variance = self.source.support, self.source.variance
-        gram, theta = self.source.gram(support.index), support.theta
+        support = self.source.support
+        variance = self.source.variance
+        gram = self.source.gram(support.index)
+        theta = support.theta
         squares = max(gram.yy + float(theta @ (gram.xx @ theta - 2 * gram.xy)), 0.0)
         return self._variance.log_prior(variance) - (support.slab.cells * math.log(variance) + squares / variance) / 2
 
@@ -104,9 +113,11 @@ class PlainState(FixedState):
         """`named` and `noise` are the labels of the pieces whose draws it gives."""
         self._named = named
         self._noise = noise
-        (n, p), weighted = columns.shape, y * columns.root
+        n, p = columns.shape
+        weighted = y * columns.root
         flat = FlatEffects(columns.basis @ weighted, columns.loadings)
-        self._columns, self._y = columns, weighted - flat.fit @ columns.basis
+        self._columns = columns
+        self._y = weighted - flat.fit @ columns.basis
         xy = columns.products((self._y * columns.root)[None])[0]
         source: FixedSource = FixedRows(columns, self._y, xy)
         if p <= constants.WHOLE_GRAM or p <= min(n, 4 * constants.WHOLE_GRAM):

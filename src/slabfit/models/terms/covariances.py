@@ -20,12 +20,15 @@ def unpack_covariances(free: Floats, df: float, scale: Floats) -> tuple[Floats, 
     Returns the Cholesky factors and the precisions, both (rows, k, k), the sum of the precisions' log
     determinants, and the log prior density of `free` up to a constant.
     """
-    count, k = len(free), scale.shape[1]
-    roots, precisions = np.zeros((count, k, k)), np.zeros((count, k, k))
+    count = len(free)
+    k = scale.shape[1]
+    roots = np.zeros((count, k, k))
+    precisions = np.zeros((count, k, k))
     inverse = np.zeros((k, k))
     log_det = log_prior = 0.0
     for row in range(count):
-        root, place = roots[row], k
+        root = roots[row]
+        place = k
         for i in range(k):
             sd = left = math.exp(free[row, i])
             for j in range(i):

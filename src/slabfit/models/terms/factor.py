@@ -26,12 +26,16 @@ class _Part(Term):
         first: Floats, scale: Floats,
     ) -> None:  # fmt: skip
         self.own_label = label
-        self._design, self.columns = design, columns
+        self._design = design
+        self.columns = columns
         self.set_precision(precision)
-        self._transform, self._first, self._scale = transform, first, scale
+        self._transform = transform
+        self._first = first
+        self._scale = scale
 
     def finish(self, draws: Record) -> NamedDraws:
-        count, (responses, q) = len(draws["effects"]), self._first.shape
+        count = len(draws["effects"])
+        responses, q = self._first.shape
         effects = draws["effects"].reshape(count * responses, self._transform.shape[0]) @ self._transform
         values = self._first + effects.reshape(count, responses, q) * self._scale[:, None]
         return NamedDraws(self._design.named, self._design.responses, values)
@@ -39,16 +43,19 @@ class _Part(Term):
 
 def split_factor(design: Design, basis: NamedBasis, first: Floats, scale: Floats) -> tuple[Term, Term] | None:
     """The named terms but for their largest factor, and that factor's levels, if it has many."""
-    named, q = design.rows.named, len(design.named)
+    named = design.rows.named
+    q = len(design.named)
     if (found := _largest_factor(design, basis.flat_places)) is None:
         return None
     dummies, level = found
-    levels, reference = int(level.max()) + 1, int(level.max()) == len(dummies)
+    levels = int(level.max()) + 1
+    reference = int(level.max()) == len(dummies)
     # The intercept is the mean of the rows that have no indicator, if any do, and the others are differences from it.
     to_named = np.zeros((levels, q))
     to_named[np.arange(len(dummies)), dummies] = 1.0
     if reference:
-        to_named[-1, dummies], to_named[-1, 0] = -1.0, 1.0
+        to_named[-1, dummies] = -1.0
+        to_named[-1, 0] = 1.0
     others = np.setdiff1d(basis.flat_places, [*dummies, *[0] * reference]).astype(np.int64)
     members = csr_array((np.ones(len(level)), (level, np.arange(len(level)))))
     means = members @ named[:, others] / np.bincount(level)[:, None]
@@ -57,7 +64,8 @@ def split_factor(design: Design, basis: NamedBasis, first: Floats, scale: Floats
     columns = np.vstack((within.T * np.sqrt(len(level)), basis.columns[basis.flat :]))
     precision = np.hstack((np.zeros((len(scale), len(others))), (scale[:, None] / basis.sd) ** 2))
     transform = csr_array(np.vstack((rest, basis.transform[:, basis.flat :].T)))
-    grouped, flat = Grouped(level, np.ones((len(level), 1)), levels), np.zeros((len(scale), 1, 1, 1))
+    grouped = Grouped(level, np.ones((len(level), 1)), levels)
+    flat = np.zeros((len(scale), 1, 1, 1))
     return (
         _Part("named terms within levels", design, columns, precision, transform, first, scale),
         _Part("levels", design, grouped, flat, csr_array(to_named), np.zeros(first.shape), scale),
@@ -70,7 +78,8 @@ def _largest_factor(design: Design, flat: Ints) -> tuple[Ints, Ints] | None:
     for term in terms[np.argsort(-counts, kind="stable")][: np.count_nonzero(counts >= LEAST_LEVELS)]:
         dummies = flat[[design.named_terms[j] == term for j in flat]]
         values = design.rows.named[:, dummies]
-        ones, chosen = values == 1, np.count_nonzero(values, axis=1)
+        ones = values == 1
+        chosen = np.count_nonzero(values, axis=1)
         covered = chosen.all() or (design.intercept and 0 in flat)
         if covered and chosen.max() == 1 and np.count_nonzero(ones) == chosen.sum():
             return dummies, np.where(chosen, ones.argmax(axis=1), len(dummies))

@@ -119,9 +119,12 @@ class MeasuredDraws(TermDraws):
         return np.linalg.solve(spread + error, error @ self.slopes[draws, None, :, None])[..., 0]
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
-        (values, error), needed, k = _observed(rows), self.needed(), len(self.names)
+        values, error = _observed(rows)
+        needed = self.needed()
+        k = len(self.names)
         centre = self.level[draws, :, None] + self.named[draws] @ _covariates(rows, self.splines).T
-        columns, sparse = rows.candidates.take(needed), self.sparse[draws]
+        columns = rows.candidates.take(needed)
+        sparse = self.sparse[draws]
         for j in range(k):
             centre[:, j] += sparse[:, needed + j * (sparse.shape[1] // k)] @ columns
         for group in self.groups:
@@ -163,10 +166,13 @@ class MeasuredTerms(MeasuredState):
         self.independent = [spec.independent for spec in design.measured for _ in spec.names]
         values, error = _observed(design.rows)
         n, k = values.shape
-        self.origin, self.unit = values.mean(axis=0), values.std(axis=0)
-        self.values, self.error = (values - self.origin) / self.unit, error / np.outer(self.unit, self.unit)
+        self.origin = values.mean(axis=0)
+        self.unit = values.std(axis=0)
+        self.values = (values - self.origin) / self.unit
+        self.error = error / np.outer(self.unit, self.unit)
         self._lift = np.zeros(k) if setting.centred else self.origin / self.unit
-        self._setting, self.candidates = setting, candidates
+        self._setting = setting
+        self.candidates = candidates
         self.columns = Grouped(np.arange(n), np.ones((n, 1)), n)
         self._least = 1e-14 * float(setting.spread[0]) ** 2
 
@@ -178,8 +184,10 @@ class MeasuredTerms(MeasuredState):
         self.flat = np.vstack((np.ones(n), ((covariates - self._named_mean) @ self._named_transform).T))
         if len(self.flat) >= n and not all(self.independent):
             raise InputError("me(): there are too few rows to regress the true value. Use independent=True.")
-        self.means, self.groups = np.zeros((n, k)), () if all(self.independent) else group_terms(design, by)
-        self.inverse, self.doubt = np.zeros(self.error.shape), np.zeros(self.error.shape[:2])
+        self.means = np.zeros((n, k))
+        self.groups = () if all(self.independent) else group_terms(design, by)
+        self.inverse = np.zeros(self.error.shape)
+        self.doubt = np.zeros(self.error.shape[:2])
         self.set_precision(np.ones((1, len(error), 1, 1)))
         true_sd = np.sqrt(np.maximum(self.values.var(axis=0) - np.einsum("njj->j", self.error) / len(error), 1e-4))
         self.start = np.concatenate((np.zeros(k), np.log(true_sd), np.zeros(k * (k - 1) // 2)))
@@ -193,15 +201,15 @@ class MeasuredTerms(MeasuredState):
         ]
         per_slope = self.unit / self._setting.scale[0]
         self._slope_unit = self._setting.spread[0]
-        self._slope_mean, self._slope_sd = np.zeros(len(priors)), np.full(len(priors), SLOPE_SD * self._slope_unit)
+        self._slope_mean = np.zeros(len(priors))
+        self._slope_sd = np.full(len(priors), SLOPE_SD * self._slope_unit)
         self.level_prior = np.zeros((len(priors), 2))
-        self._df, self._scale = 0.0, np.eye(len(priors))[None]
+        self._df = 0.0
+        self._scale = np.eye(len(priors))[None]
         for j, prior in enumerate(priors):
             if prior.slope is not None:
-                self._slope_mean[j], self._slope_sd[j] = (
-                    prior.slope.mean * per_slope[j],
-                    prior.slope.sd * per_slope[j],
-                )
+                self._slope_mean[j] = prior.slope.mean * per_slope[j]
+                self._slope_sd[j] = prior.slope.sd * per_slope[j]
             if prior.mean is not None:
                 self.level_prior[j] = (
                     (prior.mean.mean - self.origin[j]) / self.unit[j],
@@ -216,21 +224,21 @@ class MeasuredTerms(MeasuredState):
 
     @compiled
     def evaluate(self, free: Vector, system: System) -> float:
-        (n, k), error, inverse, doubt, offset = self.values.shape, self.error, self.inverse, self.doubt, system.offset
+        n, k = self.values.shape
+        error = self.error
+        inverse = self.inverse
+        doubt = self.doubt
+        offset = system.offset
         roots, _, _, total = unpack_covariances(free[k:].reshape(1, -1), self._df, self._scale)
-        covariance, slopes, flat, table, shift = (
-            np.empty((k, k)),
-            np.empty(k),
-            np.zeros(k),
-            np.empty((2 * k, 2 * k)),
-            0.0,
-        )
+        covariance = np.empty((k, k))
+        slopes = np.empty(k)
+        flat = np.zeros(k)
+        table = np.empty((2 * k, 2 * k))
+        shift = 0.0
         for j in range(k):
             slopes[j] = self._slope_mean[j] + self._slope_unit * free[j]
-            total, shift = (
-                total - (self._slope_unit * free[j] / self._slope_sd[j]) ** 2 / 2,
-                shift + self._lift[j] * slopes[j],
-            )
+            total = total - (self._slope_unit * free[j] / self._slope_sd[j]) ** 2 / 2
+            shift = shift + self._lift[j] * slopes[j]
             for other in range(k):
                 covariance[j, other] = dot(roots[0, j], roots[0, other], k)
         for i in range(len(error)):
@@ -240,7 +248,8 @@ class MeasuredTerms(MeasuredState):
                     table[j, other] = (covariance[j, other] + error[i, j, other]) * (1 + 1e-14 * (j == other))
                     table[j, k + other] = table[k + j, other] = j == other
                     table[k + j, k + other] = 0.0
-            log_det, variance = eliminate(table, flat), 0.0
+            log_det = eliminate(table, flat)
+            variance = 0.0
             for j in range(k):
                 doubt[i, j] = 0.0
                 for other in range(k):
@@ -249,7 +258,9 @@ class MeasuredTerms(MeasuredState):
                 variance += doubt[i, j] * dot(covariance[j], slopes, k)
             self.precision[i] = 1 / max(variance, self._least)
             total += n / len(error) * (math.log(self.precision[i]) - log_det) / 2
-        values, means, varies = self.values, self.means, len(error) > 1
+        values = self.values
+        means = self.means
+        varies = len(error) > 1
         for j in range(k):
             for i in range(n):
                 offset[i] += values[i, j] * slopes[j] - doubt[i * varies, j] * (values[i, j] - means[i, j]) + shift / k
@@ -260,7 +271,8 @@ class MeasuredTerms(MeasuredState):
         return total
 
     def regressions(self, model: MixedModel, effects: Effects) -> list[RowSource]:
-        rows, sources = self._setting.design.rows, []
+        rows = self._setting.design.rows
+        sources = []
         groups = [Grouped(g.level(rows), g.values(rows)[:, None], g.levels) for g in self.groups]
         basis = self.candidates.transform
         live = self.candidates.live[basis.starts[:-1]] & (np.arange(len(basis.leaders)) < basis.singles)
@@ -271,12 +283,16 @@ class MeasuredTerms(MeasuredState):
         return sources
 
     def finish(self, draws: Record) -> MeasuredDraws:
-        free, k, candidates = draws["free"], len(self.names), self.candidates
+        free = draws["free"]
+        k = len(self.names)
+        candidates = self.candidates
         roots = (
             unpack_covariances(np.ascontiguousarray(free[:, k:]), 0.0, np.ones((len(free), k, k)))[0]
             * self.unit[:, None]
         )
-        flat, groups, levels = np.zeros((len(free), k, len(self.flat))), [], [term.levels for term in self.groups]
+        flat = np.zeros((len(free), k, len(self.flat)))
+        groups = []
+        levels = [term.levels for term in self.groups]
         for j, (alone, unit) in enumerate(zip(self.independent, self.unit.tolist(), strict=True)):
             ends = [0, 1] if alone else np.cumsum([len(levels), len(self.flat), *levels])
             log_sd, own, *effects = np.split(draws["models"][j], ends, axis=1)[:-1]

@@ -28,13 +28,17 @@ class NamedBasis:
     """
 
     def __init__(self, design: Design, priors: Mapping[str, object]) -> None:
-        named, (n, q) = design.rows.named, design.rows.named.shape
+        named = design.rows.named
+        n, q = design.rows.named.shape
         given = [
             priors.get(name, priors.get(term)) for name, term in zip(design.named, design.named_terms, strict=True)
         ]
         normal = {j: prior for j, prior in enumerate(given) if isinstance(prior, Gaussian)}
-        flat, proper = [j for j in range(q) if j not in normal], list(normal)
-        self.flat, self.flat_places, self.prior_mean = len(flat), np.array(flat, dtype=np.int64), np.zeros(q)
+        flat = [j for j in range(q) if j not in normal]
+        proper = list(normal)
+        self.flat = len(flat)
+        self.flat_places = np.array(flat, dtype=np.int64)
+        self.prior_mean = np.zeros(q)
         self.prior_mean[proper] = [prior.mean for prior in normal.values()]
 
         orthogonal, back = orthonormal(named[:, flat] if proper else named, centre=design.intercept and 0 in flat)
@@ -59,10 +63,8 @@ class NamedBasis:
         inverse = np.linalg.inv(
             np.linalg.cholesky((flat * weights) @ flat.T / weights.sum() + 1e-9 * np.eye(self.flat))
         )
-        self.columns[: self.flat], self.transform[:, : self.flat] = (
-            inverse @ flat,
-            self.transform[:, : self.flat] @ inverse.T,
-        )
+        self.columns[: self.flat] = inverse @ flat
+        self.transform[:, : self.flat] = self.transform[:, : self.flat] @ inverse.T
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,11 @@ class Named(Term):
     """The effects are deviations from `first`, (R, q), which was taken off the responses at the outset."""
 
     def __init__(self, design: Design, basis: NamedBasis, first: Floats, scale: Floats, weak: float = 0.0) -> None:
-        self.columns, self._design, self._basis, self._first, self._scale = (
-            basis.columns,
-            design,
-            basis,
-            first,
-            scale,
-        )
+        self.columns = basis.columns
+        self._design = design
+        self._basis = basis
+        self._first = first
+        self._scale = scale
         precision = np.zeros(first.shape)
         precision[:, basis.flat :] = (scale[:, None] / basis.sd) ** 2
         precision[:, design.intercept and 0 in basis.flat_places : basis.flat] = weak

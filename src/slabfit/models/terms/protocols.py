@@ -68,7 +68,8 @@ class Term(Piece):
 
     def set_precision(self, precision: Floats) -> None:
         """Give `precision` its first value, and so its shape."""
-        self.precision, self.layout = precision.ravel().copy(), precision.shape
+        self.precision = precision.ravel().copy()
+        self.layout = precision.shape
 
     def attach(self, entries: Ints) -> None:
         """Learn where the system keeps the precisions."""

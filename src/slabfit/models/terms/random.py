@@ -48,7 +48,8 @@ class RandomDraws(TermDraws):
         return roots @ roots.swapaxes(-1, -2)
 
     def nuisance(self) -> dict[str, Floats]:
-        covariance, found = self.covariance(), {}
+        covariance = self.covariance()
+        found = {}
         sd = np.sqrt(np.einsum("drjj->drj", covariance))
         for j, column in enumerate(self.columns):
             found |= by_response(f"sd({column}|{self.name})", sd[:, :, j], self.responses)
@@ -102,8 +103,11 @@ class RandomEffects(Term):
 
     def __init__(self, setting: Setting, number: int, prior: InverseWishart | None) -> None:
         self.own_label = f"random effects {number}"
-        self._spec, self._number, self._setting = setting.design.groups[number], number, setting
-        rows, k = setting.design.rows.groups[number], len(self._spec.columns)
+        self._spec = setting.design.groups[number]
+        self._number = number
+        self._setting = setting
+        rows = setting.design.rows.groups[number]
+        k = len(self._spec.columns)
         self._transform = np.eye(k)
         if setting.standardize:
             if "Intercept" in self._spec.columns:
@@ -113,7 +117,8 @@ class RandomEffects(Term):
             self._transform /= np.where(size > 0, size, 1.0)
         self._levels = len(self._spec.levels)
         self.columns = Grouped(rows.level, rows.values @ self._transform, self._levels)
-        self._df, self._scale = 0.0, np.eye(k) * setting.spread[:, None, None] ** 2
+        self._df = 0.0
+        self._scale = np.eye(k) * setting.spread[:, None, None] ** 2
         if prior is not None:
             inverse = np.linalg.inv(self._transform)
             self._df = float(prior.df)
@@ -130,7 +135,8 @@ class RandomEffects(Term):
         return log_prior + self._levels * log_det / 2
 
     def finish(self, draws: Record) -> TermDraws:
-        count, (responses, k, _) = len(draws["free"]), self._scale.shape
+        count = len(draws["free"])
+        responses, k, _ = self._scale.shape
         free = np.ascontiguousarray(draws["free"]).reshape(count * responses, -1)
         roots = unpack_covariances(free, 0.0, np.ones((len(free), k, k)))[0].reshape(count, responses, k, k)
         scale = self._setting.scale[:, None, None]

@@ -39,7 +39,8 @@ class SmoothDraws(TermDraws):
         return {} if self.wiggle is None else by_response(f"sd(s({self.name}))", self.wiggle, self.responses)
 
     def monitors(self) -> dict[str, Floats]:
-        spline, watched = self.spline, {}
+        spline = self.spline
+        watched = {}
         at = spline.low + (spline.high - spline.low) * spline.line()[spaced(spline.size, 5)[1:-1]]
         curve = self.curve(at, np.arange(len(self.coefficients)))
         for j, z in enumerate(at):
@@ -68,8 +69,12 @@ class SmoothTerm(Term):
 
     def __init__(self, setting: Setting, number: int, flat: Floats) -> None:
         self.own_label = f"smooth {number}"
-        self._spec, self._number, self._setting = setting.design.smooths[number], number, setting
-        spec, z, self._spread = self._spec, setting.design.rows.smooths[number], setting.spread
+        self._spec = setting.design.smooths[number]
+        self._number = number
+        self._setting = setting
+        spec = self._spec
+        z = setting.design.rows.smooths[number]
+        self._spread = setting.spread
         usual = min(SMOOTH_SIZE, max(6, len(z) // 4))
         self._spline, self.notes = Spline.of(f"s({spec.name})", z, spec.df, usual, even=not spec.penalty)
         basis = self._spline.basis(z)
@@ -78,7 +83,8 @@ class SmoothTerm(Term):
             self._transform, self._lines = self._penalised(basis, flat)
             self.start = np.log(setting.spread / 2)
         else:
-            self._transform, self._lines = np.eye(self._spline.size) - setting.centred * self._centre, 0
+            self._transform = np.eye(self._spline.size) - setting.centred * self._centre
+            self._lines = 0
         self.columns = np.ascontiguousarray((basis @ self._transform).T)
         self.set_precision(self.precision_at(setting.spread))
 
@@ -111,7 +117,8 @@ class SmoothTerm(Term):
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
-        total, size = 0.0, len(self.precision) // len(self._spread)
+        total = 0.0
+        size = len(self.precision) // len(self._spread)
         for r in range(len(free)):
             variance = math.exp(2 * free[r])
             total += (1 - size + self._lines) * free[r] - 2 * math.log1p(variance / (3 * self._spread[r] ** 2))
@@ -120,7 +127,8 @@ class SmoothTerm(Term):
         return total
 
     def finish(self, draws: Record) -> TermDraws:
-        scale, responses = self._setting.scale, self._setting.design.responses
+        scale = self._setting.scale
+        responses = self._setting.design.responses
         values = draws["effects"] * scale[:, None] @ self._transform.T
         wiggle = np.exp(draws["free"]) * scale if self._spec.penalty else None
         return SmoothDraws(self._spec.name, self._number, responses, self._spline, self._centre, values, wiggle)

@@ -73,7 +73,8 @@ class GroupTermDraws:
 
 def group_terms(design: Design, by: str | None) -> tuple[GroupTerm, ...]:
     """An intercept for each grouping of the random effects and for the errors' groups `by`, and each random slope."""
-    rows, found = design.rows, {}
+    rows = design.rows
+    found = {}
     for term in _offered(design, by):
         if 1 < term.levels < len(rows):
             found.setdefault((pd.factorize(term.level(rows))[0].tobytes(), term.column_name), term)

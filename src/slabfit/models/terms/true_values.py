@@ -87,39 +87,60 @@ class TrueValues(RowSource):
         flat: Floats, level_prior: Floats, groups: Sequence[Grouped],
     ) -> None:  # fmt: skip
         """`flat`, (q, n), begins with the constant, whose effect has the mean and the precision `level_prior`."""
-        n, count, reach = flat.shape[1], len(effects.columns), effects.reach
+        n = flat.shape[1]
+        count = len(effects.columns)
+        reach = effects.reach
         if reach is not None:
             reach = Reach(np.append(reach.order, n + np.arange(n)), np.append(reach.first, n + np.arange(n)))
         columns = [
             *(_stacked(part, 0.0) for part in effects.columns),
             *(_stacked(part, 1.0) for part in (flat, *groups)),
         ]
-        stack, self._noise = Effects(columns, 1, reach), RowNoise(np.ones(2 * n))
-        system, own = System(stack, outer.system.filter), np.concatenate(stack.places[count:], axis=None)
+        stack = Effects(columns, 1, reach)
+        self._noise = RowNoise(np.ones(2 * n))
+        system = System(stack, outer.system.filter)
+        own = np.concatenate(stack.places[count:], axis=None)
         self.level, system.prior[stack.entries[count][0, 0]] = level_prior
         pieces = [*map(_GroupEffects, stack.entries[count + 1 :]), self._noise]
         super().__init__(MixedModel(np.zeros((1, 2 * n)), pieces, system, stack.count, own), candidates, slab)
-        self.term, self.j, self._outer, self._first_own, self._grouped = term, j, outer, len(effects.own), bool(groups)
+        self.term = term
+        self.j = j
+        self._outer = outer
+        self._first_own = len(effects.own)
+        self._grouped = bool(groups)
         self._own_values = system.sparse.values * np.isin(system.sparse.index + len(stack.own), own[len(flat) :])
         self._entries = np.array([np.concatenate(side.entries[:count], axis=None) for side in (effects, stack)])
-        self._loading, self._selected, self._below = np.zeros(n), np.full(n, self.level), np.zeros(n)
+        self._loading = np.zeros(n)
+        self._selected = np.full(n, self.level)
+        self._below = np.zeros(n)
 
     @compiled
     def begin(self) -> None:
         """Make the model that of the current eta."""
-        outer, term, j, system, loading = self._outer, self.term, self.j, self.model.system, self._loading
+        outer = self._outer
+        term = self.term
+        j = self.j
+        system = self.model.system
+        loading = self._loading
         outer.log_density()
-        n, scale, unexplained, varies = len(loading), self._noise.scale, self.model.unexplained[0], len(term.doubt) > 1
+        n = len(loading)
+        scale = self._noise.scale
+        unexplained = self.model.unexplained[0]
+        varies = len(term.doubt) > 1
         for i in range(n):
-            inverse, loading[i], pull = term.inverse[i * varies, j], term.doubt[i * varies, j], 0.0
+            inverse = term.inverse[i * varies, j]
+            loading[i] = term.doubt[i * varies, j]
+            pull = 0.0
             for k in range(len(inverse)):
                 pull += inverse[k] * (term.values[i, k] - term.means[i, k])
-            scale[i], scale[n + i] = outer.system.scale[i], math.sqrt(inverse[j])
+            scale[i] = outer.system.scale[i]
+            scale[n + i] = math.sqrt(inverse[j])
             self._below[i] = term.means[i, j] + pull / inverse[j]
             unexplained[i] = outer.unexplained[0, i] - outer.system.offset[i]
             unexplained[i] += loading[i] * (term.means[i, j] - self._selected[i])
             unexplained[n + i] = self._below[i] - self._selected[i]
-        own, values = system.own.copy(), system.sparse.values.copy()
+        own = system.own.copy()
+        values = system.sparse.values.copy()
         for k in range(self._first_own, len(own)):
             for i in range(n):
                 own[k, i] = own[k, n + i] * loading[i]
@@ -127,7 +148,8 @@ class TrueValues(RowSource):
             for i in range(n):
                 if self._own_values[k, i] != 0:
                     values[k, i] = self._own_values[k, i] * loading[i]
-        system.own, system.sparse.values = own, values
+        system.own = own
+        system.sparse.values = values
         for k in range(self._entries.shape[1]):
             system.prior[self._entries[1, k]] = outer.system.prior[self._entries[0, k]]
         self.model.changed()
@@ -135,7 +157,8 @@ class TrueValues(RowSource):
     @compiled
     def end(self) -> None:
         """Hand m_j, at the effects last drawn, to the term."""
-        n, model = len(self._loading), self.model
+        n = len(self._loading)
+        model = self.model
         fitted = np.zeros((1, 2 * n))
         model.system.add_fit(model.effects, 1.0, fitted)
         for i in range(n):
@@ -146,13 +169,17 @@ class TrueValues(RowSource):
     @compiled
     def gather(self, index: Indices) -> None:
         self.fetch(index)
-        plain, loading, n = self.columns, self._loading, len(self._loading)
+        plain = self.columns
+        loading = self._loading
+        n = len(self._loading)
         self._tall_room = with_room(self._tall_room, len(plain), 2 * n)
         self.columns = self._tall_room[: len(plain)]
         for k in range(len(plain)):
-            given, row = plain[k], self.columns[k]
+            given = plain[k]
+            row = self.columns[k]
             for i in range(n):
-                row[i], row[n + i] = given[i] * loading[i], given[i]
+                row[i] = given[i] * loading[i]
+                row[n + i] = given[i]
 
     def around(self, moves: list[Move]) -> list[Move]:
         return [_Turn(self, False), *moves, _Turn(self, True)]
@@ -169,7 +196,8 @@ class TrueValues(RowSource):
         self.prepare()
         if not self._grouped:
             return self.stored.norms[None] * np.mean(self._noise.scale[len(self._loading) :] ** 2)
-        system, loading = self.model.system, self._loading
+        system = self.model.system
+        loading = self._loading
         return self.stored.each_chunk(lambda chunk: system.information(np.hstack((chunk * loading, chunk))))
 
     def place(self, index: Ints, theta: Floats) -> None:
@@ -185,7 +213,8 @@ class _Turn(Move):
     ends: bool
 
     def __init__(self, source: TrueValues, ends: bool) -> None:
-        self.source, self.ends = source, ends
+        self.source = source
+        self.ends = ends
 
     @lean
     def step(self, rng: np.random.Generator) -> None:

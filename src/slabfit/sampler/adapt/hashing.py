@@ -47,10 +47,8 @@ def promising_pairs(
     order = np.argsort(-np.abs(z))[: np.count_nonzero(z)]
     if (p := len(order)) < 2:
         return np.zeros((0, 2), np.int64)
-    words, slack = (
-        np.where(z < 0, ~sketch.signatures, sketch.signatures).take(order, axis=1),
-        fdtri(BITS, BITS, 1 - MISS / 10),
-    )
+    words = np.where(z < 0, ~sketch.signatures, sketch.signatures).take(order, axis=1)
+    slack = fdtri(BITS, BITS, 1 - MISS / 10)
     scored = Scored(words, z[order], np.abs(z[order]), sketch.projections, order, least, _most_ratios(), float(slack))
     ends, bands = _cheapest(scored.size, least)
     masks = [np.packbits(rng.random((b.tables, BITS)).argsort(axis=1) < b.signs, axis=1).view(np.uint64) for b in bands]
@@ -89,13 +87,17 @@ def _ends(size: Floats, least: float, r: float) -> Ints:
 
 def _cheapest(size: Floats, least: float) -> tuple[Ints, list[_Band]]:
     """The `_ends` of the pairs that are all compared, and the bands that are hashed."""
-    p, hashing, bands = len(size), 0.0, []
-    lowest, best = math.inf, (np.zeros(0, np.int64), bands)
+    p = len(size)
+    hashing = 0.0
+    bands = []
+    lowest = math.inf
+    best = (np.zeros(0, np.int64), bands)
     for upper, lower in zip(BANDS, (*BANDS[1:], None), strict=True):
         ends = _ends(size, least, upper)
         count = float(np.maximum(ends - np.arange(1, p + 1), 0).sum())
         if hashing + count < lowest:
-            lowest, best = hashing + count, (ends, bands)
+            lowest = hashing + count
+            best = (ends, bands)
         if lower is None or hashing > lowest:
             break
         # Nearly equal columns can afford more signs, which tell them from a crowd of similar ones.
@@ -103,7 +105,8 @@ def _cheapest(size: Floats, least: float) -> tuple[Ints, list[_Band]]:
         cost, signs = min(
             (_tables(lower, k) * (LOOKUP * p + COLLISION * count / 2 ** (k - 1)), k) for k in range(fewest, fewest + 20)
         )
-        hashing, bands = hashing + cost, [*bands, _Band(ends, signs, _tables(lower, signs))]
+        hashing = hashing + cost
+        bands = [*bands, _Band(ends, signs, _tables(lower, signs))]
     return best
 
 
@@ -111,10 +114,12 @@ def _cheapest(size: Floats, least: float) -> tuple[Ints, list[_Band]]:
 def _tables(r: float, signs: int) -> int:
     """How many tables of so many signs it takes to find a pair of this correlation."""
     h = np.arange(BITS + 1)
-    chances, alike = -np.diff(bdtrc(h - 1, BITS, math.acos(r) / math.pi), append=0.0), np.maximum(BITS - h, signs)
+    chances = -np.diff(bdtrc(h - 1, BITS, math.acos(r) / math.pi), append=0.0)
+    alike = np.maximum(BITS - h, signs)
     ways = gammaln(alike + 1) - gammaln(alike - signs + 1)
     apart = 1 - np.exp(ways - ways[0]) * (BITS - h >= signs)
-    low, high = 0, 2**24
+    low = 0
+    high = 2**24
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if apart**middle @ chances <= 0.8 * MISS else (middle, high)

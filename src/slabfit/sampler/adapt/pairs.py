@@ -24,8 +24,10 @@ BATCH = 32
 def firm_members(source: Source) -> tuple[Ints, Ints]:
     """The members that are worth their cost, found by backward elimination, and those of them that lean on none."""
     support = source.support
-    gram, kept = source.gram(support.index), np.arange(len(support.index))
-    cells, cost = support.slab.cells, entry_cost(support.slab, len(kept) + 1)[-1]
+    gram = source.gram(support.index)
+    kept = np.arange(len(support.index))
+    cells = support.slab.cells
+    cost = entry_cost(support.slab, len(kept) + 1)[-1]
     inverse = np.linalg.inv(steady_root(gram.xx))
     inverse = inverse.T @ inverse
     while len(kept):
@@ -55,7 +57,9 @@ def find_pairs(source: Source, information: Floats, late: Callable[[], bool], rn
     Members that lean on each other may be such a pair. Without them, the search finds them again, and any rival that
     explains the same thing. With them, it finds pairs that their large effects would drown.
     """
-    slab, found, (firm, alone) = source.support.slab, [], firm_members(source)
+    slab = source.support.slab
+    found = []
+    firm, alone = firm_members(source)
     leaning = np.unique(np.setdiff1d(firm, alone) // slab.columns).tolist()
     for members, responses in ((alone, leaning), (firm, range(slab.responses))):
         if responses and slab.cells >= len(members) + 4 * slab.responses and not late():
@@ -72,8 +76,13 @@ class _PairSearch:
         self, source: Source, information: Floats, members: Ints, late: Callable[[], bool], rng: np.random.Generator
     ) -> None:
         self._late = late
-        support, slab, size = source.support, source.support.slab, len(source.support.slab.units(members))
-        self._columns, self._source, self._members, self._rng = source.candidates, source, members, rng
+        support = source.support
+        slab = source.support.slab
+        size = len(source.support.slab.units(members))
+        self._columns = source.candidates
+        self._source = source
+        self._members = members
+        self._rng = rng
         gram = stand_at(source, members)
         self._noise = max(gram.yy - support.values[members] @ gram.xy, 1e-9 * gram.yy, 1e-100) / (
             slab.cells - len(members)
@@ -81,11 +90,13 @@ class _PairSearch:
         self._rows = (slab.cells - len(members)) / slab.responses
         scale = np.sqrt(information * self._noise / source.variance)
         self._scores = self._columns.products(source.gradient()) * slab.open / scale
-        self._single, self._size = slab.group_size(np.arange(slab.columns)) == 1, size
+        self._single = slab.group_size(np.arange(slab.columns)) == 1
+        self._size = size
 
     def _scopes(self) -> Iterator[tuple[int, float]]:
         """How many columns to search, from the first, and what a member costs there: each stratum with those before."""
-        slab, groups = self._source.support.slab, len(self._source.support.slab.starts) - 1
+        slab = self._source.support.slab
+        groups = len(self._source.support.slab.starts) - 1
         for stratum in slab.strata:
             weights = slab.weights[stratum & (slab.weights > 0)]
             odds = slab.log_ratio(self._size)[min(self._size, slab.live - 1)] + math.log(weights.mean())
@@ -103,7 +114,8 @@ class _PairSearch:
         """The pairs of single columns in one response, as numbers of coefficients."""
         if not self._single.any():
             return []
-        p, found = self._columns.shape[1], []
+        p = self._columns.shape[1]
+        found = []
         own = self._members[self._members // p == response]
         sketch = self._columns.sketch(own % p, self._late, self._rng)
         if self._late():
@@ -124,7 +136,8 @@ class _PairSearch:
         return search.pairs(self._late)
 
     def _among(self, sketch: Sketch, z: Floats, cost: float, response: int, own: Ints) -> list[Ints]:
-        p, share = self._columns.shape[1], sketch.share
+        p = self._columns.shape[1]
+        share = sketch.share
         pairs = promising_pairs(sketch, z, self._needed(2 * cost), self._columns.pool, self._late, self._rng)
         if self._late():
             return []
@@ -140,7 +153,8 @@ class _PairSearch:
         xx, xy, _ = given_members(involved, self._members, self._source)
         j, k = np.searchsorted(involved, pairs).T
         norms = np.sqrt(np.maximum(xx.diagonal(), 1e-100))
-        z, r = xy / norms / math.sqrt(self._noise), np.clip(xx[j, k] / (norms[j] * norms[k]), COPY - 1, 1 - COPY)
+        z = xy / norms / math.sqrt(self._noise)
+        r = np.clip(xx[j, k] / (norms[j] * norms[k]), COPY - 1, 1 - COPY)
         together = self._log_ratio((z[j] ** 2 + z[k] ** 2 - 2 * r * z[j] * z[k]) / (1 - r**2)) - 2 * cost
         apart = self._log_ratio(np.maximum(z[j] ** 2, z[k] ** 2)) - cost
         return np.where(together > apart - SLACK * (np.abs(r) > 1 - SHADOWED) + SLACK / 2, together, -np.inf)
@@ -156,7 +170,8 @@ class _PairSearch:
 
 def _best(pairs: Ints, odds: Floats) -> list[Ints]:
     """The likeliest pairs, with few variants of any one: ordinary steps reach a member's stand-ins."""
-    kept, used = [], Counter()
+    kept = []
+    used = Counter()
     for number in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > -SLACK)]:
         if len(kept) < constants.NEW_TEAMS and all(
             used[column] < constants.PAIRS_PER_COLUMN for column in pairs[number]

@@ -23,7 +23,8 @@ def make_plan(
     approximation: Approximation | None,
 ) -> Plan:
     """`size` is the expected size of the support, and `fixed` says whether the Gram matrix is."""
-    slab, rows = source.support.slab, source.candidates.shape[0]
+    slab = source.support.slab
+    rows = source.candidates.shape[0]
     large = size > constants.ONE_BLOCK and slab.width == 1 and not slab.grouped
     held = approximation is not None and approximation.latent_share > constants.HELD
     chance = _chances(slab, guess, size, fixed, held)
@@ -39,7 +40,8 @@ def make_plan(
     stay = max(1.0, loose / pieces)
     aside = np.zeros(len(guess)) if large else _aside(slab, guess, teams, float(chance @ slab.widths))
     moving = max(size - float(aside @ guess), loose)
-    steps, iterations = math.ceil(moving / pieces + stay) + 2, constants.KEPT[fixed]
+    steps = math.ceil(moving / pieces + stay) + 2
+    iterations = constants.KEPT[fixed]
     # Without a sure member, few candidates are worth weighing.
     passes = (steps + moving / pieces + 1) * (1 - 0.6 * (moving - loose) / (moving + stay))
     width = part or float(chance @ slab.widths)
@@ -88,7 +90,8 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool, held: bool) ->
         # A unit costs about the square of its width.
         chance = np.minimum(constants.WIDE_FACTOR * guess + (constants.NARROW / slab.widths) ** 2, 1.0)
         return np.where(chance > constants.NEARLY_ALWAYS, 1.0, np.maximum(chance, constants.LEAST_WIDE_CHANCE)) * live
-    loose, least = np.sum(guess[guess < 0.9]), constants.LEAST_FACTOR / (2 if held else 1)
+    loose = np.sum(guess[guess < 0.9])
+    least = constants.LEAST_FACTOR / (2 if held else 1)
     wanted = np.clip(constants.PER_LOOSE * loose, *constants.WORKING_SET[fixed]) / math.sqrt(slab.mean_width)
     # With the first j units always in, the rest share what is left in proportion to their probabilities.
     top = max(min(int(wanted), len(guess)), 1)
@@ -100,7 +103,8 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool, held: bool) ->
     explorers = max(constants.EXPLORERS[fixed] / math.sqrt(slab.mean_width), loose)
     if size > constants.ONE_BLOCK and not fixed:
         # Sure members make a block costly, so more visitors add little to it.
-        factor, explorers = max(factor, least * size / max(loose, size / constants.MOST_BOOST)), max(explorers, size)
+        factor = max(factor, least * size / max(loose, size / constants.MOST_BOOST))
+        explorers = max(explorers, size)
     chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
     chance[chance > constants.NEARLY_ALWAYS] = 1.0
     return chance
@@ -111,11 +115,14 @@ def find_leaders(candidates: PlainCandidates, guess: Floats, most: int) -> Ints:
     p = candidates.shape[1]
     best = guess.reshape(-1, p).max(axis=0)
     count = min(most, constants.MOST_CORRELATIONS // p, np.count_nonzero(best > constants.LIKELY))
-    likely, leader, led = np.argsort(-best, kind="stable")[:count], np.arange(p), np.zeros(p, bool)
+    likely = np.argsort(-best, kind="stable")[:count]
+    leader = np.arange(p)
+    led = np.zeros(p, bool)
     for column, correlations in zip(likely, candidates.correlations(likely), strict=True):
         if not led[column]:
             close = (np.abs(correlations) > constants.CLOSE) & ~led
-            leader[close], led[close] = column, True
+            leader[close] = column
+            led[close] = True
     return leader
 
 

@@ -19,26 +19,28 @@ def screen(sources: Sequence[Source], information: Floats) -> Floats:
     The residual products are exact. The Gram matrix is replaced by the candidates' plain correlations, scaled
     to `information`, and members that are not firm keep their coefficients.
     """
-    candidates, slab, supports = sources[0].candidates, sources[0].support.slab, [s.support for s in sources]
+    candidates = sources[0].candidates
+    slab = sources[0].support.slab
+    supports = [s.support for s in sources]
     gradients = candidates.products(np.concatenate([source.gradient() for source in sources]))
     gradients = gradients.reshape(len(sources), *information.shape)
     probes = np.concatenate([r * slab.columns + _some(own) for r, own in enumerate(slab.open)])
     scaled = [_rescale(information, source, probes) for source in sources]
     firm = [s.index[s.theta**2 * d.ravel()[s.index] > constants.FIRM] for s, d in zip(supports, scaled, strict=True)]
     wanted = np.unique(np.concatenate(firm) % slab.columns)
-    correlations, weights = candidates.correlations(wanted), slab.weights.reshape(-1, len(slab.starts) - 1)
+    correlations = candidates.correlations(wanted)
+    weights = slab.weights.reshape(-1, len(slab.starts) - 1)
     weights = np.broadcast_to(weights[:, slab.group_of] if slab.grouped else weights, information.shape)
     # A group's coefficients are as small as if its columns were shorter by this factor.
     shrink = np.sqrt(np.diff(slab.starts))[slab.group_of]
 
     def guess(support: Support, b: Floats, d: Floats, members: Ints) -> Floats:
-        guesses, odds = (
-            np.empty(information.shape),
-            float(slab.log_ratio(support.size)[min(support.size, slab.live - 1)]),
-        )
+        guesses = np.empty(information.shape)
+        odds = float(slab.log_ratio(support.size)[min(support.size, slab.live - 1)])
         for r, theta in enumerate(support.values.reshape(information.shape)):
             own = members[members // slab.columns == r] % slab.columns
-            rows, root = correlations[np.searchsorted(wanted, own)], np.sqrt(d[r]) / shrink
+            rows = correlations[np.searchsorted(wanted, own)]
+            root = np.sqrt(d[r]) / shrink
             guesses[r] = _inclusion(support, b[r] / shrink, root, rows, own, theta[own] * shrink[own], weights[r], odds)
         by_unit = guesses.ravel() if slab.mean_width == 1 and not slab.grouped else _together(slab, guesses, odds)
         inside = slab.unit_of(support.index)
@@ -71,26 +73,34 @@ def _inclusion(
     rows *= root[members, None]
     ridge = support.rate**2 / 2 + 1e-5 * root[members] ** 2
     c = np.linalg.inv(rows[:, members] + np.diag(ridge))
-    a, step, vectors = c @ rows, c @ (b[members] - ridge * theta), np.empty((ROWS, len(b)))
-    vectors[B], vectors[D] = b - step @ rows, root**2 - np.einsum("jk,jk->k", rows, a)
-    vectors[LEAST], vectors[TILT], vectors[OPEN] = 1e-4 * root**2, weights, weights
-    vectors[OPEN, members], part.log_ratio = 0.0, np.full(len(members) + 1, odds)
-    state.a, state.c, state.mu, state.vectors, state.members, state.rate = (
-        a,
-        c,
-        theta + step,
-        vectors,
-        members,
-        support.rate,
-    )
-    state.width, state.units, state.size, state.count = len(b), len(b), len(members), len(members)
+    a = c @ rows
+    step = c @ (b[members] - ridge * theta)
+    vectors = np.empty((ROWS, len(b)))
+    vectors[B] = b - step @ rows
+    vectors[D] = root**2 - np.einsum("jk,jk->k", rows, a)
+    vectors[LEAST] = 1e-4 * root**2
+    vectors[TILT] = weights
+    vectors[OPEN] = weights
+    vectors[OPEN, members] = 0.0
+    part.log_ratio = np.full(len(members) + 1, odds)
+    state.a = a
+    state.c = c
+    state.mu = theta + step
+    state.vectors = vectors
+    state.members = members
+    state.rate = support.rate
+    state.width = len(b)
+    state.units = len(b)
+    state.size = len(members)
+    state.count = len(members)
     state.estimate()
     return vectors[PIP]
 
 
 def _together(slab: Slab, separate: Floats, odds: float) -> Floats:
     """Each unit's probability, from those of its coefficients alone."""
-    unit, log_prior = slab.unit_of(np.arange(separate.size)), odds + np.log(np.maximum(slab.weights, 1e-300))
+    unit = slab.unit_of(np.arange(separate.size))
+    log_prior = odds + np.log(np.maximum(slab.weights, 1e-300))
     log_factors = np.bincount(unit, np.log(np.maximum(separate.ravel(), 1e-300)) - log_prior[unit])
     mean = np.bincount(unit, separate.ravel()) / np.bincount(unit)
     return (

@@ -44,9 +44,12 @@ def scores(source: Source, information: Floats) -> Floats:
 
 def search(source: Source, information: Floats, late: Callable[[], bool]) -> Findings:
     """Alternate a pass over all candidates with a lasso path on the most promising. Moves the source's chain."""
-    slab, information, live = source.support.slab, floored(information), source.support.slab.open.ravel()
+    slab = source.support.slab
+    information = floored(information)
+    live = source.support.slab.open.ravel()
     best = generous = Start(np.zeros(0, np.int64), np.zeros(0))
-    top_gain, index = 0.0, best.index
+    top_gain = 0.0
+    index = best.index
     for _ in range(constants.SEARCH_ROUNDS):
         count = max(min(constants.SHORTLIST // 2 * (1 + slab.responses), constants.LONGEST_LIST), 2 * len(best.index))
         if everything := live.sum() <= 2 * count:
@@ -64,7 +67,9 @@ def search(source: Source, information: Floats, late: Callable[[], bool]) -> Fin
         wider = order[: min(2 * size + 2, slab.cells // 2)]
         units = np.cumsum(_enters(slab, index[wider]))
         wider = wider[units <= 2 * units[size - 1] + 2]
-        top_gain, best, generous = gain, least_squares(gram, index, order[:size]), least_squares(gram, index, wider)
+        top_gain = gain
+        best = least_squares(gram, index, order[:size])
+        generous = least_squares(gram, index, wider)
         source.place(best.index, best.theta)
         if everything or late():
             break
@@ -101,7 +106,8 @@ def least_squares(gram: Gram, index: Ints, chosen: Ints) -> Start:
 
 def given_members(index: Ints, members: Ints, source: Source) -> Gram:
     """The cross products of some candidates, with the `members` regressed out."""
-    size, gram = len(members), source.gram(np.concatenate((members, index)))
+    size = len(members)
+    gram = source.gram(np.concatenate((members, index)))
     shared = np.column_stack((gram.xx[:size, size:], gram.xy[:size]))
     known = solve_triangular(steady_root(gram.xx[:size, :size]), shared, lower=True)
     explained = known.T @ known
@@ -111,8 +117,10 @@ def given_members(index: Ints, members: Ints, source: Source) -> Gram:
 
 def _best_on_path(gram: Gram, slab: Slab, index: Ints) -> tuple[float, Ints, int]:
     """Rank the lasso's coefficients at each penalty, and find the ranking whose best prefix gains most."""
-    cells, norms = slab.cells, np.sqrt(np.maximum(gram.xx.diagonal(), 1e-100))
-    theta, gradient = np.zeros(len(norms)), gram.xy.copy()
+    cells = slab.cells
+    norms = np.sqrt(np.maximum(gram.xx.diagonal(), 1e-100))
+    theta = np.zeros(len(norms))
+    gradient = gram.xy.copy()
     best = (0.0, np.zeros(0, np.int64), 0)
     for penalty in np.abs(gradient / norms).max(initial=0.0) * np.geomspace(0.7, 1e-3, 14):
         descend(gram.xx, gradient, theta, penalty, 60)

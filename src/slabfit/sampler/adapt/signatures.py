@@ -54,16 +54,22 @@ def _gain(one: float, other: float, ratio: float, inverse: float) -> float:
 @finite_kernel
 def _note(i: int, j: int, scored: Scored, pairs: Ints, gains: Floats) -> None:
     """If the projections allow the gain, keep i * p + j and its estimate in a hash table that drops the weakest."""
-    one, other = scored.projections[scored.row[i]], scored.projections[scored.row[j]]
+    one = scored.projections[scored.row[i]]
+    other = scored.projections[scored.row[j]]
     plus = minus = np.float32(1.0)
     for k in range(BITS):
-        a, b = np.float32(one[k]), np.float32(other[k])
-        plus, minus = plus + (a + b) * (a + b), minus + (a - b) * (a - b)
-    ratio, inverse, slack = float(plus / minus), float(minus / plus), scored.slack
+        a = np.float32(one[k])
+        b = np.float32(other[k])
+        plus = plus + (a + b) * (a + b)
+        minus = minus + (a - b) * (a - b)
+    ratio = float(plus / minus)
+    inverse = float(minus / plus)
+    slack = scored.slack
     # The gain is convex in k, so it is largest at one of the bounds.
     high = _gain(scored.z[i], scored.z[j], ratio * slack, inverse / slack)
     if max(high, _gain(scored.z[i], scored.z[j], ratio / slack, inverse * slack)) > scored.least:
-        pair, gain = min(i, j) * len(scored.z) + max(i, j), _gain(scored.z[i], scored.z[j], ratio, inverse)
+        pair = min(i, j) * len(scored.z) + max(i, j)
+        gain = _gain(scored.z[i], scored.z[j], ratio, inverse)
         weakest = first = np.int64(np.uint64(pair) * _MIXERS[0] >> np.uint64(32)) % (len(pairs) - PROBES)
         for slot in range(first, first + PROBES):
             if pairs[slot] == pair:
@@ -71,7 +77,8 @@ def _note(i: int, j: int, scored: Scored, pairs: Ints, gains: Floats) -> None:
             if gains[slot] < gains[weakest]:
                 weakest = slot
         if gain > gains[weakest]:
-            pairs[weakest], gains[weakest] = pair, gain
+            pairs[weakest] = pair
+            gains[weakest] = gain
 
 
 @finite_kernel
@@ -88,11 +95,16 @@ def _hopeless(size: float, high: float, low: float, most: Floats, least: float, 
 @kernel
 def compare_leaders(scored: Scored, leaders: Ints, ends: Ints, pairs: Ints, gains: Floats) -> None:
     """Compare each of the `leaders`, i, with every column after it and before `ends[i]`."""
-    lows, highs, size, most, least = scored.words[0], scored.words[1], scored.size, scored.most_ratio, scored.least
+    lows = scored.words[0]
+    highs = scored.words[1]
+    size = scored.size
+    most = scored.most_ratio
+    least = scored.least
     hits = np.zeros(RUN, np.uint8)
     eights = hits.view(np.uint64)
     for i in leaders:
-        own_low, own_high = lows[i], highs[i]
+        own_low = lows[i]
+        own_high = highs[i]
         for start in range(i + 1, ends[i], RUN):
             count = min(RUN, ends[i] - start)
             near = _hopeless(size[i], size[start], size[start + count - 1], most, least, -1)
@@ -114,15 +126,26 @@ def compare_buckets(scored: Scored, ends: Ints, masks: np.ndarray, most_met: int
 
     Column i meets only those before `ends[i]`, which never rises with i, and any column at most `most_met` others.
     """
-    lows, highs, size, most, least = scored.words[0], scored.words[1], scored.size, scored.most_ratio, scored.least
-    p, shift = len(size), 62
+    lows = scored.words[0]
+    highs = scored.words[1]
+    size = scored.size
+    most = scored.most_ratio
+    least = scored.least
+    p = len(size)
+    shift = 62
     while 1 << (64 - shift) < 2 * p:
         shift -= 1
     # Each slot heads a chain of the columns filed in it. A link is a column's number plus one, or zero at the end.
-    last, before, slots = np.empty(1 << (64 - shift), np.uint32), np.empty(p, np.uint32), np.empty(p, np.uint32)
-    links, seekers, hits = np.empty(RUN, np.uint32), np.empty(RUN, np.uint32), np.empty((RUN, 2), np.uint32)
+    last = np.empty(1 << (64 - shift), np.uint32)
+    before = np.empty(p, np.uint32)
+    slots = np.empty(p, np.uint32)
+    links = np.empty(RUN, np.uint32)
+    seekers = np.empty(RUN, np.uint32)
+    hits = np.empty((RUN, 2), np.uint32)
     for table in range(len(masks)):
-        low_mask, high_mask, filed = masks[table, 0], masks[table, 1], 0
+        low_mask = masks[table, 0]
+        high_mask = masks[table, 1]
+        filed = 0
         both = low_mask * _MIXERS[0] + high_mask * _MIXERS[1]
         for j in range(p):
             key = (lows[j] & low_mask) * _MIXERS[0] + (highs[j] & high_mask) * _MIXERS[1]
@@ -131,22 +154,32 @@ def compare_buckets(scored: Scored, ends: Ints, masks: np.ndarray, most_met: int
         for slot in range(len(last)):
             last[slot] = 0
         for stop in range(p, 0, -RUN):
-            start, count = max(stop - RUN, 0), _NONE
+            start = max(stop - RUN, 0)
+            count = _NONE
             while filed < stop and start < ends[filed]:
-                before[filed], last[slots[filed]] = last[slots[filed]], filed + 1
+                before[filed] = last[slots[filed]]
+                last[slots[filed]] = filed + 1
                 filed += 1
             # A run of columns walks its chains in step, with no branch to mispredict.
             for j in range(np.uint64(start), np.uint64(stop)):
-                links[count], seekers[count] = last[slots[j]], j
+                links[count] = last[slots[j]]
+                seekers[count] = j
                 count += np.uint64(last[slots[j]] > 0)
             for _ in range(most_met):
-                walking, count, found = count, _NONE, _NONE
+                walking = count
+                count = _NONE
+                found = _NONE
                 for k in range(walking):
-                    i, j = np.uint32(links[k] - 1), seekers[k]
+                    i = np.uint32(links[k] - 1)
+                    j = seekers[k]
                     apart = _ones(lows[i] ^ lows[j]) + _ones(highs[i] ^ highs[j])  # ty: ignore
                     gain = _gain(size[i], size[j], most[np.uint64(apart)], most[np.uint64(BITS - apart)])
-                    hits[found, 0], hits[found, 1], links[count], seekers[count] = i, j, before[i], j
-                    found, count = found + np.uint64((gain > least) & (i < j)), count + np.uint64(before[i] > 0)
+                    hits[found, 0] = i
+                    hits[found, 1] = j
+                    links[count] = before[i]
+                    seekers[count] = j
+                    found = found + np.uint64((gain > least) & (i < j))
+                    count = count + np.uint64(before[i] > 0)
                 for k in range(found):
                     _note(int(hits[k, 0]), int(hits[k, 1]), scored, pairs, gains)
                 if not count:

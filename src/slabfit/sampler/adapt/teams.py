@@ -42,8 +42,10 @@ def more_teams(known: Ints, source: Source, information: Floats, draws: csr_arra
     """`known`, with the teams of responses that a chain's state suggests and that `draws` often hold."""
     if not _teamable(source):
         return known
-    slab, suggested = source.support.slab, _across_responses(source, information)
-    teams, variants = [], Counter()
+    slab = source.support.slab
+    suggested = _across_responses(source, information)
+    teams = []
+    variants = Counter()
     drawn = _drawn_teams(draws, slab.columns) if spans_responses(known, slab.columns) else []
     listed = (*drawn, *suggested, *(row[row >= 0] for row in known))
     for team in dict.fromkeys(tuple(sorted(map(int, team))) for team in listed):
@@ -64,7 +66,9 @@ def whole_columns(source: Source, information: Floats) -> Start:
     The errors' covariance adapts to the support and holds it in place, so chains that only ever add to a small
     support can all miss a larger one. Chains that come down from this start pass through it.
     """
-    support, slab, z = source.support, source.support.slab, scores(source, information)
+    support = source.support
+    slab = source.support.slab
+    z = scores(source, information)
     count = max(min(CROWD, slab.cells // 8) // slab.responses, 1)
     best = np.argsort(-_evidence(source, z.reshape(information.shape)))[:count]
     index = np.union1d(support.index, best[:, None] + slab.columns * np.arange(slab.responses))
@@ -105,12 +109,17 @@ def _evidence(source: Source, z: Floats) -> Floats:
 
 def _across_responses(source: Source, information: Floats) -> list[Ints]:
     """For the columns with most to say, the best sets of responses that backward elimination passes through."""
-    support, (responses, p) = source.support, information.shape
+    support = source.support
+    responses, p = information.shape
     z = scores(source, information).reshape(responses, p) * (support.values == 0).reshape(responses, p)
-    rate, rows, teams = support.rate, support.slab.cells / responses, []
+    rate = support.rate
+    rows = support.slab.cells / responses
+    teams = []
     for column in np.argsort(-_evidence(source, z))[:NEW_TEAMS]:
         team = np.flatnonzero(z[:, column]) * p + column
-        gram, kept, gains = given_members(team, support.index, source), np.arange(len(team)), []
+        gram = given_members(team, support.index, source)
+        kept = np.arange(len(team))
+        gains = []
         odds = support.slab.log_ratio(support.size + len(team))[support.size :]
         while len(kept):
             inverse = np.linalg.inv(steady_root(gram.xx[kept[:, None], kept] + (rate / 5) ** 2 * np.eye(len(kept))))

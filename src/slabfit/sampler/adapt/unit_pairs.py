@@ -25,10 +25,17 @@ class UnitSearch:
     """In one response, given some members. Scores and gains are in units of the variance that those leave."""
 
     def __init__(self, source: Source, members: Ints, response: int, z: Floats, noise: float, rows: float) -> None:
-        self._source, self._members, self._z, self._noise, self._rows = source, members, z, noise, rows
+        self._source = source
+        self._members = members
+        self._z = z
+        self._noise = noise
+        self._rows = rows
         self._slab = slab = source.support.slab
-        self._offset, self._firsts, self._widths = response * slab.columns, slab.starts[:-1], np.diff(slab.starts)
-        weights, size = slab.weights[slab.unit_of(self._offset + self._firsts)], len(slab.units(members))
+        self._offset = response * slab.columns
+        self._firsts = slab.starts[:-1]
+        self._widths = np.diff(slab.starts)
+        weights = slab.weights[slab.unit_of(self._offset + self._firsts)]
+        size = len(slab.units(members))
         self._cost = LEAST_PRICE - slab.log_ratio(size)[min(size, slab.live - 1)] - np.log(weights + 1e-300)
         self._own = np.add.reduceat(z**2, self._firsts)
 
@@ -41,14 +48,17 @@ class UnitSearch:
 
     def _worth(self, first: int, others: Ints, gain: Floats) -> Floats:
         """Each pair's rough log odds, or minus infinity if it is worth little more than its better half."""
-        own, width, cost = self._own, self._widths, self._cost
+        own = self._own
+        width = self._widths
+        cost = self._cost
         apart = np.maximum(*(self._odds(own[k], width[k], cost[k]) for k in (np.array([first]), others)))
         together = self._odds(gain, width[first] + width[others], cost[first] + cost[others])
         return np.where((together > apart + SLACK / 2) & (together > -SLACK), together, -np.inf)
 
     def pairs(self, late: Callable[[], bool]) -> list[Ints]:
         """As numbers of coefficients. Units are taken up in the order of their own odds, while the budget lasts."""
-        (n, p), found = self._source.candidates.shape, {}
+        n, p = self._source.candidates.shape
+        found = {}
         wide = np.flatnonzero((self._widths > 1) & self._slab.open.ravel()[self._offset + self._firsts])
         wide = wide[np.argsort(-(self._own[wide] - self._widths[wide]) / np.sqrt(self._widths[wide]), kind="stable")]
         wide = wide[np.cumsum(self._widths[wide]) * p * min(n, p) <= constants.UNIT_SEARCH]
@@ -72,7 +82,8 @@ class UnitSearch:
         columns = self._columns(unit)
         spectrum, axes = np.linalg.eigh(rows[:, columns])
         white = (axes[:, spectrum > 1e-5] / np.sqrt(spectrum[spectrum > 1e-5])).T
-        rows, z = white @ rows, white @ self._z[columns]
+        rows = white @ rows
+        z = white @ self._z[columns]
         rest = self._z - z @ rows
         squares, shared = (np.add.reduceat(own, self._firsts) for own in (rest**2, np.einsum("kp,kp->p", rows, rows)))
         gain = z @ z + squares / (1 - np.minimum(shared, MOST_CORRELATION))

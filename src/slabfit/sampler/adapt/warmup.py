@@ -33,10 +33,13 @@ class _Learner:
     approximation: Approximation | None = None
 
     def __init__(self, number: int, chains: Sequence[Chain], fixed: bool) -> None:
-        self._number, self._chains, self._fixed = number, chains, fixed
+        self._number = number
+        self._chains = chains
+        self._fixed = fixed
         self.slab = chains[0].state.sources[number].support.slab
         self._typical = np.zeros(len(self.slab.weights))
-        self._teams, self._pairs = NONE, list[tuple[int, ...]]()
+        self._teams = NONE
+        self._pairs = list[tuple[int, ...]]()
 
     @property
     def _sources(self) -> list[Source]:
@@ -62,7 +65,9 @@ class _Learner:
 
     def start(self, found: Findings | None, runner: Runner, rng: np.random.Generator) -> None:
         """Search with the first chain, unless that has been done, then give each chain its own start."""
-        slab, first, guess = self.slab, self._sources[0], np.zeros(len(self.slab.weights))
+        slab = self.slab
+        first = self._sources[0]
+        guess = np.zeros(len(self.slab.weights))
         if not slab.live:
             return self._replan(guess, 0.0, constants.LEAST_EFFORT)
         if found is None and self._number:
@@ -103,7 +108,9 @@ class _Learner:
         """Make a new plan. Returns whether a new candidate of note has turned up, and whether the size has changed."""
         plan = self.plan
         estimate = Estimate([chain.tallies[self._number] for chain in self._chains], plan)
-        guess, effort, new = estimate.pip, constants.LEAST_EFFORT, False
+        guess = estimate.pip
+        effort = constants.LEAST_EFFORT
+        new = False
         if plan.reported and not self._fixed:
             variance = estimate.standard_error().max(initial=0.0) ** 2 * sum(chain.blocks for chain in self._chains)
             effort = min(max(plan.effort * variance / (constants.EASY * precision) ** 2, effort), 1.0)
@@ -133,7 +140,10 @@ class WarmUp:
         rng: np.random.Generator,
     ) -> None:  # fmt: skip
         """`found` is what a search of the first regression has found, if one was made."""
-        self._fixed, self._chains, self._runner, self._precision = fixed, chains, runner, precision
+        self._fixed = fixed
+        self._chains = chains
+        self._runner = runner
+        self._precision = precision
         self._learners = [_Learner(number, chains, fixed) for number in range(len(chains[0].state.sources))]
         self._references: tuple[Reference | None, ...] = ()
         self._approximation: Approximation | None = None
@@ -189,7 +199,9 @@ class WarmUp:
 
     def learn(self) -> bool:
         """Returns whether anything of note changed."""
-        state, columns, changes = self._chains[0].state, pooled(self._chains), []
+        state = self._chains[0].state
+        columns = pooled(self._chains)
+        changes = []
         steady = self._approximate()
         for learner, source, column in zip(self._learners, state.sources, columns, strict=False):
             _, sizes, draws = source.support.unpack(column)
@@ -200,7 +212,8 @@ class WarmUp:
 
     def _fit_references(self, drawn: Sequence[Floats]) -> bool:
         """Fit them to the later half of the chains' past. Returns whether that is long enough."""
-        references, enough = [], True
+        references = []
+        enough = True
         for number, free in enumerate(drawn):
             free = free.reshape(len(self._chains), len(free) // len(self._chains), free.shape[1])
             past = self._past[number] = np.concatenate((self._past.get(number, free[:, :0]), free), axis=1)[
@@ -221,28 +234,31 @@ class WarmUp:
     def _rescue(self) -> bool:
         """Move a chain to the best one's place if all the supports of its size together could not match that."""
         heights = [chain.state.height() + sum(map(_log_prior, chain.state.sources)) for chain in self._chains]
-        best, cells, moved = self._chains[int(np.argmax(heights))], self._learners[0].slab.cells, False
+        best = self._chains[int(np.argmax(heights))]
+        cells = self._learners[0].slab.cells
+        moved = False
         for chain, height in zip(self._chains, heights, strict=True):
             supports = sum(log_choose(s.support.slab.live, s.support.size) for s in chain.state.sources)
             if max(heights) > height + supports + 10 + 2 * math.sqrt(cells) > -math.inf:
-                chain.state, moved = copy.deepcopy(best.state), True
+                chain.state = copy.deepcopy(best.state)
+                moved = True
         return moved
 
 
 def _reference(draws: Floats) -> Reference:
     count, size = draws.shape
-    covariance, shrink = np.atleast_2d(np.cov(draws.T)), size / (size + count)
+    covariance = np.atleast_2d(np.cov(draws.T))
+    shrink = size / (size + count)
     covariance = (1 - shrink) * covariance + np.diag(shrink * covariance.diagonal() + 1e-10)
     return Reference(draws.mean(axis=0), np.linalg.cholesky(covariance))
 
 
 def _log_prior(source: Source) -> float:
     """Roughly the log prior mass of a support and of the coefficients that the data allow on it."""
-    support, slab = source.support, source.support.slab
-    information, rate = (
-        source.gram(support.index).xx.diagonal() / source.variance,
-        support.rate * np.sqrt(slab.group_size(support.index)),
-    )
+    support = source.support
+    slab = source.support.slab
+    information = source.gram(support.index).xx.diagonal() / source.variance
+    rate = support.rate * np.sqrt(slab.group_size(support.index))
     each = np.log(rate / 2) - rate * np.abs(support.theta) - np.log((np.abs(information) + rate**2) / (2 * np.pi)) / 2
     return slab.log_prior(slab.units(support.index)) + float(each.sum())
 

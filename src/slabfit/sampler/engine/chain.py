@@ -22,7 +22,10 @@ class Chain(Generic[Own]):
     """A `ChainState`, and its history and tallies since the last `reset`."""
 
     def __init__(self, state: Own, rng: np.random.Generator) -> None:
-        self.state, self.rng, self.blocks, self.stride = state, rng, 0, 1
+        self.state = state
+        self.rng = rng
+        self.blocks = 0
+        self.stride = 1
 
     def reset(self, tuning: FixedTuning, thinning: bool) -> None:
         """Forget the draws so far, and follow this tuning from now on."""
@@ -32,7 +35,8 @@ class Chain(Generic[Own]):
 
     def advance(self, blocks: int) -> None:
         """Take so many blocks in one call of the compiled loop. `stride` becomes the number that suits the next."""
-        began, self._loop.times = time.perf_counter(), blocks
+        began = time.perf_counter()
+        self._loop.times = blocks
         self._loop.step(self.rng)
         self.stride = int(min(constants.TURN * blocks / (time.perf_counter() - began + 1e-9), 8 * self.stride)) or 1
         self.blocks += blocks
@@ -49,11 +53,15 @@ class Runner:
     """Runs chains on a pool of threads. A chain's numbers depend only on how many blocks it takes."""
 
     def __init__(self, pool: Executor, threads: int, late: Callable[[], bool], tick: Callable[[], None]) -> None:
-        self._pool, self._threads, self.late, self._tick = pool, threads, late, tick
+        self._pool = pool
+        self._threads = threads
+        self.late = late
+        self._tick = tick
 
     def run(self, chains: Sequence[Chain], blocks: int) -> None:
         """Bring every chain to `blocks` blocks or, if time runs out, to at least one."""
-        waiting, stop = deque(chains), threading.Event()
+        waiting = deque(chains)
+        stop = threading.Event()
 
         def work() -> None:
             while not stop.is_set():

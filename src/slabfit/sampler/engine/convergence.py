@@ -49,7 +49,8 @@ def diagnose(name: str, draws: Floats, chains: int) -> Diagnosis:
     if chains == 1:
         values = values[0, : values.size // 2 * 2].reshape(2, -1)
     with np.errstate(all="ignore"):
-        ess, rhat = array_stats.ess(values, method="bulk"), array_stats.rhat(values, method="rank")
+        ess = array_stats.ess(values, method="bulk")
+        rhat = array_stats.rhat(values, method="rank")
         if math.isnan(rhat):  # Folding two-valued draws about their median can make them constant.
             rhat = array_stats.rhat(values, method="z_scale")
     return Diagnosis(name, float(ess), math.inf if math.isnan(rhat) else float(rhat))

@@ -24,7 +24,8 @@ class Ragged(NamedTuple):
 
     def pick(self, which: Ints | slice) -> "Ragged":
         """Some of the vectors."""
-        counts, starts = self.counts[which], (np.cumsum(self.counts) - self.counts)[which]
+        counts = self.counts[which]
+        starts = (np.cumsum(self.counts) - self.counts)[which]
         if counts.max(initial=0) > LONG:
             return Ragged(counts, np.concatenate([self.values[a : a + b] for a, b in zip(starts, counts, strict=True)]))
         return Ragged(
@@ -64,7 +65,8 @@ class Stream(Struct):
 
     def drain(self) -> Floats:
         """All so far, which are then forgotten."""
-        count, self.count = self.count, 0
+        count = self.count
+        self.count = 0
         return self.values[:count].copy()
 
 
@@ -94,8 +96,14 @@ class History(Move):
     _counts: Stream
 
     def __init__(self, recorded: Sequence[Recorded], thinning: bool) -> None:
-        self._recorded, self._values, self._counts = list(recorded), Stream(), Stream()
-        self._thinning, self.seen, self._limit, self.spacing, self.count = thinning, 0, math.inf, 1, 0
+        self._recorded = list(recorded)
+        self._values = Stream()
+        self._counts = Stream()
+        self._thinning = thinning
+        self.seen = 0
+        self._limit = math.inf
+        self.spacing = 1
+        self.count = 0
         self._chunks = [Ragged(np.zeros(0, np.int64), np.zeros(0))]
 
     @lean
@@ -107,7 +115,8 @@ class History(Move):
 
     def collect(self) -> None:
         """Take over the draws recorded since the last call. What is kept does not depend on when that was."""
-        new, width = Ragged(self._counts.drain().astype(np.int64), self._values.drain()), len(self._recorded)
+        new = Ragged(self._counts.drain().astype(np.int64), self._values.drain())
+        width = len(self._recorded)
         require_finite(new.values)
         if self._thinning and not self.seen:
             allowed = constants.DRAW_BYTES // (8 * new.counts[:width].sum())
@@ -115,7 +124,8 @@ class History(Move):
         self._chunks.append(self._every(new, self.spacing, -self.seen % self.spacing))
         self.seen += len(new.counts) // width
         while math.ceil(self.seen / self.spacing) >= self._limit:
-            self._chunks, self.spacing = [self._every(join(self._chunks), 2, 0)], 2 * self.spacing
+            self._chunks = [self._every(join(self._chunks), 2, 0)]
+            self.spacing = 2 * self.spacing
         self.count = math.ceil(self.seen / self.spacing)
 
     def _every(self, draws: Ragged, spacing: int, first: int) -> Ragged:
@@ -124,7 +134,8 @@ class History(Move):
 
     def columns(self, count: int) -> list[Ragged]:
         """The first `count` draws of each recorded part."""
-        self._chunks, width = [join(self._chunks)], len(self._recorded)
+        self._chunks = [join(self._chunks)]
+        width = len(self._recorded)
         return [self._chunks[0].pick(slice(k, count * width, width)) for k in range(width)]
 
 

@@ -32,7 +32,8 @@ class Repeat(Move):
     times: int
 
     def __init__(self, moves: Sequence[Move], times: int = 1) -> None:
-        self.moves, self.times = list(moves), times
+        self.moves = list(moves)
+        self.times = times
 
     @lean
     def step(self, rng: np.random.Generator) -> None:

@@ -69,7 +69,8 @@ def sample(
 
     runner = Runner(pool, options.cores, lambda: clock() > options.max_time, tick)
     adaptation = warm_up(chains, runner, rng)
-    patience, reserve = 2, None
+    patience = 2
+    reserve = None
     while True:
         for chain in chains:
             chain.reset(adaptation.tuning, thinning=options.draws is None)
@@ -114,8 +115,12 @@ class _Check:
         self, model: Model, chains: Sequence[Chain], adaptation: Adaptation, options: RunOptions,
         label: Callable[[int], str],
     ) -> None:  # fmt: skip
-        self._model, self._chains, self._adaptation = model, chains, adaptation
-        self._options, self._label, self._diagnoses = options, label, dict[str, Diagnosis]()
+        self._model = model
+        self._chains = chains
+        self._adaptation = adaptation
+        self._options = options
+        self._label = label
+        self._diagnoses = dict[str, Diagnosis]()
         plans = [(number, plan) for number, plan in enumerate(adaptation.tuning.plans) if plan.reported]
         estimates = [Estimate([chain.tallies[number] for chain in chains], plan) for number, plan in plans]
         self._pip = np.concatenate([estimate.pip for estimate in estimates])

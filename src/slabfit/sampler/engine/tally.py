@@ -69,7 +69,9 @@ class Tally(Move):
     """(units,): one more than each one's row, or zero."""
 
     def __init__(self, plan: Visits) -> None:
-        self.rows, self.units, width = len(plan.core), plan.core, 2 * constants.BATCHES
+        self.rows = len(plan.core)
+        self.units = plan.core
+        width = 2 * constants.BATCHES
         self._row = np.zeros(len(plan.chance), np.int64)
         self._row[plan.core] = np.arange(self.rows) + 1
         self.sums = np.zeros((self.rows, VISITS + 1))
@@ -132,7 +134,8 @@ class Tally(Move):
         self.batch_length *= 2
         for table in (self.batches, self.counts, self.plain):
             half = table.shape[1] // 2
-            table[:, :half], table[:, half:] = table[:, ::2] + table[:, 1::2], 0.0
+            table[:, :half] = table[:, ::2] + table[:, 1::2]
+            table[:, half:] = 0.0
 
 
 class Estimate:
@@ -143,10 +146,14 @@ class Estimate:
     """
 
     def __init__(self, tallies: Sequence[Tally], plan: Visits) -> None:
-        self._tallies, self._plan, core = tallies, plan, len(plan.core)
-        self._blocks, self._units = sum(t.blocks for t in tallies), np.concatenate([t.units[: t.rows] for t in tallies])
+        self._tallies = tallies
+        self._plan = plan
+        core = len(plan.core)
+        self._blocks = sum(t.blocks for t in tallies)
+        self._units = np.concatenate([t.units[: t.rows] for t in tallies])
         require_finite(sums := np.concatenate([tally.sums[: tally.rows] for tally in tallies]))
-        self._visits, own = self._by_unit(sums[:, VISITS]), np.sum([tally.sums[:core] for tally in tallies], axis=0).T
+        self._visits = self._by_unit(sums[:, VISITS])
+        own = np.sum([tally.sums[:core] for tally in tallies], axis=0).T
         outside = 1 - np.minimum((own[ESTIMATE] + own[INSIDE]) / (2 * self._blocks), 1.0)
         self._factor = np.minimum(outside * (own[INSIDE] + 1) / (own[DEPARTURES] + 1), 2.0)
         pip = (plan.chance * self._by_unit(sums[:, ESTIMATE]) + plan.guess) / (self._visits + 1)
@@ -177,7 +184,8 @@ class Estimate:
 
     def _combine(self, estimates: np.ndarray, counts: Floats) -> Floats:
         """Both have the rows on their last axis, and `counts` only those of the core."""
-        combined, core = estimates.astype(float), len(self._factor)
+        combined = estimates.astype(float)
+        core = len(self._factor)
         combined[..., :core] = counts + self._factor * (combined[..., :core] - counts)
         return combined
 

@@ -35,7 +35,8 @@ class DownUp(Move):
         else:
             self.conditional = Conditional(part, plan.stay)
         self._order = Order(plan.leader)
-        self._blocks, self._steps = blocks, plan.steps
+        self._blocks = blocks
+        self._steps = plan.steps
 
     @virtual
     def _reserve(self, w: int) -> None:
@@ -43,7 +44,8 @@ class DownUp(Move):
 
     @lean
     def step(self, rng: np.random.Generator) -> None:
-        state, blocks = self.conditional, self._blocks
+        state = self.conditional
+        blocks = self._blocks
         w = len(state.part.theta)
         if w // blocks >= len(state.block):
             state.reserve(w // blocks + 1)

@@ -28,7 +28,8 @@ from slabfit.sampler.selection.support import Part
 @finite_kernel
 def student_log_kernel(errors: Floats, variance: float, df: float) -> float:
     """The sum of -(df + 1) / 2 * log(1 + e^2 / (df * variance))."""
-    total, unit = 0.0, 1 / (df * variance)
+    total = 0.0
+    unit = 1 / (df * variance)
     for i in range(len(errors)):
         total += log_positive(1 + errors[i] * errors[i] * unit)
     return -(df + 1) / 2 * total
@@ -37,7 +38,8 @@ def student_log_kernel(errors: Floats, variance: float, df: float) -> float:
 @finite_kernel
 def _add_side(errors: Floats, masses: Floats, location: float, variance: float, df: float, out: Floats) -> None:
     """Add one side of one component to each row's density, `out[0]`, and to minus its slope, `out[1]`."""
-    density, slope = out[0], out[1]
+    density = out[0]
+    slope = out[1]
     if df > 0:
         for i in range(len(errors)):
             gap = errors[i] - location
@@ -56,19 +58,23 @@ def _add_side(errors: Floats, masses: Floats, location: float, variance: float, 
 @finite_kernel
 def _log_likelihood(errors: Floats, masses: Floats, atoms: Floats, df: float, work: Floats) -> float:
     """Up to a constant. Leaves the score, minus its derivative in each error, in `work[1]`."""
-    density, score = work[0], work[1]
+    density = work[0]
+    score = work[1]
     if df > 0 and len(masses) == 1 and atoms[0, 0] == 0:
         for i in range(len(errors)):
             score[i] = (df + 1) * errors[i] / (df * atoms[1, 0] + errors[i] * errors[i])
         return student_log_kernel(errors, atoms[1, 0], df)
     for i in range(len(errors)):
-        density[i], score[i] = 1e-290, 0.0
+        density[i] = 1e-290
+        score[i] = 0.0
     for k in range(len(masses)):
         _add_side(errors, masses[k], atoms[0, k], atoms[1, k], df, work)
         _add_side(errors, masses[k], -atoms[0, k], atoms[1, k], df, work)
-    total, least = 0.0, 1.0
+    total = 0.0
+    least = 1.0
     for i in range(len(errors)):
-        total, least = total + log_positive(density[i]), min(least, density[i])
+        total = total + log_positive(density[i])
+        least = min(least, density[i])
         score[i] /= density[i]
     return total if least > LEAST_DENSITY else UNREACHED
 
@@ -93,10 +99,12 @@ def _scoring_step(column: Floats, squares: float, score: Floats) -> tuple[float,
 @lean_kernel
 def _absorbing_step(column: Floats, errors: Floats, variance: float) -> tuple[float, float]:
     """The mean and precision of a proposal that fits one row: of those where the column is large, the wildest."""
-    top, largest = 0, -1.0
+    top = 0
+    largest = -1.0
     for i in range(len(errors)):
         if abs(column[i] ** 3 * errors[i]) > largest:
-            top, largest = i, abs(column[i] ** 3 * errors[i])
+            top = i
+            largest = abs(column[i] ** 3 * errors[i])
     square = max(column[top] ** 2, 1e-100)
     return errors[top] * column[top] / square, 0.5 * square / variance
 
@@ -118,7 +126,8 @@ def _propose(
     if highest > RARE * squares:
         other, firmness = _absorbing_step(column, errors, variance)
     if value == 0:
-        normal, first = rng.standard_normal(), rng.random() < 0.5
+        normal = rng.standard_normal()
+        first = rng.random() < 0.5
         value = mean + normal / math.sqrt(precision) if first else other + normal / math.sqrt(firmness)
     one = math.log(precision) - precision * (value - mean) ** 2
     two = math.log(firmness) - firmness * (value - other) ** 2
@@ -128,7 +137,8 @@ def _propose(
 @kernel
 def _affinities(cross: Floats) -> tuple[Floats, Floats]:
     """Symmetric weights for choosing a swap, (m, m), and each row's sum."""
-    weights, totals = np.zeros(cross.shape), np.zeros(len(cross))
+    weights = np.zeros(cross.shape)
+    totals = np.zeros(len(cross))
     for j in range(len(cross)):
         for k in range(len(cross)):
             square = cross[j, k] ** 2 / max(cross[j, j] * cross[k, k], 1e-300)
@@ -148,28 +158,40 @@ class Flips(Collapsed):
 
     def __init__(self, source: RowSource, part: Part, plan: Plan) -> None:
         super().__init__(source, part, plan)
-        self.attempts, self.masses, self.atoms = (
-            constants.FLIPS * plan.effort,
-            np.ones((1, source.reader.rows)),
-            np.zeros((2, 1)),
-        )
+        self.attempts = constants.FLIPS * plan.effort
+        self.masses = np.ones((1, source.reader.rows))
+        self.atoms = np.zeros((2, 1))
 
     @compiled
     def flip(self, errors: Vector, rng: np.random.Generator) -> None:
         """Update the part's coefficients and the errors. In a swap, a stand-in takes over a coefficient, rescaled."""
         self.source.scale_columns()
-        part, columns, masses, atoms, df = self.part, self.source.scaled, self.masses, self.atoms, self.df
-        theta, tilt, log_ratio, rate = part.theta, part.tilt, part.log_ratio, part.support.rate
+        part = self.part
+        columns = self.source.scaled
+        masses = self.masses
+        atoms = self.atoms
+        df = self.df
+        theta = part.theta
+        tilt = part.tilt
+        log_ratio = part.log_ratio
+        rate = part.support.rate
         m, n = columns.shape
         cross = plain_products(columns)
         affinity, totals = _affinities(cross)
-        now, trial, work, trial_work = errors.copy(), np.empty(n), np.empty((2, n)), np.empty((2, n))
-        height, inside, size = _log_likelihood(now, masses, atoms, df, work), np.zeros(m), 0
+        now = errors.copy()
+        trial = np.empty(n)
+        work = np.empty((2, n))
+        trial_work = np.empty((2, n))
+        height = _log_likelihood(now, masses, atoms, df, work)
+        inside = np.zeros(m)
+        size = 0
         for k in range(m):
             inside[k] = theta[k] != 0
             size += theta[k] != 0
         for _ in range(math.ceil(self.attempts * m / len(masses))):
-            leaver, entrant, k = -1, -1, int(rng.random() * m)
+            leaver = -1
+            entrant = -1
+            k = int(rng.random() * m)
             if rng.random() < SWAPS:
                 leaver = choose(inside, rng.random() * size)
                 entrant = choose(affinity[leaver], rng.random() * totals[leaver]) if size else -1
@@ -179,13 +201,16 @@ class Flips(Collapsed):
                 value = theta[leaver] * math.copysign(stretch, cross[leaver, entrant])
                 gain = math.log(stretch * totals[leaver] / totals[entrant] * tilt[entrant] / tilt[leaver])
             elif inside[k]:
-                leaver, value = k, 0.0
+                leaver = k
+                value = 0.0
                 gain = -log_ratio[size - 1] - math.log(tilt[k] * rate / 2)
             else:
                 value, density = _propose(columns[k], cross[k, k], now, work[1], atoms[1, 0], 0.0, rng)
-                entrant, gain = k, log_ratio[size] + math.log(tilt[k] * rate / 2) - density
+                entrant = k
+                gain = log_ratio[size] + math.log(tilt[k] * rate / 2) - density
             gone = theta[leaver] if leaver >= 0 else 0.0
-            lost, won = columns[leaver], columns[entrant]
+            lost = columns[leaver]
+            won = columns[entrant]
             for i in range(n):
                 trial[i] = now[i] + gone * lost[i] - value * won[i]
             proposed = _log_likelihood(trial, masses, atoms, df, trial_work)
@@ -194,9 +219,13 @@ class Flips(Collapsed):
             if math.log(1 - rng.random()) < proposed - height + gain + rate * (abs(gone) - abs(value)):
                 now, trial, work, trial_work, height = trial, now, trial_work, work, proposed
                 if leaver >= 0:
-                    theta[leaver], inside[leaver], size = 0.0, 0.0, size - 1
+                    theta[leaver] = 0.0
+                    inside[leaver] = 0.0
+                    size -= 1
                 if entrant >= 0:
-                    theta[entrant], inside[entrant], size = value, 1.0, size + 1
+                    theta[entrant] = value
+                    inside[entrant] = 1.0
+                    size += 1
         for i in range(n):
             errors[i] = now[i]
 
@@ -205,7 +234,9 @@ class Flips(Collapsed):
 def draw_sides(errors: Floats, masses: Floats, atoms: Floats, df: float, rng: np.random.Generator) -> np.ndarray:
     """For each row, twice the number of its component, plus one if it belongs to the mirror image."""
     n = len(errors)
-    sides, work, before = np.zeros(n, np.int64), np.zeros((2, n)), np.zeros(n)
+    sides = np.zeros(n, np.int64)
+    work = np.zeros((2, n))
+    before = np.zeros(n)
     for side in range(2 * len(masses)):
         k = side // 2
         _add_side(errors, masses[k], atoms[0, k] * (1 - 2 * (side % 2)), atoms[1, k], df, work)

@@ -37,7 +37,8 @@ class Coordinates(Move):
 
     @lean
     def step(self, rng: np.random.Generator) -> None:
-        along, model = self.along, self.along.model
+        along = self.along
+        model = self.along.model
         for j in range(len(model.free)):
             along.j = j
             along.slice(model.free[j], 1.0, model.log_density(), rng)
@@ -48,7 +49,8 @@ class OneCoordinate(Coordinates):
 
     @lean
     def step(self, rng: np.random.Generator) -> None:
-        along, model = self.along, self.along.model
+        along = self.along
+        model = self.along.model
         along.j = int(rng.random() * len(model.free))
         along.slice(model.free[along.j], 1.0, model.log_density(), rng)
 
@@ -64,18 +66,19 @@ class Elliptical(Move):
     _root: Shared[Matrix]
 
     def __init__(self, model: Parameters, reference: Reference) -> None:
-        self.model, (self._centre, self._root) = model, reference
+        self.model = model
+        self._centre, self._root = reference
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
-        model, root, size = self.model, self._root, len(self._centre)
-        z, now, other, order, parts = (
-            np.zeros(size),
-            np.zeros(size),
-            np.zeros(size),
-            np.zeros(size, np.int64),
-            -(-size // TOGETHER),
-        )
+        model = self.model
+        root = self._root
+        size = len(self._centre)
+        z = np.zeros(size)
+        now = np.zeros(size)
+        other = np.zeros(size)
+        order = np.zeros(size, np.int64)
+        parts = -(-size // TOGETHER)
         for j in range(size):
             z[j] = (model.free[j] - self._centre[j] - dot(root[j], z, j)) / root[j, j]
         # One turn leaves the distance from the centre correlated, which the folded R-hat would see.
@@ -84,18 +87,22 @@ class Elliptical(Move):
                 k = int(rng.random() * (j + 1))
                 order[j] = order[k]
                 order[k] = j
-            some, distance = order[turn % parts * size // parts : (turn % parts + 1) * size // parts], TAIL_DF
+            some = order[turn % parts * size // parts : (turn % parts + 1) * size // parts]
+            distance = TAIL_DF
             for j in some:
-                now[j], distance = z[j], distance + z[j] ** 2
+                now[j] = z[j]
+                distance = distance + z[j] ** 2
             power = (TAIL_DF + len(some)) / 2
             spread = math.sqrt(distance / (2 * rng.standard_gamma(power)))
             for j in some:
                 other[j] = spread * rng.standard_normal()
             level = model.log_density() + power * math.log(distance) - rng.standard_exponential()
             angle = 2 * math.pi * rng.random()
-            low, high = angle - 2 * math.pi, angle
+            low = angle - 2 * math.pi
+            high = angle
             for left in range(MOST_SHRINKS - 1, -1, -1):
-                angle, distance = angle * (left > 0), TAIL_DF
+                angle = angle * (left > 0)
+                distance = TAIL_DF
                 for j in some:
                     z[j] = now[j] * math.cos(angle) + other[j] * math.sin(angle)
                     distance += z[j] ** 2

@@ -25,7 +25,8 @@ PROPOSAL_SD = 5.0
 @kernel
 def _inside(teams: Ints, theta: Floats) -> Ints:
     """The numbers of the teams that are wholly in."""
-    found, count = np.empty(len(teams), np.int64), 0
+    found = np.empty(len(teams), np.int64)
+    count = 0
     for team in range(len(teams)):
         place = 0
         while place < teams.shape[1] and (teams[team, place] < 0 or theta[teams[team, place]] != 0):
@@ -51,7 +52,9 @@ def _given_base(
 
     Also returns the candidate in each row, each candidate's row, and the number eliminated.
     """
-    rows, row_of, count = np.empty(len(theta), np.int64), np.full(len(theta), -1), 0
+    rows = np.empty(len(theta), np.int64)
+    row_of = np.full(len(theta), -1)
+    count = 0
     for k in range(len(theta)):
         if theta[k] != 0:
             rows[count] = k
@@ -62,7 +65,8 @@ def _given_base(
         precisions[j] = draw_slab_precision(theta[rows[j]], rate, rng)
     for k in teams.ravel():
         if k >= 0 and theta[k] == 0 and row_of[k] < 0:
-            rows[count], row_of[k] = k, count
+            rows[count] = k
+            row_of[k] = count
             count += 1
     table = np.zeros((count + 1, count + 1))
     for j in range(count):
@@ -105,20 +109,28 @@ class Jumps(Move):
     most: int
 
     def __init__(self, part: Part) -> None:
-        self.part, self.steps, self.most = part, constants.JUMPS, constants.MOST_INTEGRATED
+        self.part = part
+        self.steps = constants.JUMPS
+        self.most = constants.MOST_INTEGRATED
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
         part = self.part
-        teams, theta, tilt, log_ratio, rate = part.teams, part.theta, part.tilt, part.log_ratio, part.support.rate
-        values, rows = np.empty(teams.shape), np.empty(teams.shape[1], np.int64)
+        teams = part.teams
+        theta = part.theta
+        tilt = part.tilt
+        log_ratio = part.log_ratio
+        rate = part.support.rate
+        values = np.empty(teams.shape)
+        rows = np.empty(teams.shape[1], np.int64)
         for _ in range(self.steps):
             inside = _inside(teams, theta)
             pick = int(rng.random() * (len(inside) + 1))
             leaver = inside[pick] if pick < len(inside) else -1
             for j, k in enumerate(teams[leaver]):
                 if leaver >= 0 and k >= 0:
-                    values[leaver, j], theta[k] = theta[k], 0.0
+                    values[leaver, j] = theta[k]
+                    theta[k] = 0.0
             table, members, row_of, integrated = _given_base(
                 part.xx, part.xy, teams, self.most, theta, rate, part.variance, rng
             )
@@ -127,10 +139,12 @@ class Jumps(Move):
                 base += value != 0
 
             # The largest log weight plus a Gumbel variable is a draw in proportion to the weights.
-            chosen, chosen_size = -1, 0
+            chosen = -1
+            chosen_size = 0
             best = -math.log((len(_inside(teams, theta)) + 1) * -math.log(1 - rng.random()))
             for team in range(len(teams)):
-                size, free = 0, True
+                size = 0
+                free = True
                 while size < teams.shape[1] and teams[team, size] >= 0:
                     rows[size] = row_of[teams[team, size]]
                     free &= rows[size] >= 0
@@ -144,7 +158,9 @@ class Jumps(Move):
                     for j in range(size):
                         theta[teams[team, j]] = 0.0
                     if weight > best:
-                        chosen, chosen_size, best = team, size, weight
+                        chosen = team
+                        chosen_size = size
+                        best = weight
 
             drawn = np.empty(integrated)
             for j in range(integrated):

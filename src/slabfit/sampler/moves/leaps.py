@@ -26,9 +26,11 @@ GRID = 32
 @lean_kernel
 def _log_slab(theta: Floats, rate_prior: Floats, rate: float) -> float:
     """The log density of the non-zero coefficients, with the rate integrated out unless it is fixed."""
-    size, total = 0, 0.0
+    size = 0
+    total = 0.0
     for value in theta:
-        size, total = size + (value != 0), total + abs(value)
+        size = size + (value != 0)
+        total = total + abs(value)
     if rate_prior[0] == 0:
         return size * math.log(rate / 2) - rate * total
     shape = rate_prior[0] + size
@@ -55,15 +57,18 @@ def _follow(variance: float, before: float, after: float, prior: Floats) -> floa
 @kernel
 def _directions(gram: Floats, members: Ints, movers: Ints) -> tuple[Floats, Floats]:
     """How all coefficients change with each mover's, (t, m), and the upper Cholesky factor of the curvature."""
-    s, t = len(members), len(movers)
-    table, ridge = np.empty((s + t, s + t)), np.empty(s + t)
+    s = len(members)
+    t = len(movers)
+    table = np.empty((s + t, s + t))
+    ridge = np.empty(s + t)
     for j in range(s + t):
         row = members[j] if j < s else movers[j - s]
         ridge[j] = 1e-9 * abs(gram[row, row])
         for k in range(s + t):
             table[j, k] = gram[row, members[k] if k < s else movers[k - s]]
     eliminate(table, ridge)
-    directions, share = np.zeros((t, len(gram))), np.empty(s)
+    directions = np.zeros((t, len(gram)))
+    share = np.empty(s)
     for k in range(t):
         for j in range(s):
             share[j] = table[j, s + k]
@@ -86,9 +91,12 @@ def _along(theta: Floats, directions: Floats, u: Floats, factor: float) -> Float
 @kernel
 def _moving(start: Floats, end: Floats) -> tuple[Floats, Floats]:
     """Where they are not both zero: `start`, and the step to `end`."""
-    first, step, count = np.empty(len(start)), np.empty(len(start)), 0
+    first = np.empty(len(start))
+    step = np.empty(len(start))
+    count = 0
     for k in range(len(start)):
-        first[count], step[count] = start[k], end[k] - start[k]
+        first[count] = start[k]
+        step[count] = end[k] - start[k]
         count += start[k] != 0 or end[k] != 0
     return first[:count], step[:count]
 
@@ -96,7 +104,8 @@ def _moving(start: Floats, end: Floats) -> tuple[Floats, Floats]:
 @kernel
 def _best_fit(gram: Floats, xy: Floats, base: Floats, directions: Floats, root: Floats) -> Floats:
     """The entrants' least squares, times `root`."""
-    pull, white = xy.copy(), np.empty(len(root))
+    pull = xy.copy()
+    white = np.empty(len(root))
     for k in range(len(base)):
         if base[k] != 0:
             for i in range(len(base)):
@@ -115,19 +124,25 @@ def _roles(team: Ints, width: int, most: int, theta: Floats, rng: np.random.Gene
     size = 0
     while size < len(team) and team[size] >= 0:
         size += 1
-    pick, role = int(rng.random() * 2 * size), np.zeros(len(theta), np.int64)
+    pick = int(rng.random() * 2 * size)
+    role = np.zeros(len(theta), np.int64)
     for j in range(size):
         for k in range(team[j] * width, (team[j] + 1) * width):
             role[k] = 2 if pick == j or pick >= size else 1
     others = 0
     for k in range(len(theta)):
         others += theta[k] != 0 and role[k] < 2
-    movers, members, t, s = np.empty(len(theta), np.int64), np.empty(len(theta), np.int64), 0, 0
+    movers = np.empty(len(theta), np.int64)
+    members = np.empty(len(theta), np.int64)
+    t = 0
+    s = 0
     for k in range(len(theta)):
         if role[k] == 2:
-            movers[t], t = k, t + 1
+            movers[t] = k
+            t += 1
         elif theta[k] != 0 and (others <= most or role[k] == 1):
-            members[s], s = k, s + 1
+            members[s] = k
+            s += 1
     return movers[:t], members[:s]
 
 
@@ -141,47 +156,59 @@ class Leaps(Scales):
     most: int
 
     def __init__(self, part: Part) -> None:
-        self.part, self.attempts, self.most = part, constants.LEAPS, constants.MOST_INTEGRATED
+        self.part = part
+        self.attempts = constants.LEAPS
+        self.most = constants.MOST_INTEGRATED
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
         part = self.part
-        gram, xy, yy, teams, theta, tilt = part.xx, part.xy, part.yy, part.teams, part.theta, part.tilt
-        log_ratio, rate, rate_prior, variance_prior = (
-            part.log_ratio,
-            part.support.rate,
-            part.rate_prior,
-            part.variance_prior,
-        )
+        gram = part.xx
+        xy = part.xy
+        yy = part.yy
+        teams = part.teams
+        theta = part.theta
+        tilt = part.tilt
+        log_ratio = part.log_ratio
+        rate = part.support.rate
+        rate_prior = part.rate_prior
+        variance_prior = part.variance_prior
         width = len(theta) // len(tilt)
         for _ in range(self.attempts):
             movers, members = _roles(teams[int(rng.random() * len(teams))], width, self.most, theta, rng)
-            t, inside, size = len(movers), 0, 0
+            t = len(movers)
+            inside = 0
+            size = 0
             u = np.empty(t)
             for k in range(t):
-                u[k], inside = theta[movers[k]], inside + (theta[movers[k]] != 0)
+                u[k] = theta[movers[k]]
+                inside = inside + (theta[movers[k]] != 0)
             if 0 < inside < t:
                 continue
             for value in theta:
                 size += value != 0
             directions, root = _directions(gram, members, movers)
             base = _along(theta, directions, u, -1.0)
-            squares, base_squares = residual_squares(gram, xy, yy, theta), residual_squares(gram, xy, yy, base)
+            squares = residual_squares(gram, xy, yy, theta)
+            base_squares = residual_squares(gram, xy, yy, base)
             base_variance = _follow(part.variance, squares, base_squares, variance_prior)
 
             # The proposal depends on the base alone, so that both directions agree on it.
             white = _best_fit(gram, xy, base, directions, root)
-            explained, fit = dot(white, white, t), white.copy()
+            explained = dot(white, white, t)
+            fit = white.copy()
             back_substitute(root, fit)
             spread = _follow(base_variance, base_squares, max(base_squares - explained, 0.0), variance_prior)
-            share, highest = 1.0, -math.inf
+            share = 1.0
+            highest = -math.inf
             start, step = _moving(base, _along(base, directions, fit, 1.0))
             for point in range(1, GRID + 1):
                 add_to(start, 1 / GRID, step)
                 height = _log_slab(start, rate_prior, rate)
                 height -= (1 - point / GRID) ** 2 * explained / (2 * spread)
                 if height > highest:
-                    share, highest = point / GRID, height
+                    share = point / GRID
+                    highest = height
             if not inside:
                 for k in range(t):
                     u[k] = share * white[k] + math.sqrt(spread) * rng.standard_normal()

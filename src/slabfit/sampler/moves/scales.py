@@ -34,7 +34,8 @@ class Scales(Move):
 
     @lean
     def step(self, rng: np.random.Generator) -> None:
-        part, prior = self.part, self.part.variance_prior
+        part = self.part
+        prior = self.part.variance_prior
         if prior[3] > 0:
             spread = prior[2] + residual_squares(part.xx, part.xy, part.yy, part.theta) / 2
             part.variance = self.draw(prior[0], prior[1], spread, prior[3], rng)
@@ -46,10 +47,12 @@ class Scales(Move):
 
     @lean
     def draw_rate(self, rng: np.random.Generator) -> None:
-        shape, total = self.part.rate_prior[0], self.part.rate_prior[1]
+        shape = self.part.rate_prior[0]
+        total = self.part.rate_prior[1]
         if shape > 0:
             for value in self.part.theta:
-                shape, total = shape + (value != 0), total + abs(value)
+                shape = shape + (value != 0)
+                total = total + abs(value)
             self.part.support.rate = self.draw(shape, total, 0.0, 1e-100, rng)
 
 
@@ -58,20 +61,22 @@ class GroupScales(Scales):
 
     @lean
     def draw_rate(self, rng: np.random.Generator) -> None:
-        part, support = self.part, self.part.support
-        shape, total, half = part.rate_prior[0], part.rate_prior[1], 0.0
+        part = self.part
+        support = self.part.support
+        shape = part.rate_prior[0]
+        total = part.rate_prior[1]
+        half = 0.0
         if shape == 0:
             return
         for k in range(len(part.units)):
             m = (part.starts[k + 1] - part.starts[k]) // support.slab.width
             for first in range(part.starts[k], part.starts[k + 1] * (part.theta[part.starts[k]] != 0), m):
                 if m == 1:
-                    shape, total = shape + 1, total + abs(part.theta[first])
+                    shape += 1
+                    total = total + abs(part.theta[first])
                 else:
-                    shape, half = (
-                        shape + 2,
-                        half + draw_group_variance(part.theta[first : first + m], support.rate, rng) / 2,
-                    )
+                    shape = shape + 2
+                    half = half + draw_group_variance(part.theta[first : first + m], support.rate, rng) / 2
         # The tangent to r^2 gives a gamma that lies above the density, and most closely if it touches at this point.
         point = 2 * shape / (total + math.sqrt(total * total + 8 * half * shape))
         for _ in range(MOST_TRIES):

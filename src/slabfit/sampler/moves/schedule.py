@@ -35,7 +35,8 @@ class Collapsed(Move):
     only_teams = False
 
     def __init__(self, source: RowSource, part: Part, plan: Plan) -> None:
-        self.source, self.part = source, part
+        self.source = source
+        self.part = part
         self.noise: Any = source.model.pieces[-1]
 
 
@@ -43,8 +44,11 @@ class Schedule:
     """The usual moves of one chain's regression. A model that needs others extends it."""
 
     def __init__(self, source: Source, plan: Plan, tally: Tally, collapsed: type[Collapsed] | None = None) -> None:
-        self.source, self.plan, self._working = source, plan, WorkingSet(source.support, plan, tally)
-        self._mixed, self._collapsed = self._part(), collapsed
+        self.source = source
+        self.plan = plan
+        self._working = WorkingSet(source.support, plan, tally)
+        self._mixed = self._part()
+        self._collapsed = collapsed
 
     def mixed_chance(self) -> float:
         """That of a block to offer a move to a team of groups."""
@@ -81,8 +85,10 @@ class Schedule:
 
     def moves(self) -> list[Move]:
         """Draw a working set and move it."""
-        plan, slab = self.plan, self.source.support.slab
-        teamed, moves = bool(len(plan.teams)), list[Move]([self._working])
+        plan = self.plan
+        slab = self.source.support.slab
+        teamed = bool(len(plan.teams))
+        moves = list[Move]([self._working])
         only_teams = self._collapsed is not None and self._collapsed.only_teams
         collapses = teamed and slab.width == 1 if only_teams else self._collapsed is not None
         if not plan.part and not slab.grouped:
@@ -100,7 +106,8 @@ class Schedule:
                 part = self._part()
                 moves.append(self._some(slab.single & units, part, [self.collapsed(part)], plan.teams[:0], stratum))
         if teamed:
-            among, part = members if plan.part else slab.single & slab.strata[0], self._part()
+            among = members if plan.part else slab.single & slab.strata[0]
+            part = self._part()
             moves.append(self._some(among, part, self.gaussian(part, True, bool(plan.part)), plan.teams))
         if len(plan.mixed):
             together = self.gaussian(self._mixed, True, False)
@@ -129,5 +136,6 @@ class Schedule:
 
     def _runs(self, length: int, part: Part, moves: Sequence[Move], counts: bool) -> Move:
         visit = VisitParts(*self._lending(part, moves, self.plan.teams[:0], counts))
-        visit.order, visit.length = Order(self.plan.leader), length
+        visit.order = Order(self.plan.leader)
+        visit.length = length
         return visit

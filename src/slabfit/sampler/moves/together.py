@@ -48,7 +48,9 @@ class Together(Move):
         )
         new = target.propose(not inside.any(), rng)
         if rng.standard_exponential() > target.log_weight(old) - target.log_weight(new):
-            part.theta[target.places], part.support.rate, part.variance = target.draw(new, rng), new.rate, new.variance
+            part.theta[target.places] = target.draw(new, rng)
+            part.support.rate = new.rate
+            part.variance = new.variance
 
 
 def _variances(theta: Floats, widths: Ints, rate: float, rng: np.random.Generator) -> Floats:
@@ -61,19 +63,23 @@ class _Team:
     """Its posterior given all other coefficients and their slab variances. A run is a unit in one response."""
 
     def __init__(self, part: Part, team: Ints, rng: np.random.Generator) -> None:
-        slab, theta = part.support.slab, part.theta.copy()
-        self._part, self.places = part, np.concatenate([np.arange(*part.starts[k : k + 2]) for k in team])
+        slab = part.support.slab
+        theta = part.theta.copy()
+        self._part = part
+        self.places = np.concatenate([np.arange(*part.starts[k : k + 2]) for k in team])
         self.widths = np.repeat(np.diff(part.starts)[team] // slab.width, slab.width)
         theta[self.places] = 0.0
         pull = part.xx @ theta
-        self._xx, self._xy = part.xx[np.ix_(self.places, self.places)], (part.xy - pull)[self.places]
+        self._xx = part.xx[np.ix_(self.places, self.places)]
+        self._xy = (part.xy - pull)[self.places]
         self._yy = max(part.yy + theta @ (pull - 2 * part.xy), 0.0)
         others = np.append(part.others, part.index[theta != 0])
         values = np.append(part.support.values[part.others], theta[theta != 0])[np.argsort(others)]
         others.sort()
         columns = others % slab.columns
         widths = slab.group_size(others[columns == slab.starts[slab.group_of[columns]]])
-        self._others, units = _variances(values, widths, part.support.rate, rng), slab.units(others)
+        self._others = _variances(values, widths, part.support.rate, rng)
+        units = slab.units(others)
         self._odds = slab.log_prior(np.append(units, part.units[team])) - slab.log_prior(units)
         # A ridge as weak as the vaguest likely slab keeps collinear columns from spoiling the proposal.
         self._inverse = np.linalg.inv(self._xx + 1e-6 * self._xx.diagonal().max(initial=1e-100) * np.eye(len(self._xy)))
@@ -88,7 +94,8 @@ class _Team:
     def _typical(self, variance: float) -> Floats:
         """log t, run by run."""
         firsts = np.cumsum(self.widths) - self.widths
-        squares, noise = self._estimate**2, variance * np.einsum("ij,ij->i", self._inverse @ self._xx, self._inverse)
+        squares = self._estimate**2
+        noise = variance * np.einsum("ij,ij->i", self._inverse @ self._xx, self._inverse)
         signal = np.add.reduceat(squares - noise, firsts)
         return np.log(
             np.maximum(signal, variance * self.widths / np.add.reduceat(self._xx.diagonal() + 1e-100, firsts))
@@ -97,11 +104,13 @@ class _Team:
     def _rate_law(self, t: Floats) -> tuple[float, float, float, float]:
         """The rate's density is r^(shape - 1) exp(-total r - half r^2). Last comes the rate of a gamma near it."""
         shape, total = self._part.support.slab.rate_prior
-        shape, half = shape + 2 * (len(t) + len(self._others)), (t.sum() + self._others.sum()) / 2
+        shape = shape + 2 * (len(t) + len(self._others))
+        half = (t.sum() + self._others.sum()) / 2
         return shape, total, half, (total + math.sqrt(total * total + 8 * half * shape)) / 2
 
     def propose(self, inside: bool, rng: np.random.Generator) -> _Point:
-        part, (shape, scale) = self._part, self._variance_law(inside)
+        part = self._part
+        shape, scale = self._variance_law(inside)
         variance = scale / rng.standard_gamma(shape) if part.variance_prior[3] > 0 else part.variance
         t = np.exp(rng.normal(self._typical(variance), SPREAD)) if inside else np.zeros(0)
         shape, _, _, total = self._rate_law(t)
@@ -118,14 +127,16 @@ class _Team:
 
     def log_weight(self, point: _Point) -> float:
         """The log of its posterior density over that of its proposal."""
-        part, (t, rate, variance) = self._part, point
+        part = self._part
+        t, rate, variance = point
         shape, total, half, near = self._rate_law(t)
         weight = -self._yy / (2 * variance) + len(t) * math.log(rate**2 / 2) - rate**2 * t.sum() / 2
         if part.support.slab.learns_rate:
             weight += (shape - 2 * len(t)) * math.log(rate) - total * rate - (half - t.sum() / 2) * rate**2
             weight -= _log_gamma(shape, near * rate)
         if part.variance_prior[3] > 0:
-            (shape, total, scale, floor), (own_shape, own_scale) = part.variance_prior, self._variance_law(len(t) > 0)
+            shape, total, scale, floor = part.variance_prior
+            own_shape, own_scale = self._variance_law(len(t) > 0)
             weight += (
                 shape * math.log(variance) - total * variance - scale / variance if variance >= floor else -math.inf
             )

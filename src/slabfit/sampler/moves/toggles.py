@@ -45,8 +45,12 @@ def _log_weight(
     fresh: bool, rng: np.random.Generator,
 ) -> float:  # fmt: skip
     """The likelihood and slab of `values` over the density of a normal fitted to them. Draws them if `fresh`."""
-    size, first = len(values), len(products) - responses
-    table, centre, ridge, log_det = np.zeros((size + 1, size + 1)), np.zeros(size), np.empty(size), 0.0
+    size = len(values)
+    first = len(products) - responses
+    table = np.zeros((size + 1, size + 1))
+    centre = np.zeros(size)
+    ridge = np.empty(size)
+    log_det = 0.0
     for refit in range(REFITS):
         precision = invert_covariance(_scatter(products, responses, column, response, centre))
         for j in range(size):
@@ -100,7 +104,9 @@ class Toggles(Collapsed):
     def multiply(self, errors: Matrix, scale: Matrix) -> None:
         """Fill `y` and `products`, from complete errors and the prior's scale."""
         self.source.scale_columns()
-        columns, self.y, responses = self.source.scaled, errors.copy(), len(errors)
+        columns = self.source.scaled
+        self.y = errors.copy()
+        responses = len(errors)
         self.source.add_fit(columns, self.part.theta, 1.0, self.y)
         self.products = plain_products(np.concatenate((columns, self.y)))
         for r in range(responses):
@@ -110,27 +116,42 @@ class Toggles(Collapsed):
     @compiled
     def toggle(self, df: float, rng: np.random.Generator) -> None:
         """Offer to add a team that is wholly out, or drop one that is wholly in, with all coefficients drawn afresh."""
-        part, products, responses = self.part, self.products, len(self.y)
-        theta, teams, tilt, log_ratio, rate = part.theta, part.teams, part.tilt, part.log_ratio, part.support.rate
-        source, response = self.source.place_of, self.source.response
+        part = self.part
+        products = self.products
+        responses = len(self.y)
+        theta = part.theta
+        teams = part.teams
+        tilt = part.tilt
+        log_ratio = part.log_ratio
+        rate = part.support.rate
+        source = self.source.place_of
+        response = self.source.response
         height = -math.inf
-        wanted, members = np.empty(len(theta), np.bool_), np.empty(len(theta), np.int64)
-        column, own, values = np.empty_like(members), np.empty_like(members), np.empty(len(theta))
+        wanted = np.empty(len(theta), np.bool_)
+        members = np.empty(len(theta), np.int64)
+        column = np.empty_like(members)
+        own = np.empty_like(members)
+        values = np.empty(len(theta))
         for attempt in range(self.attempts + 1):
             for k in range(len(theta)):
                 wanted[k] = theta[k] != 0
             # The first round only weighs the current state.
-            team, whole = teams[int(rng.random() * len(teams))], True
+            team = teams[int(rng.random() * len(teams))]
+            whole = True
             for k in team[: len(team) * (attempt > 0)]:
                 if k >= 0:
                     wanted[k] = not wanted[k]
                     whole &= wanted[k] == wanted[team[0]]
             if not whole:
                 continue
-            size, weight = 0, 0.0
+            size = 0
+            weight = 0.0
             for k in range(len(theta)):
                 if wanted[k]:
-                    members[size], column[size], own[size], values[size] = k, source[k], response[k], theta[k]
+                    members[size] = k
+                    column[size] = source[k]
+                    own[size] = response[k]
+                    values[size] = theta[k]
                     weight += log_ratio[size] + math.log(tilt[k])
                     size += 1
             weight += _log_weight(

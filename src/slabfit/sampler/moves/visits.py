@@ -20,7 +20,8 @@ BY_RESPONSE, BY_COLUMN = 0.6, 0.8
 @lean_kernel
 def _place(ordered: np.ndarray, value: float) -> int:
     """How many of `ordered` are below `value`."""
-    low, high = 0, len(ordered)
+    low = 0
+    high = len(ordered)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
@@ -39,23 +40,36 @@ class WorkingSet(Move):
     _hits: Indices
 
     def __init__(self, support: Support, plan: Plan, tally: Tally) -> None:
-        self._support, self._core, self._arrivals, self.tally = support, plan.core, plan.arrivals, tally
+        self._support = support
+        self._core = plan.core
+        self._arrivals = plan.arrivals
+        self.tally = tally
         self._hits = np.empty(len(plan.chance), np.int64)
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
-        core, arrivals, hits, members, count, time = self._core, self._arrivals, self._hits, self._support.index, 0, 0.0
+        core = self._core
+        arrivals = self._arrivals
+        hits = self._hits
+        members = self._support.index
+        count = 0
+        time = 0.0
         # The process has no memory, so it can start afresh at the end of each interval that it hits.
         while True:
             hit = _place(arrivals, time + rng.standard_exponential() + 1e-15 * (1 + time))
             if hit == len(arrivals):
                 break
-            hits[count], count, time = hit, count + 1, arrivals[hit]
+            hits[count] = hit
+            count += 1
+            time = arrivals[hit]
             self.tally.visit(hit)
-        units, length, taken = np.zeros(len(core) + count + len(members), np.int64), len(core) + count, 0
+        units = np.zeros(len(core) + count + len(members), np.int64)
+        length = len(core) + count
+        taken = 0
         for k in range(length):
             if taken < count and (k - taken == len(core) or hits[taken] < core[k - taken]):
-                units[k], taken = hits[taken], taken + 1
+                units[k] = hits[taken]
+                taken += 1
             else:
                 units[k] = core[k - taken]
         for member in members:
@@ -64,7 +78,8 @@ class WorkingSet(Move):
             if place == length or units[place] != unit:
                 for k in range(length, place, -1):
                     units[k] = units[k - 1]
-                units[place], length = unit, length + 1
+                units[place] = unit
+                length += 1
         self.units = units[:length]
 
 
@@ -83,12 +98,17 @@ class Order(Struct):
     @compiled
     def draw(self, units: Indices, rng: np.random.Generator) -> None:
         """Fill `places` with such an order, turned so that it begins anywhere."""
-        m, p, kind, salt = len(units), len(self._leader), rng.random(), int(rng.random() * 2**30) * 2 + 1
-        keys, self.places = np.zeros(m, np.int64), np.zeros(m, np.int64)
+        m = len(units)
+        p = len(self._leader)
+        kind = rng.random()
+        salt = int(rng.random() * 2**30) * 2 + 1
+        keys = np.zeros(m, np.int64)
+        self.places = np.zeros(m, np.int64)
         for k in range(m):
             key = self._leader[units[k] % p]
             keys[k] = key + units[k] // p * p if kind < BY_RESPONSE else key if kind < BY_COLUMN else key * salt % 2**31
-        order, turn = np.argsort(keys, kind="mergesort"), int(rng.random() * m)
+        order = np.argsort(keys, kind="mergesort")
+        turn = int(rng.random() * m)
         for k in range(m):
             self.places[k] = order[(k + turn) % m]
 
@@ -106,13 +126,19 @@ class Visit(Move):
     def __init__(
         self, working: WorkingSet, source: Source, part: Part, moves: Sequence[Move], teams: Ints, counts: bool
     ) -> None:
-        self._working, self._source, self._part, self._moves = working, source, part, Repeat(moves)
-        self._teams, self._counts, part.teams = teams, counts, teams.copy()
+        self._working = working
+        self._source = source
+        self._part = part
+        self._moves = Repeat(moves)
+        self._teams = teams
+        self._counts = counts
+        part.teams = teams.copy()
 
     @lean
     def lend(self, units: Indices, rng: np.random.Generator) -> None:
         """If there are teams, the units must be sorted and hold them all."""
-        part, teams = self._part, self._teams
+        part = self._part
+        teams = self._teams
         part.borrow(units)
         for team in range(len(teams)):
             for k in range(teams.shape[1]):
@@ -135,7 +161,8 @@ class VisitSome(Visit):
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
-        units, count = np.zeros(len(self._working.units), np.int64), 0
+        units = np.zeros(len(self._working.units), np.int64)
+        count = 0
         for unit in self._working.units:
             units[count] = unit
             count += self.eligible[unit]
@@ -152,7 +179,8 @@ class VisitParts(Visit):
     def step(self, rng: np.random.Generator) -> None:
         units = self._working.units
         self.order.draw(units, rng)
-        m, parts = len(units), -(-len(units) // self.length)
+        m = len(units)
+        parts = -(-len(units) // self.length)
         for part in range(parts if self._counts else min(parts, 1)):
             first = part * m // parts
             some = np.zeros((part + 1) * m // parts - first, np.int64)
@@ -168,7 +196,8 @@ class Multiply(Move):
     _part: Part
 
     def __init__(self, source: Source, part: Part) -> None:
-        self._source, self._part = source, part
+        self._source = source
+        self._part = part
 
     @lean
     def step(self, rng: np.random.Generator) -> None:

@@ -30,15 +30,23 @@ class SparseFactor(Struct):
     @compiled
     def factorise(self, across: Cube) -> float:
         """Add Z'WZ to the prior precision in `data`, replace the sum by L, and return its log determinant."""
-        index, values, starts, columns, data = self.index, self.white, self.starts, self.columns, self.data
-        varies, done, log_det = across.shape[2] > 1, np.zeros(len(starts) - 1), 0.0
+        index = self.index
+        values = self.white
+        starts = self.starts
+        columns = self.columns
+        data = self.data
+        varies = across.shape[2] > 1
+        done = np.zeros(len(starts) - 1)
+        log_det = 0.0
         for a in range(len(index)):
             for b in range(a + 1):
                 between = across[self.response[a], self.response[b]]
                 for i in range(index.shape[1]):
-                    row, column = max(index[a, i], index[b, i]), min(index[a, i], index[b, i])
+                    row = max(index[a, i], index[b, i])
+                    column = min(index[a, i], index[b, i])
                     if column >= 0:
-                        low, high = starts[row], starts[row + 1] - 1
+                        low = starts[row]
+                        high = starts[row + 1] - 1
                         while columns[high] != column:
                             middle = (low + high) // 2
                             low, high = (middle + 1, high) if columns[middle] < column else (low, middle)
@@ -47,7 +55,8 @@ class SparseFactor(Struct):
             last = starts[row + 1] - 1
             pivot = data[last]
             for entry in range(starts[row], last):
-                column, value = columns[entry], data[entry]
+                column = columns[entry]
+                value = data[entry]
                 for other in range(starts[column], starts[column + 1] - 1):
                     value -= data[other] * done[columns[other]]
                 value /= data[starts[column + 1] - 1]
@@ -63,23 +72,25 @@ class SparseFactor(Struct):
     @compiled
     def project(self, vectors: Matrix, source: Indices, response: Indices, across: Cube, out: Matrix) -> None:
         """Fill `out`, (effects, m), with L^-1 Z'W v for each whitened v = `vectors[source[k]]` on `response[k]`."""
-        starts, columns, data, varies, sums = (
-            self.starts,
-            self.columns,
-            self.data,
-            across.shape[2] > 1,
-            np.zeros(len(out) + 1),
-        )
+        starts = self.starts
+        columns = self.columns
+        data = self.data
+        varies = across.shape[2] > 1
+        sums = np.zeros(len(out) + 1)
         for k in range(len(source)):
             vector = vectors[source[k]]
             for a in range(len(self.index)):
-                effects, own, between = self.index[a], self.white[a], across[self.response[a], response[k]]
+                effects = self.index[a]
+                own = self.white[a]
+                between = across[self.response[a], response[k]]
                 for i in range(len(own) if varies or between[0] != 0 else 0):
                     sums[np.uint64(effects[i] + 1)] += own[i] * vector[i] * between[np.uint64(i * varies)]
             for effect in range(len(out)):
-                out[effect, k], sums[effect + 1] = sums[effect + 1], 0.0
+                out[effect, k] = sums[effect + 1]
+                sums[effect + 1] = 0.0
         for row in range(len(out)):
-            last, own = starts[row + 1] - 1, out[row]
+            last = starts[row + 1] - 1
+            own = out[row]
             for entry in range(starts[row], last):
                 add_to(own, -data[entry], out[columns[entry]])
             for k in range(len(own)):
@@ -88,7 +99,9 @@ class SparseFactor(Struct):
     @lean
     def back_substitute(self, vector: Vector) -> None:
         """Solve L'x = vector in place."""
-        starts, columns, data = self.starts, self.columns, self.data
+        starts = self.starts
+        columns = self.columns
+        data = self.data
         for row in range(len(vector) - 1, -1, -1):
             vector[row] /= data[starts[row + 1] - 1]
             for entry in range(starts[row], starts[row + 1] - 1):
@@ -98,6 +111,8 @@ class SparseFactor(Struct):
     def add_fit(self, effects: Vector, sign: float, out: Matrix) -> None:
         """Add `sign` times Z u to `out`, (R, n)."""
         for a in range(len(self.index)):
-            index, values, own = self.index[a], self.values[a], out[self.response[a]]
+            index = self.index[a]
+            values = self.values[a]
+            own = out[self.response[a]]
             for i in range(len(own)):
                 own[i] += sign * values[i] * effects[max(index[i], 0)]

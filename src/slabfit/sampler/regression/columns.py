@@ -47,16 +47,21 @@ class Columns:
     """
 
     def __init__(self, setting: Setting, flat: Floats, pool: Executor, units: Units = NO_UNITS) -> None:
-        design, self.pool = setting.design, pool
+        design = setting.design
+        self.pool = pool
         self.transform = transform = Basis(design, units, standardize=setting.standardize, centred=setting.centred)
-        self._matrix, weights = transform.matrix, design.rows.weights
-        (n, p), firsts = self.shape, transform.starts[:-1]
+        self._matrix = transform.matrix
+        weights = design.rows.weights
+        n, p = self.shape
+        firsts = transform.starts[:-1]
         self.centre, self._centre, self.scale = transform.origin, transform.centre, transform.scale
         self.live = self.scale > 0
         self._inverse = np.divide(1, self.scale, out=np.zeros(p), where=self.live)
         self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)
-        self.weighted, self._scaled = weights is not None, setting.standardize and setting.centred
-        self.basis, self.back = flat / np.sqrt(n), np.eye(len(flat)) / np.sqrt(n)
+        self.weighted = weights is not None
+        self._scaled = setting.standardize and setting.centred
+        self.basis = flat / np.sqrt(n)
+        self.back = np.eye(len(flat)) / np.sqrt(n)
         self.reader = reader_of(self._matrix, self._centre, self._inverse)
         if self.weighted:
             orthogonal, self.back = orthonormal((flat * self.root).T)
@@ -69,7 +74,8 @@ class Columns:
         self.norms = squares - np.sum(self.loadings**2, axis=0)
         least = REPEATS * np.maximum.reduceat(squares, firsts)
         repeated = self.live[firsts] & (np.maximum.reduceat(self.norms, firsts) <= least)
-        self.repeats, widths = transform.leaders[repeated], np.diff(transform.starts)
+        self.repeats = transform.leaders[repeated]
+        widths = np.diff(transform.starts)
         self.live &= ~repeated.repeat(widths)
         # The data may say nothing of some directions in a text column's effects, which then follow their prior.
         self.norms = np.maximum(self.norms, least.repeat(widths))
@@ -104,7 +110,8 @@ class Columns:
 
     def _panels(self, vectors: Floats, rough: int = 0) -> Callable[[int, int], Floats]:
         """Single precision will do for the first `rough` vectors, if the columns are scaled."""
-        vectors, rough = np.ascontiguousarray(vectors), rough * self._scaled
+        vectors = np.ascontiguousarray(vectors)
+        rough = rough * self._scaled
         singles = vectors[:rough].astype(np.float32)
 
         def panel(start: int, stop: int) -> Floats:

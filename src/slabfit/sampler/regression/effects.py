@@ -20,14 +20,14 @@ class Effects:
     """
 
     def __init__(self, columns: Sequence[Floats | Grouped], responses: int, reach: Reach | None) -> None:
-        self.responses, self.own = (
-            responses,
-            np.concatenate([part for part in columns if not isinstance(part, Grouped)]),
-        )
-        self.columns, self.reach = columns, reach
+        self.responses = responses
+        self.own = np.concatenate([part for part in columns if not isinstance(part, Grouped)])
+        self.columns = columns
+        self.reach = reach
         grouped = [part for part in columns if isinstance(part, Grouped)]
         self.sparse = sparse = SparseLayout(grouped, responses, reach) if grouped else None
-        dense, first = np.arange(responses * len(self.own)).reshape(responses, -1), 0
+        dense = np.arange(responses * len(self.own)).reshape(responses, -1)
+        first = 0
         rest = zip(sparse.places, sparse.entries, strict=True) if sparse else iter(())
         self.places: list[Ints] = []
         self.entries: list[Ints] = []

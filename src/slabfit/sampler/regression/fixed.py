@@ -29,9 +29,13 @@ class FixedSource(Source):
 
     @compiled
     def multiply(self, part: Part) -> None:
-        w, index = len(part.index), part.index
-        part.xx, part.xy, part.yy = np.zeros((w, w)), np.zeros(w), self.yy
-        part.variance, part.variance_prior = self.variance, self.variance_prior
+        w = len(part.index)
+        index = part.index
+        part.xx = np.zeros((w, w))
+        part.xy = np.zeros(w)
+        part.yy = self.yy
+        part.variance = self.variance
+        part.variance_prior = self.variance_prior
         for k in range(w):
             part.xy[k] = self.xy[index[k]]
         if len(part.others):
@@ -41,7 +45,9 @@ class FixedSource(Source):
 
     @compiled
     def _given_others(self, part: Part) -> None:
-        w, index, values = len(part.index), np.concatenate((part.index, part.others)), self.support.values
+        w = len(part.index)
+        index = np.concatenate((part.index, part.others))
+        values = self.support.values
         xx = np.zeros((len(index), len(index)))
         self.products(index, xx)
         for j in range(w):
@@ -71,12 +77,17 @@ class SufficientStatistics(FixedSource):
     xx: Shared[Matrix]
 
     def __init__(self, whole: WholeGram, xy: Floats, yy: float) -> None:
-        self.candidates, self.xx, self.norms, self.xy, self.yy = whole, whole.xx, whole.norms, xy, yy
+        self.candidates = whole
+        self.xx = whole.xx
+        self.norms = whole.norms
+        self.xy = xy
+        self.yy = yy
 
     @lean
     def products(self, index: Indices, out: Matrix) -> None:
         for j in range(len(index)):
-            row, whole = out[j], self.xx[index[j]]
+            row = out[j]
+            whole = self.xx[index[j]]
             for k in range(len(index)):
                 row[k] = whole[np.uint64(index[k])]
 
@@ -92,14 +103,20 @@ class FixedRows(FixedSource):
     _loadings: Shared[Matrix]
 
     def __init__(self, columns: Columns, y: Floats, xy: Floats) -> None:
-        self.candidates, self._reader, self.norms, self._y = columns, columns.reader, columns.norms, y
+        self.candidates = columns
+        self._reader = columns.reader
+        self.norms = columns.norms
+        self._y = y
         self._columns = columns
-        self.xy, self.yy, self._root = xy, float(y @ y), columns.root[: len(y) * columns.weighted]
+        self.xy = xy
+        self.yy = float(y @ y)
+        self._root = columns.root[: len(y) * columns.weighted]
         self._loadings = columns.loadings[: len(columns.loadings) * bool(columns.loadings.any())]
 
     @compiled
     def products(self, index: Indices, out: Matrix) -> None:
-        values, root = np.empty((len(index), self._reader.rows)), self._root
+        values = np.empty((len(index), self._reader.rows))
+        root = self._root
         self._reader.fetch(index, values)
         loadings = np.empty((len(index), len(self._loadings)))
         for k in range(len(index)):

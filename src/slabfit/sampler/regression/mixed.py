@@ -68,11 +68,17 @@ class MixedModel(Parameters):
     _start: Shared[Vector]
 
     def __init__(self, y: Floats, pieces: Sequence[Piece], system: System, effects: int, kept_effects: Ints) -> None:
-        self.pieces, self.system, self.unexplained, self.errors = list(pieces), system, y.copy(), y.copy()
-        self.free, self.effects = np.concatenate([piece.start for piece in pieces]), np.zeros(effects)
-        self.ends, self.kept_effects = np.cumsum([0, *(len(piece.start) for piece in pieces)]), kept_effects
+        self.pieces = list(pieces)
+        self.system = system
+        self.unexplained = y.copy()
+        self.errors = y.copy()
+        self.free = np.concatenate([piece.start for piece in pieces])
+        self.effects = np.zeros(effects)
+        self.ends = np.cumsum([0, *(len(piece.start) for piece in pieces)])
+        self.kept_effects = kept_effects
         self._start = self.free.copy()
-        self.outer_scale, self.outer_offset = np.ones(y.shape[1]), np.zeros(y.shape[1])
+        self.outer_scale = np.ones(y.shape[1])
+        self.outer_offset = np.zeros(y.shape[1])
 
     @lean
     def changed(self) -> None:
@@ -81,18 +87,28 @@ class MixedModel(Parameters):
 
     @lean
     def _evaluate(self) -> float:
-        system, scale, offset, total = self.system, self.system.scale, self.system.offset, 0.0
+        system = self.system
+        scale = self.system.scale
+        offset = self.system.offset
+        total = 0.0
         for j in range(len(self.free)):
             if not abs(self.free[j] - self._start[j]) < FARTHEST:
                 return -math.inf
         for i in range(len(scale)):
-            scale[i], offset[i] = 1.0, 0.0
+            scale[i] = 1.0
+            offset[i] = 0.0
         for number in range(len(self.pieces)):
-            piece, outer_scale, outer_offset = self.pieces[number], self.outer_scale, self.outer_offset
+            piece = self.pieces[number]
+            outer_scale = self.outer_scale
+            outer_offset = self.outer_offset
             for i in range(len(scale) if number == len(self.pieces) - 1 else 0):
-                outer_scale[i], outer_offset[i] = scale[i], offset[i]
+                outer_scale[i] = scale[i]
+                outer_offset[i] = offset[i]
             total += piece.evaluate(self.free[self.ends[number] : self.ends[number + 1]], system)
-            prior, entries, precision, which = system.prior, piece.entries, piece.precision, piece.which
+            prior = system.prior
+            entries = piece.entries
+            precision = piece.precision
+            which = piece.which
             for k in range(len(entries)):
                 prior[entries[k]] = precision[which[k]]
         return total - system.factorise() / 2
@@ -103,21 +119,27 @@ class MixedModel(Parameters):
         if self.fresh == STALE:
             self._log_prior = self._evaluate()
         if self.fresh != SOLVED:
-            residual, offset = np.empty(self.unexplained.shape), self.system.offset
+            residual = np.empty(self.unexplained.shape)
+            offset = self.system.offset
             for r in range(len(residual)):
-                row, given = residual[r], self.unexplained[r]
+                row = residual[r]
+                given = self.unexplained[r]
                 for i in range(len(row)):
                     row[i] = given[i] - offset[i]
             self.system.solve(residual)
-        self.fresh, height = SOLVED, self._log_prior - self.system.squares / 2
+        self.fresh = SOLVED
+        height = self._log_prior - self.system.squares / 2
         return height if math.isfinite(height) else -math.inf
 
     @lean
     def find_errors(self) -> None:
         """What the last piece describes: the residuals about `effects`, scaled by the earlier factors."""
-        errors, scale, offset = self.errors, self.outer_scale, self.outer_offset
+        errors = self.errors
+        scale = self.outer_scale
+        offset = self.outer_offset
         for r in range(len(errors)):
-            row, given = errors[r], self.unexplained[r]
+            row = errors[r]
+            given = self.unexplained[r]
             for i in range(len(row)):
                 row[i] = given[i] - offset[i]
         self.system.add_fit(self.effects, -1.0, errors)

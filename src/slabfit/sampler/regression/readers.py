@@ -38,7 +38,10 @@ class Reader(Struct):
 
     def __init__(self, take: Callable[[Ints], Floats], rows: int, centre: Floats, inverse: Floats) -> None:
         """`take` gives columns as they are stored, (m, n)."""
-        self._take, self.rows, self.centre, self.inverse = take, rows, centre, inverse
+        self._take = take
+        self.rows = rows
+        self.centre = centre
+        self.inverse = inverse
         self._slot = np.zeros(len(centre), np.int64)
 
     @virtual
@@ -50,15 +53,20 @@ class Reader(Struct):
     @compiled
     def fetch(self, columns: Indices, out: Matrix) -> None:
         """Fill `out`, (m, n)."""
-        missing, places, count = np.zeros(len(columns), np.int64), np.zeros(len(columns), np.int64), 0
+        missing = np.zeros(len(columns), np.int64)
+        places = np.zeros(len(columns), np.int64)
+        count = 0
         for k in range(len(columns)):
             slot = self._slot[columns[k]]
             if slot:
-                row, kept = out[k], self._shelf[slot - 1]
+                row = out[k]
+                kept = self._shelf[slot - 1]
                 for i in range(len(row)):
                     row[i] = kept[i]
             else:
-                missing[count], places[count], count = columns[k], k, count + 1
+                missing[count] = columns[k]
+                places[count] = k
+                count += 1
         if count:
             self.read(missing[:count], places[:count], out)
 
@@ -90,7 +98,8 @@ class Reader(Struct):
     def products(self, vectors: Matrix, rough: Singles, start: int, out: Matrix) -> None:
         """Add to `out`, (m, any), the products of m columns from `start` with the `rough` vectors, then `vectors`."""
         width = min(max(CACHED // self.rows // 4 * 4, 4), 16 if self.quick else 96)
-        columns, values = np.zeros(width, np.int64), np.empty((width, self.rows))
+        columns = np.zeros(width, np.int64)
+        values = np.empty((width, self.rows))
         for first in range(0, len(out), width):
             count = min(width, len(out) - first)
             for k in range(count):
@@ -107,7 +116,8 @@ class Reader(Struct):
     def _multiply_roughly(self, values: Matrix, rough: Singles, out: Matrix) -> None:
         single = np.empty(values.shape, np.float32)
         for k in range(len(values)):
-            row, given = single[k], values[k]
+            row = single[k]
+            given = values[k]
             for i in range(len(row)):
                 row[i] = given[i]
         add_products(single, rough, False, 1.0, out)
@@ -117,11 +127,13 @@ class Reader(Struct):
         if not self.quick and len(self._shelf) < len(chance):
             wanted = np.flatnonzero(chance > constants.SHELVED)
             wanted = wanted[np.argsort(-chance[wanted], kind="stable")[: constants.SHELF_BYTES // (8 * self.rows)]]
-            shelf, slot = np.empty((len(wanted), self.rows)), np.zeros(len(chance), np.int64)
+            shelf = np.empty((len(wanted), self.rows))
+            slot = np.zeros(len(chance), np.int64)
             for some in batches(np.arange(len(wanted)), self.rows):
                 self.fetch(wanted[some], shelf[some[0] : some[-1] + 1])
             slot[wanted] = np.arange(len(wanted)) + 1
-            self._shelf, self._slot = shelf, slot
+            self._shelf = shelf
+            self._slot = slot
 
 
 class _Strided(Reader):
@@ -134,13 +146,16 @@ class _Strided(Reader):
 
 @lean_kernel
 def _read_cells(reader: Any, cells: np.ndarray, columns: Ints, places: Ints, out: Floats) -> None:
-    n, offsets = reader.rows, reader.offsets
+    n = reader.rows
+    offsets = reader.offsets
     height = BAND if reader.step == 1 and len(offsets) else n
     for top in range(0, n, height):
         band = offsets[top : top + height]
         for k in range(len(columns)):
-            row, column = out[places[k], top : top + height], cells[columns[k] * reader.step :]
-            centre, inverse = reader.centre[columns[k]], reader.inverse[columns[k]]
+            row = out[places[k], top : top + height]
+            column = cells[columns[k] * reader.step :]
+            centre = reader.centre[columns[k]]
+            inverse = reader.inverse[columns[k]]
             for i in range(len(band)):
                 row[i] = (column[np.uint64(band[i])] - centre) * inverse
             for i in range(0 if len(band) else n):
@@ -193,7 +208,9 @@ class _Compressed(Reader):
     @lean
     def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
         for k in range(len(columns)):
-            row, centre, inverse = out[places[k]], self.centre[columns[k]], self.inverse[columns[k]]
+            row = out[places[k]]
+            centre = self.centre[columns[k]]
+            inverse = self.inverse[columns[k]]
             for i in range(len(row)):
                 row[i] = -centre * inverse
             for entry in range(self.starts[columns[k]], self.starts[columns[k] + 1]):
@@ -209,15 +226,20 @@ def reader_of(matrix: Any, centre: Floats, inverse: Floats) -> Reader:
     block = matrix.stack._whole if isinstance(matrix, Filled) and matrix.patch is None else None
     if isinstance(block, Sparse) and (block.array.dtype, block.array.indices.dtype) == (np.float64, np.int32):
         sparse = _Compressed(*given)
-        sparse.starts, sparse.places, sparse.cells = block.array.indptr, block.array.indices, block.array.data
+        sparse.starts = block.array.indptr
+        sparse.places = block.array.indices
+        sparse.cells = block.array.data
         return sparse
     if not isinstance(block, Dense) or (array := block.array).dtype not in _BY_TYPE or not array.size:
         return Reader(*given)
     if min(array.strides) <= 0 or not array.flags.aligned:
         return Reader(*given)
-    reader, (down, across) = _BY_TYPE[array.dtype](*given), (stride // array.itemsize for stride in array.strides)
+    reader = _BY_TYPE[array.dtype](*given)
+    down, across = (stride // array.itemsize for stride in array.strides)
     span = (len(array) - 1) * down + (array.shape[1] - 1) * across + 1
-    reader.cells, reader.step, reader.quick = as_strided(array, (span,), (array.itemsize,)), across, down == 1
+    reader.cells = as_strided(array, (span,), (array.itemsize,))
+    reader.step = across
+    reader.quick = down == 1
     if down > 1 or block.rows is not None:
         reader.offsets = down * (np.arange(len(array)) if block.rows is None else block.rows)
     return reader

@@ -32,22 +32,32 @@ class RowSource(Source):
     _scaled_room: Scratch[Matrix]
 
     def __init__(self, model: MixedModel, candidates: Columns, slab: Slab) -> None:
-        self.model, self.reader, self.support = model, candidates.reader, Support(slab)
+        self.model = model
+        self.reader = candidates.reader
+        self.support = Support(slab)
         self.candidates = self.stored = candidates
         self._seen = np.zeros(slab.columns, np.int64)
 
     @compiled
     def fetch(self, index: Indices) -> None:
         """Read the columns of these coefficients."""
-        seen, count, m = self._seen, 0, len(index)
-        distinct, place_of, response = np.zeros(m, np.int64), np.zeros(m, np.int64), np.zeros(m, np.int64)
+        seen = self._seen
+        count = 0
+        m = len(index)
+        distinct = np.zeros(m, np.int64)
+        place_of = np.zeros(m, np.int64)
+        response = np.zeros(m, np.int64)
         for k in range(m):
             response[k], column = divmod(index[k], len(seen))
             if seen[column] >= count or distinct[seen[column]] != column:
-                seen[column], distinct[count], count = count, column, count + 1
+                seen[column] = count
+                distinct[count] = column
+                count += 1
             place_of[k] = seen[column]
         self._room = with_room(self._room, count, self.reader.rows)
-        self.columns, self.place_of, self.response = self._room[:count], place_of, response
+        self.columns = self._room[:count]
+        self.place_of = place_of
+        self.response = response
         self.reader.fetch(distinct[:count], self.columns)
 
     @lean
@@ -63,9 +73,11 @@ class RowSource(Source):
     def scale_columns(self) -> None:
         """Fill `scaled`."""
         self._scaled_room = with_room(self._scaled_room, len(self.columns), self.columns.shape[1])
-        scale, self.scaled = self.model.outer_scale, self._scaled_room[: len(self.columns)]
+        scale = self.model.outer_scale
+        self.scaled = self._scaled_room[: len(self.columns)]
         for k in range(len(self.columns)):
-            row, given = self.scaled[k], self.columns[k]
+            row = self.scaled[k]
+            given = self.columns[k]
             for i in range(len(row)):
                 row[i] = given[i] * scale[i]
 
@@ -87,8 +99,11 @@ class RowSource(Source):
 
     @compiled
     def multiply_rows(self, part: Part) -> None:
-        w, system = len(part.index), self.model.system
-        xx, xy, held = np.empty((w, w)), np.empty(w), np.empty(w)
+        w = len(part.index)
+        system = self.model.system
+        xx = np.empty((w, w))
+        xy = np.empty(w)
+        held = np.empty(w)
         self.model.log_density()
         system.cross(self.columns, self.place_of, self.response, xx, xy)
         self._held(part, held)
@@ -96,7 +111,9 @@ class RowSource(Source):
         for k in range(w):
             if held[k] != 0:
                 add_to(xy, held[k], xx[k])
-        part.xx, part.xy, part.yy = xx, xy, yy + dot(held, xy, w)
+        part.xx = xx
+        part.xy = xy
+        part.yy = yy + dot(held, xy, w)
 
     @compiled
     def accept(self, part: Part) -> None:
@@ -115,7 +132,8 @@ class RowSource(Source):
     def _shift(self, change: Vector) -> None:
         """A part holds few of several responses, so this is cheaper than to solve afresh."""
         for r in range(len(self.model.unexplained)):
-            total, moved = np.zeros(self.columns.shape[1]), False
+            total = np.zeros(self.columns.shape[1])
+            moved = False
             for k in range(len(change)):
                 if self.response[k] == r and change[k] != 0:
                     add_to(total, change[k], self.columns[self.place_of[k]])
@@ -145,7 +163,9 @@ class RowSource(Source):
         return self.model.unexplained - self.model.system.offset
 
     def gram(self, index: Ints) -> Gram:
-        system, xx, xy = self.model.system, np.empty((len(index),) * 2), np.empty(len(index))
+        system = self.model.system
+        xx = np.empty((len(index),) * 2)
+        xy = np.empty(len(index))
         system.solve(self._residual() + self.fit(self.support.index, self.support.theta))
         self.gather(np.ascontiguousarray(index))
         system.cross(self.columns, self.place_of, self.response, xx, xy)

@@ -27,7 +27,8 @@ def sketch(
     `products(vectors)(start, stop)` multiplies some vectors, (k, n), with a run of the columns. Once it is `late`, the
     sketch is left unfinished.
     """
-    basis, p = np.linalg.qr(members.T)[0].T, len(norms)
+    basis = np.linalg.qr(members.T)[0].T
+    p = len(norms)
     directions = rng.standard_normal((BITS, members.shape[1]))
     panel = products(np.concatenate((directions - directions @ basis.T @ basis, basis)))
     found = Sketch(np.empty((p, BITS), np.int16), np.empty((2, p), np.uint64), np.empty(p))

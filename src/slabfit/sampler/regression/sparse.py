@@ -32,7 +32,11 @@ class SparseLayout:
     """
 
     def __init__(self, terms: Sequence[Grouped], responses: int, reach: Reach | None) -> None:
-        index, values, response, places, count = [], [], [], [], 0
+        index = []
+        values = []
+        response = []
+        places = []
+        count = 0
         for term in terms:
             k = term.values.shape[1]
             own = count + np.arange(responses * term.levels * k).reshape(responses, term.levels, k)
@@ -44,15 +48,18 @@ class SparseLayout:
                     values += [term.values[:, j] * (held == term.level) for j in range(k)]
                     response += [r] * k
         natural = np.array(index)
-        self.values, self.response = np.array(values), np.array(response, dtype=np.int64)
+        self.values = np.array(values)
+        self.response = np.array(response, dtype=np.int64)
         number, pattern = _factor_pattern(natural, count)
         self.index = np.where(natural >= 0, number[natural], -1)
         self.places = [number[own] for own in places]
-        self.starts, self.columns = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
+        self.starts = pattern.indptr.astype(np.int64)
+        self.columns = pattern.indices.astype(np.int64)
         keys = np.repeat(np.arange(count), np.diff(self.starts)) * count + self.columns
         self.entries = []
         for own in self.places:
-            a, b = own[..., :, None], own[..., None, :]
+            a = own[..., :, None]
+            b = own[..., None, :]
             self.entries.append(np.searchsorted(keys, np.maximum(a, b) * count + np.minimum(a, b)))
 
 

@@ -51,11 +51,18 @@ class System(Struct):
     _response: Shared[Indices]
 
     def __init__(self, effects: Effects, filter: Filter | None = None) -> None:
-        (q, n), responses = effects.own.shape, effects.responses
-        self.own, self.offset, self.scale, self.prior = effects.own, np.zeros(n), np.ones(n), np.zeros(effects.stored)
-        self.filter, self.across, self.sparse = filter or Filter(), np.eye(responses)[..., None], SparseFactor()
+        q, n = effects.own.shape
+        responses = effects.responses
+        self.own = effects.own
+        self.offset = np.zeros(n)
+        self.scale = np.ones(n)
+        self.prior = np.zeros(effects.stored)
+        self.filter = filter or Filter()
+        self.across = np.eye(responses)[..., None]
+        self.sparse = SparseFactor()
         self._response, self._source = np.divmod(np.arange(responses * q), max(q, 1))
-        self._pull, self._explained = np.zeros((responses, n)), np.zeros(effects.count)
+        self._pull = np.zeros((responses, n))
+        self._explained = np.zeros(effects.count)
         for name in ("index", "values", "response", "starts", "columns") if effects.sparse else ():
             setattr(self.sparse, name, getattr(effects.sparse, name))
 
@@ -64,7 +71,8 @@ class System(Struct):
         """Scale and filter each of `values` into `out`, which may be the same."""
         scale = self.scale
         for k in range(len(values)):
-            given, row = values[k], out[k]
+            given = values[k]
+            row = out[k]
             for i in range(len(scale)):
                 row[i] = given[i] * scale[i]
         self.filter.apply(out)
@@ -78,7 +86,9 @@ class System(Struct):
         plain = np.zeros((len(white), len(white)))
         self._add_products(white, 1.0, plain)
         for j in range(len(source)):
-            own, between, row = plain[source[j]], across[response[j]], out[j]
+            own = plain[source[j]]
+            between = across[response[j]]
+            row = out[j]
             for k in range(len(source)):
                 row[k] = own[np.uint64(source[k])] * between[np.uint64(response[k]), 0]
 
@@ -106,21 +116,28 @@ class System(Struct):
     @compiled
     def factorise(self) -> float:
         """Returns the log determinant of L L'. It is infinite where rounding swamps it, so no chain goes there."""
-        dense, sparse, prior, log_det = len(self._source), self.sparse, self.prior, 0.0
-        self._white, cross, least = np.empty(self.own.shape), np.empty((dense, dense)), np.empty(dense)
+        dense = len(self._source)
+        sparse = self.sparse
+        prior = self.prior
+        log_det = 0.0
+        self._white = np.empty(self.own.shape)
+        cross = np.empty((dense, dense))
+        least = np.empty(dense)
         self.whiten(self.own, self._white)
         self._products(self._white, self._source, self._response, cross)
         for j in range(dense):
             least[j] = LOST * cross[j, j]
         self._shared = np.empty((len(sparse.starts) - 1, dense))
         if len(self._shared):
-            sparse.white, sparse.data = np.empty(sparse.values.shape), np.zeros(len(prior) - dense)
+            sparse.white = np.empty(sparse.values.shape)
+            sparse.data = np.zeros(len(prior) - dense)
             self.whiten(sparse.values, sparse.white)
             add_to(sparse.data, 1.0, prior[dense:])
             log_det = sparse.factorise(self.across)
             sparse.project(self._white, self._source, self._response, self.across, self._shared)
             self._take_off(self._shared, cross)
-        log_det, self._root = log_det + eliminate(cross, prior[:dense]), cross
+        log_det = log_det + eliminate(cross, prior[:dense])
+        self._root = cross
         for j in range(dense):
             if not cross[j, j] ** 2 > least[j]:
                 return math.inf
@@ -129,7 +146,11 @@ class System(Struct):
     @compiled
     def _project(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
         """L^-1 Z'W v, (effects, m)."""
-        own, across, shared, root, dense = self._white, self.across, self._shared, self._root, len(self._source)
+        own = self._white
+        across = self.across
+        shared = self._shared
+        root = self._root
+        dense = len(self._source)
         if across.shape[2] > 1:
             self._with_own_by_row(white, source, response, out)
         else:
@@ -152,15 +173,22 @@ class System(Struct):
     @compiled
     def solve(self, residual: Matrix) -> None:
         """Integrate the effects out of `residual`, (R, n), which is used up."""
-        across, pull, explained, (responses, n) = self.across, self._pull, self._explained, residual.shape
-        each, projected, whole = np.zeros(responses, np.int64), np.empty((len(explained), responses)), 0.0
+        across = self.across
+        pull = self._pull
+        explained = self._explained
+        responses, n = residual.shape
+        each = np.zeros(responses, np.int64)
+        projected = np.empty((len(explained), responses))
+        whole = 0.0
         self.whiten(residual, residual)
         for r in range(responses):
-            each[r], row = r, pull[r]
+            each[r] = r
+            row = pull[r]
             for i in range(n):
                 row[i] = 0.0
             for s in range(responses):
-                between, other = across[r, s], residual[s]
+                between = across[r, s]
+                other = residual[s]
                 if len(between) == 1:
                     add_to(row, between[0], other)
                 else:
@@ -178,11 +206,14 @@ class System(Struct):
     @compiled
     def shift(self, change: Vector, response: int) -> None:
         """As `solve`, once `change`, (n,), which is used up, has been added to one response of the residual."""
-        white, on, projected = change.reshape(1, -1), np.zeros(2, np.int64), np.empty((len(self._explained), 1))
+        white = change.reshape(1, -1)
+        on = np.zeros(2, np.int64)
+        projected = np.empty((len(self._explained), 1))
         self.whiten(white, white)
         on[1], before = response, dot(change, self._pull[response], len(change))
         for r in range(len(self._pull)):
-            between, row = self.across[r, response], self._pull[r]
+            between = self.across[r, response]
+            row = self._pull[r]
             if len(between) == 1:
                 add_to(row, between[0], change)
             else:
@@ -197,8 +228,10 @@ class System(Struct):
     @compiled
     def cross(self, vectors: Matrix, source: Indices, response: Indices, xx: Matrix, xe: Vector) -> None:
         """Fill in v'Qv, (m, m), and v'Qe, (m,)."""
-        self._room, explained = with_room(self._room, len(vectors), vectors.shape[1]), self._explained
-        white, projected = self._room[: len(vectors)], np.empty((len(explained), len(source)))
+        self._room = with_room(self._room, len(vectors), vectors.shape[1])
+        explained = self._explained
+        white = self._room[: len(vectors)]
+        projected = np.empty((len(explained), len(source)))
         self.whiten(vectors, white)
         self._products(white, source, response, xx)
         self._project(white, source, response, projected)
@@ -211,7 +244,8 @@ class System(Struct):
     @lean
     def solve_effects(self, effects: Vector) -> None:
         """Turn standard normals into a draw of the effects given the residual, in place. Zeros give their means."""
-        dense, shared = len(self._source), self._shared
+        dense = len(self._source)
+        shared = self._shared
         add_to(effects, 1.0, self._explained)
         back_substitute(self._root, effects[:dense])
         for effect in range(len(shared)):
@@ -229,7 +263,8 @@ class System(Struct):
 
     def gradient(self, residual: Floats) -> Floats:
         """Q times a residual, (R, n), which becomes the one that was solved."""
-        left, means = np.array(residual, order="C"), np.zeros(len(self._explained))
+        left = np.array(residual, order="C")
+        means = np.zeros(len(self._explained))
         self.solve(left.copy())
         self.solve_effects(means)
         self.add_fit(means, -1.0, left)
@@ -238,7 +273,8 @@ class System(Struct):
 
     def information(self, vectors: Floats) -> Floats:
         """v'Qv for each of `vectors`, which are used up, on each response: (R, m). Threads may share the system."""
-        each, projected = np.arange(len(vectors)), np.empty((len(self._explained), len(vectors)))
+        each = np.arange(len(vectors))
+        projected = np.empty((len(self._explained), len(vectors)))
         self.whiten(vectors, vectors)
         weights = np.einsum("rri->ri", self.across)
         squares = weights @ (np.einsum("mi,mi->m", vectors, vectors)[None] if weights.shape[1] == 1 else (vectors**2).T)

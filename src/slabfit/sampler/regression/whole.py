@@ -16,7 +16,10 @@ class WholeGram:
     """X'X of so many rows, as `selection.source.Candidates`. Its gradients are X'Q (y - X theta) already."""
 
     def __init__(self, xx: Floats, rows: int, live: Flags, pool: Executor) -> None:
-        self.xx, self.shape, self.pool, self._live = xx, (rows, len(xx)), pool, live
+        self.xx = xx
+        self.shape = (rows, len(xx))
+        self.pool = pool
+        self._live = live
         self.norms = np.where(live, xx.diagonal(), 1.0)
 
     def products(self, vectors: Floats) -> Floats:

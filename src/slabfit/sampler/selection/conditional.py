@@ -50,7 +50,8 @@ class Conditional(Struct):
     """The weight of the last base itself."""
 
     def __init__(self, part: Part, stay: float) -> None:
-        self.part, self.stay = part, stay
+        self.part = part
+        self.stay = stay
 
     @virtual
     def reserve(self, width: int) -> None:
@@ -63,12 +64,24 @@ class Conditional(Struct):
     @lean
     def clear(self) -> None:
         """Start from the empty set, given the coefficients outside the block. Its own go to the row WEIGHT."""
-        part, vectors, block, width = self.part, self.vectors, self.block, self.width
-        gram, theta, scale, b = part.xx, part.theta, 1 / part.variance, self.vectors[B]
-        self.size, self.count, self.outside, self.rate = 0, 0, 0, part.support.rate
+        part = self.part
+        vectors = self.vectors
+        block = self.block
+        width = self.width
+        gram = part.xx
+        theta = part.theta
+        scale = 1 / part.variance
+        b = self.vectors[B]
+        self.size = 0
+        self.count = 0
+        self.outside = 0
+        self.rate = part.support.rate
         for i in range(width):
             k = block[i]
-            b[i], vectors[D, i], vectors[WEIGHT, i], theta[k] = scale * part.xy[k], scale * gram[k, k], theta[k], 0.0
+            b[i] = scale * part.xy[k]
+            vectors[D, i] = scale * gram[k, k]
+            vectors[WEIGHT, i] = theta[k]
+            theta[k] = 0.0
             vectors[LEAST, i] = max(ROUNDING * vectors[D, i], 1e-100)
         for k in range(len(theta)):
             if theta[k] != 0:
@@ -79,13 +92,25 @@ class Conditional(Struct):
     @lean
     def absorb(self, k: int, precision: float) -> None:
         """Add coefficient k of the block to S, by rank one."""
-        vectors, a, c, mu, members, block = self.vectors, self.a, self.c, self.mu, self.members, self.block
-        size, width, scale, row = self.size, self.width, 1 / self.part.variance, self.part.xx[block[k]]
-        b, d, r, new = vectors[B], vectors[D], vectors[WORK], a[size]
+        vectors = self.vectors
+        a = self.a
+        c = self.c
+        mu = self.mu
+        members = self.members
+        block = self.block
+        size = self.size
+        width = self.width
+        scale = 1 / self.part.variance
+        row = self.part.xx[block[k]]
+        b = vectors[B]
+        d = vectors[D]
+        r = vectors[WORK]
+        new = a[size]
         for i in range(width):
             r[i] = scale * row[np.uint64(block[i])]
         for j in range(size):
-            g, old = scale * row[block[members[j]]], a[j]
+            g = scale * row[block[members[j]]]
+            old = a[j]
             for i in range(width):
                 r[i] -= g * old[i]
         inverse = 1 / (max(d[k], vectors[LEAST, k]) + precision)
@@ -97,32 +122,39 @@ class Conditional(Struct):
         for j in range(size):
             c[size, j] = c[j, size] = -a[j, k] * inverse
         for j in range(size):
-            share, old = a[j, k], a[j]
+            share = a[j, k]
+            old = a[j]
             mu[j] -= share * mean
             for i in range(size):
                 c[j, i] -= share * c[size, i]
             for i in range(width):
                 old[i] -= share * new[i]
-        c[size, size], mu[size], members[size], self.size = inverse, mean, k, size + 1
+        c[size, size] = inverse
+        mu[size] = mean
+        members[size] = k
+        self.size = size + 1
 
     @lean
     def release(self, drop: int) -> None:
         """Remove number `drop` of S, by rank one. The last takes its number."""
-        a, c, mu, size, width = self.a, self.c, self.mu, self.size, self.width
-        b, d, gone, inverse, mean, last = (
-            self.vectors[B],
-            self.vectors[D],
-            a[drop],
-            1 / c[drop, drop],
-            mu[drop],
-            size - 1,
-        )
+        a = self.a
+        c = self.c
+        mu = self.mu
+        size = self.size
+        width = self.width
+        b = self.vectors[B]
+        d = self.vectors[D]
+        gone = a[drop]
+        inverse = 1 / c[drop, drop]
+        mean = mu[drop]
+        last = size - 1
         for i in range(width):
             b[i] += gone[i] * mean * inverse
             d[i] += gone[i] * gone[i] * inverse
         for j in range(size):
             if j != drop:
-                share, row = c[j, drop] * inverse, a[j]
+                share = c[j, drop] * inverse
+                row = a[j]
                 mu[j] -= share * mean
                 for i in range(size):
                     c[j, i] -= share * c[drop, i]
@@ -132,18 +164,23 @@ class Conditional(Struct):
             gone[i] = a[last, i]
         for j in range(last):
             c[drop, j] = c[j, drop] = c[last, j]
-        c[drop, drop], mu[drop], self.members[drop], self.size = c[last, last], mu[last], self.members[last], last
+        c[drop, drop] = c[last, last]
+        mu[drop] = mu[last]
+        self.members[drop] = self.members[last]
+        self.size = last
 
     @lean
     def begin(self, rng: np.random.Generator) -> None:
         """Stand at the part's coefficients, with slab variances drawn given them."""
         self.clear()
-        vectors, self.units = self.vectors, self.width
+        vectors = self.vectors
+        self.units = self.width
         for i in range(self.width):
             vectors[TILT, i] = vectors[OPEN, i] = self.part.tilt[self.block[i]]
             if vectors[WEIGHT, i] != 0:
                 self.absorb(i, draw_slab_precision(vectors[WEIGHT, i], self.rate, rng))
-                vectors[OPEN, i], self.count = 0.0, self.size
+                vectors[OPEN, i] = 0.0
+                self.count = self.size
 
     @lean
     def weigh(self, drop: int) -> float:
@@ -151,11 +188,20 @@ class Conditional(Struct):
 
         Fills the row WEIGHT and `own`, and returns that row's sum.
         """
-        vectors, width, mean_step, variance_step = self.vectors, self.width, 0.0, 0.0
-        removed, b, d, tilt = vectors[LEAST], vectors[WORK, :width], vectors[WORK + 1], vectors[OPEN]
+        vectors = self.vectors
+        width = self.width
+        mean_step = 0.0
+        variance_step = 0.0
+        removed = vectors[LEAST]
+        b = vectors[WORK, :width]
+        d = vectors[WORK + 1]
+        tilt = vectors[OPEN]
         if drop >= 0:
-            removed, variance_step, leaver = self.a[drop], 1 / self.c[drop, drop], self.members[drop]
-            mean_step, tilt[leaver] = self.mu[drop] * variance_step, vectors[TILT, leaver]
+            removed = self.a[drop]
+            variance_step = 1 / self.c[drop, drop]
+            leaver = self.members[drop]
+            mean_step = self.mu[drop] * variance_step
+            tilt[leaver] = vectors[TILT, leaver]
         for k in range(width):
             b[k] = vectors[B, k] + removed[k] * mean_step
         for k in range(width):
@@ -169,7 +215,8 @@ class Conditional(Struct):
     @lean
     def base_weight(self, base: int, shift: float) -> float:
         """That of a base of this size, where its additions have their tilted Bayes factors times exp(-shift)."""
-        stay, odds = self.stay, self.part.log_ratio[self.outside + base]
+        stay = self.stay
+        odds = self.part.log_ratio[self.outside + base]
         return stay * (stay + base + 1) / (stay + base) * math.exp(min(-odds - shift, 600.0))
 
     @lean
@@ -183,7 +230,8 @@ class Conditional(Struct):
     def enter(self, k: int, rng: np.random.Generator) -> None:
         """Put in unit k."""
         self.absorb(k, self.draw_precision(k, rng))
-        self.vectors[OPEN, k], self.count = 0.0, self.size
+        self.vectors[OPEN, k] = 0.0
+        self.count = self.size
 
     @lean
     def draw_precision(self, k: int, rng: np.random.Generator) -> float:
@@ -198,7 +246,10 @@ class Conditional(Struct):
         It is the sum over bases B of h(B | S) / h(B | B + k) * P(B + k | B), where a step takes B = S with
         probability h = stay / (stay + |S|) and each S less one member with 1 / (stay + |S|).
         """
-        pip, weight, stay, count = self.vectors[PIP, : self.units], self.vectors[WEIGHT], self.stay, self.count
+        pip = self.vectors[PIP, : self.units]
+        weight = self.vectors[WEIGHT]
+        stay = self.stay
+        count = self.count
         for k in range(len(pip)):
             pip[k] = 0.0
         for drop in range(-1, count):
@@ -210,13 +261,17 @@ class Conditional(Struct):
     @lean
     def finish(self, rng: np.random.Generator) -> None:
         """Draw the part's coefficients from Normal(mu, C), one at a time. This uses up C."""
-        c, mu, size = self.c, self.mu, self.size
+        c = self.c
+        mu = self.mu
+        size = self.size
         for j in range(size):
             variance = max(c[j, j], 1e-300)
             step = rng.standard_normal() / math.sqrt(variance)
             self.part.theta[self.block[self.members[j]]] = mu[j] + step * variance
             for i in range(j + 1, size):
                 mu[i] += step * c[j, i]
-                share, row, given = c[j, i] / variance, c[i, i:size], c[j, i:size]
+                share = c[j, i] / variance
+                row = c[i, i:size]
+                given = c[j, i:size]
                 for k in range(len(row)):
                     row[k] -= share * given[k]

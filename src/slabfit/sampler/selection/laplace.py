@@ -15,7 +15,8 @@ def bayes_factors(b: Floats, d: Floats, rate: float, tilt: Floats, out: Floats) 
 
     `b` has shape (m,), and the other vectors at least m entries. `b` and `d` are used up.
     """
-    near, scale = b, d
+    near = b
+    scale = d
     lowest = 0.0
     for k in range(len(b)):
         scale[k] = 1 / math.sqrt(2 * d[k])

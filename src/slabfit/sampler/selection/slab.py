@@ -43,19 +43,25 @@ class Slab(Struct):
         reported: bool = True,
     ) -> None:  # fmt: skip
         """`weights` is (responses, groups)."""
-        (self.responses, groups), self.cells, self.reported = weights.shape, cells, reported
+        self.responses, groups = weights.shape
+        self.cells = cells
+        self.reported = reported
         self.starts = np.arange(groups + 1) if starts is None else starts
-        self.group_of, self.columns = np.repeat(np.arange(groups), np.diff(self.starts)), int(self.starts[-1])
-        self.width, self.grouped = self.responses if prior.shared else 1, self.columns > groups
+        self.group_of = np.repeat(np.arange(groups), np.diff(self.starts))
+        self.columns = int(self.starts[-1])
+        self.width = self.responses if prior.shared else 1
+        self.grouped = self.columns > groups
         self.weights = weights[0] if prior.shared else weights.ravel()
         self.live = int(np.count_nonzero(self.weights))
         self.open = (self.weights > 0)[self.unit_of(np.arange(self.responses * self.columns))].reshape(len(weights), -1)
         self.rate_prior = np.zeros(2)
         if isinstance(rate := prior.rate_in_use, Gamma):
-            self.rate_prior, self.rate = np.array([rate.shape, rate.rate]), rate.shape / rate.rate
+            self.rate_prior = np.array([rate.shape, rate.rate])
+            self.rate = rate.shape / rate.rate
         else:
             self.rate = max(1.0, math.sqrt(rows) / max(self.live, 1)) if isinstance(rate, str) else float(rate)
-        self._size, self._log_ratio = prior.size, np.zeros(1 if self.live == 0 else 0)
+        self._size = prior.size
+        self._log_ratio = np.zeros(1 if self.live == 0 else 0)
 
     @property
     def learns_rate(self) -> bool:
@@ -133,7 +139,8 @@ class Slab(Struct):
 @kernel
 def symmetric_ratios(weights: Floats, count: int) -> Floats:
     """e_(s+1) / e_s for s below `count`, where e are the elementary symmetric polynomials of `weights`."""
-    ratios, before = np.zeros(count), np.zeros(count)
+    ratios = np.zeros(count)
+    before = np.zeros(count)
     for seen, w in enumerate(weights):
         ratios, before = before, ratios
         ratios[0] = before[0] + w

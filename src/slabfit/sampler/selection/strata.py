@@ -35,7 +35,9 @@ class StratifiedSlab(Slab):
         odds = [stratum.log_ratio(1)[min(stratum.live - 1, 1)] for stratum in strata()]
         weights = weights * np.exp((odds[1] - odds[0]) * (np.arange(weights.shape[1]) >= split))
         super().__init__(prior, weights, rows, cells, starts)
-        self.split, self.parts, self.grouped = split, strata(), True
+        self.split = split
+        self.parts = strata()
+        self.grouped = True
 
     @property
     def strata(self) -> list[Flags]:
@@ -65,7 +67,9 @@ class Odds(Struct):
     def __init__(self, part: Part) -> None:
         slab = part.support.slab
         assert isinstance(slab, StratifiedSlab)
-        self.part, self.split, self._parts = part, slab.split, slab.parts
+        self.part = part
+        self.split = slab.split
+        self._parts = slab.parts
 
     @virtual
     def _lengthen(self, largest: int) -> None:
@@ -75,17 +79,19 @@ class Odds(Struct):
     @compiled
     def update(self) -> None:
         """For the part as it has been borrowed."""
-        part, slab, below, above = self.part, self.part.support.slab, 0, 0
+        part = self.part
+        slab = self.part.support.slab
+        below = 0
+        above = 0
         for number in part.others:
             response, column = divmod(number, slab.columns)
             if column == slab.starts[slab.group_of[column]] and response % slab.width == 0:
-                below, above = (
-                    below + (slab.group_of[column] < self.split),
-                    above + (slab.group_of[column] >= self.split),
-                )
+                below = below + (slab.group_of[column] < self.split)
+                above = above + (slab.group_of[column] >= self.split)
         if len(self._first) <= below + above + len(part.units):
             self._lengthen(2 * (below + above + len(part.units)))
-        self.first, self.second = self._first[below:], self._second[above:]
+        self.first = self._first[below:]
+        self.second = self._second[above:]
 
 
 class OneStratum(Move):
@@ -95,7 +101,8 @@ class OneStratum(Move):
     _stratum: int
 
     def __init__(self, part: Part, stratum: int) -> None:
-        self._odds, self._stratum = Odds(part), stratum
+        self._odds = Odds(part)
+        self._stratum = stratum
 
     @compiled
     def step(self, rng: np.random.Generator) -> None:
@@ -114,13 +121,19 @@ class StratifiedConditional(WideConditional):
 
     @lean
     def reweigh(self, drop: int, total: float) -> float:
-        odds, units, groups = self._odds, self.part.units, len(self.part.support.slab.starts) - 1
+        odds = self._odds
+        units = self.part.units
+        groups = len(self.part.support.slab.starts) - 1
         odds.update()
-        base, above, weight = self.count - (drop >= 0), 0, self.vectors[WEIGHT]
+        base = self.count - (drop >= 0)
+        above = 0
+        weight = self.vectors[WEIGHT]
         for j in range(self.count):
             above += j != drop and units[self.chosen[j]] % groups >= odds.split
-        assumed, total = self.part.log_ratio[self.outside + base], 0.0
-        first, second = np.exp(odds.first[base - above] - assumed), np.exp(odds.second[above] - assumed)
+        assumed = self.part.log_ratio[self.outside + base]
+        total = 0.0
+        first = np.exp(odds.first[base - above] - assumed)
+        second = np.exp(odds.second[above] - assumed)
         for k in range(self.units):
             weight[k] *= second if units[k] % groups >= odds.split else first
             total += weight[k]

@@ -23,7 +23,9 @@ class Support(Recorded):
     """The units that are in."""
 
     def __init__(self, slab: Slab) -> None:
-        self.slab, self.rate, self.values = slab, slab.rate, np.zeros(slab.responses * slab.columns)
+        self.slab = slab
+        self.rate = slab.rate
+        self.values = np.zeros(slab.responses * slab.columns)
 
     @property
     def theta(self) -> Floats:
@@ -33,7 +35,8 @@ class Support(Recorded):
     def set(self, index: Ints, theta: Floats) -> None:
         """Make these the only coefficients. `Source.place` also tells the model."""
         self.values[self.index] = 0.0
-        self.values[index], self.index = theta, index[theta != 0]
+        self.values[index] = theta
+        self.index = index[theta != 0]
         self.size = len(self.slab.units(self.index))
 
     @lean
@@ -46,9 +49,11 @@ class Support(Recorded):
 
     def unpack(self, column: Ragged) -> tuple[Floats, Floats, csr_array]:
         """The draws of the rate, the size and the coefficients."""
-        pairs, ends = column.values.reshape(-1, 2), np.cumsum(column.counts // 2)
+        pairs = column.values.reshape(-1, 2)
+        ends = np.cumsum(column.counts // 2)
         heads = ends - column.counts // 2
-        (index, theta), starts = np.delete(pairs, heads, axis=0).T, np.append(0, ends - np.arange(len(ends)) - 1)
+        index, theta = np.delete(pairs, heads, axis=0).T
+        starts = np.append(0, ends - np.arange(len(ends)) - 1)
         return *pairs[heads].T, csr_array((theta, index.astype(np.int64), starts), (len(ends), len(self.values)))
 
 
@@ -88,32 +93,47 @@ class Part(Struct):
     _outside: int
 
     def __init__(self, support: Support, chance: Floats) -> None:
-        self.support, self._chance, self.rate_prior = support, chance, np.zeros(2)
+        self.support = support
+        self._chance = chance
+        self.rate_prior = np.zeros(2)
 
     @compiled
     def borrow(self, units: Indices) -> None:
         """Become these units. The source must then `read` them."""
-        slab, values, members = self.support.slab, self.support.values, self.support.index
-        first, groups, m = slab.starts, len(slab.starts) - 1, len(units)
-        starts, tilt = np.zeros(m + 1, np.int64), np.zeros(m)
+        slab = self.support.slab
+        values = self.support.values
+        members = self.support.index
+        first = slab.starts
+        groups = len(slab.starts) - 1
+        m = len(units)
+        starts = np.zeros(m + 1, np.int64)
+        tilt = np.zeros(m)
         for k in range(m):
             group = units[k] % groups
             starts[k + 1] = starts[k] + slab.width * (first[group + 1] - first[group])
             tilt[k] = slab.weights[units[k]] / self._chance[units[k]]
-        index, theta, others = np.zeros(starts[m], np.int64), np.zeros(starts[m]), np.zeros(len(members), np.int64)
-        outside, count, total, place = self.support.size, 0, 0.0, 0
+        index = np.zeros(starts[m], np.int64)
+        theta = np.zeros(starts[m])
+        others = np.zeros(len(members), np.int64)
+        outside = self.support.size
+        count = 0
+        total = 0.0
+        place = 0
         for k in range(m):
             response, group = divmod(units[k], groups)
             for r in range(response, response + slab.width):
                 for column in range(first[group], first[group + 1]):
                     index[place] = number = r * slab.columns + column
-                    theta[place], values[number] = values[number], 0.0
+                    theta[place] = values[number]
+                    values[number] = 0.0
                     place += 1
             outside -= theta[starts[k]] != 0
         learned = slab.rate_prior[0] > 0
         for number in members:
             if values[number] != 0:
-                others[count], count, total = number, count + 1, total + abs(values[number])
+                others[count] = number
+                count += 1
+                total = total + abs(values[number])
                 group = slab.group_of[number % slab.columns]
                 learned &= first[group + 1] - first[group] == 1
         for place in range(len(index)):
@@ -121,9 +141,16 @@ class Part(Struct):
         if len(self._odds) <= outside + m:
             self._lengthen(outside + m)
         self.rate_prior[0], self.rate_prior[1] = learned * (slab.rate_prior[0] + count), slab.rate_prior[1] + total
-        self.units, self.index, self.starts, self.theta, self.tilt = units, index, starts, theta, tilt
-        self.others, self._outside, self.log_ratio = others[:count], outside, self._odds[outside:]
-        self.estimates, self.iterations = np.zeros((VISITS, m)), 0
+        self.units = units
+        self.index = index
+        self.starts = starts
+        self.theta = theta
+        self.tilt = tilt
+        self.others = others[:count]
+        self._outside = outside
+        self.log_ratio = self._odds[outside:]
+        self.estimates = np.zeros((VISITS, m))
+        self.iterations = 0
 
     @virtual
     def _lengthen(self, largest: int) -> None:
@@ -132,12 +159,17 @@ class Part(Struct):
     @compiled
     def give_back(self) -> None:
         """Write `theta` to the support."""
-        support, index, theta, count = self.support, self.index, self.theta, len(self.others)
-        members, support.size = np.zeros(count + len(index), np.int64), self._outside
+        support = self.support
+        index = self.index
+        theta = self.theta
+        count = len(self.others)
+        members = np.zeros(count + len(index), np.int64)
+        support.size = self._outside
         for place in range(count):
             members[place] = self.others[place]
         for place in range(len(index)):
-            support.values[index[place]], members[count] = theta[place], index[place]
+            support.values[index[place]] = theta[place]
+            members[count] = index[place]
             count += theta[place] != 0
         for k in range(len(self.units)):
             support.size += theta[self.starts[k]] != 0
@@ -146,7 +178,9 @@ class Part(Struct):
     @lean
     def count(self, pip: Vector) -> None:
         """End an iteration, in which `pip`, (m,), estimated the inclusion probabilities without bias."""
-        estimates, theta, starts = self.estimates, self.theta, self.starts
+        estimates = self.estimates
+        theta = self.theta
+        starts = self.starts
         for k in range(len(self.units)):
             estimates[ESTIMATE, k] += pip[k]
             if theta[starts[k]] != 0:

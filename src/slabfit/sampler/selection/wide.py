@@ -97,11 +97,15 @@ class WideConditional(Conditional):
     @compiled
     def begin(self, rng: np.random.Generator) -> None:
         self.clear()
-        part, vectors, starts, responses = self.part, self.vectors, self.part.starts, self.part.support.slab.width
+        part = self.part
+        vectors = self.vectors
+        starts = self.part.starts
+        responses = self.part.support.slab.width
         self.units, self._precision, widest = len(part.units), np.empty(self.width), 1
         for k in range(self.units):
             vectors[TILT, k] = part.tilt[k]
-            m, widest = (starts[k + 1] - starts[k]) // responses, max(widest, starts[k + 1] - starts[k])
+            m = (starts[k + 1] - starts[k]) // responses
+            widest = max(widest, starts[k + 1] - starts[k])
             for first in range(starts[k], starts[k + 1], m):
                 theta = vectors[WEIGHT, first : first + m]
                 typical = self._typical[part.units[k]]
@@ -145,7 +149,8 @@ class WideConditional(Conditional):
 
     @lean
     def leave(self, drop: int) -> None:
-        k, starts = self.chosen[drop], self.part.starts
+        k = self.chosen[drop]
+        starts = self.part.starts
         for slot in range(self.size - 1, -1, -1):
             if starts[k] <= self.members[slot] < starts[k + 1]:
                 self._update_blocks(self.a[slot], 1 / self.c[slot, slot])
@@ -193,12 +198,18 @@ class WideConditional(Conditional):
     @lean
     def _remove(self, k: int) -> int:
         """Fill `_removed` for unit k, and return its rank."""
-        slots, table, removed, width, rank = self._slots, self._table, self._removed, self.width, 0
+        slots = self._slots
+        table = self._table
+        removed = self._removed
+        width = self.width
+        rank = 0
         for slot in range(self.size):
             slots[rank] = slot
             rank += self.part.starts[k] <= self.members[slot] < self.part.starts[k + 1]
         for r in range(rank):
-            row, given, variance = removed[r], self.a[slots[r]], self.c[slots[r], slots[r]]
+            row = removed[r]
+            given = self.a[slots[r]]
+            variance = self.c[slots[r], slots[r]]
             for i in range(width):
                 row[i] = given[i]
             row[width] = self.mu[slots[r]]
@@ -262,35 +273,49 @@ class WideConditional(Conditional):
 
     @lean
     def weigh(self, drop: int) -> float:
-        vectors, starts, width, removed = self.vectors, self.part.starts, self.width, self._removed
-        leaver, b, d = self.chosen[drop] if drop >= 0 else -1, vectors[WORK], vectors[WORK + 1]
-        rank, tilt, logs, weight = (
-            self._remove(leaver) if drop >= 0 else 0,
-            vectors[WORK + 2],
-            vectors[WORK + 3],
-            vectors[WEIGHT],
-        )
+        vectors = self.vectors
+        starts = self.part.starts
+        width = self.width
+        removed = self._removed
+        leaver = self.chosen[drop] if drop >= 0 else -1
+        b = vectors[WORK]
+        d = vectors[WORK + 1]
+        rank = self._remove(leaver) if drop >= 0 else 0
+        tilt = vectors[WORK + 2]
+        logs = vectors[WORK + 3]
+        weight = vectors[WEIGHT]
         for i in range(width):
-            b[i], d[i] = vectors[B, i], vectors[D, i]
+            b[i] = vectors[B, i]
+            d[i] = vectors[D, i]
         for r in range(rank):
-            row, mean = removed[r], removed[r, width]
+            row = removed[r]
+            mean = removed[r, width]
             for i in range(width):
-                b[i], d[i] = b[i] + row[i] * mean, d[i] + row[i] * row[i]
-        top, singles = 0.0, 0
+                b[i] = b[i] + row[i] * mean
+                d[i] = d[i] + row[i] * row[i]
+        top = 0.0
+        singles = 0
         for k in range(self.units):
-            first, w, open_ = starts[k], starts[k + 1] - starts[k], vectors[TILT if k == leaver else OPEN, k]
+            first = starts[k]
+            w = starts[k + 1] - starts[k]
+            open_ = vectors[TILT if k == leaver else OPEN, k]
             if w == 1:
-                b[singles], d[singles], tilt[singles] = b[first], max(d[first], vectors[LEAST, first]), open_
+                b[singles] = b[first]
+                d[singles] = max(d[first], vectors[LEAST, first])
+                tilt[singles] = open_
                 singles += 1
             elif open_ > 0:
                 logs[k] = self._log_factor(k, rank, k == leaver)
                 top = max(top, logs[k])
         shift = bayes_factors(b[:singles], d, self.rate, tilt, vectors[WORK + 4])[1]
-        top, total, singles = max(top, shift), 0.0, 0
+        top = max(top, shift)
+        total = 0.0
+        singles = 0
         damping = math.exp(shift - top)
         for k in range(self.units):
             if starts[k + 1] - starts[k] == 1:
-                weight[k], singles = damping * vectors[WORK + 4, singles], singles + 1
+                weight[k] = damping * vectors[WORK + 4, singles]
+                singles += 1
             else:
                 open_ = vectors[TILT if k == leaver else OPEN, k]
                 weight[k] = open_ * math.exp(max(logs[k] - top, -600.0)) if open_ > 0 else 0.0

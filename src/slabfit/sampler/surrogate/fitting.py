@@ -49,7 +49,8 @@ def settled(seen: Sequence[Seen], slack: float) -> list[Seen]:
     least = max(float(own.max(initial=-np.inf)) for own in heights) - slack
     kept = []
     for (likelihood, states, proposals), own in zip(seen, heights, strict=True):
-        states, proposals = states[own >= least], proposals[(own >= least)[: len(proposals)]]
+        states = states[own >= least]
+        proposals = proposals[(own >= least)[: len(proposals)]]
         if not likelihood.has_level:
             for eta in (*states, *proposals):
                 likelihood.align(eta)
@@ -96,9 +97,12 @@ def row_excesses(seen: Sequence[Seen], mean: Moments, weights: Floats) -> np.nda
         if likelihood.drifts:
             rows = WorkingRows(likelihood, quadratic(likelihood, mean, weights))
             rows.expand()
-            anchor, slope, curvature = rows.anchor, rows.slope, rows.weights
+            anchor = rows.anchor
+            slope = rows.slope
+            curvature = rows.weights
         else:
-            slope, curvature = mean.slope, weights
+            slope = mean.slope
+            curvature = weights
         likelihood.densities(anchor, ALL_ROWS, at_anchor)
         for eta in (*states, *proposals):
             step = eta - anchor

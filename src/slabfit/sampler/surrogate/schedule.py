@@ -227,7 +227,8 @@ class CorrectedSchedule(Schedule):
             return [self._judge]
         last = [] if record is None else [record]
         if not self.plan.part:
-            self._recording, last = last, []
+            self._recording = last
+            last = []
         # The flips come first, since they settle which counts the visits add to the plain estimates.
         exact = self.exact_moves(constant)
         working, *visits = self.moves()

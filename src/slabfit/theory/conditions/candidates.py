@@ -30,7 +30,8 @@ def dimension(fit: Fit) -> int:
 
 def check_candidates(fit: Fit) -> Verdicts:
     """Jeong and Ghosal's (2) to (4), (C3) and (C12), and their like in Lee, Chae and Lin."""
-    prior, p = fit.options.prior, dimension(fit)
+    prior = fit.options.prior
+    p = dimension(fit)
     together = prior.shared and len(fit.samples.responses) > 1
     return _support(prior_weights(fit.samples, prior)[0], together) | _size(prior, p) | _rate(fit, p)
 
@@ -69,7 +70,9 @@ def _size(prior: SpikeSlab, p: int) -> Verdicts:
 
 def _rate(fit: Fit, p: int) -> Verdicts:
     """(4) is |X| / (L1 p^L2) <= rate <= L3 |X| / sqrt(n), where |X| is the largest norm of a column."""
-    design, posterior, rows = fit.samples, fit.posterior, len(fit.samples.rows)
+    design = fit.samples
+    posterior = fit.posterior
+    rows = len(fit.samples.rows)
     names = (
         *(f"rate, {side} limit: {JG} (4)" for side in ("lower", "upper")),
         f"rate: {LCL} (3)",
@@ -77,11 +80,14 @@ def _rate(fit: Fit, p: int) -> Verdicts:
     )
     if (rate := posterior.rate) is None:
         return dict.fromkeys(names, Condition(FAILS, "The papers fix the rate, and this prior learns it."))
-    live, scale = posterior.candidate_scale > 0, posterior.candidate_scale
+    live = posterior.candidate_scale > 0
+    scale = posterior.candidate_scale
     spread = np.hypot(design.sd, design.mean * (not design.intercept))
     norm = math.sqrt(rows) * float(np.max(spread[live] / scale[live]))
-    exponent, multiple = math.log(norm / rate) / math.log(p), rate * math.sqrt(subjects(fit)) / norm
-    low, high = math.sqrt(rows) / p, math.sqrt(rows * math.log(p))
+    exponent = math.log(norm / rate) / math.log(p)
+    multiple = rate * math.sqrt(subjects(fit)) / norm
+    low = math.sqrt(rows) / p
+    high = math.sqrt(rows * math.log(p))
     effects = posterior.theta.mean(axis=0).reshape(-1, len(scale)) * scale / posterior.response_scale[:, None]
     largest = float(np.abs(effects).max()) * rate / math.log(p)
     verdicts = (

@@ -31,8 +31,12 @@ MOST_CELLS = 4_000_000
 
 def check_design(fit: Fit) -> Verdicts:
     """Those that the theorems about this kind of model state."""
-    design, errors, n, p = fit.samples, fit.errors[-1], subjects(fit), dimension(fit)
-    s, x = max(int(np.count_nonzero(fit.posterior.pip > 0.5)), 1), _candidates(fit)
+    design = fit.samples
+    errors = fit.errors[-1]
+    n = subjects(fit)
+    p = dimension(fit)
+    s = max(int(np.count_nonzero(fit.posterior.pip > 0.5)), 1)
+    x = _candidates(fit)
     found = _growth(s, n, p, errors.role == "density")
     found[f"compatibility: {JG} (C7*), {LCL} 2.4"] = _compatibility(x, 2 * s)
     if errors.role == "density":
@@ -57,7 +61,8 @@ def check_design(fit: Fit) -> Verdicts:
 
 def _candidates(fit: Fit) -> Floats | None:
     """Those that can enter, on the slab's scale, (n, p)."""
-    design, scale = fit.samples, fit.posterior.candidate_scale
+    design = fit.samples
+    scale = fit.posterior.candidate_scale
     if not design.complete or len(design.rows) * len(live := np.flatnonzero(scale)) > MOST_CELLS:
         return None
     return (design.rows.candidates.take(live).T - design.mean[live] * design.intercept) / scale[live]
@@ -65,12 +70,14 @@ def _candidates(fit: Fit) -> Floats | None:
 
 def _growth(s: int, n: int, p: int, density: bool) -> Verdicts:
     """The papers' sizes, s* and s_n, are at least s, so these ratios understate theirs."""
-    size, log_p = "s_n" if density else "s*", math.log(p)
+    size = "s_n" if density else "s*"
+    log_p = math.log(p)
     powers = {f"{LCL}, Theorem 2": (1, 1), f"{LCL}, Theorem 3": (6, 11)}
     powers = powers if density else {f"{JG} (C5*)": (1, 1), f"{JG} (C10*)": (5, 3)}
     found = {}
     for purpose, (source, (a, b)) in zip(("rates", "normality"), powers.items(), strict=True):
-        value, formula = float(s) ** a * log_p**b / n, "s log(p) / n" if a == 1 else f"s^{a} log(p)^{b} / n"
+        value = float(s) ** a * log_p**b / n
+        formula = "s log(p) / n" if a == 1 else f"s^{a} log(p)^{b} / n"
         reason = f"{formula} = {value:.3g}, at s = {s} and n = {n}. It must tend to 0, even with {size} for s."
         found[f"enough subjects, for {purpose}: {source}"] = Condition(UNDECIDED, reason, value)
     return found
@@ -96,7 +103,8 @@ def _random(group: GroupRows) -> Condition:
     _, level, sizes = np.unique(group.label, return_inverse=True, return_counts=True)
     q = group.values.shape[1]
     np.add.at(grams := np.zeros((len(sizes), q, q)), level, group.values[:, :, None] * group.values[:, None])
-    spectra, enough = np.linalg.eigvalsh(grams), sizes >= q
+    spectra = np.linalg.eigvalsh(grams)
+    enough = sizes >= q
     least = spectra[enough, 0] * (spectra[enough, 0] > 1e-14 * spectra[enough, -1])
     value = float(least.min()) if enough.any() else 0.0
     return away_from_zero(

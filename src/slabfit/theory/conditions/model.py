@@ -25,7 +25,8 @@ def is_mixture_of_paper(errors: ErrorModel) -> bool:
 
 def subjects(fit: Fit) -> int:
     """The papers' n: the independent vectors. With several groupings it is an upper bound."""
-    design, counts = fit.samples, [len(fit.samples.rows)]
+    design = fit.samples
+    counts = [len(fit.samples.rows)]
     for errors in fit.errors:
         if errors.role == "kinship" or (isinstance(errors, Serial) and errors.by is None):
             counts.append(1)
@@ -36,7 +37,8 @@ def subjects(fit: Fit) -> int:
 
 def check_model(fit: Fit) -> Verdicts:
     """Whether a theorem is about this model, whatever its priors."""
-    errors, parts = fit.errors[-1], _parts(fit)
+    errors = fit.errors[-1]
+    parts = _parts(fit)
     if errors.role == "density":
         others = [] if is_mixture_of_paper(errors) else ['errors other than SymmetricMixture("location")']
         if extra := others + parts:

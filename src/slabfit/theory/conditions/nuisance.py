@@ -32,7 +32,8 @@ def check_nuisance(fit: Fit) -> Verdicts:
 
 
 def _terms(fit: Fit) -> Iterator[Part]:
-    design, priors = fit.samples, fit.options.term_priors
+    design = fit.samples
+    priors = fit.options.term_priors
     if design.named:
         given = [
             priors.get(name, priors.get(term)) for name, term in zip(design.named, design.named_terms, strict=True)

@@ -38,7 +38,8 @@ def check_prior(fit: Fit) -> pd.DataFrame:
         InputError: The fit has no candidates, or is of a kind that neither paper treats.
     """
     require_candidates(fit, "check_prior")
-    verdicts, errors = check_candidates(fit) | check_model(fit), fit.errors[-1]
+    verdicts = check_candidates(fit) | check_model(fit)
+    errors = fit.errors[-1]
     if isinstance(errors, SymmetricMixture):
         verdicts |= check_mixture(errors.prior, len(fit.samples.rows))
     elif errors.role != "density":

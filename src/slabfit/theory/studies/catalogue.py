@@ -37,8 +37,10 @@ def rates(fits: pd.DataFrame) -> pd.DataFrame:
     Lin's Theorem 2 and its corollaries, where it is called s_n. The coefficients' rates have the true size only under
     (11), which the models' theorems give if there is an effect and the scenario is `optimal`.
     """
-    s_star, optimal = np.maximum(fits["s"], fits["nuisance_size"]), (fits["optimal"] > 0) & (fits["s"] > 0)
-    s, log_p = s_star.mask(optimal, fits["s"]), np.log(fits["p"])
+    s_star = np.maximum(fits["s"], fits["nuisance_size"])
+    optimal = (fits["optimal"] > 0) & (fits["s"] > 0)
+    s = s_star.mask(optimal, fits["s"])
+    log_p = np.log(fits["p"])
     whole = np.sqrt(s_star * log_p / fits["subjects"])
     source = np.where(optimal, "JG (11)", np.where(fits["model"] == "unknown-density", "LCL Corollary 2", "JG (9)"))
     bounds = {
@@ -101,7 +103,8 @@ def _shape(fits: pd.DataFrame) -> Tables:
 
 def _intervals(fits: pd.DataFrame) -> Row:
     """The error of a coverage is at least that of as many independent intervals that cover 0.95."""
-    least, names = np.sqrt(0.95 * 0.05 / fits["s"].sum()), ("coverage", "oracle_coverage")
+    least = np.sqrt(0.95 * 0.05 / fits["s"].sum())
+    names = ("coverage", "oracle_coverage")
     shares = {name: (fits[name].mean(), float(np.fmax(fits[name].sem(), least))) for name in names}
     return shares | {"width": mean(fits["width"])}
 

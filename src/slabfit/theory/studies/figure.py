@@ -14,7 +14,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73")
 
 def draw(name: str, table: pd.DataFrame) -> Figure:
     """Plot a study's first table, with bars of one standard error."""
-    study, models = STUDIES[name], table["model"].unique()
+    study = STUDIES[name]
+    models = table["model"].unique()
     across = min(len(models), 3)
     down = math.ceil(len(models) / across)
     figure = Figure(figsize=(max(2.8 * across, 6), 2.1 * down + 1.2), layout="constrained")
@@ -22,7 +23,9 @@ def draw(name: str, table: pd.DataFrame) -> Figure:
     for panel, model in zip(panels, models, strict=False):
         for priors, rows in table[table["model"] == model].sort_values(study.across).groupby("priors"):
             for colour, (column, label) in zip(COLOURS, study.curves.items(), strict=False):
-                x, y, error = rows[study.across], rows[column], rows[f"{column}_se"].fillna(0.0)
+                x = rows[study.across]
+                y = rows[column]
+                error = rows[f"{column}_se"].fillna(0.0)
                 style = {"color": colour, "markersize": 3, "linewidth": 1, "label": f"{label}, {priors}"}
                 panel.errorbar(x, y, error, fmt=LINES[str(priors)], **style)
         panel.set_title(f"{model} ({_unconverged(table[table['model'] == model])})", fontsize=8)

@@ -107,7 +107,8 @@ class Grid:
         rest = (self.s, SMALLEST_EFFECT, None, replicate, self.seed, self.chains, self.draws)
         smoothness = self.smoothness if _has_smoothness(model, priors) else None
         main = [Replicate(MAIN, model, priors, n, self.candidates(n), *rest, smoothness, self.max_time) for n in self.n]
-        first, middle = main[0], main[len(main) // 2]
+        first = main[0]
+        middle = main[len(main) // 2]
         yield from main
         if replicate % 3:
             return

@@ -28,7 +28,8 @@ def measure(job: Replicate) -> Measures:
     """Run one job. Errors are posterior means of a distance from the truth. Both priors see the same data."""
     entropy = (job.seed, zlib.crc32(f"{job.model} {job.arm}".encode()), job.n, job.replicate)
     data_seed, fit_seed, own_seed = np.random.SeedSequence(entropy).generate_state(3).tolist()
-    subjects, rng = round(job.n / SCENARIOS[job.model].width), np.random.default_rng(own_seed)
+    subjects = round(job.n / SCENARIOS[job.model].width)
+    rng = np.random.default_rng(own_seed)
     with single_threaded_blas(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         sim = simulate(
@@ -57,8 +58,10 @@ def _convergence(fit: Fit) -> Measures:
 
 
 def _support(fit: Fit, sim: Simulation) -> Measures:
-    theta, true = fit.posterior.theta, np.flatnonzero(sim.truth)
-    size, all_in = np.diff(theta.indptr), np.diff(theta[:, true].indptr) == len(true)
+    theta = fit.posterior.theta
+    true = np.flatnonzero(sim.truth)
+    size = np.diff(theta.indptr)
+    all_in = np.diff(theta[:, true].indptr) == len(true)
     return {
         "size": size.mean(),
         "supersets": np.mean(all_in & (size > len(true))),
@@ -69,9 +72,11 @@ def _support(fit: Fit, sim: Simulation) -> Measures:
 
 def _errors(fit: Fit, sim: Simulation) -> Measures:
     """The losses of each paper's Theorem 2, and of the results on recovery that follow it."""
-    theta, truth = fit.posterior.theta, sim.truth.to_numpy()
+    theta = fit.posterior.theta
+    truth = sim.truth.to_numpy()
     used = np.union1d(theta.indices, np.flatnonzero(truth)).astype(np.int64)
-    gaps, columns = theta[:, used].toarray() - truth[used], fit.samples.rows.candidates.take(used)
+    gaps = theta[:, used].toarray() - truth[used]
+    columns = fit.samples.rows.candidates.take(used)
     shifts = gaps @ columns
     distances = _hellinger if isinstance(sim.scenario, UnknownDensity) else _renyi
     pairs = [distances(fit, sim, int(draw), shifts[draw]) for draw in spaced(len(gaps), NUISANCE_DRAWS)]
@@ -92,7 +97,8 @@ def _renyi(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[float, 
     scenario = sim.scenario
     mean, covariance = scenario.moments(fit.posterior, fit.samples.rows, draw)
     gap = (mean - scenario.truth.mean) * scenario.observed
-    drawn, true = scenario.padded(covariance), scenario.padded(scenario.truth.covariance)
+    drawn = scenario.padded(covariance)
+    true = scenario.padded(scenario.truth.covariance)
     nuisance = math.sqrt((np.sum(gap**2) + np.sum((drawn - true) ** 2)) / len(gap))
     gap[scenario.is_row] += shift
     log_dets = [np.linalg.slogdet(matrix).logabsdet for matrix in ((drawn + true) / 2, drawn, true)]
@@ -102,10 +108,13 @@ def _renyi(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[float, 
 
 def _hellinger(fit: Fit, sim: Simulation, draw: int, shift: Floats) -> tuple[float, float]:
     """The Hellinger distance between the densities, and the mean one between the rows' laws."""
-    law, scenario, one = fit.posterior.noise.law.density, sim.scenario, np.array([draw])
+    law = fit.posterior.noise.law.density
+    scenario = sim.scenario
+    one = np.array([draw])
     assert law is not None and isinstance(scenario, UnknownDensity)
     grid, step = np.linspace(-12, 12, 1201, retstep=True)
-    drawn, true = np.exp(law.log_pdf(grid, one)[0] / 2), np.sqrt(scenario.density(grid))
+    drawn = np.exp(law.log_pdf(grid, one)[0] / 2)
+    true = np.sqrt(scenario.density(grid))
     squares = np.maximum(2 - 2 * step * np.correlate(drawn, true, "same"), 0.0)
     shift = shift + fit.posterior.terms[0].mean(fit.samples.rows, one)[0, 0]
     # The squared distance is nearly linear in the squared shift, so that is what to interpolate in.
@@ -118,21 +127,21 @@ def _shape(fit: Fit, sim: Simulation, rng: np.random.Generator) -> Measures:
         return {"from_mixture": math.nan, "from_normal": math.nan}
     with fitted_model(fit, "A study") as model:
         limits = Limits(model, POINTS, rng)
-        mixture, normal = limits.mixture(), limits.single(sim.truth.index[sim.truth != 0])
+        mixture = limits.mixture()
+        normal = limits.single(sim.truth.index[sim.truth != 0])
     return {"from_mixture": mixture.total_variation, "from_normal": normal.total_variation}
 
 
 def _coverage(fit: Fit, sim: Simulation, rng: np.random.Generator) -> Measures:
     """The true effects' 95% intervals, beside those of an oracle that knows the support and the nuisance."""
-    truth, scenario = sim.truth[sim.truth != 0], sim.scenario
+    truth = sim.truth[sim.truth != 0]
+    scenario = sim.scenario
     columns = np.zeros((*scenario.is_row.shape, len(truth)))
     columns[scenario.is_row] = sim.data[truth.index].to_numpy()
     weighted = np.linalg.solve(scenario.padded(scenario.truth.covariance), columns)
     covariance = np.linalg.inv(np.einsum("ims,imt->st", columns, weighted))
-    miss, half_width = (
-        covariance @ np.einsum("ims,im->s", columns, scenario.score()),
-        Z_95 * np.sqrt(covariance.diagonal()),
-    )
+    miss = covariance @ np.einsum("ims,im->s", columns, scenario.score())
+    half_width = Z_95 * np.sqrt(covariance.diagonal())
     gaps = miss + rng.standard_normal((ORACLE_DRAWS, len(truth))) @ np.linalg.cholesky(covariance).T
     coef = fit.coef.loc[truth.index]
     return {

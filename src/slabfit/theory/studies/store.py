@@ -19,7 +19,8 @@ class Store:
     """A folder of measurements, which studies of the same code and `SETTINGS` share."""
 
     def __init__(self, folder: Path, grid: Grid) -> None:
-        self.folder, settings = folder, {name: getattr(grid, name) for name in SETTINGS}
+        self.folder = folder
+        settings = {name: getattr(grid, name) for name in SETTINGS}
         if not any(folder.glob("*-*.json")):
             write_manifest(folder / MANIFEST, settings)
         elif (manifest := read_manifest(folder / MANIFEST)) is None:

@@ -20,8 +20,10 @@ def slope(n: pd.Series, values: pd.Series) -> Estimate:
     """The least-squares slope of log `values` on log n. It needs two values of n."""
     if n.nunique() < 2 or not (values > 0).all():
         return math.nan, math.nan
-    x, y = np.log(n.to_numpy(float)), np.log(values.to_numpy(float))
-    x, y = x - x.mean(), y - y.mean()
+    x = np.log(n.to_numpy(float))
+    y = np.log(values.to_numpy(float))
+    x = x - x.mean()
+    y = y - y.mean()
     fitted = float(x @ y / (x @ x))
     # The scatter differs from one n to the next, so each residual stands for its own variance (HC1).
     spare = len(x) - 2

@@ -24,7 +24,8 @@ _UNCOUNTED = {"0", "Y", "MT"}
 
 def is_genome_wide(readers: Sequence[GenotypeReader]) -> bool:
     """Whether the files can say how their samples are related."""
-    seen, count = set(), 0
+    seen = set()
+    count = 0
     for reader in readers:
         with reading(reader.files[0]):
             count += reader.count(GENOME_WIDE) if count < GENOME_WIDE else 0
@@ -58,7 +59,8 @@ def whole_files(readers: Sequence[GenotypeReader]) -> Genotypes:
             tables.append(reader.variants())
     ends = np.cumsum([0, *map(len, tables)])
     spaced = evenly(ends[-1], MOST_READ)
-    calls, homes = [], []
+    calls = []
+    homes = []
     for file, reader in enumerate(readers):
         places = spaced[(ends[file] <= spaced) & (spaced < ends[file + 1])] - ends[file]
         with reading(reader.files[0]):
@@ -76,12 +78,15 @@ def common_variants(genotypes: Genotypes) -> Genotypes:
 
 def find_variants(variants: pd.DataFrame, readers: Sequence[GenotypeReader]) -> tuple[Stack, Flags]:
     """Their hard calls in other files, where they are there, and whether those count the other allele."""
-    parts, swapped, lacking = [], np.zeros(len(variants), dtype=bool), np.ones(len(variants), dtype=bool)
+    parts = []
+    swapped = np.zeros(len(variants), dtype=bool)
+    lacking = np.ones(len(variants), dtype=bool)
     for reader in readers:
         with reading(reader.files[0]):
             found = align(variants, reader.variants())
             if len(at := np.flatnonzero(lacking & (found.places >= 0))):
                 places, which = np.unique(found.places[at], return_inverse=True)
                 parts.append((chosen(reader.hard_calls(places), which), at))
-                swapped[at], lacking[at] = found.swapped[at], False
+                swapped[at] = found.swapped[at]
+                lacking[at] = False
     return Stack((len(readers[0].samples), len(variants)), tuple(parts)), swapped

@@ -29,7 +29,8 @@ class BedReader(GenotypeReader):
             if (magic := file.read(3)) != MAGIC:
                 old = "is stored by sample: write it again with plink --make-bed"
                 raise InputError(f"{path} {old if magic[:2] == MAGIC[:2] else 'is not a PLINK .bed of genotypes'}.")
-        bim, fam = beside(path, ".bim"), beside(path, ".fam")
+        bim = beside(path, ".bim")
+        fam = beside(path, ".fam")
         self.files = (path, bim, fam)
         require_memory(10 * bim.stat().st_size, f"the variants of {bim}")
         self.samples = plink_samples(fam)
@@ -38,7 +39,8 @@ class BedReader(GenotypeReader):
             raise InputError(f"Each line of {bim} must have a chromosome, an ID, cM, a position and two alleles.")
         position, first, second = (fields.iloc[:, j] for j in (-3, -2, -1))
         self._variants = variant_table(fields[1], fields[0], pd.to_numeric(position).astype(np.int64), first, second)
-        n, p = len(self.samples), len(fields)
+        n = len(self.samples)
+        p = len(fields)
         if (size := path.stat().st_size) != (expected := len(MAGIC) + p * -(-n // 4)):
             raise InputError(
                 f"{path} has {size:,} bytes, but the {n:,} samples of its .fam and the {p:,} variants of its .bim "
@@ -52,7 +54,8 @@ class BedReader(GenotypeReader):
     def _require_last_sample(self) -> None:
         """A byte holds four samples, so the size allows a few more or fewer than the `.fam` lists. Spare bits are 0."""
         path, _, fam = self.files
-        n, p = len(self.samples), len(self._variants)
+        n = len(self.samples)
+        p = len(self._variants)
         probed = np.arange(0, p, -(-p // _PROBED))
         last_bytes = self._calls.array[probed, -1]
         from_last_sample = last_bytes >> 2 * ((n - 1) % 4)

@@ -122,7 +122,8 @@ class Genotypes:
 
     def named(self) -> "Genotypes":
         """With a name of its own for each variant."""
-        ids, variants = self.variants.index, with_distinct_names(self.variants)
+        ids = self.variants.index
+        variants = with_distinct_names(self.variants)
         renamed = (variants.index.to_numpy() != ids.to_numpy()) & ~ids.isin([".", ""])
         shared = dict(zip(variants.index[renamed], ids[renamed], strict=True))
         return replace(self, variants=variants, shared_ids=self.shared_ids | shared)
@@ -133,7 +134,8 @@ class Genotypes:
 
     def blocks(self, places: Ints) -> list[tuple[Block, Ints]]:
         """Some variants as blocks, each with its columns' increasing positions among `places`."""
-        (files, columns), parts = self.homes[:, places], []
+        files, columns = self.homes[:, places]
+        parts = []
         for file in np.unique(files):
             at = np.flatnonzero(files == file)
             parts.append((chosen(self.calls[file], columns[at]), at))
@@ -178,7 +180,8 @@ def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = Non
         InputError: A file cannot be read, or no variant is left.
     """
     require_frequency(maf)
-    region, names = None if region is None else Region.parse(region), listed_ids(variants)
+    region = None if region is None else Region.parse(region)
+    names = listed_ids(variants)
     if isinstance(path, Genotypes):
         found = path if region is None else path.window(region)
         found = found if names is None else found.choose(np.flatnonzero(found.variants.index.isin(names)))
@@ -186,7 +189,8 @@ def genotypes(path: Any, region: Any = None, maf: float = 0, variants: Any = Non
         listed = found.variants.index
     else:
         unnamed = read_variants(open_readers(path), region, names, maf)
-        found, listed = unnamed.named(), unnamed.variants.index
+        found = unnamed.named()
+        listed = unnamed.variants.index
     found = replace(found, lists=(*found.lists, *list_files(variants)))
     if not len(listed):
         filters = {f" in the region {region}": region, " among the IDs given": names is not None}

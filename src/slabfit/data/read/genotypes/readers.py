@@ -95,7 +95,9 @@ def _table(sites: list[tuple[Any, ...]]) -> pd.DataFrame:
 
 def collect(columns: Iterable[Floats], n: int) -> Calls:
     """Variants, (n,) or (any, n) at a time. They stay packed unless one has a value other than 0, 1 and 2."""
-    columns, packed, count = iter(columns), bytearray(), 0
+    columns = iter(columns)
+    packed = bytearray()
+    count = 0
     for values in columns:
         if ((np.floor(values) < values) | (np.abs(values - 1) > 1)).any():
             so_far = _packed(packed, count, n)

@@ -103,7 +103,8 @@ def _read(path: Path, contigs: list[str] | None) -> TabixIndex:
 
     magic = data.read(4)
     if magic == b"TBI\1":
-        shift, depth = 14, 5
+        shift = 14
+        depth = 5
         count, *_, length = integers(8)
         names = data.read(length)
     elif magic == b"CSI\1":

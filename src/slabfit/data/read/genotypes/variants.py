@@ -131,7 +131,8 @@ class Region:
 
     def holds(self, variants: pd.DataFrame) -> Flags:
         """Which of the variants lie in it."""
-        chromosomes, (start, end) = variants["chromosome"], self.ends
+        chromosomes = variants["chromosome"]
+        start, end = self.ends
         position = variants["position"].to_numpy(np.int64, na_value=0)
         inside = chromosomes.isin(self.spellings(chromosomes.unique())).to_numpy()
         return inside & (start <= position) & (position <= end)

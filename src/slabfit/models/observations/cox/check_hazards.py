@@ -69,7 +69,8 @@ def trends(sets: RiskSets, risk: Floats, x: Floats, ranks: Floats) -> tuple[Floa
 
     Tied events share their mean denominator.
     """
-    risk, d = sets.counts * risk, sets.deaths
+    risk = sets.counts * risk
+    d = sets.deaths
     share = (d + 1) / (2 * d)
 
     def at_risk(values: Floats) -> Floats:
@@ -87,7 +88,8 @@ def trends(sets: RiskSets, risk: Floats, x: Floats, ranks: Floats) -> tuple[Floa
         return (x * (risk * exposure)) @ x.T - (means * (weights * d)) @ means.T
 
     plain, mixed, trend = (information(ranks**power) for power in range(3))
-    back, residuals = np.linalg.pinv(plain, 1e-10, hermitian=True) @ mixed, observed - d * means
+    back = np.linalg.pinv(plain, 1e-10, hermitian=True) @ mixed
+    residuals = observed - d * means
     score = residuals @ ranks - residuals.sum(axis=1) @ back
     variance = np.maximum(trend.diagonal() - np.sum(mixed * back, axis=0), 1e-6)
     return score / np.sqrt(variance), score / variance

@@ -55,7 +55,8 @@ class Cox(Events, LinkFamily):
 
     @classmethod
     def of(cls, design: Design, options: Options) -> Self:
-        name, rows = design.responses[0], design.rows
+        name = design.responses[0]
+        rows = design.rows
         if rows.spells is None:
             raise InputError(f'family="cox" needs the response Surv(time, event), not {name}.')
         family = cls(*find_survival_event(design, options.event))
@@ -104,7 +105,8 @@ class Cox(Events, LinkFamily):
         return risk_groups(fit.samples.rows, fit.posterior, self, fit.fitted_values[0])
 
     def modelled(self, rows: Rows) -> str:
-        events, strata = int(frequencies(rows) @ self.events(rows)), int(spells_of(rows).stratum.max()) + 1
+        events = int(frequencies(rows) @ self.events(rows))
+        strata = int(spells_of(rows).stratum.max()) + 1
         return f"cox (Efron's ties): the event is {self.label}; {counted(events, 'event')}" + (
             f", {strata:,} strata" * (strata > 1)
         )
@@ -120,7 +122,8 @@ class Cox(Events, LinkFamily):
 
 def _require_variation(design: Design, sets: RiskSets) -> None:
     """Refuse named terms that no risk set tells apart."""
-    first, last = sets.survived.first, sets.survived.last.copy()
+    first = sets.survived.first
+    last = sets.survived.last.copy()
     last[sets.dying] += 1
     if (sets.counts[seen := first < last]).sum() < 2 or not len(design.named) > 1:
         return

@@ -20,7 +20,10 @@ class CoxLaw(Law):
     """A row's place among the fitted rows' events. A later event, or none, counts as less."""
 
     def __init__(self, baseline: Baseline, spells: Spells, events: Flags, counts: Floats) -> None:
-        self.observed, self._baseline, self._spells, self._counts = events * 1.0, baseline, spells, counts
+        self.observed = events * 1.0
+        self._baseline = baseline
+        self._spells = spells
+        self._counts = counts
         self._ranges = covered(baseline.times, spells, events)
         self._before = np.array([by_row(self._ranges, steps) for steps in baseline.steps])
         at = np.minimum(self._ranges.last, len(baseline.times) - 1)
@@ -39,7 +42,8 @@ class CoxLaw(Law):
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         risk = bounded_exp(eta)
-        share, expected = risk / (risk + self._at_risk), self.expected(eta)
+        share = risk / (risk + self._at_risk)
+        expected = self.expected(eta)
         return self.observed * (1 - share) - expected, self.observed * share * (1 - share) + expected
 
     def tails(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -47,7 +51,8 @@ class CoxLaw(Law):
         return self.observed * np.exp(-risk * (self._before + self._step)), -np.expm1(-risk * self._before)
 
     def sample(self, eta: Floats, rng: np.random.Generator) -> dict[str, Floats]:
-        times, spells = self._baseline.times, self._spells
+        times = self._baseline.times
+        spells = self._spells
         stop, event = np.empty((2, *eta.shape))
         for d, steps in enumerate(self._baseline.steps):
             ends = self._censoring(rng)
@@ -59,7 +64,8 @@ class CoxLaw(Law):
 
     def _censoring(self, rng: np.random.Generator) -> Floats:
         """When each row leaves: as observed or, after an event, by the reverse Kaplan-Meier curve of its stratum."""
-        spells, events = self._spells, self.observed > 0
+        spells = self._spells
+        events = self.observed > 0
         times = np.unique(stops := moments(spells.stratum, spells.stop))
         sets = risk_sets(times, spells, ~events, self._counts)
         staying, leaving = denominators(sets, self._counts)
@@ -72,9 +78,11 @@ class CoxLaw(Law):
 
 def _first_beyond(ranges: Ranges, steps: Floats, levels: Floats) -> Ints:
     """(n,): the time in each range at which the sum of its steps passes a level, or else the range's end."""
-    low, high = ranges.first, ranges.last
+    low = ranges.first
+    high = ranges.last
     while (low < high).any():
         middle = (low + high) // 2
         passed = by_row(ranges._replace(last=np.minimum(middle + 1, ranges.last)), steps) > levels
-        low, high = np.where(passed | (low == high), low, middle + 1), np.where(passed, middle, high)
+        low = np.where(passed | (low == high), low, middle + 1)
+        high = np.where(passed, middle, high)
     return low

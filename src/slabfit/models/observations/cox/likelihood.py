@@ -47,13 +47,15 @@ class PartialLikelihood(PoissonLikelihood):
     def observe(self, sets: RiskSets) -> None:
         """Take these risk sets as the data."""
         (self.first, self.last, self.opens), self.dying, self.deaths, self.weights = sets
-        self.counts, self.events = sets.counts * np.isin(np.arange(len(sets.counts)), sets.dying), sets.deaths.sum()
+        self.counts = sets.counts * np.isin(np.arange(len(sets.counts)), sets.dying)
+        self.events = sets.deaths.sum()
 
     @compiled
     def expose(self, eta: Vector, exponentials: Vector, exposure: Vector, risk: Vector) -> None:
         """Fill in each row's `exposure`, and its `risk` relative to the highest."""
         sets = RiskSets(Ranges(self.first, self.last, self.opens), self.dying, self.deaths, self.weights)
-        weighted, weights = np.empty(len(eta)), self.weights
+        weighted = np.empty(len(eta))
+        weights = self.weights
         _relative_risks(eta, self.counts, risk)
         for i in range(len(eta)):
             weighted[i] = weights[i] * risk[i]
@@ -119,7 +121,9 @@ def _highest(eta: Floats) -> float:
 @finite_kernel
 def _relative_risks(eta: Floats, counts: Floats, risk: Floats) -> float:
     """Fill in exp(eta) over its highest value. Returns the sum of `counts` times its logarithm."""
-    highest, total = _highest(eta), 0.0
+    highest = _highest(eta)
+    total = 0.0
     for i in range(len(eta)):
-        risk[i], total = exp_negative(eta[i] - highest), total + counts[i] * (eta[i] - highest)
+        risk[i] = exp_negative(eta[i] - highest)
+        total = total + counts[i] * (eta[i] - highest)
     return total

@@ -38,7 +38,8 @@ class RiskSets(NamedTuple):
 def moments(stratum: Ints, time: Floats) -> np.ndarray:
     """Pairs as complex numbers, which NumPy sorts and searches by their first part and then their second."""
     pairs = np.empty(np.broadcast(stratum, time).shape, np.complex128)
-    pairs.real, pairs.imag = stratum, time
+    pairs.real = stratum
+    pairs.imag = time
     return pairs
 
 
@@ -57,7 +58,8 @@ def covered(times: np.ndarray, spells: Spells, events: Flags) -> Ranges:
 
 def risk_sets(times: np.ndarray, spells: Spells, events: Flags, counts: Floats) -> RiskSets:
     """`times` must hold that of every event."""
-    survived, dying = covered(times, spells, events), np.flatnonzero(events)
+    survived = covered(times, spells, events)
+    dying = np.flatnonzero(events)
     deaths = np.bincount(survived.last[dying], counts[dying], len(times)).astype(np.int64)
     return RiskSets(survived, dying, deaths, counts)
 
@@ -69,10 +71,13 @@ def by_time(ranges: Ranges, values: Floats) -> Floats:
     A row that enters late is spread over a binary tree of the times. The others need only a running sum.
     """
     first, last, opens = ranges
-    size, late = len(opens), False
-    total, tree = np.zeros(size), np.zeros(2 * size)
+    size = len(opens)
+    late = False
+    total = np.zeros(size)
+    tree = np.zeros(2 * size)
     for i in range(len(values)):
-        left, right = first[i] + size, last[i] + size
+        left = first[i] + size
+        right = last[i] + size
         if left < right and opens[first[i]]:
             total[last[i] - 1] += values[i]
             continue
@@ -80,7 +85,8 @@ def by_time(ranges: Ranges, values: Floats) -> Floats:
         while left < right:
             tree[left] += values[i] * (left & 1)
             tree[right - 1] += values[i] * (right & 1)
-            left, right = (left + 1) >> 1, right >> 1
+            left = (left + 1) >> 1
+            right = right >> 1
     running = 0.0
     for k in range(size - 1, -1, -1):
         total[k] = running = running + total[k]
@@ -98,19 +104,24 @@ def by_row(ranges: Ranges, values: Floats) -> Floats:
     """(n,): the sum of `values`, (K,), over the times that each row covers."""
     first, last, opens = ranges
     size = len(opens)
-    running, tree, total = np.empty(size), np.empty(2 * size), np.zeros(len(first))
+    running = np.empty(size)
+    tree = np.empty(2 * size)
+    total = np.zeros(len(first))
     for k in range(size):
-        running[k], tree[size + k] = values[k] + (0.0 if opens[k] else running[k - 1]), values[k]
+        running[k] = values[k] + (0.0 if opens[k] else running[k - 1])
+        tree[size + k] = values[k]
     for node in range(size - 1, 0, -1):
         tree[node] = tree[2 * node] + tree[2 * node + 1]
     for i in range(len(first)):
-        left, right = first[i] + size, last[i] + size
+        left = first[i] + size
+        right = last[i] + size
         if left < right and opens[first[i]]:
             total[i] = running[last[i] - 1]
             continue
         while left < right:
             total[i] += tree[left] * (left & 1) + tree[right - 1] * (right & 1)
-            left, right = (left + 1) >> 1, right >> 1
+            left = (left + 1) >> 1
+            right = right >> 1
     return total
 
 
@@ -132,10 +143,12 @@ def log_denominators(sets: RiskSets, others: Floats, tied: Floats) -> float:
     deaths = sets.deaths
     total = sum_of_logs(others + tied)
     if deaths.sum() > len(deaths):
-        each, event = np.empty(deaths.sum() - len(deaths)), 0
+        each = np.empty(deaths.sum() - len(deaths))
+        event = 0
         for k in range(len(tied)):
             for place in range(1, deaths[k]):
-                each[event], event = others[k] + (1 - place / deaths[k]) * tied[k], event + 1
+                each[event] = others[k] + (1 - place / deaths[k]) * tied[k]
+                event += 1
         total += sum_of_logs(each)
     return total
 
@@ -146,10 +159,14 @@ def hazard_steps(sets: RiskSets, others: Floats, tied: Floats, exponentials: Flo
 
     `exponentials` has one standard exponential for each event, which is divided by that event's denominator.
     """
-    whole, own, event = np.zeros(len(tied)), np.zeros(len(tied)), 0
+    whole = np.zeros(len(tied))
+    own = np.zeros(len(tied))
+    event = 0
     for k in range(len(tied)):
         for place in range(sets.deaths[k]):
             share = 1 - place / sets.deaths[k]
             step = exponentials[event] / (others[k] + share * tied[k])
-            whole[k], own[k], event = whole[k] + step, own[k] + share * step, event + 1
+            whole[k] = whole[k] + step
+            own[k] = own[k] + share * step
+            event += 1
     return whole, own

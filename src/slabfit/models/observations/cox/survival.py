@@ -44,7 +44,8 @@ class LifeTable:
 
 def life_table(fitted: Rows, posterior: Posterior, family: Events) -> LifeTable:
     """From the fitted rows."""
-    events, ends = family.event_times(fitted), _last_times(fitted)
+    events = family.event_times(fitted)
+    ends = _last_times(fitted)
     digits = DIGITS - 1 - math.floor(math.log10(np.abs(ends).max() or 1.0))
 
     def rounded_up(times: Floats) -> Floats:
@@ -65,7 +66,8 @@ def survival(
 ) -> pd.DataFrame:
     """By (row, time): the probability of no event up to and at that time, were the row's covariates to stay."""
     at = finite_points(times, "times must be a finite number or a list of them, in the units of the fit's times.")
-    stratum, draws = spells_of(rows).stratum, kept_draws(posterior) if table is None else table.draws
+    stratum = spells_of(rows).stratum
+    draws = kept_draws(posterior) if table is None else table.draws
     if (stratum < 0).any():
         raise InputError(
             f"Each stratum has a curve of its own, and {row_label(rows.index, int(stratum.argmin()))} is in none that "

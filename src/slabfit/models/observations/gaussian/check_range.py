@@ -28,15 +28,19 @@ def check_range(evidence: GaussianEvidence) -> Verdict | None:
     caution = None
     for response in evidence.responses:
         y = response.y
-        low, high, whole = float(y.min()), float(y.max()), bool(np.all(y == np.rint(y)))
-        lowest, highest = np.count_nonzero(y == low), np.count_nonzero(y == high)
+        low = float(y.min())
+        high = float(y.max())
+        whole = bool(np.all(y == np.rint(y)))
+        lowest = np.count_nonzero(y == low)
+        highest = np.count_nonzero(y == high)
         if response.two_valued:
             finding = f"{response.name} has two values, so its errors cannot be what the model takes them for."
             return Verdict(False, finding + evidence.alone(response), _family(evidence, "binomial"))
         heap = max(LEAST_HEAP * len(y), 5)
         floor = low if lowest >= heap else 0.0 if low >= 0 else None
         ceiling = high if highest >= heap else next((top for top in (1.0, 100.0) if low >= 0 and high <= top), None)
-        under, over = _beyond(evidence, response, floor, -1), _beyond(evidence, response, ceiling, 1)
+        under = _beyond(evidence, response, floor, -1)
+        over = _beyond(evidence, response, ceiling, 1)
         if under or over:
             sides = [f"below {floor:g}"] if under else []
             sides += [f"above {ceiling:g}"] if over else []

@@ -27,7 +27,8 @@ def check_tails(evidence: GaussianEvidence) -> Verdict | None:
     for response in responses:
         z = standardised(_as_normal(evidence, response, judge_skew))
         squares = z * z
-        skew, kurtosis = np.median(np.mean(squares * z, axis=1)), np.median(np.mean(squares**2, axis=1)) - 3
+        skew = np.median(np.mean(squares * z, axis=1))
+        kurtosis = np.median(np.mean(squares**2, axis=1)) - 3
         skewed = judge_skew and abs(skew) >= LEAST_SKEW and np.median(skewtest(z, axis=1).pvalue) < level
         heavy = kurtosis >= LEAST_KURTOSIS and np.median(kurtosistest(z, 1, alternative="greater").pvalue) < level
         if skewed or heavy:

@@ -54,9 +54,14 @@ def choose_errors(build: Callable[[Options], GaussianModel], options: Options, l
 
 def _first_fit(model: Assembly, late: Callable[[], bool]) -> tuple[FirstFit, Findings | None]:
     """The best support of a quick search, less the members that only absorb wild rows, and what the search found."""
-    rng, slab, columns, found, absorbed = np.random.default_rng(0), model.slab, model.columns, None, False
+    rng = np.random.default_rng(0)
+    slab = model.slab
+    columns = model.columns
+    found = None
+    absorbed = False
     state = model.start()
-    source, support = state.sources[0], state.sources[0].support
+    source = state.sources[0]
+    support = state.sources[0].support
 
     def settle() -> None:
         for _ in range(SETTLING):
@@ -73,7 +78,8 @@ def _first_fit(model: Assembly, late: Callable[[], bool]) -> tuple[FirstFit, Fin
         stand_at(source, support.index[without[which] > CLEAR])
         _complete_groups(source, rng)
         settle()
-    errors, y = state.errors(rng), model.setting.design.rows.y[:, 0]
+    errors = state.errors(rng)
+    y = model.setting.design.rows.y[:, 0]
     # Rounding must not tie equal fitted values to the errors.
     fitted = ((y - np.median(y)) / model.setting.scale[0] - errors / columns.root).round(6)
     left = 1 - np.einsum("qn,qn->n", columns.basis, columns.basis) * model.fixed
@@ -86,15 +92,14 @@ def _complete_groups(source: Source, rng: np.random.Generator) -> None:
 
     Least squares would leave a rare level's rows no error, and the search alone would leave them their whole effect.
     """
-    support, slab = source.support, source.support.slab
+    support = source.support
+    slab = source.support.slab
     index = slab.coefficients(slab.units(support.index))
     if not (wide := slab.group_size(index) > 1).any():
         return
-    gram, theta, which = (
-        source.gram(index),
-        support.values[index],
-        np.unique(slab.unit_of(index), return_inverse=True)[1],
-    )
+    gram = source.gram(index)
+    theta = support.values[index]
+    which = np.unique(slab.unit_of(index), return_inverse=True)[1]
     for _ in range(GROUP_ROUNDS):
         noise = max(gram.yy + theta @ (gram.xx @ theta - 2 * gram.xy), 1e-12 * gram.yy) / slab.cells
         variances = np.bincount(which, theta**2) / np.bincount(which)

@@ -35,8 +35,10 @@ def distinct_rows(design: Design) -> Ints:
 
 def _originals(design: Design) -> Ints:
     """(n,): the row that counts for each. Groups play no part, since a resampled group often gets a new label."""
-    rows, everything = design.rows, np.arange(len(design.rows))
-    columns, outcomes = shrunken_columns(design) + len(design.named), _fingerprints(rows.y.T)
+    rows = design.rows
+    everything = np.arange(len(design.rows))
+    columns = shrunken_columns(design) + len(design.named)
+    outcomes = _fingerprints(rows.y.T)
     if len(design.named) == columns or not columns >= len(np.unique(outcomes)) < len(rows):
         return everything
     patterns = _fingerprints(np.vstack((rows.named.T, *rows.smooths, *(term.values.T for term in rows.measured))))
@@ -48,7 +50,8 @@ def _originals(design: Design) -> Ints:
             return everything
     whole = patterns + _fingerprints(rows.y.T, 1)
     _, first, which, counts = np.unique(whole, return_index=True, return_inverse=True, return_counts=True)
-    mixed, repeats = len(first) - len(np.unique(patterns)), len(rows) - len(first)
+    mixed = len(first) - len(np.unique(patterns))
+    repeats = len(rows) - len(first)
     if _share_equal(outcomes[first]) < COARSE and len(first) >= LEAST_FINE:
         # Equal predictors with other responses keep the fit from being exact, but a few hardly do.
         copied = mixed < repeats
@@ -61,7 +64,8 @@ def _originals(design: Design) -> Ints:
 
 def without_copies(design: Design) -> Design:
     """The design on its `distinct_rows`, encoded as it is, with a note if there were others."""
-    kept, n = distinct_rows(design), len(design.rows)
+    kept = distinct_rows(design)
+    n = len(design.rows)
     if len(kept) == n:
         return design
     rows = pick_rows(design.rows, kept)
@@ -83,7 +87,8 @@ def with_copied_groups(design: Design, terms: tuple[TermDraws, ...]) -> tuple[Te
 
     def lend(term: RandomDraws) -> RandomDraws:
         level = design.rows.groups[term.number].level
-        source, unseen = np.arange(term.effects.shape[2]), ~np.isin(level, level[original])
+        source = np.arange(term.effects.shape[2])
+        unseen = ~np.isin(level, level[original])
         source[level[unseen]] = level[original[unseen]]
         return replace(term, effects=term.effects[:, :, source])
 
@@ -106,7 +111,8 @@ def _share_equal(values: np.ndarray) -> float:
 
 def _beyond_chance(design: Design, pairs: int) -> bool:
     """Whether so many pairs of equal rows are too many, were the columns independent."""
-    rows, n = design.rows, len(design.rows)
+    rows = design.rows
+    n = len(design.rows)
     expected = n * (n - 1) / 2
     candidates = (column for some in batches(np.flatnonzero(design.sd), n) for column in rows.candidates.take(some))
     for column in itertools.chain(rows.y.T, rows.named.T, candidates):

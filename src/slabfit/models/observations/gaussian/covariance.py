@@ -26,7 +26,8 @@ def error_covariance(design: Design, posterior: Posterior) -> pd.DataFrame:
     if isinstance(noise, CovarianceDraws):
         labels = pd.Index(noise.layout.labels)
         return pd.DataFrame(noise.covariance.mean(axis=0), labels, labels)
-    rows, draws = replace(design.rows, weights=None), kept_draws(posterior)
+    rows = replace(design.rows, weights=None)
+    draws = kept_draws(posterior)
     for term in posterior.terms:
         if isinstance(term, PolygenicDraws) and rows.kin is not None:
             rows, loadings = (
@@ -41,12 +42,14 @@ def error_covariance(design: Design, posterior: Posterior) -> pd.DataFrame:
         some = pick_rows(rows, np.unique(np.linspace(0, len(rows) - 1, 1000).astype(np.int64)))
         return pd.DataFrame(posterior.noise.variance(some, draws).mean(), labels, labels)
 
-    group, time = group_codes(rows, model.groups), getattr(model, "time", None)
+    group = group_codes(rows, model.groups)
+    time = getattr(model, "time", None)
     places = np.flatnonzero(group == np.bincount(group).argmax())
     if time is not None:
         places = places[rows.table[time].iloc[places].argsort().to_numpy()]
     rows = pick_rows(rows, places[:MOST_ROWS])
-    precision, total = posterior.noise.precision(rows), np.zeros((len(rows), len(rows)))
+    precision = posterior.noise.precision(rows)
+    total = np.zeros((len(rows), len(rows)))
     for draw in draws:
         at = precision(np.array([draw]))
         root = (np.eye(len(rows)) if at.filter is None else at.filter.colour(np.eye(len(rows)))) / at.scale

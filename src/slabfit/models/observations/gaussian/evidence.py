@@ -31,13 +31,16 @@ class GaussianEvidence(Evidence):
         super().__init__(design, posterior, options, kept)
 
     def find_responses(self) -> list[Response]:
-        rows, posterior, draws = self.rows, self.posterior, self.draws
+        rows = self.rows
+        posterior = self.posterior
+        draws = self.draws
         mean = regression_mean(posterior, rows, draws) + posterior.noise.law.centres(rows, draws)
         noise = np.broadcast_to(posterior.noise.variance(rows, draws), mean.shape)
         # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
         typical = 1.0 if self.law is None else posterior.noise.law.precision(rows)(draws).scale ** -2
         sd = np.sqrt(noise + unknown_variance(posterior, rows, draws) / typical)
-        errors, whiten = (rows.y.T - mean) / sd, None
+        errors = (rows.y.T - mean) / sd
+        whiten = None
         if self.correlation is not None and not self.several:
             precision = posterior.noise.precision(rows)
             own = errors * np.sqrt(noise)
@@ -59,7 +62,8 @@ class GaussianEvidence(Evidence):
         """Under each draw's law, the probability below `errors`, (D, any)."""
         if self.law is None:
             return ndtr(errors)
-        law, total = self.law, np.zeros(errors.shape)
+        law = self.law
+        total = np.zeros(errors.shape)
         for place, draw in enumerate(self.draws):
             live = np.flatnonzero(law.weight[draw])
             centres = law.location[draw, live, None]

@@ -16,24 +16,34 @@ def without_two(x: Floats, y: Floats, which: Ints) -> tuple[Floats, Floats, Ints
     x = x / np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300)
     solver = np.linalg.pinv(x @ x.T, 1e-12, hermitian=True) @ x
     estimates = solver @ y
-    residuals, room = y - estimates @ x, 1 - np.einsum("km,km->m", x, solver)
-    before, after, rows = np.empty(len(which)), np.empty((len(which), 2)), np.empty((len(which), 2), np.int64)
+    residuals = y - estimates @ x
+    room = 1 - np.einsum("km,km->m", x, solver)
+    before = np.empty(len(which))
+    after = np.empty((len(which), 2))
+    rows = np.empty((len(which), 2), np.int64)
     for some in batches(np.arange(len(which)), len(y), CELLS // 16):
-        a, own = solver[which[some]] * np.sign(estimates[which[some], None]), np.arange(len(some))
-        size, variance = np.abs(estimates[which[some], None]), np.sum(a**2, axis=1, keepdims=True) + 1e-300
+        a = solver[which[some]] * np.sign(estimates[which[some], None])
+        own = np.arange(len(some))
+        size = np.abs(estimates[which[some], None])
+        variance = np.sum(a**2, axis=1, keepdims=True) + 1e-300
         before[some] = (size / np.sqrt(variance))[:, 0]
-        e, free = np.broadcast_to(residuals, a.shape), np.broadcast_to(np.maximum(room, 1e-9), a.shape)
+        e = np.broadcast_to(residuals, a.shape)
+        free = np.broadcast_to(np.maximum(room, 1e-9), a.shape)
         for step in range(2):
             pull = a / free
-            sizes, variances = size - pull * e, variance + pull * a
+            sizes = size - pull * e
+            variances = variance + pull * a
             ratios = sizes / np.sqrt(variances)
             if step:
                 ratios[own, rows[some, 0]] = np.inf
             rows[some, step] = gone = ratios.argmin(axis=1)
             after[some, step] = ratios[own, gone]
             if not step:
-                size, variance, hat = sizes[own, gone, None], variances[own, gone, None], solver[:, gone].T @ x
+                size = sizes[own, gone, None]
+                variance = variances[own, gone, None]
+                hat = solver[:, gone].T @ x
                 spill = hat / free[own, gone, None]
-                a, e = a + spill * a[own, gone, None], e + spill * e[own, gone, None]
+                a = a + spill * a[own, gone, None]
+                e = e + spill * e[own, gone, None]
                 free = np.maximum(free - spill * hat, 1e-9)
     return before, after, rows

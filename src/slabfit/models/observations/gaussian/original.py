@@ -55,11 +55,13 @@ class Transform(NamedTuple):
         """The mean of `undo(centre + normal + sd * residual)`, over a normal of this variance and the residuals."""
         if self.function is None:
             return centre
-        points, shares = residuals.nodes, residuals.shares
+        points = residuals.nodes
+        shares = residuals.shares
         if self.function == "sqrt":
             mean = points @ shares
             return self.undo(centre + sd * mean) + sd**2 * ((points - mean) ** 2 @ shares) + variance
-        rate, (distinct, which) = _LOG_BASES[self.function], np.unique(sd, return_inverse=True)
+        rate = _LOG_BASES[self.function]
+        distinct, which = np.unique(sd, return_inverse=True)
         blocks = batches(np.arange(len(distinct)), len(points), CELLS)
         factor = np.concatenate([np.exp(rate * np.outer(distinct[some], points)) @ shares for some in blocks])
         return self.undo(centre + rate * variance / 2 + np.log(factor[which]) / rate)
@@ -84,7 +86,8 @@ def _transform(response: Expression) -> Transform:
     node = ast.parse(response.code, mode="eval").body
     function = (called(node) or "").removeprefix("np.")
     if function in (*_LOG_BASES, "sqrt") and isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
-        column, shift = response.columns[0], float(function == "log1p")
+        column = response.columns[0]
+        shift = float(function == "log1p")
         match node.args[0]:
             case ast.Name():
                 return Transform(column, function, shift)
@@ -100,7 +103,8 @@ def _transform(response: Expression) -> Transform:
 
 def smearing(design: Design, posterior: Posterior, fitted: Floats) -> list[Smearing]:
     """Each response's, from the fitted rows."""
-    training, draws = design.rows, kept_draws(posterior, DRAWS)
+    training = design.rows
+    draws = kept_draws(posterior, DRAWS)
     total, shrunk = np.empty((2, *fitted.shape))
     for at in batches(np.arange(len(training)), len(draws) * len(fitted), CELLS):
         block = pick_rows(training, at)
@@ -142,7 +146,8 @@ def to_original(
 
     Duan's smearing averages over the fitted rows' residuals. Here each is first rescaled to the new row's error.
     """
-    undone, draws = transforms(design), kept_draws(posterior, DRAWS)
+    undone = transforms(design)
+    draws = kept_draws(posterior, DRAWS)
     shape = (len(undone), len(rows))
     unknown, noise = np.empty((2, *shape))
     for at in batches(np.arange(len(rows)), len(draws) * len(undone), CELLS):

@@ -31,7 +31,8 @@ def predict(
 
     `training` holds the fitted rows, unless the new ones are related to none.
     """
-    draws, responses = kept_draws(posterior), len(design.responses)
+    draws = kept_draws(posterior)
+    responses = len(design.responses)
     law = posterior.noise.law.density if observed else None
     pieces = None if law is None else normal_pieces(law, draws, posterior.noise.law.own_shape)
     found = np.empty((3, responses, len(rows)))
@@ -61,7 +62,8 @@ def _summarise(moments: Floats, pieces: tuple[Ints, Floats, Floats] | None, tail
         if pieces is not None:
             draw, location, scale = pieces
             centres = centres[:, draw] + np.sqrt(noise[:, draw]) * location
-            unknown, noise = unknown[:, draw], noise[:, draw] * scale**2
+            unknown = unknown[:, draw]
+            noise = noise[:, draw] * scale**2
         scales = np.sqrt(unknown + noise)
         found[1:, cells] = lower_quantile(centres, scales, tail), -lower_quantile(-centres, scales, tail)
     return found
@@ -71,10 +73,12 @@ def cell_moments(
     training: Rows | None, posterior: Posterior, rows: Rows, draws: Ints, observed: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Each cell's mean, the variance of its unknown terms, and that of its error, draw by draw."""
-    mean, unknown = regression_mean(posterior, rows, draws), unknown_variance(posterior, rows, draws)
+    mean = regression_mean(posterior, rows, draws)
+    unknown = unknown_variance(posterior, rows, draws)
     if not observed:
         return mean, unknown, np.zeros(1)
-    inner, variance = posterior.noise.law, posterior.noise.variance(rows, draws)
+    inner = posterior.noise.law
+    variance = posterior.noise.variance(rows, draws)
     outer = posterior.noise.scale_variance(rows, draws)
     across = inner.across(draws)
     if across is not None and np.isfinite(rows.y).any():
@@ -101,12 +105,15 @@ def _given_other_responses(covariance: Floats, errors: Floats, blur: Floats) -> 
     effects add to each response. One inverse serves all the cells of a pattern: with P the precision of the
     supplied cells, leaving cell r out gives the mean `e_r - (P e)_r / P_rr` and the variance `1 / P_rr`.
     """
-    supplied, blurred = np.isfinite(errors[0]).T, blur.any(axis=(0, 1))
+    supplied = np.isfinite(errors[0]).T
+    blurred = blur.any(axis=(0, 1))
     keys = np.column_stack((supplied, blurred * (1 + np.arange(len(supplied)))))
     cases, which = np.unique(keys, axis=0, return_inverse=True)
-    mean, variance = np.zeros(errors.shape), np.empty(errors.shape)
+    mean = np.zeros(errors.shape)
+    variance = np.empty(errors.shape)
     for number, case in enumerate(cases):
-        places, given = np.flatnonzero(which == number), np.flatnonzero(case[:-1])
+        places = np.flatnonzero(which == number)
+        given = np.flatnonzero(case[:-1])
         total = covariance + blur[:, :, places[0], None] * np.eye(errors.shape[1])
         precision = np.linalg.inv(total[:, given[:, None], given])
         gain = total[:, :, given] @ precision

@@ -34,17 +34,21 @@ class Proxies(NamedTuple):
 
 def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: float) -> Proxies | None:
     """For groups numbered from 0 without a gap. A row in no group has the code -1."""
-    place, p = len(evidence.draws) // 2, evidence.pip.shape[1]
-    theta, draw = evidence.posterior.theta, evidence.draws[place]
+    place = len(evidence.draws) // 2
+    p = evidence.pip.shape[1]
+    theta = evidence.posterior.theta
+    draw = evidence.draws[place]
     entries = slice(theta.indptr[draw], theta.indptr[draw + 1])
     owner, support = np.divmod(theta.indices[entries], max(p, 1))
-    units, effects = evidence.posterior.units, np.zeros(p)
+    units = evidence.posterior.units
+    effects = np.zeros(p)
     effects[support[owner == response.number]] = theta.data[entries][owner == response.number]
     support = np.flatnonzero((effects != 0) & units.leads(p))
     doubtful = evidence.pip[response.number, support] <= FIRM
     inside = np.flatnonzero(codes >= 0)
     counts = np.bincount(codes[inside])
-    n, levels = len(inside), len(counts)
+    n = len(inside)
+    levels = len(counts)
     if levels < LEAST_GROUPS or doubtful.sum() < LEAST_PROXIES:
         return None
     gather = csr_array((counts[codes[inside]] ** -0.5, (codes[inside], np.arange(n))), shape=(levels, n))
@@ -71,13 +75,15 @@ def find_proxies(evidence: Evidence, response: Response, codes: Ints, level: flo
         return None
     # Stand-ins for a real effect are each in doubt, and are accounted for by the likeliest of them.
     leaders = evidence.found(response, FIRM)
-    typical, alone = mean_effects(theta).reshape(-1, p)[response.number], np.setdiff1d(leaders, units.wide)
+    typical = mean_effects(theta).reshape(-1, p)[response.number]
+    alone = np.setdiff1d(leaders, units.wide)
     typical[alone] = response.y.std() / evidence.design.sd[alone]
     firm = of_groups(leaders, typical)
     (means,), (within,) = split(response.errors[place, None])
     # One large effect that is in doubt makes no groups, so the largest is given the benefit of that doubt.
     largest = np.sum(proxies**2, axis=1).argmax()
-    means, df = means + np.delete(proxies, largest, axis=0).sum(axis=0), levels - 1 - len(firm)
+    means = means + np.delete(proxies, largest, axis=0).sum(axis=0)
+    df = levels - 1 - len(firm)
     number = len(proxies) - np.count_nonzero(evidence.pip[response.number, leaders] <= FIRM)
     if df < 1 or number < LEAST_PROXIES or not within > 0:
         return None

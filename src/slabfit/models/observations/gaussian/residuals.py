@@ -33,7 +33,8 @@ def fitted_values(rows: Rows, posterior: Posterior) -> Floats:
 def whitened(rows: Rows, posterior: Posterior, residuals: Floats) -> Floats:
     """Residuals, (R, n), freed of the errors' scale and correlation at their posterior mean."""
     draws = kept_draws(posterior)
-    precision, few = posterior.noise.precision(rows)(draws), draws[spaced(len(draws), 100)]
+    precision = posterior.noise.precision(rows)(draws)
+    few = draws[spaced(len(draws), 100)]
     residuals = residuals - posterior.noise.law.centres(rows, few).mean(axis=0)
     if unknown_parts(posterior, rows, few):
         # Residuals also hold the doubt about mismeasured covariates, which is no part of the errors.
@@ -54,7 +55,8 @@ def _whiteners(precisions: Floats) -> Floats:
 
 def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.Generator) -> pd.DataFrame:
     """`count` replicates of the responses, each from a draw of its own. Empty cells stay empty."""
-    rows, (n, responses) = design.rows, design.rows.y.shape
+    rows = design.rows
+    n, responses = design.rows.y.shape
     require_memory(24 * count * n * responses, f"{count:,} replicates of {n:,} rows")
     draws = np.resize(rng.permutation(len(posterior.named)), count)
     values = np.empty((responses, count, n))

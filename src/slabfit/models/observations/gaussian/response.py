@@ -25,16 +25,16 @@ def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -
     Taking off a fit of flat terms changes no posterior, and spares every later sum their cancellation.
     """
     rows = design.rows
-    observed, given = np.isfinite(rows.y.T), rows.y if rows.offset is None else rows.y - rows.offset[:, None]
+    observed = np.isfinite(rows.y.T)
+    given = rows.y if rows.offset is None else rows.y - rows.offset[:, None]
     unit = float(rows.weights.mean()) if rows.weights is not None else 1.0
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights / unit
-    y, first, spread = (
-        np.zeros(observed.shape),
-        np.tile(basis.prior_mean, (len(observed), 1)),
-        np.empty(len(observed)),
-    )
+    y = np.zeros(observed.shape)
+    first = np.tile(basis.prior_mean, (len(observed), 1))
+    spread = np.empty(len(observed))
     for r, (name, seen) in enumerate(zip(design.responses, observed, strict=True)):
-        values, root = given[seen, r] - rows.named[seen] @ basis.prior_mean, np.sqrt(weights[seen])
+        values = given[seen, r] - rows.named[seen] @ basis.prior_mean
+        root = np.sqrt(weights[seen])
         if basis.constant is not None:
             first[r] += basis.constant * np.median(values)
             values = values - np.median(values)
@@ -57,7 +57,8 @@ def prepare(design: Design, basis: NamedBasis, options: Options, robust: bool) -
             )
     # All responses share the slab's rate, so one that is given in their own units needs them unscaled.
     scale = spread if options.standardize or options.prior.rate is None else np.ones(len(spread))
-    centred, y = basis.constant is not None, y / scale[:, None]
+    centred = basis.constant is not None
+    y = y / scale[:, None]
     return Setting(design, options.standardize, y, observed, scale, spread / scale, unit, centred), first
 
 

@@ -56,7 +56,8 @@ def _normal(
         pulled[d] = white[d] if at.across is None else np.einsum("rs...,cs...->cr...", at.across, white[d])
         constant[d] = at.log_det - cells * math.log(2 * math.pi)
     gram = np.einsum("dcrgm,dergm->dgce", groups.padded(white), groups.padded(pulled), optimize=True)
-    a, b = gram[:, :, 1:, 1:] + np.eye(gram.shape[2] - 1), gram[:, :, 1:, :1]
+    a = gram[:, :, 1:, 1:] + np.eye(gram.shape[2] - 1)
+    b = gram[:, :, 1:, :1]
     explained = np.sum(b * np.linalg.solve(a, b), axis=(2, 3))
     return (groups.padded(constant).sum(axis=2) - np.linalg.slogdet(a)[1] - gram[:, :, 0, 0] + explained) / 2
 
@@ -65,10 +66,12 @@ def _other_law(
     posterior: Posterior, rows: Rows, stacked: Floats, draws: Ints, groups: ScoredGroups, rng: np.random.Generator
 ) -> Floats:
     """(draws, groups) for independent errors of any law: exact without unknown terms, else unbiased."""
-    law, scale = posterior.noise.law.density, np.sqrt(posterior.noise.variance(rows, draws))
+    law = posterior.noise.law.density
+    scale = np.sqrt(posterior.noise.variance(rows, draws))
     assert law is not None
     padded = groups.padded(stacked / scale).transpose(0, 2, 1, 3)
-    errors, loadings = padded[:, :, :1], padded[:, :, 1:]
+    errors = padded[:, :, :1]
+    loadings = padded[:, :, 1:]
     log_weights = np.zeros((1, 1, 1))
     if loadings.shape[2]:
         typical = float(np.mean(posterior.noise.law.precision(rows)(draws).scale)) ** -2
@@ -82,7 +85,8 @@ def _other_law(
 
 def _propose(errors: Floats, loadings: Floats, variance: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Samples of z, (draws, groups, SAMPLES, k), and the log of their prior over their proposal density."""
-    k, weights = loadings.shape[2], (TAIL + 1) / (TAIL * variance + errors**2)
+    k = loadings.shape[2]
+    weights = (TAIL + 1) / (TAIL * variance + errors**2)
     for _ in range(REFINEMENTS):
         precision = (loadings * weights) @ loadings.swapaxes(2, 3) + np.eye(k)
         centre = np.linalg.solve(precision, loadings @ (errors * weights).swapaxes(2, 3)).swapaxes(2, 3)

@@ -64,7 +64,8 @@ def departure(first: FirstFit) -> Departure | None:
     if first.freedom < LEAST_FREEDOM or not first.errors.std() > NEGLIGIBLE:
         return None
     errors = (first.errors - first.errors.mean()) / first.errors.std()
-    wild, shape = _wild_row(errors, first.freedom), _shape(errors) if first.freedom >= LEAST_ROWS else None
+    wild = _wild_row(errors, first.freedom)
+    shape = _shape(errors) if first.freedom >= LEAST_ROWS else None
     if (finding := shape or wild) is None:
         return None
     errors = errors - np.median(errors)

@@ -53,15 +53,19 @@ class LinkEvidence(Evidence):
 
         At the fit itself, the two events that make a rare column's effect would look like any other rows.
         """
-        law, eta = self.outcome_law(self.draws[[len(self.draws) // 2]], None), response.mean.mean(axis=0)
+        law = self.outcome_law(self.draws[[len(self.draws) // 2]], None)
+        eta = response.mean.mean(axis=0)
         weights = law.derivatives(eta[None])[1][0]
         columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
         duals = np.linalg.pinv((columns * weights) @ columns.T, 1e-12, hermitian=True)[which] @ columns
-        effects, variances = duals @ (weights * self.less_other_terms(response, eta)), duals**2 @ weights
-        sizes, rows = np.empty((len(which), 3)), np.empty((len(which), 2), np.int64)
+        effects = duals @ (weights * self.less_other_terms(response, eta))
+        variances = duals**2 @ weights
+        sizes = np.empty((len(which), 3))
+        rows = np.empty((len(which), 2), np.int64)
         for j, own in enumerate(duals * (effects / np.maximum(variances, 1e-300))[:, None]):
             # Least squares has taken the level from the rows that the effect itself raised, so it is fitted again.
-            without, kept = eta - own, np.ones(len(eta))
+            without = eta - own
+            kept = np.ones(len(eta))
             for step in range(3):
                 for _ in range(LEVEL_STEPS + 1):
                     (slope,), (curvature,) = np.multiply(law.derivatives(without[None]), kept)
@@ -91,6 +95,7 @@ class LinkEvidence(Evidence):
 
 def _repeated(counts: Floats) -> Ints:
     """Each row as often as it counts or, if that is far more than there are rows, a random part of those."""
-    total, most = int(counts.sum()), max(MOST_ROWS, 2 * len(counts))
+    total = int(counts.sum())
+    most = max(MOST_ROWS, 2 * len(counts))
     some = np.arange(total) if total <= most else np.sort(np.random.default_rng(0).choice(total, most, replace=False))
     return np.searchsorted(np.cumsum(counts), some, "right")

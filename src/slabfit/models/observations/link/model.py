@@ -94,12 +94,14 @@ def _as_counted(design: Design) -> Design:
         return design
     counted = design.with_rows(replace(rows, weights=counts))
     counted.counts = counts
-    counted.mean, counted.sd = design.mean.copy(), design.sd.copy()
+    counted.mean = design.mean.copy()
+    counted.sd = design.sd.copy()
     for some in batches(np.flatnonzero(design.sd[: design.singles]), len(rows)):
         values = rows.candidates.take(some) - design.mean[some, None]
         shift = values @ counts / counts.sum()
         sd = np.sqrt((values - shift[:, None]) ** 2 @ counts / counts.sum())
-        counted.mean[some], counted.sd[some] = design.mean[some] + shift, sd * (sd > 1e-10 * design.sd[some])
+        counted.mean[some] = design.mean[some] + shift
+        counted.sd[some] = sd * (sd > 1e-10 * design.sd[some])
     if isinstance(rows.candidates, Paired):
         counted.mean[design.singles :], counted.sd[design.singles :] = rows.candidates.moments(counts)
     return counted

@@ -32,7 +32,8 @@ def _kept_share(x: float) -> float:
 @lean_kernel
 def draw_polya_gamma(b: float, z: float, rng: np.random.Generator) -> float:
     """One draw, for b > 0. Its mean is b tanh(z / 2) / (2 z)."""
-    low, high = abs(z), math.sqrt(z * z + _PI2)
+    low = abs(z)
+    high = math.sqrt(z * z + _PI2)
     # Michael, Schucany and Haas's inverse Gaussian, of mean b / (2 high) and shape b^2 / 4.
     w = rng.standard_normal() ** 2 / (b * high)
     ratio = 1 + w + math.sqrt(w * (w + 2))

@@ -48,12 +48,16 @@ def predict(
     design: Design, posterior: Posterior, family: Link, rows: Rows, level: float, observed: bool, link: bool
 ) -> pd.DataFrame:
     """The mean and its limits, on the scale of the `link` or the response; or those of an `observed` count."""
-    draws, tail, found = kept_draws(posterior), (1 - level) / 2, np.empty((3, len(rows)))
+    draws = kept_draws(posterior)
+    tail = (1 - level) / 2
+    found = np.empty((3, len(rows)))
     few = spaced(len(draws), COUNT_DRAWS)
     for places in batches(np.arange(len(rows)), len(draws), CELLS // 4):
         block = pick_rows(rows, places)
-        eta, variance = predictor(posterior, block, draws), doubt(design, posterior, block, draws)
-        centres, scales = np.ascontiguousarray(eta.T), np.sqrt(variance.T)
+        eta = predictor(posterior, block, draws)
+        variance = doubt(design, posterior, block, draws)
+        centres = np.ascontiguousarray(eta.T)
+        scales = np.sqrt(variance.T)
         limits = np.array([lower_quantile(centres, scales, tail), -lower_quantile(-centres, scales, tail)])
         found[0, places] = (eta if link else family.mean(eta, variance)).mean(axis=0)
         found[1:, places] = limits if link else family.mean(limits)
@@ -75,7 +79,8 @@ def _count_quantile(law: CountLaw, eta: Floats, share: float) -> Floats:
     while (open_ := high - low > np.maximum(1, 1e-9 * high)).any():
         middle = np.clip(np.floor(np.sqrt((low + 2) * (high + 2)) - 2), low + 1, np.maximum(high - 1, low + 1))
         enough = law.at_most(middle, eta).mean(axis=0) >= share
-        low, high = np.where(open_ & ~enough, middle, low), np.where(open_ & enough, middle, high)
+        low = np.where(open_ & ~enough, middle, low)
+        high = np.where(open_ & enough, middle, high)
     return high
 
 
@@ -88,7 +93,9 @@ def fitted_values(rows: Rows, posterior: Posterior, family: Link) -> Floats:
 
 def expected_events(rows: Rows, posterior: Posterior, family: Link, most: int) -> tuple[Floats, Floats]:
     """(n,) each: the observed successes, counts or events, and their mean over at most so many draws."""
-    draws, fitted, total = kept_draws(posterior, most), fitted_rows(posterior, rows, None), np.zeros(len(rows))
+    draws = kept_draws(posterior, most)
+    fitted = fitted_rows(posterior, rows, None)
+    total = np.zeros(len(rows))
     for some in batches(draws, len(rows), CELLS // 4):
         total += family.law(rows, some, fitted).expected(predictor(posterior, rows, some)).sum(axis=0)
     return family.law(rows, draws[:1], fitted).observed, total / len(draws)
@@ -103,7 +110,8 @@ def raw_residuals(rows: Rows, posterior: Posterior, family: Link) -> Floats:
 
 def quantile_residuals(rows: Rows, posterior: Posterior, family: Link) -> Floats:
     """(1, n): Dunn and Smyth's, under each row's posterior predictive law. The fit's seed randomises them."""
-    draws, fitted = kept_draws(posterior, RESIDUAL_DRAWS), fitted_rows(posterior, rows, None)
+    draws = kept_draws(posterior, RESIDUAL_DRAWS)
+    fitted = fitted_rows(posterior, rows, None)
     tails = np.zeros((2, len(rows)))
     for some in batches(draws, len(rows), CELLS // 4):
         tails += np.sum(family.law(rows, some, fitted).tails(predictor(posterior, rows, some)), axis=1)
@@ -112,15 +120,18 @@ def quantile_residuals(rows: Rows, posterior: Posterior, family: Link) -> Floats
 
 def randomised(below: Floats, above: Floats, rng: np.random.Generator) -> Floats:
     """The normal score of a uniform point between the probability `below` and one less that `above`."""
-    share, mass = rng.random(below.shape), np.maximum(1 - below - above, 0)
-    lower, upper = below + share * mass, above + (1 - share) * mass
+    share = rng.random(below.shape)
+    mass = np.maximum(1 - below - above, 0)
+    lower = below + share * mass
+    upper = above + (1 - share) * mass
     return np.sign(upper - lower) * ndtri(np.maximum(np.minimum(lower, upper), LEAST_TAIL))
 
 
 def replicates(rows: Rows, posterior: Posterior, family: Link, count: int, rng: np.random.Generator) -> pd.DataFrame:
     """`count` replicates of the response, each from a draw of its own; by (part, replicate) if it has several."""
     require_memory(48 * count * len(rows), f"{count:,} replicates of {len(rows):,} rows")
-    draws, fitted = np.resize(rng.permutation(len(posterior.named)), count), fitted_rows(posterior, rows, rng)
+    draws = np.resize(rng.permutation(len(posterior.named)), count)
+    fitted = fitted_rows(posterior, rows, rng)
     blocks = [
         family.law(rows, some, fitted).sample(predictor(posterior, rows, some), rng)
         for some in batches(draws, len(rows), CELLS // 4)

@@ -49,7 +49,8 @@ def find_survival_event(design: Design, event: Any) -> tuple[float, str]:
     """As `find_event`, for the status of `Surv`. A wrong guess would turn every effect, so none is made."""
     if event is not None:
         return find_event(design, event)
-    response, status = design.responses[0], design.terms.outcome
+    response = design.responses[0]
+    status = design.terms.outcome
     assert status is not None
     names = value_names(design)
     shown = listing([repr(name) for name in names.values()])
@@ -80,7 +81,8 @@ def find_survival_event(design: Design, event: Any) -> tuple[float, str]:
 
 def require_counts(design: Design, event: Any, family: str) -> None:
     """Refuse a response that is not one column of counts."""
-    name, rows = design.responses[0], design.rows
+    name = design.responses[0]
+    rows = design.rows
     if rows.trials is not None or design.labels:
         raise InputError(f'family="{family}" needs counts, and {name} is not a count. Use family="binomial".')
     if event is not None:

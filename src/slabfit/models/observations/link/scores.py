@@ -21,7 +21,8 @@ def group_log_masses(
     """(draws, groups): exact without unknown terms, else unbiased. `loadings` is (draws, k, n)."""
     if not (k := loadings.shape[1]):
         return groups.padded(counts * law.log_mass(eta)).sum(axis=2)
-    padded, centre = groups.padded(loadings).swapaxes(1, 2), np.zeros((len(eta), len(groups.rows), k))
+    padded = groups.padded(loadings).swapaxes(1, 2)
+    centre = np.zeros((len(eta), len(groups.rows), k))
 
     def at(z: Floats) -> Floats:
         return eta + np.einsum("dnk,dkn->dn", z[:, groups.group], loadings)
