@@ -214,3 +214,21 @@ def test_free_parameters_may_start_far_from_zero(unit):
     options = {"errors": sf.AR1(), "standardize": False, "draws": 100, "seed": 1, "progress": False}
     result = sf.fit("y ~ .", {"y": y}, candidates=x[:, :3], prior=prior, **options)
     assert result.pip["x0"] > 0.99 and 0.5 < result.nuisance.loc["sigma2", "mean"] / unit**2 < 2
+
+
+def test_the_tuning_shows_each_moves_acceptance_and_survives_saving(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 6)), columns=list("abcdef"))
+    options = {"draws": 200, "chains": 2, "threads": 1, "seed": 0}
+    weak = sf.fit("y ~ .", table.assign(y=rng.normal(size=200)), errors=sf.Normal(), **options).tuning
+    certain = table.assign(y=table.sum(axis=1) + rng.normal(size=200))
+    strong = sf.fit("y ~ .", certain, errors=sf.Normal(), **options).tuning
+    assert weak.moves.loc["down-up step", "acceptance"] > 0.1
+    assert strong.moves.loc["down-up step", "acceptance"] == 0
+    assert strong.settings["expected size of the model"] == pytest.approx(6, abs=0.5)
+
+    binary = sf.fit("y ~ .", table.assign(y=table.a + rng.logistic(size=200) > 0), **options)
+    assert 0.3 < binary.tuning.moves.loc["candidates from the surrogate", "acceptance"] <= 1
+    assert "" not in binary.tuning.moves.index
+    binary.save(tmp_path / "fit.slab")
+    assert repr(sf.load(tmp_path / "fit.slab").tuning) == repr(binary.tuning)

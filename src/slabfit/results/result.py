@@ -23,6 +23,7 @@ from slabfit.results import coefficients, credible, selection, shapes, twins
 from slabfit.results.affected import clear_effects
 from slabfit.results.contrast import contrast
 from slabfit.results.positions import with_spans
+from slabfit.results.tuning import TuningReport
 
 
 class Result(Fitted):
@@ -58,6 +59,11 @@ class Result(Fitted):
     def unsettled(self) -> tuple[str, ...]:
         """What has not converged, a sentence each."""
         return self.posterior.unsettled
+
+    @property
+    def tuning(self) -> TuningReport:
+        """`moves`, each kind's proposals and acceptance, and `settings`, what warm-up chose."""
+        return TuningReport.of(self.posterior)
 
     @property
     def notes(self) -> tuple[str, ...]:

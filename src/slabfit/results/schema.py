@@ -65,7 +65,7 @@ FIELDS = {
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
     "seed progress family event mismatch debias",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
-    "candidate_scale rate unsettled notes seed seconds errors units confounding",
+    "candidate_scale rate unsettled notes seed seconds errors units confounding acceptances settings",
     "units": "names starts members factors",
     "spline": "low high knots",
     "timeline": "time by unit levels step clock",

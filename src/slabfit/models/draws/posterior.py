@@ -1,6 +1,6 @@
 """What sampling leaves behind. Everything is in the user's units, and draws run chain after chain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array
@@ -61,6 +61,10 @@ class Posterior:
 
     confounding: tuple[str, ...] = ()
     """Which candidates predict a named term, whose draws in `named` then hold them fixed. A sentence each."""
+    acceptances: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By kind of move: its proposals while draws were kept, and how many were taken."""
+    settings: dict[str, float] = field(default_factory=dict)
+    """What warm-up chose."""
 
     @property
     def named_term(self) -> NamedDraws:
@@ -76,5 +80,7 @@ class Posterior:
             ess={name: found.ess for name, found in sample.diagnoses.items()},
             rhat={name: found.rhat for name, found in sample.diagnoses.items()},
             unsettled=tuple(sample.unsettled),
+            acceptances=sample.acceptances,
+            settings=sample.settings,
             **fields,
         )

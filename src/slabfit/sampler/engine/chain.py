@@ -11,7 +11,7 @@ import numpy as np
 
 from slabfit.sampler import constants
 from slabfit.sampler.engine.history import History, Ragged, join
-from slabfit.sampler.engine.loop import Repeat
+from slabfit.sampler.engine.loop import Move, Repeat
 from slabfit.sampler.engine.protocols import ChainState, FixedTuning
 from slabfit.sampler.engine.tally import Tally
 
@@ -33,6 +33,11 @@ class Chain(Generic[Own]):
         self.tallies = [Tally(plan) for plan in tuning.plans]
         self._loop = Repeat([*self.state.moves(tuning, self.tallies, self.history), *self.tallies])
 
+    @property
+    def moves(self) -> list[Move]:
+        """All that a block can make."""
+        return self._loop.with_parts()
+
     def advance(self, blocks: int) -> None:
         """Take so many blocks in one call of the compiled loop. `stride` becomes the number that suits the next."""
         began = time.perf_counter()
@@ -41,6 +46,15 @@ class Chain(Generic[Own]):
         self.stride = int(min(constants.TURN * blocks / (time.perf_counter() - began + 1e-9), 8 * self.stride)) or 1
         self.blocks += blocks
         self.history.collect()
+
+
+def acceptances(chains: Sequence[Chain]) -> dict[str, tuple[int, int]]:
+    """By kind of move: its proposals since the last `reset`, and how many of them changed the state."""
+    counts: dict[str, tuple[int, int]] = {}
+    for move in (move for chain in chains for move in chain.moves if move.tried):
+        tried, accepted = counts.get(move.name, (0, 0))
+        counts[move.name] = (tried + move.tried, accepted + move.accepted)
+    return dict(sorted(counts.items()))
 
 
 def pooled(chains: Sequence[Chain], most: int | None = None) -> list[Ragged]:

@@ -12,6 +12,8 @@ class Move(Struct):
 
     tried: int
     accepted: int
+    name = ""
+    """What `fit.tuning` calls it, if it counts its proposals."""
 
     @virtual
     def step(self, rng: np.random.Generator) -> None:
@@ -23,6 +25,20 @@ class Move(Struct):
         """Count a proposal."""
         self.tried += 1
         self.accepted += accepted
+
+    def with_parts(self) -> list["Move"]:
+        """Itself and the moves that it makes, each once."""
+        found: dict[int, Move] = {}
+        waiting: list[Move] = [self]
+        while waiting:
+            move = waiting.pop()
+            if id(move) in found:
+                continue
+            found[id(move)] = move
+            for value in vars(move).values():
+                items = value if isinstance(value, list) else [value]
+                waiting += [item for item in items if isinstance(item, Move)]
+        return list(found.values())
 
 
 class Repeat(Move):

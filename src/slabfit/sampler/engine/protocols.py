@@ -19,6 +19,9 @@ class FixedTuning(Protocol):
     def plans(self) -> Sequence[Visits]:
         """How often each sparse regression visits its units."""
 
+    def settings(self) -> dict[str, float]:
+        """Its main choices, by the names that the user sees."""
+
 
 class ChainState(Protocol):
     """One chain's place."""

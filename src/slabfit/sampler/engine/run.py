@@ -12,7 +12,7 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.sampler import constants
-from slabfit.sampler.engine.chain import Chain, Runner, pooled
+from slabfit.sampler.engine.chain import Chain, Runner, acceptances, pooled
 from slabfit.sampler.engine.convergence import MOST_UNREPORTED, Diagnosis, diagnose, most_suspect
 from slabfit.sampler.engine.protocols import Adaptation, Model, Record
 from slabfit.sampler.engine.tally import Estimate
@@ -43,6 +43,8 @@ class Sample:
     nuisance: dict[str, Floats]
     diagnoses: dict[str, Diagnosis]
     unsettled: list[str]
+    acceptances: dict[str, tuple[int, int]]
+    settings: dict[str, float]
 
 
 def sample(
@@ -181,4 +183,6 @@ class _Check:
         if not unsettled and len(self.overlooked):
             unsettled.append(f"{self._label(int(self.overlooked[0]))} looks likely but was seldom visited.")
         diagnoses = {name: self._diagnose(name) for name in nuisance}
-        return Sample(self._pip, self._mcse, self._draws, nuisance, diagnoses, unsettled)
+        settings = {"blocks a chain": self._chains[0].blocks, **self._adaptation.tuning.settings()}
+        moves = acceptances(self._chains)
+        return Sample(self._pip, self._mcse, self._draws, nuisance, diagnoses, unsettled, moves, settings)

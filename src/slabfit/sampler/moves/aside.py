@@ -28,6 +28,7 @@ class DownUpBeside(Move):
     It is reversible. The table's rows are the members that are set aside, the large unit, the others, and y.
     """
 
+    name = "large unit in or out"
     part: Part
     _rest: Part
     _steps: DownUp
@@ -167,7 +168,9 @@ class DownUpBeside(Move):
     def _toggle(self, chosen: int, rng: np.random.Generator) -> bool:
         odds = self.log_odds(chosen) + self.log_factor()
         self._pip[chosen] = 1 / (1 + math.exp(min(-odds, 600.0)))
-        return rng.random() < self._pip[chosen]
+        inside = rng.random() < self._pip[chosen]
+        self.note(inside != (self.part.theta[self.part.starts[chosen]] != 0))
+        return inside
 
     @compiled
     def _move_rest(self, inside: bool, rng: np.random.Generator) -> None:

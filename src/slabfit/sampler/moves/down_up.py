@@ -20,6 +20,7 @@ class DownUp(Move):
     With one piece, it is reversible.
     """
 
+    name = "down-up step"
     conditional: Conditional
     _order: Order
     _blocks: int
@@ -68,10 +69,12 @@ class DownUp(Move):
                 if drop >= 0:
                     mass -= weight[state.chosen[drop]]
                     if mass < 0:
+                        self.note(False)
                         continue
                     weight[state.chosen[drop]] = 0.0
                     state.leave(drop)
                 k = choose(weight, mass - state.own) if mass >= state.own else -1
+                self.note(drop >= 0 or k >= 0)
                 if k >= 0:
                     state.enter(k, rng)
             state.estimate()

@@ -150,6 +150,7 @@ def _affinities(cross: Floats) -> tuple[Floats, Floats]:
 class Flips(Collapsed):
     """The base of such a move, for one response. Its `step` must `flip`, and then draw the latent variables again."""
 
+    name = "flip, with latent scales summed out"
     attempts: float
     masses: Matrix
     atoms: Matrix
@@ -216,7 +217,9 @@ class Flips(Collapsed):
             proposed = _log_likelihood(trial, masses, atoms, df, trial_work)
             if entrant < 0:
                 gain += _propose(lost, cross[leaver, leaver], trial, trial_work[1], atoms[1, 0], gone, rng)[1]
-            if math.log(1 - rng.random()) < proposed - height + gain + rate * (abs(gone) - abs(value)):
+            taken = math.log(1 - rng.random()) < proposed - height + gain + rate * (abs(gone) - abs(value))
+            self.note(taken)
+            if taken:
                 now, trial, work, trial_work, height = trial, now, trial_work, work, proposed
                 if leaver >= 0:
                     theta[leaver] = 0.0

@@ -61,6 +61,7 @@ class Elliptical(Move):
     It follows ridges, and takes one or two evaluations where the fit is good. It is exact for any fit.
     """
 
+    name = "point on an elliptical slice"
     model: Parameters
     _centre: Shared[Vector]
     _root: Shared[Matrix]
@@ -109,7 +110,9 @@ class Elliptical(Move):
                 for j in range(size):
                     model.free[j] = self._centre[j] + dot(root[j], z, j + 1)
                 model.changed()
-                if model.log_density() + power * math.log(distance) > level:
+                taken = model.log_density() + power * math.log(distance) > level
+                self.note(taken)
+                if taken:
                     break
                 low, high = (angle, high) if angle < 0 else (low, angle)
                 angle = low + (high - low) * rng.random()

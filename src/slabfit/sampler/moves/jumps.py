@@ -104,6 +104,7 @@ def _log_weight(table: Floats, rows: Ints, rate: float, values: Floats, fresh: b
 class Jumps(Move):
     """Some steps among a part's teams. The other members are integrated out, to make room, unless they are many."""
 
+    name = "down-up step of teams"
     part: Part
     steps: int
     most: int
@@ -162,6 +163,7 @@ class Jumps(Move):
                         chosen_size = size
                         best = weight
 
+            self.note(chosen != leaver)
             drawn = np.empty(integrated)
             for j in range(integrated):
                 drawn[j] = table[j, -1] + rng.standard_normal()

@@ -152,6 +152,7 @@ class Leaps(Scales):
     The part's units must be equally wide. With many other members, only those of the team make room.
     """
 
+    name = "team in or out, with the rate summed out"
     attempts: int
     most: int
 
@@ -226,7 +227,9 @@ class Leaps(Scales):
                 gain += (gap * gap / spread + math.log(2 * math.pi * spread)) / 2 - math.log(root[k, k])
                 if k % width == 0:
                     gain += log_ratio[(size - inside + k) // width] + math.log(tilt[movers[k] // width])
-            if math.log(1 - rng.random()) < (-gain if inside else gain):
+            taken = math.log(1 - rng.random()) < (-gain if inside else gain)
+            self.note(taken)
+            if taken:
                 for k in range(len(theta)):
                     theta[k] = base[k] if inside else full[k]
                 part.variance = base_variance if inside else full_variance

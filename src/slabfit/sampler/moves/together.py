@@ -30,6 +30,7 @@ class _Point(NamedTuple):
 class Together(Move):
     """Picks one of the part's teams. Unless it is partly in, offers it the other state."""
 
+    name = "team of groups in or out"
     part: Part
 
     def __init__(self, part: Part) -> None:
@@ -47,7 +48,9 @@ class Together(Move):
             part.variance,
         )
         new = target.propose(not inside.any(), rng)
-        if rng.standard_exponential() > target.log_weight(old) - target.log_weight(new):
+        taken = rng.standard_exponential() > target.log_weight(old) - target.log_weight(new)
+        self.note(taken)
+        if taken:
             part.theta[target.places] = target.draw(new, rng)
             part.support.rate = new.rate
             part.variance = new.variance

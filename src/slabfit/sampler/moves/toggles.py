@@ -87,6 +87,7 @@ def _log_weight(
 class Toggles(Collapsed):
     """The base of such a move. Its `step` must `toggle`, and then draw the covariance again."""
 
+    name = "team in or out, with the covariance summed out"
     only_teams = True
     attempts: int
     y: Matrix
@@ -157,7 +158,10 @@ class Toggles(Collapsed):
             weight += _log_weight(
                 products, responses, df, rate, column[:size], own[:size], values[:size], attempt > 0, rng
             )
-            if attempt == 0 or math.log(1 - rng.random()) < weight - height < math.inf:
+            taken = attempt == 0 or math.log(1 - rng.random()) < weight - height < math.inf
+            if attempt > 0:
+                self.note(taken)
+            if taken:
                 height = weight
                 for k in range(len(theta)):
                     theta[k] = 0.0

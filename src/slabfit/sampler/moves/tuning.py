@@ -90,3 +90,18 @@ class Tuning:
     approximation: Approximation | None = None
     warming: bool = False
     """Whether no draw will be kept, so that a piece may adapt as it goes."""
+
+    def settings(self) -> dict[str, float]:
+        """Its main choices for the user's regression."""
+        plan = self.plans[0]
+        chosen = {
+            "expected size of the model": plan.size,
+            "units visited in every block": len(plan.core),
+            "units visited in a block, on average": plan.chance.sum(),
+            "teams": len(plan.teams) + len(plan.mixed),
+            "iterations a block": plan.iterations,
+            "down-up steps an iteration": plan.steps * plan.blocks,
+        }
+        if self.approximation is not None:
+            chosen["share of hard rows"] = self.approximation.latent_share
+        return {name: float(value) for name, value in chosen.items()}

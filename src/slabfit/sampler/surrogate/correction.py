@@ -38,6 +38,7 @@ LEAST_STARTS = 8
 class Judge(Move):
     """Accepts or refuses what the Gaussian regression proposes. Its step is to draw that regression's rows afresh."""
 
+    name = "any proposal from the surrogate"
     rows: WorkingRows
     frame: Frame
     witness: Witness
@@ -122,6 +123,7 @@ class Judge(Move):
 class CorrectedParameters(Move):
     """Some moves of the free parameters, each reversible with the effects integrated out, or none; then the effects."""
 
+    name = "effects from the surrogate"
     _judge: Judge
     _proposal: Move
     _index: Indices
@@ -185,6 +187,7 @@ class Weighing(Struct):
 class CorrectedSupport(Move):
     """So many proposals for a part's coefficients, each from some reversible moves in turn. It leaves its estimates."""
 
+    name = "candidates from the surrogate"
     _judge: Judge
     _source: Source
     _part: Part

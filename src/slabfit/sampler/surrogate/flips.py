@@ -296,6 +296,7 @@ class SingleFlips(ExactFlips):
 class RareFlips(SingleFlips):
     """For rare columns, at the cost of their carriers. A flat intercept makes up for the change in the other rows."""
 
+    name = "exact flip of a rare column"
     from_prior = 0.5
     rescaling = 2 * STRETCH
     _carrier_walk: CarrierWalk
@@ -339,6 +340,7 @@ class RareFlips(SingleFlips):
 class ColumnFlips(SingleFlips):
     """For any columns. If there is time, members are also offered to stand-ins, and rescaled."""
 
+    name = "exact flip of a column"
     columns: Matrix
     _reader: Shared[Reader]
     _swaps: bool
@@ -423,6 +425,7 @@ class Stretch(Move):
     Separated classes allow any such factor. Under a fixed rate, every unit must have one column.
     """
 
+    name = "stretch of all coefficients"
     walk: Walk
     _source: RowSource
     _reader: Shared[Reader]

@@ -143,6 +143,7 @@ class ModeProposal(Struct):
 class UnitFlips(ExactFlips):
     """Each sweep proposes new values for a unit as it is, in or out, and then offers it the other state."""
 
+    name = "exact flip of a unit"
     _reader: Shared[Reader]
     _constant: Shared[Vector]
     _anchor: Shared[Vector]
