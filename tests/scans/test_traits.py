@@ -197,3 +197,11 @@ def test_a_window_of_a_stretch_is_that_of_the_file(shared, ending):
         pd.testing.assert_frame_equal(
             panel.window(region, stretch).to_frame(), sf.genotypes(path, region, 0.1).to_frame()
         )
+
+
+def test_a_scan_keeps_each_jobs_signals(study, finished):
+    loaded = sf.load(study.folder / "out")
+    pd.testing.assert_frame_equal(loaded.signals("g1"), finished.fit("g1").signals)
+    assert list(loaded.signals("quiet")) == ["rest"]
+    with pytest.raises(sf.InputError, match="gave no fit"):
+        loaded.signals("flat")

@@ -100,11 +100,11 @@ def t_tests(design: Design, posterior: Posterior, response: int, working: Workin
     adjustment = Adjustment(design, posterior, response)
     projection = Projection(working, adjustment, adjustment.columns)
     level = np.full(len(design.rows), np.nanmean(design.rows.y[:, response]))
-    y = _working_response(working, level) - adjustment.known
+    y = working_response(working, level) - adjustment.known
     if design.intercept:
         y -= y.mean()
     weighted = working.times(projection.residuals(y[None]))[0]
-    scores, information = _scores(design, adjustment, projection, weighted)
+    scores, information = candidate_scores(design, adjustment, projection, weighted)
     beta = scores / information
     freedom = np.count_nonzero(working.diagonal) - projection.rank - 1
     if freedom < 1:
@@ -128,8 +128,10 @@ def likelihood_tests(
     null, _ = _maximum(working_at, adjustment, adjustment.columns, start, NULL_STEPS)
     working = working_at(null)
     projection = Projection(working, adjustment, adjustment.columns)
-    y = _working_response(working, null) - adjustment.known
-    scores, information = _scores(design, adjustment, projection, working.times(projection.residuals(y[None]))[0])
+    y = working_response(working, null) - adjustment.known
+    scores, information = candidate_scores(
+        design, adjustment, projection, working.times(projection.residuals(y[None]))[0]
+    )
     beta = scores / information
     for j in np.flatnonzero(np.abs(scores) > STRONG * np.sqrt(information)):
         x = adjustment.candidates(np.array([j]))
@@ -142,7 +144,9 @@ def likelihood_tests(
     return np.column_stack((beta, information**-0.5, z, 2 * ndtr(-np.abs(z))))
 
 
-def _scores(design: Design, adjustment: Adjustment, projection: Projection, weighted: Floats) -> tuple[Floats, Floats]:
+def candidate_scores(
+    design: Design, adjustment: Adjustment, projection: Projection, weighted: Floats
+) -> tuple[Floats, Floats]:
     """Each candidate's product with the `weighted` residuals, (n,), and its information."""
     scores, information = np.full((2, len(design.candidates)), np.nan)
     for some in batches(np.flatnonzero(design.sd), len(weighted), CELLS):
@@ -158,7 +162,7 @@ def _maximum(
     """The linear predictor that Newton's method reaches from `eta`, and whether it has settled."""
     for _ in range(steps):
         working = working_at(eta)
-        y = _working_response(working, eta)
+        y = working_response(working, eta)
         step = y - Projection(working, adjustment, columns).residuals((y - adjustment.known)[None])[0] - eta
         largest = np.abs(step).max()
         if not np.isfinite(largest):
@@ -172,12 +176,12 @@ def _maximum(
 def _estimate(working: Working, adjustment: Adjustment, x: Floats, eta: Floats) -> tuple[float, float]:
     """The effect and the information of one candidate, (1, n), at its own maximum `eta`."""
     projection = Projection(working, adjustment, adjustment.columns)
-    y = _working_response(working, eta) - adjustment.known
+    y = working_response(working, eta) - adjustment.known
     (information,) = projection.information(x)
     return float(np.vdot(x, working.times(projection.residuals(y[None])))) / information, information
 
 
-def _working_response(working: Working, near: Floats) -> Floats:
+def working_response(working: Working, near: Floats) -> Floats:
     """(n,): a y for which W y is the regression's `pull`. Where W says nothing, it is `near`."""
     inverse = np.divide(1, working.diagonal, out=np.zeros(len(near)), where=working.diagonal > 0)
     precision = LinearOperator((len(near), len(near)), lambda vector: working.times(vector[None])[0])

@@ -68,7 +68,8 @@ def from_format_2(content: Record) -> Record:
         observation = Record("family.gaussian")
         law = last
     posterior["noise"] = Record("draws.errors", scales=tuple(scales), law=law)
-    return Record("fit", **content, observation=observation, sets=None, row_summaries=None, associations=None)
+    lacking = dict.fromkeys(("sets", "row_summaries", "associations", "signals"))
+    return Record("fit", **content, observation=observation, **lacking)
 
 
 MIGRATIONS = {1: from_format_1, 2: from_format_2}

@@ -23,6 +23,7 @@ from slabfit.results import coefficients, credible, selection, shapes, twins
 from slabfit.results.affected import clear_effects
 from slabfit.results.contrast import contrast
 from slabfit.results.positions import with_spans
+from slabfit.results.signals import MOST_UNASKED, Signals, find_signals
 from slabfit.results.tuning import TuningReport
 
 
@@ -200,6 +201,38 @@ class Result(Fitted):
                 "its data. Give them to update(), which fits the same again, or save with data=True (--keep-data)."
             )
         return credible.find_sets(self.design, self.posterior, self._pip, self.twin_classes, coverage, min_purity)
+
+    @property
+    def signals(self) -> pd.DataFrame:
+        """Log Bayes factors for `colocalise`: a row for each candidate, and a column for each default credible set.
+
+        The columns `set1`, `set2` and so on weigh each candidate as that set's effect against no such effect, given
+        the other sets. The last, `rest`, is for one effect beside them all. It is susieR's `lbf_variable`, turned.
+        """
+        return self.found_signals.frame(self.design.candidates)
+
+    @cached_property
+    def found_signals(self) -> Signals:
+        """Those of `signals`, with their directions."""
+        if not self.design.candidates:
+            raise InputError("signals needs candidates, and this fit has none.")
+        if self.row_summaries is not None or not self.design.complete:
+            raise InputError(
+                "signals needs all the data, and this fit was saved with neither them nor its signals. Fit it again, "
+                "as update() does when it is given the data, and read signals before saving."
+            )
+        with single_threaded_blas():
+            factors = self.observation.bayes_factors(self)
+            return find_signals(factors, self.posterior.theta, self.default_sets, self.options.prior.size)
+
+    def signals_to_keep(self) -> Signals | None:
+        """For a file. None if the fit has none, or if nobody has asked for them and the candidates are very many."""
+        if "found_signals" not in vars(self) and len(self.design.candidates) > MOST_UNASKED:
+            return None
+        try:
+            return self.found_signals
+        except InputError:
+            return None
 
     def affected(self) -> pd.DataFrame:
         """By selected column and response: whether the column affects it.

@@ -37,16 +37,18 @@ from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.models.terms import measured, named, offset, random, smooth, true_groups
 from slabfit.results.credible import FoundSet
+from slabfit.results.signals import Signals
 
 FORMAT = 3
 FIELDS = {
-    "fit": "design options observation posterior twin_classes sets checks row_summaries associations",
+    "fit": "design options observation posterior twin_classes sets checks row_summaries associations signals",
     "design": "formula pairs call table index subjects candidates mean sd notes kinship summaries",
     "locus": "table index size panel effects notes values vectors rounding kept dropped",
     "column_summaries": "rows response_sd group_counts polygenic_variance correlated correlations learned",
     "learned": "transforms levels multipliers strata weighted_mean",
     "row_summaries": "modelled kept",
     "credible_set": "response members probability purity correlations",
+    "signals": "log_factors directions",
     "smearing": "nodes shares lost",
     "life_table": "times strata draws steps ends",
     "call": "weights uses match missing covariates",
@@ -150,6 +152,7 @@ BINDINGS = {
     "posterior": Binding(Posterior),
     "row_summaries": Binding(RowSummaries),
     "credible_set": Binding(FoundSet),
+    "signals": Binding(Signals),
     "smearing": Binding(Smearing),
     "life_table": Binding(LifeTable),
     "units": Binding(Units),

@@ -40,6 +40,7 @@ def save(fit: Result, path: str | os.PathLike[str], data: bool) -> None:
         twin_classes=fit.twin_classes,
         checks=fit.check_records,
         row_summaries=fit.row_summaries,
+        signals=fit.signals_to_keep(),
     )
     with atomic(target, protected) as partial:
         write_archive(content, partial)
@@ -95,6 +96,8 @@ def _restore(content: dict[str, Any], source: Path) -> Result:
         fit.associations = content["associations"]
     if content["sets"] is not None:
         fit.default_sets = content["sets"]
+    if content["signals"] is not None:
+        fit.found_signals = content["signals"]
     observation.require_consistent(fit)
     if len(fit.pip) != fit.posterior.theta.shape[1]:
         raise ValueError("its candidates are not the columns of its draws")

@@ -15,4 +15,6 @@ def without_samples(fit: Result) -> Result:
     bare.associations = None if fit.design.variants is None else fit.associations
     bare.twin_classes = fit.twin_classes
     bare.check_records = without_labels(fit.check_records)
+    if (signals := fit.signals_to_keep()) is not None:
+        bare.found_signals = signals
     return bare

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,10 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.output import atomic, require_no_input
 from slabfit.base.provenance import read_manifest, require_same, running_code, write_manifest
 from slabfit.results.archive import read_archive, write_archive
+from slabfit.results.signals import Signals
 from slabfit.scans import calls
 from slabfit.scans.layout import CALL, FILES, JOBS, MANIFEST, REPORT
-from slabfit.scans.outcome import Verdict, read_candidates, read_verdict
+from slabfit.scans.outcome import Verdict, read_candidates, read_signals, read_verdict
 from slabfit.scans.plan import ScanPlan, job_seed
 
 FORMAT = 2
@@ -169,9 +170,16 @@ class Folder:
 
     def candidates(self, number: int) -> pa.Table:
         """The rows of a job that gave a fit."""
+        return self._read(number, read_candidates)
+
+    def signals(self, number: int) -> Signals | None:
+        """Those of a job that gave a fit, if it kept any."""
+        return self._read(number, read_signals)
+
+    def _read(self, number: int, reader: Callable[[Path], Any]) -> Any:
         try:
             self._own_verdict(number)
-            return read_candidates(self._job(number))
+            return reader(self._job(number))
         except _DAMAGE as error:
             raise InputError(f"{self._job(number)} is damaged or gone ({error}). Run the scan again.") from None
 

@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
@@ -19,12 +20,15 @@ from slabfit.base.exceptions import InputError
 from slabfit.models.checks.verdict import check_table, without_labels
 from slabfit.models.options import Options
 from slabfit.results.positions import with_variants
+from slabfit.results.signals import Signals, signal_names
 from slabfit.scans.plan import Fitter, Job, fit_job, job_seed
 
 EFFECTS = ["pip", "mean", "sd", "mean_in", "sd_in"]
 TYPES = dict.fromkeys(("job", "response", "candidate", "chromosome", "effect_allele", "other_allele"), pa.string())
 TYPES |= dict.fromkeys(("credible_set", "position"), pa.int64())
 """All other columns of the candidates hold floats."""
+_FACTOR, _DIRECTION = "log_factor:", "direction:"
+"""Before a signal's name. Jobs differ in these columns, so they are read apart from the others."""
 _FOOTER, _CHECKSUM = b"slabfit", b"slabfit.checksum"
 _ROW_LABEL = re.compile(r"""\brow (?:'[^']*'|"[^"]*"|\(.*?\)|[0-9]+)""")
 """In a refusal. A row's label may be a sample's ID."""
@@ -64,7 +68,23 @@ def read_verdict(path: Path, *, checksummed: bool) -> Verdict:
 
 
 def read_candidates(path: Path) -> pa.Table:
-    """From a job's file. Each page has a checksum of its own."""
+    """From a job's file."""
+    table = _read(path)
+    return table.drop_columns([name for name in table.column_names if name.startswith((_FACTOR, _DIRECTION))])
+
+
+def read_signals(path: Path) -> Signals | None:
+    """From a job's file. None if it has none."""
+    table = _read(path)
+    factors, directions = (
+        [table[name].to_numpy() for name in table.column_names if name.startswith(start)]
+        for start in (_FACTOR, _DIRECTION)
+    )
+    return Signals(np.column_stack(factors), np.column_stack(directions).astype(np.int8)) if factors else None
+
+
+def _read(path: Path) -> pa.Table:
+    """Each page has a checksum of its own."""
     with parquet.ParquetFile(path, page_checksum_verification=True) as file:
         table = file.read(use_threads=False).replace_schema_metadata()
         if len(table) != file.metadata.num_rows:
@@ -122,4 +142,14 @@ def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         own = {"lead": members[at], "lead_pip": lead["pip"]} | (dict(lead[["mean_in", "sd_in"]]) if single else {})
         sets.append({"credible_set": number, **found, "size": len(members), **own})
     table = with_variants(table, fit.variants).assign(**fit.observation.candidate_columns(fit))
-    return table.reset_index(), sets
+    return table.assign(**_signal_columns(fit)).reset_index(), sets
+
+
+def _signal_columns(fit: Fit) -> dict[str, np.ndarray]:
+    if (signals := fit.signals_to_keep()) is None:
+        return {}
+    columns = {}
+    for k, name in enumerate(signal_names(signals.log_factors.shape[1])):
+        columns[_FACTOR + name] = signals.log_factors[:, k]
+        columns[_DIRECTION + name] = signals.directions[:, k]
+    return columns

@@ -16,6 +16,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.memory import require_memory
 from slabfit.base.wording import counted, suggestion
 from slabfit.models.options import Options
+from slabfit.results.signals import Signals
 from slabfit.scans.calls import located
 from slabfit.scans.loci import plan_loci
 from slabfit.scans.plan import ScanPlan, fit_job
@@ -98,9 +99,7 @@ class Scan:
         Raises:
             InputError: There is no such job, it cannot be fitted, or its data have changed or are lacking.
         """
-        if job not in self.jobs.index:
-            hint = suggestion(str(job), self.jobs.index.tolist()) or "The index of jobs has their names."
-            raise InputError(f"The scan has no job {job!r}. {hint}")
+        number = self._number(job)
         kind = self._folder.manifest["settings"]["kind"]
         given = {"data" if kind == "scan" else "stats": data, "candidates": candidates, "covariates": covariates}
         given = {name: located(value) for name, value in given.items() if value is not None}
@@ -111,7 +110,7 @@ class Scan:
             self._planned = PLANNERS[kind](**call), call["options"]
         else:
             self._folder.require_same(given)
-        (plan, options), number = self._planned, self.jobs.index.tolist().index(job)
+        plan, options = self._planned
         self._folder.require_unchanged(plan)
         fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), plan.jobs[number])
         fit.design.files = (*fit.design.files, *plan.files)
@@ -120,6 +119,22 @@ class Scan:
             cause = "max_time ended one of the two, the data in memory have changed, or the processor is another kind"
             warnings.warn(f"This fit's numbers are not exactly the scan's: {cause}.", stacklevel=2)
         return fit
+
+    def signals(self, job: str) -> pd.DataFrame:
+        """A job's `Fit.signals`, as the scan kept them."""
+        return self.found_signals(job).frame(self._candidates(job)["candidate"].tolist())
+
+    def found_signals(self, job: str) -> Signals:
+        """Those, with their directions."""
+        number = self._number(job)
+        if "sets" not in self._tables.verdicts[number]:
+            raise InputError(f"The job {job!r} gave no fit. {self.jobs.loc[job, 'error']}")
+        if (found := self._folder.signals(number)) is None:
+            raise InputError(
+                f"The job {job!r} kept no signals. If an earlier slabfit made the scan, run it again into another "
+                f"folder. Otherwise fit({job!r}).signals gives them, or the reason."
+            )
+        return found
 
     def summary(self) -> Any:
         """A page of text, or of HTML in a notebook: the jobs by their signals, the strongest, and what went wrong."""
@@ -134,8 +149,15 @@ class Scan:
         files = self._planned[0].files if self._planned else tuple(map(Path, self._folder.manifest["files"]))
         write_report(self._overview(), path, chain(files, self._folder.own_files()))
 
+    def _number(self, job: str) -> int:
+        names = self.jobs.index
+        if job not in names:
+            hint = suggestion(str(job), names.tolist()) or "The index of jobs has their names."
+            raise InputError(f"The scan has no job {job!r}. {hint}")
+        return int(names.get_indexer([job])[0])
+
     def _candidates(self, job: str) -> pd.DataFrame:
-        return self._folder.candidates(self.jobs.index.tolist().index(job)).to_pandas()
+        return self._folder.candidates(self._number(job)).to_pandas()
 
     def _overview(self) -> Any:
         from slabfit.present.scans import Overview

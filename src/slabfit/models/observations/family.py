@@ -13,6 +13,7 @@ from slabfit.base.wording import counted, listing
 from slabfit.data.design.design import Design, build_design
 from slabfit.data.design.rows import Rows, pick_rows
 from slabfit.models.association import FIELDS
+from slabfit.models.confounding.working import Working
 from slabfit.models.draws.labels import SPARE_INTERCEPT, by_response
 from slabfit.models.draws.moments import needed_candidates, regression_mean
 from slabfit.models.draws.posterior import Posterior
@@ -21,6 +22,9 @@ from slabfit.models.kinship.model import kinship_of
 from slabfit.models.observations.description import candidate_count
 from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries
 from slabfit.models.options import Options
+from slabfit.models.prior_weights import prior_weights
+from slabfit.models.signals.factors import BayesFactors, LaplaceFactors
+from slabfit.models.signals.rows import row_products
 
 READING = ("weights", "missing", "match")
 """The options that decide how the data are read."""
@@ -153,6 +157,19 @@ class Family(Observation):
 
     def facts(self, fit: Fitted) -> dict[str, Any]:
         return {"rows": fit.design.sample_count}
+
+    def row_factors(self, fit: Fitted, working: Working, near: Floats, learns_scale: bool = False) -> BayesFactors:
+        """`bayes_factors`, from the Gaussian regression that matches its likelihood. See `row_products`."""
+        design = fit.samples
+        posterior = fit.posterior
+        if len(design.responses) > 1:
+            raise InputError("signals is for one response. Fit each by itself, as scan() does.")
+        if len(posterior.units.wide):
+            name = posterior.units.name(int(posterior.units.wide[0]), design.candidates)
+            raise InputError(f"signals needs one effect for each candidate, and {name} has several. Make it a term.")
+        weights = prior_weights(design, fit.options.prior, posterior.units)[0][0] * (posterior.candidate_scale > 0)
+        products = row_products(design, posterior, working, near, learns_scale)
+        return LaplaceFactors(products, weights, fit.options.prior, posterior)
 
     def kept_of_rows(self, fit: Fitted) -> Any:
         """`RowSummaries.kept`."""

@@ -18,6 +18,7 @@ from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.posterior import Posterior, Run
 from slabfit.models.observations.description import Calibration, Description, RiskGroup
 from slabfit.models.options import Options
+from slabfit.models.signals.factors import BayesFactors
 from slabfit.sampler.adapt.protocols import State
 from slabfit.sampler.adapt.search import Findings
 from slabfit.sampler.engine.protocols import Record
@@ -231,6 +232,10 @@ class Observation:
     def dropped(self, fit: "Fitted") -> pd.DataFrame:
         """See `Fit.dropped`."""
         raise InputError("dropped is for a fit to summary statistics. For rows, see notes.")
+
+    def bayes_factors(self, fit: "Fitted") -> BayesFactors:
+        """For `Fit.signals`."""
+        raise InputError(f"signals needs one effect for each candidate, and this fit is {self.name}.")
 
     def candidate_columns(self, fit: "Fitted") -> pd.DataFrame:
         """By candidate: what a file of results has beside the coefficients."""

@@ -18,6 +18,7 @@ from slabfit.models.checks.common import COMMON_CHECKS, run_checks
 from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.labels import require_choice
 from slabfit.models.draws.written import as_written
+from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.observations.description import Description, ResidualWords
 from slabfit.models.observations.family import Family
 from slabfit.models.observations.gaussian import original, prediction, residuals
@@ -32,6 +33,7 @@ from slabfit.models.observations.gaussian.scores import log_scores
 from slabfit.models.observations.gaussian.working import working_regression
 from slabfit.models.observations.protocol import Fitted, NewRows, Takes, Target
 from slabfit.models.options import Options
+from slabfit.models.signals.factors import BayesFactors
 
 CHECKS = {"tails": check_tails, "variance": check_variance, **COMMON_CHECKS, "range": check_range}
 RESIDUALS = "what the model failed to explain in each row, scaled (“whitened”) by the noise that it expected there."
@@ -72,6 +74,14 @@ class GaussianFamily(Family):
             return found
         smearing = self.kept_of_rows(fit) if fit.row_summaries is None else fit.row_summaries.kept
         return original.to_original(design, fit.posterior, smearing, training, rows, found, observed)
+
+    def bayes_factors(self, fit: Fitted) -> BayesFactors:
+        posterior = fit.posterior
+        is_normal = not isinstance(posterior.noise.law, DensityDraws)
+        learns_scale = is_normal and np.ptp(posterior.nuisance.get("sigma2", 0.0)) > 0
+        rows = fit.samples.rows
+        working = working_regression(posterior, rows, 0, of_the_mean=False)
+        return self.row_factors(fit, working, np.nan_to_num(rows.y[:, 0]), bool(learns_scale))
 
     def kept_of_rows(self, fit: Fitted) -> Any:
         """What `scale="original"` needs of the residuals."""

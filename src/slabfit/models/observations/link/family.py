@@ -29,6 +29,7 @@ from slabfit.models.observations.link.model import LinkModel
 from slabfit.models.observations.link.scores import group_log_masses
 from slabfit.models.observations.protocol import Fitted, NewRows, Target
 from slabfit.models.options import Options
+from slabfit.models.signals.factors import BayesFactors
 
 RESIDUALS = (
     "how surprising each row is to the model, on the scale of a bell curve. Chance is added to spread out equal "
@@ -70,6 +71,12 @@ class LinkFamily(Link, Family):
 
     def covariance(self, fit: Fitted) -> pd.DataFrame:
         raise InputError(f"covariance() needs normal errors, which the {self.name} family lacks.")
+
+    def bayes_factors(self, fit: Fitted) -> BayesFactors:
+        rows = fit.samples.rows
+        draws = few_draws(fit.posterior, rows)
+        eta = prediction.predictor(fit.posterior, rows, draws)
+        return self.row_factors(fit, self.working_regression(rows, draws, eta), eta.mean(axis=0))
 
     def scored(self, rows: Rows) -> list[Any]:
         return [rows.y, rows.trials, frequencies(rows)]

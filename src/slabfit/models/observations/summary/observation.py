@@ -17,11 +17,14 @@ from slabfit.models.observations.description import Description
 from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries, Takes, Target
 from slabfit.models.observations.summary.check_correlations import check_exact, check_robust
 from slabfit.models.observations.summary.check_dropped import check_dropped
+from slabfit.models.observations.summary.cross_products import exact_products, robust_products
 from slabfit.models.observations.summary.description import describe
 from slabfit.models.observations.summary.genetic_scores import genetic_scores
+from slabfit.models.observations.summary.likelihood import variant_weights
 from slabfit.models.observations.summary.mismatch import Mismatch
 from slabfit.models.observations.summary.model import SummaryModel
 from slabfit.models.options import Options
+from slabfit.models.signals.factors import BayesFactors, LaplaceFactors
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,15 @@ class SummaryStatistics(Observation):
         if dropped is None:
             raise InputError("This fit was saved before fits kept the variants that were left out. Fit it again.")
         return dropped.copy()
+
+    def bayes_factors(self, fit: Fitted) -> BayesFactors:
+        locus = _locus(fit)
+        if self.mismatch is None:
+            products = exact_products(locus)
+        else:
+            products = robust_products(locus, self.mismatch, self.outliers(fit).to_numpy())
+        prior = fit.options.prior
+        return LaplaceFactors(products, variant_weights(locus, prior)[0], prior, fit.posterior)
 
     def candidate_columns(self, fit: Fitted) -> pd.DataFrame:
         return self.statistics(fit)[["z"]].assign(outlier=self.outlying)
