@@ -58,53 +58,59 @@ class LaplaceFactors:
             self._rows.update(zip(new, self._products.rows(np.array(new)), strict=True))
 
     def given(self, base: Ints) -> tuple[Floats, Floats]:
+        """Exact for the new coefficient. The base's have a wide normal prior, corrected to the slab at their mean."""
         products = self._products
         rows = np.reshape([self._rows[j] for j in base.tolist()], (len(base), len(products.xy)))
-        covariance, law = self._base_posterior(rows[:, base], products.xy[base])
+        ridge = self._ridge(rows[:, base], products.xy[base])
+        covariance = np.linalg.inv(rows[:, base] + np.diag(ridge))
         mean = covariance @ products.xy[base]
+        slopes = covariance @ rows
         score = products.xy - mean @ rows
-        information = products.norms - np.einsum("jk,jk->k", covariance @ rows, rows)
+        information = products.norms - np.einsum("jk,jk->k", slopes, rows)
         information = np.maximum(information, ROUNDING * products.norms + 1e-30)
-        explained = score**2 / information
+        gain, variance = self._gain(float(mean @ products.xy[base]), score**2 / information)
 
-        variance = 1.0
-        gain = explained / 2
-        if math.isfinite(products.freedom):
-            # Laplace's approximation over the log of the scale, at each candidate's own mode.
-            before = max(products.yy - float(mean @ products.xy[base]), ROUNDING * products.yy)
-            after = np.maximum(before - explained, ROUNDING * products.yy)
-            variance = after / products.freedom
-            gain = products.freedom / 2 * np.log(before / after)
-        rate = _mean_rate(law)
-        logs = gain + log_slab_density(score / variance, information / variance, rate)
+        blur = 2 / math.pi * covariance.diagonal()
+        total = float(np.sqrt(mean**2 + blur).sum())
+        law = self._rate
+        rate = (law.shape + len(base)) / (law.rate + total) if isinstance(law, Gamma) else float(law)
+        logs = np.empty(len(score))
+        log_slab_density(score / variance, information / variance, rate, logs)
+
+        estimate = score / (information + variance * rate**2 / 2)
+        moved = (mean[:, None] - slopes * estimate) ** 2
+        growth = np.sqrt(moved + blur[:, None]).sum(axis=0) - total
+        logs += gain + ridge @ (moved - mean[:, None] ** 2) / (2 * variance)
         if isinstance(law, Gamma):
-            # Over a gamma rate the slab is a Lomax density. Its ratio to the Laplace is taken at the estimate.
-            size = np.abs(score) / (information + variance * rate**2 / 2)
-            logs += rate * size - (law.shape + 1) * np.log1p(size / law.rate)
+            # Over a gamma rate, the slab of s coefficients is proportional to (b + their total size)^-(a + s).
+            size = np.abs(estimate)
+            logs += rate * size - (law.shape + len(base) + 1) * np.log1p((growth + size) / (law.rate + total))
+        else:
+            logs -= rate * growth
         return logs, score / np.sqrt(information * variance)
 
-    def _base_posterior(self, xx: Floats, xy: Floats) -> tuple[Floats, Gamma | float]:
-        """The covariance of the base's coefficients, and the law of the rate given them.
+    def _ridge(self, xx: Floats, xy: Floats) -> Floats:
+        """Precisions that shrink the base's coefficients less than the slab does, whatever their size."""
+        rate = self._rate.shape / self._rate.rate if isinstance(self._rate, Gamma) else float(self._rate)
+        rough = np.linalg.solve(xx + rate**2 / 2 * np.eye(len(xy)), xy)
+        return rate / (np.abs(rough) + 2 / rate)
 
-        Their slab is replaced by the normal that has its slope at their size.
+    def _gain(self, by_base: float, by_each: Floats) -> tuple[Floats, Floats | float]:
+        """From the sums of squares explained: each candidate's log likelihood ratio, and the factor on its variance.
+
+        A learned scale is integrated out by Laplace's approximation, at each candidate's own mode.
         """
-        law = self._rate
-        assert not isinstance(law, str)
-        covariance = np.linalg.inv(xx + _mean_rate(law) ** 2 / 2 * np.eye(len(xy)))
-        sizes = np.sqrt((covariance @ xy) ** 2 + covariance.diagonal())
-        if isinstance(law, Gamma):
-            law = Gamma(law.shape + len(xy), law.rate + float(sizes.sum()))
-        return np.linalg.inv(xx + np.diag(_mean_rate(law) / sizes)), law
-
-
-def _mean_rate(law: Gamma | float) -> float:
-    return law.shape / law.rate if isinstance(law, Gamma) else float(law)
+        products = self._products
+        if math.isinf(products.freedom):
+            return by_each / 2, 1.0
+        before = max(products.yy - by_base, ROUNDING * products.yy)
+        after = np.maximum(before - by_each, ROUNDING * products.yy)
+        return products.freedom / 2 * np.log(before / after), after / products.freedom
 
 
 @finite_kernel
-def log_slab_density(b: Floats, d: Floats, rate: float) -> Floats:
-    """log BF - b^2 / 2d, for the Bayes factors of `selection.laplace.bayes_factors`, however far apart they are."""
-    out = np.empty(len(b))
+def log_slab_density(b: Floats, d: Floats, rate: float, out: Floats) -> None:
+    """Write log BF - b^2 / 2d, for the factors of `selection.laplace.bayes_factors`, however far apart they are."""
     front = rate * math.sqrt(math.pi) / 2
     for k in range(len(b)):
         scale = 1 / math.sqrt(2 * d[k])
@@ -117,4 +123,3 @@ def log_slab_density(b: Floats, d: Floats, rate: float) -> Floats:
             total = inner + outer
             exponent = -((b[k] * scale) ** 2)
         out[k] = log_positive(front * scale * total) + exponent
-    return out

@@ -36,4 +36,5 @@ def row_products(
     products = CrossProducts(np.nan_to_num(scores) * unit, np.nan_to_num(information) * unit**2, rows)
     if not learns_scale:
         return products
-    return products._replace(yy=float(weighted @ y), freedom=np.count_nonzero(working.diagonal) - projection.rank)
+    freedom = int(np.count_nonzero(working.diagonal)) - projection.rank
+    return products._replace(yy=float(weighted @ y), freedom=freedom)
