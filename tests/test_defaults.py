@@ -145,9 +145,10 @@ def test_predictions_under_skewed_errors_estimate_the_mean(tmp_path):
     assert abs(result.residuals().mean()) < 5 * intercept["sd"] / np.sqrt(800)
     assert intercept["sd"] == pytest.approx(errors.sem(), rel=0.15)
     assert bulk.coef.loc["Intercept", "mean"] < intercept["mean"] - 0.4
-    # The law of a new row is the same. Only what is called its mean differs.
     band = result.predict(test)
-    np.testing.assert_allclose(band[["lower", "upper"]], bulk.predict(test)[["lower", "upper"]], atol=0.3)
+    # Limits from 600 rows, judged on 2,400.
+    for missed in (test["y"] < band["lower"], test["y"] > band["upper"]):
+        assert abs(missed.mean() - 0.025) < 3 * np.sqrt(0.025 * (1 / 600 + 1 / 2400))
     assert abs((test["y"] - band["mean"]).mean()) < 4 * errors.sem()
     assert result.simulate(50).stack().median() == pytest.approx(bulk.simulate(50).stack().median(), abs=0.1)
     result.save(tmp_path / "a.slabfit")

@@ -11,7 +11,8 @@ import slabfit as sf
 
 CANDIDATES = ["x0", "x1", "x2"]
 Q, RATE = 0.4, (4.0, 2.0)
-PRIOR = sf.SpikeSlab(size=sf.Bernoulli(Q), rate=sf.Gamma(*RATE))
+PRIOR = sf.SpikeSlab(size=sf.Bernoulli(Q), rate=sf.Gamma(*RATE), debias=False)
+"""Without the confounder step, so that the draws are the posterior's own."""
 LOADINGS = np.array([[1, 0, 0.3], [0.8, 0.6, 0], [0, 1.2, 0.4], [-0.3, 0.2, 1]])
 LOADINGS /= np.sqrt(np.sum(LOADINGS**2) / 4)
 K = pd.DataFrame(LOADINGS @ LOADINGS.T)

@@ -171,7 +171,7 @@ def faulty():
     ("formula", "family", "check", "remedy"),
     [
         ("wide ~ x", "poisson", "dispersion", 'family="negative-binomial"'),
-        ("zeros ~ x", "negative-binomial", "dispersion", "I(zeros > 0) ~ ..."),
+        ("zeros ~ x", "negative-binomial", "dispersion", 'I(zeros > 0) ~ ..., family="binomial"'),
         ("cbind(wins, 20 - wins) ~ x", None, "dispersion", "(1 | row)"),
         ("bent ~ x", None, "curvature", "s(x)"),
         ("alike ~ x", None, "groups", "(1 | clinic)"),

@@ -23,6 +23,12 @@ HAS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _no_figures():
+    """The manual's examples leave theirs open."""
+    pyplot.close("all")
+
+
 def draw(fit, kind, **options):
     ax = Figure().add_subplot()
     assert fit.plot(kind, ax, **options) is ax

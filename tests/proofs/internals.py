@@ -572,7 +572,8 @@ class Stepper:
         columns = [column.pick(slice(-1, None)) for column in history.columns(history.count)]
         self._free.append(self._state.free(columns))
         record = self._state.unpack(columns)
-        terms, noises = model.finish(record)
+        finished = model.finish(record)
+        terms, noises = [finished.named, *finished.terms], finished.noise.factors
         state = {name: draws[0] for part in (*terms, *noises) for name, draws in part.nuisance().items()}
         sizes = {"size": record["size"]} | sizes_by_stratum(model.slab, model.columns, record["coefficients"])
         state |= {name: draws[0] for name, draws in sizes.items()}
@@ -786,9 +787,13 @@ class LikelihoodStepper:
         model, history = self._model, self._history
         history.collect()
         record = self._state.unpack(history.columns(history.count))
-        terms, noises = model.finish(record)
+        finished = model.finish(record)
+        terms = [finished.named, *finished.terms]
         theta = record["coefficients"].toarray()
-        found = {"rate": record["rate"], "theta": theta} | noises[-1].nuisance()
+        found = (
+            {"rate": record["rate"], "theta": theta}
+        found |= finished.observation.nuisance() | finished.noise.law.nuisance()
+        )
         found |= dict(zip(terms[0].names, terms[0].coefficients[:, 0].T, strict=True))
         for term in terms[1:]:
             if hasattr(term, "residual"):

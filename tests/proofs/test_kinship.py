@@ -150,10 +150,13 @@ FAULTS = {
         "kinship singular",
         misled(f"{_POLYGENIC}.update", "polygenic", lambda variance: variance / 4),
     ),
-    "padding": ("kinship and a spline", altered("model.related.PaddedState.pad", errors=lambda errors: 0 * errors)),
+    "padding": (
+        "kinship and a spline",
+        altered("models.kinship.related.PaddedState.pad", errors=lambda errors: 0 * errors),
+    ),
     "second model": (
         "kinship and groups",
-        misled("model.related.PaddedState.condition", "response", lambda y: 0.8 * y),
+        misled("models.kinship.related.PaddedState.condition", "response", lambda y: 0.8 * y),
     ),
 }
 

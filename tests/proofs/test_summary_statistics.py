@@ -114,12 +114,12 @@ def calibration(mismatch, count):
 def test_calibration_catches_a_planted_error(mismatch, planted, monkeypatch):
     fix_mismatch(monkeypatch, [0, 0, -20, -20], [0.7] * 4)
     if planted:
-        right = summary_likelihood.Likelihood
+        right = summary_likelihood.GramLikelihood
 
         def overconfident(xx, xy, *others):
             return right(3 * xx, 3 * xy, *others)
 
-        monkeypatch.setattr(summary_likelihood, "Likelihood", overconfident)
+        monkeypatch.setattr(summary_likelihood, "GramLikelihood", overconfident)
     assert (calibration(mismatch, 150) < 0.001) == planted
 
 

@@ -79,8 +79,8 @@ def test_the_right_model_seldom_fails(terms, noise, errors, count):
         ("tails", lambda t: 9 + t["y"] + np.exp(t["e"]), "log(y)"),
         ("variance", lambda t: np.exp(0.4 * t["y"] + 0.3 * t["e"]), "log(y)"),
         ("variance", lambda t: t["y"] + np.exp(t["x2"] / 2) * t["e"], '+ x2, errors=sf.VarianceSpline("x2")'),
-        ("curvature", lambda t: t["y"] + t["x0"] ** 2 + t["e"], "s(x0)"),
-        ("curvature", lambda t: t["y"] + t["x3"] ** 2 + t["e"], "s(x3)"),
+        ("curvature", lambda t: t["y"] + t["x0"] ** 2 + t["e"], "s(.)"),
+        ("curvature", lambda t: t["y"] + t["x3"] ** 2 + t["e"], "s(.)"),
         ("curvature", lambda t: t["y"] + t["x0"] * t["x1"] + t["e"], "x0:x1"),
         ("groups", lambda t: t["y"] + t["u"] + t["e"], "(1 | id)"),
         ("serial", lambda t: t["y"] + series(t["e"], -0.5, N), "errors=sf.AR1()"),
@@ -92,7 +92,7 @@ def test_the_right_model_seldom_fails(terms, noise, errors, count):
         ),
         ("range", lambda t: 1 / (1 + np.exp(-2 * t["y"] - t["e"])), "log(y / (1 - y))"),
         ("range", lambda t: 1.0 * (t["y"] > t["e"]), 'family="binomial"'),
-        ("range", lambda t: np.minimum(t["y"] + t["e"], 1), 'fit.predict(new, interval="mean").clip(upper=1)'),
+        ("range", lambda t: np.minimum(t["y"] + t["e"], 1), 'I(y < 1) ~ ..., family="binomial"'),
     ],
 )
 def test_a_plain_fault_is_named_with_its_remedy(check, response, remedy):

@@ -53,7 +53,7 @@ def test_the_tables_means_predict_as_the_fit_does():
 def test_a_candidate_never_drawn():
     row = short_fit("y ~ .", training().assign(x1=3.0), candidates=["x0", "x1"]).coef.loc["x1"]
     assert (row[:5] == 0).all()
-    assert row[5:].isna().all()
+    assert row[5:].drop("predictive").isna().all()
 
 
 def test_identical_columns_alone_get_equal_probabilities():

@@ -38,10 +38,11 @@ def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
     spline = _factor(posterior, VarianceSplineDraws, "variance() needs errors=VarianceSpline(z)")
     points, draws = _points(at, spline.spline.low, spline.spline.high), kept_draws(posterior)
     law = posterior.noise.law
-    # A covariance in long form has a variance for each position: take their mean over the rows.
-    level = np.concatenate(
-        [law.variance(design.rows, some).mean(axis=2) for some in batches(draws, len(design.rows), CELLS)]
-    )
+    level = np.ones((len(draws), 1))
+    if law is not spline:
+        # A covariance in long form has a variance for each position: take their mean over the rows.
+        runs = batches(draws, len(design.rows), CELLS)
+        level = np.concatenate([law.variance(design.rows, some).mean(axis=2) for some in runs])
     bands = [band((spline.curve(points[some], draws) * level)[:, None]) for some in _runs(points, draws)]
     return _curve_frame(bands, design.responses, points, spline.z)
 
