@@ -790,10 +790,8 @@ class LikelihoodStepper:
         finished = model.finish(record)
         terms = [finished.named, *finished.terms]
         theta = record["coefficients"].toarray()
-        found = (
-            {"rate": record["rate"], "theta": theta}
+        found = {"rate": record["rate"], "theta": theta}
         found |= finished.observation.nuisance() | finished.noise.law.nuisance()
-        )
         found |= dict(zip(terms[0].names, terms[0].coefficients[:, 0].T, strict=True))
         for term in terms[1:]:
             if hasattr(term, "residual"):
