@@ -33,6 +33,7 @@ nav:
       - Coming from another tool: coming-from.md
   - Jobs:
       - Yes or no: models/binomial.md
+      - Ordered levels: models/ordinal.md
       - Time to an event: models/cox.md
       - Counts: models/poisson.md
       - Counts that vary more: models/negative-binomial.md

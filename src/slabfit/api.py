@@ -93,6 +93,7 @@ def fit(
     match: str | None = None,
     family: str | None = None,
     event: str | float | bool | None = None,
+    levels: Sequence[str | float] | None = None,
     errors: ErrorModel | Sequence[ErrorModel] | None = None,
     prior: SpikeSlab | None = None,
     term_priors: Mapping[str, Gaussian | InverseWishart | MeasurementPrior] | None = None,
@@ -120,11 +121,12 @@ def fit(
             unless the formula uses it otherwise or removes it.
         match: The ID column by which separate candidates and covariates line up with `data`, or
             `"index"` or `"position"`.
-        family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negative-binomial"` or `"cox"`. By default binomial for
-            `cbind(successes, failures)` and, unless `errors` says otherwise, for a response of two values; Cox for
-            `Surv(time, event)`; and else Gaussian.
+        family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negative-binomial"`, `"cox"` or `"ordinal"`.
+            By default binomial for `cbind(successes, failures)` and, unless `errors` says otherwise, for a response of
+            two values; Cox for `Surv(time, event)`; ordinal for ordered categories; and else Gaussian.
         event: The value of a binomial response, or of the last column of `Surv`, that is the event. By default the
             larger number, true, `yes` or `case`; else the later category, or the later label in sorted order.
+        levels: The levels of an ordinal response, from lowest to highest. Numbers and ordered categories need none.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
             Genotype files of several chromosomes also get `Kinship()`.
@@ -161,6 +163,7 @@ def fit(
         ConvergenceWarning: The run ended with something unsettled.
     """
     given: dict[str, Any] = {
+        "levels": levels,
         "errors": errors,
         "term_priors": term_priors,
         "prior": SpikeSlab() if prior is None else prior,

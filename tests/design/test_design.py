@@ -182,7 +182,7 @@ def test_named_terms_in_any_units_and_origins_are_accepted(table):
         ("log(y) ~ a", {}, r"'log\(y\)' is not a number in row 'r0'"),
         ("y + y2 ~ a", {"y2": np.nan}, "'y2' has no observed cell"),
         ("y ~ Y", {}, "the same column"),
-        ("kind ~ a", {}, "'kind' has 3 labels"),
+        ("kind ~ a", {"kind": [a + b for a in "abcde" for b in "abcdef"] * 4}, "'kind' has 30 labels"),
         ("y ~ a + b + z", {"z": lambda f: 1e9 + f.a - 2 * f.b}, "'z' is collinear with a, b"),
         ("y ~ z + a", {"z": lambda f: 1e9 + f.a}, "'a' is collinear with z"),
         ("y ~ a", {"a": 0.1}, "collinear with the intercept"),

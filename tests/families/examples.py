@@ -50,12 +50,16 @@ class Example:
             event, end = np.ceil(5 * rng.exponential(np.exp(-eta))), rng.integers(1, 14, n)
             table = table.assign(start=start, stop=start + np.minimum(event, end), y=1 * (event <= end))
             return table if "start" in self.response else table.drop(columns="start")
+        if self.family == "ordinal":
+            return table.assign(y=1 + np.searchsorted([-1.0, 0.3, 1.2], rng.logistic(eta)))
         if self.family == "binomial":
             return table.assign(y=rng.binomial(table.get("trials", 1), expit(eta)))
         return table.assign(y=rng.poisson(np.exp(eta) * (1 if self.family == "poisson" else rng.gamma(2, 0.5, n))))
 
     def fit(self, table=None, **options):
         given = {"family": self.family, "candidates": CANDIDATES, "prior": PRIOR, "draws": 1000, "chains": 2} | options
+        if self.family == "ordinal":
+            given.setdefault("levels", [1, 2, 3, 4])
         return fit(self.formula, self.table() if table is None else table, **given)
 
 
@@ -69,4 +73,5 @@ EXAMPLES = {
     "cox": Example("cox", "Surv(stop, y)"),
     "cox with spells": Example("cox", "Surv(start, stop, y)", " + strata(site)"),
 }
+ORDINAL = {"ordinal": Example("ordinal"), "ordinal in groups": Example("ordinal", terms=" + (1 | g)")}
 PLAIN = ["binomial", "poisson", "negative binomial", "cox"]

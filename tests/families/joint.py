@@ -148,11 +148,36 @@ class _Cox(_Law):
         return -np.expm1(-times * risk)[:, 1:]
 
 
+class _Ordinal(_Law):
+    """Levels 1 to 4, with the first cut point at zero. That the first row is in level 3 favours a wide gap there."""
+
+    example = (FIRST, 1, 2, 4, 3, 1, 4, 2)
+    priors = (("gap 2", stats.expon(scale=4)), ("gap 3", stats.gamma(2, scale=4)))
+
+    def draw(self, eta, own, rng):
+        return 1 + np.searchsorted(np.cumsum([0, own["gap 2"], own["gap 3"]]), rng.logistic(eta))
+
+    def uniforms(self, y, eta, own, rng):
+        ends = np.full(len(y), np.inf)
+        cuts = np.column_stack([-ends, np.zeros(len(y)), own["gap 2"], own["gap 2"] + own["gap 3"], ends])
+        low, high = (special.expit(np.take_along_axis(cuts, y.astype(int) - k, axis=1) - eta) for k in (1, 0))
+        return rng.uniform(low, high)[:, 1:]
+
+    def level(self, uniform, own):
+        gap = own["gap 3"]
+        return own["gap 2"] + np.log(np.expm1(uniform * gap) / -np.expm1((uniform - 1) * gap))
+
+    def level_uniform(self, eta, own):
+        above = eta - own["gap 2"]
+        return (np.logaddexp(0, above) - np.logaddexp(0, above - own["gap 3"])) / own["gap 3"]
+
+
 LAWS = {
     "binomial": _Binomial(),
     "poisson": _Poisson(),
     "negative-binomial": _NegativeBinomial(),
     "cox": _Cox(),
+    "ordinal": _Ordinal(),
     "student": _Student(np.ones(ROWS)),
     "weighted student": _Student(PRECISIONS / PRECISIONS.mean()),
 }

@@ -9,7 +9,7 @@ from oracles.outcomes import Regression
 from proofs.harness import EFFORT, assert_agree, chain_mean, draws_of, features, inclusion
 from proofs.paths import case_id, forced
 
-from families.examples import CANDIDATES, EXAMPLES, RATE, Q
+from families.examples import CANDIDATES, EXAMPLES, ORDINAL, RATE, Q
 
 
 def weighted_mean(frame, weights):
@@ -31,6 +31,8 @@ def _far_value(table):
 
 POOR = {
     "separated": ("binomial", _separated),
+    "separated levels": ("ordinal", lambda table: table[:16].assign(y=lambda t: 1 + t["x0"].rank().astype(int) // 5)),
+    "levels without rows": ("ordinal", lambda table: table.assign(y=table["y"].replace({2: 1, 4: 3}))),
     **{f"{name}, carriers without events": (name, _carriers_without_events) for name in ["binomial", "poisson", "cox"]},
     **{f"{name}, a far value": (name, _far_value) for name in ["binomial", "poisson", "cox"]},
 }
@@ -47,6 +49,8 @@ FORCED = [
     ("negative binomial", ["set aside", "stretch"]),
     ("cox", ["some hard rows", "column flips"]),
     ("cox with spells", ["no hard rows", "only proposals"]),
+    ("ordinal", ["some hard rows", "padded", "only proposals"]),
+    ("ordinal", ["all hard rows", "working sets"]),
     ("separated", ["some hard rows", "padded", "stretch"]),
     ("poisson, carriers without events", ["no hard rows", "rare flips"]),
 ]
@@ -56,7 +60,7 @@ FORCED = [
 def _oracle(name):
     """The example, its table, and weighted draws from its posterior."""
     base, change = POOR.get(name, (name, lambda table: table))
-    example = EXAMPLES[base]
+    example = (EXAMPLES | ORDINAL)[base]
     table = change(example.table())
     oracle = Regression(example.family, table, CANDIDATES, Q, RATE)
     expected, weights = oracle.posterior(4000 * EFFORT, np.random.default_rng(0))
@@ -64,7 +68,7 @@ def _oracle(name):
     return example, table, expected, weights
 
 
-@pytest.mark.parametrize(("name", "paths"), [*((name, []) for name in EXAMPLES | POOR), *FORCED], ids=case_id)
+@pytest.mark.parametrize(("name", "paths"), [*((name, []) for name in EXAMPLES | ORDINAL | POOR), *FORCED], ids=case_id)
 def test_the_posterior_is_the_oracles(monkeypatch, name, paths):
     example, table, expected, weights = _oracle(name)
     with forced(monkeypatch, paths):

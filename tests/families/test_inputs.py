@@ -67,7 +67,7 @@ def test_the_family_follows_the_response_and_the_errors():
     ("formula", "change", "options", "message"),
     [
         ("y ~ x0", {"y": "yes"}, {}, "one class only"),
-        ("y ~ x0", {"y": ["yes", "no", "maybe"] * 20}, {}, "3 labels"),
+        ("y ~ x0", {"y": ["yes", "no", "maybe"] * 20}, {"family": "binomial"}, "needs two values"),
         ("y ~ x0", {"y": [0, 1, 2] * 20}, {"family": "binomial"}, "needs two values"),
         ("y ~ x0", {"y": [0, 1, -2] * 20}, {"family": "poisson"}, "is -2 in .*whole numbers"),
         ("y ~ x0", {"y": [0, 1, 2.5] * 20}, {"family": "negative-binomial"}, "is 2.5 in .*whole numbers"),

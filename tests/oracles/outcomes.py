@@ -19,9 +19,16 @@ def efron(eta, start, stop, event, stratum):
     return total
 
 
-def log_likelihood(family, table, eta, shape=None):
-    """Of the table's `y`, with any `trials`, or `start`, `stop` and `site`. `eta` is (draws, n)."""
+def level_probabilities(eta, cuts):
+    """(draws, n, levels) under the cumulative logit, from `eta`, (draws, n), and `cuts`, (draws, levels - 1)."""
+    return np.diff(special.expit(cuts[:, None] - eta[:, :, None]), prepend=0, append=1)
+
+
+def log_likelihood(family, table, eta, shape=None, cuts=None):
+    """Of the table's `y`, with any `trials`, or `start`, `stop` and `site`. `eta` is (draws, n). Levels start at 1."""
     y = table["y"].to_numpy()
+    if family == "ordinal":
+        return np.log(level_probabilities(eta, cuts)[:, np.arange(len(y)), y - 1] + 1e-300).sum(axis=1)
     if family == "cox":
         start, site = (np.broadcast_to(table.get(*given), len(y)) for given in (("start", -np.inf), ("site", 0)))
         return efron(eta, start, table["stop"].to_numpy(), y == 1, site)
@@ -39,13 +46,15 @@ def log_likelihood(family, table, eta, shape=None):
 class Regression:
     """`y ~ . + z + offset(o)`, perhaps with `(1 | g)`, under the default priors but for those on the candidates.
 
-    Each candidate is in with probability `q`, and then Laplace with a rate that is Gamma(`rate`).
+    Each candidate is in with probability `q`, and then Laplace with a rate that is Gamma(`rate`). An ordinal response
+    has the levels 1 to 4, and its first cut point is zero beside the `level`.
     """
 
     def __init__(self, family, table, candidates, q, rate):
         self.family, self.table, self.candidates, self.q, self.rate = family, table, candidates, q, rate
         self.groups = pd.get_dummies(table["g"]).to_numpy(float).T if "g" in table else np.zeros((0, len(table)))
         self.others = ["z", *["level"] * (family != "cox"), *["log shape"] * (family == "negative-binomial")]
+        self.others += ["log gap 2", "log gap 3"] * (family == "ordinal")
         self.others += ["log sd", *(f"u{k}" for k in range(len(self.groups)))] * ("g" in table)
 
     def _standard(self, name):
@@ -68,7 +77,12 @@ class Regression:
             u, sd = values[:, -len(self.groups) :], np.exp(at["log sd"])
             eta += sd[:, None] * u @ self.groups
             prior += stats.t.logpdf(sd, 3) + at["log sd"] + stats.norm.logpdf(u).sum(axis=1)
-        return prior + log_likelihood(self.family, self.table, eta, np.exp(at.get("log shape", 0)))
+        cuts = None
+        if self.family == "ordinal":
+            gaps = np.exp([at["log gap 2"], at["log gap 3"]]).T
+            prior += np.sum(stats.expon.logpdf(gaps, scale=4) + np.log(gaps), axis=1)
+            cuts = np.pad(gaps.cumsum(axis=1), ((0, 0), (1, 0)))
+        return prior + log_likelihood(self.family, self.table, eta, np.exp(at.get("log shape", 0)), cuts)
 
     def _sample(self, members, count, rng):
         """Importance sampling from a Student t, which some rounds fit to the posterior."""
@@ -93,6 +107,10 @@ class Regression:
         found = drawn[slopes] / self.table[slopes].std(ddof=0)
         if "level" in drawn:
             found["Intercept"] = drawn["level"] - found[slopes] @ self.table[slopes].mean()
+        if self.family == "ordinal":
+            found["cut(1|2)"] = -found.pop("Intercept")
+            found["cut(2|3)"] = found["cut(1|2)"] + np.exp(drawn["log gap 2"])
+            found["cut(3|4)"] = found["cut(2|3)"] + np.exp(drawn["log gap 3"])
         for own, name in (("log shape", "shape"), ("log sd", "sd(Intercept|g)")):
             if own in drawn:
                 found[name] = np.exp(drawn[own])

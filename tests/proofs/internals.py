@@ -165,6 +165,7 @@ MOVES = {
     "unit flips": "sampler.surrogate.unit_flips.UnitFlips.run",
     "stretch": "sampler.surrogate.flips.Stretch.step",
 }
+_CUMULATIVE = "models.observations.classes.cumulative.CumulativeLikelihood"
 _JUDGE, _CONDENSES = "sampler.surrogate.correction.Judge", "models.states.surrogate.SurrogateState._repays_condensing"
 
 _NO_REFERENCE = [giving("sampler.adapt.warmup._reference", None)]
@@ -472,6 +473,8 @@ FAULTS = {
     "polya-gamma weights": wrapped(
         "models.observations.binomial.BinomialLikelihood.draw_row_latents", _heavier_latents
     ),
+    "levels' weights": wrapped(f"{_CUMULATIVE}.draw_row_latents", _heavier_latents),
+    "stretched cuts": wrapped(f"{_CUMULATIVE}.stretch", lambda stretch, *given: stretch(*given) + 3 * given[1]),
     "student latents": wrapped("models.errors.student.StudentLikelihood.draw_row_latents", _heavier_latents),
     "padding": _shifted(f"{_ROWS}.pad", "latent_responses", 1.0),
     "padding's excess": wrapped(f"{_ROWS}.padding_excess", lambda excess, *given: -3 * excess(*given)),
@@ -700,7 +703,9 @@ class LikelihoodStepper:
 
     @property
     def predictor(self):
-        """The one that the chain goes by."""
+        """The one that the chain goes by, measured from any first cut point."""
+        if hasattr(self._likelihood, "cut_points"):
+            return self._likelihood.eta - self._likelihood.cut_points(self._likelihood.free[None])[0, 0]
         return self._likelihood.eta + self._shift
 
     def restart(self, fresh):
@@ -723,6 +728,8 @@ class LikelihoodStepper:
             state.polygenic.kept = np.sqrt(fresh["variance"]) * fresh["polygenic normals"]
         if "shape" in fresh:
             self._likelihood.free[0] = np.log(fresh["shape"])
+        if "gap 2" in fresh:
+            self._likelihood.free[:] = np.log([fresh["gap 2"], fresh["gap 3"]])
         if "df" in fresh:
             self._likelihood.free[:] = np.log([fresh["sigma2"] * (1 + 1 / fresh["df"]) ** 2, fresh["df"]])
         for judge in state._judges:
@@ -737,6 +744,8 @@ class LikelihoodStepper:
         likelihood = self._likelihood
         if hasattr(likelihood, "df"):
             return {"sigma2": likelihood.sigma2(), "df": likelihood.df()}
+        if hasattr(likelihood, "cut_points"):
+            return dict(zip(("gap 2", "gap 3"), np.exp(likelihood.free), strict=True))
         return {"shape": np.exp(likelihood.free[0])} if len(likelihood.free) else {}
 
     def see(self, y, events=None):
@@ -749,6 +758,8 @@ class LikelihoodStepper:
         elif hasattr(likelihood, "successes"):
             likelihood.successes[:] = y
             likelihood.failures[:] = self._rows.trials - y
+        elif hasattr(likelihood, "cut_points"):
+            likelihood.observe(y.astype(np.int64) - 1)
         elif hasattr(likelihood, "distinct"):
             likelihood.observe(y, np.ones(len(y)))
         elif hasattr(likelihood, "counts"):
@@ -804,6 +815,9 @@ class LikelihoodStepper:
                 found["normals"] = term.by_level()[:, 0, :, 0] / found["sd"][:, None]
         predictors = sum(term.mean(self._rows, np.arange(len(theta)))[:, 0] for term in terms)
         found["predictor"] = predictors + self._rows.offset + theta @ model.columns.take(np.arange(theta.shape[1]))
+        if (cuts := getattr(finished.observation, "cuts", None)) is not None:
+            found["predictor"] -= cuts[:, :1]
+            found["gap 2"], found["gap 3"] = np.diff(cuts).T
         found["estimated size"], found["plain size"] = np.transpose(self._estimates)
         self._history = History(self._state.recorded, thinning=False)
         self._estimates = []

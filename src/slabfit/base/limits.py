@@ -17,6 +17,8 @@ UNIT_WIDTH = 2_000
 NAMED_COLUMNS = 5_000
 RESPONSES = 200
 """Or positions of a covariance in long form."""
+CLASSES = 20
+"""Of an ordinal or a multinomial response."""
 EVENTS = 20_000_000
 """Of a `Surv` response, counting each row by its weight."""
 CHAINS = 256

@@ -1,5 +1,6 @@
 """From the flags of `slabfit fit` to the arguments of `fit`."""
 
+import csv
 import dataclasses
 import re
 from pathlib import Path
@@ -52,6 +53,8 @@ _PASSED_ON = (
 def fit_options(flags: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `fit` other than the formula, the data and the candidates."""
     options = {name: flags[name] for name in _PASSED_ON if flags[name] is not None}
+    if flags["levels"] is not None:
+        options["levels"] = next(csv.reader([flags["levels"]], skipinitialspace=True))
     return options | {"errors": _errors(flags), "prior": _prior(flags), "term_priors": _term_priors(flags)}
 
 

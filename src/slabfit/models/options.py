@@ -10,6 +10,8 @@ import numpy as np
 from slabfit.base import limits
 from slabfit.base.exceptions import InputError
 from slabfit.base.memory import available_cores
+from slabfit.base.wording import listing
+from slabfit.data.read.cells import spelling
 from slabfit.models.errors.protocols import ErrorModel
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab, is_number
 
@@ -20,6 +22,7 @@ class Options:
 
     family: str | None = None
     event: str | float | bool | None = None
+    levels: tuple[str, ...] | None = None
     errors: tuple[ErrorModel, ...] = ()
     prior: SpikeSlab = field(default_factory=SpikeSlab)
     term_priors: Mapping[str, Gaussian | InverseWishart | MeasurementPrior] = field(default_factory=dict)
@@ -42,6 +45,7 @@ class Options:
         object.__setattr__(self, "event", self.event.item() if isinstance(self.event, np.generic) else self.event)
         if not isinstance(self.event, str | int | float | None):
             raise InputError(f"event must be one value of the response, a label or a number, not {self.event!r}.")
+        object.__setattr__(self, "levels", _levels(self.levels))
         object.__setattr__(self, "errors", _error_models(self.errors))
         object.__setattr__(self, "term_priors", _term_priors(self.term_priors))
         if not isinstance(self.prior, SpikeSlab):
@@ -89,6 +93,18 @@ def _family_name(given: Any) -> str | None:
     if not isinstance(given, str):
         raise InputError(f'family must be one of the families\' names, such as "poisson", not {given!r}.')
     return "-".join(given.casefold().replace("_", " ").split())
+
+
+def _levels(given: Any) -> tuple[str, ...] | None:
+    """As text, the way that a table's cells are spelt."""
+    if given is None:
+        return None
+    if np.ndim(given) != 1 or len(given) < 2:
+        raise InputError(f'levels must list the levels in order, such as ["low", "medium", "high"], not {given!r}.')
+    levels = tuple(spelling(level) for level in given)
+    if len({level.casefold() for level in levels}) < len(levels):
+        raise InputError(f"levels= has a level twice: {listing(levels)}. Give each once.")
+    return levels
 
 
 def _error_models(errors: Any) -> tuple[ErrorModel, ...]:

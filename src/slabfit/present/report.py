@@ -33,6 +33,7 @@ MEANINGS = {
     "rho": "how alike the noise is in related rows",
     "df": "how rare outliers are: above 30, as in a bell curve",
     "shape": "lower where the counts vary more than by chance alone",
+    "cut(": "the log odds of the first level or a lower one, with everything else at zero",
     "sd(s(": "how far the curve bends",
     "sd(": "how much the groups differ",
     "cor(": "how two group effects go together",
@@ -49,6 +50,7 @@ QUESTIONS = {
     "range": "Does the model keep to the values that the outcome can take?",
     "dispersion": "Do the counts vary about as much as the model expects?",
     "hazards": "Does each effect stay the same over time?",
+    "odds": "Is each effect the same wherever the levels are cut in two?",
     "correlations": "Do the statistics agree with the correlations between the variants?",
     "dropped": "Were all the most strongly associated variants used?",
 }

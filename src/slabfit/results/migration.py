@@ -37,7 +37,7 @@ def from_format_1(content: dict[str, Any]) -> Record:
 
 
 ADDED_IN_3: dict[str, dict[str, Any]] = {
-    "options": {"mismatch": True, "debias": True},
+    "options": {"levels": None, "mismatch": True, "debias": True},
     "prior.spike_slab": {"debias": True},
     "posterior": {"confounding": (), "acceptances": {}, "settings": {}},
     "draws.student": {"slopes": None, "origin": None, "shape": None},

@@ -84,8 +84,8 @@ class Result(Fitted):
     def checks(self) -> pd.DataFrame:
         """Whether the model suits the data, by check: `passed`, `finding` and `remedy`, the text to type.
 
-        The checks are `tails`, `variance`, `curvature`, `groups`, `serial`, `influence`, `range`, `dispersion` and
-        `hazards`, each where it applies. One fails only on a fault that is beyond chance and large enough to matter.
+        The checks are `tails`, `variance`, `curvature`, `groups`, `serial`, `influence`, `range`, `dispersion`,
+        `odds` and `hazards`, each where it applies. One fails only on a fault that is beyond chance and large enough to matter.
         """
         return check_table(self.check_records)
 
@@ -304,7 +304,8 @@ class Result(Fitted):
                 without its data cannot tell, so it needs this wherever that would matter.
 
         Returns:
-            `mean`, `lower` and `upper` for each row; by (response, field) for several responses.
+            `mean`, `lower` and `upper` for each row; by (response, field) for several responses. For classes they are
+            by (class, field), and are those of its probability.
         """
         require_share("level", level)
         if interval is not None:
@@ -339,7 +340,7 @@ class Result(Fitted):
         return self.observation.survival(self, NewRows(new, candidates, covariates, all_new), times, level)
 
     def fitted(self) -> pd.Series | pd.DataFrame:
-        """Each fitted row's regression mean, with its group's effects; a frame for several responses."""
+        """Each fitted row's regression mean, with its group's effects; a frame for several responses or classes."""
         return self._by_row(self.fitted_values, "fitted")
 
     def residuals(self, kind: str | None = None) -> pd.Series | pd.DataFrame:
@@ -357,7 +358,7 @@ class Result(Fitted):
         index = self.samples.rows.index
         if len(values) == 1:
             return pd.Series(values[0], index, name=name, copy=True)
-        return pd.DataFrame(values.T, index, pd.Index(self.design.responses), copy=True)
+        return pd.DataFrame(values.T, index, pd.Index(self.observation.classes or self.design.responses), copy=True)
 
     def simulate(self, draws: int = 100, seed: int | None = None) -> pd.DataFrame:
         """Replicates of the responses, a column each, with the fitted groups' effects and new errors.

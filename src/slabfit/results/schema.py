@@ -27,6 +27,7 @@ from slabfit.models.errors.protocols import ErrorDraws, NoiseDraws
 from slabfit.models.kinship import model as kinship
 from slabfit.models.kinship import polygenic
 from slabfit.models.observations import binomial, negative_binomial, poisson
+from slabfit.models.observations.classes.ordinal import Ordinal
 from slabfit.models.observations.cox import family as cox
 from slabfit.models.observations.cox.survival import LifeTable
 from slabfit.models.observations.gaussian.family import GaussianFamily
@@ -65,7 +66,7 @@ FIELDS = {
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
-    "seed progress family event mismatch debias",
+    "seed progress family event levels mismatch debias",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
     "candidate_scale rate unsettled notes seed seconds errors units confounding acceptances settings",
     "units": "names starts members factors",
@@ -104,6 +105,7 @@ FIELDS = {
     "family.binomial": "event label",
     "family.cox": "event label",
     "family.negative_binomial": "shape",
+    "family.ordinal": "labels values cuts",
     "family.poisson": "",
     "family.gaussian": "",
     "summary_statistics": "mismatch outlying expected",
@@ -191,6 +193,7 @@ BINDINGS = {
     "family.binomial": Binding(binomial.Binomial),
     "family.cox": Binding(cox.Cox),
     "family.negative_binomial": Binding(negative_binomial.NegativeBinomial),
+    "family.ordinal": Binding(Ordinal),
     "family.poisson": Binding(poisson.Poisson),
     "draws.ar1": Binding(ar1.AR1Draws),
     "draws.compound": Binding(compound.CompoundDraws),

@@ -60,7 +60,8 @@ class Design(Problem):
     Attributes:
         named: The named columns, with `Intercept` first if there is one. `named_terms` has each one's term.
         covariates: The columns that `covariates=` made named terms of.
-        labels: What 0 and 1 stand for in `rows.y`, if the response or the event holds labels.
+        labels: What 0, 1 and so on stand for in `rows.y`, if the response or the event holds labels.
+        has_ordered_labels: Whether they are the user's ordered categories.
         terms: The formula, parsed.
         selects: Whether the formula has a `.`.
         mean: Each candidate's.
@@ -103,6 +104,7 @@ class Design(Problem):
         self.covariates = call.covariates
         self.responses = tuple(response.name for response in formula.responses)
         self.labels: tuple[str, ...] = self._encoder.responses.labels
+        self.has_ordered_labels = self._encoder.responses.ordered
         self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
         self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
         self._rows = None if summaries else self._encoder.rows(table, index, base.matrix, base.mean, row)
@@ -448,12 +450,13 @@ def build_design(
     uses: tuple[str, ...] = (),
     by: tuple[str, ...] = (),
     cases: bool | None = None,
+    classes: bool | None = None,
     threads: int | None = None,
 ) -> Design:
     """Apply a formula to data, as `fit` does.
 
     `uses` are the error models' columns, and `by` their groups. `cases` says whether the response is of cases and
-    controls, if the user has said.
+    controls, and `classes` whether it is of classes, if the user has said.
     """
     if not isinstance(missing, str) or missing not in ("impute", "drop", "raise"):
         raise InputError(f'missing must be "impute", "drop" or "raise", not {missing!r}.')
@@ -467,7 +470,7 @@ def build_design(
     call = replace(call, formula=parse(formula, table.header))
     if ROW in call.formula.group_columns and not table.has(ROW):
         table = table.numbered(ROW)
-    taken = Intake(call, table, candidates, covariates, by, cases, threads)
+    taken = Intake(call, table, candidates, covariates, by, cases, classes, threads)
     call = taken.call
     design = Design(call, taken.named, taken.table.frame.index[taken.kept], taken.base, taken.row).checked(taken.notes)
     design.bystanders = find_bystanders(taken.table, taken.kept, call.columns, taken.base.layout.columns)

@@ -63,7 +63,7 @@ class Call:
 
     @property
     def outcome(self) -> str | None:
-        """The column of the response that may hold two labels."""
+        """The column of the response that may hold labels."""
         outcome = self.formula.outcome
         return outcome.name if outcome is not None and outcome.bare else None
 
@@ -88,6 +88,7 @@ class Intake:
         covariates: Any,
         by: tuple[str, ...],
         cases: bool | None,
+        classes: bool | None,
         threads: int | None,
     ) -> None:
         responses = [response.name for response in call.formula.responses if response.bare]
@@ -102,7 +103,7 @@ class Intake:
             raise InputError("match= lines a separate matrix of candidates up with the data, and there is none.")
         subjects = self._carry(dict.fromkeys((*call.formula.group_columns, *by)), own)
         self.kept, self.notes = np.arange(len(self.table)), list(self.table.notes)
-        named = self._named_columns({call.weights, *responses})
+        named = self._named_columns({call.weights, *responses}, classes)
         self._drop(unmatched, "unmatched in the covariates")
         self._drop_incomplete(named)
         source, places, rows = self._separate(candidates) if own is None else (self.table, own, np.arange(len(named)))
@@ -155,7 +156,7 @@ class Intake:
             self.table, subjects[group] = carried(self.table, group, places - set(find((*groups, *call.uses))))
         return {group: values for group, values in subjects.items() if not values.empty}
 
-    def _named_columns(self, numbers: Collection[str | None]) -> pd.DataFrame:
+    def _named_columns(self, numbers: Collection[str | None], classes: bool | None) -> pd.DataFrame:
         call, table, labels, columns = self.call, self.table, self.call.labels, {}
         responses = {table.named(name).name: name for name in call.formula.response_columns}
         for name in call.columns:
@@ -163,7 +164,7 @@ class Intake:
             if (response := responses.get(column.name, name)) != name:
                 raise InputError(f"{name!r} and the response {response!r} are the same column. Remove one.")
             if name == call.outcome:
-                columns[name] = as_outcome(column, table)
+                columns[name] = as_outcome(column, table, False if call.formula.compound else classes)
             elif name in labels:
                 columns[name] = cells.as_labels(column, table, dates=name in call.uses)
             else:

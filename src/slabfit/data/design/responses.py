@@ -30,15 +30,18 @@ class Responses:
     """What the responses learn from the fitted rows.
 
     Attributes:
-        labels: What 0 and 1 stand for in `y`, if the response or the event holds labels.
+        labels: What 0, 1 and so on stand for in `y`, if the response or the event holds labels.
+        ordered: Whether they are the user's ordered categories.
     """
 
     def __init__(self, formula: Formula, table: pd.DataFrame, row: RowNamer, learned: Learned) -> None:
         self._compound, self._labelled, self.labels = formula.compound, None, ()
+        self.ordered = False
         if (outcome := formula.outcome) is not None and outcome.bare:
             column = table[outcome.name]
             if isinstance(column.dtype, pd.CategoricalDtype):
                 self._labelled, self.labels = outcome, tuple(column.cat.categories)
+                self.ordered = bool(column.cat.ordered)
         parts = formula.responses if formula.compound is None else formula.compound.parts
         self._parts = [Variable(part, "a response", learned) for part in parts]
         self._strata = [Variable(part, "in strata()", learned) for part in formula.strata]

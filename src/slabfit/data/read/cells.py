@@ -85,6 +85,11 @@ def are_dates(column: pd.Series) -> bool:
     return bool(column.notna().any()) and all(map(_DATE.fullmatch, column.dropna().unique()))
 
 
+def is_written_number(text: str) -> bool:
+    """Whether it is a number, perhaps with a currency, a percent sign or marks for thousands."""
+    return re.fullmatch(_DECORATED, text) is not None
+
+
 def is_text(column: pd.Series) -> bool:
     """Whether a typed column holds text."""
     return column.dtype == object

@@ -21,7 +21,7 @@ def check_influence(evidence: Evidence) -> Verdict | None:
     tested = False
     failing = []
     for response in evidence.responses:
-        names, columns = _columns(evidence, response)
+        names, columns = findings_and_columns(evidence, response)
         if not any(names) or len(columns) > len(response.y) - 4:
             continue
         which = np.flatnonzero([bool(name) for name in names])
@@ -47,17 +47,17 @@ def check_influence(evidence: Evidence) -> Verdict | None:
     return Verdict(False, finding, f"data.drop(index={labels!r})")
 
 
-def _columns(evidence: Evidence, response: Response) -> tuple[list[str], Floats]:
+def findings_and_columns(evidence: Evidence, response: Response, with_levels: bool = False) -> tuple[list[str], Floats]:
     """Names, empty for what cannot be a finding, and the columns, (k, m): named terms, then candidates.
 
-    The levels of a factor are no findings: a rare level is known to rest on its few rows. Nor are `covariates`, which
-    are only adjusted for, and may be there to absorb a few odd samples. A unit of several columns is one, its
-    fitted effect.
+    Unless asked for, the levels of a factor are no findings: a rare level is known to rest on its few rows. Nor are
+    `covariates`, which are only adjusted for, and may be there to absorb a few odd samples. A unit of several columns
+    is one, its fitted effect.
     """
     design = evidence.design
     widths = Counter(evidence.design.named_terms)
     named = np.argsort([widths[term] for term in design.named_terms], kind="stable")[:MOST_COLUMNS]
-    single = [widths[design.named_terms[j]] == 1 and not (design.intercept and j == 0) for j in named]
+    single = [(with_levels or widths[design.named_terms[j]] == 1) and not (design.intercept and j == 0) for j in named]
     names = [
         design.named[j] * (alone and design.named_terms[j] not in design.covariates)
         for j, alone in zip(named, single, strict=True)

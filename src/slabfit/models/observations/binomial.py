@@ -53,7 +53,7 @@ class Binomial(LinkFamily):
     @classmethod
     def default_for(cls, design: Design, options: Options) -> str | None:
         has_errors = any(not model.any_family for model in options.errors)
-        if has_errors or len(design.responses) > 1 or len(np.unique(design.rows.y)) != 2:
+        if has_errors or options.levels or len(design.responses) > 1 or len(np.unique(design.rows.y)) != 2:
             return None
         numbers = "" if design.labels else ', and family="gaussian" fits them as numbers'
         return f"{design.responses[0]} has two values. event= sets which is the event{numbers}"
@@ -67,7 +67,7 @@ class Binomial(LinkFamily):
                 raise InputError(
                     f'family="binomial" needs two values, and {name} has {len(values):,}: '
                     f"{listing(list(values.values()))}. For successes among trials, or their share, write "
-                    "cbind(successes, failures)."
+                    'cbind(successes, failures). For several classes, use family="ordinal" or "multinomial".'
                 )
             return cls(*find_event(design, options.event))
         if options.event is not None:

@@ -38,6 +38,8 @@ def _require_taken(kind: type[Observation], design: Design, options: Options, ch
     takes = kind.takes
     if len(design.responses) > 1 and not takes.several_responses:
         raise InputError(f"The {name} family describes one response, and the formula has several. Fit each alone.")
+    if options.levels is not None and not kind.reads_classes:
+        raise InputError(f'levels= orders the response of family="ordinal", and this fit is {name}. Drop it.')
     if design.measured and not takes.measurement_error:
         raise InputError(f"me() needs the Gaussian family, not the {name}. Write the covariate as it is.{chosen}")
     for model in options.errors:

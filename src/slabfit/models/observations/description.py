@@ -61,6 +61,8 @@ class Description:
     """What else the model takes for granted, in the report's words."""
     ratio: str | None = None
     """What the exponential of a coefficient is a ratio of, if that is shown in its place."""
+    raised: str | None = None
+    """What a positive effect makes higher, if not the `ratio` or the response."""
     response_sd: Floats | float = 1.0
     """(R, 1): what makes the effects on several responses comparable."""
     residuals: ResidualWords | None = None

@@ -41,6 +41,8 @@ class Family(Observation):
 
     has_level: ClassVar[bool] = True
     """Whether the likelihood changes with the intercept."""
+    shows_intercept: ClassVar[bool] = True
+    """Whether that is a row of `coef`."""
 
     @classmethod
     def read(cls, inputs: dict[str, Any], options: Options, named: type[Observation] | None) -> Design:
@@ -53,6 +55,7 @@ class Family(Observation):
                 uses=options.columns,
                 by=tuple(model.groups for model in options.errors if model.groups),
                 cases=None if named is None else named.has_cases,
+                classes=_are_classes(options, named),
                 threads=options.cores,
             )
 
@@ -194,10 +197,19 @@ class Family(Observation):
             last = np.array([len(posterior.named) - 1])
             regression_mean(posterior, row, last)
             posterior.noise.variance(row, last)
-        named = design.named if self.has_level else design.named[1:]
+        named = design.named if self.shows_intercept else design.named[1:]
         drawn = tuple("Intercept" if name == SPARE_INTERCEPT else name for name in posterior.named_names[: len(named)])
         if drawn != named:
             raise ValueError("its formula does not give the columns of its draws")
+
+
+def _are_classes(options: Options, named: type[Observation] | None) -> bool | None:
+    """Whether the response is of classes, as far as the user has said."""
+    if options.levels is not None:
+        return True
+    if named is None:
+        return None if all(model.any_family for model in options.errors) else False
+    return None if named.reads_classes else False
 
 
 def _changes_kinship(fit: Fitted, options: Options) -> bool:

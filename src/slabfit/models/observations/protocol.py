@@ -103,8 +103,15 @@ class Observation:
     takes: ClassVar[Takes] = Takes()
     has_cases: ClassVar[bool] = False
     """Whether PLINK's codes 0, 1 and 2 stand for missing, control and case."""
+    reads_classes: ClassVar[bool] = False
+    """Whether ordered categories are labels to it, even if they are numbers. It then takes `levels=`."""
     plots: ClassVar[tuple[str, ...]] = ()
     """The kinds that it can have beside those of selection."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels of the classes, if it predicts the probabilities of several."""
+        return ()
 
     # Choosing it, and reading its data
 

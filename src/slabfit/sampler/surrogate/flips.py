@@ -420,7 +420,7 @@ class ColumnFlips(SingleFlips):
 
 
 class Stretch(Move):
-    """Multiplies all the coefficients and a flat intercept by one factor, and divides a learned rate by it.
+    """Multiplies the coefficients, a flat intercept and any cut points by a factor, and divides a learned rate by it.
 
     Separated classes allow any such factor. Under a fixed rate, every unit must have one column.
     """
@@ -471,6 +471,7 @@ class Stretch(Move):
                 prior = -shape * log_factor - total * support.rate * (1 / factor - 1)
             else:
                 prior = len(index) * log_factor - support.rate * whole * absolute * (factor - 1)
+            prior += self.walk.likelihood.stretch(log_factor)
             gain = self.walk.gain(fit, whole * (factor - 1), fit, 0.0)
             taken = self.walk.accepts(gain + prior + level * log_factor, rng)
             self.note(taken)
@@ -478,6 +479,8 @@ class Stretch(Move):
                 whole *= factor
                 if shape > 0:
                     support.rate /= factor
+            else:
+                self.walk.likelihood.stretch(-log_factor)
         if whole == 1:
             return
         for number in index:

@@ -79,6 +79,11 @@ class Likelihood(Parameters):
         """That of `free`, plus whatever `densities` leaves out and depends on it."""
         return 0.0
 
+    @lean
+    def stretch(self, log_factor: float) -> float:
+        """Multiply any parameters that are in the predictor's units by a factor. Returns the change in `log_prior`."""
+        return 0.0
+
     @virtual
     def draw_row_latents(
         self, eta: Vector, rows: Indices, weights: Vector, responses: Vector, rng: np.random.Generator

@@ -46,6 +46,7 @@ class Cox(Events, LinkFamily):
     ratio = "hazard"
     estimates = "log relative hazard"
     has_level = False
+    shows_intercept = False
     measure = "partial likelihood"
     plots = (*LinkFamily.plots, "survival")
 

@@ -52,9 +52,8 @@ class GaussianFamily(Family):
     def of(cls, design: Design, options: Options) -> Self:
         if options.event is not None or design.labels:
             what = "event=" if options.event is not None else f"A response of labels, as {design.responses[0]} is,"
-            raise InputError(
-                f'{what} needs family="binomial", with no error model, or Surv. For a Gaussian fit, give numbers.'
-            )
+            family = 'family="ordinal" or "multinomial"' if len(design.labels) > 2 else 'family="binomial"'
+            raise InputError(f"{what} needs {family}, with no error model, or Surv. For a Gaussian fit, give numbers.")
         return cls()
 
     def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:

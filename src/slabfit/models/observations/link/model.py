@@ -71,7 +71,7 @@ class LinkModel(Assembly):
         return observation.working_regression(self._rows, draws, predictor(posterior, self._rows, draws))
 
     def shown(self, named: NamedDraws) -> NamedDraws:
-        return named if self._family.has_level else named.without_intercept()
+        return named if self._family.shows_intercept else named.without_intercept()
 
     def at_the_origin(self, finished: Finished, theta: csr_array) -> NamedDraws:
         """Without a level, the intercept is that at which the average fitted row's linear predictor is zero."""

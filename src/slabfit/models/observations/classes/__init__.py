@@ -1,0 +1,1 @@
+"""Responses of several classes, with an order or without."""
