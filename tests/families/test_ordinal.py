@@ -118,6 +118,11 @@ def test_an_effect_on_the_spread_fails_the_check_of_odds():
     assert quick(table, family="ordinal").checks().loc["odds", "remedy"] == 'family="multinomial"'
 
 
+def test_a_table_of_counts_is_not_grouped_by_its_row_numbers():
+    cells = EXAMPLE.table(rows=600).round().groupby(["x0", "y"]).size().reset_index(name="w")
+    assert "groups" not in quick(cells.reset_index(), family="ordinal", weights="w").checks().index
+
+
 def test_a_confounded_term_is_given_with_its_confounders_held_fixed():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.standard_normal((600, 40))).add_prefix("x")

@@ -85,7 +85,8 @@ class Result(Fitted):
         """Whether the model suits the data, by check: `passed`, `finding` and `remedy`, the text to type.
 
         The checks are `tails`, `variance`, `curvature`, `groups`, `serial`, `influence`, `range`, `dispersion`,
-        `odds` and `hazards`, each where it applies. One fails only on a fault that is beyond chance and large enough to matter.
+        `odds` and `hazards`, each where it applies. One fails only on a fault that is beyond chance and large enough to
+        matter.
         """
         return check_table(self.check_records)
 

@@ -247,7 +247,9 @@ class Evidence:
         labels = [*(model.groups for model in self.models), *self.formula.group_columns]
         names = [name for name in dict.fromkeys(labels) if name is not None and name not in modelled]
         own = (Bystander.of(self.rows.table[name]) for name in names)
-        outside = [column.pick(self.kept) for column in self.design.bystanders]
+        # A column that numbers the rows can only be a time. Where weights repeat the rows, it would pass for groups.
+        useful = [one for one in self.design.bystanders if self.forms_series or one.codes.max() < len(one.codes) - 1]
+        outside = [column.pick(self.kept) for column in useful]
         return outside + [replace(found, numbers=None) for found in own if found is not None]
 
 
