@@ -56,7 +56,7 @@ def same(finished):
     """Asserts that a scan has exactly the uninterrupted one's numbers, for the jobs that it has."""
 
     def check(scan):
-        ours, theirs = (own.jobs.drop(columns=["seconds", "notes", "error"]) for own in (scan, finished))
+        ours, theirs = (own.jobs.drop(columns=["seconds", "notes", "error", "q"]) for own in (scan, finished))
         pd.testing.assert_frame_equal(ours, theirs.loc[ours.index], check_exact=True, check_dtype=False)
         for name in ("pip", "credible_sets"):
             table = getattr(finished, name)

@@ -1,5 +1,8 @@
 """A scan of summary statistics."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,3 +93,27 @@ def test_a_scan_of_several_traits_is_refused_at_once(study, stats):
     for table in (stats.assign(phenotype=np.repeat(["a", "b"], 30)), repeated):
         with pytest.raises(sf.InputError, match="2 traits"):
             scan(study, table)
+
+
+@pytest.mark.parametrize("layout", ["effects", "z-scores"])
+def test_the_score_is_the_sum_of_the_loci_predictions(study, stats, tmp_path, layout):
+    if layout == "z-scores":
+        stats = stats.assign(Z=-stats["BETA"] / stats["SE"], A1="G", A2="A").drop(columns=["BETA", "SE"])
+    found = scan(study, stats, out=tmp_path)
+    expected = sum(found.fit(job).predict(study.folder / "g.bed")["mean"].to_numpy() for job in found.jobs.index)
+    table = pd.read_csv(tmp_path / "score.tsv", sep="\t")
+    calls = study.calls[:, table["variant"].str[2:].astype(int)]
+    scores = [np.where(table["effect_allele"] == "A", calls, 2 - calls) @ table["weight"]]
+    if shutil.which("plink2"):
+        command = ["plink2", "--bfile", study.folder / "g", "--score", "score.tsv", "header", "cols=+scoresums"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+        scores.append(pd.read_csv(tmp_path / "plink2.sscore", sep="\t")["SCORE1_SUM"].to_numpy())
+    for score in scores:
+        assert score - score.mean() == pytest.approx(expected - expected.mean(), abs=1e-4)
+
+
+def test_the_score_counts_a_variant_of_two_regions_once(study, stats, tmp_path):
+    scan(study, stats, regions=["1:1-20000", "1:8000-60000"], out=tmp_path)
+    weights = pd.read_csv(tmp_path / "score.tsv", sep="\t", index_col="variant")["weight"]
+    assert weights.index.is_unique
+    assert weights.abs().nlargest(2).sort_index().index.tolist() == ["rs10", "rs50"]

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -189,3 +190,28 @@ def test_a_pickled_scan_outlives_its_temporary_folder(study, same):
     gc.collect()
     same(scan := pickle.loads(stored))
     assert len(scan.pip) and scan.fit("g1").pip["rs5"] > 0.4
+
+
+def test_a_larger_max_time_fits_only_the_unconverged_jobs_again(study, same, performed, tmp_path, monkeypatch):
+    perform = running.perform
+
+    def hurried(fitter, options, key, job):
+        return perform(fitter, replace(options, max_time=1e-6) if job.name == "g1" else options, key, job)
+
+    given = {"traits": ["g1", "quiet"], "out": tmp_path}
+    with monkeypatch.context() as patch, pytest.warns(sf.ConvergenceWarning):
+        patch.setattr(running, "perform", hurried)
+        assert "--max-time" in study.scan(**given, max_time=100).summary()
+    performed.clear()
+    same(study.scan(**given, max_time=200))
+    assert performed == ["g1"]
+    assert sf.load(tmp_path).fit("g1").converged
+    with pytest.raises(sf.InputError, match=r"What differs: max_time\. Give 200"):
+        study.scan(**given, max_time=100)
+
+
+def test_the_same_max_time_keeps_an_unconverged_job(study, performed, tmp_path):
+    for _ in range(2):
+        with pytest.warns(sf.ConvergenceWarning):
+            study.scan(traits=["g1"], out=tmp_path, max_time=1e-6)
+    assert performed == ["g1"]

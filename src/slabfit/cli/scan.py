@@ -11,13 +11,14 @@ import click
 
 import slabfit as sf
 from slabfit.base.exceptions import InputError
+from slabfit.base.wording import listing
 from slabfit.cli.arguments import candidates_file, file_or_names, fit_options, read_candidates
 from slabfit.cli.fit import fit
 from slabfit.cli.fit_summary import summary_arguments, summary_flags
 from slabfit.cli.folder import KEEP_DATA, check_destination
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 from slabfit.cli.workers import counting, worker_flags
-from slabfit.scans.layout import FILES, REPORT
+from slabfit.scans.layout import FILES, REPORT, SCORE, TABLES
 
 if TYPE_CHECKING:
     from slabfit.scans.result import Scan
@@ -31,6 +32,12 @@ _OPTIONS = (
         multiple=True,
         metavar="FILE|CHR:START-END",
         help="A BED file of regions to fit; or one region, which may be repeated.",
+    ),
+    click.option(
+        "--annotations",
+        multiple=True,
+        metavar="FILE|distance",
+        help="Learn prior weights from a table by variant, or from the distance to the trait. It may be repeated.",
     ),
     click.option(
         "--out",
@@ -66,7 +73,7 @@ def scan(data: Path, formula: str, window: float | None, **flags: Any) -> None:
 
     \b
       slabfit scan expression.bed.gz "rank_normal(trait) ~ ." --candidates chr22.bed \\
-          --covariates covariates.txt.gz --window 1000000 --out eqtl
+          --covariates covariates.txt.gz --window 1000000 --annotations distance --out eqtl
       slabfit scan pheno.tsv "trait ~ . + age" --traits ldl,hdl --candidates all.pgen --regions loci.bed
 
     Exit status 3 means that a job has not converged or gave no fit. The others are written all the same.
@@ -124,18 +131,21 @@ def _run(start: Callable[..., "Scan"], flags: dict[str, Any], inputs: list[Path 
     """Run, write, print, and exit with the verdict."""
     out, regions = flags["out"], flags["regions"]
     check_destination([out / name for name in FILES], inputs)
-    where = {name: flags[name] for name in ("out", "keep_data", "workers", "scheduler")}
+    where = {name: flags[name] for name in ("out", "keep_data", "workers", "scheduler", "annotations")}
     with plain_warnings(), counting(flags["progress"], "job") as report:
         warnings.filterwarnings("ignore", r"[0-9,]+ of [0-9,]+ jobs? ")  # The summary says it.
         result = start(regions=regions[0] if len(regions) == 1 else list(regions) or None, progress=report, **where)
     try:
         result.report(out / REPORT)
-        say(f"Wrote jobs, credible_sets and pip, as Parquet and TSV, and {REPORT} in {out}.", err=True)
+        tables = [name for name in TABLES if (out / f"{name}.tsv").exists()]
+        others = [name for name in (SCORE, REPORT) if (out / name).exists()]
+        say(f"Wrote {listing(tables)}, as Parquet and TSV, and {listing(others)} in {out}.", err=True)
     finally:
         if flags["as_json"]:
-            tables = {"jobs": result.jobs.reset_index(), "credible_sets": result.credible_sets}
-            records = {name: table.to_dict("records") for name, table in tables.items()}
-            say_json({"converged": result.converged, "seed": result.seed, **records})
+            frames = {"jobs": result.jobs.reset_index(), "credible_sets": result.credible_sets}
+            frames["enrichment"] = result.enrichment.reset_index()
+            records = {name: frame.to_dict("records") for name, frame in frames.items()}
+            say_json({"converged": result.converged, "seed": result.seed, **records, "notes": result.notes})
         else:
             say(str(result.summary()))
     if not result.converged:

@@ -15,12 +15,15 @@ from slabfit.base.version import __version__
 from slabfit.base.wording import counted, listing
 from slabfit.present.figures import drawn
 from slabfit.present.page import Section
+from slabfit.present.plots.enrichment import enrichment_plot
 from slabfit.present.plots.genome import LOCUS, scanned_locus
 from slabfit.present.report import MOST_ROWS, QUESTIONS, render
 from slabfit.present.summary import Summary, as_summary
 from slabfit.present.text import probability
 
-SUMMARY_ROWS, REPORT_FINDINGS, PLOTS = 10, 30, 6
+SUMMARY_ROWS, REPORT_FINDINGS, PLOTS, ANNOTATIONS = 10, 30, 6, 20
+LONGER = "Run the same scan with a larger max_time (--max-time): it fits only these again."
+FDR = 0.05
 MANY = 5
 """Jobs with this many signals or more are counted together."""
 
@@ -34,6 +37,8 @@ class Overview:
     jobs: pd.DataFrame
     sets: pd.DataFrame
     candidates: Callable[[str], pd.DataFrame]
+    enrichment: pd.DataFrame
+    notes: tuple[str, ...]
 
     @cached_property
     def errors(self) -> pd.Series:
@@ -81,6 +86,28 @@ class Overview:
         single = f", {count:,} of them with a single member" if (count := int((sets["size"] == 1).sum())) else ""
         return f"In {counted(sets['job'].nunique(), 'converged job')}: {counted(len(sets), 'credible set')}{single}."
 
+    @property
+    def significant(self) -> list[str]:
+        """A sentence on the jobs' p-values, unless the scan is older than those."""
+        rates = self.jobs["q"].dropna()
+        if rates.empty:
+            return []
+        count = int((rates < FDR).sum())
+        return [
+            f"{count:,} of {counted(len(rates), 'job')} show an effect, at a false-discovery rate (q) of {FDR:.0%}."
+        ]
+
+    @cached_property
+    def enriched(self) -> list[tuple[str, str, str]]:
+        """Each annotation, its ratio and that ratio's limits. If there are very many, the clearest come first."""
+        table = self.enrichment
+        if len(table) > ANNOTATIONS:
+            clarity = np.abs(np.log(table["mean"])) / np.log(table["upper"] / table["lower"])
+            table = table.loc[clarity.sort_values(ascending=False, kind="stable").index]
+        return [
+            (name, _ratio(mean), f"{_ratio(low)} to {_ratio(high)}") for name, mean, low, high in table.itertuples()
+        ]
+
 
 def summarise(scan: Overview) -> Summary:
     """The page."""
@@ -91,13 +118,14 @@ def write_report(scan: Overview, path: str | os.PathLike[str], inputs: Iterable[
     """Write the report, whole or not at all."""
     contents: dict[str, Any] = {"scan": scan, "findings": scan.findings.head(REPORT_FINDINGS).to_dict("records")}
     contents |= {"plots": _plots(scan), "effect": _effect, "causes": _causes(scan), "questions": QUESTIONS}
-    contents |= {"place": _place, "fails": _fails, "most": MOST_ROWS, "version": __version__}
+    contents |= {"place": _place, "fails": _fails, "most": MOST_ROWS, "version": __version__, "longer": LONGER}
+    contents["enrichment"] = _enrichment_plot(scan)
     with atomic(path, inputs) as partial_file:
         partial_file.write_text(render("scan.html", contents), "utf-8")
 
 
 def _sections(scan: Overview) -> Iterator[Section]:
-    yield Section("Scan", scan.title, sentences=[scan.verdict, scan.found, f"Seed {scan.seed}."])
+    yield Section("Scan", scan.title, sentences=[scan.verdict, *scan.significant, scan.found, f"Seed {scan.seed}."])
     counts = [["Jobs", *(f"{count:,}" for count in scan.signals.values())]] * bool(scan.signals)
     yield Section("Jobs by number of signals", "", ["Signals", *scan.signals], "<" + ">" * len(scan.signals), counts)
     rows = [
@@ -106,10 +134,15 @@ def _sections(scan: Overview) -> Iterator[Section]:
     ]
     header = ["job", "lead", "pip", "set", "effect (sd)", ""]
     yield Section("Strongest credible sets", "each with its likeliest member", header, "<<>>><", rows)
+    rows = [list(row) for row in scan.enriched[:ANNOTATIONS]]
+    rest = len(scan.enriched) - len(rows)
+    notes = [*[f"And {rest:,} more, in the table of enrichment."] * bool(rest), *scan.notes]
+    header = ["annotation", "ratio", "95%"]
+    yield Section("Enrichment", "the ratio of prior odds of an effect", header, "<>>", rows, sentences=notes)
     causes = _causes(scan)
     more = [f"And {len(causes) - SUMMARY_ROWS:,} other errors, in the table of jobs."] * (len(causes) > SUMMARY_ROWS)
     yield Section("No fit", sentences=[f"{listing(jobs, 3)}: {text}" for text, jobs in causes[:SUMMARY_ROWS]] + more)
-    remedy = f"{listing(scan.unsettled.index.tolist(), SUMMARY_ROWS)}. Their numbers are not to be relied on."
+    remedy = f"{listing(scan.unsettled.index.tolist(), SUMMARY_ROWS)}. Their numbers are not to be relied on. {LONGER}"
     yield Section("Not converged", sentences=[remedy] * bool(len(scan.unsettled)))
     failed = [f"{name}: {listing(jobs, 3)}" for name, jobs in scan.failed_checks.items()]
     yield Section("Failed checks", "the table of jobs has the remedies", sentences=failed)
@@ -127,6 +160,17 @@ def _causes(scan: Overview) -> list[tuple[str, list[str]]]:
 
 def _effect(found: dict[Any, Any]) -> str:
     return "" if pd.isna(found["mean_in"]) else f"{found['mean_in']:#.3g} ({found['sd_in']:#.2g})"
+
+
+def _ratio(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def _enrichment_plot(scan: Overview) -> str | None:
+    table = scan.enrichment.loc[[name for name, *_ in scan.enriched[:ANNOTATIONS]]]
+    if (table["mean"] == 1).all():
+        return None
+    return drawn(partial(enrichment_plot, table), 1.1 + 0.22 * len(table))
 
 
 def _fails(found: dict[Any, Any]) -> str:

@@ -12,6 +12,7 @@ from slabfit.base.memory import available_cores
 from slabfit.base.progress import Counter
 from slabfit.base.wording import suggestion
 from slabfit.data.design.intake import is_list
+from slabfit.data.read.formats import as_table
 from slabfit.data.read.genotypes.opening import is_genotypes, is_prefix
 from slabfit.data.read.genotypes.readers import library
 from slabfit.data.read.genotypes.variants import Region
@@ -23,6 +24,7 @@ from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import SpikeSlab
 from slabfit.scans.calls import located
+from slabfit.scans.layout import DISTANCE
 from slabfit.scans.panel import Panel
 from slabfit.scans.relatives import for_sending
 from slabfit.scans.result import Scan
@@ -39,6 +41,7 @@ def scan(
     covariates: Any = None,
     maf: float = 0,
     variants: Any = None,
+    annotations: Any = None,
     out: str | os.PathLike[str] | None = None,
     keep_data: bool = False,
     workers: int | None = None,
@@ -56,7 +59,10 @@ def scan(
         regions: A BED file, or a list such as `["1:32000000-34000000"]`. Every trait is fitted in each.
         candidates: As for `fit`, like `covariates`. By default the columns that are no traits and have no other use.
         maf: As for `genotypes`, like `variants`.
-        out: A folder for the tables. A scan that was stopped resumes from it, and `load` reads it.
+        annotations: A table or a path by variant, of numbers or yes and no; `"distance"`, from the trait's position; or
+            a list of these. The scan learns prior weights from all its jobs' signals, and fits each again under them.
+        out: A folder for the tables. A scan that was stopped resumes from it, and `load` reads it. With a larger
+            `max_time`, its unconverged jobs are fitted again.
         keep_data: Copy the data that are given in memory into `out`, so that a loaded scan can fit a job again.
         workers: The number of local processes. By default one for each core.
         scheduler: The address of a Dask cluster to run on instead, whose workers can read the genotype files.
@@ -91,7 +97,7 @@ def scan(
         "covariates": located(covariates),
         "options": for_sending(checked),
     }
-    return _run("scan", call, out, keep_data, workers, scheduler, progress)
+    return _run("scan", call | _annotations(annotations, checked), out, keep_data, workers, scheduler, progress)
 
 
 def scan_summary(
@@ -106,6 +112,7 @@ def scan_summary(
     mismatch: bool = True,
     columns: Mapping[str, str | None] | None = None,
     prior_weights: str | None = None,
+    annotations: Any = None,
     out: str | os.PathLike[str] | None = None,
     keep_data: bool = False,
     workers: int | None = None,
@@ -122,7 +129,8 @@ def scan_summary(
         window: A locus reaches this many base pairs to either side of its peak. Loci that overlap are merged.
         regions: A BED file or a list, to fit instead of loci round peaks.
         n: As for `fit_summary`, like `panel`, `mismatch`, `columns` and `prior_weights`.
-        out: As for `scan`, like `keep_data`, `workers`, `scheduler` and `progress`.
+        annotations: Tables or paths, as for `scan`.
+        out: As for `scan`, like `keep_data`, `workers`, `scheduler` and `progress`. It also gets `score.tsv`.
         **options: The other arguments of `fit_summary`, for each job, as for `scan`.
 
     Returns:
@@ -140,15 +148,48 @@ def scan_summary(
     call = {"stats": located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
     call |= {"regions": _regions(regions), "n": n, "panel": panel, "columns": columns}
     call |= {"prior_weights": prior_weights, "options": checked}
-    return _run("scan_summary", call, out, keep_data, workers, scheduler, progress)
+    return _run(
+        "scan_summary",
+        call | _annotations(annotations, checked, prior_weights),
+        out,
+        keep_data,
+        workers,
+        scheduler,
+        progress,
+    )
 
 
 def _options(function: str, given: dict[str, Any], known: Any) -> Options:
     for name in given.keys() - set(known):
-        hint = suggestion(name, [*known, "regions", "traits", "workers", "window"]) or ""
+        hint = suggestion(name, [*known, "regions", "traits", "workers", "window", "annotations"]) or ""
         raise InputError(f"{function} has no argument {name!r}. {hint}".strip())
     defaults: dict[str, Any] = {"prior": SpikeSlab(), "threads": 1}
     return Options(**given | {name: value for name, value in defaults.items() if given.get(name) is None})
+
+
+def _annotations(given: Any, options: Options, prior_weights: str | None = None) -> dict[str, Any]:
+    """The argument, if there is one, as a list of `DISTANCE`, paths and frames."""
+    sources = list(given) if isinstance(given, list | tuple) else [given]
+    if given is None or not sources:
+        return {}
+    if options.prior.weights or prior_weights is not None:
+        raise InputError(
+            "annotations learns the prior weights, so it cannot go with given ones. Give their logarithm as an "
+            "annotation, and the scan learns how far to trust them."
+        )
+    if options.prior.groups is not None:
+        raise InputError("annotations weights single variants, so it cannot go with groups. Leave one out.")
+    return {"annotations": [_annotation(source) for source in sources]}
+
+
+def _annotation(source: Any) -> Any:
+    if isinstance(source, str) and source == DISTANCE:
+        return source
+    if isinstance(source, str | os.PathLike):
+        return located(source)
+    if isinstance(source, pd.Series):
+        return source.to_frame("annotation" if source.name is None else source.name)
+    return as_table(source, "the annotations").frame
 
 
 def _run(

@@ -49,7 +49,9 @@ def assembled(arguments: Mapping[str, Any]) -> Call:
 
 
 def withheld(arguments: Mapping[str, Any], keep_data: bool) -> list[str]:
-    """The arguments that a folder does not hold: samples' data, unless they are kept, and models of the user's own."""
+    """The arguments that a folder does not hold: samples' data, unless they are kept; models of the user's own; and
+    annotations, since each job keeps its weights.
+    """
     names = [name for name in TABLES[:3] if _in_memory(name, arguments.get(name)) and not keep_data]
     known = [binding.cls for binding in BINDINGS.values()]
     matrix = getattr(kinship_of(arguments["errors"]), "matrix", None)
@@ -57,7 +59,7 @@ def withheld(arguments: Mapping[str, Any], keep_data: bool) -> list[str]:
         _in_memory(_MATRIX, matrix) and not keep_data
     ):
         names.append("errors")
-    return names
+    return [*names, "annotations"]
 
 
 def _in_memory(name: str, value: Any) -> bool:

@@ -21,8 +21,8 @@ from slabfit.base.provenance import read_manifest, require_same, running_code, w
 from slabfit.results.archive import read_archive, write_archive
 from slabfit.results.signals import Signals
 from slabfit.scans import calls
-from slabfit.scans.layout import CALL, FILES, JOBS, MANIFEST, REPORT
-from slabfit.scans.outcome import Verdict, read_candidates, read_signals, read_verdict
+from slabfit.scans.layout import CALL, FILES, FIRST_PASS, JOBS, MANIFEST, REPORT
+from slabfit.scans.outcome import Verdict, read_candidates, read_signals, read_verdict, unweighted
 from slabfit.scans.plan import ScanPlan, job_seed
 
 FORMAT = 2
@@ -35,13 +35,46 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, pa.ArrowExc
 class Folder:
     """Only the process that called the scan writes here, so a cluster's workers need not see it."""
 
-    def __init__(self, path: Path, manifest: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, manifest: Mapping[str, Any], part: str = JOBS) -> None:
+        """`part` is the folder of its jobs."""
         self.path, self.manifest = path, manifest
-        self.key = hashlib.sha256(json.dumps([manifest["code"], manifest["settings"]]).encode()).hexdigest()[:32]
+        self._part = part
         self.seed: int = manifest["settings"]["seed"]
         self.jobs: list[list[Any]] = manifest["jobs"]
         """The name, trait and region of each."""
         self._temporary = False
+
+    @property
+    def key(self) -> str:
+        """What its jobs' files carry. After a first pass, it changes with what was learned."""
+        marks = [self.manifest["code"], self.manifest["settings"]]
+        if self._part == JOBS and self.is_annotated:
+            marks.append(self.enrichment.get("digest"))
+        return hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:32]
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether its scan has two passes."""
+        return self.manifest.get("enrichment") is not None
+
+    @property
+    def enrichment(self) -> Mapping[str, Any]:
+        """`Enrichment.record`. Empty without annotations, or until they have been learned."""
+        return self.manifest.get("enrichment") or {}
+
+    @property
+    def first_pass(self) -> "Folder":
+        """The fits from which annotations are learned."""
+        return Folder(self.path, self.manifest, FIRST_PASS)
+
+    def keep_enrichment(self, record: Mapping[str, Any]) -> None:
+        """Jobs that were fitted under another now count as not yet run."""
+        self.manifest = {**self.manifest, "enrichment": record}
+        write_manifest(self.path / MANIFEST, **self.manifest)
+
+    def keep_unweighted(self, number: int) -> None:
+        """Let a job's first pass stand."""
+        self.write(number, unweighted(self.first_pass._job(number), self.key))
 
     def make_temporary(self) -> None:
         """Delete it once nothing refers to it."""
@@ -65,22 +98,27 @@ class Folder:
 
     @classmethod
     def claim(
-        cls, path: Path, kind: str, call: calls.Call | None, plan: ScanPlan, seed: int | None, keep_data: bool
+        cls, path: Path, kind: str, call: calls.Call, plan: ScanPlan, keep_data: bool, is_temporary: bool
     ) -> "Folder":
-        """Resume the scan that is there, or start this one. A temporary folder needs no `call`."""
+        """Resume the scan that is there, or start this one. A temporary folder does not record the call."""
+        seed = call["options"].seed
+        max_time = float(call["options"].max_time)
         earlier = cls.open(path)
-        for name in (*FILES, JOBS):
+        for name in (*FILES, JOBS, FIRST_PASS):
             require_no_input(path / name, plan.files)
             if earlier is None and (path / name).exists():
                 raise InputError(f"{path} holds no scan, and one would overwrite its {name}. Choose another folder.")
         for file in plan.files:
-            if file.resolve().is_relative_to((path / JOBS).resolve()):
+            if any(file.resolve().is_relative_to((path / part).resolve()) for part in (JOBS, FIRST_PASS)):
                 raise InputError(f"{file} lies where the scan writes its jobs. Move it, or choose another folder.")
-        stamps = {} if call is None else _stamps(plan.files, earlier.manifest["files"] if earlier else {})
-        settings = {"kind": kind} | ({} if call is None else _settings(call, stamps))
+        stamps = {} if is_temporary else _stamps(plan.files, earlier.manifest["files"] if earlier else {})
+        settings = {"kind": kind} | ({} if is_temporary else _settings(call, stamps))
+        enrichment = {}
         if earlier is not None and earlier._has_results():
             seed = earlier.seed if seed is None else seed
             require_same(earlier.manifest, settings | {"seed": seed}, f"{path} holds a scan")
+            earlier._require_time(max_time)
+            enrichment = earlier.enrichment
         elif earlier is not None:
             # Its call is likely being corrected, and its tables would mislead.
             for stale in (path / name for name in FILES if name != MANIFEST):
@@ -92,21 +130,34 @@ class Folder:
             format=FORMAT,
             title=plan.title,
             files=stamps,
+            max_time=max_time,
+            enrichment=enrichment if "annotations" in call else None,
             jobs=[[job.name, job.trait, job.region and str(job.region)] for job in plan.jobs],
         )
         folder = cls.open(path)
         assert folder is not None
-        if call is not None:
+        if is_temporary:
+            folder.make_temporary()
+        else:
             arguments = calls.flattened(call)
             withheld = calls.withheld(arguments, keep_data)
             with atomic(path / CALL) as partial:
                 write_archive(calls.as_records({n: own for n, own in arguments.items() if n not in withheld}), partial)
         return folder
 
+    def _require_time(self, max_time: float) -> None:
+        """`Scan.fit` could not repeat a job in less time than it had."""
+        if max_time < (had := self.manifest["max_time"]):
+            raise InputError(
+                f"{self.path} holds a scan of other data or options. What differs: max_time. Give {had:g} to resume "
+                "it, or more to fit its unconverged jobs again."
+            )
+
     def own_files(self) -> Iterator[Path]:
         """All but the report."""
         yield from (self.path / name for name in FILES if name != REPORT)
-        yield from map(self._job, range(len(self.jobs)))
+        for folder in (self, self.first_pass):
+            yield from map(folder._job, range(len(self.jobs)))
 
     def call(self, given: Mapping[str, Any]) -> calls.Call:
         """The arguments that made the scan, if the same code is running. `given` has those that the folder lacks."""
@@ -121,7 +172,8 @@ class Folder:
             raise InputError(f"{self.path / CALL} is damaged or gone ({error}). Run the scan again.") from None
         self.require_same(given)
         arguments |= given
-        if lacking := [name for name in self.manifest["settings"] if name not in (*arguments, "kind", CONTENTS)]:
+        known = (*arguments, "kind", "annotations", CONTENTS)
+        if lacking := [name for name in self.manifest["settings"] if name not in known]:
             raise InputError(
                 f"{self.path} has no copy of what the scan was given in memory. Give it again, as in "
                 f"fit(job, {', '.join(f'{name}=...' for name in lacking)}), or scan with keep_data=True."
@@ -168,6 +220,11 @@ class Folder:
         except InputError:
             return False
 
+    def is_finished(self, number: int, max_time: float) -> bool:
+        """Whether it succeeded, and either converged or had as much time."""
+        verdict = self.verdict(number)
+        return bool(verdict and self.succeeded(number) and (verdict["converged"] or verdict["max_time"] >= max_time))
+
     def candidates(self, number: int) -> pa.Table:
         """The rows of a job that gave a fit."""
         return self._read(number, read_candidates)
@@ -194,15 +251,16 @@ class Folder:
         """Whether a job gave a fit, or tables have outlived the files of jobs that may have."""
         numbers = range(len(self.jobs))
         written = any((self.path / name).exists() for name in FILES if name not in (MANIFEST, CALL))
-        return any(map(self.succeeded, numbers)) or (written and not all(map(self.verdict, numbers)))
+        fitted = any(map(self.succeeded, numbers)) or any(map(self.first_pass.succeeded, numbers))
+        return fitted or (written and not all(map(self.verdict, numbers)))
 
     def _partials(self) -> Iterator[Path]:
-        for folder in (self.path, self.path / JOBS):
+        for folder in (self.path, self.path / JOBS, self.path / FIRST_PASS):
             yield from (path for path in folder.glob(".*") if _PARTIAL.fullmatch(path.name))
 
     def _job(self, number: int) -> Path:
         """By number, since a name is the user's text."""
-        return self.path / JOBS / f"{number + 1:06d}.parquet"
+        return self.path / self._part / f"{number + 1:06d}.parquet"
 
     @staticmethod
     def _write(path: Path, content: bytes) -> None:
@@ -221,7 +279,7 @@ def _unpickled(manifest: Mapping[str, Any], jobs: dict[str, bytes]) -> Folder:
 
 def _settings(call: calls.Call, stamps: dict[str, list[Any]]) -> dict[str, Any]:
     """A digest of each argument that decides the numbers, so that a refusal can name those that differ."""
-    arguments = calls.flattened(call) | {"threads": None, "progress": False, "seed": None}
+    arguments = calls.flattened(call) | {"threads": None, "progress": False, "seed": None, "max_time": None}
     arguments[CONTENTS] = " ".join(stamp[-1] for stamp in stamps.values())
     return {name: calls.digest(name, value) for name, value in arguments.items()}
 

@@ -1,7 +1,8 @@
-"""The names in a scan's folder."""
+"""The names in a scan's folder, and the one word that `annotations` knows."""
 
-MANIFEST, CALL, REPORT = "scan.json", "call.zip", "report.html"
-TABLES = ("jobs", "credible_sets", "pip")
-FILES = (MANIFEST, CALL, REPORT, *(f"{name}.{ending}" for name in TABLES for ending in ("parquet", "tsv")))
-JOBS = "jobs"
-"""The folder of a file for each job."""
+MANIFEST, CALL, REPORT, SCORE = "scan.json", "call.zip", "report.html", "score.tsv"
+TABLES = ("jobs", "credible_sets", "pip", "enrichment")
+FILES = (MANIFEST, CALL, REPORT, SCORE, *(f"{name}.{ending}" for name in TABLES for ending in ("parquet", "tsv")))
+JOBS, FIRST_PASS = "jobs", "first_pass"
+"""The folders of a file for each job. The second is for the fits from which annotations are learned."""
+DISTANCE = "distance"

@@ -22,8 +22,11 @@ from slabfit.models.options import Options
 from slabfit.results.positions import with_variants
 from slabfit.results.signals import Signals, signal_names
 from slabfit.scans.plan import Fitter, Job, fit_job, job_seed
+from slabfit.scans.significance import combined_p
 
 EFFECTS = ["pip", "mean", "sd", "mean_in", "sd_in"]
+STATISTICS = ["beta", "se", "p"]
+PRIOR_WEIGHT, SCORE_WEIGHT = "prior_weight", "score_weight"
 TYPES = dict.fromkeys(("job", "response", "candidate", "chromosome", "effect_allele", "other_allele"), pa.string())
 TYPES |= dict.fromkeys(("credible_set", "position"), pa.int64())
 """All other columns of the candidates hold floats."""
@@ -44,7 +47,10 @@ def perform(fitter: Fitter, options: Options, key: str, job: Job) -> bytes:
         with warnings.catch_warnings(action="ignore"), single_threaded_blas():
             fit = fit_job(fitter, options, job)
             candidates, sets = _tables(fit)
-            verdict = _verdict(fit) | {"key": key, "sets": sets, "seconds": time.monotonic() - began}
+            if job.weights is not None:
+                candidates[PRIOR_WEIGHT] = job.weights.reindex(candidates["candidate"]).to_numpy()
+            verdict = _verdict(fit) | {"key": key, "sets": sets, "p": combined_p(candidates["p"].to_numpy())}
+            verdict["seconds"] = time.monotonic() - began
             return _packed(candidates.assign(job=job.name)[["job", *candidates.columns]], verdict)
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
@@ -56,6 +62,13 @@ def perform(fitter: Fitter, options: Options, key: str, job: Job) -> bytes:
 def failure(key: str, seed: int, error: str, seconds: float = math.nan) -> bytes:
     """The file of a job that gave no fit."""
     return _packed(pd.DataFrame(), {"key": key, "seed": seed, "error": error, "seconds": seconds})
+
+
+def unweighted(path: Path, key: str) -> bytes:
+    """A first pass's file as the second's, for a job to which the annotations give no weights."""
+    verdict = read_verdict(path, checksummed=True) | {"key": key}
+    candidates = _read(path).to_pandas()
+    return _packed(candidates.assign(**{PRIOR_WEIGHT: 1.0}), verdict)
 
 
 def read_verdict(path: Path, *, checksummed: bool) -> Verdict:
@@ -122,15 +135,16 @@ def _verdict(fit: Fit) -> Verdict:
         "unsettled": " ".join(fit.unsettled[:3]) or None,
         "notes": " ".join(notes) or None,
         "seed": fit.seed,
+        "max_time": fit.options.max_time,
     }
 
 
 def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     """A row for each candidate and response, and a record of each credible set."""
     design, units, sets = fit.design, fit.posterior.units, []
-    values = fit.coef[EFFECTS].to_numpy().reshape(len(design.responses), -1, len(EFFECTS))
-    values = values[:, len(fit.posterior.named_names) :].reshape(-1, len(EFFECTS))
-    table = pd.DataFrame(values, fit.pip.index, pd.Index(EFFECTS)).assign(credible_set=math.nan)
+    places = np.arange(len(fit.coef)).reshape(len(design.responses), -1)[:, len(fit.posterior.named_names) :]
+    coefficients = fit.coef.iloc[places.ravel()].set_axis(fit.pip.index)
+    table = coefficients[EFFECTS].assign(credible_set=math.nan)
     for number, found in enumerate(fit.credible_sets().astype(object).to_dict("records"), start=1):
         names = units.spelt_out(members := found["members"], design.candidates)
         keys = [(found["response"], name) for name in names] if "response" in found else names
@@ -142,6 +156,9 @@ def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         own = {"lead": members[at], "lead_pip": lead["pip"]} | (dict(lead[["mean_in", "sd_in"]]) if single else {})
         sets.append({"credible_set": number, **found, "size": len(members), **own})
     table = with_variants(table, fit.variants).assign(**fit.observation.candidate_columns(fit))
+    table[STATISTICS] = fit.statistics[STATISTICS].to_numpy()
+    if (scale := fit.observation.allele_scale(fit)) is not None:
+        table[SCORE_WEIGHT] = coefficients["predictive"].to_numpy() / scale
     return table.assign(**_signal_columns(fit)).reset_index(), sets
 
 

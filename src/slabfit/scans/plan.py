@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from slabfit.api import Fit
 from slabfit.base import limits
 from slabfit.base.exceptions import InputError
@@ -22,6 +24,8 @@ class Job:
         stretch: The part of the genotypes that is read for it, together with its neighbours.
         data: All that it does not share with the others: its trait's values, or its statistics.
         fault: Why it cannot be fitted, if that is known beforehand.
+        site: Its trait's position, if it has one and the candidates do.
+        weights: Its candidates' prior weights by name, if they were learned from annotations.
     """
 
     name: str
@@ -30,6 +34,8 @@ class Job:
     stretch: Region | None = None
     data: Any = None
     fault: str | None = None
+    site: Region | None = None
+    weights: pd.Series | None = None
 
 
 def job_seed(seed: int, name: str) -> int:
@@ -73,7 +79,8 @@ def fit_job(fitter: Fitter, options: Options, job: Job) -> Fit:
     if job.fault is not None:
         raise InputError(job.fault)
     assert options.seed is not None
-    return fitter.fit(job, replace(options, seed=job_seed(options.seed, job.name), progress=False))
+    prior = options.prior if job.weights is None else replace(options.prior, weights=job.weights)
+    return fitter.fit(job, replace(options, prior=prior, seed=job_seed(options.seed, job.name), progress=False))
 
 
 def base_pairs(window: Any) -> int:

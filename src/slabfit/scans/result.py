@@ -62,8 +62,9 @@ class Scan:
     def jobs(self) -> pd.DataFrame:
         """By job: `trait`, `region`, `rows`, `candidates`, `signals`, `converged`, `seconds`, `seed` and `error`.
 
-        `signals` counts its credible sets. `model`, `failed_checks`, `remedy`, `unsettled` and `notes` say what its
-        fit's summary would.
+        `signals` counts its credible sets. `p` is for any effect among its candidates, and `q` is its false-discovery
+        rate over the scan. `model`, `failed_checks`, `remedy`, `unsettled` and `notes` say what its fit's summary
+        would.
         """
         return self._tables.frame("jobs").set_index("job")
 
@@ -71,8 +72,9 @@ class Scan:
     def pip(self) -> pd.DataFrame:
         """A row for each candidate of each job: `job`, `candidate`, `pip`, `mean`, `sd`, `mean_in` and `sd_in`.
 
-        `credible_set` numbers the job's sets from 1. Variants also have the columns of `Fit.variants`, and summary
-        statistics `z` and `outlier`.
+        `credible_set` numbers the job's sets from 1. `beta`, `se` and `p` are those of `Fit.statistics`. Variants also
+        have the columns of `Fit.variants`, and summary statistics `z`, `outlier` and `score_weight`. Annotations add
+        `prior_weight`.
         """
         rows = int(self.jobs["candidates"].sum())
         require_memory(ROW_BYTES * rows, f"all {rows:,} rows of pip (pip.parquet in out can be read in parts)")
@@ -85,6 +87,19 @@ class Scan:
         That is the `lead`, which has the probability `lead_pip` and, given inclusion, the effect `mean_in` ± `sd_in`.
         """
         return self._tables.frame("credible_sets")
+
+    @cached_property
+    def enrichment(self) -> pd.DataFrame:
+        """By annotation: the ratio of prior odds, as its geometric `mean`, `lower` and `upper` (95%).
+
+        It is for yes against no, for one standard deviation of a number, or for a distance against the window's edge.
+        """
+        return self._tables.frame("enrichment").set_index("annotation")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What `enrichment` was learned from, and what was left out of it, a sentence each."""
+        return tuple(self._folder.enrichment.get("notes", ()))
 
     def fit(
         self, job: str, data: Any = None, candidates: Any = None, covariates: Any = None, errors: Any = None
@@ -112,7 +127,8 @@ class Scan:
             self._folder.require_same(given)
         plan, options = self._planned
         self._folder.require_unchanged(plan)
-        fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), plan.jobs[number])
+        weighted = replace(plan.jobs[number], weights=self._weights(job))
+        fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), weighted)
         fit.design.files = (*fit.design.files, *plan.files)
         fit.inputs = {name: value for name, value in (fit.inputs | plan.inputs).items() if value is not ScanPlan.ABSENT}
         if "sets" in self._tables.verdicts[number] and not np.array_equal(self._candidates(job)["pip"], fit.pip):
@@ -149,6 +165,17 @@ class Scan:
         files = self._planned[0].files if self._planned else tuple(map(Path, self._folder.manifest["files"]))
         write_report(self._overview(), path, chain(files, self._folder.own_files()))
 
+    def _weights(self, job: str) -> pd.Series | None:
+        """Those that a job learned from annotations."""
+        from slabfit.scans.outcome import PRIOR_WEIGHT
+
+        if not self._folder.is_annotated:
+            return None
+        if "sets" not in self._tables.verdicts[self._number(job)]:
+            raise InputError(f"The job {job!r} has no weights from the annotations. {self.jobs.loc[job, 'error']}")
+        weights = self._candidates(job).set_index("candidate")[PRIOR_WEIGHT]
+        return None if (weights == 1).all() else weights
+
     def _number(self, job: str) -> int:
         names = self.jobs.index
         if job not in names:
@@ -162,4 +189,5 @@ class Scan:
     def _overview(self) -> Any:
         from slabfit.present.scans import Overview
 
-        return Overview(self._folder.manifest["title"], self.seed, self.jobs, self.credible_sets, self._candidates)
+        title = self._folder.manifest["title"]
+        return Overview(title, self.seed, self.jobs, self.credible_sets, self._candidates, self.enrichment, self.notes)

@@ -1,18 +1,21 @@
-"""A scan's three tables, and their Parquet and TSV files. The long one is written a few jobs at a time."""
+"""A scan's tables, and their Parquet and TSV files. The long one is written a few jobs at a time."""
 
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
 from slabfit.base.output import SPREADSHEET_FORMULA, atomic
+from slabfit.data.read.genotypes.variants import Region, chromosome_key
 from slabfit.scans.folder import Folder
-from slabfit.scans.layout import TABLES
-from slabfit.scans.outcome import EFFECTS, TYPES, Verdict
+from slabfit.scans.layout import SCORE, TABLES
+from slabfit.scans.outcome import EFFECTS, SCORE_WEIGHT, STATISTICS, TYPES, Verdict
+from slabfit.scans.significance import false_discovery_rates
 
 UNFINISHED = "It has not been run. Run the scan again to resume."
 GROUP_ROWS = 2**16
@@ -20,7 +23,7 @@ GROUP_ROWS = 2**16
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 JOBS = pa.schema(
     {"job": _TEXT, "trait": _TEXT, "region": _TEXT, "rows": _WHOLE, "candidates": _WHOLE, "signals": _WHOLE}
-    | {"converged": pa.bool_(), "seconds": _REAL, "seed": _WHOLE}
+    | {"p": _REAL, "q": _REAL, "converged": pa.bool_(), "seconds": _REAL, "seed": _WHOLE}
     | dict.fromkeys(("error", "model", "failed_checks", "remedy", "unsettled", "notes"), _TEXT)
 )
 SETS = pa.schema(
@@ -28,6 +31,8 @@ SETS = pa.schema(
     | {"purity": _REAL, "chromosome": _TEXT, "start": _WHOLE, "end": _WHOLE, "size": _WHOLE, "lead": _TEXT}
     | dict.fromkeys(("lead_pip", "mean_in", "sd_in"), _REAL)
 )
+ENRICHMENT = pa.schema({"annotation": _TEXT} | dict.fromkeys(("mean", "lower", "upper"), _REAL))
+SCORE_COLUMNS = {"candidate": "variant", "effect_allele": "effect_allele", SCORE_WEIGHT: "weight"}
 _OPTIONAL = {"response": "response"} | dict.fromkeys(("chromosome", "start", "end"), "position")
 """The sets have each of these columns if the candidates have the other."""
 
@@ -50,10 +55,18 @@ class Tables:
     def write(self) -> None:
         """Each file is whole or absent."""
         for name in TABLES:
-            self._write(name, self._parts(name))
+            if name != "enrichment" or self.folder.enrichment:
+                self._write(name, self._parts(name))
+        if SCORE_COLUMNS.keys() <= set(self._columns):
+            with atomic(self.folder.path / SCORE) as text, text.open("wb") as file:
+                file.write("\t".join(SCORE_COLUMNS.values()).encode() + b"\n")
+                for part in self._score():
+                    _write_rows(part, file)
 
     def _parts(self, name: str) -> Iterator[pa.Table]:
-        return {"jobs": self._jobs, "credible_sets": self._sets, "pip": self._pip}[name]()
+        return {"jobs": self._jobs, "credible_sets": self._sets, "pip": self._pip, "enrichment": self._enrichment}[
+            name
+        ]()
 
     def _jobs(self) -> Iterator[pa.Table]:
         rows = [
@@ -61,7 +74,25 @@ class Tables:
             | {"signals": len(verdict["sets"]) if "sets" in verdict else None}
             for (name, trait, region), verdict in zip(self.folder.jobs, self.verdicts, strict=True)
         ]
-        yield pa.Table.from_pylist(rows, JOBS)
+        rates = false_discovery_rates([row.get("p") for row in rows])
+        yield pa.Table.from_pylist([row | {"q": q} for row, q in zip(rows, rates, strict=True)], JOBS)
+
+    def _enrichment(self) -> Iterator[pa.Table]:
+        yield pa.Table.from_pylist(self.folder.enrichment.get("rows", []), ENRICHMENT)
+
+    def _score(self) -> Iterator[pa.Table]:
+        """The variants whose weight is not zero. Where regions overlap, the first has the say."""
+        earlier: dict[str, list[tuple[int, int]]] = {}
+        for number in self._fitted:
+            region = Region.parse(self.folder.jobs[number][2])
+            spans = earlier.setdefault(chromosome_key(region.chromosome), [])
+            table = self.folder.candidates(number)
+            positions = table["position"].to_numpy()
+            wanted = np.nan_to_num(table[SCORE_WEIGHT].to_numpy()) != 0
+            for start, end in spans:
+                wanted &= (positions < start) | (positions > end)
+            spans.append(region.ends)
+            yield table.select(list(SCORE_COLUMNS)).filter(wanted)
 
     def _sets(self) -> Iterator[pa.Table]:
         pairs = zip(self.folder.jobs, self.verdicts, strict=True)
@@ -80,7 +111,7 @@ class Tables:
         if held:
             yield pa.concat_tables(held)
         elif first:
-            names = ("job", "candidate", *EFFECTS, "credible_set")
+            names = ("job", "candidate", *EFFECTS, "credible_set", *STATISTICS)
             yield pa.schema({name: TYPES.get(name, _REAL) for name in names}).empty_table()
 
     @property

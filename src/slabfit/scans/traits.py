@@ -114,7 +114,7 @@ def plan_traits(
         )
     files = (*input_files(data, covariates, regions), *(panel.files if panel else input_files(candidates)))
     files += files_of_k(options)
-    jobs = _jobs(table, places, sites, window, regions)
+    jobs = _jobs(table, places, None if panel is None else sites, window, regions)
     if panel is not None:
         stretches = panel.stretches([job.region for job in jobs])
         jobs = [replace(job, stretch=stretch) for job, stretch in zip(jobs, stretches, strict=True)]
@@ -177,11 +177,13 @@ def _without(table: Table, places: Collection[int]) -> Table:
 
 def _jobs(table: Table, places: list[int], sites: list[Region | None] | None, window: Any, regions: Any) -> list[Job]:
     traits = [Job(name := table.header.names[at], name, None, data=table.column(at).array) for at in places]
-    if window is not None and sites is not None:
+    if sites is not None:
+        traits = [replace(job, site=sites[at]) for job, at in zip(traits, places, strict=True)]
+    if window is not None:
         reach, unplaced = base_pairs(window), "It has no chromosome, start or end to put a window round."
         return [
-            replace(job, region=widened(site, reach)) if (site := sites[at]) else replace(job, fault=unplaced)
-            for job, at in zip(traits, places, strict=True)
+            replace(job, region=widened(job.site, reach)) if job.site else replace(job, fault=unplaced)
+            for job in traits
         ]
     if regions is None:
         return traits

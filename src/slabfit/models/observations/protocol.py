@@ -248,6 +248,10 @@ class Observation:
         """By candidate: what a file of results has beside the coefficients."""
         return pd.DataFrame()
 
+    def allele_scale(self, fit: "Fitted") -> Floats | None:
+        """If the effects alone make a genetic score: what divides each to give that of one allele, (p,)."""
+        return None
+
     def facts(self, fit: "Fitted") -> dict[str, Any]:
         """JSON values that say what was observed."""
         raise NotImplementedError

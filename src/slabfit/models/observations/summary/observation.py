@@ -5,12 +5,13 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
+import numpy as np
 import pandas as pd
 
 from slabfit.base.arrays import Floats
 from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.locus import Locus, read_locus
+from slabfit.data.design.locus import STANDARDISED, Locus, read_locus
 from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.observations.description import Description
@@ -117,6 +118,10 @@ class SummaryStatistics(Observation):
 
     def candidate_columns(self, fit: Fitted) -> pd.DataFrame:
         return self.statistics(fit)[["z"]].assign(outlier=self.outlying)
+
+    def allele_scale(self, fit: Fitted) -> Floats:
+        locus = _locus(fit)
+        return locus.statistics["spread"].to_numpy() if locus.effects == STANDARDISED else np.ones(len(locus.sd))
 
     def facts(self, fit: Fitted) -> dict[str, Any]:
         locus = _locus(fit)

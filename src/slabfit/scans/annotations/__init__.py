@@ -1,0 +1,1 @@
+"""Prior weights that a scan learns from its own signals."""
