@@ -388,6 +388,7 @@ class SpikeSlab:
         groups: Candidates that enter or leave together: `{name: columns}`, or a Series from column to group.
         pairs: The law of the number of products of `.^2` that are in, apart from `size`.
         debias: `False` does what it does in `fit`. The theorems are about the plain posterior, so `theory()` sets it.
+        curves: The law of the number of bends of `s(.)` that are in, apart from `size`.
     """
 
     size: SizePrior = Geometric(5.0, max_odds=0.75)
@@ -398,9 +399,10 @@ class SpikeSlab:
     groups: Any = field(default=None, hash=False)
     pairs: SizePrior = Geometric(1.0)
     debias: bool = True
+    curves: SizePrior = Geometric(2.0)
 
     def __post_init__(self) -> None:
-        for name in ("size", "pairs"):
+        for name in ("size", "pairs", "curves"):
             require_prior(self, name, Geometric, Complexity, BetaBinomial, Bernoulli)
         object.__setattr__(self, "groups", None if self.groups is None else _as_groups(self.groups))
         if not (isinstance(self.rate, str) and self.rate == "theory"):

@@ -16,6 +16,7 @@ class Formula:
     """As for `smooths`: pairs of column names and keywords."""
     selects: bool
     pairs: bool
+    curves: bool
 
 
 def parse(text):
@@ -26,10 +27,11 @@ def parse(text):
         responses=left.split(" + "),
         named=_with_intercept([term for term in terms if re.fullmatch(r"\w+", term)]),
         groups=[(by, _with_intercept(columns.split(" + "))) for columns, by in groups],
-        smooths=[_call(term) for term in terms if term.startswith("s(")],
+        smooths=[_call(term) for term in terms if term.startswith("s(") and term != "s(.)"],
         measured=[_call(term) for term in terms if term.startswith("me(")],
-        selects="." in terms or ".^2" in terms,
+        selects=bool({".", ".^2", "s(.)"} & set(terms)),
         pairs=".^2" in terms,
+        curves="s(.)" in terms,
     )
 
 

@@ -29,7 +29,7 @@ def named(model, given, draws):
 
 
 def candidates(model, given, draws):
-    """The candidates, then their products, which have a size of their own."""
+    """The candidates, their products and their bends, each with a size of its own."""
     prior, responses = model.prior, len(model.responses)
     if not model.units:
         return
@@ -37,9 +37,10 @@ def candidates(model, given, draws):
         rate = max(1, np.sqrt(model.rows.sum()) / len(model.units))
     else:
         rate = given.values["rate"] = draws.positive(prior.rate or Gamma(2, 0.5))
-    for product, size, ending in [(False, prior.size, ""), (True, prior.pairs, "(pairs)")]:
-        if not (units := [unit for unit in model.units if unit.product == product]):
+    for stratum, ending in {"size": "", "pairs": "(pairs)", "curves": "(curves)"}.items():
+        if not (units := [unit for unit in model.units if unit.stratum == stratum]):
             continue
+        size = getattr(prior, stratum)
         counted = given.counted["size" + ending] = {}
         for r in range(responses):
             for unit in units:
@@ -55,7 +56,8 @@ def candidates(model, given, draws):
 
 
 def _weight(weights, name):
-    return weights.get(name, np.prod([weights.get(side, 1.0) for side in name.split(":")]))
+    sides = name.removeprefix("s(").removesuffix(")").split(":")
+    return weights.get(name, np.prod([weights.get(side, 1.0) for side in sides]))
 
 
 def random_effects(model, given, draws):
@@ -131,7 +133,7 @@ def _true_values(model, given, draws, name, prior, loading):
     spread = model.column(name)[model.rows].std()
     _true_groups(model, given, draws, name, spread, loading)
     rate = given.values[f"rate of true {name}"] = draws.positive(Gamma(2, 0.5))
-    for unit in (units := [unit for unit in model.units if not unit.product]):
+    for unit in (units := [unit for unit in model.units if unit.stratum == "size"]):
         names = [other and f"true {name} {other}" for other in unit.names]
         given.add_unit(names, place, unit, _laplace_variance(rate, draws) * spread**2)
     given.add_support_prior(log_support_prior(Geometric(5, max_odds=0.75), [1.0] * len(units)))

@@ -6,6 +6,8 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import block_diag
 
+from oracles.splines import bend
+
 
 @dataclass
 class Unit:
@@ -15,17 +17,26 @@ class Unit:
     columns: np.ndarray
     """(n, names)."""
     root: np.ndarray
-    product: bool = False
+    stratum: str = "size"
+    """The field of `SpikeSlab` that has its size prior."""
 
 
 def units_of(model):
-    """The groups, the other candidates, and then any products."""
+    """The groups, the other candidates, any products, and any bends."""
     own = {name: _single(model, name) for name in model.candidates}
     groups = model.prior.groups or {}
     grouped = {name for names in groups.values() for name in names}
     units = [_group(model, name, [own[column] for column in names]) for name, names in groups.items()]
     units += [unit for name, unit in own.items() if name not in grouped]
-    return units + [_product(model, a, b) for a, b in combinations(own.values(), 2) if model.formula.pairs]
+    units += [_product(model, a, b) for a, b in combinations(own.values(), 2) if model.formula.pairs]
+    many = [name for name in own if model.table[name][model.rows].nunique() >= 10]
+    return units + [_bend(model, name) for name in many if model.formula.curves]
+
+
+def _bend(model, name):
+    columns = bend(model.column(name), model.rows, model.weights)
+    names = [f"s({name})", *(f"s({name})[{k}]" for k in range(2, 9))]
+    return Unit(names[0], names, columns, np.eye(8) / np.sqrt(8), "curves")
 
 
 def _single(model, name):
@@ -55,4 +66,4 @@ def _product(model, a, b):
     columns = np.einsum("ni,nj->nij", left, right).reshape(model.n, -1)
     names = [first and second and f"{first}:{second}" for first in a.names for second in b.names]
     alone = np.array([[1 / columns[model.rows].std() if model.standardize else 1.0]])
-    return Unit(f"{a.name}:{b.name}", names, columns, np.kron(a.root, b.root) if len(names) > 1 else alone, True)
+    return Unit(f"{a.name}:{b.name}", names, columns, np.kron(a.root, b.root) if len(names) > 1 else alone, "pairs")

@@ -36,7 +36,18 @@ def label(key):
 def draws_of(result):
     """Every coefficient and nuisance parameter, with (response, name) written `response:name`."""
     keys = [*result.coef.index, *result.nuisance.index]
-    return pd.DataFrame(result.draws(keys).to_numpy(), columns=[label(key) for key in keys])
+    draws = pd.DataFrame(result.draws(keys).to_numpy(), columns=[label(key) for key in keys])
+    return draws.assign(**_bend_coefficients(result))
+
+
+def _bend_coefficients(result):
+    """They take the place of the bends' sizes."""
+    design, found = result.design, {}
+    for r, response in enumerate(design.responses):
+        for j in design.bend_columns.ravel():
+            key = (response, design.candidates[j]) if len(design.responses) > 1 else design.candidates[j]
+            found[label(key)] = result.posterior.theta[:, [r * len(design.candidates) + j]].toarray()[:, 0]
+    return found
 
 
 def chain_mean(draws):

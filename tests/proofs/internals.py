@@ -420,7 +420,10 @@ FAULTS = {
     "odds beside": _odds("sampler.moves.aside.DownUpBeside._move_rest"),
     "pseudo-prior": followed("sampler.selection.wide.WideConditional.begin", _without_pseudo_prior),
     "kept factors": wrapped(MOVES["kept factors"], _kept_factor_off),
-    "strata": followed("sampler.selection.strata.Odds.update", lambda odds: setattr(odds, "second", odds.second + 1.5)),
+    "strata": wrapped(
+        "sampler.selection.strata.Odds.log_ratio",
+        lambda log_ratio, odds, stratum, inside: log_ratio(odds, stratum, inside) + 1.5 * stratum,
+    ),
     "one stratum": misled("sampler.selection.strata.OneStratum.step", "_stratum", lambda stratum: 1 - stratum),
     "together": wrapped(
         "sampler.moves.together._Team.log_weight", lambda weigh, team, point: weigh(team, point) + 1.5 * len(point.t)

@@ -124,7 +124,9 @@ def _features(frame, prior):
         return sum(np.searchsorted(reference, values, side) for side in ("left", "right")) / (2 * len(reference)) - 0.5
 
     ranks = {name: rank(frame[name], prior[name]) for name in prior}
-    ranks |= {f"|{name}|": rank(frame[name].abs(), prior[name].abs()) for name in prior.filter(regex=r"(x\d|f\[.\])$")}
+    ranks |= {
+        f"|{name}|": rank(frame[name].abs(), prior[name].abs()) for name in prior.filter(regex=r"(x\d\)?|f\[.\])$")
+    }
     names = list(ranks)
     return pd.DataFrame(ranks | {f"{a} * {b}": ranks[a] * ranks[b] for j, a in enumerate(names) for b in names[j:]})
 

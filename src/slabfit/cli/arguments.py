@@ -40,7 +40,7 @@ _VALUE_FLAGS = {
     "error_prior": "prior",
     "rank": "rank",
 }
-_PRIOR_FLAGS = ("size", "rate", "other_weight", "pairs")
+_PRIOR_FLAGS = ("size", "rate", "other_weight", "pairs", "curves")
 _FILE = re.compile(
     r"\.(csv|tsv|txt|gz|bz2|xz|xlsx?|parquet|bed|pgen|vcf|bgz|bcf|bgen|pheno|covar|cov|npy|npz)$", re.IGNORECASE
 )

@@ -33,7 +33,7 @@ def explain(
         "random": [f"({' + '.join(g.columns)} | {g.name}): {len(g.levels):,} groups" for g in design.groups],
         "measured": [f"me({', '.join(term.names)})" for term in design.measured],
         "errors": [repr(model) for model in options.errors],
-        "candidates": design.candidates,
+        "candidates": design.listed_names,
         "factors": [f"{name}: {len(positions)} levels" for name, positions in design.factors.items()],
         "groups": [f"{name}: {counted(len(own), 'column')}" for name, own in (options.prior.groups or {}).items()],
     }

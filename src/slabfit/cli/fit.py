@@ -64,6 +64,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--other-weight", metavar="NUMBER", help="The prior weight of the candidates that it does not name.")
 @click.option("--groups", type=_PATH, metavar="FILE", help="A table of column and group. A group is selected whole.")
 @click.option("--pairs", metavar="PRIOR", help='On the number of products in .^2, such as "Geometric(1)".')
+@click.option("--curves", metavar="PRIOR", help='On the number of bends in s(.), such as "Geometric(2)".')
 @click.option("--shared", is_flag=True, help="Select a column for all responses at once.")
 @click.option(
     "--term-prior",

@@ -44,7 +44,8 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     if design.factors and not units:
         raise InputError("This fit took each level for a candidate, which a refit would not. Call update() first.")
     live = prior_weights(design, prior, units)[0] * fit.posterior.candidate_scale * units.leads(len(design.sd)) > 0
-    counts = [int(np.count_nonzero(part)) for part in np.hsplit(live[:1] if prior.shared else live, [design.singles])]
+    strata = np.hsplit(live[:1] if prior.shared else live, [design.singles, design.unbent])
+    counts = [int(np.count_nonzero(part)) for part in strata]
     priors = {f"size {name}": with_size(prior, factor, *counts) for name, factor in FACTORS.items()}
     # Without standardising, a rate that is given is in the response's units, as the default is not.
     unit = 1.0 if fit.options.standardize else float(gmean(fit.posterior.response_scale))
@@ -54,12 +55,13 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     return pd.DataFrame({"pip": fit.pip} | refits)
 
 
-def with_size(prior: SpikeSlab, factor: float, p: int, pairs: int = 0) -> SpikeSlab:
-    """Multiply the prior mean sizes among p units, and among so many products."""
+def with_size(prior: SpikeSlab, factor: float, p: int, pairs: int = 0, bends: int = 0) -> SpikeSlab:
+    """Multiply the prior mean sizes among p units, and among so many products and bends."""
     return replace(
         prior,
         size=_resized(prior.size, factor, p),
         pairs=_resized(prior.pairs, factor, pairs) if pairs else prior.pairs,
+        curves=_resized(prior.curves, factor, bends) if bends else prior.curves,
     )
 
 

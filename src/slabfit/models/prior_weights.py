@@ -16,7 +16,7 @@ FEW_NAMES, SMALL = 10, 0.01
 def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) -> tuple[Floats, list[str]]:
     """Each candidate's unit's weight, (R, p), of which the largest is 1, and notes.
 
-    A product that has none of its own gets the product of its two columns' weights.
+    A product that has none of its own gets the product of its two columns' weights; and a bend, its column's.
     """
     p = len(design.candidates)
     singles = design.singles
@@ -55,7 +55,8 @@ def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) ->
                 f"The prior weights leave out {counted(len(names), 'candidate')}, which got their median, {other:.3g}: "
                 f"{listing(names)}. other_weight= sets another."
             )
-    inherited = weights[:, design.parents(leaders[singles:])].prod(axis=1)
+    first, second = design.parents(leaders[singles:])
+    inherited = weights[:, first] * np.where(first == second, 1.0, weights[:, second])
     weights[:, singles:] = np.where(np.isnan(weights[:, singles:]), inherited, weights[:, singles:])
     return weights / max(weights.max(initial=0.0), 1e-300), notes
 

@@ -1,4 +1,4 @@
-"""The prior on a design's units. The products of `.^2` are a stratum with a size prior of its own."""
+"""The prior on a design's units. The products of `.^2`, and the bends of `s(.)`, are strata with their own sizes."""
 
 from dataclasses import replace
 
@@ -16,19 +16,31 @@ def slab_of(prior: SpikeSlab, weights: Floats, columns: Columns, rows: int, cell
     """`weights` is by response and candidate."""
     basis = columns.transform
     weights = weights[:, basis.leaders] * columns.live[basis.starts[:-1]]
-    singles, products = (part.any() for part in np.hsplit(weights, [basis.singles]))
-    if singles and products:
-        return StratifiedSlab(prior, prior.pairs, basis.singles, weights, rows, cells, basis.starts)
-    return Slab(replace(prior, size=prior.pairs) if products else prior, weights, rows, cells, basis.starts)
+    firsts = [0, basis.singles, basis.unbent]
+    strata = zip(firsts, (prior.size, prior.pairs, prior.curves), np.hsplit(weights, firsts[1:]), strict=True)
+    laws = {first: law for first, law, own in strata if own.any()}
+    if len(laws) > 1:
+        return StratifiedSlab(prior, list(laws.values()), list(laws)[1:], weights, rows, cells, basis.starts)
+    return Slab(replace(prior, size=next(iter(laws.values()), prior.size)), weights, rows, cells, basis.starts)
 
 
 def sizes_by_stratum(slab: Slab, columns: Columns, theta: csr_array) -> dict[str, Floats]:
-    """If there are products: how many other units each draw has, and how many of them."""
-    if (split := columns.transform.singles) == len(slab.starts) - 1:
+    """If there are products or bends: how many other units each draw has, and how many of each of those."""
+    basis = columns.transform
+    groups = len(basis.leaders)
+    if basis.singles == groups:
         return {}
     column = theta.indices % slab.columns
     draw = np.repeat(np.arange(theta.shape[0]), np.diff(theta.indptr))
     group = slab.group_of[column]
     leading = column == slab.starts[group]
-    sizes = (np.bincount(draw, leading & own, theta.shape[0]) / slab.width for own in (group < split, group >= split))
-    return dict(zip(("size", "size(pairs)"), sizes, strict=True))
+    ranges = {
+        "size": (0, basis.singles),
+        "size(pairs)": (basis.singles, basis.unbent),
+        "size(curves)": (basis.unbent, groups),
+    }
+    return {
+        name: np.bincount(draw, leading & (group >= start) & (group < stop), theta.shape[0]) / slab.width
+        for name, (start, stop) in ranges.items()
+        if start < stop
+    }

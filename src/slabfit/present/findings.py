@@ -40,6 +40,8 @@ class CredibleSet(NamedTuple):
     """The members' candidates."""
     span: str
     """For variants: where they lie."""
+    bends: bool
+    """Whether its members are all bends."""
 
 
 def is_shared(fit: "Result") -> bool:
@@ -50,7 +52,7 @@ def is_shared(fit: "Result") -> bool:
 def by_unit(fit: "Result", *, any_response: bool = False) -> pd.Series:
     """`fit.pip` or `fit.pip_any`, with one entry for each unit, under its name."""
     responses = fit.design.responses[:1] if any_response else fit.design.responses
-    values = (fit.pip_any if any_response else fit.pip).to_numpy().reshape(len(responses), -1)
+    values = fit.column_pip_any[None] if any_response else fit.column_pip
     return pd.Series(values[:, _leaders(fit)].ravel(), by_response(responses, fit.unit_names))
 
 
@@ -77,7 +79,9 @@ def credible_sets(fit: "Result") -> list[CredibleSet]:
         columns = fit.posterior.units.spelt_out(names, design.candidates)
         own = None if len(columns) > 1 else (responses[0], columns[0]) if paired else columns[0]
         numbers = row["probability"], row["purity"]
-        sets.append((size, CredibleSet(responses, list(map(str, names)), keys, *numbers, own, columns, _span(row))))
+        bends = bool(members.min() >= design.unbent)
+        shown = CredibleSet(responses, list(map(str, names)), keys, *numbers, own, columns, _span(row), bends)
+        sets.append((size, shown))
     return [found for _, found in sorted(sets, key=lambda pair: -pair[0])]
 
 
@@ -112,10 +116,10 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     Under a shared prior a column has a row for each response that it clearly affects, or else one blank row
     for the response `ANY_RESPONSE`.
 
-    A group or a text column has a blank row with a `gloss`. If it is likely, its strongest columns follow, `inside`.
-    Every row has the name of its `unit`.
+    A bend, a group or a text column has a blank row with a `gloss`. If one of the last two is likely, its strongest
+    columns follow, `inside`. Every row has the name of its `unit`.
     """
-    pip, columns = fit.pip.to_numpy(), _strength(fit)
+    pip, columns = fit.column_pip.ravel(), _strength(fit)
     strength, everything = _of_units(fit, columns).ravel(), np.arange(len(pip)).reshape(columns.shape)[:, _leaders(fit)]
     shown, vague = _clear_pairs(fit, most) if is_shared(fit) else (everything.ravel(), np.zeros(0, np.int64))
     # Probabilities that differ by less than their Monte Carlo error count as equal.
@@ -126,7 +130,9 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     order = order[np.sort(np.append(strongest, np.delete(np.arange(len(order)), strongest))[:most])]
     lines = pd.DataFrame(_lines(fit, order, vague, columns), columns=pd.Index(_Line._fields))
     order = lines.pop("place").to_numpy(np.int64)
-    top = candidate_rows(fit).iloc[order].assign(**{name: lines[name].to_numpy() for name in _Line._fields[2:]})
+    listed = (fit.design.listed + columns.shape[1] * np.arange(len(columns))[:, None]).ravel()
+    top = candidate_rows(fit).iloc[np.searchsorted(listed, order)]
+    top = top.assign(**{name: lines[name].to_numpy() for name in _Line._fields[2:]})
     blank = np.isin(order, vague)
     scarce = (pip[order] < LIKELY) & (pip[order] * len(fit.posterior.named) < FEWEST_DRAWS)
     top.loc[scarce | blank | (top["gloss"] != ""), ["mean_in", "sd_in", "lower_in", "upper_in"]] = np.nan
@@ -147,11 +153,15 @@ class _Line(NamedTuple):
 def _lines(fit: "Result", order: Ints, vague: Ints, strength: Floats) -> Iterator[_Line]:
     """The rows for some units, which are given as their leaders' places in `pip`."""
     names, units, p = fit.design.candidates, fit.posterior.units, len(fit.design.candidates)
-    opened = np.isin(order % max(p, 1), units.heads) & (fit.pip.to_numpy()[order] >= LIKELY) & ~np.isin(order, vague)
+    opened = np.isin(order % max(p, 1), units.heads[units.heads < fit.design.unbent])
+    opened &= (fit.column_pip.ravel()[order] >= LIKELY) & ~np.isin(order, vague)
     room = int(np.clip(ROOM_INSIDE // max(opened.sum(), 1), *MOST_INSIDE))
     for place, is_open in zip(order.tolist(), opened, strict=True):
         response, leader = divmod(place, p)
         members, unit = units.columns(leader), units.name(leader, names)
+        if leader >= fit.design.unbent:
+            yield _Line(place, names[leader], unit, "bend")
+            continue
         if len(members) == 1 and f"{names[leader]}[".startswith(f"{unit}["):
             yield _Line(place, names[leader], unit)
             continue
@@ -193,12 +203,12 @@ def _strength(fit: "Result") -> Floats:
 
 def _clear_pairs(fit: "Result", most: int) -> tuple[Ints, Ints]:
     """As places in `pip`: the likely columns' pairs to show, and those that stand for no response in particular."""
-    chance = fit.pip_any.to_numpy() * fit.posterior.units.leads(len(fit.design.candidates))
+    chance = fit.column_pip_any * fit.posterior.units.leads(len(fit.design.candidates))
     columns = _leaders(fit)[np.argsort(-chance[_leaders(fit)], kind="stable")]
     columns = columns[: max(most, np.count_nonzero(chance >= 0.05))]
     chosen = np.count_nonzero(chance > 0.5)
     clear = np.zeros((len(columns), len(fit.design.responses)), bool)
-    clear[:chosen] = fit.affected().loc[fit.pip_any.index[columns[:chosen]]].to_numpy()
+    clear[:chosen] = fit.affected().loc[[fit.design.candidates[j] for j in columns[:chosen]]].to_numpy()
     column, response = np.nonzero(clear)
     vague = columns[~clear.any(axis=1)]
     return np.append(response * len(chance) + columns[column], vague), vague
@@ -222,7 +232,7 @@ def candidate_rows(fit: "Result") -> pd.DataFrame:
 
 def _is_named(fit: "Result") -> np.ndarray:
     named = len(fit.posterior.named_names)
-    return np.tile(np.arange(named + len(fit.design.candidates)) < named, len(fit.design.responses))
+    return np.tile(np.arange(named + len(fit.design.listed)) < named, len(fit.design.responses))
 
 
 def is_intercept(named: pd.DataFrame) -> np.ndarray:
@@ -232,11 +242,20 @@ def is_intercept(named: pd.DataFrame) -> np.ndarray:
 
 def groups(fit: "Result") -> pd.Series:
     """The probability of each group, and of each text column of several candidates, largest first."""
-    if not (fit.posterior.units or fit.design.factors):
-        return pd.Series()
-    return (
-        fit.group_pip().drop(list(fit.design.two_levels), errors="ignore").sort_values(ascending=False, kind="stable")
-    )
+    design = fit.design
+    units = fit.posterior.units
+    names = units.names[: len(units) - len(design.bend_columns)] or design.factors
+    wanted = {name: [name] for name in names if name not in design.two_levels}
+    return fit.group_pip(wanted).sort_values(ascending=False, kind="stable") if wanted else pd.Series()
+
+
+def curves(fit: "Result") -> pd.DataFrame:
+    """The rows of `fit.curves()` that have a shape: the curved first, and otherwise the likeliest."""
+    if not fit.design.curves:
+        return pd.DataFrame()
+    table = fit.curves()
+    table = table[table["shape"] != ""]
+    return table.iloc[np.lexsort((-table["pip"].round(2), table["shape"] != "curved"))]
 
 
 def settings(fit: "Result") -> dict[str, str]:
@@ -264,5 +283,7 @@ def _slab(fit: "Result") -> str:
     parts = [f"size={as_written(prior.size)}", f"rate={as_written(rate)}"]
     parts += [] if prior.weights is None else [f"weights={as_written(prior.weights)}"]
     parts += [] if prior.groups is None else [f"groups={as_written(prior.groups)}"]
-    parts += [f"pairs={as_written(prior.pairs)}"] * (fit.design.singles < len(fit.design.candidates))
+    parts += [f"pairs={as_written(prior.pairs)}"] * (fit.design.singles < fit.design.unbent)
+    if len(fit.design.bend_columns):
+        parts.append(f"curves={as_written(prior.curves)}")
     return f"SpikeSlab({', '.join(parts + ['shared=True'] * prior.shared)})"

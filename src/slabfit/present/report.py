@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from slabfit.results.result import Result
 
 MOST_CANDIDATES = 25
+MOST_CURVES = 20
 MOST_ROWS = 100
 """Of any other table."""
 MEANINGS = {
     "size(pairs)": "how many products of two candidates have an effect",
+    "size(curves)": "how many candidates have an effect that bends",
     "size": "how many candidates have an effect; a group or a column of categories counts once",
     "rate": "higher where the effects tend to be small",
     "sigma2": "the size of the noise, squared",
@@ -101,7 +103,7 @@ def _contents(fit: "Result") -> dict[str, Any]:
         "failed": findings.failed_checks(fit),
         "questions": QUESTIONS,
         "kinds": kinds_of(fit),
-        "smooths": curves.smooths(fit) if fit.design.has_rows else [],
+        "smooths": curves.found(fit)[:MOST_CURVES],
         "sequence": sequence_of(fit) if fit.design.has_rows else None,
         "image": partial(image, fit),
         "most": MOST_ROWS,
@@ -126,6 +128,7 @@ def _selection(fit: "Result") -> dict[str, Any]:
         "one_locus": genome.is_one_locus(fit),
         "site": partial(findings.site, fit),
         "rest": findings.not_shown(fit, top),
+        "curves": findings.curves(fit),
         "groups": findings.groups(fit),
     }
 

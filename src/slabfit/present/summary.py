@@ -58,7 +58,7 @@ def _sections(fit: "Result") -> Iterator[Section]:
     yield _failed_checks(fit)
     yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({fit.description.extent})"])
     if fit.design.candidates:
-        yield from (_sets(fit), _candidates(fit), _groups(fit))
+        yield from (_sets(fit), _candidates(fit), _curves(fit), _groups(fit))
     yield from map(_listed, fit.description.listings)
     yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
@@ -168,6 +168,19 @@ def _candidates(fit: "Result") -> Section:
     return Section("Likeliest candidates", gloss, header, "<>>=" + "<<>" * placed, rows, others)
 
 
+def _curves(fit: "Result") -> Section:
+    table = findings.curves(fit)
+    rows = [
+        (label(key), row["shape"], *(probability(row[name]) for name in ("pip", "line", "bend")))
+        for key, row in table.head(MOST_NAMED).iterrows()
+    ]
+    sentences = _more(len(table) - len(rows), "curves()")
+    if rows and (table["shape"] == "curved").any():
+        sentences.append("A curved candidate's own effect is its average slope. fit.smooth() gives its whole curve.")
+    header = ("candidate", "shape", "either", "line", "bend")
+    return Section("Curves", "the probability of a line, and of a bend in it", header, "<<>>>", rows, sentences)
+
+
 def _effect(fit: "Result", mean: float, lower: float, upper: float) -> tuple[str, str]:
     return (estimate if fit.description.ratio is None else ratio)(mean, lower, upper)
 
@@ -212,7 +225,7 @@ def _named(fit: "Result") -> Section:
 
 def _nuisance(fit: "Result") -> Section:
     nuisance = fit.nuisance
-    of_prior = nuisance.index.isin(["size", "rate", "size(pairs)"])
+    of_prior = nuisance.index.isin(["size", "rate", "size(pairs)", "size(curves)"])
     kept = of_prior | (np.cumsum(~of_prior) <= MOST_ROWS)
     rows = [
         (

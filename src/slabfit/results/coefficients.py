@@ -12,17 +12,18 @@ from slabfit.data.design.problem import Problem
 from slabfit.data.read.table import Header
 from slabfit.models.draws.labels import as_names, band, by_response, split_name
 from slabfit.models.draws.posterior import Posterior
+from slabfit.results.curves import listed_draws
 
 FIELDS = ("pip", "mean", "sd", "lower", "upper", "mean_in", "sd_in", "lower_in", "upper_in")
 
 
 def coefficient_table(design: Problem, posterior: Posterior, pip: Floats) -> pd.DataFrame:
-    """Named terms, then candidates, for each response. `pip` is (R * p,)."""
-    responses, p = posterior.pip.shape
+    """Named terms, then candidates, for each response. `pip` is flat, and of the `listed` candidates."""
+    responses = len(design.responses)
     own = band(posterior.named) | {"sd": posterior.named.std(axis=0)}
     named = np.stack([np.ones_like(own["sd"]), *(own[name.removesuffix("_in")] for name in FIELDS[1:])], -1)
-    selected = _candidate_rows(posterior.theta, pip).reshape(responses, p, len(FIELDS))
-    index = by_response(design.responses, pd.Index(posterior.named_names + design.candidates, name="term"))
+    selected = _candidate_rows(listed_draws(design, posterior.theta), pip).reshape(responses, -1, len(FIELDS))
+    index = by_response(design.responses, pd.Index(posterior.named_names + design.listed_names, name="term"))
     values = np.concatenate((named, selected), axis=1).reshape(-1, len(FIELDS))
     table = pd.DataFrame(values, index=index, columns=pd.Index(FIELDS))
     return table.assign(predictive=np.hstack((_predictive_named(posterior), selected[:, :, 1])).ravel())
@@ -93,8 +94,8 @@ def nuisance_table(posterior: Posterior) -> pd.DataFrame:
 
 def draws_frame(design: Problem, posterior: Posterior, names: Any) -> pd.DataFrame:
     """The draws of coefficients and nuisance parameters. A coefficient hides a parameter of the same name."""
-    responses, (count, _, q), p = design.responses, posterior.named.shape, len(design.candidates)
-    header = Header([*posterior.nuisance, *posterior.named_names, *design.candidates], "this fit")
+    responses, (count, _, q), p = design.responses, posterior.named.shape, len(design.listed)
+    header = Header([*posterior.nuisance, *posterior.named_names, *design.listed_names], "this fit")
     pair = isinstance(names, tuple) and len(names) == 2 and len(responses) > 1 and names[0] in responses
     wanted = []
     for name in [names] if pair else as_names(names):
@@ -104,7 +105,7 @@ def draws_frame(design: Problem, posterior: Posterior, names: Any) -> pd.DataFra
     require_memory(16 * count * len(wanted), f"the draws of {len(wanted):,} quantities")
     response, place = np.array(wanted, dtype=np.int64).reshape(-1, 2).T
     values, sparse, named = np.empty((count, len(wanted))), place >= q, (place >= 0) & (place < q)
-    values[:, sparse] = posterior.theta[:, (response * p + place - q)[sparse]].toarray()
+    values[:, sparse] = listed_draws(design, posterior.theta)[:, (response * p + place - q)[sparse]].toarray()
     values[:, named] = posterior.named[:, response[named], place[named]]
     labels = [header.names[j + len(posterior.nuisance)] for j in place]
     for column in np.flatnonzero(place < 0):

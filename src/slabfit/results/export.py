@@ -23,7 +23,7 @@ def to_arviz(fit: Result, names: Any) -> Any:
         likely = fit.pip_any[fit.pip_any >= LEAST_PIP].nlargest(MOST_CANDIDATES)
         names = fit.pip_any.index[fit.pip_any.index.isin(likely.index)]
     terms = list(dict.fromkeys([*posterior.named_names, *map(str, as_names(names))]))
-    if strangers := pd.Index(terms).difference([*posterior.named_names, *design.candidates]).tolist():
+    if strangers := pd.Index(terms).difference([*posterior.named_names, *design.listed_names]).tolist():
         raise InputError(f"to_arviz() takes the names of candidates, and {strangers[0]!r} is not one.")
     runs, several = (posterior.chains, len(posterior.named) // posterior.chains), len(responses) > 1
     coef = fit.draws(terms).to_numpy().reshape(*runs, len(terms), len(responses))

@@ -22,6 +22,7 @@ from slabfit.models.prior_weights import prior_weights
 from slabfit.results import coefficients, credible, selection, shapes, twins
 from slabfit.results.affected import clear_effects
 from slabfit.results.contrast import contrast
+from slabfit.results.curves import curve_table
 from slabfit.results.positions import with_spans
 from slabfit.results.signals import MOST_UNASKED, Signals, find_signals
 from slabfit.results.tuning import TuningReport
@@ -93,19 +94,19 @@ class Result(Fitted):
     @cached_property
     def pip(self) -> pd.Series:
         """Each candidate's posterior inclusion probability, which is its unit's. Identical columns get equal ones."""
-        return pd.Series(self._pip, self._labels, name="pip", copy=True)
+        return pd.Series(self._listed(self._pip), self._labels, name="pip", copy=True)
 
     @cached_property
     def pip_mcse(self) -> pd.Series:
         """The Monte Carlo standard error of `pip`."""
         errors = twins.pooled(self.posterior.pip_mcse.ravel(), self.twin_classes)
-        return pd.Series(errors, self._labels, name="pip_mcse")
+        return pd.Series(self._listed(errors), self._labels, name="pip_mcse")
 
     @cached_property
     def pip_any(self) -> pd.Series:
         """The probability that a column affects any response."""
-        values = selection.any_response(self.posterior.theta, self._pip, len(self.design.responses))
-        return pd.Series(values, pd.Index(self.design.candidates, name="candidate"), name="pip_any")
+        names = pd.Index(self.design.listed_names, name="candidate")
+        return pd.Series(self.column_pip_any[self.design.listed], names, name="pip_any")
 
     @cached_property
     def coef(self) -> pd.DataFrame:
@@ -114,9 +115,10 @@ class Result(Fitted):
         `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`,
         `sd_in`, `lower_in` and `upper_in` are given inclusion, and NaN for a candidate never drawn.
         The coefficients `predictive` together give what `predict` gives. They equal `mean`, except for a named term
-        that candidates confound.
+        that candidates confound. A bend of `s(.)` has no one coefficient: its row is of its standard deviation over the
+        fitted rows.
         """
-        return coefficients.coefficient_table(self.design, self.posterior, self._pip)
+        return coefficients.coefficient_table(self.design, self.posterior, self._listed(self._pip))
 
     @cached_property
     def nuisance(self) -> pd.DataFrame:
@@ -136,8 +138,8 @@ class Result(Fitted):
     def statistics(self) -> pd.DataFrame:
         """Each candidate by itself, under the fit's named terms and errors: `beta`, `se`, `z` and a two-sided `p`.
 
-        They are NaN for a candidate that is constant or repeats named terms. Summary statistics also have the `n` that
-        was used, and the z that is `expected` from the neighbours'.
+        They are NaN for a bend, and for a candidate that is constant or repeats named terms. Summary statistics also
+        have the `n` that was used, and the z that is `expected` from the neighbours'.
         """
         return self.observation.statistics(self)
 
@@ -244,7 +246,9 @@ class Result(Fitted):
         """
         responses = self.design.responses
         chance = self._pip.reshape(len(responses), -1).T
-        columns = np.argsort(-chance.max(axis=1), kind="stable")[: np.count_nonzero(chance.max(axis=1) > 0.5)]
+        listed = self.design.listed
+        best = chance.max(axis=1)[listed]
+        columns = listed[np.argsort(-best, kind="stable")[: np.count_nonzero(best > 0.5)]]
         flags = chance[columns] > 0.5
         if self.options.prior.shared and len(responses) > 1:
             leaders, which = np.unique(self.posterior.units.leaders(len(chance))[columns], return_inverse=True)
@@ -257,7 +261,8 @@ class Result(Fitted):
 
         Args:
             groups: From a name to candidates or (response, candidate) pairs. The name of a text column or of
-                one of the prior's groups stands for all its candidates. By default, each of those by itself.
+                one of the prior's groups stands for all its candidates. By default, each of those by itself
+                and, under `s(.)`, each numeric column with its bend.
         """
         return selection.group_probabilities(self.design, self.posterior, self._pip, groups)
 
@@ -389,8 +394,24 @@ class Result(Fitted):
         return contrast(self.samples, self.posterior, term, reference, by)
 
     def smooth(self, z: str | None = None, at: Any = None) -> pd.DataFrame:
-        """The curve `s(z)`, centred on the data: `mean`, `lower` and `upper` at each point, or on a grid."""
+        """The curve `s(z)`, centred on the data: `mean`, `lower` and `upper` at each point, or on a grid.
+
+        Under `s(.)`, `z` may be any numeric candidate. Its curve is its line and its bend, averaged over models.
+        """
         return shapes.smooth(self.samples, self.posterior, z, at)
+
+    def curves(self) -> pd.DataFrame:
+        """For each numeric column of `s(.)`: whether it matters, and whether it bends.
+
+        Returns:
+            `pip`, the probability of its line or its bend; `line` and `bend`, that of each; and `shape`, which is
+            "curved" if the bend is likelier than not, else "straight" if an effect is, else empty.
+        """
+        if not self.design.curves:
+            raise InputError(
+                "curves() needs s(.) in the formula and a numeric candidate, which this fit does not have."
+            )
+        return curve_table(self.design, self.posterior, self.column_pip)
 
     def variance(self, at: Any = None) -> pd.DataFrame:
         """The error variance under `VarianceSpline`, at unit weight: `mean`, `lower` and `upper`."""
@@ -419,7 +440,21 @@ class Result(Fitted):
 
     @cached_property
     def _labels(self) -> pd.Index:
-        return by_response(self.design.responses, pd.Index(self.design.candidates, name="candidate"))
+        return by_response(self.design.responses, pd.Index(self.design.listed_names, name="candidate"))
+
+    def _listed(self, values: Floats) -> Floats:
+        """Of values for every candidate in each response, flat, those that have a row in the tables."""
+        return values.reshape(self.posterior.pip.shape)[:, self.design.listed].ravel()
+
+    @property
+    def column_pip(self) -> Floats:
+        """(R, p): `pip` for each of the design's candidates, of which a bend has several."""
+        return self._pip.reshape(self.posterior.pip.shape)
+
+    @cached_property
+    def column_pip_any(self) -> Floats:
+        """(p,): likewise, `pip_any`."""
+        return selection.any_response(self.posterior.theta, self._pip, len(self.design.responses))
 
     @cached_property
     def unit_names(self) -> pd.Index:
@@ -430,7 +465,7 @@ class Result(Fitted):
 
     @cached_property
     def twin_classes(self) -> Ints:
-        """For each entry of `pip`, the position of the first with an identical column and prior weight."""
+        """For each entry of `column_pip`, the position of the first with an identical column and prior weight."""
         units = self.posterior.units
         weights = prior_weights(self.design, self.options.prior, units)[0]
         return twins.twin_classes(self.design.first_twins(units), weights)

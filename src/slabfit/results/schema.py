@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from slabfit import priors
 from slabfit.base.record import Record
 from slabfit.base.splines import Spline
+from slabfit.data.design.bends import Bends
 from slabfit.data.design.units import Units
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors import (
@@ -43,7 +44,7 @@ from slabfit.results.signals import Signals
 FORMAT = 3
 FIELDS = {
     "fit": "design options observation posterior twin_classes sets checks row_summaries associations signals",
-    "design": "formula pairs call table index subjects candidates mean sd notes kinship summaries",
+    "design": "formula pairs bends call table index subjects candidates mean sd notes kinship summaries",
     "locus": "table index size panel effects notes values vectors rounding kept dropped",
     "column_summaries": "rows response_sd group_counts polygenic_variance correlated correlations learned",
     "learned": "transforms levels multipliers strata weighted_mean",
@@ -69,6 +70,7 @@ FIELDS = {
     "seed progress family event levels mismatch debias",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
     "candidate_scale rate unsettled notes seed seconds errors units confounding acceptances settings",
+    "bends": "columns knots weights sd spans straight",
     "units": "names starts members factors",
     "spline": "low high knots",
     "timeline": "time by unit levels step clock",
@@ -90,7 +92,7 @@ FIELDS = {
     "prior.inverse_wishart": "df scale",
     "prior.measurement": "slope mean covariance",
     "prior.mixture": "concentration scale power max_variance location_sd bound spread",
-    "prior.spike_slab": "size rate weights shared other_weight groups pairs debias",
+    "prior.spike_slab": "size rate weights shared other_weight groups pairs debias curves",
     "prior.uniform": "low high",
     "errors.ar1": "time by rho step variance",
     "errors.compound": "by rho variance",
@@ -157,6 +159,7 @@ BINDINGS = {
     "signals": Binding(Signals),
     "smearing": Binding(Smearing),
     "life_table": Binding(LifeTable),
+    "bends": Binding(Bends),
     "units": Binding(Units),
     "spline": Binding(Spline),
     "timeline": Binding(timeline.Timeline),

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from slabfit.base.arrays import Floats
 from slabfit.base.exceptions import InputError
 from slabfit.data.design.problem import Problem
+from slabfit.data.design.units import Units
 from slabfit.data.read.table import Header
 from slabfit.models.draws.labels import as_names, require_count, require_share, split_name
 from slabfit.models.draws.posterior import Posterior
@@ -34,7 +35,7 @@ def group_probabilities(design: Problem, posterior: Posterior, pip: Floats, grou
     units = posterior.units
     named = {name: members.tolist() for name, members in zip(units.names, units, strict=True)}
     if groups is None:
-        groups = {name: [name] for name in named or design.factors}
+        groups = _default_groups(design, units)
     if not isinstance(groups, Mapping):
         raise InputError('group_pip takes a dict from a name to candidates, such as {"gene": ["x1", "x2"]}.')
     p, header = len(design.candidates), Header(list(design.candidates), "the candidates")
@@ -50,6 +51,13 @@ def group_probabilities(design: Problem, posterior: Posterior, pip: Floats, grou
     membership = csr_array((np.ones(len(members)), (members, owners)), shape=(len(pip), len(groups)))
     index = pd.Index(list(groups), name="group", tupleize_cols=False)
     return pd.Series(any_in(posterior.theta, pip, membership), index, name="pip")
+
+
+def _default_groups(design: Problem, units: Units) -> dict[Any, list[Any]]:
+    """Each group and text column by itself; under `s(.)`, also each numeric column with its bend."""
+    curves = {name: [design.candidates[j] for j in own] for name, own in design.curves.items()}
+    groups = {name: [name] for name in units.names[: len(units) - len(design.bend_columns)] or design.factors}
+    return groups | {name: own for name, own in curves.items() if name not in groups}
 
 
 def any_response(theta: csr_array, pip: Floats, responses: int) -> Floats:

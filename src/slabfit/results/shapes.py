@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
+from slabfit.base.wording import listing, suggestion
 from slabfit.data.design.design import NO_ROWS, Design
 from slabfit.data.read.stack import batches
 from slabfit.models.draws.labels import band, field_frame, finite_points
@@ -19,18 +21,38 @@ from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.errors.variance_spline import VarianceSplineDraws
 from slabfit.models.terms.random import RandomDraws
 from slabfit.models.terms.smooth import SmoothDraws
+from slabfit.results.curves import curve_draws
 
 POINTS = 101
 """In a grid that the user does not give."""
 
 
 def smooth(design: Design, posterior: Posterior, z: str | None, at: Any) -> pd.DataFrame:
-    """A smooth term, centred on the data."""
+    """A smooth term, or a candidate's curve, centred on the data."""
     terms = [term for term in posterior.terms if isinstance(term, SmoothDraws)]
-    term = _named(terms, z, "smooth", "s(z)")[0]
-    points, draws = _points(at, term.spline.low, term.spline.high), kept_draws(posterior)
-    bands = [band(term.curve(points[some], draws)) for some in _runs(points, draws)]
-    return _curve_frame(bands, design.responses, points, term.name)
+    smooths = [term.name for term in terms]
+    if design.bends is not None and z not in smooths and (z is not None or len(terms) != 1):
+        name = _curve_name(design, z, smooths)
+        low, high = design.bends.spans[design.curves[name][0]]
+        curve = partial(curve_draws, design, posterior, name)
+    else:
+        term = _named(terms, z, "smooth", "s(z)")[0]
+        name = term.name
+        low, high = term.spline.low, term.spline.high
+        curve = term.curve
+    points, draws = _points(at, low, high), kept_draws(posterior)
+    bands = [band(curve(points[some], draws)) for some in _runs(points, draws)]
+    return _curve_frame(bands, design.responses, points, name)
+
+
+def _curve_name(design: Design, z: str | None, smooths: list[str]) -> str:
+    names = [*smooths, *design.curves]
+    if z is None and len(names) == 1:
+        return names[0]
+    if z is None or str(z) not in design.curves:
+        hint = suggestion(str(z), names) or f"They are: {listing(names) or 'none'}."
+        raise InputError(f"smooth() takes the name of a numeric candidate or of a smooth, not {z!r}. {hint}")
+    return str(z)
 
 
 def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:

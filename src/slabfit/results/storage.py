@@ -99,6 +99,6 @@ def _restore(content: dict[str, Any], source: Path) -> Result:
     if content["signals"] is not None:
         fit.found_signals = content["signals"]
     observation.require_consistent(fit)
-    if len(fit.pip) != fit.posterior.theta.shape[1]:
+    if len(design.responses) * len(design.candidates) != fit.posterior.theta.shape[1]:
         raise ValueError("its candidates are not the columns of its draws")
     return fit

@@ -127,7 +127,7 @@ def _verdict(fit: Fit) -> Verdict:
     notes = [*([] if family is None else [f"Family: {family}."]), *fit.notes]
     return {
         "rows": fit.design.sample_count,
-        "candidates": len(fit.design.candidates),
+        "candidates": len(fit.design.listed),
         "converged": fit.converged,
         "model": " + ".join([fit.family, *(type(model).__name__ for model in fit.errors)]),
         "failed_checks": ",".join(failed.index) or None,
@@ -145,8 +145,10 @@ def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     places = np.arange(len(fit.coef)).reshape(len(design.responses), -1)[:, len(fit.posterior.named_names) :]
     coefficients = fit.coef.iloc[places.ravel()].set_axis(fit.pip.index)
     table = coefficients[EFFECTS].assign(credible_set=math.nan)
+    listed = set(design.listed_names)
     for number, found in enumerate(fit.credible_sets().astype(object).to_dict("records"), start=1):
         names = units.spelt_out(members := found["members"], design.candidates)
+        names = [name for name in names if name in listed]
         keys = [(found["response"], name) for name in names] if "response" in found else names
         table.loc[keys, "credible_set"] = number
         # Of identical columns, the first may never have been drawn. A unit of several has no one effect.

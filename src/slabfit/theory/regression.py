@@ -214,7 +214,7 @@ def require_candidates(fit: Fit, tool: str) -> None:
     if fit.samples.factors or len(fit.posterior.units.wide) or fit.samples.singles < len(fit.samples.candidates):
         raise InputError(
             f"{tool} rests on theorems about candidates of one column each, under one size prior, and this fit has "
-            "groups, text columns or products. Fit them as plain columns, as pandas.get_dummies makes them."
+            "groups, text columns, products or bends. Fit them as plain columns, as pandas.get_dummies makes them."
         )
 
 

@@ -2,12 +2,13 @@
 
 A unit of m columns has the slab `theta | t ~ Normal(0, t I / m)`. A group is whitened for it, so that `X'X = n I` on
 its rank; a text column is scaled as `factors.py` says. Rotating theta leaves that slab alone, so a unit's columns are
-always turned to be uncorrelated, which lets the warm-up add up their scores.
+always turned to be uncorrelated, which lets the warm-up add up their scores. A bend's come so, and on its scale.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Basis:
 
     Attributes:
         leaders: (units,): as candidates of the design.
-        singles: How many units come before the products.
+        singles: How many units come before the products and the bends; and `unbent`, before the bends.
         least_panel: The fewest columns worth a call of `products`. Products of pairs go faster many rows at a time.
         starts: (units + 1,): each one's first column, then k.
         origin: (p,): what the user's columns are centred on.
@@ -61,10 +62,15 @@ class Basis:
         numbers = [np.searchsorted(self.leaders, block.sources[:, 0]) for block in self._blocks]
         for block, own in zip(self._blocks, numbers, strict=True):
             widths[own] = block.sd.shape[1]
+        self.unbent = len(self.leaders) - len(design.bend_columns)
+        widths[self.unbent :] = design.bend_columns.shape[1]
         self.starts = np.append(0, np.cumsum(widths))
         self._source = np.repeat(self.leaders, widths)
+        bent = slice(self.starts[self.unbent], None)
+        self._source[bent] = design.bend_columns.ravel()
         self.sd = design.sd[self._source]
         self.scale = self.sd * 1.0 if standardize else (self.sd > 0) * 1.0
+        self.scale[bent] = np.repeat(design.sd[design.bend_columns[:, 0]] > 0, design.bend_columns.shape[1])
         self.offset = (design.mean - self.origin)[self._source]
         # For each column: its kind of block or -1, its unit among those, and its place in the unit.
         self._home = np.full((3, len(self.sd)), -1, np.int32)
@@ -75,8 +81,8 @@ class Basis:
             self.sd[columns], self.scale[columns] = block.sd, 1.0
             self.offset[columns] = np.matvec(block.weights, (design.mean - self.origin)[block.sources])
         self.singles = int(np.searchsorted(self.leaders, design.singles))
-        self.least_panel = 64 * (1 + min(p - design.singles, design.singles))
-        self._same = len(self.leaders) == p
+        self.least_panel = 64 * (1 + min(design.unbent - design.singles, design.singles))
+        self._same = self.unbent == design.unbent
         self.matrix = design.rows.candidates if self._same else Transformed(design.rows.candidates, self)
         self.centre = self.origin if self._same else np.zeros(len(self.sd))
 
@@ -165,12 +171,13 @@ def _centred(matrix: Matrix, sources: Ints, origin: Floats) -> Floats:
 
 
 def _blocks(design: Design, units: Units, standardize: bool) -> Iterator[Blocks]:
-    """The units of several candidates, by their shape. One that is constant is left as its leader."""
+    """The groups and text columns, by their shape. One that is constant is left as its leader."""
     alike, shapes = defaultdict(list), defaultdict(list)
     inside = {members[0]: name for name, members in design.factors.items()}
     widest = int(np.diff(units.starts).max(initial=0))
     require_memory(32 * widest * max(widest, len(design.rows)), f"a unit of {widest:,} columns")
-    for name, members, factor in zip(units.names, units, units.factors, strict=True):
+    before_bends = len(units) - len(design.bend_columns)
+    for name, members, factor in islice(zip(units.names, units, units.factors, strict=True), before_bends):
         if len(members) > 1 and design.sd[members].any():
             first = _first_basis(design, name, members, inside, standardize, whole=factor is not None)
             alike[first.shape, factor is None and standardize].append((members, first))

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from slabfit.base.output import input_files
 from slabfit.base.record import Record
 from slabfit.base.wording import counted, listing
 from slabfit.data.design import state as saved
+from slabfit.data.design.bends import WIDTH, Bends, Bent, without_bends
 from slabfit.data.design.bystanders import Bystander, find_bystanders
 from slabfit.data.design.candidates import Candidates, RowNamer, measure
 from slabfit.data.design.checks import check
@@ -90,8 +91,12 @@ class Design(Problem):
         base: Candidates,
         row: RowNamer,
         summaries: ColumnSummaries | None = None,
+        bends: Bends | Ints | None = None,
     ) -> None:
-        """With `summaries`, the table is only a template, and the design has no rows."""
+        """With `summaries`, the table is only a template, and the design has no rows.
+
+        For `s(.)`, `bends` are those that were learned, or the columns to learn them for; by default, all that suit.
+        """
         formula = call.formula
         self._call = call
         self._base = base
@@ -111,6 +116,11 @@ class Design(Problem):
         if pairs and self._rows is not None and (counts := self._rows.counts) is not None:
             self._encoder.learned.weighted_mean = weighted_means(base.matrix, base.mean, counts)
             self._rows = self._encoder.rows(table, index, base.matrix, base.mean, row)
+        if formula.curves:
+            learned = bends if isinstance(bends, Bends) else Bends.learn(base, self.rows.counts, bends)
+            self._encoder.bends = learned
+            if learned and self._rows is not None:
+                self._rows = replace(self._rows, candidates=Bent(self._rows.candidates, learned))
         p = len(base.mean)
         self.complete = self.has_rows and base.matrix.stack.holds(np.arange(p))
         suffixes = [f":{multiplier.name}" if multiplier else "" for multiplier in self._encoder.multipliers]
@@ -118,7 +128,10 @@ class Design(Problem):
         self.candidates = tuple(name + suffix for suffix in suffixes for name in base.layout.names)
         self.singles = len(self.candidates)
         self.candidates += tuple(pairs.names(base.layout)) if pairs else ()
-        if any(suffixes) or (pairs and any(":" in name for name in base.layout.names)):
+        self.candidates += tuple(self.bends.names(base)) if self.bends else ()
+        like_product = pairs and any(":" in name for name in base.layout.names)
+        like_bend = self.bends and any(name.startswith("s(") for name in base.layout.names)
+        if any(suffixes) or like_product or like_bend:
             Header(list(self.candidates), "the candidates").require_distinct()
         self.indicators = set(base.layout.names) - set(base.layout.columns) if base.layout.levels else set()
         self.factors = {
@@ -128,6 +141,25 @@ class Design(Problem):
         }
         for name, numbers in pairs.factors(base.layout).items() if pairs and self.factors else ():
             self.factors[name] = tuple((self.singles + numbers).tolist())
+
+    @property
+    def bends(self) -> Bends | None:
+        """Those of `s(.)`, if the formula has it."""
+        return self._encoder.bends
+
+    @cached_property
+    def bend_columns(self) -> Ints:
+        count = WIDTH * len(self.bends or ())
+        return np.arange(len(self.candidates) - count, len(self.candidates)).reshape(-1, WIDTH)
+
+    @cached_property
+    def curves(self) -> dict[str, tuple[int, ...]]:
+        if self.bends is None:
+            return {}
+        names = self._base.layout.names
+        found = {name: (j,) for j, name in enumerate(names) if name not in self.indicators}
+        pairs = zip(self.bends.columns.tolist(), self.bend_columns[:, 0].tolist(), strict=True)
+        return found | {names[line]: (line, bend) for line, bend in pairs}
 
     @property
     def has_rows(self) -> bool:
@@ -168,7 +200,9 @@ class Design(Problem):
         return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
 
     def first_twins(self, units: Units) -> Ints:
-        return first_twins(self.rows.candidates, self.mean, self.sd, self.singles, units.wide)
+        matrix = without_bends(self.rows.candidates)
+        first = first_twins(matrix, self.mean, self.sd[: self.unbent], self.singles, units.wide)
+        return np.append(first, self.bend_columns)
 
     def fits_in(self, size: int) -> bool:
         if not self.complete:
@@ -237,7 +271,8 @@ class Design(Problem):
         template = template_of(self.rows.table, hidden)
         call = replace(call, subjects={by: pd.DataFrame(columns=own.columns) for by, own in call.subjects.items()})
         base = self._base.without_samples(np.sort(used))
-        design = Design(call, template, template.index, base, partial(row_label, template.index), summaries)
+        bends = None if self.bends is None else self.bends.only(used)
+        design = Design(call, template, template.index, base, partial(row_label, template.index), summaries, bends)
         design.mean, design.sd, design.notes = self.mean, self.sd, self.notes
         return design
 
@@ -254,9 +289,13 @@ class Design(Problem):
         products = np.flatnonzero(np.repeat([multiplier is not None for multiplier in multipliers], len(base.mean)))
         self.mean[products], sd = measure(self.rows.candidates.take, products, len(self.rows))
         self.sd[products] = np.where((self.sd[products] == 0) & self.intercept, 0, sd)
-        if isinstance(matrix := self.rows.candidates, Paired):
+        if isinstance(matrix := without_bends(self.rows.candidates), Paired):
             mean, sd = matrix.moments()
             self.mean, self.sd = np.append(self.mean, mean), np.append(self.sd, sd)
+        if self.bends is not None:
+            self.mean = np.append(self.mean, np.zeros(self.bend_columns.size))
+            self.sd = np.append(self.sd, self.bends.sd)
+            notes = [*notes, *self.bends.notes(base)]
         check(self.rows, self._encoder)
         constant = [self.candidates[j] for j in np.flatnonzero(self.sd[: self.singles] == 0)]
         note = f"Left out {counted(len(constant), 'constant candidate')} (probability 0): {listing(constant)}."
@@ -267,13 +306,13 @@ class Design(Problem):
     def variants(self) -> pd.DataFrame | None:
         """By candidate, if they are genotypes: what each is or is a product of, and its effect allele's frequency.
 
-        The row of a product of two is empty.
+        The row of a product of two, or of a bend, is empty.
         """
         if (variants := self._base.layout.variants) is None:
             return None
         described = variants[FIELDS].assign(frequency=self._base.mean / ploidies(variants))
         repeated = described.iloc[np.arange(self.singles) % len(variants)]
-        names = pd.Index(self.candidates, name="candidate")
+        names = pd.Index(self.listed_names, name="candidate")
         return repeated.set_axis(names[: self.singles]).reindex(names)
 
     @property
@@ -356,8 +395,12 @@ class Design(Problem):
         return {column: j for column, j in places if len(layout.levels.get(column, ())) == 2}
 
     def parents(self, candidates: Ints) -> Ints:
-        parents, paired = np.tile(candidates % max(len(self._base.mean), 1), (2, 1)), candidates >= self.singles
+        parents = np.tile(candidates % max(len(self._base.mean), 1), (2, 1))
+        bent = candidates >= self.unbent
+        if self.bends:
+            parents[:, bent] = self.bends.columns[(candidates[bent] - self.unbent) // WIDTH]
         if pairs := self._encoder.pairs:
+            paired = (candidates >= self.singles) & ~bent
             numbers = candidates[paired] - self.singles
             parents[:, paired] = pairs.first[numbers], pairs.second[numbers]
         return parents
@@ -376,7 +419,8 @@ class Design(Problem):
         """Some rows as a design of their own, with the same candidates, learning nothing from the rest."""
         table, index, stack, row = self._pick(positions)
         base = Candidates.learn(self._base.layout, stack, row, 1, impute=self._base.imputer is not None)
-        design = Design(self._call, table, index, base, row).checked([])
+        bends = None if self.bends is None else self.bends.columns
+        design = Design(self._call, table, index, base, row, bends=bends).checked([])
         return design.with_kinship(self.kinship and self.kinship.subset(positions))
 
     def held_out(self, positions: Ints, trained: "Design") -> Rows:
@@ -406,6 +450,7 @@ class Design(Problem):
         own = {
             "formula": self.formula,
             "pairs": self.terms.pairs,
+            "bends": None if self.bends is None else self.bends.only(self._base_columns(keep)),
             "mean": self.mean,
             "sd": self.sd,
             "notes": list(self.notes),
@@ -422,7 +467,7 @@ class Design(Problem):
         call = call.with_covariates(given["covariates"])
         summaries = state["summaries"] and saved.restore_summaries(state["summaries"])
         base = saved.restore_candidates(state["candidates"], 0 if summaries else len(table))
-        design = cls(call, table, index, base, partial(row_label, index), summaries)
+        design = cls(call, table, index, base, partial(row_label, index), summaries, state["bends"])
         design.mean, design.sd, design.notes = state["mean"], state["sd"], tuple(state["notes"])
         return design.with_kinship(state["kinship"] and restore_relationship(state["kinship"]))
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from slabfit.base.arrays import Floats
 from slabfit.base.exceptions import InputError
+from slabfit.data.design.bends import Bends, Bent
 from slabfit.data.design.candidates import RowNamer
 from slabfit.data.design.evaluation import LinearColumns, Variable
 from slabfit.data.design.learned import Learned
@@ -91,6 +92,7 @@ class Encoder:
     """What the formula learns from the fitted rows. The same table always gives the same encoder."""
 
     pairs: Pairs | None = None
+    bends: Bends | None = None
 
     def __init__(
         self, formula: Formula, table: pd.DataFrame, weights: str | None, row: RowNamer, learned: Learned
@@ -115,6 +117,8 @@ class Encoder:
         if self.pairs:
             weighted = self.learned.weighted_mean
             candidates = Paired(candidates, mean if weighted is None else weighted, self.pairs)
+        if self.bends:
+            candidates = Bent(candidates, self.bends)
         y, trials, spells = self.responses(table, row)
         return Rows(
             index=index,

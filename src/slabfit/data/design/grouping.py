@@ -16,7 +16,7 @@ Groups = Mapping[Any, Sequence[str]]
 
 
 def find_units(design: Design, groups: Groups | None) -> Units:
-    """The user's groups, then the text columns outside them. A constant column is left out of its group."""
+    """The user's groups, the text columns outside them, then the bends. A constant column is left out of its group."""
     texts = design.factors | {column: (j,) for column, j in design.two_levels.items()}
     found = _grouped(design, groups, texts) if groups else {}
     taken = set(chain.from_iterable(found.values()))
@@ -25,11 +25,12 @@ def find_units(design: Design, groups: Groups | None) -> Units:
     for name, members in found.items():
         found[name] = tuple(j for j in members if design.sd[j] > 0 or j in levels) or members
     found |= {name: members for name, members in texts.items() if members[0] not in taken}
+    bends = design.bend_columns
     return Units(
-        tuple(found),
-        np.cumsum([0, *map(len, found.values())]),
-        np.fromiter(chain.from_iterable(found.values()), np.int64),
-        tuple(whole.get(members) for members in found.values()),
+        (*found, *design.listed_names[design.unbent :]),
+        np.cumsum([0, *map(len, found.values()), *[bends.shape[1]] * len(bends)]),
+        np.append(np.fromiter(chain.from_iterable(found.values()), np.int64), bends),
+        (*(whole.get(members) for members in found.values()), *[None] * len(bends)),
     )
 
 
@@ -47,6 +48,11 @@ def _grouped(design: Design, groups: Groups, texts: dict[str, tuple[int, ...]]) 
         for j in members:
             if (other := owners.setdefault(j, name)) != name:
                 raise InputError(f"{names[j]!r} is in two groups, {other!r} and {name!r}. Keep it in one.")
+        if members[-1] >= design.unbent:
+            raise InputError(
+                f"The group {name!r} lists the bend {names[members[-1]]!r}, which is a unit of its own. Take it out; "
+                "group_pip() gives the probability of any set of lines and bends."
+            )
         if members[0] < design.singles <= members[-1]:
             raise InputError(
                 f"The group {name!r} has both {names[members[0]]!r} and the product {names[members[-1]]!r}. "

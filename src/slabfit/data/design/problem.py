@@ -19,7 +19,7 @@ class Problem:
     Attributes:
         formula: As the summary shows it.
         candidates: Their names.
-        singles: How many of them come before the products of `.^2`.
+        singles: How many of them come before the products of `.^2` and the bends of `s(.)`.
         sd: Each one's standard deviation, which has the divisor n and is exactly 0 for a constant.
         factors: The candidates of each text column with three levels or more, and of each product with one.
         notes: What was left out, imputed or unmatched, a sentence each.
@@ -60,6 +60,31 @@ class Problem:
     @property
     def two_levels(self) -> dict[str, int]:
         """The text columns that are one candidate each, and that candidate."""
+        return {}
+
+    @property
+    def bend_columns(self) -> Ints:
+        """(bends, width): the candidates of each bend of `s(.)`. They come last, and its first has its name."""
+        return np.zeros((0, 1), np.int64)
+
+    @property
+    def unbent(self) -> int:
+        """How many candidates come before the bends."""
+        return len(self.candidates) - self.bend_columns.size
+
+    @property
+    def listed(self) -> Ints:
+        """The candidates that have a row in a fit's tables: all, but that a bend's first stands for the bend."""
+        return np.append(np.arange(self.unbent), self.bend_columns[:, 0])
+
+    @property
+    def listed_names(self) -> tuple[str, ...]:
+        """Theirs."""
+        return self.candidates[: self.unbent] + self.candidates[self.unbent :: self.bend_columns.shape[1]]
+
+    @property
+    def curves(self) -> dict[str, tuple[int, ...]]:
+        """Under `s(.)`, for each numeric column of `.`: its line, then the first candidate of any bend."""
         return {}
 
     def parents(self, candidates: Ints) -> Ints:

@@ -13,7 +13,7 @@ from slabfit.base.arrays import Ints
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The groups and the text columns. Every other candidate is a unit of its own.
+    """The groups, the text columns and the bends. Every other candidate is a unit of its own.
 
     A unit's leader is its first candidate, which is in a draw just when the unit is.
     """

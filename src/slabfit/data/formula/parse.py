@@ -4,6 +4,7 @@ Each name, call, `.` and `( | )` becomes a placeholder; formulaic multiplies out
 """
 
 import ast
+import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -35,13 +36,19 @@ class _Dot:
 
 
 @dataclass(frozen=True)
+class _Curves:
+    """`s(.)`: the candidates and their bends."""
+
+
+@dataclass(frozen=True)
 class _Bar:
     """The terms of one `( | )`."""
 
     terms: tuple[Random, ...]
 
 
-_Atom = Expression | Smooth | Measured | Offset | Strata | Compound | _Dot | _Bar
+_Atom = Expression | Smooth | Measured | Offset | Strata | Compound | _Dot | _Curves | _Bar
+_CURVES = re.compile(r"s\s*\(\s*\.\s*(?P<end>[,)])")
 _CALLS = {
     "s": calls.smooth,
     "me": calls.measured,
@@ -68,6 +75,10 @@ def parse(text: str, columns: Container[str] = (), *, pairs: bool = True) -> For
     if len(sides) != 2 or not all(sides):
         raise InputError('The formula needs a response, one ~, and terms, as in "y ~ ." or "y ~ . + age".')
     intercept, products, atoms = _expand(sides[1], columns)
+    curves = (_Curves(),) in products
+    if curves:
+        _require_whole_columns(products, atoms)
+        products = [(_Dot(),), *(product for product in products if product not in [(_Dot(),), (_Curves(),)])]
     bare = [atom for atom in atoms if isinstance(atom, Expression) and atom.bare]
     products = [part for product in products for part in _without_exact_measurements(product)]
     alone = [product[0] for product in products if len(product) == 1]
@@ -91,6 +102,7 @@ def parse(text: str, columns: Container[str] = (), *, pairs: bool = True) -> For
         measured=tuple(atom for atom in alone if isinstance(atom, Measured)),
         self_crossed=tuple(self_crossed(sides[1])),
         pairs=pairs and crosses_candidates(sides[1]),
+        curves=curves,
         compound=compound,
         offsets=tuple(atom.argument for atom in alone if isinstance(atom, Offset)),
         strata=tuple(dict.fromkeys(part for atom in alone if isinstance(atom, Strata) for part in atom.by)),
@@ -106,6 +118,16 @@ def parse(text: str, columns: Container[str] = (), *, pairs: bool = True) -> For
         )
     _require_distinct_roles(formula)
     return formula
+
+
+def _require_whole_columns(products: list[tuple[_Atom, ...]], atoms: list[_Atom]) -> None:
+    """Refuse `s(.) - s(x)`, which would otherwise take out nothing."""
+    for atom in atoms:
+        if isinstance(atom, Smooth) and (atom,) not in products:
+            raise InputError(
+                "Only whole columns can be taken out of s(.), as in s(.) - id. To keep a candidate straight, give "
+                f'its bend no weight: SpikeSlab(weights={{"s({atom.name})": 0}}).'
+            )
 
 
 def _expand(tokens: Tokens, columns: Container[str]) -> tuple[bool, list[tuple[_Atom, ...]], list[_Atom]]:
@@ -150,6 +172,10 @@ def _atom(token: Token | Tokens, columns: Container[str]) -> _Atom:
         return _bar(token, columns)
     if token.kind != "call":
         return Expression.column(token.text) if token.kind == "name" else _Dot()
+    if curves := _CURVES.match(token.text):
+        if curves["end"] == ",":
+            raise InputError("s(.) takes no options: each bend learns how much to bend. A column's own s(z) takes df=.")
+        return _Curves()
     tree = syntax_tree(token.text[1:-1] if token.text.startswith("{") else token.text, columns)
     if isinstance(tree, ast.Call) and (name := called(tree) or "") in _CALLS:
         return _CALLS[name](tree)

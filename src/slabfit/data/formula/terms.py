@@ -104,6 +104,8 @@ class Formula:
     """What is crossed with itself, as in `x*x`."""
     pairs: bool
     """Whether the products of two candidates are candidates too: `.^2`."""
+    curves: bool
+    """Whether the candidates' bends are candidates too: `s(.)`."""
     compound: Compound | None
     """The one response, if it has several parts."""
     offsets: tuple[Expression, ...]

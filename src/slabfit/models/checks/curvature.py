@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from slabfit.base.arrays import Floats
+from slabfit.base.arrays import Floats, Ints
 from slabfit.base.splines import LEAST_FUNCTIONS
+from slabfit.data.design.bends import has_bend
 from slabfit.data.read.stack import batches
 from slabfit.models.checks.bends import bend_scores
 from slabfit.models.checks.evidence import Axis, Evidence, Response
@@ -13,7 +14,6 @@ from slabfit.models.draws.moments import CELLS
 
 LEAST_SHARE = 0.02
 """Of the errors' variance."""
-LEAST_VALUES = 10
 SHORTLIST = 10
 """Of the candidates, for each shape of the screen."""
 KNOTS = (0.2, 0.5, 0.8)
@@ -26,6 +26,7 @@ def check_curvature(evidence: Evidence) -> Verdict | None:
         return None
     level = LEVEL / (2 * len(responses))
     smooth = {name for term in evidence.formula.smooths for name in term.argument.columns}
+    smooth |= {evidence.design.candidates[j] for j in _bendable(evidence)}
     for response in responses:
         scores = response.scores[:, response.sample]
         axes = [axis for axis in evidence.axes(response) if axis.name not in smooth]
@@ -49,10 +50,17 @@ def check_curvature(evidence: Evidence) -> Verdict | None:
     return Verdict(True, "The residuals show no bend along the fitted mean or any column.")
 
 
+def _bendable(evidence: Evidence) -> Ints:
+    """The candidates whose bend could enter the model."""
+    design = evidence.design
+    bends = design.bend_columns[:, 0]
+    return design.parents(bends[evidence.pip[:, bends].any(axis=0)])[0]
+
+
 def _screened(evidence: Evidence, response: Response) -> tuple[list[Axis], int]:
     """The candidates along which the errors seem to bend most, and among how many they were found."""
     design = evidence.design
-    numeric = np.flatnonzero(evidence.numeric_candidates)
+    numeric = np.setdiff1d(np.flatnonzero(evidence.numeric_candidates), _bendable(evidence))
     # Three genotypes make no curve.
     if not design.complete or design.variants is not None or not len(numeric):
         return [], 0
@@ -84,11 +92,17 @@ def _term(evidence: Evidence, axis: Axis) -> str:
         return ""
     values = len(np.unique(axis.values))
     name = in_formula(axis.name)
-    if axis.candidate and values >= LEAST_VALUES and (curves := evidence.new_term("s(.)")):
-        return curves
+    if axis.candidate and not evidence.formula.curves and _would_bend(evidence, axis.name):
+        return "s(.)"
     if not evidence.can_name(axis.candidate):
         return ""
     return evidence.new_term(f"s({name})" if values >= LEAST_FUNCTIONS else f"I({name}^2)")
+
+
+def _would_bend(evidence: Evidence, candidate: str) -> bool:
+    """Whether `s(.)` would give it a bend."""
+    design = evidence.design
+    return has_bend(design.markers[0], design.candidates.index(candidate))
 
 
 def _for_the_mean(evidence: Evidence, response: Response) -> str:

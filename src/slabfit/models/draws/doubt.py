@@ -8,6 +8,7 @@ from scipy.sparse import csc_array
 from scipy.stats import geninvgauss
 
 from slabfit.base.arrays import Floats, Ints
+from slabfit.data.design.bends import Bent
 from slabfit.data.design.design import Design
 from slabfit.data.design.factors import Factor, unseen
 from slabfit.data.design.rows import Rows, pick_rows
@@ -33,6 +34,9 @@ def imputation_variance(design: Design, posterior: Posterior, rows: Rows, draws:
             if (novelty := factor.novelty(rows.candidates, design.base_mean)).any():
                 variance[:, doubtful] += np.outer(_slab_variance(posterior, factor, theta, draws), novelty)
     variance[:, doubtful] += _empty_cells(design, rows, theta, whole)
+    if isinstance(rows.candidates, Bent):
+        for columns in design.bend_columns[drawn[design.bend_columns[:, 0]]]:
+            variance[:, doubtful] += (theta[:, columns] @ rows.candidates.sags(columns)) ** 2
     return variance.reshape(len(draws), responses, -1)
 
 
@@ -80,6 +84,6 @@ def _empty_cells(design: Design, rows: Rows, theta: csc_array, whole: list[tuple
             loadings = theta[:, drawn[slopes.candidate[entries]]] @ (sizes[:, None] * root(tuple(columns))[which])
             variance[:, i] = np.einsum("dk,dk->d", loadings, loadings)
             # Where both columns of a product are unknown, so is the product of their unknown parts.
-            if len(both := np.flatnonzero(sd[parents].all(axis=0) & (drawn >= design.singles))):
+            if len(both := np.flatnonzero(sd[parents].all(axis=0) & (parents[0] != parents[1]))):
                 variance[:, i] += theta[:, drawn[both]] ** 2 @ sd[parents[:, both]].prod(axis=0) ** 2
     return variance

@@ -94,16 +94,16 @@ class RiskGroup(NamedTuple):
 
 
 def candidate_count(design: Problem, units: Units) -> str:
-    """Such as "16 candidates in 8 units", then how many products there are."""
+    """Such as "16 candidates in 8 units", then how many products and bends there are."""
     leads = units.leads(len(design.candidates))
     singles = int(np.count_nonzero(leads[: design.singles]))
-    products = int(np.count_nonzero(leads[design.singles :]))
+    products = int(np.count_nonzero(leads[design.singles : design.unbent]))
     text = counted(design.singles, "candidate")
     if singles < design.singles:
         text += f" in {counted(singles, 'unit')}"
-    if products:
-        text += f" and {counted(products, 'product')}"
-    return text
+    further = {"product": products, "bend": len(design.bend_columns)}
+    *first, last = [text, *(counted(count, kind) for kind, count in further.items() if count)]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def equal_bins(values: Floats, sizes: Floats, count: int) -> Ints:

@@ -145,8 +145,11 @@ class Family(Observation):
                 "statistics needs every candidate's rows, and the fit was saved without them. "
                 "fit.update(data=..., candidates=...) fits the same again from the data."
             )
-        index = by_response(fit.design.responses, pd.Index(fit.design.candidates, name="candidate"))
-        return pd.DataFrame(fit.associations.reshape(-1, len(FIELDS)), index, pd.Index(FIELDS), copy=True)
+        design = fit.design
+        values = fit.associations[:, design.listed]
+        values[:, design.unbent :] = np.nan  # A bend has no one coefficient.
+        index = by_response(design.responses, pd.Index(design.listed_names, name="candidate"))
+        return pd.DataFrame(values.reshape(-1, len(FIELDS)), index, pd.Index(FIELDS))
 
     def associations(self, fit: Fitted) -> Floats | None:
         if not fit.design.complete:
@@ -167,6 +170,8 @@ class Family(Observation):
         posterior = fit.posterior
         if len(design.responses) > 1:
             raise InputError("signals is for one response. Fit each by itself, as scan() does.")
+        if len(design.bend_columns):
+            raise InputError("signals needs one effect for each candidate, and a bend has several. Write . for s(.).")
         if len(posterior.units.wide):
             name = posterior.units.name(int(posterior.units.wide[0]), design.candidates)
             raise InputError(f"signals needs one effect for each candidate, and {name} has several. Make it a term.")

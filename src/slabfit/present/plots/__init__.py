@@ -31,7 +31,7 @@ KINDS = {
     "residuals": Kind(checks.residuals, needs="one fitted value for each row"),
     "qq": Kind(checks.qq),
     "acf": Kind(checks.acf, checks.has_series, "a response that is a number, and a group with two rows or more"),
-    "smooth": Kind(curves.smooth, curves.smooths, "a term s(z) in the formula", curves.smooths),
+    "smooth": Kind(curves.smooth, curves.smooths, "a term s(z) or s(.) in the formula", curves.smooths),
     "variance": Kind(curves.variance, curves.variance_column, "errors=VarianceSpline(z)"),
     "density": Kind(curves.density, curves.learned_law, "errors=SymmetricMixture() or StudentT()"),
     "graph": Kind(matrices.graph, matrices.has_graph, "errors=Graphical()"),
@@ -52,7 +52,11 @@ def kinds_of(fit: "Result") -> list[str]:
 
 
 def _can_have(fit: "Result", kind: str) -> bool:
-    return kind in OF_SELECTION or (fit.design.has_rows and kind in fit.observation.plots)
+    return not _needs_rows(fit, kind) or (fit.design.has_rows and kind in fit.observation.plots)
+
+
+def _needs_rows(fit: "Result", kind: str) -> bool:
+    return kind not in OF_SELECTION and not (kind == "smooth" and fit.design.curves)
 
 
 def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
@@ -78,7 +82,7 @@ def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot {kind!r}. This fit has: {', '.join(kinds_of(fit))}.")
     chosen = KINDS[kind]
-    if kind not in OF_SELECTION:
+    if _needs_rows(fit, kind):
         fit.samples.require_rows()
     if kind not in kinds_of(fit):
         raise InputError(f"The {kind} plot needs {chosen.needs}. This fit has: {', '.join(kinds_of(fit))}.")

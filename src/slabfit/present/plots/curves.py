@@ -10,6 +10,7 @@ from slabfit.base.arrays import Floats
 from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.errors.variance_spline import VarianceSplineDraws
 from slabfit.models.observations.description import ResidualWords
+from slabfit.present import findings
 from slabfit.present.plots.style import BLUE, GREY, ORANGE, colours, legend, literal, rule
 from slabfit.sampler.setting import spaced
 
@@ -31,8 +32,26 @@ def residual_words(fit: "Result") -> ResidualWords:
 
 
 def smooths(fit: "Result") -> list[str]:
-    """The arguments of the formula's smooths."""
-    return [term.name for term in fit.samples.smooths]
+    """What has a curve to draw: those that were `found`, then the other numeric columns of `s(.)`."""
+    return list(dict.fromkeys([*found(fit), *fit.design.curves]))
+
+
+def found(fit: "Result") -> list[str]:
+    """The arguments of the formula's smooths, then the candidates that are curved."""
+    table = findings.curves(fit)
+    curved = list(table.index[table["shape"] == "curved"].get_level_values(-1).unique()) if len(table) else []
+    return [term.name for term in fit.samples.smooths] + curved if fit.design.has_rows else curved
+
+
+def _fitted_values(fit: "Result", name: str) -> Floats | None:
+    """Of the column that a curve is in, if the fit has kept them."""
+    design = fit.samples
+    if not design.has_rows:
+        return None
+    if name not in design.curves:
+        return design.rows.smooths[[term.name for term in design.smooths].index(name)]
+    line = np.array(design.curves[name][:1])
+    return design.rows.candidates.take(line)[0] if design.markers[0].holds(line) else None
 
 
 def variance_column(fit: "Result") -> list[str]:
@@ -49,13 +68,13 @@ def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """One smooth, by default the first, with partial residuals if there is one Gaussian response."""
     names, responses = smooths(fit), fit.design.responses
     name = names[0] if term is None else term
-    z = fit.samples.rows.smooths[names.index(name)]
-    at = np.linspace(z.min(), z.max(), POINTS)
-    curve = fit.smooth(name, at=at)
+    z = _fitted_values(fit, name)
+    curve = fit.smooth(name, at=None if z is None else np.linspace(z.min(), z.max(), POINTS))
+    at = curve.index.to_numpy()
     if len(responses) == 1:
-        if residual_words(fit).additive:
+        if z is not None and residual_words(fit).additive:
             _dots(ax, z, np.interp(z, at, curve["mean"]) + np.asarray(fit.residuals()))
-        else:
+        elif z is not None:
             _rug(ax, z)
         _band(ax, at, curve, BLUE)
     else:
@@ -64,7 +83,7 @@ def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
         legend(ax, lines, [literal(response) for response in responses])
     rule(ax)
     whose = literal(fit.description.link) if len(responses) == 1 else "each response"
-    others = f" (the first of {len(names)} smooths; see term=)" * (term is None and len(names) > 1)
+    others = f" (the first of {len(names):,} curves; see term=)" * (term is None and len(names) > 1)
     ax.set(xlabel=literal(name) + others, ylabel=f"Effect on {whose}")
 
 

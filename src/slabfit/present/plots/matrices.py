@@ -66,11 +66,9 @@ def heatmap(fit: "Result", ax: "Axes") -> None:
     """Probabilities by candidate and response; else the errors' correlations; else the candidates'."""
     if len(fit.design.responses) > 1 and fit.posterior.theta.nnz:
         leaders = np.flatnonzero(fit.posterior.units.leads(len(fit.design.candidates)))
-        rows = leaders[order := np.argsort(-np.asarray(fit.pip_any)[leaders], kind="stable")[:MOST_ROWS]]
+        rows = leaders[order := np.argsort(-fit.column_pip_any[leaders], kind="stable")[:MOST_ROWS]]
         names = [fit.design.candidates[j] for j in rows]
-        chance = pd.DataFrame(
-            fit.pip.to_numpy().reshape(len(fit.design.responses), -1)[:, rows].T, names, fit.design.responses
-        )
+        chance = pd.DataFrame(fit.column_pip[:, rows].T, names, fit.design.responses)
         if is_shared(fit):
             chance *= fit.affected().reindex(names, fill_value=False).to_numpy()
         _cells(ax, chance.set_axis(fit.unit_names[order]), "Probability of an effect", signed=False)
@@ -86,7 +84,7 @@ def _correlations(fit: "Result") -> pd.DataFrame:
     # A saved fit keeps only the candidates that were ever included.
     design, units, theta = fit.design, fit.posterior.units, fit.posterior.theta
     visited = np.unique(units.leaders(len(design.candidates))[theta.indices])
-    top = np.sort(visited[np.argsort(-fit.pip.to_numpy()[visited], kind="stable")[:MOST_ROWS]])
+    top = np.sort(visited[np.argsort(-fit.column_pip[0, visited], kind="stable")[:MOST_ROWS]])
     values = design.unit_vectors(units, top, mean_effects(theta))
     names = pd.Index([units.name(j, design.candidates) for j in top.tolist()])
     return pd.DataFrame(values @ values.T, names, names)

@@ -233,7 +233,7 @@ class DownUpBeside(Move):
 
 
 class StratifiedBeside(DownUpBeside):
-    """Where the units are in two strata."""
+    """Where the units are in several strata."""
 
     def log_odds(self, chosen: int) -> float:
         part = self.part

@@ -19,8 +19,9 @@ class WholeGram:
         self.xx = xx
         self.shape = (rows, len(xx))
         self.pool = pool
-        self._live = live
-        self.norms = np.where(live, xx.diagonal(), 1.0)
+        # A unit that can enter may have a column of zeros, whose coefficient follows its prior.
+        self._live = live & (xx.diagonal() > 0)
+        self.norms = np.where(self._live, xx.diagonal(), 1.0)
 
     def products(self, vectors: Floats) -> Floats:
         return vectors

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from slabfit.data.design.bends import without_bends
 from slabfit.data.design.design import Design
 from slabfit.data.design.pairs import Paired
 from slabfit.data.read.stack import batches
@@ -102,6 +103,7 @@ def _as_counted(design: Design) -> Design:
         sd = np.sqrt((values - shift[:, None]) ** 2 @ counts / counts.sum())
         counted.mean[some] = design.mean[some] + shift
         counted.sd[some] = sd * (sd > 1e-10 * design.sd[some])
-    if isinstance(rows.candidates, Paired):
-        counted.mean[design.singles :], counted.sd[design.singles :] = rows.candidates.moments(counts)
+    if isinstance(matrix := without_bends(rows.candidates), Paired):
+        products = slice(design.singles, design.unbent)
+        counted.mean[products], counted.sd[products] = matrix.moments(counts)
     return counted
