@@ -5,13 +5,14 @@ A state holds the parameters under the names that `Given.report` uses, and these
     covariance          (k, k), across responses or positions
     curve               (n,), a variance spline on the rows
     variances, offsets  (n,), each row's latent part of a density; the variances are relative to any `sigma2`
+    innovations         (n,), likewise, of a series with Student t innovations
     true means          (covariates, n), and `true covariance`, of the true values in `me()`
 """
 
 import numpy as np
 
 from oracles.draws import kind
-from oracles.noise import _lags, _same_group
+from oracles.noise import _lags, _same_group, with_innovations
 from oracles.splines import curvature_covariance, splines
 from oracles.terms import measurement_errors
 
@@ -19,7 +20,7 @@ from oracles.terms import measurement_errors
 class Likelihood:
     def __init__(self, model):
         self.model = model
-        self.errors = max(model.errors, key=lambda errors: kind(errors) != "VarianceSpline")
+        self.errors = max(model.errors, key=lambda errors: {"VarianceSpline": 0, "StudentT": 1}.get(kind(errors), 2))
         self.responses, self.cells = range(len(model.responses)), model.n * len(model.responses)
         self.columns = {
             model.coefficient(r, name): model.place(r, column)
@@ -57,6 +58,8 @@ class Likelihood:
             within = state["covariance"][self._place][:, self._place] * self._same
         elif name == "AR1":
             within = rho**self._lags * self._same
+            if "innovations" in state:
+                within = with_innovations(within, state["innovations"], self.errors, self.model)
         elif name == "MA1":
             within = ((self._lags == 0) + rho * (self._lags == 1)) * self._same
         elif name == "CompoundSymmetry":

@@ -229,13 +229,25 @@ LAWS = {
 }
 
 
+def with_innovations(covariance, variances, errors, model):
+    """The covariance of a series once each row's innovation has its variance multiplied."""
+    order = np.argsort(model.table[errors.time].to_numpy(), kind="stable")
+    root = np.linalg.cholesky(covariance[..., order, :][..., order])[..., np.argsort(order), :]
+    return root * variances[..., None, order] @ root.mT
+
+
 def noise(model, draws, values):
     """D R D and the offset, where D holds the weights and, beside another model, the variance spline."""
     if any(kind(errors) == "Kinship" for errors in model.errors):
         return related(noise, _variance, model, draws, values)
-    *splines_, last = sorted(model.errors, key=lambda errors: kind(errors) != "VarianceSpline")
+    splines_ = [errors for errors in model.errors if kind(errors) == "VarianceSpline" and len(model.errors) > 1]
+    last, *student = sorted((e for e in model.errors if e not in splines_), key=lambda e: kind(e) == "StudentT")
     root = np.tile(model.weights**-0.5, (1, len(model.responses)))
     for errors in splines_:
         root = root * np.sqrt(np.diagonal(variance_spline(errors, model, draws, values)[0], axis1=1, axis2=2))
     covariance, offset = LAWS[kind(last)](last, model, draws, values)
+    for errors in student:
+        df = values["df"] = _degrees_of_freedom(errors.df, draws)
+        weights = draws.rng.gamma(df[:, None] / 2, 2 / df[:, None], (draws.size, model.n))
+        covariance = with_innovations(covariance, 1 / weights, last, model)
     return covariance * root[:, None] * root[:, :, None], offset * root

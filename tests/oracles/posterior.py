@@ -108,6 +108,8 @@ def _forecasts(model, given, coefficients, rng):
     if not model.forecasts:
         return {}
     known = ~np.isnan(model.observed)
+    if model.measured and any(hasattr(errors, "time") for errors in model.errors):
+        known &= ~model.fitted  # Beside me(), a forecast is defined not to use the errors of the fitted series.
     fresh = given.simulate(coefficients, rng)
     gap = (model.observed - fresh)[:, known, None]
     pull = given.covariance[:, :, known] @ np.linalg.solve(given.covariance[:, known][:, :, known], gap)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from oracles.noise import _same_group
 from oracles.splines import curvature_covariance, splines
 from oracles.supports import log_shared_prior, log_support_prior
 from slabfit import Gamma, Geometric, MeasurementPrior
@@ -132,6 +133,7 @@ def _true_values(model, given, draws, name, prior, loading):
         given.add_dense(f"true {name} {other}", place(model.column(other)), 0, 0)
     spread = model.column(name)[model.rows].std()
     _true_groups(model, given, draws, name, spread, loading)
+    _true_series(model, given, draws, name, spread, loading)
     rate = given.values[f"rate of true {name}"] = draws.positive(Gamma(2, 0.5))
     for unit in (units := [unit for unit in model.units if unit.stratum == "size"]):
         names = [other and f"true {name} {other}" for other in unit.names]
@@ -155,6 +157,25 @@ def _true_groups(model, given, draws, name, spread, loading):
             given.add_dense(f"effect {number} of sd(true {name}{slope}|{by})", column, 0, sd**-2)
         for label in np.setdiff1d(labels, known):
             column = np.kron(loading * sd[:, None], values * (labels == label))
+            given.covariance += column[:, None] * column[:, :, None]
+
+
+def _true_series(model, given, draws, name, spread, loading):
+    """An autoregression over the fitted rows, as the effects of its innovations. A new row's value is independent."""
+    errors = next((errors for errors in model.errors if hasattr(errors, "time")), None)
+    if errors is None:
+        return
+    sd = given.values[f"sd(true {name}|time)"] = spread * draws.half_t(3)
+    rho = given.values[f"rho(true {name})"] = 0.5 + 0.5 * draws.uniform()
+    gap = model.table[model.rows].sort_values(errors.time).groupby(errors.by)[errors.time].diff().median()
+    time = model.table[errors.time].to_numpy()
+    related = _same_group(errors.by, model) & np.outer(model.rows, model.rows) | np.eye(model.n, dtype=bool)
+    root = sd[:, None, None] * np.linalg.cholesky(rho[:, None, None] ** (np.abs(time[:, None] - time) / gap) * related)
+    for row, is_fitted in enumerate(model.rows):
+        column = (loading[:, :, None] * root[:, None, :, row]).reshape(draws.size, -1)
+        if is_fitted:
+            given.add_dense(f"effect {row + 1} of the series of {name}", column, 0, 1)
+        else:
             given.covariance += column[:, None] * column[:, :, None]
 
 

@@ -438,6 +438,13 @@ FAULTS = {
     "several variances": altered("models.errors.normal._Several.update", errors=lambda errors: 1.4 * errors),
     "likelihood's parameters": wrapped("sampler.surrogate.likelihood.Likelihood.log_density", _leaning_likelihood),
     "student weights": misled("models.errors.student.StudentNoise.reweigh", "likelihood._known_df", lambda df: df + 3),
+    "innovations' weights": misled(
+        "models.errors.student_series.StudentSeriesNoise.update", "_sigma2", lambda v: 4 * v
+    ),
+    "true series": wrapped(
+        "models.terms.true_series.SeriesPrior.evaluate",
+        lambda height, own, free, system: height(own, free, system) + 2 * free[0],
+    ),
     "mixture clusters": misled("models.errors.mixture._Mixture._sweep", "hyper.mass_shape", lambda shape: shape + 3),
     "mixture components": altered("models.errors.mixture._Mixture._move_components", errors=lambda errors: 3 * errors),
     "mixture sides": followed("models.errors.mixture._MixtureFlips._draw_rows", _mirrored),
@@ -606,6 +613,9 @@ class Stepper:
     def _noise(self, draws, state):
         if hasattr(draws, "spline"):
             return {"curve": draws.variance(self._design.rows, np.array([0]))[0, 0]}
+        if hasattr(draws, "df"):
+            noise = self._state.noise
+            return {"innovations": noise.roots[np.argsort(noise.filter.order)] ** -2}
         if hasattr(draws, "law"):
             factor, unit = self._state.noise, self._model.setting.noise_scale[0]
             return {"variances": (unit / factor.scale) ** 2 / state.get("sigma2", 1), "offsets": unit * factor.offset}
@@ -652,6 +662,11 @@ class Stepper:
             for group in self._groups:
                 sd = fresh[group.name(me.names)] * group.term.scale / me.unit[group.covariate]
                 state.sources[1 + group.covariate].model.free[me.groups.index(group.term)] = np.log(sd)
+            for j, name in enumerate(me.names):
+                if f"rho(true {name})" in fresh:
+                    share = 2 * fresh[f"rho(true {name})"] - 1
+                    sd = fresh[f"sd(true {name}|time)"] / me.unit[j]
+                    state.sources[1 + j].model.free[-2:] = np.log([sd, share / (1 - share)])
             me.means = (fresh["true means"].T - me.origin) / me.unit
             for own in state.sources[1:]:
                 own._selected = own.level + own.support.theta @ own.stored.take(own.support.index)

@@ -194,6 +194,8 @@ PIECES = [
     piece("variance spline with ar1", errors=[AR1, sf.VarianceSpline("z", df=4)]),
     piece("student", errors=sf.StudentT(df=sf.Gamma(4, 1)), rows=9),
     piece("student known df", "y ~ . + (1 | g)", errors=sf.StudentT(df=3), weights="wt", rows=9),
+    piece("student with ar1", errors=[AR1, sf.StudentT(df=sf.Gamma(4, 1))], rows=9),
+    piece("student with a variance spline", errors=[sf.VarianceSpline("z", df=4), sf.StudentT(df=4)], rows=9),
     piece("mixture location", errors=sf.SymmetricMixture("location"), rows=6, p=2),
     piece("mixture location-scale", errors=sf.SymmetricMixture(), rows=6, p=2),
     piece("mixture student", errors=sf.SymmetricMixture("student"), weights="wt", rows=6, p=2),

@@ -22,6 +22,9 @@ DENSITIES = [sf.StudentT(), *map(sf.SymmetricMixture, ["location", "location-sca
 ONE_RESPONSE = [
     *([errors] for errors in [sf.Normal(), SPLINE, *CORRELATIONS, *DENSITIES]),
     *([errors, SPLINE] for errors in [sf.Normal(), *CORRELATIONS]),
+    [sf.StudentT(), SPLINE],
+    [sf.StudentT(), CORRELATIONS[0]],
+    [CORRELATIONS[0], SPLINE, sf.StudentT()],
 ]
 SEVERAL_RESPONSES = [[sf.Normal()], [sf.Unstructured()], [sf.Graphical()]]
 TERMS = "a + s(z, df=5) + (1 | clinic)"
@@ -76,9 +79,22 @@ def test_two_correlations_are_refused(table, errors):
         quick("y ~ .", table, errors)
 
 
-@pytest.mark.parametrize("errors", list(itertools.product(DENSITIES[:2], [*CORRELATIONS, SPLINE])), ids=_names)
-def test_a_density_with_a_correlation_or_a_variance_spline_is_refused(table, errors):
-    with pytest.raises(sf.InputError, match="no correlation or variance spline"):
+@pytest.mark.parametrize("other", [*CORRELATIONS, SPLINE], ids=repr)
+def test_a_mixture_with_a_correlation_or_a_variance_spline_is_refused(table, other):
+    with pytest.raises(sf.InputError, match="independent and alike"):
+        quick("y ~ .", table, [DENSITIES[1], other])
+
+
+@pytest.mark.parametrize(
+    ("errors", "message"),
+    [
+        *(([sf.StudentT(), other], "no correlation but AR1") for other in CORRELATIONS[1:]),
+        ([CORRELATIONS[0], sf.StudentT(variance=2.0)], "give it to AR1"),
+        ([CORRELATIONS[0], sf.StudentT(centre="mean")], "leave centre= out"),
+    ],
+)
+def test_what_student_t_cannot_go_with_is_refused(table, errors, message):
+    with pytest.raises(sf.InputError, match=message):
         quick("y ~ .", table, errors)
 
 

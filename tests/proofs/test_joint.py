@@ -71,6 +71,8 @@ PLANTED = [
     ("graph imputation", "responses fixed graph", []),
     ("true values' gram", "me regressed", []),
     ("true values' deviations", "me in groups", []),
+    ("true series", "me with ar1", []),
+    ("innovations' weights", "student with ar1", []),
     ("true values' groups", "me in groups", []),
     ("true values' effects", "me regressed", []),
 ]

@@ -42,6 +42,7 @@ ADDED_IN_3: dict[str, dict[str, Any]] = {
     "posterior": {"confounding": (), "acceptances": {}, "settings": {}},
     "draws.student": {"slopes": None, "origin": None, "shape": None},
     "design": {"summaries": None, "bends": None},
+    "draws.measured": {"series": None},
     "locus": {"dropped": None},
     "variants": {"ploidy": None},
 }

@@ -17,7 +17,6 @@ from slabfit.models.draws.labels import band, field_frame, finite_points
 from slabfit.models.draws.moments import CELLS, kept_draws
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.covariance import CovarianceDraws
-from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.errors.variance_spline import VarianceSplineDraws
 from slabfit.models.terms.random import RandomDraws
 from slabfit.models.terms.smooth import SmoothDraws
@@ -71,7 +70,9 @@ def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
 
 def error_density(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
     """The errors' density, at unit weight."""
-    noise = _factor(posterior, DensityDraws, "error_density() needs errors=SymmetricMixture() or StudentT()")
+    noise = posterior.noise.law.independent_law
+    if noise is None:
+        raise InputError("error_density() needs errors=SymmetricMixture() or StudentT(), which this fit does not have.")
     reach = 4 * float(noise.typical.mean())
     points, draws = _points(at, -reach, reach), kept_draws(posterior)
     centre = noise.centre(draws)[:, 0]

@@ -102,6 +102,10 @@ class FittedModel:
         self.draws = np.arange(drawn.shape[0])
         self.rates = posterior.nuisance["rate"] if posterior.rate is None else np.array([posterior.rate])
         self.law = posterior.noise.law.density
+        if self.law is not None and any(model.role in ("spline", "correlation") for model in posterior.errors):
+            raise InputError(
+                "The papers have no theory for Student t errors beside a correlation or a variance spline."
+            )
         self._factors = [noise.precision(self._rows) for noise in posterior.noise.factors]
 
     def at(self, draws: Ints, project: bool) -> Regression:

@@ -43,7 +43,8 @@ class Lag(NamedTuple):
 
 def check_serial(evidence: Evidence) -> Verdict | None:
     """Durbin and Watson's test within groups, in each order that might be time."""
-    if not evidence.forms_series:
+    # Residuals beside me() also hold the doubt about the true values, which the errors' correlation does not describe.
+    if not evidence.forms_series or (evidence.design.measured and evidence.correlation is not None):
         return None
     tests = (_lag_one(order, response) for order in _orders(evidence) for response in evidence.responses)
     made = [test for test in tests if test is not None]

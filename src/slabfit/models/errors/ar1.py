@@ -11,7 +11,7 @@ from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
 from slabfit.data.design.rows import Rows
 from slabfit.jit.structs import lean
-from slabfit.models.errors.correlated import CorrelatedDraws, CorrelatedNoise, Recursion, Rho, Serial
+from slabfit.models.errors.correlated import CorrelatedDraws, CorrelatedNoise, CorrelatedParts, Recursion, Rho, Serial
 from slabfit.models.errors.protocols import Forecast, Noise
 from slabfit.models.errors.timeline import Timeline
 from slabfit.models.errors.variance import Variance
@@ -35,6 +35,10 @@ class AR1(Serial):
     takes_student = True
 
     def bind(self, setting: Setting, alone: bool) -> Noise:
+        return CorrelatedNoise(*self.parts(setting))
+
+    def parts(self, setting: Setting) -> CorrelatedParts:
+        """For this design, whatever the law of the innovations."""
         timeline = Timeline.of(setting.design.rows, self.time, self.by, self.step)
         order, lags = timeline.series(setting.design.rows)
         linked = np.isfinite(lags)
@@ -47,10 +51,10 @@ class AR1(Serial):
         draws = partial(AR1Draws, timeline=timeline)
         variance = Variance(self.variance, setting)
         notes = (timeline.describe(whole),)
-        return CorrelatedNoise(variance, rho, _Autoregression(order, lags), first, draws, notes)
+        return CorrelatedParts(variance, rho, Autoregression(order, lags), first, draws, notes)
 
 
-class _Autoregression(Recursion):
+class Autoregression(Recursion):
     """The lag is infinite at the start of a series."""
 
     @lean
@@ -80,7 +84,7 @@ class AR1Draws(CorrelatedDraws):
     timeline: Timeline
 
     def recursion(self, rows: Rows) -> Recursion:
-        return _Autoregression(*self.timeline.series(rows))
+        return Autoregression(*self.timeline.series(rows))
 
     def forecast(self, training: Rows, past: Callable[[], Floats], rows: Rows, draws: Ints) -> Forecast | None:
         series = self.timeline.series(training)

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -201,6 +201,17 @@ class CorrelatedDraws(NoiseDraws):
         return lambda draws: recursion.precision(self.rho[draws].mean(), self.sigma2[draws].mean())
 
 
+class CorrelatedParts(NamedTuple):
+    """The arguments of a `CorrelatedNoise`."""
+
+    variance: Variance
+    rho: Rho
+    recursion: Recursion
+    first: Ints
+    draws: Callable[[Floats, Floats], NoiseDraws]
+    notes: tuple[str, ...]
+
+
 class CorrelatedNoise(Noise):
     """A variance and a correlation, both updated with the dense effects integrated out."""
 
@@ -224,6 +235,11 @@ class CorrelatedNoise(Noise):
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
+        return self.correlate(free, system)
+
+    @lean
+    def correlate(self, free: Vector, system: System) -> float:
+        """`evaluate`, under normal innovations."""
         self._recursion.set(self._rho.value(free))
         variance = self._variance.value(free)
         scale = system.scale

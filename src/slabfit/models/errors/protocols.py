@@ -83,6 +83,15 @@ class NoiseDraws(Draws):
         """The errors' law, once divided by the root of the other factors' variance, unless it is normal."""
         return None
 
+    @property
+    def independent_law(self) -> "DensityDraws | None":
+        """The same law at the errors' own scale, for showing it."""
+        return None
+
+    def typical_variance(self, draws: Ints) -> float:
+        """The square of the scale of `density`, by which `precision` divides too."""
+        return 1.0
+
     def centre(self, draws: Ints) -> Floats:
         """How far above the regression mean `density` is centred in the average row, (draws, 1, 1)."""
         return np.zeros((len(draws), 1, 1))
@@ -120,8 +129,15 @@ class DensityDraws(NoiseDraws):
     def density(self) -> ErrorDensity:
         return self.law
 
+    @property
+    def independent_law(self) -> "DensityDraws":
+        return self
+
+    def typical_variance(self, draws: Ints) -> float:
+        return float(self.typical[draws].mean()) ** 2
+
     def precision(self, rows: Rows) -> Callable[[Ints], Precision]:
-        return lambda draws: Precision.independent(float(self.typical[draws].mean()) ** 2)
+        return lambda draws: Precision.independent(self.typical_variance(draws))
 
 
 @dataclass(frozen=True)

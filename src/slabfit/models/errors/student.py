@@ -31,7 +31,7 @@ NORMAL_DF = 1e8
 
 @dataclass(frozen=True)
 class StudentT(ErrorModel):
-    """Independent errors with heavy tails.
+    """Errors with heavy tails. Beside `AR1` they are the innovations, and beside `VarianceSpline` their scale changes.
 
     Attributes:
         df: The degrees of freedom: a known number, or a `Gamma` prior, which is cut off below 1. By default
@@ -95,6 +95,15 @@ def draw_weight(square: float, df: float, rng: np.random.Generator) -> float:
     return 2 * rng.standard_gamma((df + 1) / 2) / (df + square)
 
 
+@lean_kernel
+def log_df_density(df: float, prior: Floats, rows: int) -> float:
+    """The log prior density of log(df), plus the logs of the t's constants in so many rows."""
+    if not LEAST_DF <= df < MOST_DF:
+        return -math.inf
+    constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df) / 2
+    return prior[0] * math.log(df) - prior[1] * df + rows * constant
+
+
 def fisher_scoring(errors: Floats, sigma2: float, df: float) -> RowNoise:
     """The working regression of a t likelihood: equal weights, and each error replaced by its score over them."""
     score = (df + 1) * errors / (df * sigma2 + errors**2)
@@ -123,8 +132,6 @@ class StudentLikelihood(Likelihood):
     _known_df: float
     _df_prior: Shared[Vector]
     """The Gamma's shape and rate, if df is learned."""
-    _mean_weights: Shared[Vector]
-    """With which the errors are averaged, if their mean is wanted."""
 
     def __init__(self, model: StudentT, setting: Setting, y: Floats, precisions: Floats) -> None:
         self.y = y
@@ -141,10 +148,7 @@ class StudentLikelihood(Likelihood):
         first_sigma2 = max(self.variance.first, 2 * self.variance.floor)
         start = [first_sigma2 * (1 + 1 / first_df) ** 2] * self.variance.learned + [first_df] * (not self._known_df)
         super().__init__(np.zeros(len(y)), np.log(start))
-        self._unit = float(setting.scale[0])
-        self.kept = np.zeros(3)
-        if model.centre == "mean" and (setting.centred or setting.design.intercept):
-            self._mean_weights = precisions
+        self.kept = np.zeros(2)
 
     @lean
     def df(self) -> float:
@@ -180,11 +184,7 @@ class StudentLikelihood(Likelihood):
         total = self.variance.log_prior(sigma2) - n * math.log(sigma2) / 2
         if self._known_df:
             return total
-        df = self.df()
-        if not LEAST_DF <= df < MOST_DF:
-            return -math.inf
-        total += self._df_prior[0] * math.log(df) - self._df_prior[1] * df
-        return total + n * (math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df) / 2)
+        return total + log_df_density(self.df(), self._df_prior, n)
 
     @lean
     def draw_row_latents(
@@ -200,16 +200,8 @@ class StudentLikelihood(Likelihood):
 
     @lean
     def observe_draw(self, rng: np.random.Generator) -> None:
-        """Rubin's Bayesian bootstrap gives the mean of the errors' own law, not of the symmetric one that is fitted."""
-        shift = 0.0
-        total = 1e-300
-        for i in range(len(self._mean_weights)):
-            share = rng.standard_exponential() * self._mean_weights[i]
-            shift += share * (self.y[i] - self.eta[i])
-            total += share
         self.kept[0] = self.sigma2()
         self.kept[1] = self.df()
-        self.kept[2] = shift / total
 
     def working_regression(self) -> tuple[Floats, Floats]:
         root = np.sqrt(self.precisions)
@@ -223,13 +215,13 @@ class StudentLikelihood(Likelihood):
         return self.precisions
 
     def finish(self, draws: dict[str, np.ndarray]) -> NoiseDraws:
-        sigma2, df, shift = draws["kept"].T
+        sigma2, df = draws["kept"].T
         if not isinstance(self._stated_df, Gamma):
             df = np.full(len(df), float(self._stated_df))
         ones = np.ones((len(df), 1))
         scale = np.sqrt(sigma2 * self.variance.unit)
         law = ErrorDensity(ones, 0 * ones, scale[:, None], df)
-        return StudentDraws(law, scale, shift * self._unit if len(self._mean_weights) else None)
+        return StudentDraws(law, scale, None)
 
 
 class StudentNoise(RowNoise):
@@ -248,7 +240,7 @@ class StudentNoise(RowNoise):
         self._parameters = Coordinates(self.likelihood)
         df = self.likelihood.df()
         super().__init__(np.sqrt((df + 1) / (df * self.likelihood.sigma2() + setting.y[0] ** 2)))
-        self.kept = np.zeros(3)
+        self.kept = np.zeros(2)
 
     @lean
     def update(self, errors: Matrix, rng: np.random.Generator) -> None:

@@ -137,7 +137,7 @@ class Assembly(Target):
             terms.append(RandomEffects(self.setting, number, prior if isinstance(prior, InverseWishart) else None))
         if design.measured:
             require_own_covariates(design)
-            terms.append(MeasuredTerms(self.setting, self.columns, priors, self.errors[-1].groups))
+            terms.append(MeasuredTerms(self.setting, self.columns, priors, self.errors))
         return terms
 
     def start(self) -> State:

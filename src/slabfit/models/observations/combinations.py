@@ -13,6 +13,7 @@ from slabfit.models.errors.grouping import group_codes
 from slabfit.models.errors.mixture import SymmetricMixture
 from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.errors.student import StudentT
 from slabfit.models.kinship.model import kinship_of
 from slabfit.models.observations.link.reading import require_whole
 from slabfit.models.observations.protocol import Observation
@@ -102,14 +103,25 @@ def _clash(first: ErrorModel, second: ErrorModel) -> str | None:
     if roles == {"correlation"}:
         return "the errors take at most one correlation, and these are two correlations"
     if roles in ({"density", "correlation"}, {"density", "spline"}):
-        return (
-            "a mixture or Student t makes the errors independent and alike, so takes no correlation or variance spline"
-        )
+        law, other = (first, second) if first.role == "density" else (second, first)
+        if not isinstance(law, StudentT):
+            return "a mixture makes the errors independent and alike. For heavy tails here, use StudentT"
+        return _clash_with_series(law, other) if other.role == "correlation" else None
     if roles == {"spline"}:
         return "the errors take at most one variance spline"
     if "spline" in roles:
         return None
     return "each is a whole description of the errors, so choose one"
+
+
+def _clash_with_series(student: StudentT, correlation: ErrorModel) -> str | None:
+    if not correlation.takes_student:
+        return "Student t errors take no correlation but AR1. For groups, write a random effect such as (1 | id)"
+    if student.variance is not None:
+        return "they share one variance, so give it to AR1"
+    if student.centre == "mean":
+        return "the innovations of a series are centred on their bulk, so leave centre= out"
+    return None
 
 
 def _name(model: ErrorModel) -> str:

@@ -26,9 +26,13 @@ from slabfit.data.formula.parse import parse
 from slabfit.jit.kernels.elimination import eliminate
 from slabfit.jit.kernels.products import dot
 from slabfit.jit.structs import Shared, compiled
+from slabfit.models.errors.correlated import Serial
+from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.errors.timeline import Series, Timeline
 from slabfit.models.terms.covariances import unpack_covariances
 from slabfit.models.terms.protocols import TermDraws, Unknown
 from slabfit.models.terms.true_groups import GroupTermDraws, group_terms
+from slabfit.models.terms.true_series import series_parameters
 from slabfit.models.terms.true_values import MeasuredState, TrueValues
 from slabfit.priors import Gaussian, MeasurementPrior, SpikeSlab
 from slabfit.sampler.engine.protocols import Record
@@ -56,6 +60,15 @@ def require_own_covariates(design: Design) -> None:
                 f"{min(shared)} is in me(), and another term reads it as if it had no error ({expression.name}). "
                 "That term would explain the error away. Remove it."
             )
+
+
+def _series_of(rows: Rows, errors: Sequence[ErrorModel]) -> Series | None:
+    """The order in time of the rows, if the errors are correlated along one."""
+    for model in errors:
+        if isinstance(model, Serial):
+            series = Timeline.of(rows, model.time, model.by, model.step).series(rows)
+            return series if np.isfinite(series.lags).any() else None
+    return None
 
 
 def _observed(rows: Rows) -> tuple[Floats, Floats]:
@@ -88,9 +101,13 @@ class MeasuredDraws(TermDraws):
     named: Floats
     sparse: csr_array
     groups: tuple[GroupTermDraws, ...]
+    series: dict[str, Floats] | None
+    """By covariate whose true value has a series: its standard deviation and its correlation, (D, 2)."""
 
     def nuisance(self) -> dict[str, Floats]:
         within = {f"sd(true {name})": np.sqrt(self.covariance[:, j, j]) for j, name in enumerate(self.names)}
+        for name, values in (self.series or {}).items():
+            within[f"sd(true {name}|time)"], within[f"rho(true {name})"] = values.T
         return within | {group.name(self.names): group.sd / group.term.scale for group in self.groups}
 
     def monitors(self) -> dict[str, Floats]:
@@ -107,8 +124,11 @@ class MeasuredDraws(TermDraws):
         return np.unique(self.sparse.indices % max(self.sparse.shape[1] // len(self.names), 1)).astype(np.int64)
 
     def _spread(self, rows: Rows, draws: Ints) -> Floats:
-        """S, with the variance of a new group's effects added, (draws, n or 1, k, k)."""
+        """S, with the variances of any series and of a new group's effects added, (draws, n or 1, k, k)."""
         spread = self.covariance[draws, None]
+        for name, values in (self.series or {}).items():
+            j = self.names.index(name)
+            spread[:, 0, j, j] += values[draws, 0] ** 2
         for group in self.groups:
             if (variance := group.variance(rows, draws)).any():
                 spread = spread + variance[:, :, None, None] * np.diag(np.arange(len(self.names)) == group.covariate)
@@ -145,8 +165,8 @@ class MeasuredTerms(MeasuredState):
     """All of a formula's `me()` terms. The free parameters are the slopes, standardised, then S.
 
     Each true value is regressed on an intercept and, unless it is `independent`, on the named columns and a small
-    spline in each smooth's variable, under a flat prior, on the candidates, under the default `SpikeSlab`, and on
-    the groups. Every covariate is scaled to unit variance, so that the default priors follow its units.
+    spline in each smooth's variable, under a flat prior, on the candidates, under the default `SpikeSlab`, on the
+    groups, and on a series. Every covariate is scaled to unit variance, so that the default priors follow its units.
     """
 
     keeps_effects = False
@@ -159,9 +179,12 @@ class MeasuredTerms(MeasuredState):
     _df: float
     _scale: Shared[Cube]
 
-    def __init__(self, setting: Setting, candidates: Columns, priors: Mapping[str, object], by: str | None) -> None:
-        """`by` names the errors' groups."""
+    def __init__(
+        self, setting: Setting, candidates: Columns, priors: Mapping[str, object], errors: Sequence[ErrorModel]
+    ) -> None:
         design = setting.design
+        by = next((model.groups for model in errors if model.groups is not None), None)
+        self._series = _series_of(design.rows, errors)
         self.names = tuple(name for spec in design.measured for name in spec.names)
         self.independent = [spec.independent for spec in design.measured for _ in spec.names]
         values, error = _observed(design.rows)
@@ -278,7 +301,8 @@ class MeasuredTerms(MeasuredState):
         live = self.candidates.live[basis.starts[:-1]] & (np.arange(len(basis.leaders)) < basis.singles)
         for j, alone in enumerate(self.independent):
             slab = Slab(SpikeSlab(), live[None] * float(not alone), len(rows), len(rows), basis.starts, reported=False)
-            own = (self.flat[:1], self.level_prior[j], []) if alone else (self.flat, self.level_prior[j], groups)
+            prior = self.level_prior[j]
+            own = (self.flat[:1], prior, [], None) if alone else (self.flat, prior, groups, self._series)
             sources.append(TrueValues(self, j, model, effects, self.candidates, slab, *own))
         return sources
 
@@ -292,10 +316,14 @@ class MeasuredTerms(MeasuredState):
         )
         flat = np.zeros((len(free), k, len(self.flat)))
         groups = []
+        series = {}
         levels = [term.levels for term in self.groups]
         for j, (alone, unit) in enumerate(zip(self.independent, self.unit.tolist(), strict=True)):
-            ends = [0, 1] if alone else np.cumsum([len(levels), len(self.flat), *levels])
-            log_sd, own, *effects = np.split(draws["models"][j], ends, axis=1)[:-1]
+            has_series = self._series is not None and not alone
+            ends = [0, 0, 1] if alone else np.cumsum([len(levels), 2 if has_series else 0, len(self.flat), *levels])
+            log_sd, of_series, own, *effects = np.split(draws["models"][j], ends, axis=1)[:-1]
+            if has_series:
+                series[self.names[j]] = series_parameters(of_series, unit)
             flat[:, j, : own.shape[1]] = own * unit
             flat[:, j, 0] += self.level_prior[j, 0] * unit
             for term, drawn, sd in zip(self.groups, effects, np.exp(log_sd.T), strict=False):
@@ -307,8 +335,9 @@ class MeasuredTerms(MeasuredState):
             level[:, j] -= part @ candidates.centre
         joined = csr_array(hstack(sparse, "csr"))
         slopes = self._slopes(free) * self._setting.scale[0] / self.unit
+        covariance = roots @ roots.swapaxes(1, 2)
         return MeasuredDraws(
-            self.names, slopes, roots @ roots.swapaxes(1, 2), level, self._splines, named, joined, tuple(groups)
+            self.names, slopes, covariance, level, self._splines, named, joined, tuple(groups), series or None
         )
 
 

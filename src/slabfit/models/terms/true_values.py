@@ -3,6 +3,7 @@
 Two things inform covariate j's mean m_j, given the others': the response, whose mean moves by (P E slope)_j for each
 unit of m_j; and the observed covariate, with precision P_jj in each row. So it is a mixed model on 2n rows, the
 response's and below them the covariate's. The true value's effects act on both halves, and the response's on the first.
+A series in the true value adds n rows more, for its prior.
 """
 
 import math
@@ -14,7 +15,9 @@ from slabfit.base.arrays import Cube, Floats, IndexMatrix, Indices, Ints, Matrix
 from slabfit.jit.kernels.products import with_room
 from slabfit.jit.structs import Scratch, Shared, compiled, lean
 from slabfit.models.errors.protocols import RowNoise
+from slabfit.models.errors.timeline import Series
 from slabfit.models.terms.protocols import Term
+from slabfit.models.terms.true_series import BothFilters, SeriesPrior
 from slabfit.sampler.engine.loop import Move
 from slabfit.sampler.regression.columns import Columns
 from slabfit.sampler.regression.effects import Effects
@@ -54,14 +57,16 @@ class _GroupEffects(Term):
         return (1 - len(self.entries)) * free[0] - 2 * math.log1p(1 / (3 * self.precision[0]))
 
 
-def _stacked(part: Floats | Grouped, below: float) -> Floats | Grouped:
+def _stacked(part: Floats | Grouped, factors: Sequence[float]) -> Floats | Grouped:
+    """The columns in each block of rows, times that block's factor."""
     if isinstance(part, Grouped):
-        return Grouped(np.tile(part.level, 2), np.vstack((part.values, below * part.values)), part.levels)
-    return np.hstack((part, below * part))
+        values = np.vstack([factor * part.values for factor in factors])
+        return Grouped(np.tile(part.level, len(factors)), values, part.levels)
+    return np.hstack([factor * part for factor in factors])
 
 
 class TrueValues(RowSource):
-    """A draw of its model keeps the logs of the groups' standard deviations, the flat effects, and the groups'."""
+    """Its model records the free parameters of the groups and of any series, the flat effects, and the groups'."""
 
     term: MeasuredState
     j: int
@@ -84,30 +89,40 @@ class TrueValues(RowSource):
 
     def __init__(
         self, term: MeasuredState, j: int, outer: MixedModel, effects: Effects, candidates: Columns, slab: Slab,
-        flat: Floats, level_prior: Floats, groups: Sequence[Grouped],
+        flat: Floats, level_prior: Floats, groups: Sequence[Grouped], series: Series | None,
     ) -> None:  # fmt: skip
         """`flat`, (q, n), begins with the constant, whose effect has the mean and the precision `level_prior`."""
         n = flat.shape[1]
         count = len(effects.columns)
+        blocks = 2 if series is None else 3
+        columns = [_stacked(part, (1.0, 0.0, 0.0)[:blocks]) for part in effects.columns]
+        columns += [_stacked(part, (1.0, 1.0, 0.0)[:blocks]) for part in (flat, *groups)]
+        recorded = slice(count, len(columns))
+        whitening = outer.system.filter
         reach = effects.reach
         if reach is not None:
-            reach = Reach(np.append(reach.order, n + np.arange(n)), np.append(reach.first, n + np.arange(n)))
-        columns = [
-            *(_stacked(part, 0.0) for part in effects.columns),
-            *(_stacked(part, 1.0) for part in (flat, *groups)),
-        ]
+            reach = reach.followed_by(Reach(n + np.arange(n), n + np.arange(n)))
+        priors = []
+        if series is not None:
+            assert reach is not None
+            prior = SeriesPrior(series, 2 * n)
+            priors.append(prior)
+            columns.append(_stacked(Grouped(np.arange(n), np.ones((n, 1)), n), (1.0, 1.0, 1.0)))
+            whitening = BothFilters(whitening, prior.recursion)
+            reach = reach.followed_by(prior.reach)
         stack = Effects(columns, 1, reach)
-        self._noise = RowNoise(np.ones(2 * n))
-        system = System(stack, outer.system.filter)
+        self._noise = RowNoise(np.ones(blocks * n))
+        system = System(stack, whitening)
         own = np.concatenate(stack.places[count:], axis=None)
         self.level, system.prior[stack.entries[count][0, 0]] = level_prior
-        pieces = [*map(_GroupEffects, stack.entries[count + 1 :]), self._noise]
-        super().__init__(MixedModel(np.zeros((1, 2 * n)), pieces, system, stack.count, own), candidates, slab)
+        pieces = [*map(_GroupEffects, stack.entries[recorded][1:]), *priors, self._noise]
+        kept = np.concatenate(stack.places[recorded], axis=None)
+        super().__init__(MixedModel(np.zeros((1, blocks * n)), pieces, system, stack.count, kept), candidates, slab)
         self.term = term
         self.j = j
         self._outer = outer
         self._first_own = len(effects.own)
-        self._grouped = bool(groups)
+        self._grouped = bool(groups or priors)
         self._own_values = system.sparse.values * np.isin(system.sparse.index + len(stack.own), own[len(flat) :])
         self._entries = np.array([np.concatenate(side.entries[:count], axis=None) for side in (effects, stack)])
         self._loading = np.zeros(n)
@@ -159,7 +174,7 @@ class TrueValues(RowSource):
         """Hand m_j, at the effects last drawn, to the term."""
         n = len(self._loading)
         model = self.model
-        fitted = np.zeros((1, 2 * n))
+        fitted = np.zeros(model.unexplained.shape)
         model.system.add_fit(model.effects, 1.0, fitted)
         for i in range(n):
             self._selected[i] = self._below[i] - model.unexplained[0, n + i]
@@ -172,7 +187,7 @@ class TrueValues(RowSource):
         plain = self.columns
         loading = self._loading
         n = len(self._loading)
-        self._tall_room = with_room(self._tall_room, len(plain), 2 * n)
+        self._tall_room = with_room(self._tall_room, len(plain), len(self._noise.scale))
         self.columns = self._tall_room[: len(plain)]
         for k in range(len(plain)):
             given = plain[k]
@@ -180,6 +195,8 @@ class TrueValues(RowSource):
             for i in range(n):
                 row[i] = given[i] * loading[i]
                 row[n + i] = given[i]
+            for i in range(2 * n, len(row)):
+                row[i] = 0.0
 
     def around(self, moves: list[Move]) -> list[Move]:
         return [_Turn(self, False), *moves, _Turn(self, True)]
@@ -189,7 +206,8 @@ class TrueValues(RowSource):
         super().prepare()
 
     def gradient(self) -> Floats:
-        upper, lower = np.hsplit(super().gradient(), 2)
+        n = len(self._loading)
+        upper, lower, _ = np.hsplit(super().gradient(), [n, 2 * n])
         return upper * self._loading + lower
 
     def information(self) -> Floats:
@@ -198,7 +216,10 @@ class TrueValues(RowSource):
             return self.stored.norms[None] * np.mean(self._noise.scale[len(self._loading) :] ** 2)
         system = self.model.system
         loading = self._loading
-        return self.stored.each_chunk(lambda chunk: system.information(np.hstack((chunk * loading, chunk))))
+        rest = ((0, 0), (0, len(system.scale) - 2 * len(loading)))
+        return self.stored.each_chunk(
+            lambda chunk: system.information(np.pad(np.hstack((chunk * loading, chunk)), rest))
+        )
 
     def place(self, index: Ints, theta: Floats) -> None:
         super().place(index, theta)

@@ -61,7 +61,7 @@ def variance_column(fit: "Result") -> list[str]:
 
 def learned_law(fit: "Result") -> DensityDraws | None:
     """The errors' law, unless it is normal."""
-    return next((noise for noise in fit.posterior.noise.factors if isinstance(noise, DensityDraws)), None)
+    return fit.posterior.noise.law.independent_law
 
 
 def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:

@@ -34,3 +34,7 @@ class Reach(NamedTuple):
 
     order: Ints
     first: Ints
+
+    def followed_by(self, other: "Reach") -> "Reach":
+        """With the pattern of further rows, whose places are numbered after its own."""
+        return Reach(np.append(self.order, other.order), np.append(self.first, other.first))

@@ -72,6 +72,8 @@ def _better_law(evidence: GaussianEvidence, lopsided: bool) -> str:
     student = present if isinstance(present, StudentT) else None
     on_the_mean = student is not None and student.centre == "mean"
     is_learned = student is not None and not isinstance(student.df, int | float)
+    if evidence.correlation is not None and not evidence.several:
+        return "" if is_learned else errors_argument([*others, "StudentT()"])
     if lopsided or (on_the_mean and not is_learned):
         return errors_argument([*others, 'StudentT(centre="mean")'])
     if present is None or (student is not None and not is_learned):

@@ -1,5 +1,7 @@
 """What the checks look at in the Gaussian family: a draw's errors, freed of their scale and correlation."""
 
+import re
+
 import numpy as np
 from scipy.special import ndtr, stdtr
 
@@ -37,7 +39,7 @@ class GaussianEvidence(Evidence):
         mean = regression_mean(posterior, rows, draws) + posterior.noise.law.centres(rows, draws)
         noise = np.broadcast_to(posterior.noise.variance(rows, draws), mean.shape)
         # The doubt about mismeasured covariates adds to each error. Beside another law, that is approximate.
-        typical = 1.0 if self.law is None else posterior.noise.law.precision(rows)(draws).scale ** -2
+        typical = posterior.noise.law.typical_variance(draws)
         sd = np.sqrt(noise + unknown_variance(posterior, rows, draws) / typical)
         errors = (rows.y.T - mean) / sd
         whiten = None
@@ -79,7 +81,7 @@ class GaussianEvidence(Evidence):
             y = y - y.mean()
         white = response.whiten(np.vstack((columns, y)))
         if self.law is not None:
-            typical = float(np.mean(self.posterior.noise.law.precision(self.rows)(self.draws).scale)) ** -2
+            typical = self.posterior.noise.law.typical_variance(self.draws)
             white *= np.sqrt((TAIL + 1) / (TAIL * typical + response.errors.mean(axis=0) ** 2))
         return without_two(white[:-1], white[-1], which)
 
@@ -110,7 +112,9 @@ class GaussianEvidence(Evidence):
                 return self.new_term(f"s({in_formula(time.name)})")
             better = f"Unstructured(position={quoted(time.name)}, by={quoted(by or '')})"
         kept = time.name if time is not None and time.candidate else None
-        remedy = errors_argument([*self.other_errors("correlation"), better], kept)
+        # The innovations of a series have no centre but their bulk.
+        others = [re.sub(r'(, )?centre="mean"', "", text) for text in self.other_errors("correlation")]
+        remedy = errors_argument([*others, better], kept)
         if model is not None and model.spans_intercept and by is not None:
             return f"+ (1 | {in_formula(by)}), {remedy}".replace(", + ", " + ", 1)
         return remedy

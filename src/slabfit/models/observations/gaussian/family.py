@@ -18,7 +18,6 @@ from slabfit.models.checks.common import COMMON_CHECKS, run_checks
 from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.labels import require_choice
 from slabfit.models.draws.written import as_written
-from slabfit.models.errors.protocols import DensityDraws
 from slabfit.models.observations.description import Description, ResidualWords
 from slabfit.models.observations.family import Family
 from slabfit.models.observations.gaussian import original, prediction, residuals
@@ -76,7 +75,7 @@ class GaussianFamily(Family):
 
     def bayes_factors(self, fit: Fitted) -> BayesFactors:
         posterior = fit.posterior
-        is_normal = not isinstance(posterior.noise.law, DensityDraws)
+        is_normal = posterior.noise.law.density is None
         learns_scale = is_normal and np.ptp(posterior.nuisance.get("sigma2", 0.0)) > 0
         rows = fit.samples.rows
         working = working_regression(posterior, rows, 0, of_the_mean=False)

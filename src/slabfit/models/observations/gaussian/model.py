@@ -8,9 +8,11 @@ import numpy as np
 from slabfit.data.design.design import Design
 from slabfit.models.confounding.working import Working
 from slabfit.models.draws.posterior import Posterior, Run
+from slabfit.models.errors.ar1 import AR1
 from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorDraws, ErrorModel, Noise
 from slabfit.models.errors.student import StudentT
+from slabfit.models.errors.student_series import StudentSeriesNoise
 from slabfit.models.errors.unstructured import Unstructured
 from slabfit.models.errors.weights import Weights
 from slabfit.models.kinship.default import with_chosen_kinship
@@ -79,7 +81,7 @@ def _in_order(errors: tuple[ErrorModel, ...], design: Design) -> tuple[ErrorMode
     errors = with_chosen_kinship(errors, design)
     if not errors:
         return (Unstructured() if len(design.responses) > 1 else Normal(),)
-    return tuple(sorted(errors, key=lambda model: model.role != "spline"))
+    return tuple(sorted(errors, key=lambda model: {"spline": 0, "density": 2}.get(model.role, 1)))
 
 
 def _bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise | Likelihood]:
@@ -89,4 +91,10 @@ def _bind(errors: tuple[ErrorModel, ...], setting: Setting) -> list[Noise | Like
     errors = tuple(model for model in errors if model.role != "kinship") or (Normal(),)
     if len(errors) == 1 and not setting.design.measured and (likelihood := errors[0].likelihood(setting)):
         return [*known, likelihood]
-    return [*known, *(model.bind(setting, alone=len(errors) == 1) for model in errors)]
+    match errors:
+        case (*scales, AR1() as series, StudentT() as student):
+            law = StudentSeriesNoise(series, student, setting)
+        case _:
+            *scales, last = errors
+            law = last.bind(setting, alone=not scales)
+    return [*known, *(model.bind(setting, alone=False) for model in scales), law]

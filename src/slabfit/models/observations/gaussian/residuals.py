@@ -71,11 +71,15 @@ def replicates(design: Design, posterior: Posterior, count: int, rng: np.random.
 
 
 def _errors(rows: Rows, posterior: Posterior, draws: Ints, rng: np.random.Generator) -> Floats:
-    if (law := posterior.noise.law.density) is not None:
-        errors = law.sample(draws, len(rows), rng)[:, None] * np.sqrt(posterior.noise.variance(rows, draws))
-        return errors + posterior.noise.law.centres(rows, draws)
+    noise = posterior.noise.law
     precision = posterior.noise.precision(replace(rows, y=np.zeros_like(rows.y)))
-    return np.array([_colour(precision(draw), rng.standard_normal(rows.y.T.shape)) for draw in draws[:, None]])
+    if noise.density is None:
+        white = rng.standard_normal((len(draws), *rows.y.T.shape))
+    else:
+        scales = np.sqrt([noise.typical_variance(draw) for draw in draws[:, None]])
+        white = (noise.density.sample(draws, len(rows), rng) / scales[:, None])[:, None]
+    errors = [_colour(precision(draw), own) for draw, own in zip(draws[:, None], white, strict=True)]
+    return np.array(errors) + noise.centres(rows, draws)
 
 
 def _colour(precision: Precision, white: Floats) -> Floats:

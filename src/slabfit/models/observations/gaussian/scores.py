@@ -24,7 +24,7 @@ from slabfit.models.draws.scores import (
     student_proposal,
     unknown_loadings,
 )
-from slabfit.models.errors.protocols import Precision
+from slabfit.models.errors.protocols import NoiseDraws, Precision
 
 
 def log_scores(posterior: Posterior, rows: Rows, group: Ints) -> Floats:
@@ -39,7 +39,7 @@ def log_scores(posterior: Posterior, rows: Rows, group: Ints) -> Floats:
         stacked = np.concatenate((errors[:, None], unknown_loadings(posterior, rows, draws, groups)), axis=1)
         if law.density is None:
             return _normal(stacked, precision, draws, groups, np.isfinite(rows.y).sum(axis=1))
-        return _other_law(posterior, rows, stacked[:, :, 0], draws, groups, rng)
+        return _other_law(law, stacked[:, :, 0], precision, draws, groups, rng)
 
     return mean_scores(posterior, rows, groups, score)
 
@@ -63,24 +63,33 @@ def _normal(
 
 
 def _other_law(
-    posterior: Posterior, rows: Rows, stacked: Floats, draws: Ints, groups: ScoredGroups, rng: np.random.Generator
+    noise: NoiseDraws,
+    stacked: Floats,
+    precision: Callable[[Ints], Precision],
+    draws: Ints,
+    groups: ScoredGroups,
+    rng: np.random.Generator,
 ) -> Floats:
-    """(draws, groups) for independent errors of any law: exact without unknown terms, else unbiased."""
-    law = posterior.noise.law.density
-    scale = np.sqrt(posterior.noise.variance(rows, draws))
+    """(draws, groups) for whitened errors of any law: exact without unknown terms, else unbiased."""
+    law = noise.density
     assert law is not None
-    padded = groups.padded(stacked / scale).transpose(0, 2, 1, 3)
+    white = np.empty(stacked.shape)
+    log_dets = np.empty((len(draws), stacked.shape[2]))
+    for d, draw in enumerate(draws[:, None]):
+        at = precision(draw)
+        variance = noise.typical_variance(draw)
+        white[d] = at.whiten(stacked[d]) * math.sqrt(variance)
+        log_dets[d] = at.log_det + math.log(variance)
+    padded = groups.padded(white).transpose(0, 2, 1, 3)
     errors = padded[:, :, :1]
     loadings = padded[:, :, 1:]
     log_weights = np.zeros((1, 1, 1))
     if loadings.shape[2]:
-        typical = float(np.mean(posterior.noise.law.precision(rows)(draws).scale)) ** -2
-        z, log_weights = _propose(errors, loadings, typical, rng)
+        z, log_weights = _propose(errors, loadings, noise.typical_variance(draws), rng)
         errors = errors - z @ loadings
     densities = law.log_pdf(errors.reshape(len(draws), -1), draws).reshape(errors.shape)
     joint = np.sum(densities * (groups.rows >= 0)[:, None], axis=3) + log_weights
-    jacobian = groups.padded(np.log(np.broadcast_to(scale[:, 0], (len(draws), len(rows))))).sum(axis=2)
-    return logsumexp(joint, axis=2) - math.log(joint.shape[2]) - jacobian
+    return logsumexp(joint, axis=2) - math.log(joint.shape[2]) + groups.padded(log_dets).sum(axis=2) / 2
 
 
 def _propose(errors: Floats, loadings: Floats, variance: float, rng: np.random.Generator) -> tuple[Floats, Floats]:

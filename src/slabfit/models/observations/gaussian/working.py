@@ -7,7 +7,6 @@ from slabfit.data.design.rows import Rows
 from slabfit.models.confounding.working import Working, kish_size
 from slabfit.models.draws.moments import few_draws, regression_mean, unknown_variance
 from slabfit.models.draws.posterior import Posterior
-from slabfit.models.errors.protocols import DensityDraws
 
 NUDGE = 1e-4
 """Of the errors' scale, for the slope of their log density."""
@@ -27,20 +26,19 @@ def working_regression(posterior: Posterior, rows: Rows, response: int, of_the_m
     precision = noise.precision(rows)(draws)
     factor = 1.0
     pull = None
-    if isinstance(noise.law, DensityDraws):
+    if (law := noise.law.density) is not None:
         mean = regression_mean(posterior, rows, draws)[:, 0]
         white = precision.whiten(y - mean)
         if of_the_mean:
             factor = 1 / float(np.mean(white**2))
         else:
             white = precision.whiten(y - mean - noise.law.centres(rows, draws)[:, 0])
-            typical = float(noise.law.typical[draws].mean())
-            higher, lower = (noise.law.density.log_pdf(typical * (white + step), draws) for step in (NUDGE, -NUDGE))
+            typical = noise.law.typical_variance(draws) ** 0.5
+            higher, lower = (law.log_pdf(typical * (white + step), draws) for step in (NUDGE, -NUDGE))
             score = (lower - higher) / (2 * NUDGE)
             factor = float(np.mean(score**2))
-            pull = precision.transposed(score.mean(axis=0)[None] + factor * precision.whiten(mean.mean(axis=0)[None]))[
-                0
-            ]
+            whitened_pull = score.mean(axis=0)[None] + factor * precision.whiten(mean.mean(axis=0)[None])
+            pull = precision.transposed(whitened_pull)[0]
     diagonal = factor * np.broadcast_to(precision.scale, len(rows)) ** 2
     # The doubt about a mismeasured covariate adds to each row's error.
     shrink = (1 + diagonal * unknown_variance(posterior, rows, draws).mean(axis=0)[0]) ** -0.5
