@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from slabfit import theory
     from slabfit.api import Fit, fit, fit_summary
     from slabfit.base.exceptions import ConvergenceWarning, InputError
+    from slabfit.colocalisation.api import colocalise
     from slabfit.data.read.genotypes.opening import Genotypes, genotypes
     from slabfit.data.read.sources import columns
     from slabfit.estimators import SpikeSlabClassifier, SpikeSlabRegressor
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": "Fit fit fit_summary",
     "loading": "load",
+    "colocalisation.api": "colocalise",
     "scans.api": "scan scan_summary",
     "scans.result": "Scan",
     "fitting.comparison": "compare",
@@ -108,6 +110,7 @@ __all__ = [
     "Uniform",
     "Unstructured",
     "VarianceSpline",
+    "colocalise",
     "columns",
     "compare",
     "fit",

@@ -46,7 +46,7 @@ class Fit(Result):
         """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
         return refitting.sensitivity(self)
 
-    def plot(self, kind: str = "pip", ax: Any = None, term: str | None = None) -> Any:
+    def plot(self, kind: str = "pip", ax: Any = None, term: str | None = None, genes: Any = None) -> Any:
         """Draw on Matplotlib axes.
 
         Args:
@@ -55,10 +55,11 @@ class Fit(Result):
             ax: The axes. By default, those of a new figure.
             term: For `smooth`, which one; for `trace`, a nuisance parameter or a named term to show alone;
                 for `locus`, a region or a variant.
+            genes: For `locus`, a BED or GTF file of genes to draw beneath it.
         """
         from slabfit.present.plots import plot
 
-        return plot(self, kind, ax, term)
+        return plot(self, kind, ax, term, genes)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page."""

@@ -12,6 +12,8 @@ from typing import Any
 
 from slabfit.base.exceptions import InputError
 
+SAVED_FIT = "fit.slabfit"
+"""In a command's folder of results."""
 SPREADSHEET_FORMULA = r"\s*[=+@-]|[\t\r]"
 """A spreadsheet would compute a cell that starts so."""
 _SETS = {".bed": (".bim", ".fam"), ".pgen": (".pvar", ".psam"), ".bgen": (".sample",)}

@@ -7,6 +7,7 @@ import click
 
 from slabfit.base.exceptions import InputError
 from slabfit.base.version import __version__
+from slabfit.cli.colocalise import colocalise
 from slabfit.cli.demo import demo
 from slabfit.cli.fit import fit
 from slabfit.cli.fit_summary import fit_summary
@@ -42,6 +43,7 @@ def main() -> None:
     """
 
 
+main.add_command(colocalise)
 main.add_command(demo)
 main.add_command(fit)
 main.add_command(fit_summary)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 import slabfit as sf
+from slabfit.base.output import SAVED_FIT
 from slabfit.cli.fit import finish
-from slabfit.cli.folder import COEFFICIENTS, REPORT, SAVED_FIT, check_destination
+from slabfit.cli.folder import COEFFICIENTS, REPORT, check_destination
 from slabfit.cli.terminal import plain_warnings, say
 
 if TYPE_CHECKING:

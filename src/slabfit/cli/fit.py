@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import slabfit as sf
+from slabfit.base.output import SAVED_FIT
 from slabfit.cli.arguments import ERROR_MODELS, candidates_file, file_or_names, fit_options, read_candidates
-from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, SAVED_FIT, check_destination, write_results
+from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, check_destination, write_results
 from slabfit.cli.terminal import NOT_CONVERGED, plain_warnings, say, say_json
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ import click
 
 import slabfit as sf
 from slabfit.base.exceptions import InputError
+from slabfit.base.output import SAVED_FIT
 from slabfit.cli.arguments import read_prior
 from slabfit.cli.fit import finish
-from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, SAVED_FIT, check_destination
+from slabfit.cli.folder import COEFFICIENTS, KEEP_DATA, REPORT, check_destination
 from slabfit.cli.terminal import plain_warnings
 
 _PATH = click.Path(path_type=Path)

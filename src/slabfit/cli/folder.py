@@ -12,14 +12,21 @@ from typing import TYPE_CHECKING
 import click
 
 from slabfit.base.exceptions import InputError
-from slabfit.base.output import SPREADSHEET_FORMULA, atomic, input_files, require_no_input, unwinding_on_sigterm
+from slabfit.base.output import (
+    SAVED_FIT,
+    SPREADSHEET_FORMULA,
+    atomic,
+    input_files,
+    require_no_input,
+    unwinding_on_sigterm,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from slabfit.api import Fit
 
-COEFFICIENTS, REPORT, SAVED_FIT = "coefficients.csv", "report.html", "fit.slabfit"
+COEFFICIENTS, REPORT = "coefficients.csv", "report.html"
 KEEP_DATA = click.option("--keep-data", is_flag=True, help="Let --out hold the samples' data too.")
 
 

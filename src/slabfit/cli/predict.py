@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from slabfit.base.output import atomic, input_files
+from slabfit.base.output import SAVED_FIT, atomic, input_files
 from slabfit.cli.arguments import read_matrix
-from slabfit.cli.folder import SAVED_FIT, as_csv, check_destination
+from slabfit.cli.folder import as_csv, check_destination
 from slabfit.cli.terminal import plain_warnings, say, say_json
 
 _PATH = click.Path(path_type=Path)

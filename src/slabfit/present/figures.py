@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from slabfit.present.plots import plot
+from slabfit.present.plots.style import OWN_FIGURE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def drawn(draw: Callable[["Axes"], None], height: float = HEIGHT) -> str:
 
     with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = Figure((WIDTH, height), layout="constrained")
+        figure = Figure((WIDTH, height), layout="constrained", gid=OWN_FIGURE)
         draw(figure.add_subplot())
         content = io.BytesIO()
         figure.savefig(content, format="svg", dpi=200, metadata={"Date": None, "Creator": None})

@@ -93,6 +93,7 @@ def _environment() -> Environment:
 def _contents(fit: "Result") -> dict[str, Any]:
     return {
         "fit": fit,
+        "title": genome.title(fit),
         "responses": fit.design.responses,
         "described": fit.description,
         "has_intercept": findings.is_intercept(findings.named_terms(fit)).any(),

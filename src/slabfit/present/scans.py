@@ -16,7 +16,8 @@ from slabfit.base.wording import counted, listing
 from slabfit.present.figures import drawn
 from slabfit.present.page import Section
 from slabfit.present.plots.enrichment import enrichment_plot
-from slabfit.present.plots.genome import LOCUS, scanned_locus
+from slabfit.present.plots.genome import LOCUS
+from slabfit.present.plots.locus import scanned_locus
 from slabfit.present.report import MOST_ROWS, QUESTIONS, render
 from slabfit.present.summary import Summary, as_summary
 from slabfit.present.text import probability

@@ -66,20 +66,26 @@ def find_signals(factors: BayesFactors, theta: csr_array, sets: list[FoundSet], 
 
     live = int(np.count_nonzero(factors.weights))
     log_odds = size.log_ratio(np.array([float(len(sets))]), live)[0] if len(sets) < live else -math.inf
-    rest = _averaged(factors, Counter(carriers), float(log_odds))
+    likelier = {j: own[: place + 1] for own in members for place, j in enumerate(own)}
+    rest = _averaged(factors, Counter(carriers), likelier, float(log_odds))
 
     supported = set(np.flatnonzero(rest[0] > SUPPORTED).tolist()).difference(*members)
     columns = []
     for k in range(len(sets)):
         pairs = zip(carriers, supports, strict=True)
         bases = Counter((*own[:k], *own[k + 1 :], *sorted(support & supported)) for own, support in pairs)
-        columns.append(_averaged(factors, bases, None))
+        columns.append(_averaged(factors, bases, likelier, None))
     logs, scores = zip(*columns, rest, strict=True)
     return Signals(np.column_stack(logs), np.where(np.column_stack(scores) < 0, -1, 1).astype(np.int8))
 
 
-def _averaged(factors: BayesFactors, bases: Counter[Base], log_odds: float | None) -> tuple[Floats, Floats]:
-    """The log Bayes factors and mean z-scores. `log_odds` are the effect's a priori; None if every draw has it."""
+def _averaged(
+    factors: BayesFactors, bases: Counter[Base], likelier: dict[int, list[int]], log_odds: float | None
+) -> tuple[Floats, Floats]:
+    """The log Bayes factors and mean z-scores. `log_odds` are the effect's a priori; None if every draw has it.
+
+    `likelier` has, for each member of a set, itself and those before it.
+    """
     factors.expect(np.array(sorted(set().union(*bases)), np.int64))
     shares = factors.weights / max(factors.weights.sum(), 1e-300)
     logs = np.full(len(shares), -np.inf)
@@ -87,6 +93,9 @@ def _averaged(factors: BayesFactors, bases: Counter[Base], log_odds: float | Non
     divisor = -math.inf
     for base, count in bases.items():
         own, z = factors.given(np.array(base, np.int64))
+        # A member cannot enter again. Nor can a likelier one of its set, which would then be that set's effect. They
+        # get the least factor of any candidate, since other programs cannot read the log of zero.
+        own[[k for j in base for k in likelier.get(j, [j])]] = own.min()
         top = float(own.max(where=shares > 0, initial=0.0))
         total = top + math.log(shares @ np.exp(np.minimum(own - top, 0)) + 1e-300)
         weight = math.log(count) - (total if log_odds is None else np.logaddexp(0, log_odds + total))

@@ -136,6 +136,12 @@ class Scan:
             warnings.warn(f"This fit's numbers are not exactly the scan's: {cause}.", stacklevel=2)
         return fit
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """What it read, and what its folder holds. No output may replace one."""
+        read = self._planned[0].files if self._planned else map(Path, self._folder.manifest["files"])
+        return (*read, *self._folder.own_files())
+
     def signals(self, job: str) -> pd.DataFrame:
         """A job's `Fit.signals`, as the scan kept them."""
         return self.found_signals(job).frame(self._candidates(job)["candidate"].tolist())

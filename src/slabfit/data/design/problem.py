@@ -25,6 +25,7 @@ class Problem:
         notes: What was left out, imputed or unmatched, a sentence each.
         files: What it was read from, which no output may replace.
         complete: False if it was restored without all of its candidates.
+        has_correlations: False if nothing is known of how the candidates go together.
     """
 
     formula: str
@@ -34,6 +35,7 @@ class Problem:
     sd: Floats
     factors: dict[str, tuple[int, ...]]
     complete: bool
+    has_correlations: bool = True
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
 

@@ -1,10 +1,11 @@
-"""Plots of a fit. Each kind draws on one Axes; Matplotlib is imported only to make a figure."""
+"""Plots of a fit. Each kind draws in the place of one Axes; Matplotlib is imported only to make a figure."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slabfit.base.exceptions import InputError
-from slabfit.present.plots import checks, curves, genome, matrices, outcomes, selection
+from slabfit.present.plots import checks, curves, genome, locus, matrices, outcomes, selection
+from slabfit.present.plots.style import OWN_FIGURE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "pip": Kind(selection.pip, lambda fit: fit.design.candidates, "candidates: put . in the formula"),
-    "locus": Kind(genome.locus, genome.has_locus, "candidates with positions, from a genotype file", None),
+    "locus": Kind(locus.locus, genome.has_locus, "candidates with positions, from a genotype file", None),
     "manhattan": Kind(genome.manhattan, genome.has_positions, "candidates with positions, from a genotype file"),
     "forest": Kind(selection.forest, selection.has_effects, "a candidate or a named term"),
     "trace": Kind(checks.trace, checks.parameters, "a parameter with draws", checks.parameters),
@@ -59,22 +60,25 @@ def _needs_rows(fit: "Result", kind: str) -> bool:
     return kind not in OF_SELECTION and not (kind == "smooth" and fit.design.curves)
 
 
-def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None) -> "Axes":
+def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = None, genes: Any = None) -> "Axes":
     """Draw one kind of plot on `ax`, or on a new figure, and return the Axes.
 
     `term` picks the smooth for "smooth", the parameter or named term for "trace", and the region for "locus".
     """
     chosen = _checked(fit, kind, term)
+    if genes is not None and kind != "locus":
+        raise InputError(f"genes= is for the locus plot, not the {kind} plot.")
     from matplotlib.axes import Axes
 
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
+        ax = pyplot.figure(figsize=SIZE, layout="constrained", gid=OWN_FIGURE).add_subplot()
     elif not isinstance(ax, Axes):
         raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
-    chosen.draw(fit, ax, **({} if term is None else {"term": term}))
+    given = {"term": term, "genes": genes}
+    chosen.draw(fit, ax, **{name: value for name, value in given.items() if value is not None})
     return ax
 
 

@@ -13,6 +13,8 @@ PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """From Okabe and Ito's palette, which stays distinct under the common colour blindnesses."""
 BLUE, ORANGE = PALETTE[:2]
 GREY = "#8a9099"
+OWN_FIGURE = "slabfit"
+"""The `gid` of a figure that the user did not make, and that a plot may therefore resize."""
 
 
 def literal(key: Hashable, most: int = 28) -> str:

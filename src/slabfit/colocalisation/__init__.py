@@ -1,0 +1,1 @@
+"""Whether two traits share a signal."""
