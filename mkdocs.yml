@@ -43,6 +43,7 @@ nav:
       - Fine-mapping: fine-mapping.md
       - Summary statistics: summary-statistics.md
       - Scans: scans.md
+      - Colocalisation: colocalisation.md
   - Fitting:
       - Data: data.md
       - Formulas: formula.md

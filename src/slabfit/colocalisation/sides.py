@@ -114,7 +114,7 @@ class ScanSide(Side):
     def _read_job(self, number: int) -> TraitSignals:
         job = str(self._jobs.index[number])
         signals = self._scan.found_signals(job)
-        rows = self._scan._candidates(job).set_index("candidate")
+        rows = self._scan.candidates(job).set_index("candidate")
         variants = unplaced(rows.index) if "position" not in rows else rows[FIELDS].astype({"position": "Int64"})
         names = signal_names(signals.log_factors.shape[1]).tolist()
         statistics = rows.filter(["z", "beta", "se", "p"])

@@ -4,7 +4,6 @@ import os
 import warnings
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -131,7 +130,7 @@ class Scan:
         fit = fit_job(plan.fitter, replace(options, seed=self.seed, threads=None), weighted)
         fit.design.files = (*fit.design.files, *plan.files)
         fit.inputs = {name: value for name, value in (fit.inputs | plan.inputs).items() if value is not ScanPlan.ABSENT}
-        if "sets" in self._tables.verdicts[number] and not np.array_equal(self._candidates(job)["pip"], fit.pip):
+        if "sets" in self._tables.verdicts[number] and not np.array_equal(self.candidates(job)["pip"], fit.pip):
             cause = "max_time ended one of the two, the data in memory have changed, or the processor is another kind"
             warnings.warn(f"This fit's numbers are not exactly the scan's: {cause}.", stacklevel=2)
         return fit
@@ -144,7 +143,7 @@ class Scan:
 
     def signals(self, job: str) -> pd.DataFrame:
         """A job's `Fit.signals`, as the scan kept them."""
-        return self.found_signals(job).frame(self._candidates(job)["candidate"].tolist())
+        return self.found_signals(job).frame(self.candidates(job)["candidate"].tolist())
 
     def found_signals(self, job: str) -> Signals:
         """Those, with their directions."""
@@ -168,8 +167,7 @@ class Scan:
         """Write one self-contained HTML page, with locus plots of the strongest findings."""
         from slabfit.present.scans import write_report
 
-        files = self._planned[0].files if self._planned else tuple(map(Path, self._folder.manifest["files"]))
-        write_report(self._overview(), path, chain(files, self._folder.own_files()))
+        write_report(self._overview(), path, self.files)
 
     def _weights(self, job: str) -> pd.Series | None:
         """Those that a job learned from annotations."""
@@ -179,7 +177,7 @@ class Scan:
             return None
         if "sets" not in self._tables.verdicts[self._number(job)]:
             raise InputError(f"The job {job!r} has no weights from the annotations. {self.jobs.loc[job, 'error']}")
-        weights = self._candidates(job).set_index("candidate")[PRIOR_WEIGHT]
+        weights = self.candidates(job).set_index("candidate")[PRIOR_WEIGHT]
         return None if (weights == 1).all() else weights
 
     def _number(self, job: str) -> int:
@@ -189,11 +187,12 @@ class Scan:
             raise InputError(f"The scan has no job {job!r}. {hint}")
         return int(names.get_indexer([job])[0])
 
-    def _candidates(self, job: str) -> pd.DataFrame:
+    def candidates(self, job: str) -> pd.DataFrame:
+        """One job's rows of `pip`."""
         return self._folder.candidates(self._number(job)).to_pandas()
 
     def _overview(self) -> Any:
         from slabfit.present.scans import Overview
 
         title = self._folder.manifest["title"]
-        return Overview(title, self.seed, self.jobs, self.credible_sets, self._candidates, self.enrichment, self.notes)
+        return Overview(title, self.seed, self.jobs, self.credible_sets, self.candidates, self.enrichment, self.notes)
