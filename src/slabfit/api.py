@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from slabfit.fitting import refitting
 from slabfit.fitting.run import fit_inputs, read, read_rows
+from slabfit.models.draws.labels import require_share
 from slabfit.models.errors.protocols import ErrorModel
+from slabfit.models.observations.protocol import NewRows
 from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior, SpikeSlab
@@ -41,6 +44,35 @@ class Fit(Result):
     def update(self, **changes: Any) -> "Fit":
         """Fit again, with some arguments of `fit` or `fit_summary` changed. The others stay, the seed too."""
         return _public(refitting.update(self, changes))
+
+    def survival(
+        self,
+        new: Any,
+        times: Any,
+        candidates: Any = None,
+        level: float = 0.95,
+        covariates: Any = None,
+        all_new: bool = False,
+        censored: Any = None,
+    ) -> pd.DataFrame:
+        """A Cox fit's probability that a new row has no event up to and at each time.
+
+        Among competing causes it is one less the event's cumulative incidence.
+
+        Args:
+            new: As for `predict`, like `candidates`, `level`, `covariates` and `all_new`. It needs the columns of any
+                `strata()`.
+            times: In the units of the fit's times. After a stratum's last fitted time, `lower` is zero and the
+                other two keep their last values.
+            censored: As for `fit`. Other codes than the fit's cost a refit.
+
+        Returns:
+            `mean`, `lower` and `upper`, by (row, time).
+        """
+        require_share("level", level)
+        same = censored is None or replace(self.options, censored=censored).censored == self.options.censored
+        fit = self if same else self.update(censored=censored)
+        return fit.observation.survival(fit, NewRows(new, candidates, covariates, all_new), times, level)
 
     def sensitivity(self) -> pd.DataFrame:
         """`pip` beside refits with the prior size, then the slab's scale, divided and multiplied by 4."""
@@ -94,6 +126,7 @@ def fit(
     match: str | None = None,
     family: str | None = None,
     event: str | float | bool | None = None,
+    censored: Any = None,
     levels: Sequence[str | float] | None = None,
     errors: ErrorModel | Sequence[ErrorModel] | None = None,
     prior: SpikeSlab | None = None,
@@ -127,6 +160,8 @@ def fit(
             two values; Cox for `Surv(time, event)`; ordinal for ordered categories; and else Gaussian.
         event: The value of a binomial response, or of the last column of `Surv`, that is the event. By default the
             larger number, true, `yes` or `case`; else the later category, or the later label in sorted order.
+        censored: The codes of the last column of `Surv` that only mark the end of follow-up; by default 0. The others
+            are causes that compete with the event, and get a hazard of their own for `survival`.
         levels: The levels of an ordinal response, from lowest to highest. Numbers and ordered categories need none.
         errors: One error model or a list. By default `Normal()`, unless the residuals show heavy tails or skew:
             then `StudentT(df, centre="mean")` with the `df` that suits them. For several responses, `Unstructured()`.
@@ -164,6 +199,7 @@ def fit(
         ConvergenceWarning: The run ended with something unsettled.
     """
     given: dict[str, Any] = {
+        "censored": censored,
         "levels": levels,
         "errors": errors,
         "term_priors": term_priors,

@@ -53,8 +53,9 @@ _PASSED_ON = (
 def fit_options(flags: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `fit` other than the formula, the data and the candidates."""
     options = {name: flags[name] for name in _PASSED_ON if flags[name] is not None}
-    if flags["levels"] is not None:
-        options["levels"] = next(csv.reader([flags["levels"]], skipinitialspace=True))
+    for name in ("censored", "levels"):
+        if flags[name] is not None:
+            options[name] = next(csv.reader([flags[name]], skipinitialspace=True), [])
     return options | {"errors": _errors(flags), "prior": _prior(flags), "term_priors": _term_priors(flags)}
 
 

@@ -40,7 +40,8 @@ def read_rows(formula: str, data: Any, candidates: Any, options: Options, covari
 
 def fit_inputs(design: Problem, inputs: dict[str, Any], options: Options) -> Result:
     """As `fit_design`, for a user's call. The result keeps the `inputs` that gave the design."""
-    result = fit_design(design, options)
+    first = fit_design(design, options)
+    result = Result(first.design, first.options, *first.observation.completed(first, _sampled))
     result.inputs = inputs
     result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
     _warn_if_unsettled(result.posterior, options)
@@ -50,7 +51,10 @@ def fit_inputs(design: Problem, inputs: dict[str, Any], options: Options) -> Res
 def fit_design(design: Problem, options: Options) -> Result:
     """Sample the posterior of a checked design."""
     observation, notes = choose_observation(design, options)
-    design = observation.prepared(design, options)
+    return _sampled(observation, observation.prepared(design, options), options, notes)
+
+
+def _sampled(observation: Observation, design: Problem, options: Options, notes: tuple[str, ...] = ()) -> Result:
     seed = secrets.randbits(32) if options.seed is None else options.seed
     with (
         workers(options) as pool,

@@ -22,6 +22,7 @@ class Options:
 
     family: str | None = None
     event: str | float | bool | None = None
+    censored: tuple[str, ...] | None = None
     levels: tuple[str, ...] | None = None
     errors: tuple[ErrorModel, ...] = ()
     prior: SpikeSlab = field(default_factory=SpikeSlab)
@@ -45,6 +46,7 @@ class Options:
         object.__setattr__(self, "event", self.event.item() if isinstance(self.event, np.generic) else self.event)
         if not isinstance(self.event, str | int | float | None):
             raise InputError(f"event must be one value of the response, a label or a number, not {self.event!r}.")
+        object.__setattr__(self, "censored", _codes(self.censored))
         object.__setattr__(self, "levels", _levels(self.levels))
         object.__setattr__(self, "errors", _error_models(self.errors))
         object.__setattr__(self, "term_priors", _term_priors(self.term_priors))
@@ -93,6 +95,13 @@ def _family_name(given: Any) -> str | None:
     if not isinstance(given, str):
         raise InputError(f'family must be one of the families\' names, such as "poisson", not {given!r}.')
     return "-".join(given.casefold().replace("_", " ").split())
+
+
+def _codes(given: Any) -> tuple[str, ...] | None:
+    """One value of a column or several, spelt as a table's cells are."""
+    if given is None:
+        return None
+    return tuple(map(spelling, given if isinstance(given, list | tuple | set | np.ndarray) else [given]))
 
 
 def _levels(given: Any) -> tuple[str, ...] | None:

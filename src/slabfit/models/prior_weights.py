@@ -45,6 +45,8 @@ def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) ->
         raise InputError(f"SpikeSlab(weights=) names no candidate: it has {listing(extra)}. {hint}")
     unknown = f"The prior weights have {counted(len(extra), 'name')} that no candidate has: {listing(extra)}."
     notes = [unknown] * bool(extra)
+    flags, flagged = design.flags
+    weights[:, flags] = np.where(np.isnan(weights[:, flags]), weights[:, flagged], weights[:, flags])
     heads = np.unique(leaders[:singles])
     if len(absent := heads[np.isnan(weights[:, heads]).any(axis=0)]):
         other = _other_weight(weights[:, heads]) if prior.other_weight is None else prior.other_weight

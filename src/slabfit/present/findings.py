@@ -165,7 +165,10 @@ def _lines(fit: "Result", order: Ints, vague: Ints, strength: Floats) -> Iterato
         if len(members) == 1 and f"{names[leader]}[".startswith(f"{unit}["):
             yield _Line(place, names[leader], unit)
             continue
-        shown = np.sort(members[np.argsort(-strength[response, members], kind="stable")[: room * is_open]])
+        sizes = strength[response, members]
+        if units.factor(leader) is not None:
+            sizes = sizes / np.maximum(fit.design.sd[members], 1e-300)  # A level counts however few rows have it.
+        shown = np.sort(members[np.argsort(-sizes, kind="stable")[: room * is_open]])
         size = counted(len(members), "column" if units.factor(leader) is None else "level")
         yield _Line(place, str(unit), unit, f"{len(shown)} of {size}" if 0 < len(shown) < len(members) else size)
         yield from (_Line(response * p + j, names[j], unit, inside=True) for j in shown.tolist())

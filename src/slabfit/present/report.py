@@ -11,7 +11,7 @@ from slabfit.base.output import atomic
 from slabfit.base.version import __version__
 from slabfit.base.wording import counted, listing
 from slabfit.models.observations.description import candidate_count
-from slabfit.present import findings
+from slabfit.present import findings, tables
 from slabfit.present.autocorrelation import sequence_of
 from slabfit.present.figures import image
 from slabfit.present.plots import curves, genome, kinds_of
@@ -84,7 +84,8 @@ def _environment() -> Environment:
         "estimate": lambda row, end="": estimate(*(row[name + end] for name in ("mean", "lower", "upper")))
     }
     environment.filters |= {
-        "ratio": lambda row, end="": ratio(*(row[name + end] for name in ("mean", "lower", "upper")))
+        "per": tables.per,
+        "ratio": lambda row, end="": ratio(*(row[name + end] for name in ("mean", "lower", "upper"))),
     }
     environment.filters |= {"meaning": _meaning}
     return environment
@@ -98,6 +99,8 @@ def _contents(fit: "Result") -> dict[str, Any]:
         "described": fit.description,
         "has_intercept": findings.is_intercept(findings.named_terms(fit)).any(),
         "named": findings.named_terms(fit),
+        "shown_named": tables.named_terms(fit, MOST_ROWS),
+        "smooth_rows": tables.smooths(fit),
         "settings": findings.settings(fit),
         "remedy": findings.remedy(fit),
         "checks": fit.checks(),
@@ -115,7 +118,7 @@ def _contents(fit: "Result") -> dict[str, Any]:
 def _selection(fit: "Result") -> dict[str, Any]:
     sets, shared = findings.credible_sets(fit), findings.is_shared(fit)
     in_sets = {key for found in sets for key in found.keys}
-    top = findings.likeliest(fit, MOST_CANDIDATES)
+    top = tables.likeliest(fit, MOST_CANDIDATES)
     pip = findings.by_unit(fit, any_response=shared)
     return {
         "count": candidate_count(fit.design, fit.posterior.units),

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from slabfit.base.wording import counted, listing
 from slabfit.models.observations.description import Listing
-from slabfit.present import findings
+from slabfit.present import findings, tables
 from slabfit.present.page import WIDTH, Section, as_html, as_text
 from slabfit.present.text import estimate, label, probability, ratio, shorten
 
@@ -60,7 +60,7 @@ def _sections(fit: "Result") -> Iterator[Section]:
     if fit.design.candidates:
         yield from (_sets(fit), _candidates(fit), _curves(fit), _groups(fit))
     yield from map(_listed, fit.description.listings)
-    yield from (_named(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
+    yield from (_named(fit), _smooths(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
     yield Section(align="<~", rows=list(lines.items()))
 
@@ -138,10 +138,10 @@ def _responses(found: findings.CredibleSet, joint: str) -> str:
 
 
 def _candidates(fit: "Result") -> Section:
-    top = findings.likeliest(fit, MOST_ROWS)
+    top = tables.likeliest(fit, MOST_ROWS)
     rows = [
         (
-            "  " * row["inside"] + label(key) + f" ({row['gloss']})" * bool(row["gloss"]),
+            "  " * row["inside"] + _glossed(label(key), row["gloss"] or tables.per(row)),
             "" if row["inside"] else probability(row["pip"]),
             *_effect(fit, row["mean_in"], row["lower_in"], row["upper_in"]),
             *findings.site(fit, key),
@@ -209,10 +209,12 @@ def _groups(fit: "Result") -> Section:
 def _named(fit: "Result") -> Section:
     named = findings.named_terms(fit)
     rows = [
-        (label(key), *_effect(fit, row["mean"], row["lower"], row["upper"]))
-        for key, row in named.head(MOST_NAMED).iterrows()
+        (_glossed(label(key), tables.per(row)), *_effect(fit, row["mean"], row["lower"], row["upper"]))
+        for key, row in tables.named_terms(fit, MOST_NAMED).iterrows()
     ]
     header, more = ("term", fit.description.effect_name, "95% interval"), _more(len(named) - len(rows), "coef")
+    if more:
+        more[0] += " Of a factor, the highest and the lowest levels are shown."
     if fit.description.ratio is not None and rows:
         more.append("fit.coef has the logarithms.")
         if findings.is_intercept(named).any():
@@ -221,6 +223,21 @@ def _named(fit: "Result") -> Section:
         _more(len(fit.posterior.confounding) - MOST_UNSETTLED, "posterior.confounding")
     )
     return Section("Named terms", "always included", header, "<>=", rows, more)
+
+
+def _glossed(name: str, gloss: str) -> str:
+    return f"{name} ({gloss})" if gloss else name
+
+
+def _smooths(fit: "Result") -> Section:
+    found = tables.smooths(fit)
+    rows = [
+        (label(row.name), f"{row.lowest:.4g}", f"{row.highest:.4g}", *_effect(fit, row.mean, row.lower, row.upper))
+        for row in found[:MOST_NAMED]
+    ]
+    header = ("term", "lowest at", "highest at", fit.description.effect_name, "95% interval")
+    gloss = "always included; the highest point against the lowest"
+    return Section("Smooth terms", gloss, header, "<>>>=", rows, _more(len(found) - len(rows), "smooth()"))
 
 
 def _nuisance(fit: "Result") -> Section:

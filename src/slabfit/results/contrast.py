@@ -1,4 +1,4 @@
-"""Differences between the levels of a named factor."""
+"""Differences between the levels of a named factor, or of a text candidate."""
 
 from itertools import product
 from typing import Any
@@ -21,6 +21,8 @@ MOST_CELLS = 2000
 def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by: Any) -> pd.DataFrame:
     """Set the factor and `by` to each combination in every fitted row, and compare the named terms' means."""
     table = design.rows.table
+    if str(term) not in table and (str(term) in design.factors or str(term) in design.two_levels):
+        return _of_a_candidate(design, posterior, str(term), reference, by)
     names = [_column(table, name) for name in [*([] if by is None else as_names(by)), term]]
     if len(set(names)) < len(names):
         raise InputError("contrast: term and by must be different columns.")
@@ -42,10 +44,30 @@ def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by
     hidden = design.intercept and posterior.named_names[:1] not in (("Intercept",), (SPARE_INTERCEPT,))
     shown = list(range(hidden, len(design.named)))
     draws = posterior.named[:, :, : len(shown)] @ np.transpose(differences)[shown]
-    fields = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)} | band(draws)
     index = pd.MultiIndex.from_tuples(keys, names=names)
+    return _table(draws, design, index if strata else index.get_level_values(0))
+
+
+def _of_a_candidate(design: Design, posterior: Posterior, name: str, reference: Any, by: Any) -> pd.DataFrame:
+    """Averaged over models, so that a difference is zero in those without the column."""
+    if by is not None or design.singles < design.unbent or len(design.terms.dots) > 1:
+        raise InputError(f"contrast: for {name!r} by other columns, or in products, name it in the formula: + {name}.")
+    levels = design.levels(name)
+    columns = np.array(design.factors.get(name) or [design.two_levels[name]])
+    count, responses = len(posterior.named), len(design.responses)
+    effects = np.zeros((count, responses, len(levels)))
+    for r in range(responses):
+        effects[:, r, -len(columns) :] = posterior.theta[:, r * len(design.candidates) + columns].toarray()
+    base = _reference(levels, reference, name)
+    others = [j for j in range(len(levels)) if j != base]
+    index = pd.Index([f"{levels[j]} - {levels[base]}" for j in others], name=name)
+    return _table(effects[:, :, others] - effects[:, :, [base]], design, index)
+
+
+def _table(draws: Floats, design: Design, index: pd.Index) -> pd.DataFrame:
+    fields = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)} | band(draws)
     fields["positive"] = np.mean(draws > 0, axis=0)
-    return field_frame(fields, design.responses, index if strata else index.get_level_values(0))
+    return field_frame(fields, design.responses, index)
 
 
 def _column(table: pd.DataFrame, name: Any) -> str:

@@ -37,11 +37,13 @@ def from_format_1(content: dict[str, Any]) -> Record:
 
 
 ADDED_IN_3: dict[str, dict[str, Any]] = {
-    "options": {"levels": None, "mismatch": True, "debias": True},
+    "options": {"censored": None, "levels": None, "mismatch": True, "debias": True},
     "prior.spike_slab": {"debias": True, "curves": Record("prior.geometric", mean=2.0, max_odds=None)},
-    "posterior": {"confounding": (), "acceptances": {}, "settings": {}},
+    "posterior": {"confounding": (), "acceptances": {}, "settings": {}, "further": None},
     "draws.student": {"slopes": None, "origin": None, "shape": None},
     "design": {"summaries": None, "bends": None},
+    "candidates": {"flagged": []},
+    "family.cox": {"statuses": None, "other_causes": None},
     "draws.measured": {"series": None},
     "locus": {"dropped": None},
     "variants": {"ploidy": None},

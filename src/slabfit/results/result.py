@@ -322,29 +322,6 @@ class Result(Fitted):
             return found
         return with_cautions(found, self.check_records, len(self.design.responses))
 
-    def survival(
-        self,
-        new: Any,
-        times: Any,
-        candidates: Any = None,
-        level: float = 0.95,
-        covariates: Any = None,
-        all_new: bool = False,
-    ) -> pd.DataFrame:
-        """A Cox fit's probability that a new row has no event up to and at each time.
-
-        Args:
-            new: As for `predict`, like `candidates`, `level`, `covariates` and `all_new`. It needs the columns of any
-                `strata()`.
-            times: In the units of the fit's times. After a stratum's last fitted time, `lower` is zero and the
-                other two keep their last values.
-
-        Returns:
-            `mean`, `lower` and `upper`, by (row, time).
-        """
-        require_share("level", level)
-        return self.observation.survival(self, NewRows(new, candidates, covariates, all_new), times, level)
-
     def fitted(self) -> pd.Series | pd.DataFrame:
         """Each fitted row's regression mean, with its group's effects; a frame for several responses or classes."""
         return self._by_row(self.fitted_values, "fitted")
@@ -381,7 +358,7 @@ class Result(Fitted):
         return self.observation.replicates(self, draws, np.random.default_rng([seed, 1]))
 
     def contrast(self, term: str, reference: Any = None, by: Any = None) -> pd.DataFrame:
-        """Differences between a named factor's levels, averaged over the fitted rows.
+        """Differences between the levels of a named factor, averaged over the fitted rows, or of a text candidate.
 
         Args:
             term: The factor's column.

@@ -19,6 +19,8 @@ from slabfit.data.read.stack import Dense, Stack, batches
 from slabfit.data.read.table import Header
 
 RowNamer = Callable[[int], str]
+LEAST_GENOTYPES = 5
+"""Fewer columns of 0, 1 and 2 may as well be scores."""
 
 
 def find_gaps(stack: Stack, columns: Ints, layout: Layout, row: RowNamer, *, allowed: bool) -> tuple[Ints, Flags]:
@@ -36,6 +38,26 @@ def find_gaps(stack: Stack, columns: Ints, layout: Layout, row: RowNamer, *, all
         counts[batch] = np.count_nonzero(empty, axis=1)
         rows |= empty.any(axis=0)
     return counts, rows
+
+
+def with_gaps_flagged(layout: Layout, stack: Stack, row: RowNamer, threads: int | None) -> tuple[Layout, Stack]:
+    """With a candidate for the emptiness of each column that is often empty, unless the columns are genotypes."""
+    suspect = np.flatnonzero(~np.isfinite(stack.moments(threads)[1]))
+    flagged = layout.with_flags(find_gaps(stack, suspect, layout, row, allowed=True)[0])
+    columns = layout.starts[list(flagged.flagged)]
+    if len(columns) >= LEAST_GENOTYPES and not layout.levels and _are_calls(stack, columns):
+        return layout, stack
+    return flagged, flagged.flag(stack, np.arange(len(layout.columns)))
+
+
+def _are_calls(stack: Stack, columns: Ints) -> bool:
+    """Whether they hold 0, 1 and 2, and nothing else."""
+    found: set[float] = set()
+    for batch in batches(columns, stack.shape[0]):
+        found.update(np.unique(np.nan_to_num(stack.take(batch))).tolist())
+        if len(found) > 3:
+            return False
+    return found == {0, 1, 2}
 
 
 def measure(take: Callable[[Ints], Floats], columns: Ints, n: int) -> tuple[Floats, Floats]:
@@ -80,7 +102,9 @@ class Candidates:
         if huge := layout.sources(np.flatnonzero(~np.isfinite(sd))):
             raise InputError(f"The candidate {huge[0]!r} is too large to square. Give it in larger units.")
         sd = _without_rounding(mean, sd)
-        imputer = Imputer.learn(stack, mean.copy(), sd.copy(), np.flatnonzero(gaps)) if impute else None
+        # A column's own indicator says nothing of the values that it hides.
+        usable_sd = np.where(np.arange(len(sd)) < layout.starts[-1], sd, 0.0)
+        imputer = Imputer.learn(stack, mean.copy(), usable_sd, np.flatnonzero(gaps)) if impute else None
         matrix = Filled(stack, None, sd)
         if imputer is not None and gaps.any():
             matrix = Filled(stack, imputer.patch(stack, imputer.known, gaps)[0], sd)

@@ -133,7 +133,9 @@ class Design(Problem):
         like_bend = self.bends and any(name.startswith("s(") for name in base.layout.names)
         if any(suffixes) or like_product or like_bend:
             Header(list(self.candidates), "the candidates").require_distinct()
-        self.indicators = set(base.layout.names) - set(base.layout.columns) if base.layout.levels else set()
+        self.indicators = set()
+        if base.layout.levels or base.layout.flagged:
+            self.indicators = set(base.layout.names) - set(base.layout.columns)
         self.factors = {
             column + suffix: tuple(number * p + j for j in positions)
             for number, suffix in enumerate(suffixes)
@@ -393,6 +395,17 @@ class Design(Problem):
             return {}
         places = zip(layout.columns, layout.starts.tolist(), strict=False)
         return {column: j for column, j in places if len(layout.levels.get(column, ())) == 2}
+
+    def levels(self, column: str) -> list[str]:
+        """Those of a text column among the candidates."""
+        return self._base.layout.levels[column]
+
+    @property
+    def flags(self) -> tuple[Ints, Ints]:
+        layout = self._base.layout
+        blocks = len(layout.names) * np.arange(len(self._encoder.multipliers))[:, None]
+        flags = blocks + layout.starts[-1] + np.arange(len(layout.flagged))
+        return flags.ravel(), (blocks + layout.starts[list(layout.flagged)]).ravel()
 
     def parents(self, candidates: Ints) -> Ints:
         parents = np.tile(candidates % max(len(self._base.mean), 1), (2, 1))

@@ -11,7 +11,7 @@ import pandas as pd
 from slabfit.base.arrays import Flags, Ints
 from slabfit.base.exceptions import InputError
 from slabfit.base.wording import counted, listing
-from slabfit.data.design.candidates import Candidates, find_gaps
+from slabfit.data.design.candidates import Candidates, find_gaps, with_gaps_flagged
 from slabfit.data.design.checks import LEAST_ROWS
 from slabfit.data.design.layout import plan
 from slabfit.data.design.subjects import carried
@@ -118,6 +118,8 @@ class Intake:
                 self._drop(incomplete, f"with an empty candidate ({listing(layout.sources(np.flatnonzero(gaps)))})")
         if call.formula.dots and not layout.columns:
             self.notes.append("No column is left for . to stand for, so nothing is selected.")
+        if call.missing == "impute" and isinstance(source, Table):
+            layout, stack = with_gaps_flagged(layout, stack, self.row, threads)
         self.base = Candidates.learn(layout, stack, self.row, threads, impute=call.missing == "impute")
         self.named = named.iloc[self.kept].reset_index(drop=True)
         if call.formula.named.intercept and (constant := [n for n in call.covariates if self.named[n].nunique() == 1]):

@@ -1,7 +1,7 @@
 """Which columns become candidates, and how text becomes indicators."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +17,11 @@ from slabfit.data.read.genotypes.opening import Genotypes
 from slabfit.data.read.levels import in_order, require_one_spelling
 from slabfit.data.read.plink import leading_columns
 from slabfit.data.read.sources import Source, blocks, numeric, require_candidates
-from slabfit.data.read.stack import GAP, Dense, Stack
+from slabfit.data.read.stack import GAP, Dense, Stack, batches
 from slabfit.data.read.table import Header, Table
 
+LEAST_GAPS = 10
+"""A column with so many empty cells may say something by being empty."""
 _UNNAMED = re.compile(r"Unnamed: [0-9]+(\.[0-9]+)?|__index_level_[0-9]+__")
 _COUNTERS = {"index", "level_0", "row", "rowid", "rownames", "row.names", "id", "obs", "...1", "x"}
 
@@ -35,10 +37,12 @@ class Layout:
     """For an array, its number of columns."""
     variants: pd.DataFrame | None = None
     """For genotypes, what each column is."""
+    flagged: tuple[int, ...] = ()
+    """The places of the columns whose being empty is a further candidate. Those come last."""
 
     @cached_property
     def starts(self) -> Ints:
-        """Each column's first candidate, then the number of candidates."""
+        """Each column's first candidate, then the first of those for empty cells."""
         if not self.levels:
             return np.arange(len(self.columns) + 1)
         return np.cumsum([0, *(len(self._indicated(column)) or 1 for column in self.columns)])
@@ -47,7 +51,20 @@ class Layout:
     def names(self) -> list[str]:
         """The candidates' names."""
         expanded = ([f"{c}[{level}]" for level in self._indicated(c)] or [c] for c in self.columns)
-        return [name for names in expanded for name in names] if self.levels else self.columns
+        own = [name for names in expanded for name in names] if self.levels else self.columns
+        return own + [f"{self.columns[j]}[missing]" for j in self.flagged] if self.flagged else own
+
+    def with_flags(self, gaps: Ints) -> "Layout":
+        """Flag the columns that are often empty. `gaps` counts each candidate's empty cells."""
+        often = np.flatnonzero(gaps[self.starts[:-1]] >= LEAST_GAPS).tolist()
+        taken = set(self.names)
+        return replace(self, flagged=tuple(j for j in often if f"{self.columns[j]}[missing]" not in taken))
+
+    def _owner_of(self, candidates: Ints) -> Ints:
+        owners = np.searchsorted(self.starts, candidates, side="right") - 1
+        is_flag = candidates >= self.starts[-1]
+        owners[is_flag] = np.array(self.flagged, np.int64)[candidates[is_flag] - self.starts[-1]]
+        return owners
 
     @property
     def factors(self) -> dict[str, tuple[int, ...]]:
@@ -61,11 +78,11 @@ class Layout:
 
     def owners(self, candidates: Ints) -> Ints:
         """The places among `columns` that some candidates come from."""
-        return np.unique(np.searchsorted(self.starts, candidates, side="right") - 1)
+        return np.unique(self._owner_of(candidates))
 
     def sources(self, candidates: Ints) -> list[str]:
         """The user's columns that some candidates come from, in their order."""
-        return list(dict.fromkeys(self.columns[j] for j in np.searchsorted(self.starts, candidates, "right") - 1))
+        return list(dict.fromkeys(self.columns[j] for j in self._owner_of(candidates)))
 
     def read(self, source: Source, owners: Ints, places: Ints, rows: Ints) -> Stack:
         """The given rows of some of `columns`, the `owners`, which are at `places` in the source."""
@@ -86,7 +103,19 @@ class Layout:
                 start, stop = np.searchsorted(positions, self.starts[j : j + 2])
                 array[start:stop] = self._cells(self.columns[j], source.column(place), source, rows)
             parts.append((Dense(array.T, coded_gaps=dtype == np.int8), positions))
-        return Stack((len(rows), int(self.starts[-1])), tuple(parts))
+        return self.flag(Stack((len(rows), int(self.starts[-1])), tuple(parts)), owners)
+
+    def flag(self, stack: Stack, owners: Ints) -> Stack:
+        """With the indicators of the empty cells of the columns `owners`, which it holds."""
+        if not self.flagged:
+            return stack
+        flagged = np.array(self.flagged)
+        numbers = np.flatnonzero(np.isin(flagged, owners))
+        empty = np.empty((len(numbers), stack.shape[0]), np.int8)
+        for some in batches(np.arange(len(numbers)), stack.shape[0]):
+            empty[some] = np.isnan(stack.take(self.starts[flagged[numbers[some]]]))
+        part = (Dense(empty.T, coded_gaps=True), self.starts[-1] + numbers)
+        return Stack((stack.shape[0], len(self.names)), (*stack.parts, part) if len(numbers) else stack.parts)
 
     def _cells(self, name: str, column: pd.Series, table: Table, rows: Ints) -> np.ndarray:
         if name not in self.levels:

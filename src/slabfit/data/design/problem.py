@@ -89,6 +89,11 @@ class Problem:
         """Under `s(.)`, for each numeric column of `.`: its line, then the first candidate of any bend."""
         return {}
 
+    @property
+    def flags(self) -> tuple[Ints, Ints]:
+        """The candidates that mark a column's empty cells, and the first candidate of each one's column."""
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
     def parents(self, candidates: Ints) -> Ints:
         """(2, len(candidates)): the columns of `.` that each is the product of, or its one column twice."""
         return np.tile(candidates, (2, 1))

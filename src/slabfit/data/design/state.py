@@ -85,6 +85,7 @@ def candidates_state(candidates: Candidates, keep: Ints) -> Record:
         columns=list(layout.columns),
         levels=[[column, levels] for column, levels in layout.levels.items()],
         width=layout.width,
+        flagged=list(layout.flagged),
         variants=None if layout.variants is None else variants_state(layout.variants),
         mean=candidates.mean,
         sd=candidates.matrix.sd,
@@ -97,7 +98,7 @@ def candidates_state(candidates: Candidates, keep: Ints) -> Record:
 def restore_candidates(state: Record, n: int) -> Candidates:
     """The inverse of `candidates_state`, for `n` rows."""
     variants = state["variants"] and restore_variants(state["variants"], state["columns"])
-    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], variants)
+    layout = Layout(list(state["columns"]), dict(state["levels"]), state["width"], variants, tuple(state["flagged"]))
     stack = Stack((n, len(layout.names)), ((Dense(state["values"].T), state["keep"]),))
     saved = state["imputation"]
     imputer = saved and Imputer(saved["mean"], saved["sd"], Regressions(**saved["regressions"]), None)

@@ -23,6 +23,8 @@ def kept_draws(posterior: Posterior, most: int = MOST_DRAWS) -> Ints:
 def needed_candidates(posterior: Posterior) -> Ints:
     """The candidates that any draw or term reads."""
     drawn = np.unique(posterior.theta.indices).astype(np.int64) % max(posterior.pip.shape[1], 1)
+    if posterior.further is not None:
+        drawn = np.append(drawn, needed_candidates(posterior.further))
     return np.unique(np.concatenate([drawn, *(term.needed() for term in posterior.terms)]))
 
 

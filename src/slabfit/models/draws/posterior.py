@@ -1,6 +1,6 @@
 """What sampling leaves behind. Everything is in the user's units, and draws run chain after chain."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array
@@ -65,6 +65,13 @@ class Posterior:
     """By kind of move: its proposals while draws were kept, and how many were taken."""
     settings: dict[str, float] = field(default_factory=dict)
     """What warm-up chose."""
+    further: "Posterior | None" = None
+    """Of a second regression on the same candidates, if the observation's predictions need one."""
+
+    def without_samples(self) -> "Posterior":
+        """Without the effects of the fitted groups and samples."""
+        terms = tuple(term.without_samples() for term in self.terms)
+        return replace(self, terms=terms, further=self.further and self.further.without_samples())
 
     @property
     def named_term(self) -> NamedDraws:

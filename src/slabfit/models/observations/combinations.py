@@ -41,6 +41,8 @@ def _require_taken(kind: type[Observation], design: Design, options: Options, ch
         raise InputError(f"The {name} family describes one response, and the formula has several. Fit each alone.")
     if options.levels is not None and not kind.reads_classes:
         raise InputError(f'levels= orders the response of family="ordinal", and this fit is {name}. Drop it.')
+    if options.censored is not None and design.rows.spells is None:
+        raise InputError("censored= goes with a response Surv(time, event). Drop it.")
     if design.measured and not takes.measurement_error:
         raise InputError(f"me() needs the Gaussian family, not the {name}. Write the covariate as it is.{chosen}")
     for model in options.errors:

@@ -187,10 +187,9 @@ class Family(Observation):
         design = fit.samples
         kinship = kinship_of(fit.posterior.errors)
         ids = [kinship.by] if kinship and kinship.by else []
-        terms = tuple(term.without_samples() for term in fit.posterior.terms)
         return (
             design.without_samples(_most_used(fit.posterior), _error_groups(fit), ids),
-            replace(fit.posterior, terms=terms),
+            fit.posterior.without_samples(),
             RowSummaries(self.modelled(design.rows), self.kept_of_rows(fit)),
         )
 

@@ -153,6 +153,10 @@ class Observation:
         """What to sample. `late` says when the time is up."""
         raise NotImplementedError
 
+    def completed(self, fit: "Fitted", refit: "Refit") -> tuple["Observation", Posterior]:
+        """Itself and the posterior, with any further regression that a user's predictions need."""
+        return self, fit.posterior
+
     def nuisance(self) -> dict[str, Floats]:
         """The draws of its own parameters, (D,) each."""
         return {}
@@ -308,3 +312,7 @@ class Fitted:
     def description(self) -> Description:
         """What is said of the observation."""
         return self.observation.describe(self)
+
+
+Refit = Callable[[Observation, Problem, Options], Fitted]
+"""Samples a posterior."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
@@ -26,6 +27,8 @@ from slabfit.sampler.setting import spaced
 
 DIGITS, MOST_CELLS, LEAST_DRAWS = 4, 2**21, 400
 """A life table has times to so many digits of the last one, and as many draws as fit in its cells."""
+STEPS = 32
+"""Of the competing causes' times, for the cumulative incidence."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class LifeTable:
     """(draws, K)."""
     ends: Floats
     """Each stratum's last time."""
+
+    def cumulative(self, strata: Ints, at: Floats) -> Floats:
+        """(draws, strata, len(at))."""
+        return _cumulative(moments(self.strata, self.times), iter(self.steps.astype(float)), strata, at)
 
 
 def life_table(fitted: Rows, posterior: Posterior, family: Events) -> LifeTable:
@@ -62,9 +69,19 @@ def life_table(fitted: Rows, posterior: Posterior, family: Events) -> LifeTable:
 
 
 def survival(
-    design: Design, posterior: Posterior, family: Events, table: LifeTable | None, rows: Rows, times: Any, level: float
+    design: Design,
+    posterior: Posterior,
+    family: Events,
+    table: LifeTable | None,
+    others: LifeTable | None,
+    rows: Rows,
+    times: Any,
+    level: float,
 ) -> pd.DataFrame:
-    """By (row, time): the probability of no event up to and at that time, were the row's covariates to stay."""
+    """By (row, time): the probability of no event up to and at that time, were the row's covariates to stay.
+
+    `others` is the baseline of any competing causes, after which the event cannot come.
+    """
     at = finite_points(times, "times must be a finite number or a list of them, in the units of the fit's times.")
     stratum = spells_of(rows).stratum
     draws = kept_draws(posterior) if table is None else table.draws
@@ -74,27 +91,64 @@ def survival(
             "the fit knows. Give the columns of strata() one of their fitted values."
         )
     strata, which = np.unique(stratum, return_inverse=True)
-    require_memory(8 * len(at) * (12 * len(rows) + len(strata) * len(draws)), f"survival at {len(at):,} times")
+    grid = np.zeros(0) if others is None else _grid(others.times)
+    points = np.append(at, grid)
+    require_memory(8 * (12 * len(at) * len(rows) + 2 * len(points) * len(strata) * len(draws)), "the survival curves")
     if table is None:
         ends = _last_times(design.rows)
-        hazards = cumulative_hazards(design.rows, posterior, family, draws, strata, at)
+        hazards = cumulative_hazards(design.rows, posterior, family, draws, strata, points)
     else:
         ends = table.ends
-        hazards = _cumulative(moments(table.strata, table.times), iter(table.steps.astype(float)), strata, at)
+        hazards = table.cumulative(strata, points)
+    if others is not None:
+        paired = np.arange(len(draws)) % len(others.draws)
+        other_hazards = others.cumulative(strata, points)[paired]
     tail = (1 - level) / 2
     found = np.empty((3, len(rows), len(at)))
-    for places in batches(np.arange(len(rows)), len(draws) * len(at), CELLS):
+    for places in batches(np.arange(len(rows)), len(draws) * len(points), CELLS):
         block = pick_rows(rows, places)
-        spread = np.sqrt(doubt(design, posterior, block, draws)) * normal_scores(len(draws))
-        curves = np.exp(
-            -bounded_exp(predictor(posterior, block, draws) + spread)[..., None] * hazards[:, which[places]]
-        )
+        own = _relative_hazards(design, posterior, block, draws) * hazards[:, which[places]]
+        if others is None or posterior.further is None:
+            curves = np.exp(-own)
+        else:
+            relative = _relative_hazards(design, posterior.further, block, others.draws[paired])
+            curves = 1 - cumulative_incidence(own, relative * other_hazards[:, which[places]], at, grid)
         found[:, places] = curves.mean(axis=0), *np.quantile(curves, [tail, 1 - tail], axis=0)
     # After a stratum's last row has left, the data say only that the curve does not rise.
     found[1] *= at <= ends[stratum, None]
     labels = rows.index.to_flat_index().repeat(len(at))
     index = pd.MultiIndex.from_arrays([labels, np.tile(at, len(rows))], names=["row", "time"])
     return pd.DataFrame(found.reshape(3, -1).T, index, pd.Index(["mean", "lower", "upper"]))
+
+
+def _relative_hazards(design: Design, posterior: Posterior, rows: Rows, draws: Ints) -> Floats:
+    """(draws, rows, 1)."""
+    spread = np.sqrt(doubt(design, posterior, rows, draws)) * normal_scores(len(draws))
+    return bounded_exp(predictor(posterior, rows, draws) + spread)[..., None]
+
+
+def _grid(times: Floats) -> Floats:
+    """From before any time, by steps within which few of these fall."""
+    distinct = np.unique(np.quantile(times, np.linspace(0, 1, STEPS), method="inverted_cdf"))
+    return np.sort(np.concatenate(([np.finfo(float).min], distinct, np.nextafter(distinct, -np.inf))))
+
+
+def cumulative_incidence(own: Floats, other: Floats, at: Floats, grid: Floats) -> Floats:
+    """(..., len(at)), from two causes' cumulative hazards at the times `at` and then at those of the `grid`.
+
+    Between two times of the grid, the causes are taken to share their hazard in a fixed ratio.
+    """
+    own_at, own_grid = np.split(own, [len(at)], axis=-1)
+    total_at, total_grid = np.split(own + other, [len(at)], axis=-1)
+
+    def gained(before: Floats, own_step: Floats, step: Floats) -> Floats:
+        return np.exp(-before) * own_step * exprel(-step)
+
+    steps = gained(total_grid[..., :-1], np.diff(own_grid), np.diff(total_grid))
+    reached = np.concatenate((np.zeros_like(steps[..., :1]), np.cumsum(steps, axis=-1)), axis=-1)
+    last = np.searchsorted(grid, at, side="right") - 1
+    rest = gained(total_grid[..., last], own_at - own_grid[..., last], total_at - total_grid[..., last])
+    return np.minimum(reached[..., last] + rest, 1.0)
 
 
 def cumulative_hazards(
