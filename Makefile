@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FLOORS ?= .venv-floors
 
-.PHONY: demo test floors lint docs
+.PHONY: demo test checked floors lint docs
 
 demo: $(VENV)/.user
 	$(BIN)/slabfit demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+checked: $(VENV)/.dev
+	SLABFIT_CHECKED=1 $(BIN)/pytest --numprocesses auto -m checked
 
 floors: $(FLOORS)/.lowest
 	$(FLOORS)/bin/pytest -m floors

@@ -32,6 +32,7 @@ nav:
       - Which model do I need?: choosing.md
       - Coming from another tool: coming-from.md
   - Jobs:
+      - The effect of a treatment: treatment.md
       - Yes or no: models/binomial.md
       - Ordered levels: models/ordinal.md
       - Time to an event: models/cox.md

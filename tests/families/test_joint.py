@@ -2,7 +2,7 @@
 
 import pytest
 from proofs.internals import FAULTS
-from proofs.paths import case_id, forced
+from proofs.paths import case_id, forced, some_checked
 
 from families.joint import LAWS, departures
 
@@ -80,7 +80,7 @@ CASES = list(dict.fromkeys((name, tuple(paths)) for name, paths in [*FURTHER, *(
 """Whatever fails with an error planted must pass without it."""
 
 
-@pytest.mark.parametrize(("name", "paths"), CASES, ids=case_id)
+@pytest.mark.parametrize(("name", "paths"), some_checked(CASES), ids=case_id)
 def test_the_joint_law_is_kept(monkeypatch, name, paths):
     with forced(monkeypatch, paths):
         found = departures(name)

@@ -2,6 +2,8 @@
 
 from contextlib import contextmanager
 
+import pytest
+
 from proofs.internals import MOVES, PATHS, watch
 
 FORCED = [
@@ -36,6 +38,11 @@ FORCED_STUDENT = [
     ("student known df", ["column flips", "pairs"]),
 ]
 """Likewise under a surrogate, whose joint test is in `families/`."""
+
+
+def some_checked(cases):
+    """Every fifth case is marked for `make checked`."""
+    return [pytest.param(*case, marks=[] if k % 5 else [pytest.mark.checked]) for k, case in enumerate(cases)]
 
 
 def case_id(part):

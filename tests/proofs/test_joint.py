@@ -5,7 +5,7 @@ import pytest
 import slabfit as sf
 from proofs.internals import FAULTS
 from proofs.joint import departures
-from proofs.paths import FORCED, case_id, forced
+from proofs.paths import FORCED, case_id, forced, some_checked
 from proofs.pieces import BY_NAME, MEASURED, V, piece
 
 EXTRA = [
@@ -82,7 +82,7 @@ CASES = list(dict.fromkeys((name, tuple(paths)) for name, paths in _WANTED))
 """Whatever fails with an error planted must pass without it."""
 
 
-@pytest.mark.parametrize(("name", "paths"), CASES, ids=case_id)
+@pytest.mark.parametrize(("name", "paths"), some_checked(CASES), ids=case_id)
 def test_the_joint_law_is_kept(monkeypatch, name, paths):
     with forced(monkeypatch, paths):
         found = departures(NAMED[name])

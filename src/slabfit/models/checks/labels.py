@@ -18,9 +18,11 @@ of so many gaps on either side."""
 
 
 def is_quantity(column: Bystander) -> bool:
-    """Whether the counts of its values rise and fall as a histogram's do. The sizes of numbered groups do not."""
-    if column.numbers is None or column.dated or len(column.numbers) < LEAST_LEVELS:
+    """Whether it is a yes or no, or the counts of its values rise and fall as in a histogram."""
+    if column.numbers is None or column.dated:
         return False
+    if len(column.numbers) < LEAST_LEVELS:
+        return column.numbers.tolist() == [0, 1]
     counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.numbers))
     if not chdtrc(len(counts) - 1, _unevenness(counts)) < CHANCE:
         return False
