@@ -35,6 +35,7 @@ nav:
       - The effect of a treatment: treatment.md
       - Yes or no: models/binomial.md
       - Ordered levels: models/ordinal.md
+      - Several classes: models/multinomial.md
       - Time to an event: models/cox.md
       - Counts: models/poisson.md
       - Counts that vary more: models/negative-binomial.md

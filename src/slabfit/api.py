@@ -155,9 +155,10 @@ def fit(
             unless the formula uses it otherwise or removes it.
         match: The ID column by which separate candidates and covariates line up with `data`, or
             `"index"` or `"position"`.
-        family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negative-binomial"`, `"cox"` or `"ordinal"`.
-            By default binomial for `cbind(successes, failures)` and, unless `errors` says otherwise, for a response of
-            two values; Cox for `Surv(time, event)`; ordinal for ordered categories; and else Gaussian.
+        family: `"gaussian"`, `"binomial"`, `"poisson"`, `"negative-binomial"`, `"cox"`, `"ordinal"` or
+            `"multinomial"`. By default binomial for `cbind(successes, failures)` and, unless `errors` says otherwise,
+            for a response of two values; Cox for `Surv(time, event)`; ordinal for ordered categories; multinomial for
+            other labels; and else Gaussian.
         event: The value of a binomial response, or of the last column of `Surv`, that is the event. By default the
             larger number, true, `yes` or `case`; else the later category, or the later label in sorted order.
         censored: The codes of the last column of `Surv` that only mark the end of follow-up; by default 0. The others

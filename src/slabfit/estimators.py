@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slabfit.api import fit
@@ -38,7 +38,8 @@ class _SpikeSlabEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _sample(self, X: Any, y: Any, **model: Any) -> Self:
+    def _sample(self, X: Any, y: Any, **model: Any) -> tuple[Floats, Floats]:
+        """Returns the mean coefficients, (1 or classes, columns), and the mean intercepts."""
         names = [f"x{j}" for j in range(X.shape[1])]
         given: Any = list(getattr(self, "feature_names_in_", ()))
         if given:
@@ -65,10 +66,11 @@ class _SpikeSlabEstimator(BaseEstimator):
             **model,
         )
         # Means of the draws themselves keep the sum over stand-ins exact, which prediction needs.
-        posterior, pip = self.result_.posterior, self.result_.pip
-        self.coef_, self.pip_ = np.asarray(posterior.theta.mean(axis=0)), np.array(pip)
-        self.intercept_ = float(posterior.named.mean()) if self.fit_intercept else 0.0
-        return self
+        posterior = self.result_.effects.posterior
+        self.pip_ = np.array(self.result_.pip)
+        return np.asarray(posterior.theta.mean(axis=0)).reshape(-1, X.shape[1]), posterior.named.mean(axis=0).sum(
+            axis=1
+        )
 
     def get_support(self, indices: bool = False) -> np.ndarray:
         """Which columns have a probability above one half: a mask or, if `indices`, their positions."""
@@ -131,7 +133,9 @@ class SpikeSlabRegressor(RegressorMixin, _SpikeSlabEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior for a dense or sparse X, (rows, columns), and y, (rows,)."""
         X, y = validate_data(self, X, y, accept_sparse="csc", y_numeric=True, ensure_min_samples=3)
-        return self._sample(X, y, family="gaussian", errors=self.errors)
+        (self.coef_,), (intercept,) = self._sample(X, y, family="gaussian", errors=self.errors)
+        self.intercept_ = float(intercept)
+        return self
 
     def predict(self, X: Any) -> Floats:
         """The posterior mean of the response. For intervals, use `result_.predict`."""
@@ -140,12 +144,13 @@ class SpikeSlabRegressor(RegressorMixin, _SpikeSlabEstimator):
 
 
 class SpikeSlabClassifier(ClassifierMixin, _SpikeSlabEstimator):
-    """Spike-and-slab logistic regression for two classes. Its arguments are those of `SpikeSlabRegressor`.
+    """Spike-and-slab logistic or multinomial regression. Its arguments are those of `SpikeSlabRegressor`.
 
     Attributes:
-        classes_: The two labels, sorted. The second is the event.
-        coef_: (1, columns): the posterior mean of each log odds ratio, averaged over models.
-        intercept_: (1,): that of the intercept.
+        classes_: The labels, sorted. Of two, the second is the event.
+        coef_: (1, columns): the posterior mean of each log odds ratio, averaged over models. With more classes it
+            has a row for each, and they add up to zero.
+        intercept_: (1,) or (classes,): that of the intercept.
         pip_: Each column's posterior inclusion probability.
         result_: The whole `Fit`.
     """
@@ -173,43 +178,41 @@ class SpikeSlabClassifier(ClassifierMixin, _SpikeSlabEstimator):
         self.max_time = max_time
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        assert tags.classifier_tags is not None
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior for a dense or sparse X, (rows, columns), and labels y, (rows,)."""
         X, y = validate_data(self, X, y, accept_sparse="csc", ensure_min_samples=3)
         check_classification_targets(y)
-        if (kind := type_of_target(y, input_name="y")) != "binary":
-            raise InputError(f"Only binary classification is supported, and y is {kind}. Use OneVsRestClassifier.")
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError(f"y has one class only, {self.classes_[0]!r}, so there is nothing to explain.")
-        self._sample(X, codes, family="binomial")
-        self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
+        family = "binomial" if len(self.classes_) == 2 else "multinomial"
+        self.coef_, self.intercept_ = self._sample(X, codes, family=family)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, 2): each class's probability, averaged over the draws. For intervals, use `result_.predict`."""
+        """(rows, classes): each class's probability, averaged over the draws. For intervals, use `result_.predict`."""
         check_is_fitted(self)
-        X, posterior = validate_data(self, X, accept_sparse="csr", reset=False), self.result_.posterior
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        posterior = self.result_.effects.posterior
         draws = kept_draws(posterior)
-        theta, intercept = posterior.theta[draws].T, posterior.named[draws, 0].sum(axis=1)
-        used, found = np.flatnonzero(abs(theta).sum(axis=1)), np.empty((X.shape[0], 2))
-        for rows in batches(np.arange(X.shape[0]), max(len(draws), X.shape[1]), CELLS):
-            eta = np.asarray(X[rows][:, used].astype(float) @ theta.tocsr()[used] + intercept[None])
-            found[rows] = np.column_stack((expit(-eta).mean(axis=1), expit(eta).mean(axis=1)))
+        intercepts = posterior.named[draws].sum(axis=2)
+        theta = posterior.theta[draws].reshape((intercepts.size, X.shape[1])).T.tocsr()
+        used = np.flatnonzero(np.diff(theta.indptr))
+        found = np.empty((X.shape[0], len(self.classes_)))
+        for rows in batches(np.arange(X.shape[0]), max(intercepts.size, X.shape[1]), CELLS):
+            eta = np.asarray(X[rows][:, used].astype(float) @ theta[used] + intercepts.reshape(1, -1))
+            eta = eta.reshape(len(rows), *intercepts.shape)
+            if len(self.classes_) == 2:
+                eta = np.concatenate((np.zeros(eta.shape), eta), axis=2)
+            found[rows] = softmax(eta, axis=2).mean(axis=1)
         return found
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds of that probability."""
+        """The log odds of the second of two classes; with more, the logarithm of each one's probability."""
         logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
-        return logs[:, 1] - logs[:, 0]
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likelier class."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likelier]
+        """The likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

@@ -29,7 +29,7 @@ class Example:
 
     @property
     def formula(self):
-        return f"{self.response} ~ . + z + offset(o){self.terms}"
+        return f"{self.response} ~ . + z{' + offset(o)' * (self.family != 'multinomial')}{self.terms}"
 
     def table(self, seed=0, rows=None):
         """x1 stands in for x0, x2 is rare, and z is correlated with x0. Times are coarse, so they are tied."""
@@ -50,6 +50,9 @@ class Example:
             event, end = np.ceil(5 * rng.exponential(np.exp(-eta))), rng.integers(1, 14, n)
             table = table.assign(start=start, stop=start + np.minimum(event, end), y=1 * (event <= end))
             return table if "start" in self.response else table.drop(columns="start")
+        if self.family == "multinomial":
+            utilities = rng.gumbel([np.zeros(n), eta - table["o"], z / 2 - x0])
+            return table.assign(y=np.array(list("abc"))[utilities.argmax(axis=0)])
         if self.family == "ordinal":
             return table.assign(y=1 + np.searchsorted([-1.0, 0.3, 1.2], rng.logistic(eta)))
         if self.family == "binomial":
@@ -74,4 +77,8 @@ EXAMPLES = {
     "cox with spells": Example("cox", "Surv(start, stop, y)", " + strata(site)"),
 }
 ORDINAL = {"ordinal": Example("ordinal"), "ordinal in groups": Example("ordinal", terms=" + (1 | g)")}
+MULTINOMIAL = {
+    "multinomial": Example("multinomial"),
+    "multinomial in groups": Example("multinomial", terms=" + (1 | g)"),
+}
 PLAIN = ["binomial", "poisson", "negative binomial", "cox"]

@@ -25,6 +25,17 @@ def test_it_finds_the_effects_and_predicts_as_its_fit_does():
     np.testing.assert_allclose(model.predict_proba(x[:5])[:, 1], expected)
 
 
+@pytest.mark.parametrize(("classes", "fit_intercept"), [(4, True), (3, False), (25, True)])
+def test_it_takes_any_number_of_classes(classes, fit_intercept):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 4))
+    y = 10 * rng.gumbel(np.outer(x[:, 2], np.linspace(-3, 3, classes))).argmax(axis=1)
+    model = sf.SpikeSlabClassifier(fit_intercept=fit_intercept, chains=1, draws=30, threads=1, random_state=0).fit(x, y)
+    assert model.coef_.shape == (classes, 4) and model.pip_.argmax() == 2 and model.coef_[-1, 2] > 1
+    expected = model.result_.predict(pd.DataFrame(index=range(5)), x[:5]).xs("mean", axis=1, level=1)
+    np.testing.assert_allclose(model.predict_proba(x[:5]), expected)
+
+
 def test_the_regressor_stays_gaussian():
     x = np.random.default_rng(0).standard_normal((30, 2))
     assert sf.SpikeSlabRegressor(chains=1, draws=20, threads=1).fit(x, x[:, 0] > 0).result_.family == "gaussian"

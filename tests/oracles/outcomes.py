@@ -137,3 +137,60 @@ def factor_bayes_factor(family, sizes, totals, rate, count, rng):
 
     ratios = np.exp(log_evidence(contrasts) - log_evidence(np.zeros((1, width))))
     return ratios.mean(), stats.sem(ratios)
+
+
+class Classes(Regression):
+    """The same for a `y` of the classes a, b and c, without the offset. Its parameters are log odds against a.
+
+    Under a symmetric prior, each pair of those has the correlation one half.
+    """
+
+    def __init__(self, table, candidates, q, rate):
+        super().__init__("multinomial", table, candidates, q, rate)
+        self.others = ["log rate", *["log sd"] * ("g" in table)]
+        self.terms = ["level", "z", *(f"u{k}" for k in range(len(self.groups)))]
+        self.others += [f"{label}:{name}" for name in self.terms for label in "bc"]
+
+    def log_joint(self, members, values):
+        at = dict(zip([*members, *self.others], values.T, strict=True))
+        rate = np.exp(at["log rate"])
+        slopes = [name[2:] for name in members[::2]]
+        prior = stats.gamma.logpdf(rate, self.rate[0], scale=1 / self.rate[1]) + at["log rate"]
+        prior += len(slopes) * np.log(self.q) + (len(self.candidates) - len(slopes)) * np.log(1 - self.q)
+        sd = np.exp(at.get("log sd", np.zeros(len(values))))
+        if "log sd" in at:
+            prior += stats.t.logpdf(sd, 3) + at["log sd"]
+        columns = {"level": np.ones(len(self.table))} | {name: self._standard(name) for name in [*slopes, "z"]}
+        columns |= {f"u{k}": group for k, group in enumerate(self.groups)}
+        eta = np.zeros((len(values), len(self.table), 3))
+        for name, column in columns.items():
+            pair = np.column_stack([at[f"b:{name}"], at[f"c:{name}"]])
+            distance = np.sqrt((np.sum(pair**2, axis=1) - pair.prod(axis=1)) / 0.75)
+            if name in slopes:
+                prior += np.log(rate**2 * special.k0(rate * distance) / (2 * np.pi * np.sqrt(0.75)) + 1e-300)
+            else:
+                prior -= (distance / {"level": 10, "z": 2.5}.get(name, 1)) ** 2 / 2
+            eta[:, :, 1:] += column[:, None] * (pair * (sd[:, None] if name[0] == "u" else 1))[:, None]
+        codes = self.table["y"].map("abc".index).to_numpy()
+        return prior + special.log_softmax(eta, axis=2)[:, np.arange(len(codes)), codes].sum(axis=1)
+
+    def posterior(self, count, rng):
+        supports = [
+            [f"{label}:{name}" for name in np.compress(flags, self.candidates) for label in "bc"]
+            for flags in product((0, 1), repeat=len(self.candidates))
+        ]
+        frames, logs = zip(*(self._sample(members, count, rng) for members in supports), strict=True)
+        drawn = pd.concat(frames, ignore_index=True).fillna(0.0)
+        slopes = [*self.candidates, "z"]
+        against_a = {}
+        for label in "bc":
+            own = drawn[[f"{label}:{name}" for name in slopes]].set_axis(slopes, axis=1) / self.table[slopes].std(
+                ddof=0
+            )
+            against_a[label] = own.assign(Intercept=drawn[f"{label}:level"] - own @ self.table[slopes].mean())
+        mean = sum(against_a.values()) / 3
+        found = pd.concat([(own - mean).add_prefix(f"{label}:") for label, own in against_a.items()], axis=1)
+        found["rate"] = np.exp(drawn["log rate"])
+        if "log sd" in drawn:
+            found["sd(Intercept|g)"] = np.exp(drawn["log sd"])
+        return found, special.softmax(np.concatenate(logs))

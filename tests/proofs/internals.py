@@ -165,7 +165,8 @@ MOVES = {
     "unit flips": "sampler.surrogate.unit_flips.UnitFlips.run",
     "stretch": "sampler.surrogate.flips.Stretch.step",
 }
-_CUMULATIVE = "models.observations.classes.cumulative.CumulativeLikelihood"
+_CLASSES = "models.observations.classes"
+_CUMULATIVE = f"{_CLASSES}.cumulative.CumulativeLikelihood"
 _JUDGE, _CONDENSES = "sampler.surrogate.correction.Judge", "models.states.surrogate.SurrogateState._repays_condensing"
 
 _NO_REFERENCE = [giving("sampler.adapt.warmup._reference", None)]
@@ -485,6 +486,9 @@ FAULTS = {
     ),
     "levels' weights": wrapped(f"{_CUMULATIVE}.draw_row_latents", _heavier_latents),
     "stretched cuts": wrapped(f"{_CUMULATIVE}.stretch", lambda stretch, *given: stretch(*given) + 3 * given[1]),
+    "binomial terms": altered(f"{_CLASSES}.stages.SoftmaxLikelihood.total_beside", rows=lambda rows: rows[:0]),
+    "stretched intercepts": misled(MOVES["stretch"], "_precision", lambda precision: 0.0),
+    "shared variance": misled(f"{_CLASSES}.staged.StagedTerm.evaluate", "_copies", lambda copies: copies / 2),
     "student latents": wrapped("models.errors.student.StudentLikelihood.draw_row_latents", _heavier_latents),
     "padding": _shifted(f"{_ROWS}.pad", "latent_responses", 1.0),
     "padding's excess": wrapped(f"{_ROWS}.padding_excess", lambda excess, *given: -3 * excess(*given)),

@@ -16,9 +16,9 @@ UNIT_WIDTH = 2_000
 """The independent columns of a group, or of a product with a text column."""
 NAMED_COLUMNS = 5_000
 RESPONSES = 200
-"""Or positions of a covariance in long form."""
+"""Or positions of a covariance in long form, or numbered classes."""
 CLASSES = 20
-"""Of an ordinal or a multinomial response."""
+"""Of an ordinal response, or one of text."""
 EVENTS = 20_000_000
 """Of a `Surv` response, counting each row by its weight."""
 CHAINS = 256

@@ -40,7 +40,9 @@ _PATH = click.Path(path_type=Path)
 @click.option("--regex", metavar="PATTERN", help="Candidates are the columns whose names contain this pattern.")
 @click.option("--match", metavar="COLUMN", help='The ID that matches a file of candidates, or "position".')
 @click.option("--missing", type=click.Choice(["impute", "drop", "raise"]), help="For empty candidate cells.")
-@click.option("--family", metavar="NAME", help="gaussian, binomial, poisson, negative-binomial, cox or ordinal.")
+@click.option(
+    "--family", metavar="NAME", help="gaussian, binomial, poisson, negative-binomial, cox, ordinal or multinomial."
+)
 @click.option("--event", metavar="VALUE", help="binomial, cox: the value of the response that is the event.")
 @click.option("--censored", metavar="A,B", help="cox: the codes that are no competing cause.  [default: 0]")
 @click.option("--levels", metavar="A,B,C", help="ordinal: the levels of the response, from lowest to highest.")

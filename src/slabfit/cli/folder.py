@@ -76,7 +76,8 @@ def _coefficients(fit: "Fit") -> "pd.DataFrame":
     numbers = {}
     for number, found in enumerate(fit.credible_sets().to_dict("records"), start=1):
         numbers |= {(found["response"], name) if "response" in found else name: number for name in found["members"]}
-    return table.assign(credible_set=[numbers.get(key) for key in table.index]).astype({"credible_set": "Int64"})
+    keys = table.index if fit.effects is fit else table.index.get_level_values(-1)
+    return table.assign(credible_set=[numbers.get(key) for key in keys]).astype({"credible_set": "Int64"})
 
 
 def as_csv(frame: "pd.DataFrame", *, index: bool, unnamed: str = "") -> str:

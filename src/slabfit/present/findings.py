@@ -114,7 +114,7 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     would rest on only a few draws.
 
     Under a shared prior a column has a row for each response that it clearly affects, or else one blank row
-    for the response `ANY_RESPONSE`.
+    for the response `ANY_RESPONSE`. Among classes, it always has a row for the one that it affects most.
 
     A bend, a group or a text column has a blank row with a `gloss`. If one of the last two is likely, its strongest
     columns follow, `inside`. Every row has the name of its `unit`.
@@ -212,6 +212,8 @@ def _clear_pairs(fit: "Result", most: int) -> tuple[Ints, Ints]:
     chosen = np.count_nonzero(chance > 0.5)
     clear = np.zeros((len(columns), len(fit.design.responses)), bool)
     clear[:chosen] = fit.affected().loc[[fit.design.candidates[j] for j in columns[:chosen]]].to_numpy()
+    if fit.observation.classes:
+        clear[np.arange(len(columns)), _of_units(fit, _strength(fit))[:, columns].argmax(axis=0)] = True
     column, response = np.nonzero(clear)
     vague = columns[~clear.any(axis=1)]
     return np.append(response * len(chance) + columns[column], vague), vague
@@ -225,12 +227,12 @@ def failed_checks(fit: "Result") -> pd.DataFrame:
 
 def named_terms(fit: "Result") -> pd.DataFrame:
     """The rows of `fit.coef` for the terms that are always in the model."""
-    return fit.coef[_is_named(fit)]
+    return fit.coef[_is_named(fit.effects)]
 
 
 def candidate_rows(fit: "Result") -> pd.DataFrame:
     """The other rows. A candidate from a separate matrix may have the name of a term."""
-    return fit.coef[~_is_named(fit)]
+    return fit.coef[~_is_named(fit.effects)]
 
 
 def _is_named(fit: "Result") -> np.ndarray:

@@ -112,7 +112,7 @@ def _contents(fit: "Result") -> dict[str, Any]:
         "image": partial(image, fit),
         "most": MOST_ROWS,
         "version": __version__,
-    } | (_selection(fit) if fit.design.candidates else {})
+    } | (_selection(fit.effects) | {"curves": findings.curves(fit)} if fit.design.candidates else {})
 
 
 def _selection(fit: "Result") -> dict[str, Any]:
@@ -124,6 +124,7 @@ def _selection(fit: "Result") -> dict[str, Any]:
         "count": candidate_count(fit.design, fit.posterior.units),
         "sets": sets,
         "shared": shared,
+        "by_class": shared and bool(fit.observation.classes),
         "likely": [key for key in selected(pip, None) if key not in in_sets],
         "top": top,
         "effects": findings.candidate_rows(fit),
@@ -132,7 +133,6 @@ def _selection(fit: "Result") -> dict[str, Any]:
         "one_locus": genome.is_one_locus(fit),
         "site": partial(findings.site, fit),
         "rest": findings.not_shown(fit, top),
-        "curves": findings.curves(fit),
         "groups": findings.groups(fit),
     }
 

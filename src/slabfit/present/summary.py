@@ -58,7 +58,7 @@ def _sections(fit: "Result") -> Iterator[Section]:
     yield _failed_checks(fit)
     yield Section(sentences=[f"{shorten(fit.design.formula, 300)}   ({fit.description.extent})"])
     if fit.design.candidates:
-        yield from (_sets(fit), _candidates(fit), _curves(fit), _groups(fit))
+        yield from (_sets(fit), _candidates(fit.effects), _curves(fit), _groups(fit))
     yield from map(_listed, fit.description.listings)
     yield from (_named(fit), _smooths(fit), _nuisance(fit), Section("Notes", sentences=fit.notes))
     lines = findings.settings(fit) | {"Verdict": _verdict(fit)}
@@ -138,7 +138,8 @@ def _responses(found: findings.CredibleSet, joint: str) -> str:
 
 
 def _candidates(fit: "Result") -> Section:
-    top = tables.likeliest(fit, MOST_ROWS)
+    by_class = findings.is_shared(fit) and bool(fit.observation.classes)
+    top = tables.likeliest(fit, MOST_NAMED if by_class else MOST_ROWS)
     rows = [
         (
             "  " * row["inside"] + _glossed(label(key), row["gloss"] or tables.per(row)),
@@ -155,7 +156,12 @@ def _candidates(fit: "Result") -> Section:
     ]
     if top["gloss"].str.endswith("levels").any() and top["inside"].any():
         others.append("A level is compared with the mean of all the levels.")
-    if findings.is_shared(fit):
+    if by_class:
+        others.append(
+            "A probability is the candidate's, for all the classes. Shown are the class that it affects most, and any "
+            "on which its effect is clear of zero: fit.coef has them all."
+        )
+    elif findings.is_shared(fit):
         others.append(
             "With shared=True a probability is the column's, for any response. A response is named only where the "
             "effect on it is clear of zero: fit.affected() has them all."

@@ -18,7 +18,9 @@ def to_arviz(fit: Result, names: Any) -> Any:
         import arviz
     except ImportError as error:
         raise InputError('to_arviz() needs ArviZ: pip install "slabfit[arviz]".') from error
-    design, posterior, responses = fit.design, fit.posterior, fit.design.responses
+    design = fit.design
+    posterior = fit.posterior
+    responses = fit.effects.design.responses
     if names is None:
         likely = fit.pip_any[fit.pip_any >= LEAST_PIP].nlargest(MOST_CANDIDATES)
         names = fit.pip_any.index[fit.pip_any.index.isin(likely.index)]
@@ -31,10 +33,11 @@ def to_arviz(fit: Result, names: Any) -> Any:
     draws = {name.replace("/", " over "): values.reshape(runs) for name, values in posterior.nuisance.items()}
     groups = {"posterior": {"coef": coef if several else coef[..., 0]} | draws}
     if design.has_rows:
-        groups["observed_data"] = {"y": np.array(fit.samples.rows.y if several else fit.samples.rows.y[:, 0])}
+        y = fit.samples.rows.y
+        groups["observed_data"] = {"y": np.array(y if y.shape[1] > 1 else y[:, 0])}
     labels: dict[str, Any] = {
         "coords": {"term": terms, "response": list(responses)},
-        "dims": {"coef": ["term"] + ["response"] * several, "y": ["row"] + ["response"] * several},
+        "dims": {"coef": ["term"] + ["response"] * several, "y": ["row"] + ["response"] * (len(design.responses) > 1)},
     }
     # Version 0 takes the groups as keywords, and would misread version 1's form without a word.
     build: Any = arviz.from_dict

@@ -1,9 +1,10 @@
 """The core of a fit: all that needs no page, file or refit."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,34 @@ class Result(Fitted):
             posterior = replace(posterior, named_names=(SPARE_INTERCEPT, *posterior.named_names[1:]))
         super().__init__(design, options, observation, posterior)
         self.inputs: dict[str, Any] = {}
+
+    @cached_property
+    def _by_class(self) -> "Result | None":
+        posterior = None if len(self.design.responses) > 1 else self.observation.class_posterior(self.posterior)
+        if posterior is None:
+            return None
+        design = copy.copy(self.design)
+        design.responses = self.observation.classes
+        options = replace(self.options, prior=replace(self.options.prior, shared=True))
+        view = Result(design, options, self.observation, posterior)
+        view.row_summaries = self.row_summaries
+        view.description = self.description
+        view.default_sets = self.default_sets
+        firsts = len(design.candidates) * np.arange(len(design.responses))
+        view.twin_classes = (firsts[:, None] + self.twin_classes).ravel()
+        return view
+
+    @property
+    def effects(self) -> "Result":
+        """The fit whose responses the coefficients are by.
+
+        That is this one, unless each class has its own. The classes are then responses that share their candidates.
+        """
+        return self._by_class or self
+
+    def _naming_classes(self, frame: pd.DataFrame, axis: Literal["index", "columns"]) -> pd.DataFrame:
+        names = ["class" if name == "response" and self._by_class else name for name in getattr(frame, axis).names]
+        return frame.rename_axis(names, axis=axis)
 
     def __repr__(self) -> str:
         return f"<Fit {self.design.formula!r}: {self.description.extent}, {self._verdict}>"
@@ -110,7 +139,7 @@ class Result(Fitted):
 
     @cached_property
     def coef(self) -> pd.DataFrame:
-        """The coefficients of the named terms, then of the candidates.
+        """The coefficients of the named terms, then of the candidates; in a multinomial fit, by (class, name).
 
         `pip`, `mean`, `sd`, `lower` and `upper` (95%) average over models, zeros included. `mean_in`,
         `sd_in`, `lower_in` and `upper_in` are given inclusion, and NaN for a candidate never drawn.
@@ -118,6 +147,8 @@ class Result(Fitted):
         that candidates confound. A bend of `s(.)` has no one coefficient: its row is of its standard deviation over the
         fitted rows.
         """
+        if self._by_class:
+            return self._naming_classes(self._by_class.coef, "index")
         return coefficients.coefficient_table(self.design, self.posterior, self._listed(self._pip))
 
     @cached_property
@@ -244,6 +275,8 @@ class Result(Fitted):
         those on which its effect is clear of zero, by 95% intervals that hold for the whole table at once.
         Otherwise it affects those for which its probability is above one half.
         """
+        if self._by_class:
+            return self._naming_classes(self._by_class.affected(), "columns")
         responses = self.design.responses
         chance = self._pip.reshape(len(responses), -1).T
         listed = self.design.listed
@@ -275,9 +308,9 @@ class Result(Fitted):
     def draws(self, names: Any) -> pd.DataFrame:
         """Draws, by (chain, draw), of the rows of `coef` and `nuisance` that `names` lists.
 
-        With several responses, a bare name gives that coefficient for each of them.
+        With several responses or classes, a bare name gives that coefficient for each of them.
         """
-        return coefficients.draws_frame(self.design, self.posterior, names)
+        return coefficients.draws_frame(self.effects.design, self.effects.posterior, names)
 
     def predict(
         self,
@@ -368,14 +401,15 @@ class Result(Fitted):
         Returns:
             `mean`, `sd`, `lower` and `upper` (95%), and `positive`, the probability that it is above zero.
         """
-        return contrast(self.samples, self.posterior, term, reference, by)
+        found = contrast(self.effects.samples, self.effects.posterior, term, reference, by)
+        return self._naming_classes(found, "columns")
 
     def smooth(self, z: str | None = None, at: Any = None) -> pd.DataFrame:
         """The curve `s(z)`, centred on the data: `mean`, `lower` and `upper` at each point, or on a grid.
 
         Under `s(.)`, `z` may be any numeric candidate. Its curve is its line and its bend, averaged over models.
         """
-        return shapes.smooth(self.samples, self.posterior, z, at)
+        return shapes.smooth(self.effects.samples, self.effects.posterior, z, at)
 
     def curves(self) -> pd.DataFrame:
         """For each numeric column of `s(.)`: whether it matters, and whether it bends.
@@ -413,7 +447,7 @@ class Result(Fitted):
 
     def random_effects(self, g: str | None = None) -> pd.DataFrame:
         """By group of `g`: each effect's posterior mean, such as `Intercept`, and its `sd(Intercept)`."""
-        return shapes.random_effects(self.samples, self.posterior, g)
+        return shapes.random_effects(self.effects.samples, self.effects.posterior, g)
 
     @cached_property
     def _labels(self) -> pd.Index:

@@ -29,6 +29,7 @@ from slabfit.models.errors.protocols import ErrorDraws, NoiseDraws
 from slabfit.models.kinship import model as kinship
 from slabfit.models.kinship import polygenic
 from slabfit.models.observations import binomial, negative_binomial, poisson
+from slabfit.models.observations.classes.multinomial import Multinomial
 from slabfit.models.observations.classes.ordinal import Ordinal
 from slabfit.models.observations.cox import family as cox
 from slabfit.models.observations.cox.survival import LifeTable
@@ -108,6 +109,7 @@ FIELDS = {
     "family.binomial": "event label",
     "family.cox": "event label statuses other_causes",
     "family.negative_binomial": "shape",
+    "family.multinomial": "labels values theta",
     "family.ordinal": "labels values cuts",
     "family.poisson": "",
     "family.gaussian": "",
@@ -198,6 +200,7 @@ BINDINGS = {
     "family.binomial": Binding(binomial.Binomial),
     "family.cox": Binding(cox.Cox),
     "family.negative_binomial": Binding(negative_binomial.NegativeBinomial),
+    "family.multinomial": Binding(Multinomial),
     "family.ordinal": Binding(Ordinal),
     "family.poisson": Binding(poisson.Poisson),
     "draws.ar1": Binding(ar1.AR1Draws),

@@ -146,7 +146,7 @@ They come at least so many at a time, and in at most so many sweeps of the worki
 UNLIKELY = 0.02
 """The plain estimate of a unit with a smaller probability comes from its flips alone."""
 STRETCHED, STRETCH_ROWS = 0.3, 4.0
-"""With a larger share of hard rows, all coefficients are stretched together, by about so much over the root of n."""
+"""With a larger share of hard or certain rows, all coefficients are stretched, by about so much over the root of n."""
 MOST_TRIALS = 8.0
 """Pólya-Gamma weights, whose cost grows with the trials, serve a binomial response with up to so many a row."""
 RARE_SHARE, OFTEN_VISITED, HARD_CARRIERS, RARE_SWEEPS, FLIP_OVERHEAD = 0.05, 0.1, 0.1, 3, 80

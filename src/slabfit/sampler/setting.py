@@ -66,8 +66,8 @@ class Draws:
 
 
 def by_response(name: str, draws: Floats, responses: Sequence[str]) -> dict[str, Floats]:
-    """Name the columns of `draws`, (D, R): `name` for one response, `name[response]` for several."""
-    if len(responses) == 1:
+    """Name the columns of `draws`, (D, R): `name` for one column, `name[response]` for several."""
+    if draws.shape[1] == 1:
         return {name: draws[:, 0]}
     return {f"{name}[{response}]": draws[:, r] for r, response in enumerate(responses)}
 

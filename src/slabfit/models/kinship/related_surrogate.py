@@ -329,7 +329,7 @@ class RelatedState(SurrogateState):
         if self.source.support.slab.live:
             plan = tuning.plans[0]
             schedule = CorrectedSchedule(held, self.source, self._columns.reader, plan, tallies[0], self._rare, 0.0)
-            moves += schedule.block(self._constant, None)
+            moves += schedule.block(self._intercepts, None)
         renewal = [fresh, *corrected_parameters(fresh, references[0])]
         renewal += [_Call(partial(self.stretch, learnt.skew))] * len(self.polygenic.start)
         if len(self.model.free):

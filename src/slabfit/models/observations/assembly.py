@@ -166,7 +166,7 @@ class Assembly(Target):
         if self.basis.constant is None:
             return named
         p = len(self.columns.centre)
-        blocks = (theta[:, r * p : (r + 1) * p] for r in range(self.slab.responses))
+        blocks = (theta[:, r * p : (r + 1) * p] for r in range(named.coefficients.shape[1]))
         centres = np.column_stack([block @ self.columns.centre for block in blocks])
         for term in finished.terms:
             if isinstance(term, MeasuredDraws):

@@ -45,6 +45,10 @@ def _require_taken(kind: type[Observation], design: Design, options: Options, ch
         raise InputError("censored= goes with a response Surv(time, event). Drop it.")
     if design.measured and not takes.measurement_error:
         raise InputError(f"me() needs the Gaussian family, not the {name}. Write the covariate as it is.{chosen}")
+    if design.rows.offset is not None and not takes.offsets:
+        raise InputError(f"An offset would add alike to every class, so it cancels in the {name} family. Remove it.")
+    if kinship_of(options.errors) and not takes.kinship:
+        raise InputError(f"The {name} family takes no Kinship. Give principal components as covariates= instead.")
     for model in options.errors:
         # Beside any family, Normal() says that the rows are independent.
         if not (takes.error_models or model.any_family or model == Normal()):

@@ -123,6 +123,14 @@ class Family(Observation):
             parts.append(f"{counted(count, 'group')} of {name}")
         return ", ".join(parts)
 
+    def family_line(self, fit: Fitted) -> dict[str, str]:
+        """The first of the settings, where a weight counts identical rows."""
+        modelled = self.modelled(fit.samples.rows) if fit.row_summaries is None else fit.row_summaries.modelled
+        settings = {"Family": modelled or self.name}
+        if fit.options.weights is not None:
+            settings["Family"] += f", each row counted {fit.options.weights} times"
+        return settings
+
     def one_unit(self, fit: Fitted) -> str:
         """What a candidate's coefficient is for."""
         return "one unit" if fit.design.variants is None else "one copy of the first allele"

@@ -40,6 +40,8 @@ class Takes(NamedTuple):
     fractional_weights: bool = False
     groups: bool = True
     """Of candidates, in the prior."""
+    offsets: bool = True
+    kinship: bool = True
 
 
 class NewRows(NamedTuple):
@@ -112,6 +114,10 @@ class Observation:
     def classes(self) -> tuple[str, ...]:
         """The labels of the classes, if it predicts the probabilities of several."""
         return ()
+
+    def class_posterior(self, posterior: Posterior) -> Posterior | None:
+        """If each of the `classes` has its own coefficients: the posterior with a response for each."""
+        return None
 
     # Choosing it, and reading its data
 

@@ -4,6 +4,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.wording import suggestion
 from slabfit.data.design.problem import Problem
 from slabfit.models.observations.binomial import Binomial
+from slabfit.models.observations.classes.multinomial import Multinomial
 from slabfit.models.observations.classes.ordinal import Ordinal
 from slabfit.models.observations.combinations import require_compatible
 from slabfit.models.observations.cox.family import Cox
@@ -16,7 +17,7 @@ from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (GaussianFamily, Binomial, Poisson, NegativeBinomial, Cox, Ordinal)
+    family.name: family for family in (GaussianFamily, Binomial, Poisson, NegativeBinomial, Cox, Ordinal, Multinomial)
 }
 """What `family=` can name."""
 

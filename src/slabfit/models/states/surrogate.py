@@ -29,6 +29,7 @@ from slabfit.sampler.surrogate import fitting
 from slabfit.sampler.surrogate.carriers import RareColumns
 from slabfit.sampler.surrogate.condensed import Condensation, CondensedRows, WeightedGram
 from slabfit.sampler.surrogate.correction import Judge
+from slabfit.sampler.surrogate.flips import Intercepts
 from slabfit.sampler.surrogate.frames import AllRows, WorkingResponse
 from slabfit.sampler.surrogate.likelihood import Likelihood
 from slabfit.sampler.surrogate.rows import Surrogate, WorkingRows
@@ -144,8 +145,8 @@ class SurrogateState(ComposedState):
         schedule = CorrectedSchedule(judge, source, self.source.reader, tuning.plans[0], tallies[0], self._rare, latent)
         own_reference, reference = (*tuning.references, None, None)[:2]
         if source.support.slab.live and not (len(self.model.free) or len(likelihood.free) or len(likelihood.kept)):
-            return schedule.block(self._constant, record)
-        moves = schedule.block(self._constant, None)
+            return schedule.block(self._intercepts, record)
+        moves = schedule.block(self._intercepts, None)
         if len(self.model.free) or not source.support.slab.live:
             moves += corrected_parameters(judge, own_reference)
         if len(self.model.free) and len(surrogate.padding):
@@ -160,6 +161,11 @@ class SurrogateState(ComposedState):
         first = self.model.pieces[0]
         flat = self.likelihood.has_level and len(self._dense) and len(first.precision) and first.precision[0] == 0
         return self._dense[0] if flat else np.zeros(0)
+
+    @property
+    def _intercepts(self) -> Intercepts:
+        constant = self._constant
+        return Intercepts(constant[None] if len(constant) else np.zeros((0, 0)))
 
     def follow(self) -> None:
         """Bring the model's rows and the predictor up to date with the coefficients and the effects."""

@@ -43,13 +43,19 @@ KINDS = {
 }
 OF_SELECTION = ("pip", "locus", "manhattan", "forest", "trace", "heatmap", "graph")
 """The kinds that any fit can have. The others need its rows, and an observation that lists them."""
+OF_EFFECTS = ("forest", "trace", "smooth", "heatmap")
+"""The kinds that show coefficients, which may be by class."""
 SIZE = (6.0, 3.8)
 """Of a new figure, in inches."""
 
 
 def kinds_of(fit: "Result") -> list[str]:
     """The kinds of plot that this fit has."""
-    return [name for name, kind in KINDS.items() if _can_have(fit, name) and kind.applies(fit)]
+    return [name for name, kind in KINDS.items() if _can_have(fit, name) and kind.applies(_subject(fit, name))]
+
+
+def _subject(fit: "Result", kind: str) -> "Result":
+    return fit.effects if kind in OF_EFFECTS else fit
 
 
 def _can_have(fit: "Result", kind: str) -> bool:
@@ -78,7 +84,7 @@ def plot(fit: "Result", kind: str, ax: "Axes | None" = None, term: str | None = 
         raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
     given = {"term": term, "genes": genes}
-    chosen.draw(fit, ax, **{name: value for name, value in given.items() if value is not None})
+    chosen.draw(_subject(fit, kind), ax, **{name: value for name, value in given.items() if value is not None})
     return ax
 
 
@@ -90,7 +96,7 @@ def _checked(fit: "Result", kind: str, term: str | None) -> Kind:
         fit.samples.require_rows()
     if kind not in kinds_of(fit):
         raise InputError(f"The {kind} plot needs {chosen.needs}. This fit has: {', '.join(kinds_of(fit))}.")
-    if term is not None and chosen.terms is not None and term not in (terms := chosen.terms(fit)):
+    if term is not None and chosen.terms is not None and term not in (terms := chosen.terms(_subject(fit, kind))):
         choice = f"Choose from {', '.join(map(repr, terms[:20]))}." if terms else "Leave out term=."
         raise InputError(f"The {kind} plot has no term {term!r}. {choice}")
     return chosen

@@ -82,7 +82,7 @@ def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
         lines = [_band(ax, at, curve[response], shade) for response, shade in shades]
         legend(ax, lines, [literal(response) for response in responses])
     rule(ax)
-    whose = literal(fit.description.link) if len(responses) == 1 else "each response"
+    whose = literal(fit.description.link) if len(responses) == 1 or fit.description.ratio else "each response"
     others = f" (the first of {len(names):,} curves; see term=)" * (term is None and len(names) > 1)
     ax.set(xlabel=literal(name) + others, ylabel=f"Effect on {whose}")
 

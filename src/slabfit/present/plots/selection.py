@@ -105,10 +105,14 @@ def forest(fit: "Result", ax: "Axes") -> None:
     places = pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))
     scale = findings.typical_change(fit, places)
     if several:
-        spread = pd.Series(np.ravel(fit.description.response_sd), design.responses)
+        spread = pd.Series(np.resize(fit.description.response_sd, len(design.responses)), design.responses)
         scale = scale / spread[top.index.get_level_values(0)].to_numpy()
     _intervals(ax, top, ["mean_in", "lower_in", "upper_in"], scale)
-    unit = "in standard deviations of the response" if several else f"on {literal(fit.description.link)}"
+    unit = (
+        "in standard deviations of the response"
+        if several and not fit.description.ratio
+        else f"on {literal(fit.description.link)}"
+    )
     levels = " or of a level" * bool((findings.typical_change(fit, places) != design.sd[places]).any())
     ax.set_xlabel(f"Effect of one standard deviation{levels}, if included,\n{unit} (95% interval)")
     side = ax.secondary_yaxis("right")

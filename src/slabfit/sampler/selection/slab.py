@@ -1,5 +1,6 @@
 """A spike-and-slab prior, resolved against a set of candidates."""
 
+import copy
 import math
 
 import numpy as np
@@ -62,6 +63,17 @@ class Slab(Struct):
             self.rate = max(1.0, math.sqrt(rows) / max(self.live, 1)) if isinstance(rate, str) else float(rate)
         self._size = prior.size
         self._log_ratio = np.zeros(1 if self.live == 0 else 0)
+
+    def widened(self, copies: int) -> "Slab":
+        """With so many columns in the place of each, and so many times the cells."""
+        slab = copy.deepcopy(self)
+        slab.starts = self.starts * copies
+        slab.group_of = self.group_of.repeat(copies)
+        slab.columns = self.columns * copies
+        slab.open = self.open.repeat(copies, axis=1)
+        slab.grouped = self.grouped or copies > 1
+        slab.cells = self.cells * copies
+        return slab
 
     @property
     def learns_rate(self) -> bool:

@@ -419,8 +419,15 @@ class ColumnFlips(SingleFlips):
         return True
 
 
+class Intercepts(NamedTuple):
+    """A model's first effects, if they are intercepts: their columns, (any, n), and their prior precision."""
+
+    columns: Floats
+    precision: float = 0.0
+
+
 class Stretch(Move):
-    """Multiplies the coefficients, a flat intercept and any cut points by a factor, and divides a learned rate by it.
+    """Multiplies the coefficients, the intercepts and any cut points by a factor, and divides a learned rate by it.
 
     Separated classes allow any such factor. Under a fixed rate, every unit must have one column.
     """
@@ -429,18 +436,18 @@ class Stretch(Move):
     walk: Walk
     _source: RowSource
     _reader: Shared[Reader]
-    _constant: Shared[Vector]
-    """The column of the model's first effect if that is a flat intercept, and otherwise empty."""
+    _intercepts: Shared[Matrix]
+    _precision: float
     _times: int
     _spread: float
 
     def __init__(
-        self, walk: Walk, source: RowSource, reader: Reader, constant: Floats, times: int, spread: float
+        self, walk: Walk, source: RowSource, reader: Reader, intercepts: Intercepts, times: int, spread: float
     ) -> None:
         self.walk = walk
         self._source = source
         self._reader = reader
-        self._constant = constant
+        self._intercepts, self._precision = intercepts
         self._times = times
         self._spread = spread
 
@@ -458,9 +465,10 @@ class Stretch(Move):
             absolute += abs(theta[k])
         fit = np.zeros(self._reader.rows)
         self._reader.add_fit(index, theta, fit)
-        level = len(self._constant) > 0
-        if level:
-            add_to(fit, model.effects[0], self._constant)
+        levels = len(self._intercepts)
+        squares = self._precision * dot(model.effects, model.effects, levels)
+        for k in range(levels):
+            add_to(fit, model.effects[k], self._intercepts[k])
         shape, total = support.slab.rate_prior
         whole = 1.0
         self.walk.begin()
@@ -471,9 +479,10 @@ class Stretch(Move):
                 prior = -shape * log_factor - total * support.rate * (1 / factor - 1)
             else:
                 prior = len(index) * log_factor - support.rate * whole * absolute * (factor - 1)
+            prior += levels * log_factor - squares * whole**2 * (factor**2 - 1) / 2
             prior += self.walk.likelihood.stretch(log_factor)
             gain = self.walk.gain(fit, whole * (factor - 1), fit, 0.0)
-            taken = self.walk.accepts(gain + prior + level * log_factor, rng)
+            taken = self.walk.accepts(gain + prior, rng)
             self.note(taken)
             if taken:
                 whole *= factor
@@ -485,8 +494,8 @@ class Stretch(Move):
             return
         for number in index:
             support.values[number] *= whole
-        if level:
-            model.effects[0] *= whole
+        for k in range(levels):
+            model.effects[k] *= whole
         self._source.gather(index)
         self._source.add_fit(self._source.columns, theta, 1 - whole, model.unexplained)
         model.fresh = min(model.fresh, FACTORISED)

@@ -7,7 +7,7 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Indices, Ints, Vector
 from slabfit.jit.compiler import kernel
-from slabfit.jit.kernels.products import total_of
+from slabfit.jit.kernels.products import dot, total_of
 from slabfit.jit.structs import Scratch, Shared, lean, virtual
 from slabfit.sampler.engine.history import Stream
 from slabfit.sampler.regression.parameters import FARTHEST, Parameters
@@ -49,6 +49,8 @@ class Likelihood(Parameters):
     """Whether it changes with the intercept."""
     has_row_latents: bool = False
     """Whether it has `draw_row_latents`."""
+    is_sum: bool = True
+    """Whether `densities` add up to it. If they only come close, it gives `total` and `total_beside`."""
     drifts: bool = False
     """Whether its parameters or shared latent variables move all the slopes together, which no fixed surrogate can
     follow. The surrogate is then expanded afresh in each block."""
@@ -104,6 +106,12 @@ class Likelihood(Parameters):
         """The log likelihood, with any shared latent variables summed out."""
         self.densities(eta, self.all_rows, scratch)
         return total_of(scratch)
+
+    @lean
+    def total_beside(self, eta: Vector, rows: Indices, quadratic: Vector, densities: Vector) -> float:
+        """The log likelihood, less the `densities` of those hard `rows` where `quadratic`, (n,), is zero."""
+        self.densities(eta, self.all_rows, densities)
+        return dot(quadratic, densities, len(eta))
 
     @lean
     def total_derivatives(self, eta: Vector, slope: Vector, curvature: Vector) -> None:

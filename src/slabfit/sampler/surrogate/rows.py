@@ -95,7 +95,7 @@ class WorkingRows(Struct):
         self._first_point = surrogate.anchor + surrogate.tangent
         self.point = np.empty(len(self.anchor))
         self.hard = surrogate.hard
-        self.exact = surrogate.exact
+        self.exact = surrogate.exact and likelihood.is_sum
         self._padding = surrogate.padding
         self._quadratic = np.ones(len(self.anchor))
         self._quadratic[self.hard] = len(surrogate.padding) > 0
@@ -195,17 +195,13 @@ class WorkingRows(Struct):
     def excess(self, eta: Vector) -> float:
         if self.exact:
             return 0.0
-        self.likelihood.densities(eta, self.likelihood.all_rows, self._densities)
-        densities = self._densities
-        quadratic = self._quadratic
+        true = self.likelihood.total_beside(eta, self.hard, self._quadratic, self._densities)
         anchor = self.anchor
         slope = self.slope
         weights = self.weights
-        true = 0.0
         gaussian = 0.0
         for i in range(len(eta)):
             step = eta[i] - anchor[i]
-            true += quadratic[i] * densities[i]
             gaussian += step * (slope[i] - weights[i] * step / 2)
         self.log_likelihood = true
         return true - gaussian + (self.padding_excess(eta) if len(self._padding) else 0.0)

@@ -25,6 +25,7 @@ from slabfit.sampler.surrogate.flips import (
     ColumnFlips,
     ExactFlips,
     FlipPlan,
+    Intercepts,
     RareFlips,
     Stretch,
     Walk,
@@ -190,8 +191,10 @@ class CorrectedSchedule(Schedule):
         flips = self._flips(UnitFlips, walk, stratum, self._flip_plan(1.0, shares, constants.UNIT_SWEEPS, sticky=True))
         return [flips.of(self._reader, constant, self._judge.rows.anchor)]
 
-    def exact_moves(self, constant: Floats) -> list[Move]:
-        """`constant` is as `Stretch` takes it."""
+    def exact_moves(self, intercepts: Intercepts) -> list[Move]:
+        """Those on the likelihood itself."""
+        is_flat = len(intercepts.columns) == 1 and not intercepts.precision
+        constant = intercepts.columns[0] if is_flat else np.zeros(0)
         source = self._row_source
         slab = source.support.slab
         likelihood = self._judge.rows.likelihood
@@ -213,12 +216,13 @@ class CorrectedSchedule(Schedule):
                 moves.append(move)
             without_rare_flips = single & (self.plan.chance > constants.OFTEN_VISITED) & (not has_intercept)
             moves += self._unit_flips((live & ~slab.single) | without_rare_flips, stratum, walk, constant)
-        if (self._latent > constants.STRETCHED or likelihood.drifts) and (slab.learns_rate or slab.single.all()):
+        is_loose = self._is_hard.mean() > constants.STRETCHED
+        if (is_loose or likelihood.drifts) and (slab.learns_rate or slab.single.all()):
             spread = min(STRETCH, constants.STRETCH_ROWS / math.sqrt(self._reader.rows))
-            moves.append(Stretch(walk, source, self._reader, constant, 2 * sweeps**2, spread))
+            moves.append(Stretch(walk, source, self._reader, intercepts, 2 * sweeps**2, spread))
         return moves
 
-    def block(self, constant: Floats, record: Move | None) -> list[Move]:
+    def block(self, intercepts: Intercepts, record: Move | None) -> list[Move]:
         """All that moves the candidates. It leaves the judge's rows drawn.
 
         If nothing else moves, give it `record`, so that every proposal can be a draw.
@@ -230,7 +234,7 @@ class CorrectedSchedule(Schedule):
             self._recording = last
             last = []
         # The flips come first, since they settle which counts the visits add to the plain estimates.
-        exact = self.exact_moves(constant)
+        exact = self.exact_moves(intercepts)
         working, *visits = self.moves()
         return [working, *exact, self._judge, *visits, *last]
 

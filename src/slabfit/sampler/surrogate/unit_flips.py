@@ -152,7 +152,7 @@ class UnitFlips(ExactFlips):
     _without: ModeProposal
 
     def of(self, reader: Reader, constant: Floats, anchor: Floats) -> Self:
-        """Complete it. `constant` is as `Stretch` takes it, and `anchor` is any usual predictor."""
+        """Complete it. `constant` is a flat intercept's column or empty, and `anchor` is any usual predictor."""
         self._reader = reader
         self._constant = constant
         self._anchor = anchor.copy()

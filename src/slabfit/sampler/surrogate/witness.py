@@ -1,5 +1,6 @@
 """A sample of a chain's linear predictors, from which the next surrogate is fitted."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -29,6 +30,12 @@ class Witness(Struct):
             for i in range(len(state)):
                 self._states[slot, i] = state[i]
                 self._proposals[slot, i] = proposal[i]
+
+    def convert(self, function: Callable[[Floats], Floats]) -> None:
+        """Replace each predictor that it holds by a function of it."""
+        for held in (self._states, self._proposals):
+            for eta in held[: self._seen]:
+                eta[:] = function(eta.astype(np.float64))
 
     @property
     def states(self) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from slabfit.base import limits
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.exceptions import InputError
 from slabfit.base.wording import listing
@@ -71,9 +72,9 @@ class Ordinal(ClassFamily, LinkFamily):
                 'order. List them from lowest to highest, as in levels=["low", "medium", "high"] (--levels '
                 "low,medium,high), or make the column an ordered categorical."
             )
-        if "Intercept" in options.term_priors:
-            raise InputError("An ordinal fit has cut points and no intercept. Remove Intercept from term_priors.")
-        classes = find_classes(design, options, cls.name)
+        if "Intercept" in options.term_priors or not design.intercept:
+            raise InputError("The cut points take the intercept's place, so it cannot be removed or given a prior.")
+        classes = find_classes(design, options, cls.name, limits.CLASSES)
         return cls(tuple(classes), np.array(list(classes.values())))
 
     def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:

@@ -2,7 +2,6 @@
 
 import math
 
-from slabfit.base import limits
 from slabfit.base.exceptions import InputError
 from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
@@ -12,13 +11,11 @@ from slabfit.models.observations.link.reading import value_names
 from slabfit.models.options import Options
 
 
-def find_classes(design: Design, options: Options, family: str) -> dict[str, float]:
+def find_classes(design: Design, options: Options, family: str, most: int) -> dict[str, float]:
     """Each class's label and its value in `rows.y`, in order. A level that is only declared may have no value."""
     name = design.responses[0]
     if options.event is not None:
         raise InputError(f'event= goes with a yes-or-no response or with Surv, not with family="{family}". Drop it.')
-    if not design.intercept:
-        raise InputError(f'In family="{family}" the intercepts set how common each class is. Remove 0 or - 1.')
     seen = value_names(design)
     if options.levels is not None:
         classes = _declared(design, options.levels, seen)
@@ -26,9 +23,9 @@ def find_classes(design: Design, options: Options, family: str) -> dict[str, flo
         classes = {label: float(code) for code, label in enumerate(design.labels)}
     else:
         classes = {label: value for value, label in seen.items()}
-    if len(classes) > limits.CLASSES:
+    if len(classes) > most:
         raise InputError(
-            f'{name} has {len(classes):,} values, and family="{family}" takes up to {limits.CLASSES}. '
+            f'{name} has {len(classes):,} values, and family="{family}" takes up to {most}. '
             'Merge some, or fit numbers with family="gaussian".'
         )
     return classes

@@ -34,10 +34,13 @@ class LinkEvidence(Evidence):
             return []
         rng = np.random.default_rng([self.posterior.seed, 4])
         law = self.outcome_law(self.draws, rng)
-        eta = predictor(self.posterior, self.rows, self.draws)
-        response = Response(
-            number=0,
-            name=self.design.responses[0],
+        return [self.checked(0, self.design.responses[0], law, predictor(self.posterior, self.rows, self.draws), rng)]
+
+    def checked(self, number: int, name: str, law: Law, eta: Floats, rng: np.random.Generator) -> Response:
+        """A response with this law, at its predictor under `draws`."""
+        return Response(
+            number=number,
+            name=name,
             column=None,
             rows=np.arange(len(self.rows)),
             y=law.observed,
@@ -46,14 +49,17 @@ class LinkEvidence(Evidence):
             errors=randomised(*law.tails(eta), rng),
             whiten=np.asarray,
         )
-        return [response]
+
+    def law_of(self, response: Response, draws: Ints) -> Law:
+        """That of one of `responses`."""
+        return self.outcome_law(draws, None)
 
     def without_two(self, response: Response, columns: Floats, which: Ints) -> tuple[Floats, Floats, Ints]:
         """By the score test of each column where the linear predictor lacks it.
 
         At the fit itself, the two events that make a rare column's effect would look like any other rows.
         """
-        law = self.outcome_law(self.draws[[len(self.draws) // 2]], None)
+        law = self.law_of(response, self.draws[[len(self.draws) // 2]])
         eta = response.mean.mean(axis=0)
         weights = law.derivatives(eta[None])[1][0]
         columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
@@ -79,7 +85,7 @@ class LinkEvidence(Evidence):
         return sizes[:, 0], sizes[:, 1:], rows
 
     def error_per_effect(self, response: Response, draw: int, rows: Ints) -> float:
-        curvature = self.outcome_law(self.draws, None).derivatives(response.mean)[1]
+        curvature = self.law_of(response, self.draws).derivatives(response.mean)[1]
         return float(np.sqrt(np.maximum(curvature[draw, rows].mean(), 0)))
 
     def serial_remedy(self, by: str | None, time: Bystander | None) -> str:

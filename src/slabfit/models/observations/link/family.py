@@ -109,10 +109,7 @@ class LinkFamily(Link, Family):
         return likelihood_tests(fit.samples, fit.posterior, working_at, level)
 
     def describe(self, fit: Fitted) -> Description:
-        modelled = self.modelled(fit.samples.rows) if fit.row_summaries is None else fit.row_summaries.modelled
-        settings = {"Family": modelled or self.name}
-        if fit.options.weights is not None:
-            settings["Family"] += f", each row counted {fit.options.weights} times"
+        settings = self.family_line(fit)
         if fit.posterior.errors:
             settings["Errors"] = ", ".join(map(as_written, fit.posterior.errors))
         return Description(
