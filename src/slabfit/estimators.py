@@ -68,9 +68,8 @@ class _SpikeSlabEstimator(BaseEstimator):
         # Means of the draws themselves keep the sum over stand-ins exact, which prediction needs.
         posterior = self.result_.effects.posterior
         self.pip_ = np.array(self.result_.pip)
-        return np.asarray(posterior.theta.mean(axis=0)).reshape(-1, X.shape[1]), posterior.named.mean(axis=0).sum(
-            axis=1
-        )
+        coefficients = np.asarray(posterior.theta.mean(axis=0)).reshape(-1, len(names))
+        return coefficients, posterior.named.mean(axis=0).sum(axis=1)
 
     def get_support(self, indices: bool = False) -> np.ndarray:
         """Which columns have a probability above one half: a mask or, if `indices`, their positions."""

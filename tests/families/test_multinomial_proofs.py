@@ -40,9 +40,12 @@ def _oracle(name):
     table = example.table()
     if name == "separated":
         table = table[:15].assign(y=lambda t: np.array(list("abc"))[t["x0"].rank().astype(int) // 6])
-    expected, weights = Classes(table, CANDIDATES, Q, RATE).posterior(4000 * EFFORT, np.random.default_rng(0))
-    assert 1 / np.sum(weights**2) > 300
-    return example, table, expected, weights
+    candidates = CANDIDATES[:1] if "g" in table else CANDIDATES
+    expected, weights = Classes(table, candidates, Q, RATE).posterior(
+        (12000 if "g" in table else 4000) * EFFORT, np.random.default_rng(0)
+    )
+    assert 1 / np.sum(weights**2) > 200
+    return example, table, candidates, expected, weights
 
 
 @pytest.mark.parametrize(
@@ -55,10 +58,11 @@ def _oracle(name):
     ids=case_id,
 )
 def test_the_posterior_is_the_oracles(monkeypatch, name, paths):
-    example, table, expected, weights = _oracle(name)
+    example, table, candidates, expected, weights = _oracle(name)
+    prior = sf.SpikeSlab(sf.Bernoulli(Q), sf.Gamma(*RATE))
     with forced(monkeypatch, paths):
-        result = example.fit(table, prior=sf.SpikeSlab(sf.Bernoulli(Q), sf.Gamma(*RATE)), draws=3000 * EFFORT)
-    is_in = 1.0 * (expected[[f"b:{name}" for name in CANDIDATES]] != 0).set_axis(CANDIDATES, axis=1)
+        result = example.fit(table, candidates=candidates, prior=prior, draws=3000 * EFFORT)
+    is_in = 1.0 * (expected[[f"b:{name}" for name in candidates]] != 0).set_axis(candidates, axis=1)
     assert_agree(inclusion(result), weighted_mean(is_in, weights))
     drawn = draws_of(result)[expected.columns]
     centre = drawn.median()

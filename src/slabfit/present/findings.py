@@ -128,6 +128,8 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     order = order[(pip[order] >= 0.05) | ((np.arange(len(order)) < 5) & (pip[order] > 0))]
     strongest = np.argsort(-strength[order], kind="stable")[: min(STRONGEST, most)]
     order = order[np.sort(np.append(strongest, np.delete(np.arange(len(order)), strongest))[:most])]
+    if fit.observation.classes:
+        order = order[np.argsort(pd.factorize(order % columns.shape[1])[0], kind="stable")]
     lines = pd.DataFrame(_lines(fit, order, vague, columns), columns=pd.Index(_Line._fields))
     order = lines.pop("place").to_numpy(np.int64)
     listed = (fit.design.listed + columns.shape[1] * np.arange(len(columns))[:, None]).ravel()

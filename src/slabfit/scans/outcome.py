@@ -142,6 +142,8 @@ def _verdict(fit: Fit) -> Verdict:
 def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     """A row for each candidate and response, and a record of each credible set."""
     design, units, sets = fit.design, fit.posterior.units, []
+    # First, since it refuses a fit that has no one effect for each row.
+    statistics = fit.statistics[STATISTICS].to_numpy()
     places = np.arange(len(fit.coef)).reshape(len(design.responses), -1)[:, len(fit.posterior.named_names) :]
     coefficients = fit.coef.iloc[places.ravel()].set_axis(fit.pip.index)
     table = coefficients[EFFECTS].assign(credible_set=math.nan)
@@ -158,7 +160,7 @@ def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         own = {"lead": members[at], "lead_pip": lead["pip"]} | (dict(lead[["mean_in", "sd_in"]]) if single else {})
         sets.append({"credible_set": number, **found, "size": len(members), **own})
     table = with_variants(table, fit.variants).assign(**fit.observation.candidate_columns(fit))
-    table[STATISTICS] = fit.statistics[STATISTICS].to_numpy()
+    table[STATISTICS] = statistics
     if (scale := fit.observation.allele_scale(fit)) is not None:
         table[SCORE_WEIGHT] = coefficients["predictive"].to_numpy() / scale
     return table.assign(**_signal_columns(fit)).reset_index(), sets

@@ -131,7 +131,7 @@ class Multinomial(ClassFamily):
         return run_checks(COMMON_CHECKS | {"relatedness": _check_relatedness}, evidence)
 
     def statistics(self, fit: Fitted) -> pd.DataFrame:
-        raise InputError("statistics needs one effect for each candidate. Fit one class against the rest for it.")
+        raise InputError("statistics and scans need one effect for each candidate. Fit one class against the rest.")
 
     def associations(self, fit: Fitted) -> None:
         return None
