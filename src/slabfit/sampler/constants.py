@@ -33,6 +33,8 @@ SHORTLIST, LONGEST_LIST, SEARCH_ROUNDS = 128, 768, 12
 """The candidates that a round of the first search takes up, for one response and at most; and its rounds."""
 FIRM = 12.0
 """A member whose squared coefficient exceeds this many sampling variances has its stand-ins looked for."""
+RESEMBLES = 0.3
+"""A group can be one only if a column of its own has a larger correlation with the member."""
 
 # Working sets
 WORKING_SET, PER_LOOSE = ((56, 56), (96, 192)), 24
@@ -94,6 +96,8 @@ LARGE_UNIT = 64
 """A unit with more coefficients than this is factorised by LAPACK, apart from the others."""
 UNIT_SEARCH = 1e10
 """The multiplications that one search for pairs may spend on the correlations of groups with all other columns."""
+LEAST_SEARCHED = 0.05
+"""If that reaches a smaller share of the groups, it is spent only on those that nearly enter by themselves."""
 MOST_VERIFIED, PAIRS_PER_COLUMN = 8192, 2
 """The pairs whose gain is computed exactly, from the most promising down; and the most kept with any one column."""
 

@@ -7,7 +7,6 @@ spreads, which makes a unit's slab a smoothing prior. The spreads' mean square i
 as much as a line. The columns are computed as they are read, and never stored.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from slabfit.base.wording import listing
 from slabfit.data.design.candidates import Candidates
 from slabfit.data.design.rows import Filled, Matrix, Slopes
 from slabfit.data.read.stack import TILE, Stack, batches
-from slabfit.jit.kernels.ramps import beside_the_line, distinct_quantiles, ramps, splines
+from slabfit.jit.kernels.ramps import beside_the_line, distinct_quantiles, spline_products, splines
 
 LEAST_VALUES = 10
 """A column with fewer distinct values has no bend."""
@@ -46,7 +45,7 @@ class Bends:
     knots: Floats
     """(b, WIDTH + 2)."""
     weights: Floats
-    """(b, WIDTH, WIDTH + 2): from the `ramps` to the bend's columns."""
+    """(b, WIDTH, WIDTH + 2): from the ramps, the line and the constant to the bend's columns."""
     sd: Floats
     """(b, WIDTH): the columns', under the weights that they were learned with. Their means are zero."""
     spans: Floats
@@ -73,11 +72,12 @@ class Bends:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def names(self, base: Candidates) -> Iterator[str]:
+    def names(self, base: Candidates) -> list[str]:
         """Each column's. The first has the name of its bend."""
         names = base.layout.names
         suffixes = ["", *(f"[{k + 1}]" for k in range(1, WIDTH))]
-        return (f"s({names[j]}){suffix}" for j in self.columns.tolist() for suffix in suffixes)
+        bends = [f"s({names[j]})" for j in self.columns.tolist()]
+        return [bend + suffix for bend in bends for suffix in suffixes]
 
     def notes(self, base: Candidates) -> list[str]:
         """Which columns were kept straight."""
@@ -181,7 +181,6 @@ class Bent:
         return values
 
     def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
-        """The vectors meet the ramps, and only their products are turned to the bends' columns."""
         centre = np.broadcast_to(centre, stop - start)
         n, p = self.single.shape
         result = np.empty((len(vectors), stop - start))
@@ -191,11 +190,13 @@ class Bent:
         if start + cut == stop:
             return result
         first, skipped = divmod(start + cut - p, WIDTH)
+        bends = self.bends
+        vectors = np.ascontiguousarray(vectors, np.float64)
         parts = []
-        for some in batches(np.arange(first, (stop - p - 1) // WIDTH + 1), n * (WIDTH + 2), 2 * TILE):
-            basis = ramps(self.base.take(self.bends.columns[some]), self.bends.knots[some])
-            raw = (basis.reshape(-1, n) @ vectors.T).reshape(len(some), WIDTH + 2, len(vectors))
-            parts.append((self.bends.weights[some] @ raw).reshape(len(some) * WIDTH, len(vectors)))
+        for some in batches(np.arange(first, (stop - p - 1) // WIDTH + 1), n, TILE):
+            values = self.base.take(bends.columns[some])
+            found = spline_products(values, bends.knots[some], bends.weights[some], vectors)
+            parts.append(found.reshape(len(some) * WIDTH, len(vectors)))
         result[:, cut:] = np.concatenate(parts)[skipped : skipped + stop - start - cut].T
         if centre[cut:].any():
             result[:, cut:] -= np.outer(vectors.sum(axis=1), centre[cut:])

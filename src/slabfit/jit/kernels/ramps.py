@@ -9,7 +9,7 @@ import numpy as np
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.jit.compiler import finite_kernel, kernel
-from slabfit.jit.kernels.products import add_to, dot
+from slabfit.jit.kernels.products import add_products, add_to, dot
 
 
 @finite_kernel
@@ -40,17 +40,27 @@ def _fill(x: Floats, knots: Floats, out: Floats) -> None:
 
 
 @kernel
-def ramps(values: Floats, knots: Floats) -> Floats:
-    """(b, m + 2, n): the ramps, the line and the constant for b columns, (b, n), each with its knots."""
-    out = np.empty((len(values), knots.shape[1], values.shape[1]))
-    for k in range(len(values)):
-        _fill(values[k], knots[k], out[k])
+def spline_products(values: Floats, knots: Floats, weights: Floats, vectors: Floats) -> Floats:
+    """(b, m, k): the products of `vectors`, (k, n), with m splines of each of b columns, (b, n).
+
+    The vectors meet the ramps, and only those products are turned by `weights`, (b, m, m + 2).
+    """
+    out = np.zeros((len(values), weights.shape[1], len(vectors)))
+    basis = np.empty((knots.shape[1], values.shape[1]))
+    raw = np.empty((len(basis), len(vectors)))
+    for column in range(len(values)):
+        _fill(values[column], knots[column], basis)
+        raw[:] = 0.0
+        add_products(basis, vectors, False, 1.0, raw)
+        for spline in range(weights.shape[1]):
+            for j in range(len(basis)):
+                add_to(out[column, spline], weights[column, spline, j], raw[j])
     return out
 
 
 @kernel
 def splines(values: Floats, knots: Floats, owners: Ints, weights: Floats) -> Floats:
-    """(c, n): spline k is `weights[k]` times the `ramps` of the column `owners[k]`."""
+    """(c, n): spline k is `weights[k]` times the ramps, line and constant of the column `owners[k]`."""
     out = np.zeros((len(owners), values.shape[1]))
     basis = np.empty((knots.shape[1], values.shape[1]))
     for k in range(len(owners)):
@@ -66,7 +76,7 @@ def beside_the_line(values: Floats, knots: Floats, shares: Floats) -> tuple[Floa
     """Regress each column's ramps on its line and constant, with the weights `shares`, (n,), which sum to 1.
 
     Returns:
-        (b, m, m + 2): the weights on `ramps` that give the residuals, in standard deviations of the column.
+        (b, m, m + 2): the weights on the ramps, line and constant that give the residuals, over the column's spread.
         (b, m, m): the residuals' covariance.
     """
     m = knots.shape[1] - 2

@@ -98,6 +98,8 @@ class _PairSearch:
         slab = self._source.support.slab
         groups = len(self._source.support.slab.starts) - 1
         for stratum in slab.strata:
+            if not (stratum & slab.single).any():
+                continue
             weights = slab.weights[stratum & (slab.weights > 0)]
             odds = slab.log_ratio(self._size)[min(self._size, slab.live - 1)] + math.log(weights.mean())
             end = slab.starts[np.flatnonzero(stratum[:groups])[-1] + 1]
@@ -120,7 +122,8 @@ class _PairSearch:
         sketch = self._columns.sketch(own % p, self._late, self._rng)
         if self._late():
             return []
-        z = self._scores[response] * self._single * (sketch.share > COPY) / np.sqrt(np.maximum(sketch.share, COPY))
+        z = (self._scores[response] * self._single)[: len(sketch.share)]
+        z *= (sketch.share > COPY) / np.sqrt(np.maximum(sketch.share, COPY))
         for end, cost in self._scopes():
             part = Sketch(
                 sketch.projections[:end], np.ascontiguousarray(sketch.signatures[:, :end]), sketch.share[:end]

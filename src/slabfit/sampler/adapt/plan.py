@@ -92,7 +92,10 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool, held: bool) ->
         return np.where(chance > constants.NEARLY_ALWAYS, 1.0, np.maximum(chance, constants.LEAST_WIDE_CHANCE)) * live
     loose = np.sum(guess[guess < 0.9])
     least = constants.LEAST_FACTOR / (2 if held else 1)
-    wanted = np.clip(constants.PER_LOOSE * loose, *constants.WORKING_SET[fixed]) / math.sqrt(slab.mean_width)
+    # The working set is sized for the likely units. Wider ones, such as bends among lines, come more seldom.
+    width = math.exp(np.average(np.log(slab.widths), weights=(guess + 1e-300) * live))
+    seldom = np.minimum(width / slab.widths, 1.0)
+    wanted = np.clip(constants.PER_LOOSE * loose, *constants.WORKING_SET[fixed]) / math.sqrt(width)
     # With the first j units always in, the rest share what is left in proportion to their probabilities.
     top = max(min(int(wanted), len(guess)), 1)
     ranked = np.sort(np.partition(guess, -top)[-top:])[::-1]
@@ -100,12 +103,13 @@ def _chances(slab: Slab, guess: Floats, size: float, fixed: bool, held: bool) ->
     factor = max(float(factors[np.argmax(factors * ranked <= 1)]), least)
     # Among many weak effects, the time is better spent on rare units: one that is seldom visited seldom leaves.
     always = constants.ALWAYS * (3.0 if held else min(max(size / constants.ONE_BLOCK, 1.0), 3.0))
-    explorers = max(constants.EXPLORERS[fixed] / math.sqrt(slab.mean_width), loose)
+    explorers = max(constants.EXPLORERS[fixed] / math.sqrt(width), loose)
     if size > constants.ONE_BLOCK and not fixed:
         # Sure members make a block costly, so more visitors add little to it.
         factor = max(factor, least * size / max(loose, size / constants.MOST_BOOST))
         explorers = max(explorers, size)
-    chance = np.minimum(factor * guess + (guess / always) ** 2 + explorers / slab.live, 1.0) * live
+    visits = np.maximum(factor * seldom, least) * guess + (guess / always) ** 2 + explorers * seldom / slab.live
+    chance = np.minimum(visits, 1.0) * live
     chance[chance > constants.NEARLY_ALWAYS] = 1.0
     return chance
 

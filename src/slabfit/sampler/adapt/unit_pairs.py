@@ -61,7 +61,10 @@ class UnitSearch:
         found = {}
         wide = np.flatnonzero((self._widths > 1) & self._slab.open.ravel()[self._offset + self._firsts])
         wide = wide[np.argsort(-(self._own[wide] - self._widths[wide]) / np.sqrt(self._widths[wide]), kind="stable")]
-        wide = wide[np.cumsum(self._widths[wide]) * p * min(n, p) <= constants.UNIT_SEARCH]
+        affordable = np.cumsum(self._widths[wide]) * p * min(n, p) <= constants.UNIT_SEARCH
+        if np.count_nonzero(affordable) < constants.LEAST_SEARCHED * len(wide):
+            affordable &= self._odds(self._own[wide], self._widths[wide], self._cost[wide]) > -SLACK
+        wide = wide[affordable]
         for some in batches(wide, p * int(self._widths[wide].max(initial=1)), 2**21):
             if not late():
                 rows = self._source.candidates.correlations(np.concatenate([self._columns(k) for k in some]))

@@ -196,11 +196,10 @@ class Columns:
         return found
 
     def sketch(self, members: Ints, late: Callable[[], bool], rng: np.random.Generator) -> Sketch:
-        """The weighted columns, once the flat terms and the columns `members` are regressed out."""
+        """The weighted columns before any bends, once the flat terms and the columns `members` are regressed out."""
+        norms = self.norms[: self.transform.starts[self.transform.unbent]]
         own = self._beside_flat(self.take(members) * self.root)
-        return sketch(
-            lambda v: self._panels(self._beside_flat(v) * self.root, BITS), own, self.norms, self.pool, late, rng
-        )
+        return sketch(lambda v: self._panels(self._beside_flat(v) * self.root, BITS), own, norms, self.pool, late, rng)
 
     def in_user_units(self, theta: csr_array, response_scale: Floats) -> csr_array:
         """Draws of the coefficients, (D, R * p), as those of the design's candidates in the user's units."""

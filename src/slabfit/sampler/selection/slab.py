@@ -104,6 +104,10 @@ class Slab(Struct):
         """Of a support, over that of the empty one."""
         return float(self.log_ratio(len(units))[: len(units)].sum() + np.log(self.weights[units]).sum())
 
+    def weights_beside(self, support: Ints) -> Floats:
+        """(units,): the weights that go with `log_ratio` for one more unit, where these coefficients are in."""
+        return self.weights
+
     def unit_of(self, coefficients: Ints) -> Ints:
         """The unit of each."""
         response, column = np.divmod(coefficients, max(self.columns, 1))

@@ -55,7 +55,7 @@ class PlainCandidates(Protocol):
         """The correlations of some columns with all, (k, p), once the flat named terms are regressed out."""
 
     def sketch(self, members: Ints, late: Callable[[], bool], rng: np.random.Generator) -> Sketch:
-        """The columns once those terms and the columns `members` are regressed out."""
+        """The columns once those terms and the columns `members` are regressed out. It may leave out any bends."""
 
     def expect(self, chance: Floats) -> None:
         """Get ready to be read with these chances, (p,), in each block. No chain is running."""

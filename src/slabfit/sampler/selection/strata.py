@@ -56,6 +56,13 @@ class StratifiedSlab(Slab):
         first = self.parts[0]
         return first.log_ratio(largest)[np.minimum(np.arange(min(largest, self.live) + 1), first.live - 1)]
 
+    def weights_beside(self, support: Ints) -> Floats:
+        units = self.units(support)
+        sizes = np.bincount(self.stratum_of[units], minlength=len(self.parts))
+        odds = [own.log_ratio(size)[min(size, own.live - 1)] for own, size in zip(self.parts, sizes, strict=True)]
+        assumed = self.log_ratio(len(units))[min(len(units), self.live - 1)]
+        return self.weights * np.exp(np.array(odds) - assumed)[self.stratum_of]
+
     def log_prior(self, units: Ints) -> float:
         sizes = np.bincount(self.stratum_of[units], minlength=len(self.parts))
         odds = sum(own.log_ratio(size)[:size].sum() for own, size in zip(self.parts, sizes, strict=True))
