@@ -42,6 +42,7 @@ nav:
       - Random effects: models/random-effects.md
       - Groups and text columns: groups.md
       - Interactions: interactions.md
+      - Curves: curves.md
       - Fine-mapping: fine-mapping.md
       - Summary statistics: summary-statistics.md
       - Scans: scans.md

@@ -18,7 +18,7 @@ r_environment() {
 }
 
 mkdir -p "$peers"
-r_environment r r-susier=0.14.2 r-bglr=1.1.4 r-rfast
+r_environment r r-susier=0.14.2 r-bglr=1.1.4 r-rfast r-mgcv
 r_environment glmnet r-glmnet=5.0 r-survival
 # BoomSpikeSlab is built for an older R than the others.
 r_environment boom r-boomspikeslab=1.2.6

@@ -29,6 +29,7 @@ NAMES = (
     "factors",
     "group_lasso",
     "units",
+    "curves",
     "tails",
     "finemapping",
     "genotypes",

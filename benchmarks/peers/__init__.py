@@ -30,6 +30,7 @@ PROGRAMS = {
     "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),
     "BoomSpikeSlab": (HOME / "boom/bin/Rscript", "boom.R"),
     "grpreg": (HOME / "grpreg/bin/Rscript", "grpreg.R"),
+    "mgcv": (HOME / "r/bin/Rscript", "mgcv.R"),
     "millipede": (HOME / "python/bin/python", "tempered_gibbs.py"),
     "millipede for counts": (HOME / "python/bin/python", "tempered_counts.py"),
     "glmnet": (HOME / "glmnet/bin/Rscript", "glmnet.R"),

@@ -45,7 +45,8 @@ def curve_table(design: Problem, posterior: Posterior, pip: Floats) -> pd.DataFr
     index = by_response(design.responses, pd.Index(list(curves), name="candidate"))
     either = any_in(posterior.theta, pip, membership)
     table = pd.DataFrame({"pip": either, "line": pip[lines], "bend": pip[bends] * has_bend}, index)
-    return table.assign(shape=np.select([table["bend"] > 0.5, table["pip"] > 0.5], ["curved", "straight"], ""))
+    shapes = np.where(table["bend"] > either / 2, "curved", "straight")
+    return table.assign(shape=np.where(either > 0.5, shapes, ""))
 
 
 def curve_draws(design: Design, posterior: Posterior, name: str, at: Floats, draws: Ints) -> Floats:

@@ -415,8 +415,8 @@ class Result(Fitted):
         """For each numeric column of `s(.)`: whether it matters, and whether it bends.
 
         Returns:
-            `pip`, the probability of its line or its bend; `line` and `bend`, that of each; and `shape`, which is
-            "curved" if the bend is likelier than not, else "straight" if an effect is, else empty.
+            `pip`, the probability of its line or its bend; `line` and `bend`, that of each; and `shape`, the
+            likelier of "curved" and "straight", which is empty unless `pip` is above one half.
         """
         if not self.design.curves:
             raise InputError(
