@@ -39,6 +39,7 @@ NAMES = (
     "summary_simulated",
     "summary_speed",
     "scan",
+    "scan_annotations",
     "scan_workers",
     "scan_growth",
     "scan_kills",

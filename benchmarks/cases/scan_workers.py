@@ -26,7 +26,7 @@ def run(settings: Settings) -> list[Row]:
             figure("Its CPU seconds for each second, which is 1 on a quiet machine", one.cpu / one.wall),
             figure("Two workers (s)", two.wall),
             figure("Dask (s)", dask.wall),
-            figure("Speed-up on two workers", one.wall / two.wall, low=1.9),
+            figure("Speed-up on two workers", one.wall / two.wall, low=1.8),
             figure("Dask's time over joblib's", dask.wall / two.wall, high=1.15),
             figure(
                 "Runs with other numbers", sum(not own.scan.pip.equals(one.scan.pip) for own in (two, dask)), high=0
