@@ -13,6 +13,8 @@ import pytest
 import slabfit as sf
 from slabfit.fitting import runner
 from slabfit.fitting.runner import Lost, Workers
+from slabfit.sampler import constants
+from slabfit.sampler.engine import chain
 
 
 def squaring(folder):
@@ -91,3 +93,18 @@ def test_compare_gives_the_same_numbers_on_a_cluster(local_cluster):
 def test_bad_arguments(given):
     with pytest.raises(sf.InputError, match=r"workers|scheduler"):
         Workers(**given)
+
+
+def test_a_long_fit_borrows_threads_and_keeps_its_numbers(monkeypatch):
+    monkeypatch.setattr(constants, "LONG_RUN", 0.0)
+    monkeypatch.setattr(runner, "available_cores", lambda: 8)
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4)), columns=["y", "a", "b", "c"])
+    used = set()
+    found = []
+    run = chain.Runner.run
+    monkeypatch.setattr(chain.Runner, "run", lambda self, *given: used.add(self.threads) or run(self, *given))
+    fit = partial(sf.fit, data=data, seed=1, threads=1)
+    for lend in (False, True):
+        runner.run(fit, ["y ~ ."], Workers(3, threads=True, lend=lend), lambda _, own: found.append(own))
+        assert used == ({1, 3} if lend else {1})
+    assert found[0].pip.equals(found[1].pip)

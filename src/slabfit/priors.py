@@ -15,7 +15,7 @@ from slabfit.base.exceptions import InputError
 
 def is_number(value: Any) -> bool:
     """Whether a value is one finite real number."""
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, (float, Real)) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def require_positive(owner: object, *names: str, optional: bool = False) -> None:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,6 +26,9 @@ from slabfit.models.options import Options
 from slabfit.results.result import Result
 from slabfit.sampler.adapt.warmup import WarmUp
 from slabfit.sampler.engine.run import sample
+
+SPARE_THREADS = ContextVar("spare threads", default=1)
+"""How many a fit may take if it turns out long. The runner of many fits sets it."""
 
 
 def read(kind: type[Observation], inputs: dict[str, Any], options: Options) -> Problem:
@@ -63,7 +67,7 @@ def _sampled(observation: Observation, design: Problem, options: Options, notes:
     ):
         target = observation.target(design, options, pool, lambda: clock.seconds() > options.max_time)
         warm_up = partial(WarmUp, target.fixed, target.findings, options.precision)
-        drawn = sample(target, warm_up, options, seed, pool, clock.seconds, target.label, report)
+        drawn = sample(target, warm_up, options, seed, pool, clock.seconds, target.label, report, SPARE_THREADS.get())
         observation, posterior = target.conclude(drawn, Run(options.chains, seed, clock.seconds()))
     posterior = replace(posterior, notes=notes + posterior.notes)
     return Result(design, replace(options, seed=seed), observation, posterior)
@@ -82,7 +86,8 @@ def _warn_if_unsettled(posterior: Posterior, options: Options) -> None:
 def workers(options: Options) -> Generator[Executor]:
     """A pool of threads, with BLAS kept from starting its own."""
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(options.cores, "slabfit", initializer=compile_until, initargs=(abandoned,))
+    threads = max(options.cores, min(SPARE_THREADS.get(), options.chains))
+    pool = ThreadPoolExecutor(threads, "slabfit", initializer=compile_until, initargs=(abandoned,))
     with single_threaded_blas():
         try:
             yield pool

@@ -19,6 +19,7 @@ from slabfit.base import limits
 from slabfit.base.exceptions import InputError
 from slabfit.base.memory import available_cores
 from slabfit.base.provenance import running_code
+from slabfit.fitting.run import SPARE_THREADS
 from slabfit.jit.cache import has_compiled
 
 CONNECT_SECONDS = 10.0
@@ -30,11 +31,15 @@ Job = TypeVar("Job")
 
 @dataclass(frozen=True)
 class Workers:
-    """Where jobs run: on `count` local processes or threads, by default one a core, or else on a cluster."""
+    """Where jobs run: on `count` local processes or threads, by default one a core, or else on a cluster.
+
+    If they `lend`, a fit that turns out long takes a thread for each local worker, or for each core of its node.
+    """
 
     count: int | None = None
     scheduler: str | None = None
     threads: bool = False
+    lend: bool = False
 
     def __post_init__(self) -> None:
         count = self.count
@@ -60,6 +65,8 @@ def run(work: Callable[[Job], Any], jobs: Sequence[Job], workers: Workers, keep:
     """
     if not jobs:
         return
+    if workers.lend:
+        work = partial(_with_spare_threads, work, workers.count)
     waiting = set(everything := range(len(jobs)))
     suspects = set()
     # Otherwise every worker would compile the same code.
@@ -91,6 +98,14 @@ def run(work: Callable[[Job], Any], jobs: Sequence[Job], workers: Workers, keep:
                 if results is not None:
                     results.throw(error)  # So that joblib ends the other jobs now.
                 raise
+
+
+def _with_spare_threads(work: Callable[[Job], Any], count: int | None, job: Job) -> Any:
+    token = SPARE_THREADS.set(min(count or limits.WORKERS, available_cores()))
+    try:
+        return work(job)
+    finally:
+        SPARE_THREADS.reset(token)
 
 
 def _numbered(code: str, number: int, job: Job, work: Callable[[Job], Any]) -> tuple[int, Any]:

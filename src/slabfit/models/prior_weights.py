@@ -28,18 +28,19 @@ def prior_weights(design: Problem, prior: SpikeSlab, units: Units = NO_UNITS) ->
     named = {str(name): members.tolist() for name, members in zip(units.names, units, strict=True)}
     places |= named
     extra = []
+    wide = set(units.wide.tolist())
     for name, weight in prior.weights.items():
         paired = isinstance(name, tuple) and len(name) == 2 and name[0] in design.responses and not prior.shared
         response, column = (design.responses.index(name[0]), name[1]) if paired else (slice(None), name)
         if (own := places.get(str(column))) is None:
             extra.append(str(name))
             continue
-        if len(units.columns(leader := int(leaders[own[0]]))) > len(own):
+        if own[0] in wide and len(units.columns(leader := int(leaders[own[0]]))) > len(own):
             unit = units.name(leader, design.candidates)
             raise InputError(
                 f"SpikeSlab(weights=) names {column!r}, which enters with {unit!r}. Weight {unit!r} whole."
             )
-        weights[response, own] = weight
+        weights[response, own if len(own) > 1 else own[0]] = weight
     if len(extra) == len(prior.weights):
         hint = suggestion(extra[0], list(places)) or f"The candidates are: {listing(list(places)) or 'none'}."
         raise InputError(f"SpikeSlab(weights=) names no candidate: it has {listing(extra)}. {hint}")

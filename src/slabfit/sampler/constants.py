@@ -14,6 +14,8 @@ BATCHES = 16
 """A chain keeps between this many batch sums and twice as many."""
 MOST_DRAWS, LEAST_DRAWS, DRAW_BYTES = 4096, 1024, 2**28
 """A chain drops every second draw when it holds the first number, or the second if they take so much memory."""
+LONG_RUN = 5.0
+"""After so many seconds, a scan's job takes more threads, so that the other workers do not end by waiting for it."""
 TURN = 0.02
 """The seconds for which a chain aims to stay in the compiled loop."""
 

@@ -67,8 +67,8 @@ def scan(
         workers: The number of local processes. By default one for each core.
         scheduler: The address of a Dask cluster to run on instead, whose workers can read the genotype files.
         progress: Show a bar; or a function to call with the number of finished jobs and the number of all.
-        **options: The other arguments of `fit`, for each job. `threads` is 1 by default. A job's seed comes from
-            `seed` and its name, so its numbers depend on no other job, on no worker and on no restart.
+        **options: The other arguments of `fit`, for each job. By default a job has one thread, and more if it
+            takes long. Its seed comes from `seed` and its name, so its numbers depend on no worker and no restart.
 
     Returns:
         The results. A job that cannot be fitted has an `error` there, and does not stop the others.
@@ -97,7 +97,8 @@ def scan(
         "covariates": located(covariates),
         "options": for_sending(checked),
     }
-    return _run("scan", call | _annotations(annotations, checked), out, keep_data, workers, scheduler, progress)
+    call |= _annotations(annotations, checked)
+    return _run("scan", call, out, keep_data, _workers(workers, scheduler, options.get("threads")), progress)
 
 
 def scan_summary(
@@ -148,15 +149,8 @@ def scan_summary(
     call = {"stats": located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
     call |= {"regions": _regions(regions), "n": n, "panel": panel, "columns": columns}
     call |= {"prior_weights": prior_weights, "options": checked}
-    return _run(
-        "scan_summary",
-        call | _annotations(annotations, checked, prior_weights),
-        out,
-        keep_data,
-        workers,
-        scheduler,
-        progress,
-    )
+    call |= _annotations(annotations, checked, prior_weights)
+    return _run("scan_summary", call, out, keep_data, _workers(workers, scheduler, options.get("threads")), progress)
 
 
 def _options(function: str, given: dict[str, Any], known: Any) -> Options:
@@ -192,15 +186,18 @@ def _annotation(source: Any) -> Any:
     return as_table(source, "the annotations").frame
 
 
-def _run(
-    kind: str, call: dict[str, Any], out: Any, keep_data: bool, count: int | None, scheduler: str | None, progress: Any
-) -> Scan:
+def _workers(count: int | None, scheduler: str | None, threads: int | None) -> Workers:
+    """`threads` is as the user gave it."""
+    if count is None and scheduler is None:
+        count = max(available_cores() // (threads or 1), 1)
+    return Workers(count, scheduler, lend=threads is None)
+
+
+def _run(kind: str, call: dict[str, Any], out: Any, keep_data: bool, workers: Workers, progress: Any) -> Scan:
     library("pyarrow", "a scan's tables", "parquet")
     from slabfit.scans.running import run_scan
 
-    if count is None and scheduler is None:
-        count = max(available_cores() // call["options"].cores, 1)
-    return run_scan(kind, call, out, bool(keep_data), Workers(count, scheduler), progress)
+    return run_scan(kind, call, out, bool(keep_data), workers, progress)
 
 
 def _listed(names: Any) -> Any:

@@ -124,10 +124,11 @@ class Tables:
 
     def _write(self, name: str, parts: Iterator[pa.Table]) -> None:
         first = next(parts)
+        repeated = [field.name for field in first.schema if field.type != _REAL]
         with (
             atomic(self.folder.path / f"{name}.parquet") as binary,
             atomic(self.folder.path / f"{name}.tsv") as text,
-            parquet.ParquetWriter(binary, first.schema) as writer,
+            parquet.ParquetWriter(binary, first.schema, use_dictionary=repeated) as writer,
             text.open("wb") as file,
         ):
             file.write("\t".join(first.column_names).encode() + b"\n")

@@ -72,3 +72,23 @@ def factor_rows(table: Floats, count: int) -> None:
         inverse = 1 / math.sqrt(row[0])
         for k in range(len(row)):
             row[k] *= inverse
+
+
+@lean_kernel
+def forward_substitute(root: Floats, out: Floats) -> None:
+    """Solve `root.T @ x = out` in place, for the first rows of `out`. `root` is upper triangular."""
+    for j in range(len(root)):
+        row = out[j]
+        inverse = 1 / root[j, j]
+        for k in range(len(row)):
+            row[k] *= inverse
+        # Each later row takes its share at once, so that no sum waits for the one before.
+        if len(row) == 1:
+            for i in range(j + 1, len(root)):
+                out[i, 0] -= root[j, i] * row[0]
+            continue
+        for i in range(j + 1, len(root)):
+            later = out[i]
+            share = root[j, i]
+            for k in range(len(row)):
+                later[k] -= share * row[k]

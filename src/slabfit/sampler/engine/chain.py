@@ -68,7 +68,7 @@ class Runner:
 
     def __init__(self, pool: Executor, threads: int, late: Callable[[], bool], tick: Callable[[], None]) -> None:
         self._pool = pool
-        self._threads = threads
+        self.threads = threads
         self.late = late
         self._tick = tick
 
@@ -87,7 +87,7 @@ class Runner:
                     chain.advance(count)
                     waiting.append(chain)
 
-        futures = [self._pool.submit(work) for _ in range(min(self._threads, len(chains)))]
+        futures = [self._pool.submit(work) for _ in range(min(self.threads, len(chains)))]
         try:
             while futures:
                 done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)

@@ -56,11 +56,12 @@ def sample(
     clock: Callable[[], float],
     label: Callable[[int], str],
     report: Callable[[str, float], None],
+    spare: int = 1,
 ) -> Sample:
     """Sample a model.
 
     `clock` gives the seconds so far, `label` names a unit of selection, and `report` is told the stage and the share
-    of it that is done.
+    of it that is done. A run that turns out long may use `spare` threads, if those are more than it was given.
     """
     rng, *streams = np.random.default_rng(seed).spawn(1 + options.chains)
     chains = [Chain(model.start(), stream) for stream in streams]
@@ -81,6 +82,8 @@ def sample(
         first = max(math.ceil(constants.FIRST_DRAWS / per_block), constants.FIRST_BLOCKS)
         for blocks in _checkpoints(options, first, per_block):
             goal = blocks if goal == math.inf else max(goal, blocks)
+            if clock() > constants.LONG_RUN:
+                runner.threads = max(options.cores, spare)
             runner.run(chains, blocks)
             if reserve is not None and runner.late() and chains[0].blocks < reserve[0]:
                 return reserve[1]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from slabfit.base.arrays import Cube, Floats, Indices, Matrix, Vector
-from slabfit.jit.kernels.elimination import back_substitute, eliminate
+from slabfit.jit.kernels.elimination import back_substitute, eliminate, forward_substitute
 from slabfit.jit.kernels.products import add_products, add_to, dot, with_room
 from slabfit.jit.kernels.weighted import products_with, weighted_products
 from slabfit.jit.structs import Scratch, Shared, Struct, compiled, lean
@@ -109,6 +109,16 @@ class System(Struct):
     def _products_by_row(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
         weighted_products(white, source, response, self.across, out)
 
+    @lean
+    def _with_own(self, white: Matrix, out: Matrix) -> None:
+        """The products of the dense columns with some vectors. Few of either would not fill the registers."""
+        own = self._white
+        if min(len(own), len(white)) > 2:
+            return add_products(own, white, False, 1.0, out)
+        for k in range(len(white)):
+            for j in range(len(own)):
+                out[j, k] = dot(own[j], white[k], own.shape[1])
+
     @compiled
     def _with_own_by_row(self, white: Matrix, source: Indices, response: Indices, out: Matrix) -> None:
         products_with(white, source, response, self.across, self._white, out)
@@ -149,26 +159,22 @@ class System(Struct):
         own = self._white
         across = self.across
         shared = self._shared
-        root = self._root
         dense = len(self._source)
         if across.shape[2] > 1:
             self._with_own_by_row(white, source, response, out)
         else:
-            for k in range(len(source)):
+            plain = np.zeros((len(own), len(white)))
+            self._with_own(white, plain)
+            for r in range(len(across)):
                 for j in range(len(own)):
-                    product = dot(own[j], white[source[k]], own.shape[1])
-                    for r in range(len(across)):
-                        out[r * len(own) + j, k] = product * across[r, response[k], 0]
+                    for k in range(len(source)):
+                        out[r * len(own) + j, k] = plain[j, source[k]] * across[r, response[k], 0]
         if len(shared):
             self.sparse.project(white, source, response, across, out[dense:])
         for j in range(dense):
-            row = out[j]
             for effect in range(len(shared)):
-                add_to(row, -shared[effect, j], out[dense + effect])
-            for i in range(j):
-                add_to(row, -root[i, j], out[i])
-            for k in range(len(row)):
-                row[k] *= 1 / root[j, j]
+                add_to(out[j], -shared[effect, j], out[dense + effect])
+        forward_substitute(self._root, out)
 
     @compiled
     def solve(self, residual: Matrix) -> None:

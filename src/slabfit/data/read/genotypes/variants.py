@@ -38,6 +38,8 @@ def with_distinct_names(variants: pd.DataFrame) -> pd.DataFrame:
     names = variants.index.to_numpy(object, copy=True)
     for parts in (2, 4, 5):
         unnamed = np.flatnonzero(pd.Index(names).duplicated(keep=False) | (names == ".") | (names == ""))
+        if not len(unnamed):
+            break
         fields = variants.iloc[unnamed][FIELDS].fillna({"position": 0}).itertuples(index=False)
         names[unnamed] = [":".join(map(str, (*own, j + 1)[:parts])) for own, j in zip(fields, unnamed, strict=True)]
     return variants.set_axis(pd.Index(names, name="candidate"))
