@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FLOORS ?= .venv-floors
 
-.PHONY: demo test checked floors lint docs
+.PHONY: demo test checked benchmarks floors lint docs
 
 demo: $(VENV)/.user
 	$(BIN)/slabfit demo
@@ -13,6 +13,9 @@ test: $(VENV)/.dev
 
 checked: $(VENV)/.dev
 	SLABFIT_CHECKED=1 $(BIN)/pytest --numprocesses auto -m checked
+
+benchmarks: $(VENV)/.dev
+	$(BIN)/python -m benchmarks --quick
 
 floors: $(FLOORS)/.lowest
 	$(FLOORS)/bin/pytest -m floors

@@ -1,14 +1,12 @@
 """Fits of slabfit, timed and weighed."""
 
-import copy
 import multiprocessing
 import re
 import time
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +16,8 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 import slabfit as sf
-from benchmarks import release
 from benchmarks.settings import CORES, Settings, Unavailable
+from benchmarks.warm_up import load_kernels
 from slabfit.base.arrays import Floats
 
 STATUS = Path("/proc/self/status")
@@ -53,11 +51,6 @@ class Problem:
                 **options,
             )
 
-    def warm(self, settings: Settings) -> None:
-        """Compile or load its kernels, by a short fit to a corner of its matrix."""
-        corner = copy.copy(self.candidates[:200, :1100])
-        replace(self, table=self.table.iloc[:200], candidates=corner).fit(settings, threads=CORES, draws=20)
-
 
 @dataclass(frozen=True)
 class Timing:
@@ -78,7 +71,7 @@ class Footprint(Timing):
 
 def timed(problem: Problem, settings: Settings, *, seeds: int = 1, threads: int = CORES, **options: Any) -> Timing:
     """Time the whole call of `sf.fit`, once its kernels are loaded."""
-    problem.warm(settings)
+    load_kernels()
     seconds, converged = [], True
     with threadpool_limits(threads):
         for seed in range(1, seeds + 1):
@@ -96,7 +89,7 @@ def resident(field: str) -> float:
 
 def _weigh(make: Callable[[], Problem], settings: Settings, seeds: int) -> Footprint:
     problem = make()
-    problem.warm(settings)
+    load_kernels()
     before, matrix = resident("VmRSS"), problem.candidates.nbytes / 1e9
     timing = timed(problem, settings, seeds=seeds)
     peak = resident("VmHWM")
@@ -111,23 +104,20 @@ def weighed(make: Callable[[], Problem], settings: Settings, seeds: int = 1) -> 
         return pool.submit(_weigh, make, settings, seeds).result()
 
 
-@cache
-def _load_kernels() -> None:
-    values = np.random.default_rng(0).standard_normal((1001, 100)).T
-    with warnings.catch_warnings(action="ignore", category=sf.ConvergenceWarning):
-        sf.fit(
-            "y ~ .",
-            {"y": values[:, 0]},
-            candidates=values[:, 1:],
-            draws=20,
-            threads=1,
-            seed=1,
-            progress=False,
-        )
+def cpu_timed(problem: Problem, settings: Settings, seeds: int = 1, **options: Any) -> Timing:
+    """Likewise in processor seconds, on one thread."""
+    load_kernels()
+    seconds = []
+    converged = True
+    for seed in range(1, seeds + 1):
+        start = time.process_time()
+        converged &= bool(problem.fit(settings, seed=seed, **options).converged)
+        seconds.append(time.process_time() - start)
+    return Timing(float(np.median(seconds)), converged)
 
 
 def _warmed(work: Callable[..., Any], job: tuple) -> Any:
-    _load_kernels()
+    load_kernels()
     return work(*job)
 
 
@@ -137,28 +127,6 @@ def in_parallel(work: Callable[..., Any], jobs: Iterable[tuple]) -> list:
         return Parallel(CORES, batch_size=1)(delayed(_warmed)(work, job) for job in jobs)
 
 
-def in_release(work: Callable[..., Any], jobs: Iterable[tuple]) -> list:
-    """As `in_parallel`, with the last release in the place of this code."""
-    with release.processes(CORES, threads=1) as pool:
-        return [future.result() for future in [pool.submit(_warmed, work, job) for job in jobs]]
-
-
 def study(trial: Callable[..., dict], repeats: int, *arguments: Any) -> pd.DataFrame:
     """A row of `trial(rng, *arguments)` for each of `repeats` seeded generators."""
     return pd.DataFrame(in_parallel(trial, ((np.random.default_rng(k), *arguments) for k in range(repeats))))
-
-
-def effects(fit: "sf.Fit") -> pd.DataFrame:
-    """The candidates' rows of `fit.coef`, in the order of `fit.pip`."""
-    return fit.coef.loc[fit.pip.index]
-
-
-def coverage(estimates: pd.DataFrame, truth: Floats) -> float:
-    """The share of the true non-zero effects that lie in their 95% intervals."""
-    inside = (estimates["lower"].to_numpy() <= truth) & (truth <= estimates["upper"].to_numpy())
-    return float(inside[truth != 0].mean())
-
-
-def squared_error(estimates: pd.DataFrame, truth: Floats) -> float:
-    """The summed squared error of the posterior means."""
-    return float(np.sum((estimates["mean"].to_numpy() - truth) ** 2))

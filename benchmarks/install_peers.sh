@@ -18,15 +18,7 @@ r_environment() {
 }
 
 mkdir -p "$peers"
-r_environment r r-susier=0.14.2 r-bglr=1.1.4 r-rfast r-mgcv
+r_environment r r-susier=0.14.2 r-rfast r-mgcv
 r_environment glmnet r-glmnet=5.0 r-survival
-# BoomSpikeSlab is built for an older R than the others.
-r_environment boom r-boomspikeslab=1.2.6
-r_environment grpreg r-grpreg
-
-python3 -m venv "$peers/python"
-"$peers/python/bin/pip" install --quiet torch==2.13.0 numpyro==0.22.0 pandas polyagamma tqdm
-# The line above holds what millipede imports.
-"$peers/python/bin/pip" install --quiet --no-deps millipede-regression==0.1.7
 
 echo "The peers are in $peers."

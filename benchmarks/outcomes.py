@@ -1,17 +1,11 @@
 """Simulated responses of each family, as problems to fit."""
 
-import time
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-import slabfit as sf
 from benchmarks.fitting import Problem
-from benchmarks.settings import Settings
 from benchmarks.workloads import Workload, matrix, signal
 from slabfit.base.arrays import Floats
 
@@ -45,11 +39,3 @@ def rare_events(n: int, p: int, share: float) -> tuple[Problem, Problem]:
     eta = signal(rng, x, workload)
     level = brentq(lambda level: np.mean(expit(level + eta)) - share, -20, 0)
     return respond("gaussian", x, eta, rng), respond("binomial", x, level + eta, rng)
-
-
-def cpu_timed(problem: Problem, settings: Settings, **options: Any) -> tuple["sf.Fit", float]:
-    """A fit on one thread and its CPU seconds, after a short one that loads the kernels."""
-    corner = problem.candidates[:2000, :1000].copy(order="K")
-    replace(problem, table=problem.table.iloc[:2000], candidates=corner).fit(settings, **options | {"draws": 20})
-    start = time.process_time()
-    return problem.fit(settings, **options), time.process_time() - start

@@ -29,16 +29,14 @@ Each figure stands beside its target. A missed target is marked **missed**.
 ```sh
 benchmarks/install_peers.sh             # once: into benchmarks/.peers, or $SLABFIT_PEERS
 python -m benchmarks --data FOLDER      # all of them; rewrites this page
-python -m benchmarks speed cost         # some of them
+python -m benchmarks tables             # some of them
 python -m benchmarks --quick            # tiny sizes, to check that they run; stores nothing
 ```
 
 Times are wall seconds of the whole call on two cores unless a table says otherwise. Starting a process,
-loading data and compiling are left out, for slabfit and its peers alike. slabfit runs with its defaults,
-except that `--max-time` may stop a fit sooner. A fit that has not converged misses any target on its time
-or memory. Studies over many data sets run two single-threaded fits at a time, and keep the fits that did
-not converge. Ratios of times near a second can differ by half between runs on this shared machine, so a
-target that is met or missed narrowly could go either way. A GB is 10^9 bytes.
+loading data and compiling are left out, for slabfit and its peers alike.
+A fit that has not converged misses any target on its time or memory,
+and stays in any study. Ratios of times near a second can differ by half between runs.
 `benchmarks/README.md` lists the real data sets.
 
 The standard workloads have ten effects of random sign and noise of variance 1. The candidates and the
@@ -79,12 +77,11 @@ def _score(name: str, result: dict[str, Any] | None) -> Row:
 
 def _provenance(name: str, result: dict[str, Any]) -> str:
     share = f" --share {result['share']:g}" if result["share"] != 1 else ""
-    versions = "; ".join(f"{key} {value}" for key, value in result["versions"].items())
     peers = "".join(f"; {key} ({value})" for key, value in result["peers"].items())
     return (
         f"<small>`python -m benchmarks {name} --max-time {result['max_time']:g}{share}` took "
         f"{result['seconds']:,} s on {result['date']}, at commit {result['commit']}. "
-        f"{result['hardware']}. {versions}{peers}.</small>"
+        f"{result['hardware']}{peers}.</small>"
     )
 
 

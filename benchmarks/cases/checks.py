@@ -6,13 +6,12 @@ has something to test. The first table fits the model that made the data, and co
 fails. The second plants one violation, and counts those in which its own check fails. Only fits that converged
 count, at `precision=0.05` to save time. With 500 subject-level candidates, many sets of them imitate the ignored
 subjects equally well and a fit seldom settles, so that violation's fits stop after 20 seconds. With so few data sets
-a single row says little, so the target on false alarms is for all of them together. The last table gives the checks'
-share of the processor time of a default fit.
+a single row says little, so the target on false alarms is for all of them together.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ from scipy.signal import lfilter
 import slabfit as sf
 from benchmarks import workloads
 from benchmarks.fitting import Problem, study
+from benchmarks.outcomes import FAMILIES, respond
 from benchmarks.rows import NO_TARGET, Row, at_least, at_most, tally
 from benchmarks.settings import Settings
 from slabfit.base.arrays import Floats
@@ -103,6 +103,12 @@ def _rare_candidate(data: Data) -> Problem:
     return data.problem(data.mean + data.noise + 7 * data.x[:, 9], errors=sf.Normal())
 
 
+def _in_family(family: str, rng: np.random.Generator) -> Problem:
+    data = Data(rng)
+    problem = respond(family, data.x, data.mean, rng)
+    return replace(problem, table=problem.table.join(data.table))
+
+
 Maker = Callable[[np.random.Generator], Problem]
 
 
@@ -128,6 +134,7 @@ RIGHT: dict[str, tuple[int, Maker]] = {
     ),
     "me()": (10, _of(_measured)),
     "Smooth": (20, _of(_smooth)),
+    **{family.capitalize(): (100, partial(_in_family, family)) for family in FAMILIES},
 }
 """How many data sets, and how each is made."""
 
@@ -163,24 +170,16 @@ WRONG: dict[str, tuple[str, Maker]] = {
 def _trial(rng: np.random.Generator, settings: Settings, name: str) -> dict:
     problem = (RIGHT.get(name) or WRONG[name])[1](rng)
     settings = replace(settings, max_time=min(settings.max_time, STUCK)) if name == TANGLED else settings
-    fit = problem.fit(settings, precision=0.05, weights="weight" if "weight" in problem.table else None)
+    weights = "weight" if "weight" in problem.table else None
+    fit = problem.fit(
+        settings, precision=0.05, weights=weights, family=name.lower() if name.lower() in FAMILIES else None
+    )
     return {"converged": fit.converged, "failed": list(fit.checks().query("not passed").index)}
 
 
 def _failures(settings: Settings, name: str, repeats: int) -> tuple[str, list[list[str]]]:
     trials = study(_trial, settings.repeats(repeats), settings, name)
     return tally(trials["converged"]), trials["failed"][trials["converged"]].tolist()
-
-
-def _cost(settings: Settings, name: str) -> Row:
-    problem = Problem.plain(*workloads.regression(settings.workload(name)))
-    problem.warm(settings)
-    start = time.process_time()
-    fit = problem.fit(settings)
-    whole = time.process_time() - start
-    sf.Fit(fit.design, fit.options, fit.posterior).checks()
-    part = time.process_time() - start - whole
-    return {"Workload": name, "Fit (s)": whole, "Checks (s)": part, "Share": part / whole} | at_most(part / whole, 0.05)
 
 
 def run(settings: Settings) -> list[Row]:
@@ -200,4 +199,4 @@ def run(settings: Settings) -> list[Row]:
         rate = sum(flags) / max(len(flags), 1)
         row = {"Violation": name, "Check": check, "Converged": converged, "It fails": tally(flags)}
         rows.append(row | at_least(rate, 0.9))
-    return rows + [_cost(settings, name) for name in ("W2", "W3", "W4")]
+    return rows

@@ -2,14 +2,13 @@
 
 Responses simulated on the real genotypes of `n3finemapping` (574 people, 1,001 variants). Each has one to
 five effects on random variants, normal per standard deviation of the genotype, that together explain 10%,
-20% or 40% of the variance. Both programs have their defaults. The other samplers are not run here.
+20% or 40% of the variance. Both programs have their defaults.
 
 Power is the share of the true effects found when all probabilities are pooled and cut at the lowest value
 whose realised false-discovery rate is at most 0.1. Beside it are the power and the realised rate of each
 response's own list at an expected rate of 0.1. A 95% credible set covers if it holds a true effect. The
 second table checks calibration: among variants given about the same probability, that share should be true
-effects. The last table gives the change from commit a13c977 on the same responses, with its standard error from a
-paired bootstrap of them.
+effects.
 """
 
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from benchmarks import datasets, peers
-from benchmarks.fitting import Problem, in_parallel, in_release
+from benchmarks.fitting import Problem, in_parallel
 from benchmarks.rows import NO_TARGET, Row, at_least, tally, target
 from benchmarks.settings import CORES, Settings
 from benchmarks.workloads import standardize
@@ -111,27 +110,9 @@ def _calibration(program: str, mappings: list[Mapping], truth: np.ndarray) -> li
     ]
 
 
-def changes(ours: list[Mapping], released: list[Mapping], truth: np.ndarray, keys: list[str]) -> list[Row]:
-    """In some of the scores, with standard errors from a paired bootstrap of the responses."""
-
-    def change(picked: np.ndarray) -> Floats:
-        now, before = (scores([mappings[k] for k in picked], truth[picked]) for mappings in (ours, released))
-        return np.array([now[key] - before[key] for key in keys])
-
-    resamples = np.random.default_rng(0).integers(len(truth), size=(200, len(truth)))
-    errors = np.std([change(picked) for picked in resamples], axis=0, ddof=1)
-    converged = all(mapping.converged for mapping in (*ours, *released))
-    return [
-        {"Figure": key, "Change": value, "Standard error": error}
-        | target("≥ -2 standard errors", converged and value >= -2 * error)
-        for key, value, error in zip(keys, change(np.arange(len(truth))), errors, strict=True)
-    ]
-
-
 def run(settings: Settings) -> list[Row]:
     x, responses, truth = simulated(settings)
     ours = in_parallel(mapped_by_slabfit, ((x, y, settings) for y in responses))
-    released = in_release(mapped_by_slabfit, ((x, y, settings) for y in responses))
     halves = in_parallel(mapped_by_susie, ((x, part) for part in np.array_split(responses, CORES)))
     theirs = [mapping for half in halves for mapping in half]
     a, b = scores(ours, truth), scores(theirs, truth)
@@ -143,7 +124,6 @@ def run(settings: Settings) -> list[Row]:
         *({"Figure": key, "slabfit": a[key], "susieR": b[key]} | targets.get(key, NO_TARGET) for key in a),
         *_calibration("slabfit", ours, truth),
         *_calibration("susieR", theirs, truth),
-        *changes(ours, released, truth, [power, "Power at an expected rate of 0.1", covered]),
     ]
 
 

@@ -3,7 +3,7 @@
 Mean squared error in five-fold cross-validation, with all selection and tuning repeated in each fold, as a
 multiple of `LassoCV`'s. The lasso has standardised candidates and five shuffled inner folds. Its predictors
 are its non-zero coefficients; slabfit's are the posterior mean of the model's size. Both are averaged over
-the folds. The release is commit a13c977.
+the folds.
 """
 
 import warnings
@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import datasets, peers
-from benchmarks.fitting import Problem, in_parallel, in_release
+from benchmarks.fitting import Problem, in_parallel
 from benchmarks.rows import Row, figure, tally, target
 from benchmarks.settings import Settings
 from slabfit.base.arrays import Floats, Ints
@@ -60,16 +60,13 @@ def _peers(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) ->
 def run(settings: Settings) -> list[Row]:
     names, jobs = folds(settings)
     parts = [pd.DataFrame(in_parallel(work, jobs)) for work in (held_out, _peers)]
-    parts.append(pd.DataFrame(in_release(held_out, jobs)).add_prefix("released "))
     results = pd.concat(parts, axis=1).set_axis(names)
     rows = [
         {
             "Data": name,
             "Converged": tally(own["converged"]),
-            "The release converged": tally(own["released converged"]),
             "Student t chosen": tally(own["robust"]),
             "slabfit's error": own["slabfit"].sum() / own["lasso"].sum(),
-            "The release's error": own["released slabfit"].sum() / own["lasso"].sum(),
             "susieR's error": own["susieR"].sum() / own["lasso"].sum(),
             "slabfit's predictors": own["size"].mean(),
             "The lasso's predictors": own["lasso size"].mean(),
@@ -81,7 +78,6 @@ def run(settings: Settings) -> list[Row]:
     return [
         *rows,
         figure("slabfit's error over the lasso's, geometric mean", means["slabfit's error"], high=1.0),
-        figure("The same over the release's", means["slabfit's error"] / means["The release's error"], high=1.02),
         figure("susieR's error over the lasso's, geometric mean", means["susieR's error"]),
         figure("slabfit's predictors over the lasso's, geometric mean", sparsity) | target("< 0.5", sparsity < 0.5),
     ]

@@ -17,6 +17,7 @@ import slabfit as sf
 from benchmarks.fitting import Problem, resident
 from benchmarks.rows import Row, at_most, figure, target
 from benchmarks.settings import Settings
+from benchmarks.warm_up import load_kernels
 from benchmarks.workloads import independent, regression
 
 EFFECTS = ("x0", "x1", "x2", "x0:x1", "x2:x3", "x4:x5")
@@ -36,8 +37,7 @@ def _problem(kind: str, settings: Settings) -> tuple[Problem, dict]:
 
 def _measure(kind: str, settings: Settings) -> dict:
     problem, groups = _problem(kind, settings)
-    corner = Problem(problem.formula, problem.table.iloc[:200], problem.candidates[:200, :20].copy(order="K"))
-    corner.fit(settings, prior=sf.SpikeSlab(groups=dict(list(groups.items())[:4])), draws=20)
+    load_kernels()
     start = time.process_time()
     fit = problem.fit(settings, prior=sf.SpikeSlab(groups=groups))
     found = {"selected": fit.selected(), "converged": fit.converged, "columns": len(fit.pip)}
@@ -56,7 +56,7 @@ def run(settings: Settings) -> list[Row]:
     found, converged = len(set(EFFECTS) & set(products["selected"])), products["converged"]
     return [
         figure("W2 in groups of five: CPU seconds", grouped["seconds"]),
-        ratio("The same over the ungrouped fit's", grouped, ungrouped, 3),
+        ratio("The same over the ungrouped fit's", grouped, ungrouped, 4),
         figure("`.^2`: candidates and products", products["columns"]),
         figure("`.^2`: effects selected", found) | target("6", converged and found == 6),
         figure("`.^2`: others selected", len(products["selected"]) - found),

@@ -7,7 +7,6 @@ times itself, so that starting and loading are not counted.
 import math
 import os
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -17,25 +16,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.peers import commands
-from benchmarks.release import HOME
 from benchmarks.settings import Unavailable
 from slabfit.base.arrays import Floats
 
 HERE = Path(__file__).parent
+HOME = Path(os.environ.get("SLABFIT_PEERS", HERE.parent / ".peers"))
 PROGRAMS = {
     "susieR": (HOME / "r/bin/Rscript", "susie.R"),
     "susie_rss": (HOME / "r/bin/Rscript", "susie_rss.R"),
     "susie": (HOME / "r/bin/Rscript", "susie_windows.R"),
-    "BGLR": (HOME / "r/bin/Rscript", "bglr.R"),
-    "BoomSpikeSlab": (HOME / "boom/bin/Rscript", "boom.R"),
-    "grpreg": (HOME / "grpreg/bin/Rscript", "grpreg.R"),
     "mgcv": (HOME / "r/bin/Rscript", "mgcv.R"),
-    "millipede": (HOME / "python/bin/python", "tempered_gibbs.py"),
-    "millipede for counts": (HOME / "python/bin/python", "tempered_counts.py"),
     "glmnet": (HOME / "glmnet/bin/Rscript", "glmnet.R"),
-    "NumPyro": (HOME / "python/bin/python", "horseshoe.py"),
-    "LassoCV": (Path(sys.executable), "lasso.py"),
 }
 
 
@@ -86,8 +77,6 @@ def _command(name: str) -> list[str]:
 
 def version(name: str) -> str:
     """The version that a program reports. Raises Unavailable if it is not installed."""
-    if name in commands.COMMANDS:
-        return commands.version(name)
     return subprocess.check_output([*_command(name), "--version-only"], cwd=HERE, text=True).strip()
 
 

@@ -3,8 +3,8 @@
 source("protocol.R")
 data <- load_data("glmnet")
 
-families <- list("binomial", "poisson", "cox")
-invisible(glmnet(data$x[, 1:50], data$x[, 1]))
+families <- list("binomial", "poisson", "cox", "gaussian")
+invisible(glmnet(data$x[, 1:5], data$x[, 1]))
 
 serve(function(number, ...) {
   held <- c(...) + 1
