@@ -93,7 +93,8 @@ IG = sf.InverseGamma(2, 1)
     [
         (sf.MixturePrior(), "f fff fmf ff"),
         (sf.MixturePrior(1.0, IG, 2, None, 1.0), "m fmf mmm ff"),
-        (sf.MixturePrior(1.0, IG, 6, 4.0, 1.0, 20.0), "m mm? mmm mm"),
+        (sf.MixturePrior(1.0, IG, 6, 4.0, 1.0, 20.0), "m ?m? mmm mm"),
+        (sf.MixturePrior(1.0, IG, 6, 4.0, 1.0, 100.0), "m mm? mmm mm"),
         (sf.MixturePrior(1.0, sf.Gamma(2, 2), 6, 40.0, 1.0, 200.0), "m ?m? fmf f?"),
     ],
 )
@@ -125,6 +126,45 @@ def test_the_conditions_on_groups():
     table, data = checked("moving-average", change=lambda data: data[(data.subject < 20) | (data.visit < 2)])
     assert row(table, "groups' sizes")["value"] == pytest.approx(3 * 60 / len(data))
     assert row(checked("mixed")[0], "random effects' columns")["value"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("a", "verdict"), [(1.1, "?"), (1.4, "?"), (1.6, "m")])
+def test_c12_counts_the_size(a, verdict):
+    """Eight effects among 60 candidates: s* is p^0.51."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((200, 60))
+    y = x[:, :8].sum(axis=1) + rng.standard_normal(200)
+    fit = sf.fit("y ~ .", {"y": y}, candidates=x, prior=sf.SpikeSlab.theory(a), **QUICK)
+    assert row(sf.theory.check_prior(fit), "(C12)")["verdict"] == VERDICTS[verdict]
+
+
+@pytest.mark.parametrize(("model", "value"), [("compound-symmetry", 200), ("correlation", math.log(200) / math.log(6))])
+def test_large_groups_are_not_said_to_be_bounded(model, value):
+    sim = sf.simulate(model, n=10, p=6, s=2, seed=1, priors="papers", dimension=200)
+    found = row(sf.theory.check_prior(sf.fit(sim.formula, sim.data, **sim.options | QUICK)), "groups' sizes")
+    assert (found["verdict"], found["value"]) == (VERDICTS["?"], pytest.approx(value))
+
+
+def test_the_growth_conditions_of_lee_chae_and_lin():
+    table, data = checked("unknown-density", prior=sf.SpikeSlab(sf.Complexity(2), 0.5))
+    numbers = sf.theory.compatibility(data.filter(like="x"), 2)
+    root = 2 * math.log(6) / math.sqrt(60)
+    assert row(table, "restricted eigenvalue")["value"] == pytest.approx(numbers.phi2)
+    assert row(table, "Corollary 2")["value"] == pytest.approx(root / numbers.phi1)
+    assert row(table, "a small rate")["value"] == pytest.approx(0.5 * root)
+
+
+def test_the_growth_conditions_of_theorems_8_12_and_13():
+    log_p = math.log(6)
+    table = checked("missing-responses")[0]
+    c_n = row(table, "missing responses")["value"]
+    assert row(table, "seen together")["value"] == pytest.approx(c_n * 4 * (2 * log_p) ** 3 / 60)
+    table = checked("graphical")[0]
+    size = row(table, "the graph, for rates")["value"] * 60 / log_p
+    assert 4 <= size * log_p / math.log(60) <= 10
+    assert row(table, "the graph, for normality")["value"] == pytest.approx(size**5 * log_p**3 / 60)
+    size = 6 * math.log(60) / log_p
+    assert row(checked("heteroskedastic")[0], "Theorem 13")["value"] == pytest.approx(6 * size**5 * log_p**3 / 60)
 
 
 def test_a_saved_fit_is_checked_without_its_candidates(tmp_path, monkeypatch):

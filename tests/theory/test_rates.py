@@ -38,10 +38,13 @@ def scenario(model, n=N, **options):
 def test_each_rate_is_in_the_size_that_its_theorem_names(model, options, s, size, source):
     own = scenario(model, **options)
     fit = {"model": model, "s": s, "p": P, "subjects": N, "rows": 3 * N, "column_norm": 80.0}
+    fit["nuisance_factor"] = own.nuisance_factor()
     found = rates(pd.DataFrame([fit | {"nuisance_size": own.nuisance_size(P), "optimal": float(own.optimal())}]))
     theta = s if source == "JG (11)" else size
     expected = [source, size, theta * sqrt(log(P)) / 80, sqrt(theta * log(P)) / 80, sqrt(theta * log(P) / (3 * N))]
-    assert found.iloc[0].tolist() == pytest.approx([*expected, *[sqrt(size * log(P) / N)] * 2])
+    whole = sqrt(size * log(P) / N)
+    factor = {"moving-average": 1 / 3, "missing-responses": N / (own.observed.T * 1 @ own.observed).min()}.get(model, 1)
+    assert found.iloc[0].tolist() == pytest.approx([*expected, whole * sqrt(factor), whole])
 
 
 @pytest.mark.parametrize("smoothness", [0.75, 1.0, 2.0])

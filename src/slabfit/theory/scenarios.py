@@ -59,6 +59,8 @@ class Scenario:
 
     larger: ClassVar[tuple[int, ...]] = ()
     """Larger dimensions for the studies to try, where the theorem lets the nuisance grow."""
+    exponent: ClassVar[float] = 1.1
+    """A4 of the papers' size prior."""
     least: ClassVar[int] = 2
     """The smallest dimension, or 0 if the nuisance has none to choose."""
     width: ClassVar[float] = 1
@@ -130,6 +132,10 @@ class Scenario:
         """The least s* of Theorem 1: n eps^2 / log p, with the eps of the model's own theorem."""
         return self.parameters() * math.log(self.n) / math.log(p)
 
+    def nuisance_factor(self) -> float:
+        """What multiplies s* log(p) / n in the square of the nuisance's rate."""
+        return 1.0
+
     def optimal(self) -> bool:
         """Whether the model's theorem gives the coefficients (11), in the true size, and not only (9), in s*.
 
@@ -141,6 +147,8 @@ class Scenario:
 class SplineScenario(Scenario):
     """A function of z. `smoothness` is the Hölder exponent by which the paper chooses the number of B-splines."""
 
+    exponent = 1.2
+    """(C12) needs s*, which here grows as up to n^(2/11), to grow more slowly than p^(A4 - 1), and p is n^1.2."""
     least = SPLINE_ORDER
     roughest: ClassVar[float]
     """The theorem needs more smoothness than this."""
@@ -194,8 +202,12 @@ class PartiallySparse(_FullCovariance):
 
 
 class MissingResponses(_FullCovariance):
-    """Example 2 and Theorem 8: `dimension` (3) responses a subject, a quarter of them missing at random."""
+    """Example 2 and Theorem 8: `dimension` (3) responses a subject, of which 2.25 are seen on average.
 
+    So with more responses a pair is seen together more seldom, and c_n grows.
+    """
+
+    larger = (5, 8)
     width = 2.25
 
     def describe(self) -> MeanAndCovariance:
@@ -204,10 +216,17 @@ class MissingResponses(_FullCovariance):
 
     def observe(self) -> None:
         n, m = self.values.shape
-        self.observed = self.rng.random((n, m)) > m / (m - 1) / 4
+        self.observed = self.rng.random((n, m)) > max(1 - (self.width - 1) / (m - 1), 1 / 4)
         self.observed[np.arange(n), self.rng.integers(m, size=n)] = True
         self.observed[0] = True
         self.is_row = self.observed
+
+    def nuisance_factor(self) -> float:
+        """c_n."""
+        return self.n / float(np.min(1.0 * self.observed.T @ self.observed))
+
+    def optimal(self) -> bool:
+        return True
 
 
 class MeasurementError(Scenario):
@@ -244,6 +263,7 @@ class MeasurementError(Scenario):
 class Correlation(Scenario):
     """Example 4 and Theorem 10: `dimension` (3) visits a subject, with autoregressive errors."""
 
+    larger = (10, 30)
     width = 3
     RHO = 0.5
 
@@ -265,9 +285,21 @@ class Correlation(Scenario):
         sigma2, rho = (posterior.nuisance[name][draw] for name in ("sigma2", "rho"))
         return sigma2 * self.matrix(rho, self.values.shape[1])
 
+    def nuisance_factor(self) -> float:
+        """Longer series say more of their correlation."""
+        return 1 / self.values.shape[1]
+
+    def optimal(self) -> bool:
+        return True
+
 
 class Exchangeable(Correlation):
-    """The same under compound symmetry."""
+    """The same under compound symmetry, whose groups must stay bounded."""
+
+    larger = ()
+
+    def nuisance_factor(self) -> float:
+        return 1.0
 
     def observe(self) -> None:
         del self.columns["visit"]  # No model reads it, so it would be a candidate.

@@ -106,7 +106,7 @@ def simulate(
     table = pd.DataFrame({"y": candidates @ theta + scenario.values[is_row], **named})
     data = pd.concat([table, pd.DataFrame(candidates, columns=names, copy=False)], axis=1)
     terms = ["0"] * (papers and not kind.has_intercept) + [".", *scenario.terms]
-    options = scenario.options | ({"prior": SpikeSlab.theory(), "standardize": False} if papers else {})
+    options = scenario.options | ({"prior": SpikeSlab.theory(kind.exponent), "standardize": False} if papers else {})
     truth = pd.Series(theta, pd.Index(names, name="candidate"), name="truth")
     return Simulation(data, "y ~ " + " + ".join(terms), options, truth, scenario)
 

@@ -9,6 +9,7 @@ from slabfit.base.arrays import Floats
 from slabfit.models.prior_weights import prior_weights
 from slabfit.priors import Complexity, SpikeSlab
 from slabfit.theory.conditions.model import subjects
+from slabfit.theory.conditions.sizes import Sizes
 from slabfit.theory.conditions.verdicts import (
     FAILS,
     JG,
@@ -22,18 +23,12 @@ from slabfit.theory.conditions.verdicts import (
 )
 
 
-def dimension(fit: Fit) -> int:
-    """The papers' p: what can be selected, but at least 2."""
-    live = np.count_nonzero(fit.posterior.candidate_scale)
-    return max(int(live) * (1 if fit.options.prior.shared else len(fit.samples.responses)), 2)
-
-
 def check_candidates(fit: Fit) -> Verdicts:
     """Jeong and Ghosal's (2) to (4), (C3) and (C12), and their like in Lee, Chae and Lin."""
     prior = fit.options.prior
-    p = dimension(fit)
+    sizes = Sizes.of(fit)
     together = prior.shared and len(fit.samples.responses) > 1
-    return _support(prior_weights(fit.samples, prior)[0], together) | _size(prior, p) | _rate(fit, p)
+    return _support(prior_weights(fit.samples, prior)[0], together) | _size(prior, sizes) | _rate(fit, sizes.p)
 
 
 def _support(weights: Floats, together: bool) -> Verdicts:
@@ -45,15 +40,15 @@ def _support(weights: Floats, together: bool) -> Verdicts:
     return {f"support: {JG} (2)": verdict}
 
 
-def _size(prior: SpikeSlab, p: int) -> Verdicts:
+def _size(prior: SpikeSlab, sizes: Sizes) -> Verdicts:
     """A4 is the power of p by which each further candidate must lower the prior."""
+    p = sizes.p
     log_ratio = float(prior.size.log_ratio(np.arange(p, dtype=float), p).max())
     power = -log_ratio / math.log(p)
     if isinstance(prior.size, Complexity):
         power = prior.size.a
         decay = Condition(MEETS, f"Each further candidate costs the factor p^-A4, with A4 = {power:g}.", power)
-        growth = f" The size s* of Theorem 1 must also grow more slowly than p^{power - 1:.3g}." * (power > 1)
-        strict = Condition(MEETS if power > 1 else FAILS, f"It needs A4 > 1, and A4 = {power:g}.{growth}", power)
+        strict = _no_supersets(power, sizes)
     elif log_ratio >= math.log(0.5):
         reason = f"P(s + 1) / P(s) reaches {math.exp(log_ratio):.3g}; it must fall as a power of p."
         decay = strict = Condition(FAILS, reason, power)
@@ -66,6 +61,17 @@ def _size(prior: SpikeSlab, p: int) -> Verdicts:
         f"size, for no supersets: {JG} (C12)": strict,
         f"size, for no supersets: {LCL}, Theorem 4": decay if decay.verdict == FAILS else unknown,
     }
+
+
+def _no_supersets(power: float, sizes: Sizes) -> Condition:
+    """(C12) is A4 > 1, and s* at most a multiple of p^a for some a < A4 - 1."""
+    if power <= 1:
+        return Condition(FAILS, f"It needs A4 > 1, and A4 = {power:g}.", power)
+    least = math.log(sizes.s_star) / sizes.log_p
+    reason = (
+        f"A4 = {power:g}, and s* = {sizes.s_star:.3g} = p^{least:.3g} must grow more slowly than p^{power - 1:.3g}."
+    )
+    return Condition(MEETS if least < power - 1 else UNDECIDED, reason, power)
 
 
 def _rate(fit: Fit, p: int) -> Verdicts:

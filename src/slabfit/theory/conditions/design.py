@@ -1,16 +1,16 @@
-"""The conditions on the design. The number of selected coefficients stands for the true size."""
+"""The conditions on the design."""
 
 import math
 
 import numpy as np
 
 from slabfit.api import Fit
-from slabfit.base.arrays import Floats
+from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.rows import GroupRows
 from slabfit.models.errors.compound import CompoundSymmetry
 from slabfit.models.errors.correlated import Serial
-from slabfit.theory.conditions.candidates import dimension
-from slabfit.theory.conditions.model import subjects
+from slabfit.theory.conditions.growth import density_growth, missing_growth, normal_growth
+from slabfit.theory.conditions.sizes import Sizes
 from slabfit.theory.conditions.verdicts import (
     FAILS,
     JG,
@@ -21,7 +21,7 @@ from slabfit.theory.conditions.verdicts import (
     away_from_zero,
     open_constant,
 )
-from slabfit.theory.design import compatibility
+from slabfit.theory.design import Compatibility, compatibility
 from slabfit.theory.missingness import has_vectors, joint_observation
 from slabfit.theory.separation import smallest_singular_value
 
@@ -33,27 +33,30 @@ def check_design(fit: Fit) -> Verdicts:
     """Those that the theorems about this kind of model state."""
     design = fit.samples
     errors = fit.errors[-1]
-    n = subjects(fit)
-    p = dimension(fit)
-    s = max(int(np.count_nonzero(fit.posterior.pip > 0.5)), 1)
+    sizes = Sizes.of(fit)
     x = _candidates(fit)
-    found = _growth(s, n, p, errors.role == "density")
-    found[f"compatibility: {JG} (C7*), {LCL} 2.4"] = _compatibility(x, 2 * s)
     if errors.role == "density":
-        found[f"candidates' entries: {LCL} 2.4"] = _entries(x, p)
-    elif design.named or design.smooths:
-        value = smallest_singular_value(fit).upper
-        reason = f"On the selected candidates, the smallest singular value of [X_S, Z] is {value:.3g}."
-        found[f"separation: {JG}, Remark 3"] = away_from_zero(value, f"{reason} No small support may bring it to 0.")
+        numbers = None if x is None else compatibility(x, sizes.s, bounds=True)
+        found = density_growth(sizes, fit.posterior.rate, None if numbers is None else numbers.phi1_bounds.upper)
+        found[f"compatibility, by the restricted eigenvalue: {LCL}, Theorem 3"] = _compatibility(numbers, 2)
+        found[f"candidates' entries: {LCL} 2.4"] = _entries(x, sizes.p)
+    else:
+        numbers = None if x is None else compatibility(x, 2 * sizes.s, bounds=True)
+        found = normal_growth(sizes, any(model.role == "spline" for model in fit.errors))
+        found[f"compatibility: {JG} (C7*)"] = _compatibility(numbers, 1)
+        if design.named or design.smooths:
+            value = smallest_singular_value(fit).upper
+            reason = f"On the selected candidates, the smallest singular value of [X_S, Z] is {value:.3g}."
+            reason += " No small support may bring it to 0."
+            found[f"separation: {JG}, Remark 3"] = away_from_zero(value, reason)
     if has_vectors(fit) and (c_n := joint_observation(fit).c_n) > 1:
-        reason = f"c_n = {c_n:.3g}, and c_n s log(p) / n = {c_n * s * math.log(p) / n:.3g} must tend to 0."
+        reason = f"c_n = {c_n:.3g}, and c_n s log(p) / n = {c_n * sizes.s * sizes.log_p / sizes.n:.3g} must tend to 0."
         found[f"missing responses: {JG}, Theorem 8"] = Condition(UNDECIDED if c_n < math.inf else FAILS, reason, c_n)
+        if c_n < math.inf:
+            found |= missing_growth(sizes, c_n)
     if isinstance(errors, Serial | CompoundSymmetry) and errors.by is not None:
-        sizes = design.rows.table[errors.by].value_counts().to_numpy()
-        ratio = float(sizes.max() / sizes[sizes > 0].mean())
-        growth = "itself" if isinstance(errors, CompoundSymmetry) else "its log over log(p)"
-        reason = f"The largest group is {ratio:.3g} times the mean. That must stay bounded, and so must {growth}."
-        found[f"groups' sizes: {JG}, Theorem 10"] = open_constant(ratio, reason)
+        counts = design.rows.table[errors.by].value_counts().to_numpy()
+        found[f"groups' sizes: {JG}, Theorem 10"] = _groups(counts[counts > 0], isinstance(errors, Serial), sizes)
     for spec, group in zip(design.groups, design.rows.groups, strict=True):
         found[f"random effects' columns in {spec.name}: {JG}, Theorem 11"] = _random(group)
     return found
@@ -68,26 +71,21 @@ def _candidates(fit: Fit) -> Floats | None:
     return (design.rows.candidates.take(live).T - design.mean[live] * design.intercept) / scale[live]
 
 
-def _growth(s: int, n: int, p: int, density: bool) -> Verdicts:
-    """The papers' sizes, s* and s_n, are at least s, so these ratios understate theirs."""
-    size = "s_n" if density else "s*"
-    log_p = math.log(p)
-    powers = {f"{LCL}, Theorem 2": (1, 1), f"{LCL}, Theorem 3": (6, 11)}
-    powers = powers if density else {f"{JG} (C5*)": (1, 1), f"{JG} (C10*)": (5, 3)}
-    found = {}
-    for purpose, (source, (a, b)) in zip(("rates", "normality"), powers.items(), strict=True):
-        value = float(s) ** a * log_p**b / n
-        formula = "s log(p) / n" if a == 1 else f"s^{a} log(p)^{b} / n"
-        reason = f"{formula} = {value:.3g}, at s = {s} and n = {n}. It must tend to 0, even with {size} for s."
-        found[f"enough subjects, for {purpose}: {source}"] = Condition(UNDECIDED, reason, value)
-    return found
+def _groups(counts: Ints, is_serial: bool, sizes: Sizes) -> Condition:
+    """The largest must be of the order of the mean. It must also be bounded or, in a series, at most a power of p."""
+    ratio = float(counts.max() / counts.mean())
+    name, growth = "its size", float(counts.max())
+    if is_serial:
+        name, growth = "the log of its size over log(p)", math.log(counts.max()) / sizes.log_p
+    reason = f"The largest group is {ratio:.3g} times the mean, and {name} is {growth:.3g}. Both must stay bounded."
+    return open_constant(max(ratio, growth), reason)
 
 
-def _compatibility(x: Floats | None, size: int) -> Condition:
-    if x is None:
+def _compatibility(numbers: Compatibility | None, which: int) -> Condition:
+    if numbers is None:
         return Condition(UNDECIDED, "The candidates are too many, or were not saved. compatibility(X, s) gives it.")
-    lower, upper = compatibility(x, size, bounds=True).phi1_bounds
-    reason = f"phi1({size}) is at most {upper:.3g}, and at least {lower:.3g}."
+    lower, upper = numbers.phi1_bounds if which == 1 else numbers.phi2_bounds
+    reason = f"phi{which}({numbers.s}) is at most {upper:.3g}, and at least {lower:.3g}."
     return away_from_zero(upper, f"{reason} It must stay above 0 at an open multiple of the true size.")
 
 

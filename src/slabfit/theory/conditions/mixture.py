@@ -26,7 +26,8 @@ def check_mixture(prior: MixturePrior, n: int) -> Verdicts:
 def _locations(prior: MixturePrior, n: int) -> Verdicts:
     wide = narrow = Condition(FAILS, "The locations are unbounded. Give bound.")
     if (bound := prior.bound) is not None:
-        wide = open_constant(bound / n, f"The bound is C' n, with C' = {bound / n:.3g}. It must grow as n does.")
+        reason = f"The locations must fill an interval that grows as n does. The bound is {bound / n:.3g} n."
+        wide = Condition(MEETS if math.isclose(bound, n) else UNDECIDED, reason, bound / n)
         constant = bound / math.log(n) ** 2
         reason = (
             f"The bound must be C' log(n)^(2 / tau), for true tails of exp(-|x|^tau). At tau = 1, C' = {constant:.3g}."

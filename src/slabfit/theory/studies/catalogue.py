@@ -48,7 +48,8 @@ def rates(fits: pd.DataFrame) -> pd.DataFrame:
         "l2": np.sqrt(s * log_p) / fits["column_norm"],
         "prediction": np.sqrt(s * log_p / fits["rows"]),
     }
-    return pd.DataFrame({"theta_rate": source, "s_star": s_star, **bounds, "nuisance": whole, "distance": whole})
+    bounds |= {"nuisance": whole * np.sqrt(fits["nuisance_factor"]), "distance": whole}
+    return pd.DataFrame({"theta_rate": source, "s_star": s_star, **bounds})
 
 
 def _over_rates(fits: pd.DataFrame) -> Row:

@@ -43,6 +43,7 @@ def measure(job: Replicate) -> Measures:
         fit = fit_formula(sim.formula, sim.data, **sim.options, **sampling, threads=1, progress=False)
         found = _convergence(fit) | _support(fit, sim) | _errors(fit, sim) | {"subjects": subjects}
         found |= {"nuisance_size": sim.scenario.nuisance_size(job.p), "optimal": sim.scenario.optimal()}
+        found["nuisance_factor"] = sim.scenario.nuisance_factor()
         if job.arm == MAIN:
             found |= _shape(fit, sim, rng) | _coverage(fit, sim, rng)
     return {name: float(value) for name, value in found.items()}
