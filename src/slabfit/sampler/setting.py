@@ -42,7 +42,7 @@ class Setting:
     def saturation(self) -> Floats:
         """(R,): the columns that can enter the mean, as a share of the number that would fit a response exactly."""
         design = self.design
-        columns = shrunken_columns(design) + len(design.rows) * bool(design.measured)
+        columns = shrunken_columns(design) + (len(design.rows) if design.measured else 0)
         return np.minimum(columns / np.maximum(self.observed.sum(axis=1) - len(design.named), 1), 1.0)
 
 

@@ -173,11 +173,11 @@ class Evidence:
 
     def of(self, response: Response) -> str:
         """Words that say whose residuals they are, where that is needed."""
-        return f" of {response.name}" * self.several
+        return f" of {response.name}" if self.several else ""
 
     def alone(self, response: Response) -> str:
         """A sentence to go with an error model that describes one response."""
-        return f" Fit {response.name} by itself." * self.several
+        return f" Fit {response.name} by itself." if self.several else ""
 
     @cached_property
     def readable(self) -> Floats:

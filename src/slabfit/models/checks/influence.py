@@ -31,7 +31,7 @@ def check_influence(evidence: Evidence) -> Verdict | None:
             lost = left < min(CLEAR_AFTER, SHARE_LEFT * size)
             if size >= CLEAR_BEFORE and lost.any():
                 count = int(lost.argmax()) + 1
-                whose = f" on {response.name}" * evidence.several
+                whose = f" on {response.name}" if evidence.several else ""
                 failing.append((size, left[count - 1], name + whose, response.rows[gone[:count]]))
     if not failing:
         return Verdict(True, "No finding rests on one or two rows.") if tested else None
@@ -59,11 +59,13 @@ def findings_and_columns(evidence: Evidence, response: Response, with_levels: bo
     named = np.argsort([widths[term] for term in design.named_terms], kind="stable")[:MOST_COLUMNS]
     single = [(with_levels or widths[design.named_terms[j]] == 1) and not (design.intercept and j == 0) for j in named]
     names = [
-        design.named[j] * (alone and design.named_terms[j] not in design.covariates)
+        design.named[j] if alone and design.named_terms[j] not in design.covariates else ""
         for j, alone in zip(named, single, strict=True)
     ]
     found = evidence.found(response, 0.5)[:MOST_COLUMNS]
-    own = evidence.columns(response, found, response.rows) + design.mean[found, None] * (not design.intercept)
+    own = evidence.columns(response, found, response.rows)
+    if not design.intercept:
+        own = own + design.mean[found, None]
     columns = np.vstack((evidence.rows.named[:, named].T[:, response.rows], own))
     if design.intercept:
         columns[1:] = standardised(columns[1:])

@@ -78,7 +78,8 @@ def _are_genotypes(columns: Floats) -> bool:
     spaced = 0
     for column in columns:
         values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        own = values[np.sort(common := np.argsort(-counts, kind="stable")[:3])]
+        common = np.argsort(-counts, kind="stable")[:3]
+        own = values[np.sort(common)]
         covered += counts[common].sum()
         spaced += len(own) == 3 and abs(own[0] + own[2] - 2 * own[1]) < 1e-3 * (own[2] - own[0])
     cells = columns[~np.isnan(columns)]

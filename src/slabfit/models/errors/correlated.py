@@ -96,16 +96,19 @@ class Recursion(Filter):
                 other[row] = (second_value - second) * scale
 
     def transposed(self, values: Floats) -> Floats:
-        _transpose(result := np.array(values, float, order="C"), self.order, self.steps)
+        result = np.array(values, float, order="C")
+        _transpose(result, self.order, self.steps)
         return result
 
     def colour(self, values: Floats) -> Floats:
-        _colour(result := np.array(values, float, order="C"), self.order, self.steps)
+        result = np.array(values, float, order="C")
+        _colour(result, self.order, self.steps)
         return result
 
     def precision(self, rho: float, variance: float) -> Precision:
         """The precision of errors with this correlation and this marginal variance."""
-        (own := copy.deepcopy(self)).set(rho)
+        own = copy.deepcopy(self)
+        own.set(rho)
         log_dets = np.empty(len(own.order))
         log_dets[own.order] = np.log(own.steps[2] ** 2 / variance)
         return Precision(log_dets, variance**-0.5, own)
@@ -157,7 +160,7 @@ class Rho(Struct):
         self._low = low
         self._width = high - low
         share = min(max((first - low) / self._width, 0.2), 0.9999) if self.learned else 0.5
-        self.start = np.array([math.log(share / (1 - share))] * self.learned)
+        self.start = np.array([math.log(share / (1 - share))] if self.learned else [])
 
     @lean
     def value(self, free: Vector) -> float:

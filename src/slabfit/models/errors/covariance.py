@@ -247,7 +247,7 @@ class CovarianceNoise(Noise):
         pairs = [f"{labels[j]} and {labels[k]}" for j, k in np.argwhere(np.triu(self.together == 0))]
         more = f", and {len(pairs) - 10} more pairs" if len(pairs) > 10 else ""
         said = f"Never seen together, so the data cannot inform their covariance: {'; '.join(pairs[:10])}{more}."
-        return [said] * bool(pairs)
+        return [said] if pairs else []
 
     def _dependence(self, vectors: Floats) -> list[str]:
         whole = vectors[self.observed.all(axis=1) if self.layout.position is None else slice(0)]

@@ -37,7 +37,8 @@ class BoundedGraph(CovarianceNoise):
         rate = float(prior.diagonal_rate)
         low = float(prior.low)
         high = float(prior.high)
-        self.arrange(np.ascontiguousarray(errors), vectors := np.empty(self.observed.shape[::-1]))
+        vectors = np.empty(self.observed.shape[::-1])
+        self.arrange(np.ascontiguousarray(errors), vectors)
         whole = complete(vectors, self.observed, omega * self._units, rng)
         scatter = plain_products(whole) * self._units + 2 * rate * np.eye(len(omega))
         for _ in range(SWEEPS):

@@ -183,8 +183,10 @@ def toggle_edges(
                 return False
             row = column = 0
             for place in range(len(order)):
-                row = row + place * (order[place] == a)
-                column = column + place * (order[place] == j)
+                if order[place] == a:
+                    row += place
+                if order[place] == j:
+                    column += place
             rest = _inverse_without(other, column)
             mean, sd, log_factor = _entry_law(other, rest, row, column, 2 * rate, 0.0)
             _set_entry(other, rest, row, column, 0.0 if adding else mean + sd * rng.standard_normal())

@@ -76,7 +76,8 @@ class _Graphical(CovarianceNoise):
         self._stand_in = np.diag(learned if prior.learn_scale else 2 * prior.diagonal_rate * self._scales**2)
 
     def _vectors(self, errors: Floats) -> Floats:
-        self.arrange(np.ascontiguousarray(errors), vectors := np.empty(self.observed.shape[::-1]))
+        vectors = np.empty(self.observed.shape[::-1])
+        self.arrange(np.ascontiguousarray(errors), vectors)
         return vectors
 
     def _complete(self, errors: Floats, rng: np.random.Generator) -> Floats:
@@ -94,7 +95,8 @@ class _Graphical(CovarianceNoise):
             rate = float(prior.diagonal_rate)
             update_graph(omega, np.linalg.inv(omega), scaled, len(observed), self._log_odds, sd, rate, edges, rng)
             if prior.learn_scale:
-                rescale_graph(omega, relative := scales / self.spread, sd, rate, rng)
+                relative = scales / self.spread
+                rescale_graph(omega, relative, sd, rate, rng)
                 scales = relative * self.spread
         self._edges = edges / SWEEPS
         self._adopt(omega, scales)

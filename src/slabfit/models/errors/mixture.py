@@ -91,9 +91,9 @@ def _hyper(model: SymmetricMixture, setting: Setting) -> Hyper:
         min(least_variance(setting), most / 2),
         most,
         (prior.location_sd or 0.0) / unit,
-        LOCATION_RATIO[model.kind] * (prior.location_sd is None),
+        LOCATION_RATIO[model.kind] if prior.location_sd is None else 0.0,
         (prior.bound or math.inf) / unit,
-        prior.spread.shape * (model.kind == "location-scale"),
+        prior.spread.shape if model.kind == "location-scale" else 0.0,
         prior.spread.scale,
         *((mass.shape, mass.rate) if isinstance(mass, Gamma) else (0, 0)),
         DF_PRIOR.shape,
@@ -136,7 +136,7 @@ class _Mixture(RowNoise):
         self._heavy = StudentNoise(StudentT(df=4.0), setting)
         mass = model.prior.concentration
         mass = mass.shape / mass.rate if isinstance(mass, Gamma) else mass
-        self.shape = np.array([1.0, mass, 4.0 * (model.kind == "student")])
+        self.shape = np.array([1.0, mass, 4.0 if model.kind == "student" else 0.0])
         super().__init__(self._heavy.scale.copy())
 
     @property
@@ -245,7 +245,7 @@ class _MixtureFlips(Flips):
             if anchor:
                 open_[k] = rng.standard_gamma(atoms[COUNT, k]) / math.sqrt(atoms[VARIANCE, k])
             for other in range(len(open_)):
-                masses[other, i] = open_[other] * (other == k or not anchor)
+                masses[other, i] = open_[other] if other == k or not anchor else 0.0
         self.masses = masses
         self.atoms = atoms[LOCATION:]
         self.df = df

@@ -91,7 +91,7 @@ class _Several(CovarianceNoise):
             count = 0
             squares = 0.0
             for i in range(len(observed)):
-                count = count + observed[i, r]
+                count += observed[i, r]
                 squares = squares + observed[i, r] * errors[r, i] ** 2
             if prior.learned:
                 shape = prior.shape - count / 2

@@ -38,11 +38,13 @@ class GroupFilter(Filter):
         self._multiply(values, self.whiteners)
 
     def transposed(self, values: Floats) -> Floats:
-        self._multiply(result := np.array(values, float, order="C"), self.whiteners.transpose(0, 2, 1).copy())
+        result = np.array(values, float, order="C")
+        self._multiply(result, self.whiteners.transpose(0, 2, 1).copy())
         return result
 
     def colour(self, values: Floats) -> Floats:
-        self._multiply(result := np.array(values, float, order="C"), self.roots)
+        result = np.array(values, float, order="C")
+        self._multiply(result, self.roots)
         return result
 
     @compiled

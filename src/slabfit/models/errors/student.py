@@ -146,7 +146,9 @@ class StudentLikelihood(Likelihood):
         self._stated_df = df
         first_df = self._known_df or FIRST_DF
         first_sigma2 = max(self.variance.first, 2 * self.variance.floor)
-        start = [first_sigma2 * (1 + 1 / first_df) ** 2] * self.variance.learned + [first_df] * (not self._known_df)
+        start = [first_sigma2 * (1 + 1 / first_df) ** 2] if self.variance.learned else []
+        if not self._known_df:
+            start.append(first_df)
         super().__init__(np.zeros(len(y)), np.log(start))
         self.kept = np.zeros(2)
 

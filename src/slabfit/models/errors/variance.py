@@ -36,7 +36,8 @@ def default_prior(setting: Setting, response: int = 0) -> Gamma:
 
 def default_gamma(saturation: float, mean: float) -> Gamma:
     """`default_prior`, from its mean and a `Setting`'s saturation."""
-    return Gamma(shape := max(MOST_SHAPE * saturation**3, LEAST_SHAPE), shape / mean)
+    shape = max(MOST_SHAPE * saturation**3, LEAST_SHAPE)
+    return Gamma(shape, shape / mean)
 
 
 def kernel_form(prior: Gamma | InverseGamma, unit: float) -> tuple[float, float, float]:

@@ -124,14 +124,14 @@ class _SplineNoise(Noise):
         for j in range(len(free)):
             coefficient = math.exp(free[j])
             add_to(variance, coefficient, self._basis[j])
-            total = total + coefficient
-            mean = mean + self._shares[j] * coefficient
+            total += coefficient
+            mean += self._shares[j] * coefficient
             if len(self._prior):
                 log_prior -= (free[j] + self._prior[1] * (coefficient / self._prior[0] ** 2 + 1 / coefficient)) / 2
             elif j:
                 log_prior -= (STEP_DF + 1) / 2 * math.log1p(((free[j] - free[j - 1]) / STEP_SCALE) ** 2 / STEP_DF)
         unit = 1.0 if self._alone else mean
-        floor = self._level.floor * self._alone
+        floor = self._level.floor if self._alone else 0.0
         too_small = False
         for i in range(len(scale)):
             scale[i] *= math.sqrt(unit / variance[i])

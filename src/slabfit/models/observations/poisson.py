@@ -76,7 +76,8 @@ class PoissonLaw(CountLaw):
         return self.observed * eta - bounded_exp(eta) - gammaln(self.observed + 1)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        return self.observed - (mean := bounded_exp(eta)), mean
+        mean = bounded_exp(eta)
+        return self.observed - mean, mean
 
     def at_most(self, counts: Floats, eta: Floats) -> Floats:
         return pdtr(counts, bounded_exp(eta))

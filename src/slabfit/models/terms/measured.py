@@ -261,7 +261,7 @@ class MeasuredTerms(MeasuredState):
         for j in range(k):
             slopes[j] = self._slope_mean[j] + self._slope_unit * free[j]
             total = total - (self._slope_unit * free[j] / self._slope_sd[j]) ** 2 / 2
-            shift = shift + self._lift[j] * slopes[j]
+            shift += self._lift[j] * slopes[j]
             for other in range(k):
                 covariance[j, other] = dot(roots[0, j], roots[0, other], k)
         for i in range(len(error)):

@@ -33,7 +33,8 @@ def firm_members(source: Source) -> tuple[Ints, Ints]:
     while len(kept):
         theta = inverse @ gram.xy[kept]
         noise = max(gram.yy - theta @ gram.xy[kept], 0.0) / max(cells - len(kept), 1)
-        weakest = int(np.argmin(squares := theta**2 / np.maximum(inverse.diagonal(), 1e-300)))
+        squares = theta**2 / np.maximum(inverse.diagonal(), 1e-300)
+        weakest = int(np.argmin(squares))
         if squares[weakest] > 2 * max(cost, 1.0) * noise:
             break
         rest = np.arange(len(kept)) != weakest

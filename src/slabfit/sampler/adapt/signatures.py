@@ -179,7 +179,7 @@ def compare_buckets(scored: Scored, ends: Ints, masks: np.ndarray, most_met: int
                     links[count] = before[i]
                     seekers[count] = j
                     found = found + np.uint64((gain > least) & (i < j))
-                    count = count + np.uint64(before[i] > 0)
+                    count += np.uint64(before[i] > 0)
                 for k in range(found):
                     _note(int(hits[k, 0]), int(hits[k, 1]), scored, pairs, gains)
                 if not count:

@@ -94,7 +94,8 @@ class UnitSearch:
         others = others[self._worth(unit, others, gain[others]) > -np.inf]
         # So far the gain was a bound, exact only for a partner of one column.
         for width in np.unique(self._widths[others]):
-            own = self._firsts[alike := others[self._widths[others] == width], None] + np.arange(width)
+            alike = others[self._widths[others] == width]
+            own = self._firsts[alike, None] + np.arange(width)
             singular, axes = np.linalg.svd(rows[:, own].swapaxes(0, 1), full_matrices=False)[1:]
             squared = np.minimum(singular**2, MOST_CORRELATION)
             gain[alike] = z @ z + squares[alike] + np.sum(np.matvec(axes, rest[own]) ** 2 * squared / (1 - squared), 1)

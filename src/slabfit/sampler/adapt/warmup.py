@@ -92,7 +92,8 @@ class _Learner:
         """Search from a copy of the first chain, and offer joint moves to the new pairs. Returns them."""
         if self.slab.live < 2 or runner.late():
             return []
-        (state := copy.deepcopy(self._chains[0].state)).linearise()
+        state = copy.deepcopy(self._chains[0].state)
+        state.linearise()
         source = state.sources[self._number]
         found = find_pairs(source, floored(source.information()), runner.late, rng)
         if new := [pair for pair in dict.fromkeys(tuple(pair.tolist()) for pair in found) if pair not in self._pairs]:

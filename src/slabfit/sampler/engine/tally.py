@@ -151,7 +151,8 @@ class Estimate:
         core = len(plan.core)
         self._blocks = sum(t.blocks for t in tallies)
         self._units = np.concatenate([t.units[: t.rows] for t in tallies])
-        require_finite(sums := np.concatenate([tally.sums[: tally.rows] for tally in tallies]))
+        sums = np.concatenate([tally.sums[: tally.rows] for tally in tallies])
+        require_finite(sums)
         self._visits = self._by_unit(sums[:, VISITS])
         own = np.sum([tally.sums[:core] for tally in tallies], axis=0).T
         outside = 1 - np.minimum((own[ESTIMATE] + own[INSIDE]) / (2 * self._blocks), 1.0)

@@ -73,7 +73,7 @@ def _log_likelihood(errors: Floats, masses: Floats, atoms: Floats, df: float, wo
     total = 0.0
     least = 1.0
     for i in range(len(errors)):
-        total = total + log_positive(density[i])
+        total += log_positive(density[i])
         least = min(least, density[i])
         score[i] /= density[i]
     return total if least > LEAST_DENSITY else UNREACHED

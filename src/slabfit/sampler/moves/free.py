@@ -92,7 +92,7 @@ class Elliptical(Move):
             distance = TAIL_DF
             for j in some:
                 now[j] = z[j]
-                distance = distance + z[j] ** 2
+                distance += z[j] ** 2
             power = (TAIL_DF + len(some)) / 2
             spread = math.sqrt(distance / (2 * rng.standard_gamma(power)))
             for j in some:
@@ -102,7 +102,8 @@ class Elliptical(Move):
             low = angle - 2 * math.pi
             high = angle
             for left in range(MOST_SHRINKS - 1, -1, -1):
-                angle = angle * (left > 0)
+                if left == 0:
+                    angle = 0.0
                 distance = TAIL_DF
                 for j in some:
                     z[j] = now[j] * math.cos(angle) + other[j] * math.sin(angle)

@@ -29,8 +29,8 @@ def _log_slab(theta: Floats, rate_prior: Floats, rate: float) -> float:
     size = 0
     total = 0.0
     for value in theta:
-        size = size + (value != 0)
-        total = total + abs(value)
+        size += value != 0
+        total += abs(value)
     if rate_prior[0] == 0:
         return size * math.log(rate / 2) - rate * total
     shape = rate_prior[0] + size

@@ -52,7 +52,7 @@ class Scales(Move):
         if shape > 0:
             for value in self.part.theta:
                 shape = shape + (value != 0)
-                total = total + abs(value)
+                total += abs(value)
             self.part.support.rate = self.draw(shape, total, 0.0, 1e-100, rng)
 
 
@@ -70,10 +70,12 @@ class GroupScales(Scales):
             return
         for k in range(len(part.units)):
             m = (part.starts[k + 1] - part.starts[k]) // support.slab.width
-            for first in range(part.starts[k], part.starts[k + 1] * (part.theta[part.starts[k]] != 0), m):
+            if part.theta[part.starts[k]] == 0:
+                continue
+            for first in range(part.starts[k], part.starts[k + 1], m):
                 if m == 1:
                     shape += 1
-                    total = total + abs(part.theta[first])
+                    total += abs(part.theta[first])
                 else:
                     shape = shape + 2
                     half = half + draw_group_variance(part.theta[first : first + m], support.rate, rng) / 2

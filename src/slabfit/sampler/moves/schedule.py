@@ -72,7 +72,7 @@ class Schedule:
         """The Gaussian moves of a part's teams. Each is reversible."""
         if part is self._mixed:
             return [Together(part)]
-        return [*[Jumps(part)] * (part.support.slab.width == 1), Leaps(part)]
+        return [Jumps(part), Leaps(part)] if part.support.slab.width == 1 else [Leaps(part)]
 
     def gaussian(self, part: Part, teams: bool, iterate: bool) -> list[Move]:
         """All that is done with one Gram matrix: the teams' moves, the iterations, or both."""
@@ -98,9 +98,11 @@ class Schedule:
         # Only units of one column take these moves, and cuts would part rival teams, so each has a visit of its own.
         members = self._members(plan.teams)
         if collapses and only_teams:
-            moves.append(self._some(members, part := self._part(), [self.collapsed(part)], plan.teams))
+            part = self._part()
+            moves.append(self._some(members, part, [self.collapsed(part)], plan.teams))
         elif collapses and plan.part:
-            moves.append(self._runs(constants.MOST_COLLAPSED, part := self._part(), [self.collapsed(part)], False))
+            part = self._part()
+            moves.append(self._runs(constants.MOST_COLLAPSED, part, [self.collapsed(part)], False))
         elif collapses:
             for stratum, units in enumerate(slab.strata):
                 part = self._part()
@@ -113,7 +115,8 @@ class Schedule:
             together = self.gaussian(self._mixed, True, False)
             visit = self._some(self._members(plan.mixed), self._mixed, together, plan.mixed)
             moves.append(Sometimes(visit, self.mixed_chance()))
-        rest = self.gaussian(part := self._part(), False, True)
+        part = self._part()
+        rest = self.gaussian(part, False, True)
         whole = self._runs(plan.part, part, rest, True) if plan.part else None
         return [*moves, whole or Visit(*self._lending(part, rest, plan.teams[:0], True))]
 

@@ -38,7 +38,8 @@ class Together(Move):
 
     def step(self, rng: np.random.Generator) -> None:
         part = self.part
-        team = (team := part.teams[rng.integers(len(part.teams))])[team >= 0]
+        team = part.teams[rng.integers(len(part.teams))]
+        team = team[team >= 0]
         if (inside := part.theta[part.starts[team]] != 0).any() and not inside.all():
             return
         target = _Team(part, team, rng)

@@ -139,8 +139,8 @@ class Toggles(Collapsed):
             # The first round only weighs the current state.
             team = teams[int(rng.random() * len(teams))]
             whole = True
-            for k in team[: len(team) * (attempt > 0)]:
-                if k >= 0:
+            for k in team:
+                if attempt > 0 and k >= 0:
                     wanted[k] = not wanted[k]
                     whole &= wanted[k] == wanted[team[0]]
             if not whole:

@@ -91,7 +91,8 @@ class Columns:
 
     def take(self, columns: Ints) -> Floats:
         """Some candidates, (len(columns), n)."""
-        self.reader.fetch(np.ascontiguousarray(columns, np.int64), values := np.empty((len(columns), self.shape[0])))
+        values = np.empty((len(columns), self.shape[0]))
+        self.reader.fetch(np.ascontiguousarray(columns, np.int64), values)
         return values
 
     def expect(self, chance: Floats) -> None:
@@ -117,7 +118,8 @@ class Columns:
         def panel(start: int, stop: int) -> Floats:
             if not self.reader.passes:
                 return self._matrix.products(vectors, start, stop, self._centre[start:stop]) * self._inverse[start:stop]
-            self.reader.products(vectors[rough:], singles, start, out := np.zeros((stop - start, len(vectors))))
+            out = np.zeros((stop - start, len(vectors)))
+            self.reader.products(vectors[rough:], singles, start, out)
             return out.T
 
         return panel
@@ -145,7 +147,8 @@ class Columns:
         batch = max(16 * PANEL // self.shape[0], 16)
         parts = [np.zeros((0, self.shape[1]))]
         for start in range(0, len(columns), batch):
-            values = self.take(some := columns[start : start + batch])
+            some = columns[start : start + batch]
+            values = self.take(some)
             if self.weighted:
                 values *= self.root**2
             parts.append(self.products(values) - self.loadings[:, some].T @ self.loadings)

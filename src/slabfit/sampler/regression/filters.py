@@ -17,7 +17,8 @@ class Filter(Struct):
 
     def whiten(self, values: Floats) -> Floats:
         """L v."""
-        self.apply(white := np.array(values, float, order="C"))
+        white = np.array(values, float, order="C")
+        self.apply(white)
         return white
 
     def transposed(self, values: Floats) -> Floats:

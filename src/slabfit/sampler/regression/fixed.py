@@ -64,7 +64,8 @@ class FixedSource(Source):
         part.give_back()
 
     def gram(self, index: Ints) -> Gram:
-        self.products(np.ascontiguousarray(index), xx := np.zeros((len(index),) * 2))
+        xx = np.zeros((len(index),) * 2)
+        self.products(np.ascontiguousarray(index), xx)
         return Gram(xx, self.xy[index], self.yy)
 
     def information(self) -> Floats:
@@ -111,7 +112,7 @@ class FixedRows(FixedSource):
         self.xy = xy
         self.yy = float(y @ y)
         self._root = columns.root[: len(y) * columns.weighted]
-        self._loadings = columns.loadings[: len(columns.loadings) * bool(columns.loadings.any())]
+        self._loadings = columns.loadings if columns.loadings.any() else columns.loadings[:0]
 
     @compiled
     def products(self, index: Indices, out: Matrix) -> None:

@@ -47,7 +47,8 @@ class Reader(Struct):
     @virtual
     def read(self, columns: Indices, places: Indices, out: Matrix) -> None:
         """Fill the rows `places` of `out` with these columns."""
-        standardise(values := self._take(columns), columns, self.centre, self.inverse)
+        values = self._take(columns)
+        standardise(values, columns, self.centre, self.inverse)
         out[places] = values
 
     @compiled

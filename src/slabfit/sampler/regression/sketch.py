@@ -36,7 +36,8 @@ def sketch(
     def fill(start: int) -> None:
         if late():
             return
-        some = slice(start, stop := min(start + PANEL, p))
+        stop = min(start + PANEL, p)
+        some = slice(start, stop)
         values = panel(start, stop)
         found.share[some] = 1 - np.einsum("sk,sk->k", values[BITS:], values[BITS:]) / norms[some]
         scale = UNIT / np.sqrt(np.maximum(found.share[some], 1e-12) * norms[some])

@@ -147,7 +147,9 @@ class Slab(Struct):
             else:
                 sets = symmetric_ratios(weights, count)
             # The last entry stands for a full model, where no candidate is left for it to multiply.
-            known = np.append(self._size.log_ratio(sizes, self.live) - np.log(sets), [0.0] * (count == self.live))
+            known = np.append(
+                self._size.log_ratio(sizes, self.live) - np.log(sets), [0.0] if count == self.live else []
+            )
             self._log_ratio = known
         return known
 

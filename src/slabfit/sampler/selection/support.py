@@ -133,7 +133,7 @@ class Part(Struct):
             if values[number] != 0:
                 others[count] = number
                 count += 1
-                total = total + abs(values[number])
+                total += abs(values[number])
                 group = slab.group_of[number % slab.columns]
                 learned &= first[group + 1] - first[group] == 1
         for place in range(len(index)):

@@ -291,8 +291,8 @@ class WideConditional(Conditional):
             row = removed[r]
             mean = removed[r, width]
             for i in range(width):
-                b[i] = b[i] + row[i] * mean
-                d[i] = d[i] + row[i] * row[i]
+                b[i] += row[i] * mean
+                d[i] += row[i] * row[i]
         top = 0.0
         singles = 0
         for k in range(self.units):

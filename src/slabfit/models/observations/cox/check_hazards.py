@@ -54,7 +54,8 @@ def check_hazards(family: Events, evidence: Evidence) -> Verdict | None:
         f"The hazard ratio of {names[worst]} {'rises' if z[worst] > 0 else 'falls'} with time "
         f"({abs(z[worst]):.1f} standard errors), so its estimate is only an average over the follow-up."
     )
-    finding += f" Others that change: {listing([names[j] for j in rest], 3)}." * bool(rest)
+    if rest:
+        finding += f" Others that change: {listing([names[j] for j in rest], 3)}."
     if worst < len(named):
         return Verdict(False, finding, _strata(evidence, design.named_terms[named[worst]], columns[worst], True))
     # A group or a product is no column to stratify by, so the column most like its effect stands for it.

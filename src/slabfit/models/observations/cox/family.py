@@ -149,9 +149,8 @@ class Cox(Events, LinkFamily):
     def modelled(self, rows: Rows) -> str:
         events = int(frequencies(rows) @ self.events(rows))
         strata = int(spells_of(rows).stratum.max()) + 1
-        return f"cox (Efron's ties): the event is {self.label}; {counted(events, 'event')}" + (
-            f", {strata:,} strata" * (strata > 1)
-        )
+        text = f"cox (Efron's ties): the event is {self.label}; {counted(events, 'event')}"
+        return f"{text}, {strata:,} strata" if strata > 1 else text
 
     def mean(self, eta: Floats, variance: Floats | float = 0.0) -> Floats:
         return eta

@@ -66,7 +66,8 @@ class CoxLaw(Law):
         """When each row leaves: as observed or, after an event, by the reverse Kaplan-Meier curve of its stratum."""
         spells = self._spells
         events = self.observed > 0
-        times = np.unique(stops := moments(spells.stratum, spells.stop))
+        stops = moments(spells.stratum, spells.stop)
+        times = np.unique(stops)
         sets = risk_sets(times, spells, ~events, self._counts)
         staying, leaving = denominators(sets, self._counts)
         steps = np.log1p(leaving / np.maximum(staying, 1e-100))

@@ -33,7 +33,8 @@ def check_tails(evidence: GaussianEvidence) -> Verdict | None:
         heavy = kurtosis >= LEAST_KURTOSIS and np.median(kurtosistest(z, 1, alternative="greater").pvalue) < level
         if skewed or heavy:
             return _failure(evidence, response, float(skew) if skewed else 0.0, float(kurtosis) if heavy else 0.0)
-    return Verdict(True, f"The residuals' tails{' and skew' * judge_skew} are within what the errors' law allows.")
+    judged = "tails and skew" if judge_skew else "tails"
+    return Verdict(True, f"The residuals' {judged} are within what the errors' law allows.")
 
 
 def _as_normal(evidence: GaussianEvidence, response: Response, judge_skew: bool) -> Floats:
@@ -51,8 +52,11 @@ def _mirrored(sizes: Floats) -> Floats:
 
 
 def _failure(evidence: GaussianEvidence, response: Response, skew: float, kurtosis: float) -> Verdict:
-    faults = [f"are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})"] * bool(skew)
-    faults += [f"have heavy tails (excess kurtosis {kurtosis:.1f})"] * bool(kurtosis)
+    faults = []
+    if skew:
+        faults.append(f"are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})")
+    if kurtosis:
+        faults.append(f"have heavy tails (excess kurtosis {kurtosis:.1f})")
     finding = f"The residuals{evidence.of(response)} {' and '.join(faults)}"
     finding += "." if evidence.law is None else ", judged by the fitted law."
     # A few outliers on one side make a skewness too, and no transform mends those.

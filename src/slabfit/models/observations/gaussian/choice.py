@@ -82,8 +82,10 @@ def _first_fit(model: Assembly, late: Callable[[], bool]) -> tuple[FirstFit, Fin
     y = model.setting.design.rows.y[:, 0]
     # Rounding must not tie equal fitted values to the errors.
     fitted = ((y - np.median(y)) / model.setting.scale[0] - errors / columns.root).round(6)
-    left = 1 - np.einsum("qn,qn->n", columns.basis, columns.basis) * model.fixed
-    errors = errors[seen := left > 1e-6] / np.sqrt(left[seen]) / model.setting.spread[0]
+    leverage = np.einsum("qn,qn->n", columns.basis, columns.basis) if model.fixed else np.zeros(len(errors))
+    left = 1 - leverage
+    seen = left > 1e-6
+    errors = errors[seen] / np.sqrt(left[seen]) / model.setting.spread[0]
     return FirstFit(errors, fitted[seen], slab.cells - support.size, absorbed), found
 
 
