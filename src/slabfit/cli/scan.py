@@ -139,7 +139,7 @@ def _run(start: Callable[..., "Scan"], flags: dict[str, Any], inputs: list[Path 
         result.report(out / REPORT)
         tables = [name for name in TABLES if (out / f"{name}.tsv").exists()]
         others = [name for name in (SCORE, REPORT) if (out / name).exists()]
-        say(f"Wrote {listing(tables)}, as Parquet and TSV, and {listing(others)} in {out}.", err=True)
+        say(f"Wrote {listing(tables)}, as Parquet and TSV, and {' and '.join(others)} in {out}.", err=True)
     finally:
         if flags["as_json"]:
             frames = {"jobs": result.jobs.reset_index(), "credible_sets": result.credible_sets}
