@@ -16,18 +16,23 @@ import psutil
 
 import slabfit as sf
 from benchmarks.settings import Settings, Unavailable
+from slabfit.scans.layout import FIRST_PASS, JOBS
 
 GENES, WINDOW = 265, 1_000_000
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished command. `cpu` and `memory` are of all its processes."""
+    """A finished command. `cpu` and `memory` are of all its processes.
+
+    On one worker, `second_pass` is the part of `cpu` from the end of a first pass to the end of the last job.
+    """
 
     scan: "sf.Scan"
     wall: float
     cpu: float
     memory: float
+    second_pass: float
 
 
 @dataclass(frozen=True)
@@ -54,16 +59,21 @@ class Study:
     def run(self, name: str, genes: pd.DataFrame, *flags: object) -> Run:
         """Scan them to the end."""
         before, began, memory = _child_seconds(), time.perf_counter(), 0
+        ends = {}
         with self.start(name, genes, *flags) as process:
             while process.poll() is None:
                 with suppress(psutil.Error):
                     own = psutil.Process(process.pid)
                     memory = max(memory, sum(part.memory_info().rss for part in (own, *own.children())))
-                time.sleep(0.1)
+                    for part in (FIRST_PASS, JOBS):
+                        if len(list((self.scratch / name / part).glob("0*"))) == len(genes):
+                            ends.setdefault(part, sum(own.cpu_times()[:2]))
+                time.sleep(0.3)
         if process.returncode not in (0, 3):
             raise RuntimeError(f"The scan ended with status {process.returncode}.")
         wall, cpu = time.perf_counter() - began, _child_seconds() - before
-        return Run(sf.load(self.scratch / name), wall, cpu, memory / 1e9)
+        second_pass = ends.get(JOBS, cpu) - ends.get(FIRST_PASS, cpu)
+        return Run(sf.load(self.scratch / name), wall, cpu, memory / 1e9, second_pass)
 
 
 def _child_seconds() -> float:

@@ -4,8 +4,9 @@
 with 53 covariates and the variants within 1 Mb. Its time is that of the whole command on one worker: starting, reading,
 the fits, their checks, statistics and signals, the tables and the report. `susie()` gets the same windows in memory,
 turned to the 305 rows that the covariates leave, and only its calls are timed. Both times are CPU seconds. The
-permutations test each gene's strongest variant against 1,000 shuffles, as tensorQTL does. Sets with and without
-`annotations="distance"` are paired if they overlap. The null scan has the expression file's sample IDs shuffled.
+permutations test each gene's strongest variant against 1,000 shuffles, as tensorQTL does. The command runs once, with
+`--annotations distance`: the plain scan is all of it but the second pass. Sets of the two passes are paired if they
+overlap. The null scan has every second gene, with the expression file's sample IDs shuffled.
 """
 
 import numpy as np
@@ -18,6 +19,8 @@ from benchmarks import peers
 from benchmarks.geuvadis import GENES, WINDOW, Study, geuvadis
 from benchmarks.rows import Row, figure
 from benchmarks.settings import Settings
+from slabfit.scans.folder import Folder
+from slabfit.scans.tables import Tables
 
 PEERS = ("susie",)
 GENOME, PERMUTATIONS, FDR = 20_000, 1000, 0.05
@@ -76,23 +79,24 @@ def _partner_sizes(sets: Sets, others: Sets) -> np.ndarray:
 def run(settings: Settings) -> list[Row]:
     with geuvadis(settings) as study:
         genes = study.expression(settings.repeats(GENES))
-        plain = study.run("plain", genes, "--workers", 1)
+        annotated = study.run("distance", genes, "--workers", 1, "--annotations", "distance")
+        plain = sf.Scan(Tables(Folder.open(study.scratch / "distance").first_pass))
+        cpu = annotated.cpu - annotated.second_pass
         adjusted = _Adjusted(study, genes)
         seconds, theirs = adjusted.susie()
         permuted = int(np.sum(false_discovery_control(adjusted.permuted()) < FDR))
-        annotated = study.run("distance", genes, "--workers", 1, "--annotations", "distance")
         shuffled = [*genes.columns[:4], *np.random.default_rng(1).permutation(genes.columns[4:])]
-        null = study.run("null", genes.set_axis(shuffled, axis="columns"), "--workers", 1).scan.jobs
-        written = sum(path.stat().st_size for path in (study.scratch / "plain").rglob("*.*"))
-        jobs = plain.scan.jobs
-        ours = _sets(plain.scan)
+        null = study.run("null", genes[::2].set_axis(shuffled, axis="columns"), "--workers", 1).scan.jobs
+        written = sum(path.stat().st_size for path in (study.scratch / "distance").rglob("*.*"))
+        jobs = plain.jobs
+        ours = _sets(plain)
         shrinkage = _partner_sizes(ours, _sets(annotated.scan)) / [len(own) for _, own in ours]
         checks = jobs["failed_checks"].dropna().str.split(",").explode().value_counts()
         return [
             figure("Genes", len(jobs)),
-            figure("slabfit (s)", plain.cpu),
+            figure("slabfit (s)", cpu),
             figure("susie (s)", seconds),
-            figure("Ratio", plain.cpu / seconds, high=0.33),
+            figure("Ratio", cpu / seconds, high=0.33),
             figure("Share of the jobs' time in the slowest twentieth", _slowest(jobs["seconds"])),
             figure("Share of the genes that converged", jobs["converged"].mean(), low=0.99),
             figure("Share that fail a check", jobs["failed_checks"].notna().mean(), high=0.1),
@@ -106,10 +110,10 @@ def run(settings: Settings) -> list[Row]:
             figure("Null: share of the genes with a credible set", (null["signals"] > 0).mean(), high=0.03),
             figure("Distance: credible sets", len(annotated.scan.credible_sets), low=len(ours)),
             figure("Distance: their relative size", np.exp(np.mean(np.log(shrinkage[shrinkage > 0]))), high=0.8),
-            figure("Distance: relative time", annotated.cpu / plain.cpu, high=2.2),
+            figure("Distance: relative time", annotated.cpu / cpu, high=2.2),
             figure("Distance: enrichment within 300 bases", annotated.scan.enrichment["mean"].iloc[0]),
-            figure("A genome of 20,000 genes: core hours", plain.cpu / len(jobs) * GENOME / 3600),
-            figure("A genome: GB on the disk", written / len(jobs) * GENOME / 1e9),
+            figure("A genome of 20,000 genes: core hours", cpu / len(jobs) * GENOME / 3600),
+            figure("A genome, with annotations: GB on the disk", written / len(jobs) * GENOME / 1e9),
         ]
 
 
