@@ -389,6 +389,8 @@ class SpikeSlab:
         pairs: The law of the number of products of `.^2` that are in, apart from `size`.
         debias: `False` does what it does in `fit`. The theorems are about the plain posterior, so `theory()` sets it.
         curves: The law of the number of bends of `s(.)` that are in, apart from `size`.
+        background: Whether every candidate also has a small normal effect, of a learned variance. By default summary
+            statistics have them, and rows do where the data show many small effects.
     """
 
     size: SizePrior = Geometric(5.0, max_odds=0.75)
@@ -400,8 +402,13 @@ class SpikeSlab:
     pairs: SizePrior = Geometric(1.0)
     debias: bool = True
     curves: SizePrior = Geometric(2.0)
+    background: bool | None = None
 
     def __post_init__(self) -> None:
+        if self.background is not None:
+            if not isinstance(self.background, bool | np.bool_):
+                raise InputError(f"SpikeSlab: background must be True, False or None, not {self.background!r}.")
+            object.__setattr__(self, "background", bool(self.background))
         for name in ("size", "pairs", "curves"):
             require_prior(self, name, Geometric, Complexity, BetaBinomial, Bernoulli)
         object.__setattr__(self, "groups", None if self.groups is None else _as_groups(self.groups))
@@ -430,4 +437,4 @@ class SpikeSlab:
         The rate is `max(1, sqrt(n) / p)` for standardised candidates: at least Lee, Chae and Lin's lower limit
         in their (3), and of the order of Jeong and Ghosal's upper limit in their (4) when p exceeds sqrt(n).
         """
-        return cls(size=Complexity(a), rate="theory", debias=False)
+        return cls(size=Complexity(a), rate="theory", debias=False, background=False)

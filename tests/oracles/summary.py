@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from bed_reader import to_bed
-from scipy import linalg, special, stats
+from scipy import special, stats
 
 from oracles.supports import every_support, log_support_prior
 
@@ -33,10 +33,60 @@ def write_panel(path, calls, **changes):
     return path
 
 
-def law(r, mismatch):
-    """M and V of the robust model, as its docstring writes them."""
-    mean = (1 - mismatch.shrinkage) * r + mismatch.shrinkage * np.eye(len(r))
-    return mean, mismatch.inflation * (mean + mismatch.bulge * linalg.sqrtm(r).real + mismatch.noise * np.eye(len(r)))
+def draw_panel_prior(count, r, n, sizes, known, rng, size, rate):
+    """Draws of all that the default model has, as the manual writes it, with the coefficients as their variances.
+
+    `known` has what the prior takes from the data: the `strongest` and the `largest` z-score, the `panel`'s size, and
+    the `suspects` with their `weights`. Returns a dict of arrays, whose first axis counts the draws.
+    """
+    p, signal = len(r), known["strongest"] ** 2
+    centre = np.log(known["panel"])
+    grid = np.linspace(centre - 5, centre, 4001)
+    chance = special.softmax(
+        -((grid - centre) ** 2) / 8 - np.minimum(grid - min(centre, np.log(500)), 0) ** 2 / (2 * 0.7**2)
+    )
+    a = 1 - signal / n + signal / np.exp(rng.choice(grid, count, p=chance))
+    uneven = np.abs(n / sizes - 1)
+    g, c = rng.exponential(0.1, count), rng.exponential(0.1, count) + (0.01 if uneven.any() else 0.001)
+    s = rng.random(count) * c / (1 + c)
+    tau = rng.gamma(0.5, (0.15**-2 + p / (0.05 * n)) ** -0.5 / 0.5, count)
+
+    spread = np.sqrt(1 + uneven / (0.01 * (1 + known["largest"] ** 2 / known["panel"])))
+    scaled = r / np.outer(spread, spread)
+    values, vectors = np.linalg.eigh(scaled)
+    values = np.where(values > 1e-9, values, 0)
+    along = np.diag(vectors.T @ np.diag(spread**2) @ vectors)
+    parts = [scaled, vectors * np.sqrt(values) @ vectors.T, np.eye(p), vectors * (along * values**2) @ vectors.T]
+    noise = np.einsum("kd,kij->dij", [a, a * g, a * c, tau**2], parts) * np.outer(spread, spread)
+
+    def members(law, weights):
+        return rng.choice(every_support(len(weights)), count, p=np.exp(log_support_prior(law, weights)))
+
+    rates = rng.gamma(rate.shape, 1 / rate.rate, count)
+    effects = members(size, np.ones(p)) * n * rng.exponential(2 / rates[:, None] ** 2, (count, p))
+    narrowed = effects / (1 + effects / (2 * known["largest"]) ** 2)
+    outliers = np.zeros((count, p))
+    inside = members(known["outliers"], known["weights"])
+    outliers[:, known["suspects"]] = inside * rng.exponential(2 * (known["largest"] / 2) ** 2, inside.shape)
+    return {
+        "mean": (1 - s)[:, None, None] * r + s[:, None, None] * np.eye(p),
+        "noise": noise,
+        "effects": narrowed,
+        "outliers": outliers,
+        "log weight": -np.log1p(effects / (2 * known["largest"]) ** 2).sum(axis=1) / 2,
+        "tau": tau,
+        "rate": rates,
+        "inflation": a,
+        "shrinkage": s,
+    }
+
+
+def weigh_panel_prior(prior, z):
+    """Each draw's posterior weight, and the inverse of z's covariance times z."""
+    covariance = prior["noise"] + prior["mean"] * prior["effects"][:, None] @ prior["mean"]
+    covariance += prior["outliers"][:, None] * np.eye(len(z))
+    white = np.linalg.solve(covariance, z[:, None])[..., 0]
+    return special.softmax(prior["log weight"] - (np.linalg.slogdet(covariance)[1] + white @ z) / 2), white
 
 
 def enumerate_posterior(log_likelihood, xx, xy, size, weights, rate, rng, draws=4000):

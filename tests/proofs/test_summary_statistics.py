@@ -3,18 +3,22 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracles.summary import associations, enumerate_posterior, law, linked, write_panel
+from oracles.summary import associations, draw_panel_prior, enumerate_posterior, linked, weigh_panel_prior, write_panel
 from oracles.supports import every_support, log_support_prior
 from scipy import special, stats
 
 import slabfit as sf
 from slabfit.models.observations.summary import likelihood as summary_likelihood
-from slabfit.models.observations.summary.mismatch import Mismatch, Suspects
+from slabfit.models.observations.summary import state as study_state
+from slabfit.models.observations.summary import study as summary_study
+from slabfit.models.observations.summary.outliers import Suspects
 
 RUN = {"seed": 1, "threads": 1, "precision": 0.003}
 BOTH = pytest.mark.parametrize("mismatch", [False, True])
-SIZE, RATE, SCALE = sf.Geometric(2), 6.0, 5.0
-MISMATCH = Mismatch(panel=500, shrinkage=0.03, bulge=0.2, noise=0.02, inflation=1.3)
+SIZE, RATE = sf.Geometric(2), 6.0
+LEARNED = sf.Gamma(3, 0.2)
+KNOWN = {"strongest": 5.0, "largest": 5.0, "panel": 100, "outliers": sf.Geometric(5, max_odds=0.75)}
+KNOWN |= {"suspects": np.array([0, 2]), "weights": np.array([1, 0.5])}
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +39,18 @@ def z_of(scores, n):
     return scores * np.sqrt((n - 2) / (n - scores**2))
 
 
-def fix_mismatch(monkeypatch, margin, weight):
-    """Put known values in place of the estimates, so that the data come from the very model that is sampled."""
-    suspects = Suspects(np.array(weight), np.full(len(margin), 9.0), np.array(margin), np.full(len(margin), -np.inf))
-    monkeypatch.setattr(summary_likelihood, "estimate_mismatch", lambda *_: (MISMATCH, suspects))
-    monkeypatch.setattr(summary_likelihood, "outlier_scale", lambda _: SCALE)
+@pytest.fixture
+def known_prior(monkeypatch):
+    """The prior's few numbers that follow the z-scores are held, so that data can be drawn from it."""
+    suspects = Suspects(KNOWN["suspects"], KNOWN["weights"], KNOWN["strongest"])
+    monkeypatch.setattr(summary_study, "find_suspects", lambda *_: suspects)
+    monkeypatch.setattr(summary_study, "_largest", lambda _: KNOWN["largest"])
+
+
+def singular(r):
+    """With the last variant a copy of the one before it."""
+    places = np.minimum(np.arange(len(r)), len(r) - 2)
+    return r[np.ix_(places, places)]
 
 
 def test_enumeration_with_exact_correlations(study):
@@ -60,67 +71,115 @@ def test_enumeration_with_exact_correlations(study):
     assert fit.coef["mean"].to_numpy() == pytest.approx(mean * study[1].std() / calls.std(axis=0), abs=0.015)
 
 
-def test_enumeration_with_outliers_and_uneven_sizes(study, monkeypatch):
-    """Variant 0 is an outlier for sure, 2 and 3 may be, and 4 has two thirds of the samples."""
-    fix_mismatch(monkeypatch, [20, -20, 0, 0, -20], [1, 1, 0.8, 0.5, 1])
-    r, n, scores = study[3][1:6, 1:6], 3000, np.array([-3.0, 3.6, 4.4, 1.9, 3.0])
-    sizes = np.array([n, n, n, n, 2000])
-    mean, variance = law(r, MISMATCH)
-    variance += np.diag([SCALE**2, 0, 0, 0, n / 2000 - 1])
-    columns = np.hstack((np.sqrt(n) * mean, RATE * SCALE / 2 * np.eye(5)[:, 2:4]))
-    limit = np.sqrt(n) / (summary_likelihood.REACH * SCALE)
+class OverconfidentSource(study_state.StudySource):
+    def multiply(self, part):
+        super().multiply(part)
+        part.xx, part.xy = 4 * part.xx, 4 * part.xy
 
-    def log_likelihood(theta):
-        own = stats.multivariate_normal(scores, variance).logpdf(theta @ columns.T)
-        return own - np.sum((limit * theta[:, :5]) ** 2, axis=1) / 2
 
-    white, weights = np.linalg.solve(variance, columns), np.array([1, 1, 1, 1, 1, 0.8, 0.5])
-    xx = columns.T @ white + np.diag([limit**2] * 5 + [0, 0])
-    pip, _ = enumerate_posterior(log_likelihood, xx, scores @ white, SIZE, weights, RATE, np.random.default_rng(0))
+class NoiseWithoutEffects(study_state.DrawNoise):
+    def step(self, rng):
+        self._slices.step(rng)
+
+
+class RateWithoutShape(study_state.DrawRate):
+    def __init__(self, source, prior):
+        super().__init__(source, prior * [0.5, 1])
+
+
+PLANTED = {"StudySource": OverconfidentSource, "DrawNoise": NoiseWithoutEffects, "DrawRate": RateWithoutShape}
+
+
+@pytest.mark.parametrize("least", [3000, 2700])
+def test_enumeration_of_effects_outliers_background_and_noise(study, known_prior, least):
+    assert_enumerated(study, least)
+
+
+@pytest.mark.parametrize("planted", PLANTED)
+@pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
+def test_enumeration_catches_an_error_in_each_move(study, known_prior, planted, monkeypatch):
+    monkeypatch.setattr(study_state, planted, PLANTED[planted])
+    with pytest.raises(AssertionError):
+        assert_enumerated(study, 3000, draws=100_000, run={"seed": 1, "threads": 1, "draws": 1000})
+
+
+def assert_enumerated(study, least, draws=400_000, run=RUN):
+    """The last variant has `least` samples, and the same genotypes in the panel as the one before it."""
+    r, n, scores = singular(study[3][1:6, 1:6]), 3000, np.array([1.0, 3.1, 4.4, 3.2, 2.6])
+    sizes = np.array([n, n, n, n, least])
+    prior = draw_panel_prior(draws, r, n, sizes, KNOWN, np.random.default_rng(0), SIZE, LEARNED)
+    weights, white = weigh_panel_prior(prior, scores)
     table = pd.DataFrame({"z": z_of(scores * np.sqrt(sizes / n), sizes), "n": sizes})
-    fit = sf.fit_summary(table, r, prior=sf.SpikeSlab(SIZE, RATE), **RUN)
-    assert (np.abs(fit.pip - pip[:5]) < 4 * fit.pip_mcse + 0.005).all()
-    assert 0.05 < pip[6] < 0.95
-    assert fit.outliers.to_numpy() == pytest.approx([1, 0, *pip[5:], 0], abs=0.017)
+    fit = sf.fit_summary(table, r, panel=KNOWN["panel"], prior=sf.SpikeSlab(SIZE, LEARNED), **run)
+
+    def assert_mean(found, error, values):
+        mean = weights @ values
+        own_error = np.sqrt(weights**2 @ (values - mean) ** 2)
+        assert (np.abs(found - mean) <= 4 * np.hypot(error, own_error)).all(), (found, mean, own_error)
+
+    assert_mean(fit.pip, fit.pip_mcse, prior["effects"] > 0)
+    assert_mean(fit.outliers, 0.005, prior["outliers"] > 0)
+    assert 0.05 < fit.outliers["x0"] < 0.95
+    errors = fit.nuisance["sd"] / np.sqrt(fit.nuisance["ess"])
+    assert_mean(fit.nuisance.loc["rate", "mean"], errors["rate"], prior["rate"])
+    assert_mean(fit.nuisance.loc["background", "mean"], errors["background"], prior["tau"] ** 2 * 5 / n)
+    for name in ("inflation", "shrinkage"):
+        assert_mean(0.5, 0.01, prior[name] < getattr(fit.observation.mismatch, name))
+    if least == n:
+        small = (fit.coef["predictive"] - fit.coef["mean"]) * np.sqrt(n)
+        assert_mean(small, 0.15 * small.abs().max(), prior["tau"][:, None] ** 2 * white @ r)
+
+
+def uniformity(ranks):
+    return min(stats.kstest(own, "uniform").pvalue for own in np.transpose(ranks))
+
+
+def ranks_of(values, rng):
+    """Of the first row among the others."""
+    values = values + 1e-12 * rng.random(values.shape)
+    return (np.sum(values[1:] < values[0], axis=0) + rng.random(values.shape[1])) / len(values)
 
 
 def calibration(mismatch, count):
-    """The p-value of the ranks, among the draws, of how far the true effects lie from the data, and of their number."""
-    rng, n, p = np.random.default_rng(5), 20_000, 4
-    r, rate, ranks = 0.8 ** np.abs(np.subtract.outer(range(p), range(p))), 40.0, []
-    mean, variance = law(r, MISMATCH) if mismatch else (r, r)
-    weights = np.array([1, 1, 1, 1, 0.7, 0.7][: p + 2 * mismatch])
-    chance = np.exp(log_support_prior(SIZE, weights))
-    while len(ranks) < count:
-        theta = rng.choice(every_support(len(weights)), p=chance) * rng.laplace(0, 1 / rate, len(weights))
-        b, d = np.sqrt(n) * theta[:p], np.append(rate * SCALE / 2 * theta[p:], np.zeros(p + p - len(theta)))
-        if mismatch and rng.random() > np.exp(-(b @ b) / (summary_likelihood.REACH * SCALE) ** 2 / 2):
-            continue
+    """The p-value of the ranks of the truth among the draws: its distance from the data, its size and nuisances."""
+    rng, n, p = np.random.default_rng(5), 3000, 4
+    r, ranks = singular(0.8 ** np.abs(np.subtract.outer(range(p), range(p)))), []
+    prior = draw_panel_prior(4 * count, r, n, np.full(p, n), KNOWN, rng, SIZE, LEARNED)
+    if not mismatch:
         # The effects explain a thousandth of the trait, so that standardising it changes nothing that shows.
-        scores = rng.multivariate_normal(mean @ b + d, variance)
-        options = {"prior": sf.SpikeSlab(SIZE, rate), "chains": 1, "draws": 200, "threads": 1, "seed": len(ranks)}
-        fit = sf.fit_summary(z_of(scores, n), r, n=n, mismatch=mismatch, **options)
-        effects = np.sqrt(n) * np.vstack((theta[:p], fit.posterior.theta.toarray()[4::5]))
-        distance = np.einsum("dj,jk,dk->d", effects @ mean - scores, np.linalg.inv(variance), effects @ mean - scores)
-        values = np.column_stack((distance, np.count_nonzero(effects, axis=1), np.abs(effects).sum(axis=1)))
-        values += 1e-9 * rng.random(values.shape)
-        ranks.append((np.sum(values[1:] < values[0], axis=0) + rng.random(3)) / len(values))
-    return min(stats.kstest(own, "uniform").pvalue for own in np.transpose(ranks))
+        n, chance = 20_000, np.exp(log_support_prior(SIZE, np.ones(p)))
+    for k in np.flatnonzero(np.log(rng.random(4 * count)) < prior["log weight"])[:count]:
+        options = {"chains": 1, "draws": 200, "threads": 1, "seed": len(ranks), "n": n, "mismatch": mismatch}
+        if mismatch:
+            b, d = rng.normal(0, np.sqrt([prior["effects"][k], prior["outliers"][k]]))
+            scores = rng.multivariate_normal(prior["mean"][k] @ b + d, prior["noise"][k])
+            fit = sf.fit_summary(z_of(scores, n), r, panel=KNOWN["panel"], prior=sf.SpikeSlab(SIZE, LEARNED), **options)
+            truth = {"rate": prior["rate"][k], "background": prior["tau"][k] ** 2 * p / n}
+        else:
+            b = np.sqrt(n) * rng.choice(every_support(p), p=chance) * rng.laplace(0, 1 / 40, p)
+            scores = rng.multivariate_normal(r @ b, r)
+            fit = sf.fit_summary(z_of(scores, n), r, prior=sf.SpikeSlab(SIZE, 40, background=False), **options)
+            truth = {}
+        effects = np.vstack((b, np.sqrt(n) * fit.posterior.theta.toarray()[4::5]))
+        values = [np.sum((effects @ r - scores) ** 2, axis=1), np.count_nonzero(effects, axis=1)]
+        values += [np.append(true, fit.posterior.nuisance[name][4::5]) for name, true in truth.items()]
+        ranks.append(ranks_of(np.column_stack((*values, np.abs(effects).sum(axis=1))), rng))
+    return uniformity(ranks)
+
+
+def overconfident_gram(monkeypatch):
+    right = summary_likelihood.GramLikelihood
+    monkeypatch.setattr(summary_likelihood, "GramLikelihood", lambda xx, xy, *rest: right(3 * xx, 3 * xy, *rest))
 
 
 @BOTH
 @pytest.mark.parametrize("planted", [False, True])
 @pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
-def test_calibration_catches_a_planted_error(mismatch, planted, monkeypatch):
-    fix_mismatch(monkeypatch, [0, 0, -20, -20], [0.7] * 4)
+def test_calibration_catches_a_planted_error(mismatch, planted, known_prior, monkeypatch):
     if planted:
-        right = summary_likelihood.GramLikelihood
-
-        def overconfident(xx, xy, *others):
-            return right(3 * xx, 3 * xy, *others)
-
-        monkeypatch.setattr(summary_likelihood, "GramLikelihood", overconfident)
-    assert (calibration(mismatch, 150) < 0.001) == planted
+        overconfident_gram(monkeypatch)
+        monkeypatch.setattr(study_state, "StudySource", OverconfidentSource)
+    assert (calibration(mismatch, 80 if mismatch else 150) < 0.001) == planted
 
 
 @pytest.mark.parametrize("shape", [(400, 12), (40, 60)])
@@ -142,7 +201,8 @@ def test_exact_correlations_leave_the_default_little_to_allow_for():
     rng = np.random.default_rng(6)
     calls = linked(5000, 150, rng)
     table = associations(calls, 0.15 * calls[:, 30] - 0.12 * calls[:, 100] + rng.normal(size=5000))
-    exact, robust = (sf.fit_summary(table, np.corrcoef(calls.T), mismatch=own, **RUN) for own in (False, True))
+    options = RUN | {"prior": sf.SpikeSlab(background=False)}
+    exact, robust = (sf.fit_summary(table, np.corrcoef(calls.T), mismatch=own, **options) for own in (False, True))
     assert robust.observation.mismatch.inflation == pytest.approx(1, abs=0.1)
     assert np.abs(robust.pip - exact.pip).max() < 0.06
     assert robust.outliers.max() < 0.1
@@ -171,7 +231,7 @@ def test_a_sample_scores_the_same_alone_and_whichever_allele_is_counted(study, m
     calls, _, table, _ = study
     fit = sf.fit_summary(table, write_panel(tmp_path / "panel.bed", calls), mismatch=mismatch, seed=1, threads=1)
     scores = fit.predict(calls)
-    assert scores["mean"].to_numpy() == pytest.approx((calls - calls.mean(axis=0)) @ fit.coef["mean"])
+    assert scores["mean"].to_numpy() == pytest.approx((calls - calls.mean(axis=0)) @ fit.coef["predictive"])
     assert (scores["lower"] < scores["upper"]).all()
     assert fit.predict(calls[7:8]).to_numpy() == pytest.approx(scores.to_numpy()[7:8])
     other = write_panel(tmp_path / "new.bed", 2 - calls[:9], allele_1=["G"] * 12, allele_2=["A"] * 12)

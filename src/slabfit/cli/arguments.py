@@ -155,6 +155,8 @@ def read_prior(flags: dict[str, Any]) -> Any:
     if not isinstance(prior, sf.SpikeSlab):
         raise InputError('--prior must be "theory" or "SpikeSlab(...)". Its parts have --size and --rate.')
     changes = {name: read_value(flags[name], _flag(name)) for name in _PRIOR_FLAGS if flags.get(name) is not None}
+    if flags.get("background") is not None:
+        changes["background"] = flags["background"]
     return dataclasses.replace(prior, **changes)
 
 

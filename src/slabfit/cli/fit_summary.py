@@ -34,6 +34,7 @@ _OPTIONS = (
     click.option("--prior", metavar="PRIOR", help='On the variants: "theory", or "SpikeSlab(...)".'),
     click.option("--size", metavar="PRIOR", help='On the number of effects, such as "Geometric(5)".'),
     click.option("--rate", metavar="PRIOR", help='The slab\'s rate: a number, or "Gamma(2, 0.5)".'),
+    click.option("--background/--no-background", default=None, help="Give every candidate a small effect too."),
     click.option("--prior-weights", metavar="COLUMN", help="The column of STATS that holds them, such as SNPVAR."),
     click.option("--chains", type=int, help="The number of chains.  [default: 4]"),
     click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores; in a scan, 1]"),

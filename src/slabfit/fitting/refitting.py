@@ -39,7 +39,7 @@ def sensitivity(fit: Result) -> pd.DataFrame:
     if not fit.design.candidates:
         raise InputError("sensitivity() varies the prior on the candidates, and this fit has none.")
     design = fit.design
-    prior = fit.options.prior
+    prior = fit.observation.prior(fit)
     units = fit.posterior.units
     if design.factors and not units:
         raise InputError("This fit took each level for a candidate, which a refit would not. Call update() first.")

@@ -285,7 +285,7 @@ def remedy(fit: "Result") -> str:
 
 
 def _slab(fit: "Result") -> str:
-    prior = fit.options.prior
+    prior = fit.observation.prior(fit)
     rate = prior.rate_in_use if fit.posterior.rate is None else float(f"{fit.posterior.rate:.4g}")
     parts = [f"size={as_written(prior.size)}", f"rate={as_written(rate)}"]
     parts += [] if prior.weights is None else [f"weights={as_written(prior.weights)}"]
@@ -293,4 +293,6 @@ def _slab(fit: "Result") -> str:
     parts += [f"pairs={as_written(prior.pairs)}"] * (fit.design.singles < fit.design.unbent)
     if len(fit.design.bend_columns):
         parts.append(f"curves={as_written(prior.curves)}")
+    if fit.posterior.background is not None:
+        parts.append("background=True")
     return f"SpikeSlab({', '.join(parts + ['shared=True'] * prior.shared)})"

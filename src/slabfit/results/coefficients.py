@@ -26,7 +26,8 @@ def coefficient_table(design: Problem, posterior: Posterior, pip: Floats) -> pd.
     index = by_response(design.responses, pd.Index(posterior.named_names + design.listed_names, name="term"))
     values = np.concatenate((named, selected), axis=1).reshape(-1, len(FIELDS))
     table = pd.DataFrame(values, index=index, columns=pd.Index(FIELDS))
-    return table.assign(predictive=np.hstack((_predictive_named(posterior), selected[:, :, 1])).ravel())
+    effects = selected[:, :, 1] if posterior.background is None else selected[:, :, 1] + posterior.background
+    return table.assign(predictive=np.hstack((_predictive_named(posterior), effects)).ravel())
 
 
 def _predictive_named(posterior: Posterior) -> Floats:

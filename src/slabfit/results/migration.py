@@ -38,8 +38,12 @@ def from_format_1(content: dict[str, Any]) -> Record:
 
 ADDED_IN_3: dict[str, dict[str, Any]] = {
     "options": {"censored": None, "levels": None, "mismatch": True, "debias": True},
-    "prior.spike_slab": {"debias": True, "curves": Record("prior.geometric", mean=2.0, max_odds=None)},
-    "posterior": {"confounding": (), "acceptances": {}, "settings": {}, "further": None},
+    "prior.spike_slab": {
+        "debias": True,
+        "background": False,
+        "curves": Record("prior.geometric", mean=2.0, max_odds=None),
+    },
+    "posterior": {"confounding": (), "acceptances": {}, "settings": {}, "further": None, "background": None},
     "draws.student": {"slopes": None, "origin": None, "shape": None},
     "design": {"summaries": None, "bends": None},
     "candidates": {"flagged": []},
@@ -63,7 +67,7 @@ def from_format_2(content: Record) -> Record:
     law = Record("draws.none")
     if last.kind == "draws.summary":
         fields = {"mismatch": last["mismatch"], "outlying": last["outliers"], "expected": last["expected"]}
-        observation = Record("summary_statistics", **fields)
+        observation = Record("summary_statistics", **fields, detectable=None, background=None)
         content["options"]["mismatch"] = last["mismatch"] is not None
     elif last.kind.startswith("family."):
         observation = last

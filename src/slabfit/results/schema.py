@@ -71,7 +71,8 @@ FIELDS = {
     "options": "errors prior term_priors weights missing match standardize chains threads precision draws max_time "
     "seed progress family event censored levels mismatch debias",
     "posterior": "chains pip pip_mcse theta named named_names nuisance ess rhat terms noise response_scale "
-    "candidate_scale rate unsettled notes seed seconds errors units confounding acceptances settings further",
+    "candidate_scale rate unsettled notes seed seconds errors units confounding acceptances settings further "
+    "background",
     "bends": "columns knots weights sd spans straight",
     "units": "names starts members factors",
     "spline": "low high knots",
@@ -94,7 +95,7 @@ FIELDS = {
     "prior.inverse_wishart": "df scale",
     "prior.measurement": "slope mean covariance",
     "prior.mixture": "concentration scale power max_variance location_sd bound spread",
-    "prior.spike_slab": "size rate weights shared other_weight groups pairs debias curves",
+    "prior.spike_slab": "size rate weights shared other_weight groups pairs debias curves background",
     "prior.uniform": "low high",
     "errors.ar1": "time by rho step variance",
     "errors.compound": "by rho variance",
@@ -113,7 +114,7 @@ FIELDS = {
     "family.ordinal": "labels values cuts",
     "family.poisson": "",
     "family.gaussian": "",
-    "summary_statistics": "mismatch outlying expected",
+    "summary_statistics": "mismatch outlying expected detectable background",
     "draws.ar1": "sigma2 rho timeline",
     "draws.compound": "sigma2 rho by",
     "draws.covariance": "layout covariance correlated edges",

@@ -16,7 +16,6 @@ NEGLIGIBLE = 1e-7
 """A smaller eigenvalue counts as zero."""
 MOST_NEGATIVE = 0.1
 """The negative eigenvalues of correlations that were rounded, or computed pair by pair, sum to less of the trace."""
-PROJECTIONS = 128
 CELLS = 2**25
 """Of the genotypes that are decoded at once."""
 
@@ -63,6 +62,13 @@ class Spectrum:
                 r[np.ix_(earlier, some)] = block.T
         return cls.of_matrix(r, panel.origin)
 
+    def scaled(self, factors: Floats) -> "Spectrum":
+        """Of F R F, where F is diagonal and positive."""
+        root = self.vectors * np.sqrt(self.values) * factors[:, None]
+        values, turn = eigh(root.T @ root, overwrite_a=True, check_finite=False, driver="evd")
+        kept = values > NEGLIGIBLE
+        return Spectrum(values[kept], root @ (turn[:, kept] / np.sqrt(values[kept])))
+
     @cached_property
     def levels(self) -> Floats:
         """The eigenvalues, and then a zero for all the other directions."""
@@ -85,10 +91,6 @@ class Spectrum:
         rows[np.arange(len(places)), places] += rest
         return rows
 
-    def root(self, f: Floats) -> Floats:
-        """(p, any): rows whose products are f(R), but roughly in the directions where R is zero."""
-        return self._basis * np.sqrt(np.append(f[:-1], np.full(self._basis.shape[1] - len(self.values), f[-1])))
-
     def diagonal(self, f: Floats) -> Floats:
         """Of f(R)."""
         rest = self._rest(f)
@@ -101,12 +103,6 @@ class Spectrum:
 
     def _rest(self, f: Floats) -> float:
         return float(f[-1]) if self.counts[-1] else 0.0
-
-    @cached_property
-    def _basis(self) -> Floats:
-        """U, and then random projections of the other directions."""
-        rest = np.random.default_rng(0).standard_normal((len(self.vectors), PROJECTIONS * bool(self.counts[-1])))
-        return np.hstack((self.vectors, (rest - self.vectors @ (self.vectors.T @ rest)) / np.sqrt(PROJECTIONS)))
 
     @cached_property
     def _squares(self) -> Floats:

@@ -59,6 +59,8 @@ class Posterior:
     units: Units = NO_UNITS
     """The candidates that were selected together. Each has its unit's entry in `pip`."""
 
+    background: Floats | None = None
+    """(R, p): the means of the candidates' small effects, if they have them."""
     confounding: tuple[str, ...] = ()
     """Which candidates predict a named term, whose draws in `named` then hold them fixed. A sentence each."""
     acceptances: dict[str, tuple[int, int]] = field(default_factory=dict)

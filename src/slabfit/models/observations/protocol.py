@@ -19,6 +19,7 @@ from slabfit.models.draws.posterior import Posterior, Run
 from slabfit.models.observations.description import Calibration, Description, RiskGroup
 from slabfit.models.options import Options
 from slabfit.models.signals.factors import BayesFactors
+from slabfit.priors import SpikeSlab
 from slabfit.sampler.adapt.protocols import State
 from slabfit.sampler.adapt.search import Findings
 from slabfit.sampler.engine.protocols import Record
@@ -68,6 +69,7 @@ class Target:
 
     fixed: bool
     """Whether its Gram matrix changes only by a factor."""
+    leeway: Floats | float = 1.0
     findings: Findings | None = None
     """What a search of the candidates has found already."""
 
@@ -166,6 +168,10 @@ class Observation:
     def nuisance(self) -> dict[str, Floats]:
         """The draws of its own parameters, (D,) each."""
         return {}
+
+    def prior(self, fit: "Fitted") -> SpikeSlab:
+        """The fit's, with any default that depends on the data."""
+        return fit.options.prior
 
     def require_theorems(self, tool: str) -> None:
         """Refuse a tool of `theory` unless the papers' theorems are about this observation."""

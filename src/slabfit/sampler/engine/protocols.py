@@ -40,6 +40,9 @@ class ChainState(Protocol):
 class Model(Protocol):
     """What the chains share."""
 
+    leeway: Floats | float
+    """By reported unit: how many times the precision its probability's Monte Carlo error may be."""
+
     def start(self) -> ChainState:
         """A new chain's."""
 

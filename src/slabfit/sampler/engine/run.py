@@ -130,6 +130,7 @@ class _Check:
         estimates = [Estimate([chain.tallies[number] for chain in chains], plan) for number, plan in plans]
         self._pip = np.concatenate([estimate.pip for estimate in estimates])
         self._mcse = np.concatenate([estimate.standard_error() for estimate in estimates])
+        self._errors = self._mcse / model.leeway
         self._selects = any(plan.chance.any() for _, plan in plans)
 
     @cached_property
@@ -155,7 +156,7 @@ class _Check:
 
     def shortfall(self) -> float:
         """Roughly how many times as many draws are needed, from the first test that fails; else at most 1."""
-        needed = (np.nan_to_num(self._mcse, nan=1.0).max(initial=0.0) / self._options.precision) ** 2 * (1 + 1e-9)
+        needed = (np.nan_to_num(self._errors, nan=1.0).max(initial=0.0) / self._options.precision) ** 2 * (1 + 1e-9)
         for name in most_suspect(self._monitors[1], len(self._chains)) if needed <= 1 else ():
             if (needed := self._diagnose(name).shortfall) > 1:
                 break
@@ -176,8 +177,8 @@ class _Check:
         """The result, with everything that is unsettled in it."""
         nuisance, watched = self._monitors
         unsettled = [str(found) for found in map(self._diagnose, watched) if found.shortfall > 1]
-        if rough := np.count_nonzero(~(self._mcse < self._options.precision)):
-            worst = int(self._mcse.argmax())
+        if rough := np.count_nonzero(~(self._errors < self._options.precision)):
+            worst = int(self._errors.argmax())
             unsettled.insert(
                 0,
                 f"The Monte Carlo error is above {self._options.precision:g} for {rough} of the inclusion "

@@ -12,33 +12,54 @@ from slabfit.models.checks.verdict import LEVEL, Verdict
 from slabfit.models.draws.effects import mean_effects
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.observations.summary.likelihood import rounding
-from slabfit.models.observations.summary.mismatch import Mismatch
+from slabfit.models.observations.summary.mismatch import Mismatch, inflation_of
 
 MOST_OUTLIERS, FEW_OUTLIERS = 0.1, 5
 """A larger share, if it is more than a few, is a fault of the whole locus."""
-MOST_NOISE = 0.3
-"""Panels of the study's ancestry leave a tenth of this."""
+MOST_NOISE = 0.2
+"""Panels of 500 of the study's ancestry leave less than half of this, even among thousands of variants."""
+MOST_INFLATION = 2.0
+"""As a multiple of what the panel's size accounts for."""
 SLACK, MOST_RATIO = 0.005, 1.5
 """Covariates and missing calls add about this variance to the study's own z-scores; and the excess that matters."""
 
 
-def check_robust(locus: Locus, mismatch: Mismatch, outliers: Floats) -> Verdict:
+def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outliers: Floats) -> Verdict:
     """Where the likelihood allows for a panel."""
     count, p = int(np.count_nonzero(outliers > 0.5)), len(outliers)
     remedy = "ld= genotypes of the study's ancestry, so that the alleles can be aligned"
     if count > max(MOST_OUTLIERS * p, FEW_OUTLIERS):
         return Verdict(False, f"{count:,} of the {p:,} statistics disagree with their neighbours'.", remedy)
     if mismatch.noise + mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean():
-        finding = "The statistics hardly follow the correlations. Many alleles may be turned, or the order may differ."
-        return Verdict(False, finding, remedy)
+        causes = "The panel may be of another ancestry, many alleles may be turned, or the order may differ."
+        return Verdict(False, f"The statistics hardly follow the correlations. {causes}", remedy)
+    if locus.panel is not None:
+        expected = inflation_of(_signal(locus, posterior), locus.size, locus.panel)
+        if mismatch.inflation > MOST_INFLATION * expected:
+            finding = (
+                f"The statistics stray {mismatch.inflation / expected:.1f} times as much as a panel of {locus.panel:,} "
+                "accounts for. It may be of another ancestry, and the sets may be wrong."
+            )
+            return Verdict(False, finding, remedy)
     apart = f", apart from {counted(count, 'outlier')}" * bool(count)
     return Verdict(True, f"The statistics follow the correlations as closely as a panel allows{apart}.")
+
+
+def _signal(locus: Locus, posterior: Posterior) -> float:
+    """b'Rb at the mean of all the effects, as z-scores."""
+    effects = _mean_scores(locus, posterior)
+    return float(effects @ locus.spectrum.times(locus.spectrum.levels, effects))
+
+
+def _mean_scores(locus: Locus, posterior: Posterior) -> Floats:
+    small = 0.0 if posterior.background is None else posterior.background[0]
+    return math.sqrt(locus.size) * (mean_effects(posterior.theta) + small) * locus.sd
 
 
 def check_exact(locus: Locus, posterior: Posterior) -> Verdict:
     """Where it takes the correlations as the study's own."""
     spectrum, levels = locus.spectrum, locus.spectrum.levels
-    effects = math.sqrt(locus.size) * mean_effects(posterior.theta) * locus.sd
+    effects = _mean_scores(locus, posterior)
     residual = locus.scores - spectrum.times(levels, effects)
     slack = SLACK + 2 * spectrum.rounding * (1 + effects @ effects * spectrum.rounding)
     variance = posterior.nuisance["sigma2"].mean() * levels + slack

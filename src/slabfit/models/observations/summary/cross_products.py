@@ -7,9 +7,12 @@ from scipy.linalg import solve_triangular
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.locus import Locus
-from slabfit.models.observations.summary.likelihood import SAME_SIZE, rounding
-from slabfit.models.observations.summary.mismatch import Mismatch, outlier_scale
+from slabfit.models.observations.summary.likelihood import rounding
+from slabfit.models.observations.summary.study import Study
 from slabfit.models.signals.factors import CrossProducts
+
+OUTLIER_VARIANCE = 2.0
+"""That of a Laplace law of scale 1."""
 
 
 def exact_products(locus: Locus) -> CrossProducts:
@@ -22,21 +25,16 @@ def exact_products(locus: Locus) -> CrossProducts:
     return CrossProducts(xy, spectrum.diagonal(gram), lambda some: spectrum.rows(gram, some), n, n - 1)
 
 
-def robust_products(locus: Locus, mismatch: Mismatch, outlying: Floats) -> CrossProducts:
-    """Where they are a panel's. Likely outliers, and variants of other sample sizes, have more variance."""
-    spectrum = locus.spectrum
-    z = locus.scores
-    effect = math.sqrt(locus.size) * mismatch.mean(spectrum.levels)
-    precision = 1 / mismatch.variance(spectrum.levels)
-    extra = np.where(locus.size_noise < SAME_SIZE, 0.0, locus.size_noise) + (outlying > 0.5) * outlier_scale(z) ** 2
-    noisy = np.flatnonzero(extra)
-    # Woodbury's identity, for V + diag(extra).
-    root = np.linalg.cholesky(spectrum.rows(precision, noisy)[:, noisy] + np.diag(1 / extra[noisy]))
-    lost = solve_triangular(root, spectrum.rows(effect * precision, noisy), lower=True)
-    white = spectrum.times(precision, z)
-    xy = spectrum.times(effect, white) - solve_triangular(root, white[noisy], lower=True) @ lost
+def study_products(study: Study) -> CrossProducts:
+    """Those of its effects, with its outliers integrated out under a normal prior."""
+    p = np.count_nonzero(study.is_effect)
+    gradient = study.gradient(np.zeros(0, np.int64), np.zeros(0))
+    outliers = study.rows(np.flatnonzero(~study.is_effect))
+    root = np.linalg.cholesky(outliers[:, p:] + np.eye(len(outliers)) / OUTLIER_VARIANCE)
+    lost = solve_triangular(root, outliers[:, :p], lower=True)
+    xy = gradient[:p] - solve_triangular(root, gradient[p:], lower=True) @ lost
 
     def rows(some: Ints) -> Floats:
-        return spectrum.rows(effect**2 * precision, some) - lost[:, some].T @ lost
+        return study.rows(some)[:, :p] - lost[:, some].T @ lost
 
-    return CrossProducts(xy, spectrum.diagonal(effect**2 * precision) - np.sum(lost**2, axis=0), rows)
+    return CrossProducts(xy, study.information()[:p] - np.sum(lost**2, axis=0), rows)

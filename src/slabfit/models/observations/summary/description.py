@@ -15,7 +15,9 @@ EFFECTS = {
 }
 
 
-def describe(locus: Locus, mismatch: Mismatch | None, statistics: pd.DataFrame) -> Description:
+def describe(
+    locus: Locus, mismatch: Mismatch | None, detectable: float | None, statistics: pd.DataFrame
+) -> Description:
     """`statistics` has each variant's `z`, its `expected` one, and its probability of being an `outlier`."""
     effect = EFFECTS[locus.effects]
     if locus.variants is not None:
@@ -27,9 +29,12 @@ def describe(locus: Locus, mismatch: Mismatch | None, statistics: pd.DataFrame) 
         size = "unknown size" if locus.panel is None else counted(locus.panel, "sample")
         allowance = f"From a panel of {size}; the statistics' variance is multiplied by {mismatch.inflation:.2f}"
         assumption = "It allows the correlations between the variants to differ somewhat from those in the study."
+    settings = {"Correlations": allowance}
+    if detectable is not None:
+        settings["Power"] = f"A further signal would need a z-score of about {detectable:.1f} to show"
     return Description(
         extent=f"summary statistics of {counted(locus.sample_count, 'sample')}, {counted(len(locus.sd), 'variant')}",
-        settings={"Correlations": allowance},
+        settings=settings,
         link=locus.responses[0],
         effect=effect,
         explanation=effect,

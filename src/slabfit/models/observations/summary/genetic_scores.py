@@ -24,22 +24,38 @@ from slabfit.models.draws.posterior import Posterior
 from slabfit.sampler.setting import spaced
 
 MOST_DRAWS = 4000
+BACKGROUND_DRAWS = 64
+"""A fit keeps so many draws of the small effects, for their part in a score's interval."""
 
 
-def genetic_scores(locus: Locus, posterior: Posterior, new: Any, level: float) -> pd.DataFrame:
-    """`mean`, `lower` and `upper` of each sample's sum of effects, from the average sample's if that is known."""
-    needed, theta = needed_candidates(posterior), posterior.theta
+def genetic_scores(
+    locus: Locus, posterior: Posterior, background: Floats | None, new: Any, level: float
+) -> pd.DataFrame:
+    """`mean`, `lower` and `upper` of each sample's sum of effects, from the average sample's if that is known.
+
+    `background` holds the small effects in evenly spaced draws.
+    """
+    needed = needed_candidates(posterior) if background is None else np.arange(len(locus.sd))
+    theta = posterior.theta[:, needed]
     index, read, ploidy = _open(locus, new, needed)
     require_memory(24 * len(index) * len(needed), f"the genotypes of {len(index):,} samples")
     values, doubt = _as_fitted(locus, needed, read(), ploidy)
-    draws = theta[spaced(theta.shape[0], MOST_DRAWS)][:, needed]
-    mean, limits = mean_effects(theta)[needed] @ values, np.empty((2, len(index)))
+    draws = theta[spaced(theta.shape[0], MOST_DRAWS)]
+    mean = mean_effects(theta) @ values
+    limits = np.empty((2, len(index)))
     for some in batches(np.arange(len(index)), draws.shape[0]):
         limits[:, some] = np.quantile(draws @ values[:, some], [(1 - level) / 2, (1 + level) / 2], axis=0)
     # A call that is not known could be any other sample's.
-    unknown = ndtri((1 + level) / 2) * np.sqrt(mean_effects(theta.power(2))[needed] @ doubt)
-    widened = mean + np.array([[-1], [1]]) * np.hypot(limits - mean, unknown)
-    lower, upper = np.where(unknown > 0, widened, limits)
+    further = mean_effects(theta.power(2)) @ doubt
+    if background is not None and posterior.background is not None:
+        sparse = theta[spaced(theta.shape[0], len(background))] @ values
+        added = np.var(sparse + background @ values, axis=0, ddof=1) - np.var(sparse, axis=0, ddof=1)
+        further += np.maximum(added, 0.0) + np.mean(background**2, axis=0) @ doubt
+        small = posterior.background[0] @ values
+        mean += small
+        limits += small
+    widened = mean + np.array([[-1], [1]]) * np.hypot(limits - mean, ndtri((1 + level) / 2) * np.sqrt(further))
+    lower, upper = np.where(further > 0, widened, limits)
     return pd.DataFrame({"mean": mean, "lower": lower, "upper": upper}, index)
 
 

@@ -1,56 +1,37 @@
-"""How far the statistics stray from what the panel's correlations R allow, estimated before sampling.
+"""The covariance V of one study's z-scores about their sparse effects, as a function of the correlations R.
 
-With sparse effects b and sparse outliers d, both in units of z, and M = (1 - shrinkage) R + shrinkage I,
-
-    z ~ Normal(M b + d, V),    V = inflation (M + bulge R^(1/2) + noise I),    inflation = 1 - b'Rb / n + b'Rb / panel.
-
-A stepwise search finds a mode of (b, d), and the four parameters maximise their posterior given its support. The two
-take turns. Of the search's 2p columns, the first p are effects and the rest outliers.
+Each law here has the background's `tau^2 R^2` in it, so V is diagonal in R's eigenvectors for every value of its
+parameters, and one evaluation takes a pass over the eigenvalues.
 """
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
-from slabfit.base.arrays import Floats, Ints
+from slabfit.base.arrays import Floats, Vector
 from slabfit.data.design.spectrum import Spectrum
-from slabfit.data.read.stack import batches
+from slabfit.jit.compiler import lean_kernel
+from slabfit.jit.kernels.special import sum_of_logs
+from slabfit.jit.structs import Shared, Struct, lean, virtual
+from slabfit.models.errors.variance import Variance
 
-USUAL_PANEL, PANELS = 500.0, (20.0, 1e7)
-PANEL_SD, SMALL_PANEL_SD = 2.0, 0.5
+USUAL_PANEL = 500.0
+PANEL_SD, SMALL_PANEL_SD = 2.0, 0.7
 """The log of the panel's effective size is normal about that of its real size, or else of the usual one. Below the
 smaller of the two it falls off faster, or among few variants a large inflation would pass for the weaker effects."""
-MEAN_BULGE, MEAN_OWN = 0.1, 0.1
-"""Of the exponential priors on the bulge and on each variant's own variance, which is shrinkage plus noise. The
-shrinkage takes all of that unless a strong effect shows otherwise."""
-LEAST_NOISE = 1e-3
-"""It keeps the rounding of a table's numbers from making outliers."""
-LIMITS = ((1e-7, 10.0), (1e-7, 1e4), (1e-4, 1.0))
-"""Of the bulge, the own variance, and the shrinkage's share of that."""
+MEAN_NOISE = 0.1
+"""Of the exponential priors on g and on c."""
 LEAST_RESIDUAL = 0.05
 """The share of the trait's variance that a locus is taken to leave, at least."""
-LEAST_SQUARE = 0.1
-"""A variant whose squared correlations with all others are below this cannot be an outlier."""
-EXCESS = 1e-3
-"""Faults turn a statistic, weaken it, or put one where none belongs. One that is up to twice as strong as its
-neighbours predict is what a causal variant looks like, so it is an outlier with odds that much lower."""
-STRONG, BORNE_OUT, CLOSE_SQUARE, TURNED = 5.0, (0.6, 0.9), 0.8, 1.5
-"""Among many variants, a panel's chance correlations seem to predict even one that has few real neighbours, and an
-effect there would pass for outliers. So a strong statistic is borne out if its closest neighbour has a share of the
-z-score that it implies, the second share if they are close. It can then only be too weak, or turned: d > 1.5 z."""
-RULED_OUT = -1e9
-"""A log odds that is finite, so that two of them have a difference."""
-LEAST_SCALE = 5.0
-"""In the search, b and d are normal with the largest |z| as their deviation, or with this."""
-ROUNDS, MOST_MEMBERS = 12, 200
+TAU_SHAPE, MEAN_TAU, USUAL_SHARE = 0.5, 0.15, 0.05
+"""The prior on tau is a gamma with much of its mass near zero. Its mean is below the second number, so that among few
+variants a background cannot pass for a finding, and below that at which it has the third share of the variance."""
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The parameters of M and V. `panel` is an effective size."""
+    """The posterior medians of m, s, g, c - s and a."""
 
     panel: float
     shrinkage: float
@@ -58,169 +39,194 @@ class Mismatch:
     noise: float
     inflation: float
 
-    def mean(self, levels: Floats) -> Floats:
-        """The eigenvalues of M, from those of R."""
-        return (1 - self.shrinkage) * levels + self.shrinkage
-
     def variance(self, levels: Floats) -> Floats:
-        """Those of V."""
-        return self.inflation * (self.mean(levels) + self.bulge * np.sqrt(levels) + self.noise)
+        """The eigenvalues of V without the background, from those of R."""
+        return self.inflation * (levels + self.bulge * np.sqrt(levels) + self.shrinkage + self.noise)
 
 
-class Suspects(NamedTuple):
-    """What the mode says of each variant as an outlier, (p,) each."""
-
-    weight: Floats
-    """Its prior odds, over those of an average variant's effect."""
-    size: Floats
-    """The estimate of d."""
-    margin: Floats
-    """The log odds of the mode with it against the best without it, by adding, dropping or swapping one column."""
-    alone: Floats
-    """The log odds of adding it to the mode, or of keeping it there."""
+def inflation_of(signal: float, n: float, panel: float) -> float:
+    """a, where b'Rb is the `signal`. A panel gets each correlation slightly wrong, and an effect multiplies that."""
+    return max(1 - signal / n, LEAST_RESIDUAL) + signal / panel
 
 
-def outlier_scale(z: Floats) -> float:
-    """The deviation of d where it is taken as normal."""
-    return max(float(np.abs(z).max()), LEAST_SCALE)
+@lean_kernel
+def _log_exponential(log_value: float, mean: float) -> float:
+    """The log density of the log of an exponential variable."""
+    return log_value - math.log(mean) - math.exp(log_value) / mean
 
 
-def estimate_mismatch(
-    spectrum: Spectrum, z: Floats, weights: Floats, n: float, panel: int | None
-) -> tuple[Mismatch, Suspects]:
-    """`weights` are the effects' prior weights, and `panel` is the most that the effective size can be."""
-    search, signal = _Search(spectrum, z, weights), 0.0
-    largest = PANELS[1] if panel is None else panel
-    bounds = np.log([(min(PANELS[0], largest), largest), *LIMITS])
-    free = np.log([centre := panel or USUAL_PANEL, MEAN_BULGE / 5, MEAN_OWN / 5, 1.0])
-    for _ in range(ROUNDS):
-        members, earlier = sorted(search.members), signal
-        deviance = _Deviance(spectrum, z, np.array(members, np.int64), signal, n, centre)
-        # Near zero the log scale is flat, and a parameter would stay there.
-        start = np.clip(np.maximum(free, np.log([1, MEAN_BULGE / 50, MEAN_OWN / 50, 0.1])), *bounds.T)
-        free = minimize(deviance, start, method="L-BFGS-B", bounds=bounds, options={"eps": 1e-5, "ftol": 1e-8}).x
-        signal = search.climb(deviance.mismatch(free))
-        if sorted(search.members) == members and abs(signal - earlier) < 0.05 * signal + 1:
-            break
-    return deviance.mismatch(free), search.suspects()
+class ScoreNoise(Struct):
+    """A law for V. `free` are its parameters, without constraints, and `start` their first values."""
+
+    precision: Vector
+    """(k + 1,): the eigenvalues of V^-1, at a spectrum's `levels`."""
+    leftover: float
+    """What the log likelihood's quadratic form has beside the z-scores."""
+    shrinkage: float
+    """s: an effect shows in the z-scores through (1 - s) R + s I."""
+    start: Floats
+
+    @virtual
+    def evaluate(self, free: Vector) -> float:
+        """Set the fields. Returns the log prior, less half the log determinant."""
+        raise NotImplementedError
+
+    def background(self, free: Floats) -> Floats:
+        """(D,): tau^2, from draws of the parameters."""
+        raise NotImplementedError
+
+    def nuisance(self, free: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The other parameters that the user sees, and those that must only converge."""
+        raise NotImplementedError
+
+    def mismatch(self, free: Floats) -> Mismatch | None:
+        """None if the correlations are taken as the study's own."""
+        return None
 
 
-class _Deviance:
-    """Minus twice the log posterior of the logs of the parameters, with some columns' coefficients integrated out."""
+class KnownNoise(ScoreNoise):
+    """V as a fit has found it."""
 
-    def __init__(self, spectrum: Spectrum, z: Floats, members: Ints, signal: float, n: float, centre: float) -> None:
-        self._spectrum, self._signal, self._n, self._centre = spectrum, signal, n, math.log(centre)
-        places = members % len(z)
-        self._along = np.vstack((spectrum.vectors[places], z @ spectrum.vectors))
-        whole = np.block([[np.equal.outer(places, places), z[places, None]], [z[places], z @ z]])
-        self._across = (whole - self._along @ self._along.T) * bool(spectrum.counts[-1])
-        self._is_effect = np.append(members < len(z), False)[:, None]
-        self._ridge = np.diag(np.append(np.full(len(members), outlier_scale(z) ** -2), 1.0))
+    def __init__(self, precision: Floats, shrinkage: float) -> None:
+        self.precision = precision
+        self.shrinkage = shrinkage
+        self.start = np.zeros(0)
+
+    @lean
+    def evaluate(self, free: Vector) -> float:
+        return 0.0
+
+
+class PanelNoise(ScoreNoise):
+    """V = a (R + g R^(1/2) + c I) + tau^2 R^2, where a = 1 - signal / n + signal / m for a panel of effective size m.
+
+    A panel overrates correlations by about as much as c, so the shrinkage is a uniform share of c / (1 + c).
+
+    The free parameters are the logs of m, of a g, and of a times c's excess over its floor, since the data fix those
+    products far better than their factors; the logit of that share; and the log of tau, if there is a background.
+    """
+
+    _values: Shared[Vector]
+    _roots: Shared[Vector]
+    _squares: Shared[Vector]
+    _others: float
+    _signal: float
+    _residual: float
+    _least: float
+    _centre: float
+    _largest: float
+    _mean_tau: float
+
+    def __init__(
+        self, spectrum: Spectrum, squares: Floats | None, signal: float, n: float, panel: int | None, least: float
+    ) -> None:
+        """`squares` are the eigenvalues that tau^2 multiplies, or None for no background. `signal` is the square of the
+        strongest z-score, `panel` the most that m can be, and `least` the floor of c."""
+        self._values = spectrum.values
+        self._roots = np.sqrt(spectrum.values)
+        self._squares = np.zeros(len(spectrum.values)) if squares is None else squares
+        self._others = spectrum.counts[-1]
+        self._signal = signal
+        self._residual = inflation_of(signal, n, math.inf)
+        self._least = least
+        self._centre = math.log(panel or USUAL_PANEL)
+        self._largest = math.inf if panel is None else self._centre
+        self._mean_tau = (MEAN_TAU**-2 + len(spectrum.vectors) / (USUAL_SHARE * n)) ** -0.5
+        self.precision = np.zeros(len(spectrum.levels))
+        usual = math.log(MEAN_NOISE / 5 * (1 + signal / math.exp(self._centre)))
+        self.start = np.array([self._centre - 0.1, usual, usual, 0.0])
+        if squares is not None:
+            self.start = np.append(self.start, math.log(self._mean_tau / 5))
+
+    @lean
+    def log_prior(self, free: Vector, inflation: float) -> float:
+        if free[0] > self._largest:
+            return -math.inf
+        small = min(free[0] - min(self._centre, math.log(USUAL_PANEL)), 0.0)
+        total = -(((free[0] - self._centre) / PANEL_SD) ** 2 + (small / SMALL_PANEL_SD) ** 2) / 2
+        total += _log_exponential(free[1], MEAN_NOISE * inflation) + _log_exponential(free[2], MEAN_NOISE * inflation)
+        total += free[3] - 2 * math.log1p(math.exp(free[3]))
+        if len(free) > 4:
+            total += TAU_SHAPE * _log_exponential(free[4], self._mean_tau)
+        return total
+
+    @lean
+    def evaluate(self, free: Vector) -> float:
+        inflation = self._residual + self._signal * math.exp(-free[0])
+        bulge = math.exp(free[1])
+        own = inflation * self._least + math.exp(free[2])
+        self.shrinkage = own / (inflation + own) / (1 + math.exp(-free[3]))
+        background = math.exp(2 * free[4]) if len(free) > 4 else 0.0
+        precision = self.precision
+        values = self._values
+        roots = self._roots
+        squares = self._squares
+        k = len(values)
+        for i in range(k):
+            precision[i] = 1 / (inflation * values[i] + bulge * roots[i] + own + background * squares[i])
+        precision[k] = 1 / own if self._others else 0.0
+        return self.log_prior(free, inflation) + (sum_of_logs(precision[:k]) - self._others * math.log(own)) / 2
+
+    def background(self, free: Floats) -> Floats:
+        return np.exp(2 * free[:, 4]) if free.shape[1] > 4 else np.zeros(len(free))
+
+    def nuisance(self, free: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        inflation = self._residual + self._signal * np.exp(-free[:, 0])
+        return {}, {
+            "the panel's inflation": inflation,
+            "the panel's bulge": free[:, 1],
+            "the panel's noise": free[:, 2],
+        }
 
     def mismatch(self, free: Floats) -> Mismatch:
-        panel, bulge, own, share = np.exp(free).tolist()
-        shrinkage = share * own / (1 + own)
-        inflation = max(1 - self._signal / self._n, LEAST_RESIDUAL) + self._signal / panel
-        return Mismatch(panel, shrinkage, bulge, LEAST_NOISE + own - shrinkage, inflation)
-
-    def _prior(self, free: Floats) -> float:
-        small = min(free[0] - min(self._centre, math.log(USUAL_PANEL)), 0)
-        panel = ((free[0] - self._centre) / PANEL_SD) ** 2 + (small / SMALL_PANEL_SD) ** 2
-        return panel + 2 * (math.exp(free[1]) / MEAN_BULGE + math.exp(free[2]) / MEAN_OWN - free[3])
-
-    def __call__(self, free: Floats) -> float:
-        mismatch, levels = self.mismatch(free), self._spectrum.levels
-        variance = mismatch.variance(levels)
-        scales = np.where(self._is_effect, mismatch.mean(levels), 1.0) / np.sqrt(variance)
-        white = self._along * scales[:, :-1]
-        gram = white @ white.T + self._across * np.outer(scales[:, -1], scales[:, -1]) + self._ridge
-        # The last pivot is what is left of z'V^-1 z, plus 1.
-        pivots = np.linalg.cholesky(gram).diagonal() ** 2
-        prior = self._prior(free)
-        return float(self._spectrum.counts @ np.log(variance) + np.log(pivots[:-1]).sum() + pivots[-1] + prior)
+        panel, bulge, excess, odds = np.exp(np.median(free[:, :4], axis=0)).tolist()
+        inflation = self._residual + self._signal / panel
+        own = self._least + excess / inflation
+        shrinkage = own / (1 + own) * odds / (1 + odds)
+        return Mismatch(panel, shrinkage, bulge / inflation, own - shrinkage, inflation)
 
 
-class _Search:
-    """Adds, drops and swaps columns while that raises the posterior."""
+class ExactNoise(ScoreNoise):
+    """V = sigma2 (R + rounding I) + tau^2 R^2, and the rest of the trait's n - 1 degrees of freedom, which have sigma2.
 
-    def __init__(self, spectrum: Spectrum, z: Floats, weights: Floats) -> None:
-        self._spectrum, self._z, self._precision = spectrum, z, outlier_scale(z) ** -2
-        closest, r = _closest(spectrum)
-        self._weights = np.where(r**2 > LEAST_SQUARE, r**4, 0.0)
-        borne_out = z[closest] * r * z > np.where(r**2 < CLOSE_SQUARE, *BORNE_OUT) * (r * z) ** 2
-        self._borne_out = np.append(np.zeros(len(z), bool), borne_out & (np.abs(z) > STRONG))
-        with np.errstate(divide="ignore"):
-            self._odds = np.log(np.append(weights / weights.sum(), self._weights / len(z)))
-        self._statistic = np.append(np.zeros(len(z)), z)
-        self.members: list[int] = []
+    As for rows, the background's variance `tau^2 p / n` and sigma2 have a sum with the prior `total`, of which the
+    background's share is uniform. The free parameters are the log of sigma2 and the logit of that share.
+    """
 
-    def climb(self, mismatch: Mismatch) -> float:
-        """Go to a mode. Returns b'Rb there."""
-        spectrum, p, members = self._spectrum, len(self._z), self.members
-        mean, precision = mismatch.mean(spectrum.levels), 1 / mismatch.variance(spectrum.levels)
-        kinds = (mean * mean * precision, mean * precision, precision)
-        self._xy = np.concatenate([spectrum.times(f, self._z) for f in kinds[1:]])
-        self._norms = np.concatenate([spectrum.diagonal(f) for f in kinds[::2]])
-        rows: dict[int, Floats] = {}
-        for _ in range(4 * MOST_MEMBERS):
-            for j in set(members) - rows.keys():
-                rows[j] = np.concatenate([spectrum.rows(f, np.array([j % p]))[0] for f in kinds[j // p :][:2]])
-            self._judge(np.reshape([rows[j] for j in members], (len(members), 2 * p)))
-            if members and (self._rival - self._own).max() > 1e-6:
-                weakest = int(np.argmax(self._rival - self._own))
-                members[weakest : weakest + 1] = [int(self._swaps[weakest].argmax())] * bool(self._rival[weakest] > 0)
-            elif self._adds.max() > 0 and len(members) < MOST_MEMBERS:
-                members.append(int(self._adds.argmax()))
-            else:
-                break
-        effects = np.where(np.isin(np.arange(p), self._judged), self._estimates[:p], 0.0)
-        return float(effects @ spectrum.times(spectrum.levels, effects))
+    _values: Shared[Vector]
+    _rounding: float
+    _per_share: float
+    _freedom: float
+    _unexplained: float
+    _total: Shared[Variance]
 
-    def _judge(self, rows: Floats) -> None:
-        """The log odds of each column, given the members, and given all of them but one."""
-        self._judged = members = np.array(self.members, np.int64)
-        inverse = np.linalg.inv(rows[:, members] + self._precision * np.eye(len(members)))
-        slopes, mean, variance = inverse @ rows, inverse @ self._xy[members], inverse.diagonal()
-        score = self._xy - mean @ rows
-        information = np.maximum(self._norms - np.einsum("ij,ij->j", slopes, rows), 0) + self._precision
-        self._adds, self._estimates = self._log_odds(score, information, slice(None)), score / information
-        scores, more = score + slopes * (mean / variance)[:, None], information + slopes**2 / variance[:, None]
-        self._swaps = self._log_odds(scores, more, slice(None))
-        self._adds[members], self._swaps[:, members], self._estimates[members] = -np.inf, -np.inf, mean
-        self._own = self._log_odds(mean / variance, 1 / variance, members)
-        self._rival = self._swaps.max(axis=1, initial=0.0)
-        if len(members):
-            swapped = np.flatnonzero((self._swaps - self._own[:, None]).max(axis=0) > self._adds)
-            best = (self._swaps - self._own[:, None])[:, swapped].argmax(axis=0)
-            self._estimates[swapped] = scores[best, swapped] / more[best, swapped]
+    def __init__(self, spectrum: Spectrum, z: Floats, n: float, rounding: float, total: Variance) -> None:
+        self._values = spectrum.values
+        self._rounding = rounding
+        self._per_share = n / len(z)
+        self._freedom = round(n) - 1 - len(spectrum.values)
+        self._unexplained = max(n - float(spectrum.squares(z)[:-1] @ (1 / (spectrum.values + rounding))), 0.0)
+        self._total = total
+        self.precision = np.zeros(len(spectrum.levels))
+        self.start = np.log([1.0, min((MEAN_TAU / 5) ** 2 / self._per_share, USUAL_SHARE)])
 
-    def _log_odds(self, score: Floats, information: Floats, columns: Ints | slice) -> Floats:
-        factor = (score**2 / information - np.log(information / self._precision)) / 2
-        return factor + self._odds[columns] + self._log_discount(score / information, columns)
+    @lean
+    def evaluate(self, free: Vector) -> float:
+        sigma2 = math.exp(free[0])
+        odds = math.exp(free[1])
+        if sigma2 < self._total.floor:
+            return -math.inf
+        background = sigma2 * odds * self._per_share
+        precision = self.precision
+        values = self._values
+        for i in range(len(values)):
+            precision[i] = 1 / (sigma2 * (values[i] + self._rounding) + background * values[i] ** 2)
+        self.leftover = self._unexplained / sigma2
+        log_prior = self._total.log_prior(sigma2 * (1 + odds)) + free[1] - 2 * math.log1p(odds)
+        return log_prior + (sum_of_logs(precision[: len(values)]) - self._freedom * free[0]) / 2
 
-    def _log_discount(self, size: Floats, columns: Ints | slice) -> Floats:
-        """Of the prior odds of outliers of these sizes, for looking like an effect."""
-        z = self._statistic[columns]
-        discount = math.log(EXCESS) * (np.abs(size) < np.abs(z) / 2)
-        discount[self._borne_out[columns] & (np.abs(size) < TURNED * np.abs(z))] = RULED_OUT
-        return np.where(size * z > 0, discount, 0.0)
+    def background(self, free: Floats) -> Floats:
+        return np.exp(free[:, 0] + free[:, 1]) * self._per_share
 
-    def suspects(self) -> Suspects:
-        """At the last mode."""
-        p, alone = len(self._z), self._adds.copy()
-        margin = np.maximum(alone, (self._swaps - self._own[:, None]).max(axis=0, initial=-np.inf))
-        margin[self._judged], alone[self._judged] = self._own - self._rival, self._own
-        size = self._estimates[p:]
-        return Suspects(self._weights * np.exp(self._log_discount(size, slice(p, None))), size, margin[p:], alone[p:])
-
-
-def _closest(spectrum: Spectrum) -> tuple[Ints, Floats]:
-    """For each variant, the other that it is most correlated with, and that correlation."""
-    root = (spectrum.vectors * np.sqrt(spectrum.values)).astype(np.float32)
-    closest, r = np.zeros(len(root), np.int64), np.zeros(len(root))
-    for some in batches(np.arange(len(root)), len(root)):
-        block, rows = root[some] @ root.T, np.arange(len(some))
-        block[rows, some] = 0
-        closest[some] = np.abs(block).argmax(axis=1)
-        r[some] = block[rows, closest[some]]
-    return closest, r.clip(-1, 1)
+    def nuisance(self, free: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        return {"sigma2": np.exp(free[:, 0])}, {}

@@ -18,14 +18,16 @@ from slabfit.models.observations.description import Description
 from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries, Takes, Target
 from slabfit.models.observations.summary.check_correlations import check_exact, check_robust
 from slabfit.models.observations.summary.check_dropped import check_dropped
-from slabfit.models.observations.summary.cross_products import exact_products, robust_products
+from slabfit.models.observations.summary.cross_products import exact_products, study_products
 from slabfit.models.observations.summary.description import describe
 from slabfit.models.observations.summary.genetic_scores import genetic_scores
 from slabfit.models.observations.summary.likelihood import variant_weights
 from slabfit.models.observations.summary.mismatch import Mismatch
-from slabfit.models.observations.summary.model import SummaryModel
+from slabfit.models.observations.summary.model import prior_in_use, summary_model
+from slabfit.models.observations.summary.study import Study
 from slabfit.models.options import Options
 from slabfit.models.signals.factors import BayesFactors, LaplaceFactors
+from slabfit.priors import SpikeSlab
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class SummaryStatistics(Observation):
     """(p,): the probability that each statistic is an outlier."""
     expected: Floats | None = None
     """(p,): each z-score as its neighbours predict it."""
+    detectable: float | None = None
+    """About how large a z-score a further signal would need, to make a credible set."""
+    background: Floats | None = None
+    """(any, p): the small effects, in evenly spaced draws."""
 
     name = "gaussian"
     reads = Locus
@@ -71,7 +77,10 @@ class SummaryStatistics(Observation):
         return dict.fromkeys(self.inputs) | inputs
 
     def target(self, design: Locus, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
-        return SummaryModel(type(self), design, options, pool)
+        return summary_model(type(self), design, options, pool)
+
+    def prior(self, fit: Fitted) -> SpikeSlab:
+        return prior_in_use(_locus(fit), fit.options)
 
     def require_theorems(self, tool: str) -> None:
         raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
@@ -81,19 +90,20 @@ class SummaryStatistics(Observation):
             raise InputError('A fit to summary statistics gives genetic scores, not traits. Use interval="mean".')
         if new.covariates is not None or (new.candidates is not None and new.table is not None):
             raise InputError("A fit to summary statistics scores genotypes alone. Give them as the first argument.")
-        return genetic_scores(_locus(fit), fit.posterior, new.candidates if new.table is None else new.table, level)
+        calls = new.candidates if new.table is None else new.table
+        return genetic_scores(_locus(fit), fit.posterior, self.background, calls, level)
 
     def checks(self, fit: Fitted) -> list[CheckRecord]:
         locus = _locus(fit)
         if self.mismatch is None:
             correlations = check_exact(locus, fit.posterior)
         else:
-            correlations = check_robust(locus, self.mismatch, self.outliers(fit).to_numpy())
+            correlations = check_robust(locus, fit.posterior, self.mismatch, self.outliers(fit).to_numpy())
         verdicts = {"correlations": correlations, "dropped": check_dropped(locus)}
         return [(name, *verdict) for name, verdict in verdicts.items() if verdict is not None]
 
     def describe(self, fit: Fitted) -> Description:
-        return describe(_locus(fit), self.mismatch, self.statistics(fit).assign(outlier=self.outlying))
+        return describe(_locus(fit), self.mismatch, self.detectable, self.statistics(fit).assign(outlier=self.outlying))
 
     def statistics(self, fit: Fitted) -> pd.DataFrame:
         return _locus(fit).associations.assign(expected=self.expected)
@@ -109,11 +119,12 @@ class SummaryStatistics(Observation):
 
     def bayes_factors(self, fit: Fitted) -> BayesFactors:
         locus = _locus(fit)
-        if self.mismatch is None:
+        if self.mismatch is None and fit.posterior.background is None:
             products = exact_products(locus)
         else:
-            products = robust_products(locus, self.mismatch, self.outliers(fit).to_numpy())
-        prior = fit.options.prior
+            outliers = np.flatnonzero(self.outliers(fit).to_numpy() > 0.5)
+            products = study_products(Study.as_fitted(locus, self.mismatch, fit.posterior.nuisance, outliers))
+        prior = self.prior(fit)
         return LaplaceFactors(products, variant_weights(locus, prior)[0], prior, fit.posterior)
 
     def candidate_columns(self, fit: Fitted) -> pd.DataFrame:
