@@ -18,7 +18,10 @@ r_environment() {
 }
 
 mkdir -p "$peers"
-r_environment r r-susier=0.14.2 r-rfast r-mgcv
+r_environment r r-susier=0.14.2 r-rfast r-mgcv r-coloc=5.2.3
 r_environment glmnet r-glmnet=5.0 r-survival
+
+python3 -m venv "$peers/sushie"
+"$peers/sushie/bin/pip" install --quiet sushie
 
 echo "The peers are in $peers."

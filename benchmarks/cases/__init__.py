@@ -19,6 +19,8 @@ NAMES = (
     "relatives",
     "summary_simulated",
     "summary_speed",
+    "colocalisation",
+    "ancestries",
     "scan",
     "scan_annotations",
     "scan_workers",

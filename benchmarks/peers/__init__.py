@@ -26,6 +26,8 @@ PROGRAMS = {
     "susie_rss": (HOME / "r/bin/Rscript", "susie_rss.R"),
     "susie": (HOME / "r/bin/Rscript", "susie_windows.R"),
     "mgcv": (HOME / "r/bin/Rscript", "mgcv.R"),
+    "coloc": (HOME / "r/bin/Rscript", "coloc.R"),
+    "sushie": (HOME / "sushie/bin/python", "ancestries.py"),
     "glmnet": (HOME / "glmnet/bin/Rscript", "glmnet.R"),
 }
 

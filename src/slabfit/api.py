@@ -231,13 +231,13 @@ def fit_summary(
     stats: Any,
     ld: Any,
     *,
-    n: float | tuple[float, float] | None = None,
-    panel: int | None = None,
+    n: Any = None,
+    panel: int | Mapping[str, int] | None = None,
     region: Any = None,
     mismatch: bool = True,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Mapping[str, Any] | None = None,
     prior: SpikeSlab | None = None,
-    prior_weights: str | None = None,
+    prior_weights: str | Mapping[str, str] | None = None,
     chains: int = 4,
     threads: int | None = None,
     precision: float = 0.01,
@@ -248,12 +248,15 @@ def fit_summary(
 ) -> Fit:
     """Fine-map a locus from association results and the correlations between its variants.
 
+    For studies of one trait in different people, such as ancestries, `stats` and `ld` are dicts by study. `n`, `panel`,
+    `columns` and `prior_weights` may be too. The studies share which variants have effects.
+
     Args:
         stats: A frame or a file with z-scores, or effects and standard errors, as GWAS programs write them; or a
             Series or an array of z-scores.
         ld: A reference panel's genotypes, as a path or `genotypes(...)`. Or signed correlations, as an array, a frame
             labelled by variant, or a `.npy`, `.npz`, `.bin` or text file. Without labels they are in the order of
-            `stats`.
+            `stats`. `None` allows one effect at most.
         n: The study's size, if `stats` has none; `(cases, controls)` for a binary trait.
         panel: The number of samples behind a matrix `ld`, if known.
         region: Such as `"1:25000000-26000000"`. Only that part of a file is kept in memory.

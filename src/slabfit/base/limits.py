@@ -29,6 +29,8 @@ JOBS = 1_000_000
 CANDIDATES = 20_000_000
 SUMMARY_VARIANTS = 25_000
 """In one fit to summary statistics, which holds all their correlations."""
+STUDIES = 30
+"""In one fit to summary statistics."""
 FILE_COLUMNS = 1_000_000
 TITLE_LINES = 100
 """How far down a file its header is looked for."""

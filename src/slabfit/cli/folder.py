@@ -67,16 +67,21 @@ def write_results(fit: "Fit", folder: Path, keep_data: bool) -> None:
 
 
 def _coefficients(fit: "Fit") -> "pd.DataFrame":
+    import pandas as pd
+
     from slabfit.results.positions import with_variants
 
     further = fit.observation.candidate_columns(fit)
     if fit.variants is None and further.empty:
         return fit.coef
-    table = with_variants(fit.coef, fit.variants).assign(**further)
+    table = with_variants(fit.coef, fit.variants)
+    if fit.parts:
+        further = pd.concat({name: part.observation.candidate_columns(part) for name, part in fit.parts.items()})
+    table = table.assign(**further)
+    keys = table.index.get_level_values(-1) if fit.parts or fit.effects is not fit else table.index
     numbers = {}
     for number, found in enumerate(fit.credible_sets().to_dict("records"), start=1):
         numbers |= {(found["response"], name) if "response" in found else name: number for name in found["members"]}
-    keys = table.index if fit.effects is fit else table.index.get_level_values(-1)
     return table.assign(credible_set=[numbers.get(key) for key in keys]).astype({"credible_set": "Int64"})
 
 

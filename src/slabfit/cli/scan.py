@@ -95,13 +95,13 @@ scan.params += [
 
 
 @click.command("scan-summary")
-@click.argument("stats", type=_PATH)
-@click.argument("ld", type=_PATH, nargs=-1, required=True)
+@click.argument("stats", type=_PATH, required=False)
+@click.argument("ld", type=_PATH, nargs=-1)
 @click.option("--threshold", type=float, default=5e-8, show_default=True, help="The p-value that makes a peak.")
 @click.option("--window", type=float, default=500_000, show_default=True, metavar="BP", help="To each side of a peak.")
 @_scan_flags
 @summary_flags
-def scan_summary(stats: Path, ld: tuple[Path, ...], threshold: float, window: float, **flags: Any) -> None:
+def scan_summary(stats: Path | None, ld: tuple[Path, ...], threshold: float, window: float, **flags: Any) -> None:
     """Fine-map every locus of the association results in STATS. LD is a reference panel's genotypes.
 
     \b
@@ -109,8 +109,8 @@ def scan_summary(stats: Path, ld: tuple[Path, ...], threshold: float, window: fl
 
     Exit status 3 means that a locus has not converged or gave no fit. The others are written all the same.
     """
-    arguments = summary_arguments(flags) | {"threshold": threshold, "window": window}
-    _run(partial(sf.scan_summary, stats, ld[0] if len(ld) == 1 else list(ld), **arguments), flags, [])
+    arguments = summary_arguments(stats, ld, flags) | {"threshold": threshold, "window": window}
+    _run(partial(sf.scan_summary, **arguments), flags, [])
 
 
 def _traits(flags: dict[str, Any]) -> Any:

@@ -45,7 +45,7 @@ def read_rows(formula: str, data: Any, candidates: Any, options: Options, covari
 def fit_inputs(design: Problem, inputs: dict[str, Any], options: Options) -> Result:
     """As `fit_design`, for a user's call. The result keeps the `inputs` that gave the design."""
     first = fit_design(design, options)
-    result = Result(first.design, first.options, *first.observation.completed(first, _sampled))
+    result = Result(first.design, first.options, *first.observation.completed(first, _posterior))
     result.inputs = inputs
     result.checks()  # Now, because the candidates are not copied, and the caller may go on to change them.
     _warn_if_unsettled(result.posterior, options)
@@ -55,11 +55,17 @@ def fit_inputs(design: Problem, inputs: dict[str, Any], options: Options) -> Res
 def fit_design(design: Problem, options: Options) -> Result:
     """Sample the posterior of a checked design."""
     observation, notes = choose_observation(design, options)
-    return _sampled(observation, observation.prepared(design, options), options, notes)
+    return _posterior(observation, observation.prepared(design, options), options, notes)
 
 
-def _sampled(observation: Observation, design: Problem, options: Options, notes: tuple[str, ...] = ()) -> Result:
+def _posterior(observation: Observation, design: Problem, options: Options, notes: tuple[str, ...] = ()) -> Result:
     seed = secrets.randbits(32) if options.seed is None else options.seed
+    observation, posterior = observation.solved(design, options, seed) or _drawn(observation, design, options, seed)
+    posterior = replace(posterior, notes=notes + posterior.notes)
+    return Result(design, replace(options, seed=seed), observation, posterior)
+
+
+def _drawn(observation: Observation, design: Problem, options: Options, seed: int) -> tuple[Observation, Posterior]:
     with (
         workers(options) as pool,
         Stopwatch(options.progress) as clock,
@@ -68,9 +74,7 @@ def _sampled(observation: Observation, design: Problem, options: Options, notes:
         target = observation.target(design, options, pool, lambda: clock.seconds() > options.max_time)
         warm_up = partial(WarmUp, target.fixed, target.findings, options.precision)
         drawn = sample(target, warm_up, options, seed, pool, clock.seconds, target.label, report, SPARE_THREADS.get())
-        observation, posterior = target.conclude(drawn, Run(options.chains, seed, clock.seconds()))
-    posterior = replace(posterior, notes=notes + posterior.notes)
-    return Result(design, replace(options, seed=seed), observation, posterior)
+        return target.conclude(drawn, Run(options.chains, seed, clock.seconds()))
 
 
 def _warn_if_unsettled(posterior: Posterior, options: Options) -> None:

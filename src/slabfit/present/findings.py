@@ -229,12 +229,12 @@ def failed_checks(fit: "Result") -> pd.DataFrame:
 
 def named_terms(fit: "Result") -> pd.DataFrame:
     """The rows of `fit.coef` for the terms that are always in the model."""
-    return fit.coef[_is_named(fit.effects)]
+    return fit.pooled_coef[_is_named(fit.effects)]
 
 
 def candidate_rows(fit: "Result") -> pd.DataFrame:
     """The other rows. A candidate from a separate matrix may have the name of a term."""
-    return fit.coef[~_is_named(fit.effects)]
+    return fit.pooled_coef[~_is_named(fit.effects)]
 
 
 def _is_named(fit: "Result") -> np.ndarray:

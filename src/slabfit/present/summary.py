@@ -115,7 +115,7 @@ def _sets(fit: "Result") -> Section:
         (
             *[_responses(found, ", ")] * several,
             probability(found.probability),
-            f"{found.purity:.2f}",
+            f"{found.purity:.2f}" if fit.design.has_correlations else "",
             *[found.span] * placed,
             listing([shorten(label(member)) for member in found.members], 6),
         )

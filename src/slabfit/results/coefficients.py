@@ -12,6 +12,7 @@ from slabfit.data.design.problem import Problem
 from slabfit.data.read.table import Header
 from slabfit.models.draws.labels import as_names, band, by_response, split_name
 from slabfit.models.draws.posterior import Posterior
+from slabfit.models.observations.protocol import Fitted
 from slabfit.results.curves import listed_draws
 
 FIELDS = ("pip", "mean", "sd", "lower", "upper", "mean_in", "sd_in", "lower_in", "upper_in")
@@ -117,3 +118,14 @@ def draws_frame(design: Problem, posterior: Posterior, names: Any) -> pd.DataFra
         columns = pd.Index(keys, tupleize_cols=bool((place >= 0).all()))
     runs = [range(posterior.chains), range(count // posterior.chains)]
     return pd.DataFrame(values, pd.MultiIndex.from_product(runs, names=["chain", "draw"]), columns)
+
+
+def draws_by_study(fit: Fitted, names: Any) -> pd.DataFrame:
+    """As `draws_frame`, where a name may be a (study, variant) pair."""
+    is_pair = isinstance(names, tuple) and len(names) == 2 and names[0] in fit.parts
+    columns = {}
+    for name in [names] if is_pair else as_names(names):
+        which, bare = split_name(name, list(fit.parts))
+        own = list(fit.parts.values())[which[0]] if isinstance(name, tuple) else fit
+        columns[name] = draws_frame(own.design, own.posterior, [bare]).iloc[:, 0]
+    return pd.DataFrame(columns)

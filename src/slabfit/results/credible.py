@@ -57,7 +57,8 @@ def set_table(design: Problem, units: Units, sets: list[FoundSet]) -> pd.DataFra
     rows = []
     for found in sets:
         names = [units.name(j, design.candidates) for j in found.members.tolist()]
-        rows.append((design.responses[found.response], names, found.probability, found.purity))
+        purity = found.purity if design.has_correlations else np.nan
+        rows.append((design.responses[found.response], names, found.probability, purity))
     frame = pd.DataFrame(rows, columns=pd.Index(["response", "members", "probability", "purity"]))
     frame = frame.astype({"members": object, "probability": float, "purity": float})
     return frame if len(design.responses) > 1 else frame.drop(columns="response")

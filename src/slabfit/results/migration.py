@@ -40,7 +40,7 @@ ADDED_IN_3: dict[str, dict[str, Any]] = {
     "options": {"censored": None, "levels": None, "mismatch": True, "debias": True},
     "prior.spike_slab": {
         "debias": True,
-        "background": False,
+        "background": None,
         "curves": Record("prior.geometric", mean=2.0, max_odds=None),
     },
     "posterior": {"confounding": (), "acceptances": {}, "settings": {}, "further": None, "background": None},

@@ -1,7 +1,7 @@
 """The core of a fit: all that needs no page, file or refit."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -145,8 +145,22 @@ class Result(Fitted):
         `sd_in`, `lower_in` and `upper_in` are given inclusion, and NaN for a candidate never drawn.
         The coefficients `predictive` together give what `predict` gives. They equal `mean`, except for a named term
         that candidates confound. A bend of `s(.)` has no one coefficient: its row is of its standard deviation over the
-        fitted rows.
+        fitted rows. With several studies, the rows are by (study, variant).
         """
+        if not self.parts:
+            return self.pooled_coef
+        tables = {
+            name: coefficients.coefficient_table(part.design, part.posterior, self._pip_of(part.design.candidates))
+            for name, part in self.parts.items()
+        }
+        return pd.concat(tables, names=["study"])
+
+    def _pip_of(self, names: Sequence[str]) -> Floats:
+        return self.pip[list(names)].to_numpy()
+
+    @cached_property
+    def pooled_coef(self) -> pd.DataFrame:
+        """`coef`; or with several studies, the same table for their mean effect, weighted by size."""
         if self._by_class:
             return self._naming_classes(self._by_class.coef, "index")
         return coefficients.coefficient_table(self.design, self.posterior, self._listed(self._pip))
@@ -308,8 +322,11 @@ class Result(Fitted):
     def draws(self, names: Any) -> pd.DataFrame:
         """Draws, by (chain, draw), of the rows of `coef` and `nuisance` that `names` lists.
 
-        With several responses or classes, a bare name gives that coefficient for each of them.
+        With several responses or classes, a bare name gives that coefficient for each of them. With several studies it
+        gives their mean effect, and (study, variant) gives one study's.
         """
+        if self.parts:
+            return coefficients.draws_by_study(self, names)
         return coefficients.draws_frame(self.effects.design, self.effects.posterior, names)
 
     def predict(

@@ -36,8 +36,10 @@ from slabfit.models.observations.cox.survival import LifeTable
 from slabfit.models.observations.gaussian.family import GaussianFamily
 from slabfit.models.observations.gaussian.original import Smearing
 from slabfit.models.observations.protocol import RowSummaries
+from slabfit.models.observations.studies.observation import SeveralStudies
 from slabfit.models.observations.summary.mismatch import Mismatch
 from slabfit.models.observations.summary.observation import SummaryStatistics
+from slabfit.models.observations.summary.single_effect import SingleEffect
 from slabfit.models.options import Options
 from slabfit.models.terms import measured, named, offset, random, smooth, true_groups
 from slabfit.results.credible import FoundSet
@@ -48,6 +50,7 @@ FIELDS = {
     "fit": "design options observation posterior twin_classes sets checks row_summaries associations signals",
     "design": "formula pairs bends call table index subjects candidates mean sd notes kinship summaries",
     "locus": "table index size panel effects notes values vectors rounding kept dropped",
+    "studies": "names loci sites notes",
     "column_summaries": "rows response_sd group_counts polygenic_variance correlated correlations learned",
     "learned": "transforms levels multipliers strata weighted_mean",
     "row_summaries": "modelled kept",
@@ -115,6 +118,8 @@ FIELDS = {
     "family.poisson": "",
     "family.gaussian": "",
     "summary_statistics": "mismatch outlying expected detectable background",
+    "single_effect": "",
+    "several_studies": "studies effects backgrounds likeness",
     "draws.ar1": "sigma2 rho timeline",
     "draws.compound": "sigma2 rho by",
     "draws.covariance": "layout covariance correlated edges",
@@ -225,6 +230,8 @@ BINDINGS = {
     "draws.none": Binding(NoiseDraws),
     "family.gaussian": Binding(GaussianFamily),
     "summary_statistics": Binding(SummaryStatistics),
+    "single_effect": Binding(SingleEffect),
+    "several_studies": Binding(SeveralStudies),
     "mismatch": Binding(Mismatch),
 }
 """No part of the format. The other kinds stay records, which their own modules write and read."""

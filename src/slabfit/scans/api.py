@@ -108,11 +108,11 @@ def scan_summary(
     threshold: float = 5e-8,
     window: int = 500_000,
     regions: Any = None,
-    n: float | tuple[float, float] | None = None,
-    panel: int | None = None,
+    n: Any = None,
+    panel: int | Mapping[str, int] | None = None,
     mismatch: bool = True,
-    columns: Mapping[str, str | None] | None = None,
-    prior_weights: str | None = None,
+    columns: Mapping[str, Any] | None = None,
+    prior_weights: str | Mapping[str, str] | None = None,
     annotations: Any = None,
     out: str | os.PathLike[str] | None = None,
     keep_data: bool = False,
@@ -125,6 +125,7 @@ def scan_summary(
 
     Args:
         stats: A frame or a file, as for `fit_summary`. Without positions, the variants take the panel's, by ID.
+            For several studies it is a dict, as `ld` is, and a peak in any of them makes a locus.
         ld: A reference panel's genotypes: a path, a path for each chromosome, or `genotypes(...)`.
         threshold: A peak has a p-value below this, and lies outside the window of every stronger one.
         window: A locus reaches this many base pairs to either side of its peak. Loci that overlap are merged.
@@ -144,13 +145,18 @@ def scan_summary(
         ConvergenceWarning: Some jobs did not converge.
     """
     checked = _options("scan_summary", options | {"mismatch": mismatch}, SummaryStatistics.arguments)
-    if not (is_genotypes(ld) or is_prefix(ld)):
-        raise InputError("A scan needs a reference panel's genotypes as ld. For one locus's matrix, use fit_summary.")
-    call = {"stats": located(stats), "ld": Panel.of(ld), "threshold": threshold, "window": window}
+    panels = {name: _panel(own) for name, own in ld.items()} if isinstance(ld, dict) else _panel(ld)
+    call = {"stats": located(stats), "ld": panels, "threshold": threshold, "window": window}
     call |= {"regions": _regions(regions), "n": n, "panel": panel, "columns": columns}
     call |= {"prior_weights": prior_weights, "options": checked}
     call |= _annotations(annotations, checked, prior_weights)
     return _run("scan_summary", call, out, keep_data, _workers(workers, scheduler, options.get("threads")), progress)
+
+
+def _panel(ld: Any) -> Panel:
+    if not (is_genotypes(ld) or is_prefix(ld)):
+        raise InputError("A scan needs a reference panel's genotypes as ld. For one locus's matrix, use fit_summary.")
+    return Panel.of(ld)
 
 
 def _options(function: str, given: dict[str, Any], known: Any) -> Options:
@@ -161,7 +167,7 @@ def _options(function: str, given: dict[str, Any], known: Any) -> Options:
     return Options(**given | {name: value for name, value in defaults.items() if given.get(name) is None})
 
 
-def _annotations(given: Any, options: Options, prior_weights: str | None = None) -> dict[str, Any]:
+def _annotations(given: Any, options: Options, prior_weights: Any = None) -> dict[str, Any]:
     """The argument, if there is one, as a list of `DISTANCE`, paths and frames."""
     sources = list(given) if isinstance(given, list | tuple) else [given]
     if given is None or not sources:

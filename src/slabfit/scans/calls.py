@@ -14,6 +14,7 @@ from scipy import sparse
 
 from slabfit.base.record import Record
 from slabfit.data.design.state import frame_state, restore_frame
+from slabfit.data.design.studies import is_by_study
 from slabfit.data.read.formats import as_table
 from slabfit.data.read.genotypes.variants import Region
 from slabfit.data.read.sources import ArraySource, ColumnChoice, is_matrix
@@ -33,7 +34,9 @@ _MATRIX = "the matrix of Kinship"
 
 
 def located(value: Any) -> Any:
-    """A path as one that holds in any process."""
+    """A path as one that holds in any process; likewise each of several studies."""
+    if is_by_study(value):
+        return {name: located(own) for name, own in value.items()}
     return Path(value).expanduser().absolute() if isinstance(value, str | os.PathLike) else value
 
 
@@ -91,6 +94,8 @@ def _with_matrix(errors: tuple[Any, ...], matrix: Any) -> tuple[Any, ...]:
 
 
 def _argument(name: str, value: Any) -> Any:
+    if name == "stats" and is_by_study(value):
+        return {study: _argument(name, own) for study, own in value.items()}
     if name not in (*TABLES, _MATRIX) or not _in_memory(name, value):
         return rebuilt(value, _recorded)
     if is_matrix(value):

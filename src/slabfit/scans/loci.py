@@ -15,6 +15,7 @@ from slabfit.api import Fit, fit_summary
 from slabfit.base.arrays import Floats
 from slabfit.base.exceptions import InputError
 from slabfit.base.output import input_files
+from slabfit.data.design.studies import split_by_study
 from slabfit.data.design.summary.sizes import require_size, study_size
 from slabfit.data.read.genotypes.opening import reading
 from slabfit.data.read.genotypes.variants import Region, bare, chromosome_key
@@ -35,67 +36,97 @@ SITE = ["chromosome", "position"]
 
 @dataclass(frozen=True, eq=False)
 class LocusFitter(Fitter):
-    """What the jobs share. `arguments` are for `fit_summary`."""
+    """What the jobs share: each study's arguments of `fit_summary`, with a `Panel` as its `ld`."""
 
-    panel: Panel
-    arguments: dict[str, Any]
+    arguments: dict[str, dict[str, Any]]
 
     def fit(self, job: Job, options: Options) -> Fit:
-        ld = self.panel.window(job.region, job.stretch)
+        """The job's `data` are the statistics of each study that has any there."""
+        given: dict[str, Any] = {
+            "stats": job.data,
+            "ld": {name: self.arguments[name]["ld"].window(job.region, job.stretch) for name in job.data},
+        }
+        for name in ("n", "panel", "columns", "prior_weights"):
+            given[name] = {study: self.arguments[study][name] for study in job.data}
+        if len(self.arguments) == 1:
+            given = {name: next(iter(own.values())) for name, own in given.items()}
         own = {name: getattr(options, name) for name in SummaryStatistics.arguments}
-        return fit_summary(job.data, ld, region=job.region, **self.arguments, **own)
+        return fit_summary(region=job.region, **given, **own)
 
 
-def plan_loci(
-    stats: Any, ld: Panel, threshold: Any, window: Any, regions: Any, options: Options, **arguments: Any
-) -> ScanPlan:
-    """The arguments are those of `scan_summary`."""
+class _StudyReader:
+    """One study's statistics, which are gone through in parts: once for the peaks, and once for the loci."""
+
+    def __init__(self, stats: Any, ld: Panel, n: Any, columns: Any, prior_weights: Any, **_: Any) -> None:
+        self._stats = stats
+        self._columns = checked_columns(columns) | ({} if prior_weights is None else {"weight": prior_weights})
+        self._reading, later = open_statistics(stats, self._columns, None)
+        first = next(later)
+        self._unread: Iterable[pd.DataFrame] | None = chain([first], later)
+        if n is None:
+            require_size(first)
+        else:
+            study_size(n)
+        self._place = _placer(first, ld)
+
+    def _parts(self) -> Iterable[pd.DataFrame]:
+        parts = self._unread or statistics_parts(self._stats, self._columns)
+        self._unread = None
+        return parts
+
+    def hits(self, threshold: float) -> pd.DataFrame:
+        """The significant variants' `SITE` and `strength`."""
+        least = -ndtri_exp(np.log(threshold) - np.log(2))
+        hits = pd.concat([part[_strength(part) > least] for part in self._parts()])
+        require_one_named_trait(hits, self._reading.origin)
+        return self._place(hits).assign(strength=_strength(hits))
+
+    def excerpts(self, regions: list[Region]) -> list[Excerpt | None]:
+        """None for a region that has no statistic."""
+        excerpts = []
+        for own in _rows(self._parts() if regions else (), self._place, regions):
+            table = pd.concat(own) if own else None
+            if table is not None:
+                require_one_trait(table, self._reading.origin)
+            excerpts.append(None if table is None else Excerpt(self._reading, table))
+        return excerpts
+
+
+def plan_loci(threshold: Any, window: Any, regions: Any, options: Options, **arguments: Any) -> ScanPlan:
+    """The arguments are those of `scan_summary`, with a `Panel` for each `ld`."""
     if not (is_number(threshold) and 0 < threshold < 1):
         raise InputError(f"threshold must be a p-value between 0 and 1, such as 5e-8, not {threshold!r}.")
     reach = base_pairs(window)
-    weights = arguments["prior_weights"]
-    columns = checked_columns(arguments["columns"]) | ({} if weights is None else {"weight": weights})
-
-    reading, later = open_statistics(stats, columns, None)
-    first = next(later)
-    parts = chain([first], later)
-    if arguments["n"] is None:
-        require_size(first)
-    else:
-        study_size(arguments["n"])
-    place = _placer(first, ld)
+    studies = split_by_study(arguments) or {"": arguments}
+    readers = {name: _StudyReader(**own) for name, own in studies.items()}
+    panels = {name: own["ld"] for name, own in studies.items()}
     if regions is None:
-        least = -ndtri_exp(np.log(threshold) - np.log(2))
-        hits = pd.concat([part[_strength(part) > least] for part in parts])
-        require_one_named_trait(hits, reading.origin)
-        sites = place(hits).assign(strength=_strength(hits))
+        sites = pd.concat([reader.hits(threshold) for reader in readers.values()])
         if lacking := int(sites[SITE].isna().any(axis="columns").sum()):
             warnings.warn(
-                f"{lacking:,} of {len(hits):,} significant variants have no position, so no locus.", stacklevel=4
+                f"{lacking:,} of {len(sites):,} significant variants have no position, so no locus.", stacklevel=4
             )
         named = {str(locus): locus for locus in loci(sites.dropna(), reach)}
         if not named:
             warnings.warn(f"There is no locus: no placed variant has a p-value below {threshold:g}.", stacklevel=4)
         title = f"Loci within {reach:,} base pairs of a peak below p = {threshold:g}"
-        parts = statistics_parts(stats, columns) if named else iter(())
     else:
         named = named_regions(regions)
         title = "Summary statistics in the given regions"
     require_jobs(len(named))
     found = list(named.values())
-    rows = _rows(parts if found else (), place, found)
+    # A worker holds the stretches of only two panels.
+    stretches = next(iter(panels.values())).stretches(found) if len(panels) == 1 else found
+    excerpts = {study: reader.excerpts(found) for study, reader in readers.items()}
     jobs = []
-    for (name, region), stretch, own in zip(named.items(), ld.stretches(found), rows, strict=True):
-        if own:
-            table = pd.concat(own)
-            require_one_trait(table, reading.origin)
-            jobs.append(Job(name, None, region, stretch, Excerpt(reading, table)))
-        else:
-            fault = f"The statistics have no variant in the region {region}."
-            jobs.append(Job(name, None, region, stretch, fault=fault))
-    return ScanPlan(
-        title, jobs, LocusFitter(ld, arguments), (*input_files(stats, regions), *ld.files), {"stats": ScanPlan.ABSENT}
-    )
+    for number, (name, region) in enumerate(named.items()):
+        data = {study: own[number] for study, own in excerpts.items() if own[number] is not None}
+        fault = None if data else f"The statistics have no variant in the region {region}."
+        jobs.append(Job(name, None, region, stretches[number], data, fault))
+    files = input_files(*(own["stats"] for own in studies.values()), regions)
+    files += tuple(path for panel in panels.values() for path in panel.files)
+    shared = {name: own | {"stats": None, "columns": checked_columns(own["columns"])} for name, own in studies.items()}
+    return ScanPlan(title, jobs, LocusFitter(shared), files, {"stats": ScanPlan.ABSENT})
 
 
 def loci(hits: pd.DataFrame, window: int) -> list[Region]:

@@ -144,8 +144,8 @@ def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     design, units, sets = fit.design, fit.posterior.units, []
     # First, since it refuses a fit that has no one effect for each row.
     statistics = fit.statistics[STATISTICS].to_numpy()
-    places = np.arange(len(fit.coef)).reshape(len(design.responses), -1)[:, len(fit.posterior.named_names) :]
-    coefficients = fit.coef.iloc[places.ravel()].set_axis(fit.pip.index)
+    places = np.arange(len(fit.pooled_coef)).reshape(len(design.responses), -1)[:, len(fit.posterior.named_names) :]
+    coefficients = fit.pooled_coef.iloc[places.ravel()].set_axis(fit.pip.index)
     table = coefficients[EFFECTS].assign(credible_set=math.nan)
     listed = set(design.listed_names)
     for number, found in enumerate(fit.credible_sets().astype(object).to_dict("records"), start=1):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slabfit.base import limits
 from slabfit.base.arrays import Ints
 from slabfit.base.exceptions import InputError
 from slabfit.data.read.genotypes.opening import (
@@ -109,12 +110,12 @@ class Panel:
         return found.named()
 
 
-# One for the candidates, and one for K.
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=limits.STUDIES)
 def _readers(panel: Panel) -> tuple[GenotypeReader, ...]:
     return open_readers(panel.paths)
 
 
+# One for the candidates, and one for K.
 @lru_cache(maxsize=2)
 def _stretch(panel: Panel, stretch: Region | None) -> Genotypes:
     found = read_variants(panel.readers, stretch, None if panel.ids is None else set(panel.ids.tolist()), panel.maf)

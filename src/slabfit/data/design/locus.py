@@ -45,6 +45,7 @@ class Locus(Problem):
         size: The study's, which is the median of the variants'.
         panel: The number of samples behind the correlations, if known.
         spectrum: Of the correlations. Unless the design is `complete`, its vectors have only the rows `kept`.
+            It has no eigenvalues if no correlations were given.
         effects: `PER_ALLELE`, `PER_ALLELE_IN_SD` or `STANDARDISED`.
         dropped: By variant that was left out, its `z` and the `reason`. None if the fit was saved without them.
     """
@@ -72,6 +73,7 @@ class Locus(Problem):
         self.spectrum = spectrum
         self._kept = kept
         self.complete = len(kept) == len(statistics)
+        self.has_correlations = bool(len(spectrum.values))
         self.candidates = tuple(statistics.index)
         self.singles = len(statistics)
         self.sd = 1 / statistics["unit"].to_numpy()
@@ -85,6 +87,11 @@ class Locus(Problem):
     def variants(self) -> pd.DataFrame | None:
         known = self.statistics[FIELDS].notna().any(axis=None)
         return self.statistics[[*FIELDS, "frequency"]].copy() if known else None
+
+    @property
+    def listed_weights(self) -> Floats:
+        """(p,): the prior weights in the statistics."""
+        return self.statistics["weight"].to_numpy()
 
     @property
     def size_noise(self) -> Floats:
@@ -101,13 +108,21 @@ class Locus(Problem):
     @property
     def associations(self) -> pd.DataFrame:
         """By variant: `beta` and `se`, in the units of the fit's effects; `z`, its two-sided `p`, and `n`."""
-        z = self.statistics["z"]
-        n = self.statistics["n"]
-        se = self.statistics["unit"] / np.hypot(z, np.sqrt(n - 2))
-        return pd.DataFrame({"beta": z * se, "se": se, "z": z, "p": 2 * ndtr(-z.abs()), "n": n})
+        return associations(self.statistics["z"], self.statistics["n"].to_numpy(), self.statistics["unit"].to_numpy())
+
+    def counting(self, sites: pd.DataFrame, signs: Ints) -> "Locus":
+        """Under the names and with the `FIELDS` of `sites`. Where a sign is -1, its effect allele is our other."""
+        table = self.statistics.set_axis(sites.index).assign(**sites[FIELDS])
+        table["z"] *= signs
+        table["frequency"] = table["frequency"].where(signs > 0, 1 - table["frequency"])
+        spectrum = replace(self.spectrum, vectors=self.spectrum.vectors * signs[:, None])
+        locus = Locus(table, self.size, self.panel, self.effects, self.notes, spectrum, self._kept, self.dropped)
+        locus.files = self.files
+        return locus
 
     def unit_vectors(self, units: Units, leaders: Ints, effects: Floats) -> Floats:
-        return self._vectors(leaders)
+        """Without correlations a model has one effect, so any variant can stand in for any other."""
+        return self._vectors(leaders) if self.has_correlations else np.ones((len(leaders), 1))
 
     def _vectors(self, columns: Ints) -> Floats:
         root = self.spectrum.vectors[np.searchsorted(self._kept, columns)] * np.sqrt(self.spectrum.values)
@@ -152,6 +167,12 @@ class Locus(Problem):
         return cls(table, *described, spectrum, state["kept"], dropped)
 
 
+def associations(z: pd.Series, n: Floats, unit: Floats) -> pd.DataFrame:
+    """See `Locus.associations`."""
+    se = unit / np.hypot(z, np.sqrt(n - 2))
+    return pd.DataFrame({"beta": z * se, "se": se, "z": z, "p": 2 * ndtr(-z.abs()), "n": n})
+
+
 def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: Any, weights: Any) -> Locus:
     """The arguments are those of `fit_summary`, where `weights` is `prior_weights`."""
     if not isinstance(weights, str | None):
@@ -160,6 +181,8 @@ def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: An
     given = None if n is None else study_size(n)
     if panel is not None and not (is_number(panel) and panel == int(panel) and panel >= LEAST_SIZE):
         raise InputError(f"panel must be the number of samples behind the correlations, not {panel!r}.")
+    if ld is None and panel is not None:
+        raise InputError("panel= is the number of samples behind the correlations, and ld is None. Leave it out.")
     table, spectrum, samples, dropped, notes, files = pair(stats, ld, columns, region)
     if samples is not None and panel not in (None, samples):
         raise InputError(f"panel={panel}, but the genotypes have {counted(samples, 'sample')}. Leave panel= out.")
@@ -168,7 +191,8 @@ def read_locus(stats: Any, ld: Any, n: Any, panel: Any, region: Any, columns: An
     table["spread"] = np.where(np.isnan(listed), table.get("panel spread", np.nan), listed)
     table["n"] = listed_sizes(table, given, notes)
     table = with_likeliest_law(table, table["spread"].to_numpy(), notes)
-    table["n"] = variant_sizes(table, spectrum, samples, notes)
+    if ld is not None:
+        table["n"] = variant_sizes(table, spectrum, samples, notes)
     size = float(table["n"].median())
     table["frequency"] = table["frequency"].fillna(table.get("panel frequency", np.nan))
     effects, table["unit"] = _units(table, bool(np.isfinite(listed).mean() > 0.5))

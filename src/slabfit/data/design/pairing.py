@@ -8,7 +8,7 @@ import pandas as pd
 from slabfit.base.output import input_files
 from slabfit.base.wording import counted
 from slabfit.data.design.spectrum import Spectrum
-from slabfit.data.design.summary.matrix import pair_with_matrix
+from slabfit.data.design.summary.matrix import pair_with_matrix, without_partner
 from slabfit.data.design.summary.panel import pair_with_panel
 from slabfit.data.design.summary.rows import LocusRows
 from slabfit.data.read.genotypes.opening import genotypes, is_genotypes, is_prefix
@@ -37,7 +37,13 @@ class Pairing(NamedTuple):
 def pair(stats: Any, ld: Any, columns: Any, region: Any) -> Pairing:
     """The arguments are those of `fit_summary`."""
     region = None if region is None else Region.parse(region)
-    if is_genotypes(ld) or is_prefix(ld):
+    if ld is None:
+        rows = LocusRows(stats, columns, region, "the statistics")
+        table, spectrum = without_partner(rows)
+        samples = None
+        notes = []
+        files = input_files(stats)
+    elif is_genotypes(ld) or is_prefix(ld):
         rows = LocusRows(stats, columns, region, "the panel")
         panel = genotypes(ld, region)
         table, spectrum = pair_with_panel(rows, panel)

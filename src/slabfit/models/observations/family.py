@@ -23,7 +23,7 @@ from slabfit.models.observations.description import candidate_count
 from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries
 from slabfit.models.options import Options
 from slabfit.models.prior_weights import prior_weights
-from slabfit.models.signals.factors import BayesFactors, LaplaceFactors
+from slabfit.models.signals.factors import BayesFactors, LaplaceFactors, rate_law
 from slabfit.models.signals.rows import row_products
 
 READING = ("weights", "missing", "match")
@@ -185,7 +185,7 @@ class Family(Observation):
             raise InputError(f"signals needs one effect for each candidate, and {name} has several. Make it a term.")
         weights = prior_weights(design, fit.options.prior, posterior.units)[0][0] * (posterior.candidate_scale > 0)
         products = row_products(design, posterior, working, near, learns_scale)
-        return LaplaceFactors(products, weights, fit.options.prior, posterior)
+        return LaplaceFactors(products, weights, rate_law(fit.options.prior, posterior))
 
     def kept_of_rows(self, fit: Fitted) -> Any:
         """`RowSummaries.kept`."""

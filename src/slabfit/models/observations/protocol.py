@@ -157,6 +157,10 @@ class Observation:
         """The design with whatever else the model computes from the data, and keeps."""
         return design
 
+    def solved(self, design: Any, options: Options, seed: int) -> "tuple[Observation, Posterior] | None":
+        """What `Target.conclude` gives, if that needs no sampler."""
+        return None
+
     def target(self, design: Any, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
         """What to sample. `late` says when the time is up."""
         raise NotImplementedError
@@ -172,6 +176,10 @@ class Observation:
     def prior(self, fit: "Fitted") -> SpikeSlab:
         """The fit's, with any default that depends on the data."""
         return fit.options.prior
+
+    def parts(self, fit: "Fitted") -> dict[str, "Fitted"]:
+        """If it is made of studies, each with effects of its own: those, by name."""
+        return {}
 
     def require_theorems(self, tool: str) -> None:
         """Refuse a tool of `theory` unless the papers' theorems are about this observation."""
@@ -319,6 +327,11 @@ class Fitted:
     def associations(self) -> Floats | None:
         """A saved fit to genotypes keeps them, if it cannot compute them again."""
         return self.observation.associations(self)
+
+    @cached_property
+    def parts(self) -> dict[str, "Fitted"]:
+        """Its studies, if it has several. The fit's own draws are then of their mean effect."""
+        return self.observation.parts(self)
 
     @cached_property
     def description(self) -> Description:

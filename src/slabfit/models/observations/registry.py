@@ -13,7 +13,9 @@ from slabfit.models.observations.gaussian.family import GaussianFamily
 from slabfit.models.observations.negative_binomial import NegativeBinomial
 from slabfit.models.observations.poisson import Poisson
 from slabfit.models.observations.protocol import Observation
+from slabfit.models.observations.studies.observation import SeveralStudies
 from slabfit.models.observations.summary.observation import SummaryStatistics
+from slabfit.models.observations.summary.single_effect import SingleEffect
 from slabfit.models.options import Options
 
 FAMILIES: dict[str, type[Family]] = {
@@ -33,7 +35,7 @@ def named_family(options: Options) -> type[Family] | None:
 
 def choose_observation(design: Problem, options: Options) -> tuple[Observation, tuple[str, ...]]:
     """The one that the data need, or the user named, or else the default; and a note if that needs saying."""
-    every: list[type[Observation]] = [*FAMILIES.values(), SummaryStatistics]
+    every: list[type[Observation]] = [*FAMILIES.values(), SummaryStatistics, SingleEffect, SeveralStudies]
     kinds = [kind for kind in every if isinstance(design, kind.reads)]
     needed = next((kind for kind in kinds if kind.is_needed(design)), None)
     named = named_family(options)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -43,13 +43,30 @@ class CrossProducts(NamedTuple):
     """If Q's scale is learned: y'Qy, and its degrees of freedom."""
 
 
+def rate_law(prior: SpikeSlab, posterior: Posterior) -> Gamma | float:
+    """The prior on the slab's rate, or the value at which it was fixed."""
+    return cast(Gamma, prior.rate_in_use) if posterior.rate is None else posterior.rate
+
+
+class _Conditioned(NamedTuple):
+    """The regression on a base of k, under a normal prior of precision `ridge`, and what that leaves of the others."""
+
+    ridge: Floats
+    mean: Floats
+    variance: Floats
+    slopes: Floats
+    """(k, p)."""
+    score: Floats
+    information: Floats
+
+
 class LaplaceFactors:
     """For units of one coefficient. The base's coefficients, the slab's rate and Q's scale are integrated out."""
 
-    def __init__(self, products: CrossProducts, weights: Floats, prior: SpikeSlab, posterior: Posterior) -> None:
+    def __init__(self, products: CrossProducts, weights: Floats, rate: Gamma | float) -> None:
         self.weights = weights
         self._products = products
-        self._rate = prior.rate_in_use if posterior.rate is None else posterior.rate
+        self._rate = rate
         self._rows: dict[int, Floats] = {}
 
     def expect(self, members: Ints) -> None:
@@ -59,21 +76,13 @@ class LaplaceFactors:
 
     def given(self, base: Ints) -> tuple[Floats, Floats]:
         """Exact for the new coefficient. The base's have a wide normal prior, corrected to the slab at their mean."""
-        products = self._products
-        rows = np.reshape([self._rows[j] for j in base.tolist()], (len(base), len(products.xy)))
-        ridge = self._ridge(rows[:, base], products.xy[base])
-        covariance = np.linalg.inv(rows[:, base] + np.diag(ridge))
-        mean = covariance @ products.xy[base]
-        slopes = covariance @ rows
-        score = products.xy - mean @ rows
-        information = products.norms - np.einsum("jk,jk->k", slopes, rows)
-        information = np.maximum(information, ROUNDING * products.norms + 1e-30)
-        gain, variance = self._gain(float(mean @ products.xy[base]), score**2 / information)
+        ridge, mean, doubt, slopes, score, information = self._conditioned(base)
+        gain, variance = self._gain(float(mean @ self._products.xy[base]), score**2 / information)
 
-        blur = 2 / math.pi * covariance.diagonal()
+        blur = 2 / math.pi * doubt
         total = float(np.sqrt(mean**2 + blur).sum())
         law = self._rate
-        rate = (law.shape + len(base)) / (law.rate + total) if isinstance(law, Gamma) else float(law)
+        rate = (law.shape + len(base)) / (law.rate + total) if isinstance(law, Gamma) else law
         logs = np.empty(len(score))
         log_slab_density(score / variance, information / variance, rate, logs)
 
@@ -89,9 +98,26 @@ class LaplaceFactors:
             logs -= rate * growth
         return logs, score / np.sqrt(information * variance)
 
+    def scores(self, base: Ints) -> tuple[Floats, Floats]:
+        """Each candidate's score and information, given the base, at Q's own scale."""
+        found = self._conditioned(base)
+        return found.score, found.information
+
+    def _conditioned(self, base: Ints) -> _Conditioned:
+        products = self._products
+        rows = np.reshape([self._rows[j] for j in base.tolist()], (len(base), len(products.xy)))
+        ridge = self._ridge(rows[:, base], products.xy[base])
+        covariance = np.linalg.inv(rows[:, base] + np.diag(ridge))
+        mean = covariance @ products.xy[base]
+        slopes = covariance @ rows
+        score = products.xy - mean @ rows
+        information = products.norms - np.einsum("jk,jk->k", slopes, rows)
+        information = np.maximum(information, ROUNDING * products.norms + 1e-30)
+        return _Conditioned(ridge, mean, covariance.diagonal(), slopes, score, information)
+
     def _ridge(self, xx: Floats, xy: Floats) -> Floats:
         """Precisions that shrink the base's coefficients less than the slab does, whatever their size."""
-        rate = self._rate.shape / self._rate.rate if isinstance(self._rate, Gamma) else float(self._rate)
+        rate = self._rate.shape / self._rate.rate if isinstance(self._rate, Gamma) else self._rate
         rough = np.linalg.solve(xx + rate**2 / 2 * np.eye(len(xy)), xy)
         return rate / (np.abs(rough) + 2 / rate)
 

@@ -1,4 +1,4 @@
-"""Pairing the rows of summary statistics with those of a matrix of correlations."""
+"""Pairing the rows of summary statistics with those of a matrix of correlations, or with nothing."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from slabfit.data.design.spectrum import Spectrum
 from slabfit.data.design.summary.linkage import likeliest_signs, strongest
 from slabfit.data.design.summary.rows import LocusRows, has_alleles, without_alleles
 from slabfit.data.read.genotypes.alignment import align
-from slabfit.data.read.genotypes.variants import variant_table, with_distinct_names
+from slabfit.data.read.genotypes.variants import FIELDS, chromosome_key, variant_table, with_distinct_names
 from slabfit.data.read.summary.alleles import Grounds
 from slabfit.data.read.summary.correlations import Correlations, require_signed
 from slabfit.data.read.summary.names import MOST_NAMES, alleles_in, share_with_alleles, sites_in
@@ -22,10 +22,7 @@ def pair_with_matrix(rows: LocusRows, matrix: Correlations) -> tuple[pd.DataFram
         rows.read_in_order(len(matrix.values), matrix.origin)
     else:
         _match_labels(rows, matrix.names, matrix.origin)
-    if rows.region is not None:
-        if rows.table["position"].isna().all() or rows.table["chromosome"].isna().all():
-            raise InputError(f"A region needs chromosomes and positions, which are not in {rows.origin}. Leave it out.")
-        rows.table = rows.table[rows.region.require(rows.table, rows.origin)]
+    _keep_region(rows)
     rows.drop_empty()
     rows.leave_out(~matrix.varying[rows.places], "with no correlations", "no correlations")
     r = matrix.among(rows.places)
@@ -33,10 +30,35 @@ def pair_with_matrix(rows: LocusRows, matrix: Correlations) -> tuple[pd.DataFram
     require_signed(r, signs * rows.table["z"].to_numpy(), matrix.origin)
     r *= signs
     r *= signs[:, None]
+    return _finished(rows), Spectrum.of_matrix(r, matrix.origin)
+
+
+def without_partner(rows: LocusRows) -> tuple[pd.DataFrame, Spectrum]:
+    """The rows of one locus as they are, and a spectrum that is empty."""
+    rows.read_alone()
+    _keep_region(rows)
+    rows.drop_empty()
+    if rows.table["chromosome"].dropna().map(chromosome_key).nunique() > 1:
+        raise InputError(f"{rows.origin} has several chromosomes, and a fit is of one locus. Choose it with region=.")
+    identities = rows.table[FIELDS].reset_index()
+    is_known = (rows.table.index.notna() | rows.table["position"].notna()).to_numpy()
+    again = identities.assign(z=rows.table["z"].to_numpy()).duplicated().to_numpy() & is_known
+    rows.leave_out(again, "listed again with the same statistic", None)
+    return _finished(rows), Spectrum(np.zeros(0), np.zeros((len(rows.table), 0)))
+
+
+def _keep_region(rows: LocusRows) -> None:
+    if rows.region is not None:
+        if rows.table["position"].isna().all() or rows.table["chromosome"].isna().all():
+            raise InputError(f"A region needs chromosomes and positions, which are not in {rows.origin}. Leave it out.")
+        rows.table = rows.table[rows.region.require(rows.table, rows.origin)]
+
+
+def _finished(rows: LocusRows) -> pd.DataFrame:
     table = rows.table
     if rows.reading.alleles.grounds in (Grounds.IN_NAME, Grounds.GUESSED):
         table = without_alleles(table)  # No panel has shown which of them the effects count.
-    return _with_names(table), Spectrum.of_matrix(r, matrix.origin)
+    return _with_names(table)
 
 
 def _match_labels(rows: LocusRows, labels: list[str], origin: str) -> None:

@@ -58,6 +58,17 @@ class LocusRows:
             raise self._wrong_size(size, origin)
         self.table = self.table.assign(place=np.arange(size))
 
+    def read_alone(self) -> None:
+        """Where there are no correlations."""
+        self._read(self.region, None, limits.SUMMARY_VARIANTS)
+        require_one_trait(self.table, self.origin)
+        if self.total > limits.SUMMARY_VARIANTS:
+            raise InputError(
+                f"{self.origin} has {self.total:,} variants, and the limit for one locus is "
+                f"{limits.SUMMARY_VARIANTS:,}. Choose a locus with region=."
+            )
+        self.table = self.table.assign(place=np.arange(self.total))
+
     def read_near(self, theirs: pd.DataFrame, ids: Mapping[str, str], origin: str) -> None:
         """The rows that share a name or a position with `theirs`, under the IDs and positions that agree best."""
         names = theirs.index.append(pd.Index(list(ids.values()), dtype=object)).unique()

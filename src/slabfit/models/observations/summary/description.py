@@ -19,9 +19,6 @@ def describe(
     locus: Locus, mismatch: Mismatch | None, detectable: float | None, statistics: pd.DataFrame
 ) -> Description:
     """`statistics` has each variant's `z`, its `expected` one, and its probability of being an `outlier`."""
-    effect = EFFECTS[locus.effects]
-    if locus.variants is not None:
-        effect = effect.replace("effect allele", "first allele")
     if mismatch is None:
         allowance = "Taken as the study's own (mismatch=False)"
         assumption = "It takes the correlations between the variants to be exactly those in the study."
@@ -32,15 +29,28 @@ def describe(
     settings = {"Correlations": allowance}
     if detectable is not None:
         settings["Power"] = f"A further signal would need a z-score of about {detectable:.1f} to show"
+    return describe_locus(
+        locus, settings, f"The model takes the effects to add up. {assumption}", _outliers(statistics)
+    )
+
+
+def describe_locus(locus: Locus, settings: dict[str, str], assumption: str, *listings: Listing) -> Description:
+    """With or without correlations."""
+    effect = effect_of(locus.effects, locus.variants is not None)
     return Description(
         extent=f"summary statistics of {counted(locus.sample_count, 'sample')}, {counted(len(locus.sd), 'variant')}",
         settings=settings,
         link=locus.responses[0],
         effect=effect,
         explanation=effect,
-        assumption=f"The model takes the effects to add up. {assumption}",
-        listings=(_outliers(statistics), _dropped(locus.dropped)),
+        assumption=assumption,
+        listings=(*listings, _dropped(locus.dropped)),
     )
+
+
+def effect_of(effects: str, shows_alleles: bool) -> str:
+    """What a coefficient is."""
+    return EFFECTS[effects].replace("effect allele", "first allele") if shows_alleles else EFFECTS[effects]
 
 
 def _outliers(statistics: pd.DataFrame) -> Listing:

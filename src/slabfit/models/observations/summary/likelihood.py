@@ -12,6 +12,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.base.memory import require_memory
 from slabfit.data.design.locus import Locus
 from slabfit.data.design.spectrum import NEGLIGIBLE
+from slabfit.data.design.studies import Studies
 from slabfit.models.errors.variance import Variance, default_gamma
 from slabfit.models.prior_weights import prior_weights
 from slabfit.priors import SpikeSlab
@@ -30,10 +31,10 @@ class GramLikelihood(NamedTuple):
     """(p, k): its rows have `xx` as their products."""
 
 
-def variant_weights(locus: Locus, prior: SpikeSlab) -> tuple[Floats, list[str]]:
+def variant_weights(locus: Locus | Studies, prior: SpikeSlab) -> tuple[Floats, list[str]]:
     """The prior's weights times those from the statistics, of which the largest is 1, and notes."""
     (weights,), notes = prior_weights(locus, prior)
-    if not (weights := weights * locus.statistics["weight"].to_numpy()).any():
+    if not (weights := weights * locus.listed_weights).any():
         raise InputError("Every variant has the prior weight 0. Give some a positive one.")
     return weights / weights.max(), notes
 

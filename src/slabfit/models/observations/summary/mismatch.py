@@ -179,18 +179,18 @@ class PanelNoise(ScoreNoise):
         }
 
     def mismatch(self, free: Floats) -> Mismatch:
-        panel, bulge, excess, odds = np.exp(np.median(free[:, :4], axis=0)).tolist()
+        panel, bulge, excess, odds = np.exp(free[:, :4]).T
         inflation = self._residual + self._signal / panel
         own = self._least + excess / inflation
         shrinkage = own / (1 + own) * odds / (1 + odds)
-        return Mismatch(panel, shrinkage, bulge / inflation, own - shrinkage, inflation)
+        return Mismatch(*np.median([panel, shrinkage, bulge / inflation, own - shrinkage, inflation], axis=1).tolist())
 
 
 class ExactNoise(ScoreNoise):
     """V = sigma2 (R + rounding I) + tau^2 R^2, and the rest of the trait's n - 1 degrees of freedom, which have sigma2.
 
     As for rows, the background's variance `tau^2 p / n` and sigma2 have a sum with the prior `total`, of which the
-    background's share is uniform. The free parameters are the log of sigma2 and the logit of that share.
+    background's share is uniform. The free parameters are the log of sigma2 and any logit of that share.
     """
 
     _values: Shared[Vector]
@@ -200,7 +200,9 @@ class ExactNoise(ScoreNoise):
     _unexplained: float
     _total: Shared[Variance]
 
-    def __init__(self, spectrum: Spectrum, z: Floats, n: float, rounding: float, total: Variance) -> None:
+    def __init__(
+        self, spectrum: Spectrum, z: Floats, n: float, rounding: float, total: Variance, background: bool
+    ) -> None:
         self._values = spectrum.values
         self._rounding = rounding
         self._per_share = n / len(z)
@@ -208,12 +210,12 @@ class ExactNoise(ScoreNoise):
         self._unexplained = max(n - float(spectrum.squares(z)[:-1] @ (1 / (spectrum.values + rounding))), 0.0)
         self._total = total
         self.precision = np.zeros(len(spectrum.levels))
-        self.start = np.log([1.0, min((MEAN_TAU / 5) ** 2 / self._per_share, USUAL_SHARE)])
+        self.start = np.log([1.0, min((MEAN_TAU / 5) ** 2 / self._per_share, USUAL_SHARE)])[: 1 + background]
 
     @lean
     def evaluate(self, free: Vector) -> float:
         sigma2 = math.exp(free[0])
-        odds = math.exp(free[1])
+        odds = math.exp(free[1]) if len(free) > 1 else 0.0
         if sigma2 < self._total.floor:
             return -math.inf
         background = sigma2 * odds * self._per_share
@@ -222,11 +224,13 @@ class ExactNoise(ScoreNoise):
         for i in range(len(values)):
             precision[i] = 1 / (sigma2 * (values[i] + self._rounding) + background * values[i] ** 2)
         self.leftover = self._unexplained / sigma2
-        log_prior = self._total.log_prior(sigma2 * (1 + odds)) + free[1] - 2 * math.log1p(odds)
+        log_prior = self._total.log_prior(sigma2 * (1 + odds))
+        if len(free) > 1:
+            log_prior += free[1] - 2 * math.log1p(odds)
         return log_prior + (sum_of_logs(precision[: len(values)]) - self._freedom * free[0]) / 2
 
     def background(self, free: Floats) -> Floats:
-        return np.exp(free[:, 0] + free[:, 1]) * self._per_share
+        return np.exp(free[:, 0] + free[:, 1]) * self._per_share if free.shape[1] > 1 else np.zeros(len(free))
 
     def nuisance(self, free: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
         return {"sigma2": np.exp(free[:, 0])}, {}

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,6 +23,7 @@ from slabfit.models.observations.summary.likelihood import (
     exact_variance,
     variant_weights,
 )
+from slabfit.models.observations.summary.mismatch import Mismatch
 from slabfit.models.observations.summary.state import StudyState
 from slabfit.models.observations.summary.study import Study
 from slabfit.models.options import Options
@@ -54,11 +55,64 @@ SHOWS = 19.0
 def summary_model(observation: Callable[..., Observation], locus: Locus, options: Options, pool: Executor) -> Target:
     """`observation` takes the fields of `SummaryStatistics`."""
     prior = prior_in_use(locus, options)
-    if options.mismatch:
-        return StudyModel(observation, locus, prior, Study.with_panel(locus, prior.background is not False), pool)
-    if prior.background:
-        return StudyModel(observation, locus, prior, Study.exact(locus), pool)
+    if options.mismatch or prior.background:
+        return StudyModel(observation, locus, prior, study_of(locus, options), pool)
     return ExactModel(observation, locus, prior, pool)
+
+
+def study_of(locus: Locus, options: Options) -> Study:
+    """With a panel it has a background by default."""
+    if options.mismatch:
+        return Study.with_panel(locus, options.prior.background is not False)
+    return Study.exact(locus, bool(options.prior.background))
+
+
+def padding_of(study: Study) -> int:
+    """With a panel the variance is 1, which warm-up must see as a residual among very many cells."""
+    return 0 if study.ridge == 0 else round(study.size) + round(PADDING * study.scores_squared())
+
+
+def study_monitors(study: Study, free: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """`Target.monitors`, from the draws of its noise's parameters."""
+    reported, unreported = study.noise.nuisance(free)
+    if (variance := study.noise.background(free)).any():
+        reported["background"] = variance * len(study.basis.spread) / study.size
+    return reported, unreported
+
+
+class FittedStudy(NamedTuple):
+    """The fields of `SummaryStatistics` of those names; and any background's mean, (1, p), and its draws."""
+
+    mismatch: Mismatch | None
+    outlying: Floats
+    expected: Floats
+    mean: Floats | None
+    draws: Floats | None
+
+
+def fitted_study(
+    study: Study, locus: Locus, theta: csr_array, free: Floats, outlying: Floats, rng: np.random.Generator
+) -> FittedStudy:
+    """From the draws of its columns and parameters, and its suspects' probabilities. It is left at their medians."""
+    study.free = np.median(free, axis=0)
+    study.changed()
+    outliers = np.zeros(len(locus.sd))
+    outliers[study.suspects.variants] = outlying
+    mismatch = study.noise.mismatch(free)
+    expected = _expected(locus, 0.0 if mismatch is None else study.errors(mean_effects(theta)))
+    if not study.noise.background(free).any():
+        return FittedStudy(mismatch, outliers, expected, None, None)
+    some = spaced(len(free), MEAN_DRAWS)
+    kept = spaced(len(free), BACKGROUND_DRAWS)
+    mean = study.background_mean(theta[some], free[some])[None] / locus.sd
+    draws = (study.draw_background(theta[kept], free[kept], rng) / locus.sd).astype(np.float32)
+    return FittedStudy(mismatch, outliers, expected, mean, draws)
+
+
+def _expected(locus: Locus, errors: Floats | float) -> Floats:
+    """The z-scores without some errors."""
+    r = ((locus.scores - errors) / np.sqrt(locus.size)).clip(-MOST_CORRELATION, MOST_CORRELATION)
+    return r * np.sqrt((locus.statistics["n"].to_numpy() - 2) / (1 - r**2))
 
 
 def prior_in_use(locus: Locus, options: Options) -> SpikeSlab:
@@ -92,12 +146,6 @@ class _SummaryModel(Target):
         if self.slab.learns_rate:
             reported["rate"] = draws["rate"]
         return reported
-
-    def _expected(self, errors: Floats | float) -> Floats:
-        """The z-scores without some errors."""
-        locus = self._locus
-        r = ((locus.scores - errors) / np.sqrt(locus.size)).clip(-MOST_CORRELATION, MOST_CORRELATION)
-        return r * np.sqrt((locus.statistics["n"].to_numpy() - 2) / (1 - r**2))
 
     def _detectable(self, sample: Sample, information: float) -> float:
         """The z-score at which a further effect would show, in an average variant with this information."""
@@ -159,7 +207,7 @@ class ExactModel(_SummaryModel):
 
     def conclude(self, sample: Sample, run: Run) -> tuple[Observation, Posterior]:
         detectable = self._detectable(sample, self._locus.size / sample.nuisance["sigma2"].mean())
-        observation = self._observation(None, np.zeros(self.slab.columns), self._expected(0.0), detectable)
+        observation = self._observation(None, np.zeros(self.slab.columns), _expected(self._locus, 0.0), detectable)
         return observation, self._posterior(sample, run)
 
 
@@ -173,10 +221,8 @@ class StudyModel(_SummaryModel):
     ) -> None:
         super().__init__(observation, locus, prior)
         self._study = study
-        self._has_background = bool(study.noise.background(study.free[None]).any())
         n = locus.sample_count
-        # With a panel the variance is 1, which warm-up must see as a residual among very many cells.
-        padding = 0 if study.ridge == 0 else n + round(PADDING * study.scores_squared())
+        padding = padding_of(study)
         cells = padding or n - 1
         at_rate = replace(prior, rate=self.slab.rate)
         weights = np.append(self.slab.weights, study.suspects.weights)[None]
@@ -189,10 +235,7 @@ class StudyModel(_SummaryModel):
         self._first = StudyState(copy.deepcopy(study), slab, self.slab.rate_prior, padding, pool)
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        noise = self._study.noise
-        reported, unreported = noise.nuisance(draws["free"])
-        if self._has_background:
-            reported["background"] = noise.background(draws["free"]) * self.slab.columns / self._locus.size
+        reported, unreported = study_monitors(self._study, draws["free"])
         return reported | self._selection(draws), unreported
 
     def label(self, unit: int) -> str:
@@ -203,25 +246,12 @@ class StudyModel(_SummaryModel):
         """Part the effects from the outliers."""
         study = self._study
         p = self.slab.columns
-        free = sample.draws["free"]
         theta = _in_fixed_units(sample.draws, p)
-        study.free = np.median(free, axis=0)
-        study.changed()
-        outliers = np.zeros(p)
-        outliers[study.suspects.variants] = sample.pip[p:]
-        mismatch = study.noise.mismatch(free)
-        errors = 0.0 if mismatch is None else study.errors(mean_effects(theta))
+        rng = np.random.default_rng(run.seed)
+        own = fitted_study(study, self._locus, theta, sample.draws["free"], sample.pip[p:], rng)
         detectable = self._detectable(sample, float(np.median(study.information()[:p])))
-
-        mean = draws = None
-        if self._has_background:
-            some = spaced(len(free), MEAN_DRAWS)
-            kept = spaced(len(free), BACKGROUND_DRAWS)
-            rng = np.random.default_rng(run.seed)
-            mean = study.background_mean(theta[some], free[some])[None] / self._locus.sd
-            draws = (study.draw_background(theta[kept], free[kept], rng) / self._locus.sd).astype(np.float32)
-        observation = self._observation(mismatch, outliers, self._expected(errors), detectable, draws)
-        return observation, self._posterior(sample, run, background=mean)
+        observation = self._observation(own.mismatch, own.outlying, own.expected, detectable, own.draws)
+        return observation, self._posterior(sample, run, background=own.mean)
 
 
 def _in_fixed_units(draws: Record, effects: int) -> csr_array:

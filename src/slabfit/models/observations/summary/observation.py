@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from slabfit.base.arrays import Floats
-from slabfit.base.blas import single_threaded_blas
 from slabfit.base.exceptions import InputError
-from slabfit.data.design.locus import STANDARDISED, Locus, read_locus
+from slabfit.data.design.locus import STANDARDISED, Locus
 from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.observations.description import Description
-from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries, Takes, Target
+from slabfit.models.observations.protocol import Fitted, NewRows, RowSummaries, Target
 from slabfit.models.observations.summary.check_correlations import check_exact, check_robust
 from slabfit.models.observations.summary.check_dropped import check_dropped
+from slabfit.models.observations.summary.common import FromStatistics, genotypes_to_score
 from slabfit.models.observations.summary.cross_products import exact_products, study_products
 from slabfit.models.observations.summary.description import describe
 from slabfit.models.observations.summary.genetic_scores import genetic_scores
@@ -26,12 +26,48 @@ from slabfit.models.observations.summary.mismatch import Mismatch
 from slabfit.models.observations.summary.model import prior_in_use, summary_model
 from slabfit.models.observations.summary.study import Study
 from slabfit.models.options import Options
-from slabfit.models.signals.factors import BayesFactors, LaplaceFactors
+from slabfit.models.signals.factors import BayesFactors, LaplaceFactors, rate_law
 from slabfit.priors import SpikeSlab
 
 
 @dataclass(frozen=True)
-class SummaryStatistics(Observation):
+class OneStudy(FromStatistics):
+    """What needs no correlations."""
+
+    reads = Locus
+
+    def prior(self, fit: Fitted) -> SpikeSlab:
+        return prior_in_use(_locus(fit), fit.options)
+
+    def predict(self, fit: Fitted, new: NewRows, level: float, interval: str | None, scale: str) -> pd.DataFrame:
+        return genetic_scores(_locus(fit), fit.posterior, None, genotypes_to_score(new, interval), level)
+
+    def statistics(self, fit: Fitted) -> pd.DataFrame:
+        return _locus(fit).associations
+
+    def dropped(self, fit: Fitted) -> pd.DataFrame:
+        dropped = _locus(fit).dropped
+        if dropped is None:
+            raise InputError("This fit was saved before fits kept the variants that were left out. Fit it again.")
+        return dropped.copy()
+
+    def candidate_columns(self, fit: Fitted) -> pd.DataFrame:
+        return self.statistics(fit)[["z"]]
+
+    def allele_scale(self, fit: Fitted) -> Floats:
+        locus = _locus(fit)
+        return locus.statistics["spread"].to_numpy() if locus.effects == STANDARDISED else np.ones(len(locus.sd))
+
+    def facts(self, fit: Fitted) -> dict[str, Any]:
+        locus = _locus(fit)
+        return {"n": locus.size, "effects": locus.effects, "dropped": self.dropped(fit)["reason"].to_dict()}
+
+    def without_samples(self, fit: Fitted) -> tuple[Locus, Posterior, RowSummaries]:
+        return _locus(fit).without_correlations(), fit.posterior, RowSummaries()
+
+
+@dataclass(frozen=True)
+class SummaryStatistics(OneStudy):
     """Once fitted, it says how the statistics stray from the correlations."""
 
     mismatch: Mismatch | None = None
@@ -45,53 +81,15 @@ class SummaryStatistics(Observation):
     background: Floats | None = None
     """(any, p): the small effects, in evenly spaced draws."""
 
-    name = "gaussian"
-    reads = Locus
-    inputs = ("stats", "ld", "n", "panel", "region", "columns", "prior_weights")
-    arguments = ("mismatch", "prior", "chains", "threads", "precision", "draws", "max_time", "seed", "progress")
-    takes = Takes(groups=False)
-    plots = ("locus",)
-
     @classmethod
     def is_needed(cls, design: Locus) -> bool:
-        return True
-
-    @classmethod
-    def of(cls, design: Locus, options: Options) -> Self:
-        return cls()
-
-    @classmethod
-    def read(cls, inputs: dict[str, Any], options: Options, named: type[Observation] | None) -> Locus:
-        with single_threaded_blas():
-            return read_locus(*(inputs[name] for name in cls.inputs))
-
-    def design_serves(self, fit: Fitted, options: Options) -> bool:
-        return fit.design.complete
-
-    def inputs_again(self, fit: Fitted, inputs: dict[str, Any]) -> dict[str, Any]:
-        if not inputs.keys() >= {"stats", "ld"}:
-            raise InputError(
-                "This needs the statistics read again, and a loaded fit does not have the originals. Give update() "
-                "both stats= and ld=, with any n=, panel=, region=, columns= and prior_weights=."
-            )
-        return dict.fromkeys(self.inputs) | inputs
+        return design.has_correlations
 
     def target(self, design: Locus, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
         return summary_model(type(self), design, options, pool)
 
-    def prior(self, fit: Fitted) -> SpikeSlab:
-        return prior_in_use(_locus(fit), fit.options)
-
-    def require_theorems(self, tool: str) -> None:
-        raise InputError(f"{tool} needs each sample's data, and this fit has only summary statistics.")
-
     def predict(self, fit: Fitted, new: NewRows, level: float, interval: str | None, scale: str) -> pd.DataFrame:
-        if interval not in (None, "mean"):
-            raise InputError('A fit to summary statistics gives genetic scores, not traits. Use interval="mean".')
-        if new.covariates is not None or (new.candidates is not None and new.table is not None):
-            raise InputError("A fit to summary statistics scores genotypes alone. Give them as the first argument.")
-        calls = new.candidates if new.table is None else new.table
-        return genetic_scores(_locus(fit), fit.posterior, self.background, calls, level)
+        return genetic_scores(_locus(fit), fit.posterior, self.background, genotypes_to_score(new, interval), level)
 
     def checks(self, fit: Fitted) -> list[CheckRecord]:
         locus = _locus(fit)
@@ -106,16 +104,10 @@ class SummaryStatistics(Observation):
         return describe(_locus(fit), self.mismatch, self.detectable, self.statistics(fit).assign(outlier=self.outlying))
 
     def statistics(self, fit: Fitted) -> pd.DataFrame:
-        return _locus(fit).associations.assign(expected=self.expected)
+        return super().statistics(fit).assign(expected=self.expected)
 
     def outliers(self, fit: Fitted) -> pd.Series:
         return pd.Series(self.outlying, pd.Index(fit.design.candidates, name="candidate"), name="outlier", copy=True)
-
-    def dropped(self, fit: Fitted) -> pd.DataFrame:
-        dropped = _locus(fit).dropped
-        if dropped is None:
-            raise InputError("This fit was saved before fits kept the variants that were left out. Fit it again.")
-        return dropped.copy()
 
     def bayes_factors(self, fit: Fitted) -> BayesFactors:
         locus = _locus(fit)
@@ -125,26 +117,13 @@ class SummaryStatistics(Observation):
             outliers = np.flatnonzero(self.outliers(fit).to_numpy() > 0.5)
             products = study_products(Study.as_fitted(locus, self.mismatch, fit.posterior.nuisance, outliers))
         prior = self.prior(fit)
-        return LaplaceFactors(products, variant_weights(locus, prior)[0], prior, fit.posterior)
+        return LaplaceFactors(products, variant_weights(locus, prior)[0], rate_law(prior, fit.posterior))
 
     def candidate_columns(self, fit: Fitted) -> pd.DataFrame:
-        return self.statistics(fit)[["z"]].assign(outlier=self.outlying)
-
-    def allele_scale(self, fit: Fitted) -> Floats:
-        locus = _locus(fit)
-        return locus.statistics["spread"].to_numpy() if locus.effects == STANDARDISED else np.ones(len(locus.sd))
+        return super().candidate_columns(fit).assign(outlier=self.outlying)
 
     def facts(self, fit: Fitted) -> dict[str, Any]:
-        locus = _locus(fit)
-        return {
-            "n": locus.size,
-            "effects": locus.effects,
-            "outliers": self.outliers(fit).to_dict(),
-            "dropped": self.dropped(fit)["reason"].to_dict(),
-        }
-
-    def without_samples(self, fit: Fitted) -> tuple[Locus, Posterior, RowSummaries]:
-        return _locus(fit).without_correlations(), fit.posterior, RowSummaries()
+        return super().facts(fit) | {"outliers": self.outliers(fit).to_dict()}
 
 
 def _locus(fit: Fitted) -> Locus:

@@ -5,9 +5,9 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from slabfit.base.arrays import Floats, Ints, Vector
+from slabfit.base.arrays import Floats, Indices, Ints, Matrix, Vector
 from slabfit.jit.kernels.products import add_to
-from slabfit.jit.structs import Shared, Struct, compiled, lean
+from slabfit.jit.structs import Shared, Struct, compiled, lean, virtual
 from slabfit.models.observations.summary.study import Study
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.protocols import State
@@ -66,17 +66,18 @@ class StudyColumns(Struct):
         )
 
 
-class StudySource(Source):
-    """Its Gram matrices are built anew from the study's eigenvectors."""
+class BuiltSource(Source):
+    """Its Gram matrices are built anew for each part."""
 
-    study: Study
-
-    def __init__(self, study: Study, slab: Slab, padding: float, pool: Executor) -> None:
+    def __init__(self, slab: Slab, padding: float) -> None:
         """Warm-up takes the residual per cell for the variance, so `padding` is added to the y'y that it sees."""
-        self.study = study
         self.support = Support(slab)
-        self.candidates = StudyColumns(study, pool)
         self._padding = padding
+
+    @virtual
+    def build(self, index: Indices, xx: Matrix, xy: Vector) -> float:
+        """Fill in X'V^-1 X and X'V^-1 z, which are zero, for some distinct columns. Returns z'V^-1 z."""
+        raise NotImplementedError
 
     @compiled
     def multiply(self, part: Part) -> None:
@@ -84,8 +85,7 @@ class StudySource(Source):
         index = np.concatenate((part.index, part.others))
         xx = np.zeros((len(index), len(index)))
         xy = np.zeros(len(index))
-        self.study.multiply(index, xx, xy)
-        part.yy = self.study.quadratic
+        part.yy = self.build(index, xx, xy)
         for j in range(width, len(index)):
             value = self.support.values[index[j]]
             part.yy -= value * (2 * xy[j] - value * xx[j, j])
@@ -100,8 +100,24 @@ class StudySource(Source):
     def gram(self, index: Ints) -> Gram:
         xx = np.zeros((len(index), len(index)))
         xy = np.zeros(len(index))
-        self.study.multiply(np.ascontiguousarray(index), xx, xy)
-        return Gram(xx, xy, self.study.quadratic + self._padding)
+        quadratic = self.build(np.ascontiguousarray(index), xx, xy)
+        return Gram(xx, xy, quadratic + self._padding)
+
+
+class StudySource(BuiltSource):
+    """It builds them from the study's eigenvectors."""
+
+    study: Study
+
+    def __init__(self, study: Study, slab: Slab, padding: float, pool: Executor) -> None:
+        super().__init__(slab, padding)
+        self.study = study
+        self.candidates = StudyColumns(study, pool)
+
+    @lean
+    def build(self, index: Indices, xx: Matrix, xy: Vector) -> float:
+        self.study.multiply(index, xx, xy)
+        return self.study.quadratic
 
     def gradient(self) -> Floats:
         return self.study.gradient(self.support.index, self.support.theta)[None]

@@ -137,14 +137,16 @@ class Study(Parameters):
         suspects = find_suspects(locus.spectrum, locus.scores)
         basis = ScoreBasis.of(locus)
         least = LEAST_NOISE if (basis.spread == 1).all() else UNEVEN_NOISE
+        # A strong effect multiplies the rounding of a matrix, which shows in its negative eigenvalues.
+        least += (suspects.strongest * locus.spectrum.rounding) ** 2 / len(locus.sd)
         squares = basis.squares if background else None
         noise = PanelNoise(basis.spectrum, squares, suspects.strongest**2, locus.size, _panel(locus), least)
         return cls(locus, basis, noise, suspects, locus.size / (REACH * _largest(locus)) ** 2)
 
     @classmethod
-    def exact(cls, locus: Locus) -> "Study":
-        """Where they are the study's own, with a background."""
-        noise = ExactNoise(locus.spectrum, locus.scores, locus.size, rounding(locus), exact_variance(locus))
+    def exact(cls, locus: Locus, background: bool = True) -> "Study":
+        """Where they are the study's own."""
+        noise = ExactNoise(locus.spectrum, locus.scores, locus.size, rounding(locus), exact_variance(locus), background)
         return cls(locus, ScoreBasis.even(locus), noise, NO_SUSPECTS, 0.0)
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Summary statistics of one trait from several studies, which share their causal variants."""
