@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
@@ -16,6 +17,7 @@ from slabfit.base.exceptions import InputError
 from slabfit.data.read.sources import ArraySource
 from slabfit.data.read.stack import batches
 from slabfit.data.read.table import Header
+from slabfit.models.background.draws import BackgroundDraws
 from slabfit.models.draws.moments import CELLS, kept_draws
 from slabfit.priors import SpikeSlab
 
@@ -69,6 +71,8 @@ class _SpikeSlabEstimator(BaseEstimator):
         posterior = self.result_.effects.posterior
         self.pip_ = np.array(self.result_.pip)
         coefficients = np.asarray(posterior.theta.mean(axis=0)).reshape(-1, len(names))
+        if posterior.background is not None:
+            coefficients += posterior.background
         return coefficients, posterior.named.mean(axis=0).sum(axis=1)
 
     def get_support(self, indices: bool = False) -> np.ndarray:
@@ -197,9 +201,13 @@ class SpikeSlabClassifier(ClassifierMixin, _SpikeSlabEstimator):
         intercepts = posterior.named[draws].sum(axis=2)
         theta = posterior.theta[draws].reshape((intercepts.size, X.shape[1])).T.tocsr()
         used = np.flatnonzero(np.diff(theta.indptr))
+        small = [term for term in posterior.terms if isinstance(term, BackgroundDraws)]
         found = np.empty((X.shape[0], len(self.classes_)))
         for rows in batches(np.arange(X.shape[0]), max(intercepts.size, X.shape[1]), CELLS):
             eta = np.asarray(X[rows][:, used].astype(float) @ theta[used] + intercepts.reshape(1, -1))
+            for term in small:
+                values = X[rows][:, term.needed()]
+                eta += term.on_values((values.toarray() if issparse(values) else values).T, draws).T
             eta = eta.reshape(len(rows), *intercepts.shape)
             if len(self.classes_) == 2:
                 eta = np.concatenate((np.zeros(eta.shape), eta), axis=2)

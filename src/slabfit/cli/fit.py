@@ -79,6 +79,7 @@ _PATH = click.Path(path_type=Path)
     help='Such as "age=Gaussian(0, 2)". May be repeated.',
 )
 @click.option("--standardize/--no-standardize", default=True, help="Put the priors on a scale free of units.")
+@click.option("--background/--no-background", default=None, help="Give every candidate a small effect too.")
 @click.option("--debias/--no-debias", default=True, help="Hold fixed the candidates that predict a named term.")
 @click.option("--chains", type=int, help="The number of chains.  [default: 4]")
 @click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores; in a scan, 1]")

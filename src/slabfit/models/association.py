@@ -33,7 +33,7 @@ NULL_STEPS, OWN_STEPS, SETTLED, LARGEST_STEP = 30, 10, 1e-4, 3.0
 
 
 class Adjustment:
-    """All of one response's mean but the candidates.
+    """All of one response's mean but the candidates. Their `background`, if it is asked for, is a random effect.
 
     Attributes:
         columns: (q, n): an orthonormal basis of the named columns and the smooths' splines.
@@ -41,13 +41,15 @@ class Adjustment:
         known: (n,): the offsets, and the mismeasured covariates' part at its posterior mean.
     """
 
-    def __init__(self, design: Design, posterior: Posterior, response: int) -> None:
+    def __init__(self, design: Design, posterior: Posterior, response: int, background: bool = False) -> None:
         self._design = design
         rows = design.rows
         columns = [rows.named]
         self.loadings = []
         self.known = np.zeros(len(rows))
         for term in posterior.terms:
+            if term.is_of_candidates and not background:
+                continue
             if isinstance(term, SmoothDraws):
                 columns.append(term.spline.basis(rows.smooths[term.number]) - term.centre)
             elif (loadings := term.loadings(rows, response)) is not None:

@@ -8,6 +8,8 @@ from slabfit.base.record import Record
 from slabfit.base.splines import Spline
 from slabfit.data.design.bends import Bends
 from slabfit.data.design.units import Units
+from slabfit.models.background.axes import Axes
+from slabfit.models.background.draws import BackgroundDraws
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors import (
     ar1,
@@ -67,7 +69,8 @@ FIELDS = {
     "column.times": "ticks dtype",
     "candidates": "columns levels width flagged variants mean sd keep values imputation",
     "variants": "chromosome position effect_allele other_allele ploidy",
-    "relationship": "loadings leftover values sample by numbered truncated default notes home ids markers",
+    "relationship": "loadings leftover values sample by numbered truncated default notes home ids markers "
+    "has_candidates",
     "markers": "calls mean spread names variants columns weights",
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",
@@ -131,6 +134,8 @@ FIELDS = {
     "draws.normal": "sigma2",
     "draws.offset": "",
     "draws.polygenic": "effects variance residual",
+    "axes": "columns centre factor directions",
+    "draws.background": "axes average deviations variance share is_whole fitted_rows",
     "draws.random": "name number columns responses transform effects roots",
     "draws.smooth": "name number responses spline centre coefficients wiggle",
     "draws.student": "law typical shift slopes origin shape",
@@ -220,6 +225,8 @@ BINDINGS = {
     "draws.normal": Binding(normal.NormalDraws),
     "draws.offset": Binding(offset.OffsetDraws),
     "draws.polygenic": Binding(polygenic.PolygenicDraws),
+    "axes": Binding(Axes),
+    "draws.background": Binding(BackgroundDraws),
     "draws.random": Binding(random.RandomDraws),
     "draws.smooth": Binding(smooth.SmoothDraws),
     "draws.student": Binding(student.StudentDraws),

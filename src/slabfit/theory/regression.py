@@ -230,6 +230,8 @@ def fitted_model(fit: Fit, tool: str) -> Generator[FittedModel]:
         raise InputError(f"{tool} reads every candidate, and a saved fit keeps only some. Fit the data again.")
     if fit.samples.kinship is not None:
         raise InputError(f"{tool} is for rows that are independent or in independent groups, which Kinship's are not.")
+    if fit.posterior.background is not None:
+        raise InputError(f"{tool} is for a sparse model. Fit again with SpikeSlab(background=False).")
     with workers(fit.options) as pool:
         options = replace(fit.options, errors=tuple(fit.errors))
         model = GaussianModel(fit.observation, fit.samples, options, pool)

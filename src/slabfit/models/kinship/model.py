@@ -1,4 +1,4 @@
-"""The errors of relatives, as the user writes them. `terms/polygenic.py` samples them."""
+"""The errors of relatives, as the user writes them. `polygenic.py` samples them."""
 
 import os
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ class Kinship(ErrorModel):
 
     Attributes:
         matrix: K, as a frame labelled by ID, an array in the rows' order, or a file (`.rel`, `.grm.bin`, `.cXX.txt`,
-            `.king`); or genotypes to compute it from. By default it comes from the candidates' whole file, whatever
-            their region.
+            `.king`); or genotypes to compute it from. By default it comes from the candidates' whole file, less
+            their chromosome if they are all on one.
         by: The column of IDs, which may repeat. By default `IID`, or the index.
         rank: Keep only so many leading eigenvectors. By default all up to 10,000 samples, and 100 above that.
         variance: `sigma2`, as for `Normal`. Beside another model, random effects or a family: the polygenic variance.

@@ -69,6 +69,9 @@ class RotatedState(GeneralState):
             pieces[self._law] = {"free": np.log(residual)[:, None]}
         return pieces
 
+    def slopes(self) -> Floats:
+        return self.rotation.transposed(super().slopes()[None])[0]
+
     def rotated_fit(self) -> Floats:
         """(1, length): the candidates, the dense terms and the polygenic values, as last drawn."""
         fit = self._y - self.model.unexplained

@@ -212,6 +212,9 @@ class RelatedState(SurrogateState):
         self.polygenic.residual = float(self.rotation.root[0] ** 2 / weights[0])
         self.model.changed()
 
+    def slopes(self) -> Floats:
+        return self.rotation.transposed(super().slopes()[None])[0]
+
     def normals(self) -> Floats:
         """The polygenic effects, standardised by `conditional`."""
         mean, sd = self.conditional()

@@ -2,15 +2,13 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.base.memory import require_memory
-from slabfit.data.design.kinship.relationship import Relationship
 from slabfit.data.design.kinship.spectrum import orthogonalise
-from slabfit.data.design.rows import KinRows
 from slabfit.data.read.stack import batches
 from slabfit.models.terms.protocols import Term
 from slabfit.sampler import constants
@@ -23,6 +21,14 @@ PROBES = 32
 """The columns from which the information of all is guessed, where they are rotated only as they are read."""
 
 
+class Relatedness(NamedTuple):
+    """A K among the fitted rows: its spectrum among their samples, and each row's sample."""
+
+    loadings: np.ndarray
+    values: Floats
+    sample: Ints
+
+
 class Rotation:
     """A map that keeps the weighted products of vectors, and whose first r coordinates are along K's eigenvectors.
 
@@ -33,17 +39,21 @@ class Rotation:
         to_effects: From effects along those eigenvectors to those of the design's loadings, unless they are the same.
     """
 
-    def __init__(self, kinship: Relationship, rows: KinRows, root: Floats) -> None:
+    def __init__(self, relatedness: Relatedness, root: Floats) -> None:
         """`root`, (n,), holds the square roots of the row weights."""
-        n, counts = len(root), np.bincount(rows.sample, root**2, len(kinship.counts)) * 1.0
-        loadings, self.values, self.to_effects = rows.loadings[: len(counts)], kinship.values, None
-        if not np.array_equal(counts, kinship.counts):
+        loadings, self.values, sample = relatedness
+        n = len(root)
+        counts = np.bincount(sample, root**2).astype(np.float64)
+        loadings = loadings[: len(counts)]
+        self.to_effects = None
+        if not np.array_equal(counts, np.bincount(sample)):
             (loadings, self.values), self.to_effects = orthogonalise(loadings, counts)
         rank = len(self.values)
-        self.root, self._square = root, 2 * rank >= n
+        self.root = root
+        self._square = 2 * rank >= n
         require_memory(12 * n * (n if self._square else rank), "the eigenvectors of K")
         self._vectors = np.empty((n if self._square else rank, n), np.float32)
-        self._vectors[:rank] = loadings[rows.sample].T
+        self._vectors[:rank] = loadings[sample].T
         self._vectors[:rank] *= root
         self._vectors[:rank] /= np.sqrt(self.values)[:, None]
         if self._square and rank < n:
@@ -77,13 +87,15 @@ class RotatedColumns:
     """The candidates for a `RowSource` on rotated rows. Passes over all of them rotate the other factor instead."""
 
     def __init__(self, columns: Columns, rotation: Rotation) -> None:
-        self._columns, self._rotation, self.pool, (n, p) = columns, rotation, columns.pool, columns.shape
-        self.shape, centre, factor = (n, p), np.zeros(p), np.ones(p)
+        self._columns = columns
+        self._rotation = rotation
+        self.pool = columns.pool
+        self.shape = n, p = columns.shape
         self._stored = (
             4 * rotation.length * p <= constants.ROTATED_BYTES and rotation.cost * p <= constants.ROTATED_WORK
         )
         if not self._stored:
-            self.reader = Reader(self._rotate, rotation.length, centre, factor)
+            self.reader = Reader(self._rotate, rotation.length, np.zeros(p), np.ones(p))
             return
         cells = np.empty((p, rotation.length), np.float32)
 

@@ -15,11 +15,16 @@ from slabfit.base.memory import require_memory
 from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
 from slabfit.data.design.grouping import find_units
+from slabfit.data.design.rows import KinRows
+from slabfit.models.background.draws import BackgroundDraws
+from slabfit.models.background.model import Background
 from slabfit.models.confounding.step import NamedModel, terms_of_interest, with_confounders_held
 from slabfit.models.confounding.working import Working
 from slabfit.models.draws.posterior import Posterior, Run
 from slabfit.models.errors.protocols import ErrorDraws, ErrorModel, Noise
 from slabfit.models.kinship.choice import related_state
+from slabfit.models.kinship.polygenic import PolygenicDraws
+from slabfit.models.kinship.rotated import Relatedness
 from slabfit.models.observations.protocol import Observation, Target
 from slabfit.models.options import Options
 from slabfit.models.prior_weights import prior_weights
@@ -59,6 +64,8 @@ class SampledResponse(NamedTuple):
     noises: list[Noise | Likelihood]
     noise_variance: float
     """Roughly, on the scale of the linear predictor. A polygenic variance is judged against it."""
+    variance: float = 0.0
+    """The response's own, in the user's units, if it is on that scale."""
 
 
 class Finished(NamedTuple):
@@ -73,6 +80,9 @@ class Finished(NamedTuple):
 
 class Assembly(Target):
     """What the chains of any family share. A subclass supplies the response, and finishes its draws."""
+
+    _small_effects: Term | None = None
+    """The piece that holds any background."""
 
     def __init__(self, design: Design, options: Options, pool: Executor, response: SampledResponse) -> None:
         self.setting = setting = response.setting
@@ -91,9 +101,12 @@ class Assembly(Target):
         live = (
             weights.any(axis=0) & (design.sd > 0) & ~np.isin(self.units.leaders(len(design.sd)), self.columns.repeats)
         )
-        self._live = np.flatnonzero(live[: design.singles])
+        self.live = np.flatnonzero(live[: design.singles])
         cells = int(setting.observed.sum()) - responses * basis.flat
         self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
+        self._background = None
+        if options.prior.background and len(self.live):
+            self._background = Background(setting, self.live, response.variance)
         self._first = self._first_state(design, options, response)
 
     def _first_state(self, design: Design, options: Options, response: SampledResponse) -> State:
@@ -101,16 +114,14 @@ class Assembly(Target):
         *_, law = self.noises
         varying = [noise for noise in self.noises if isinstance(noise, Noise) and not noise.constant]
         only_flat = len(self.terms) == 1 and self.basis.flat == len(self.basis.columns)
-        factor = varying[0].factor if only_flat and len(varying) == 1 and design.kinship is None else None
+        is_related = design.kinship is not None or self._background is not None
+        factor = varying[0].factor if only_flat and len(varying) == 1 and not is_related else None
         self.fixed = factor is not None
         self.reach = law.reach if isinstance(law, Noise) else None
         _check_memory(design, options, self.fixed)
         self._named_parts: list[Term] = [self._named]
-        if design.kinship is not None:
-            parts = self.columns, self.slab, self.terms, self.noises
-            state = related_state(self.errors, response.noise_variance, setting, *parts)
-            self.terms = sorted([*self.terms, cast(Term, state.polygenic)], key=_is_grouped)
-            return state
+        if is_related:
+            return self._related_state(response)
         if factor is not None:
             return PlainState(self.columns, self.slab, setting.y[0], factor, self._named.label, law.label)
         sampled = self.terms
@@ -123,6 +134,25 @@ class Assembly(Target):
         if isinstance(law, Likelihood):
             return SurrogateState(self.columns, self.slab, sampled, law)
         return GeneralState(self.columns, self.slab, setting.y, sampled, cast(list[Noise], self.noises))
+
+    def _related_state(self, response: SampledResponse) -> State:
+        design = self.setting.design
+        background = self._background
+        if design.kinship is None:
+            relatedness = cast(Background, background).relatedness
+        else:
+            kin = cast(KinRows, design.rows.kin)
+            relatedness = Relatedness(kin.loadings, design.kinship.values, kin.sample)
+            if background is not None:
+                self._small_effects = background.as_term(response.noise_variance)
+                self.terms.append(self._small_effects)
+        parts = self.setting, self.columns, self.slab, self.terms, self.noises
+        state = related_state(relatedness, self.errors, response.noise_variance, *parts)
+        polygenic = cast(Term, state.polygenic)
+        if design.kinship is None:
+            self._small_effects = polygenic
+        self.terms = sorted([*self.terms, polygenic], key=_is_grouped)
+        return state
 
     def _terms(self, priors: Mapping[str, object]) -> list[Term]:
         design = self.setting.design
@@ -172,15 +202,28 @@ class Assembly(Target):
             if isinstance(term, MeasuredDraws):
                 origin = np.concatenate([part.values.mean(axis=0) for part in self.setting.design.rows.measured])
                 centres += (term.slopes @ origin)[:, None]
+            elif isinstance(term, BackgroundDraws):
+                centres += term.average @ term.axes.centre
         return replace(named, coefficients=named.coefficients - centres[:, :, None] * self.basis.constant)
+
+    def small_effects(self, finished: Finished) -> Floats:
+        """(p,): the means of any background."""
+        count = len(self.setting.design.candidates)
+        found = [term.on_all(count) for term in finished.terms if isinstance(term, BackgroundDraws)]
+        return found[0] if found else np.zeros(count)
 
     def finish(self, draws: Record) -> Finished:
         """Each piece's draws in the user's units."""
         pieces = draws["pieces"]
         parts = [cast(NamedDraws, part.finish(pieces[part.label])) for part in self._named_parts]
         named = replace(parts[0], coefficients=sum(part.coefficients for part in parts))
-        terms = [term.finish(pieces[term.label]) for term in self.terms if term is not self._named]
-        return self.finish_response(named, terms, [pieces.get(noise.label, {}) for noise in self.noises])
+        others = [term for term in self.terms if term is not self._named]
+        terms = [term.finish(pieces[term.label]) for term in others]
+        finished = self.finish_response(named, terms, [pieces.get(noise.label, {}) for noise in self.noises])
+        for place, term in enumerate(others):
+            if self._background is not None and term is self._small_effects:
+                finished.terms[place] = self._background.finish(cast(PolygenicDraws, finished.terms[place]))
+        return finished
 
     def monitors(self, draws: Record) -> tuple[dict[str, Floats], dict[str, Floats]]:
         finished = self.finish(draws)
@@ -229,6 +272,7 @@ class Assembly(Target):
             notes=self._all_notes(),
             errors=self.errors,
             units=self.units,
+            background=None if self._background is None else self.small_effects(finished)[None],
         )
         return finished.observation, self.adjusted(finished.observation, posterior)
 
@@ -245,7 +289,7 @@ class Assembly(Target):
         design = self.setting.design
         precision = self._named.precision.reshape(self._named.layout) / self.setting.scale[:, None] ** 2
         spread = self.setting.spread * self.setting.scale
-        return NamedModel(design, self._rows, self.basis, precision, spread, self._live)
+        return NamedModel(design, self._rows, self.basis, precision, spread, self.live)
 
     def working_regression(self, observation: Any, posterior: Posterior, response: int) -> Working:
         """That of the fitted observation."""
@@ -269,6 +313,7 @@ def _check_memory(design: Design, options: Options, fixed: bool) -> None:
     responses = len(design.responses)
     effects = sum(len(spec.levels) * len(spec.columns) for spec in design.groups)
     effects += 0 if design.kinship is None else len(design.kinship.values)
+    effects += min(n, p) if options.prior.background else 0
     per_draw = 400 + responses * (32 * effects + 24 * len(design.named))
     draws = options.draws or min(MOST_DRAWS, max(LEAST_DRAWS, DRAW_BYTES // per_draw))
     working = 0 if fixed else 24 * n * min(p, 100) * responses * min(options.chains, options.cores)

@@ -21,9 +21,9 @@ from slabfit.models.observations.link.evidence import LinkEvidence
 from slabfit.models.observations.link.family import LinkFamily
 from slabfit.models.observations.link.law import FittedRows, Law, frequencies
 from slabfit.models.observations.link.polya_gamma import draw_polya_gamma
-from slabfit.models.observations.link.reading import find_event, require_whole, value_names
 from slabfit.models.observations.link.sums import logistic_densities, logistic_derivatives
 from slabfit.models.observations.protocol import Fitted
+from slabfit.models.observations.reading import find_event, require_whole, value_names
 from slabfit.models.options import Options
 from slabfit.sampler import constants
 from slabfit.sampler.surrogate.likelihood import LEAST_WEIGHT, Likelihood, on_rows

@@ -14,9 +14,9 @@ from slabfit.models.errors.mixture import SymmetricMixture
 from slabfit.models.errors.normal import Normal
 from slabfit.models.errors.protocols import ErrorModel
 from slabfit.models.errors.student import StudentT
-from slabfit.models.kinship.model import kinship_of
-from slabfit.models.observations.link.reading import require_whole
+from slabfit.models.kinship.model import Kinship, kinship_of
 from slabfit.models.observations.protocol import Observation
+from slabfit.models.observations.reading import require_whole
 from slabfit.models.options import Options
 from slabfit.priors import Gaussian, InverseWishart, MeasurementPrior
 
@@ -32,6 +32,30 @@ def require_compatible(kind: type[Observation], design: Problem, options: Option
     for first, second in combinations(sorted(options.errors, key=lambda model: model.role != "spline"), 2):
         if clash := _clash(first, second):
             raise InputError(f"{_name(first)} and {_name(second)} cannot be combined: {clash}.")
+
+
+def allows_background(kind: type[Observation], design: Design, options: Options) -> bool:
+    """For rows that have their K, if any. Refuses a prior that insists on a background where there can be none."""
+    obstacle = _against_background(kind, design, options)
+    if obstacle and options.prior.background:
+        raise InputError(f"background=True cannot be had: {obstacle}. Leave it out.")
+    return obstacle is None
+
+
+def _against_background(kind: type[Observation], design: Design, options: Options) -> str | None:
+    """It is sampled as `Kinship` is, and goes with what that does."""
+    if not kind.takes.kinship:
+        return f"the {kind.name} family takes none"
+    if len(design.responses) > 1:
+        return "a background is for one response"
+    if design.measured:
+        return "a background does not go with me()"
+    if design.kinship is not None and design.kinship.has_candidates:
+        return "the K of Kinship comes from the candidates, so it is their background already"
+    for model in options.errors:
+        if model.role != "kinship" and _clash(Kinship(), model):
+            return f"a background does not go with {_name(model)}"
+    return None
 
 
 def _require_taken(kind: type[Observation], design: Design, options: Options, chosen: str) -> None:

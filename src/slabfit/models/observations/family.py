@@ -1,5 +1,7 @@
 """What the observations of rows share: a formula, a table, and a law for each sample's response."""
 
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, cast
 
@@ -19,8 +21,11 @@ from slabfit.models.draws.moments import needed_candidates, regression_mean
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.kinship.default import with_relatives
 from slabfit.models.kinship.model import kinship_of
+from slabfit.models.observations.assembly import Assembly
+from slabfit.models.observations.combinations import allows_background
 from slabfit.models.observations.description import candidate_count
-from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries
+from slabfit.models.observations.protocol import Fitted, NewRows, Observation, RowSummaries, Target
+from slabfit.models.observations.small_effects import CHOSEN, shows_small_effects
 from slabfit.models.options import Options
 from slabfit.models.prior_weights import prior_weights
 from slabfit.models.signals.factors import BayesFactors, LaplaceFactors, rate_law
@@ -85,6 +90,19 @@ class Family(Observation):
 
     def prepared(self, design: Design, options: Options) -> Design:
         return with_relatives(design, options)
+
+    def assembly(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Assembly:
+        """Its model, with a background only if the prior insists on one."""
+        raise NotImplementedError
+
+    def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+        may_choose = allows_background(type(self), design, options) and options.prior.background is None
+        model = self.assembly(design, options, pool, late)
+        if may_choose and shows_small_effects(model, late):
+            insisting = replace(options, prior=replace(options.prior, background=True))
+            model = self.assembly(design, insisting, pool, late)
+            model.notes.append(CHOSEN)
+        return model
 
     def samples(self, fit: Fitted) -> Design:
         return cast(Design, fit.design)

@@ -17,7 +17,7 @@ def row_products(
 
     `learns_scale` says that it is normal, with a covariance whose overall scale is learned.
     """
-    adjustment = Adjustment(design, posterior, 0)
+    adjustment = Adjustment(design, posterior, 0, background=True)
     projection = Projection(working, adjustment, adjustment.columns)
     y = working_response(working, near) - adjustment.known
     if design.intercept:

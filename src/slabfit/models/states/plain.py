@@ -133,3 +133,7 @@ class PlainState(FixedState):
     def errors(self, rng: np.random.Generator) -> Floats:
         """About least squares."""
         return residual_of(self._columns, self._y, self.source.support.index, self.source.support.theta)
+
+    def slopes(self) -> Floats:
+        support = self.source.support
+        return residual_of(self._columns, self._y, support.index, support.theta) * self._columns.root

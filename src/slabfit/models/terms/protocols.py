@@ -1,6 +1,6 @@
 """What a mean term is: Gaussian effects that are integrated out while the support moves."""
 
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,6 +29,9 @@ class Unknown(NamedTuple):
 
 class TermDraws(Draws):
     """A term's posterior. `draws` arguments pick some of the D draws by number."""
+
+    is_of_candidates: ClassVar[bool] = False
+    """Whether it is made of the candidates, so that a test of one of them by itself leaves it out."""
 
     def mean(self, rows: Rows, draws: Ints) -> Floats:
         """The term's part in the mean, (draws, R, n)."""

@@ -54,6 +54,10 @@ class State(Struct):
         """(n,): one response's errors under `Normal`, times the roots of the row weights."""
         raise NotImplementedError
 
+    def slopes(self) -> Floats:
+        """(n,): those of a response's log likelihood in each row's mean, up to a factor, with the effects integrated."""
+        return self.sources[0].gradient()[0]
+
     def height(self) -> float:
         """The log likelihood, with the dense effects integrated out, plus the log prior of the other parameters.
 

@@ -69,6 +69,7 @@ def _parts(fit: Fit) -> list[str]:
         "a second me()": design.measured[1:],
         "true values that depend on the candidates": any(not spec.independent for spec in design.measured),
         "a measurement error that varies by row": any(np.ptp(own.error, axis=0).any() for own in design.rows.measured),
+        "a background": fit.posterior.background is not None,
         "row weights": design.rows.weights is not None,
         "a second error model": fit.errors[1:],
     }

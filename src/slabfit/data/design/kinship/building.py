@@ -30,6 +30,7 @@ from slabfit.data.design.kinship.spectrum import (
     remembered,
 )
 from slabfit.data.read.genotypes.background import (
+    GENOME_WIDE,
     LEAST_FREQUENCY,
     MOST_VARIANTS,
     common_variants,
@@ -42,6 +43,7 @@ from slabfit.data.read.genotypes.background import (
 from slabfit.data.read.genotypes.opening import Genotypes, is_genotypes, open_readers
 from slabfit.data.read.genotypes.ploidy import DIPLOID, diploid_calls
 from slabfit.data.read.genotypes.readers import GenotypeReader, collect, is_common
+from slabfit.data.read.genotypes.variants import chromosome_key
 from slabfit.data.read.kinship import kinship_files, read_kinship
 from slabfit.data.read.packed import Packed
 from slabfit.data.read.stack import Stack, batches
@@ -67,8 +69,10 @@ def relate(
         return _from_candidates(identities, base, by, rank), ()
     if matrix is not None and not is_genotypes(matrix):
         return _from_matrix(identities, matrix, by, rank)
+    left_out = None
     if matrix is None and identities.genotypes is not None:
-        source, places = background(identities.genotypes.readers), identities.places[identities.kept]
+        source, left_out = _without_own_chromosome(identities.genotypes)
+        places = identities.places[identities.kept]
     else:
         source = common_variants(matrix) if isinstance(matrix, Genotypes) else background(open_readers(matrix))
         places = _require_samples(identities, source.samples, by, source.origin)
@@ -80,9 +84,29 @@ def relate(
     found = _from_markers(key, partial(Markers.of, calls, source.variants, None), sample, by, rank)
     home = () if matrix is None else tuple(str(reader.files[0].absolute()) for reader in source.readers)
     default = matrix is None and rank is None and has_genome(identities)
-    notes = _notes(found, f"from {counted(source.shape[1], 'variant')} of {source.origin}")
+    whence = f"from {counted(source.shape[1], 'variant')} of {source.origin}"
+    if left_out is not None:
+        whence += f", without the candidates' chromosome {left_out}"
     ids = source.samples.iloc[samples].reset_index(drop=True)
-    return replace(found, ids=ids, home=home, default=default, notes=notes), source.files
+    found = replace(found, ids=ids, home=home, default=default, notes=_notes(found, whence))
+    return replace(found, has_candidates=matrix is None and left_out is None), source.files
+
+
+def _without_own_chromosome(candidates: Genotypes) -> tuple[Genotypes, str | None]:
+    """The variants for a K, and the chromosome that was left out of them.
+
+    With a region's own chromosome in K, the polygenic values would take a part of every effect there.
+    """
+    source = background(candidates.readers)
+    own = {chromosome_key(name): name for name in candidates.variants["chromosome"].dropna().unique()}
+    if len(own) != 1:
+        return source, None
+    ((key, name),) = own.items()
+    codes, names = pd.factorize(source.variants["chromosome"], use_na_sentinel=False)
+    others = np.flatnonzero(np.array([chromosome_key(str(other)) != key for other in names])[codes])
+    if len(others) < GENOME_WIDE // 2:
+        return source, None
+    return source.choose(others), str(name)
 
 
 def last_decomposition() -> Callable[[], object]:
@@ -144,7 +168,7 @@ def _from_candidates(identities: Identities, base: Candidates, by: str | None, r
     calls = _copied(stack, columns := columns[evenly(len(columns), MOST_VARIANTS)])
     key = digest(columns, calls.parts[0][0].array.T)
     found = _from_markers(key, partial(Markers.of, calls, None, columns), sample, by, rank)
-    return replace(found, notes=_notes(found, f"from {len(columns):,} of the candidates"))
+    return replace(found, notes=_notes(found, f"from {len(columns):,} of the candidates"), has_candidates=True)
 
 
 def _from_markers(

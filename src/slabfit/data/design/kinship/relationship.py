@@ -47,6 +47,8 @@ class Relationship:
     markers: Markers | None = None
     home: tuple[str, ...] = ()
     """The genotype files that were given as the matrix."""
+    has_candidates: bool = False
+    """Whether the candidates are among what it comes from."""
     probe: Callable[[Ints], list[Floats]] | None = None
     """If truncated: from some samples to estimates of their whole K. It is not saved."""
 

@@ -24,6 +24,7 @@ from slabfit.models.checks.verdict import CheckRecord, Verdict
 from slabfit.models.draws.doubt import imputation_variance
 from slabfit.models.draws.moments import kept_draws, regression_mean, unknown_variance
 from slabfit.models.draws.posterior import Posterior
+from slabfit.models.observations.assembly import Assembly
 from slabfit.models.observations.classes.evidence import ClassEvidence
 from slabfit.models.observations.classes.family import ClassFamily, mean_and_limits
 from slabfit.models.observations.classes.multinomial_model import MultinomialModel
@@ -34,7 +35,7 @@ from slabfit.models.observations.description import Description, ResidualWords
 from slabfit.models.observations.link.family import RESIDUALS
 from slabfit.models.observations.link.law import frequencies
 from slabfit.models.observations.link.prediction import normal_scores
-from slabfit.models.observations.protocol import Fitted, Takes, Target
+from slabfit.models.observations.protocol import Fitted, Takes
 from slabfit.models.options import Options
 from slabfit.priors import Gaussian
 from slabfit.sampler.surrogate.likelihood import Likelihood
@@ -75,7 +76,7 @@ class Multinomial(ClassFamily):
     def prepared(self, design: Design, options: Options) -> Design:
         return design if design.kinship is None else design.with_kinship(None)
 
-    def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+    def assembly(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Assembly:
         return MultinomialModel(self, design, options, pool)
 
     def level(self, rows: Rows) -> float:

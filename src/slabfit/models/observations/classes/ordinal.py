@@ -21,7 +21,7 @@ from slabfit.models.checks.common import Check
 from slabfit.models.confounding.working import Working
 from slabfit.models.draws.posterior import Posterior
 from slabfit.models.errors.protocols import NO_ERRORS
-from slabfit.models.observations.assembly import Finished
+from slabfit.models.observations.assembly import Assembly, Finished
 from slabfit.models.observations.classes.check_odds import check_odds
 from slabfit.models.observations.classes.cumulative import (
     CumulativeLaw,
@@ -38,7 +38,7 @@ from slabfit.models.observations.link.evidence import LinkEvidence
 from slabfit.models.observations.link.family import LinkFamily
 from slabfit.models.observations.link.law import FittedRows, frequencies
 from slabfit.models.observations.link.model import LinkModel
-from slabfit.models.observations.protocol import Fitted, Target
+from slabfit.models.observations.protocol import Fitted
 from slabfit.models.options import Options
 from slabfit.models.terms.named import NamedDraws
 from slabfit.models.terms.protocols import TermDraws
@@ -77,7 +77,7 @@ class Ordinal(ClassFamily, LinkFamily):
         classes = find_classes(design, options, cls.name, limits.CLASSES)
         return cls(tuple(classes), np.array(list(classes.values())))
 
-    def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+    def assembly(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Assembly:
         return OrdinalModel(self, design, options, pool)
 
     def level(self, rows: Rows) -> float:

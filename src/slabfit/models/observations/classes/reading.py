@@ -7,7 +7,7 @@ from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
 from slabfit.data.read.cells import spelling
 from slabfit.data.read.table import NUMBER
-from slabfit.models.observations.link.reading import value_names
+from slabfit.models.observations.reading import value_names
 from slabfit.models.options import Options
 
 

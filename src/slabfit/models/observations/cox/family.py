@@ -32,8 +32,8 @@ from slabfit.models.observations.description import RiskGroup
 from slabfit.models.observations.link.evidence import LinkEvidence
 from slabfit.models.observations.link.family import LinkFamily
 from slabfit.models.observations.link.law import FittedRows, Law, frequencies
-from slabfit.models.observations.link.reading import find_survival_event, value_names
 from slabfit.models.observations.protocol import Fitted, NewRows, Refit
+from slabfit.models.observations.reading import find_survival_event, value_names
 from slabfit.models.options import Options
 from slabfit.sampler.surrogate.likelihood import Likelihood
 

@@ -18,6 +18,7 @@ from slabfit.models.checks.common import COMMON_CHECKS, run_checks
 from slabfit.models.checks.verdict import CheckRecord
 from slabfit.models.draws.labels import require_choice
 from slabfit.models.draws.written import as_written
+from slabfit.models.observations.assembly import Assembly
 from slabfit.models.observations.description import Description, ResidualWords
 from slabfit.models.observations.family import Family
 from slabfit.models.observations.gaussian import original, prediction, residuals
@@ -30,7 +31,7 @@ from slabfit.models.observations.gaussian.evidence import GaussianEvidence
 from slabfit.models.observations.gaussian.model import GaussianModel
 from slabfit.models.observations.gaussian.scores import log_scores
 from slabfit.models.observations.gaussian.working import working_regression
-from slabfit.models.observations.protocol import Fitted, NewRows, Takes, Target
+from slabfit.models.observations.protocol import Fitted, NewRows, Takes
 from slabfit.models.options import Options
 from slabfit.models.signals.factors import BayesFactors
 
@@ -55,7 +56,7 @@ class GaussianFamily(Family):
             raise InputError(f"{what} needs {family}, with no error model, or Surv. For a Gaussian fit, give numbers.")
         return cls()
 
-    def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+    def assembly(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Assembly:
         return choose_errors(lambda chosen: GaussianModel(self, design, chosen, pool), options, late)
 
     def require_theorems(self, tool: str) -> None:

@@ -47,9 +47,9 @@ class GaussianModel(Assembly):
         errors = _in_order(options.errors, design)
         basis = NamedBasis(counted, options.term_priors)
         setting, first = prepare(counted, basis, options, any(model.role == "density" for model in errors))
-        response = SampledResponse(
-            setting, basis, first, errors, _bind(errors, setting), float(setting.spread[0]) ** 2 / 2
-        )
+        noises = _bind(errors, setting)
+        typical = float(setting.spread[0]) ** 2 / 2
+        response = SampledResponse(setting, basis, first, errors, noises, typical, float(counted.response_sd[0]) ** 2)
         super().__init__(counted, options, pool, response)
         self.notes += counted.notes[len(design.notes) :]
 

@@ -17,8 +17,8 @@ from slabfit.models.observations.link.check_dispersion import Remedies, check_di
 from slabfit.models.observations.link.evidence import LinkEvidence
 from slabfit.models.observations.link.family import LinkFamily
 from slabfit.models.observations.link.law import bounded_exp, frequencies
-from slabfit.models.observations.link.reading import require_counts
 from slabfit.models.observations.protocol import Fitted
+from slabfit.models.observations.reading import require_counts
 from slabfit.models.options import Options
 
 LARGEST_MEAN = 1e18

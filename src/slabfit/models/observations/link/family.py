@@ -20,6 +20,7 @@ from slabfit.models.draws.labels import require_choice
 from slabfit.models.draws.moments import few_draws
 from slabfit.models.draws.scores import ScoredGroups, mean_scores, unknown_loadings
 from slabfit.models.draws.written import as_written
+from slabfit.models.observations.assembly import Assembly
 from slabfit.models.observations.description import Description, ResidualWords
 from slabfit.models.observations.family import Family
 from slabfit.models.observations.link import prediction
@@ -27,7 +28,7 @@ from slabfit.models.observations.link.evidence import LinkEvidence
 from slabfit.models.observations.link.law import Link, frequencies
 from slabfit.models.observations.link.model import LinkModel
 from slabfit.models.observations.link.scores import group_log_masses
-from slabfit.models.observations.protocol import Fitted, NewRows, Target
+from slabfit.models.observations.protocol import Fitted, NewRows
 from slabfit.models.options import Options
 from slabfit.models.signals.factors import BayesFactors
 
@@ -49,7 +50,7 @@ class LinkFamily(Link, Family):
         """Beside those that every family has."""
         return {}
 
-    def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
+    def assembly(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Assembly:
         return LinkModel(self, design, options, pool)
 
     def predict(self, fit: Fitted, new: NewRows, level: float, interval: str | None, scale: str) -> pd.DataFrame:

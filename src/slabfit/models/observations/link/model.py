@@ -84,7 +84,8 @@ class LinkModel(Assembly):
         offset = 0.0 if rows.offset is None else np.average(rows.offset, weights=rows.weights)
         means = np.average(rows.named, axis=0, weights=rows.weights)[1:]
         coefficients = named.coefficients.copy()
-        coefficients[:, 0, 0] = -(coefficients[:, 0, 1:] @ means + theta @ design.mean + offset)
+        candidates = theta @ design.mean + self.small_effects(finished) @ design.mean
+        coefficients[:, 0, 0] = -(coefficients[:, 0, 1:] @ means + candidates + offset)
         return replace(named, coefficients=coefficients)
 
 
