@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from bed_reader import to_bed
 from click.testing import CliRunner
 from scipy.stats import linregress, norm
 
@@ -47,6 +48,22 @@ def test_each_locus_is_the_fit_that_a_user_would_make(study, stats, tmp_path, mo
     assert rows["pip"].tolist() == alone.pip.tolist() == found.fit(job).pip.tolist()
     assert rows["z"].tolist() == pytest.approx((stats["BETA"] / stats["SE"])[42:59].tolist())
     assert (tmp_path / "report.html").read_text().count("<img") == 2
+
+
+def test_a_signal_whose_linkage_reaches_past_the_window_is_reported_once(tmp_path):
+    rng = np.random.default_rng(0)
+    calls = rng.binomial(2, 0.4, (1000, 90))
+    for proxy in (40, 80):
+        calls[:, proxy] = np.where(rng.random(1000) < 0.7, calls[:, 10], calls[:, proxy])
+    y = 0.7 * calls[:, 10] + 0.6 * calls[:, 60] + rng.normal(size=1000)
+    sites = {"sid": [f"rs{j}" for j in range(90)], "chromosome": ["1"] * 90, "bp_position": 1000 * np.arange(1, 91)}
+    to_bed(tmp_path / "g.bed", calls.astype(np.int8), properties=sites)
+    lines = [linregress(column, y) for column in calls.T]
+    table = pd.DataFrame({"SNP": sites["sid"], "CHR": 1, "BP": sites["bp_position"], "N": 1000})
+    table["Z"] = [own.slope / own.stderr for own in lines]
+    found = sf.scan_summary(table, tmp_path / "g.bed", window=4000, seed=1, workers=1)
+    assert found.credible_sets.set_index("job")["lead"].to_dict() == {"1:7000-85000": "rs10", "1:57000-65000": "rs60"}
+    assert found.pip["candidate"].is_unique
 
 
 def test_the_panel_places_statistics_of_no_build_or_of_two(study, stats):

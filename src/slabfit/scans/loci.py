@@ -26,6 +26,7 @@ from slabfit.data.read.summary.traits import require_one_named_trait, require_on
 from slabfit.models.observations.summary.observation import SummaryStatistics
 from slabfit.models.options import Options
 from slabfit.priors import is_number
+from slabfit.scans.linkage import linked_windows, peaks
 from slabfit.scans.panel import Panel
 from slabfit.scans.plan import Fitter, Job, ScanPlan, base_pairs, require_jobs, widened
 
@@ -76,15 +77,15 @@ class _StudyReader:
 
     def hits(self, threshold: float) -> pd.DataFrame:
         """The significant variants' `SITE` and `strength`."""
-        least = -ndtri_exp(np.log(threshold) - np.log(2))
+        least = _least_z(threshold)
         hits = pd.concat([part[_strength(part) > least] for part in self._parts()])
         require_one_named_trait(hits, self._reading.origin)
         return self._place(hits).assign(strength=_strength(hits))
 
-    def excerpts(self, regions: list[Region]) -> list[Excerpt | None]:
-        """None for a region that has no statistic."""
+    def excerpts(self, windows: list[list[Region]]) -> list[Excerpt | None]:
+        """For each locus, from its windows. None for one that has no statistic."""
         excerpts = []
-        for own in _rows(self._parts() if regions else (), self._place, regions):
+        for own in _rows(self._parts() if windows else (), self._place, windows):
             table = pd.concat(own) if own else None
             if table is not None:
                 require_one_trait(table, self._reading.origin)
@@ -106,18 +107,22 @@ def plan_loci(threshold: Any, window: Any, regions: Any, options: Options, **arg
             warnings.warn(
                 f"{lacking:,} of {len(sites):,} significant variants have no position, so no locus.", stacklevel=4
             )
-        named = {str(locus): locus for locus in loci(sites.dropna(), reach)}
+        windows = loci(sites.dropna(), reach)
+        joined = linked_windows(windows, sites.dropna(), reach, list(panels.values()), _least_z(threshold))
+        parts = {str(_span(own)): own for own in joined}
+        named = {name: _span(own) for name, own in parts.items()}
         if not named:
             warnings.warn(f"There is no locus: no placed variant has a p-value below {threshold:g}.", stacklevel=4)
         title = f"Loci within {reach:,} base pairs of a peak below p = {threshold:g}"
     else:
         named = named_regions(regions)
+        parts = {name: [region] for name, region in named.items()}
         title = "Summary statistics in the given regions"
     require_jobs(len(named))
     found = list(named.values())
     # A worker holds the stretches of only two panels.
     stretches = next(iter(panels.values())).stretches(found) if len(panels) == 1 else found
-    excerpts = {study: reader.excerpts(found) for study, reader in readers.items()}
+    excerpts = {study: reader.excerpts(list(parts.values())) for study, reader in readers.items()}
     jobs = []
     for number, (name, region) in enumerate(named.items()):
         data = {study: own[number] for study, own in excerpts.items() if own[number] is not None}
@@ -133,19 +138,22 @@ def loci(hits: pd.DataFrame, window: int) -> list[Region]:
     """A window round each hit that lies in no stronger peak's, merged where they overlap, in the genome's order."""
     found = []
     for _, own in hits.groupby(hits["chromosome"].map(bare).to_numpy()):
-        own = own.sort_values(["strength", "position"], ascending=[False, True])
         name = str(own["chromosome"].iloc[0])
-        left = own["position"].to_numpy(np.int64)
-        peaks = []
-        while len(left):
-            peaks.append(int(left[0]))
-            left = left[np.abs(left - left[0]) > window]
         merged: list[Region] = []
-        for locus in (widened(Region(name, peak, peak), window) for peak in sorted(peaks)):
+        for peak in sorted(peaks(own, window)["position"].astype(int)):
+            locus = widened(Region(name, peak, peak), window)
             overlaps = merged and locus.ends[0] <= merged[-1].ends[1]
             merged.append(Region(name, merged.pop().start, locus.end) if overlaps else locus)
         found += merged
     return sorted(found, key=lambda locus: (not (key := chromosome_key(locus.chromosome)).isdecimal(), key.zfill(9)))
+
+
+def _span(windows: list[Region]) -> Region:
+    return Region(windows[0].chromosome, windows[0].start, windows[-1].end)
+
+
+def _least_z(threshold: float) -> float:
+    return float(-ndtri_exp(np.log(threshold) - np.log(2)))
 
 
 def _strength(part: pd.DataFrame) -> Floats:
@@ -173,20 +181,19 @@ def _placer(first: pd.DataFrame, panel: Panel) -> Placer:
     return lambda part: theirs.reindex(ids_in(part, column))
 
 
-def _rows(parts: Iterable[pd.DataFrame], place: Placer, regions: list[Region]) -> list[list[pd.DataFrame]]:
-    """The statistics in each region, a part at a time."""
-    rows = [[] for _ in regions]
+def _rows(parts: Iterable[pd.DataFrame], place: Placer, windows: list[list[Region]]) -> list[list[pd.DataFrame]]:
+    """The statistics in each locus's windows, a part at a time."""
+    rows = [[] for _ in windows]
     on = defaultdict(list)
-    for number, region in enumerate(regions):
-        on[chromosome_key(region.chromosome)].append(number)
+    for number, own in enumerate(windows):
+        on[chromosome_key(own[0].chromosome)] += [(number, *region.ends) for region in own]
     for part in parts:
         sites = place(part)
         positions = sites["position"].to_numpy(np.int64, na_value=0)
         for chromosome, at in sites.groupby(sites["chromosome"].to_numpy()).indices.items():
             at = at[np.argsort(positions[at], kind="stable")]
             ordered = positions[at]
-            for number in on[chromosome_key(chromosome)]:
-                start, end = regions[number].ends
+            for number, start, end in on[chromosome_key(chromosome)]:
                 if len(inside := at[np.searchsorted(ordered, start) : np.searchsorted(ordered, end, "right")]):
                     rows[number].append(part.iloc[np.sort(inside)])
     return rows

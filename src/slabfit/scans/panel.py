@@ -23,7 +23,7 @@ from slabfit.data.read.genotypes.opening import (
     require_frequency,
 )
 from slabfit.data.read.genotypes.readers import GenotypeReader
-from slabfit.data.read.genotypes.variants import Region
+from slabfit.data.read.genotypes.variants import Region, chromosome_key
 
 STRETCH = 10**10
 """The most samples times base pairs that are read ahead. At a variant in 100, their dosages take 0.4 GB."""
@@ -99,6 +99,12 @@ class Panel:
             for number in members:
                 found[number] = Region(name, first, last)
         return found
+
+    def within(self, region: Region) -> Genotypes:
+        """The variants of a region that pass the filters, if any do."""
+        found = _stretch(self, region if self.homes is None else self.region)
+        inside = found.variants["chromosome"].map(chromosome_key) == chromosome_key(region.chromosome)
+        return found.choose(np.flatnonzero(inside & found.variants["position"].between(*region.ends)))
 
     def window(self, region: Region | None, stretch: Region | None) -> Genotypes:
         """What `genotypes` gives for a region, which lies in the stretch."""
