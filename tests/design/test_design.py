@@ -62,7 +62,7 @@ def test_what_the_design_says(design):
         ("clinic:id", ("Intercept", "t"), 30),
     ]
     assert design.groups[1].levels[11] == "B:11"
-    assert design.factors == {"kind": (2, 3, 4), "kind:t": (7, 8, 9)}
+    assert design.factors == {"kind": (2, 3, 4), "kind:t": (8, 9, 10)}
     assert design.rows.table.visit.cat.ordered
 
 

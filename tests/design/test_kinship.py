@@ -42,13 +42,15 @@ def assert_gives(design, new, expected=K, order=ORDER):
         )
 
 
-def test_k_comes_from_the_whole_file_whatever_the_region(bed, tmp_path):
-    design = build_design("y ~ .", DATA, candidates=sf.genotypes(bed, "1:10-20")).related(None, None, None)
+def test_k_comes_from_the_other_chromosomes_of_the_whole_file(bed, tmp_path):
+    region = sf.genotypes(bed, "1:10-20")
+    expected = kinship(CALLS[:, sf.genotypes(bed).variants["chromosome"] != "1"], FITTED)
+    design = build_design("y ~ .", DATA, candidates=region).related(None, None, None)
     assert design.kinship.default
-    assert_gives(design, (ALL, sf.genotypes(bed, "1:10-20")))
+    assert_gives(design, (ALL, region), expected)
     # Other IDs, and the other allele.
     turned = {"allele_1": ["C"] * 1200, "allele_2": ["A"] * 1200}
-    assert_gives(design, (write_bed(tmp_path / "new.bed", 2 - CALLS, IDS[::-1], **turned),))
+    assert_gives(design, (write_bed(tmp_path / "new.bed", 2 - CALLS, IDS[::-1], **turned),), expected)
 
 
 def test_k_from_other_genotypes_finds_new_rows_there(bed):
@@ -229,11 +231,11 @@ def test_leading_eigenvectors(bed, monkeypatch, exact):
     )
 
 
-def test_later_fits_to_the_same_samples_reuse_the_decomposition(bed, monkeypatch):
+def test_later_fits_to_the_same_samples_and_chromosome_reuse_the_decomposition(bed, monkeypatch):
     first = build_design("y ~ .", DATA, candidates=sf.genotypes(bed, "1")).related(None, None, None)
     with monkeypatch.context() as patch:
         patch.delattr(spectrum.linalg, "eigh")
-        later = build_design("y ~ .", DATA[::-1], candidates=sf.genotypes(bed, "2")).related(None, None, None)
+        later = build_design("y ~ .", DATA[::-1], candidates=sf.genotypes(bed, "1:10-20")).related(None, None, None)
     assert later.kinship.loadings is first.kinship.loadings
     changed = build_design("y ~ .", DATA, candidates=write_bed(bed, CALLS[::-1], IDS)).related(None, None, None)
     np.testing.assert_allclose(

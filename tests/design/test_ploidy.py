@@ -81,4 +81,6 @@ def test_scores_from_summary_statistics_are_centred(path):
     table = pd.DataFrame({"SNP": [f"v{j}" for j in range(50)], "A1": "C", "A2": "A", "SE": 0.02, "BETA": 0.0})
     table.loc[7, "BETA"] = 0.2
     fit = sf.fit_summary(table[7:8], path, n=2000, seed=1, progress=False)
-    np.testing.assert_allclose(fit.predict(path)["mean"], 0.2 * (CALLS[:, 7] - CALLS[:, 7].mean()), atol=0.03)
+    effect = fit.coef.loc["v7", "predictive"]
+    assert fit.coef.loc["v7", "lower"] < 0.2 < fit.coef.loc["v7", "upper"]
+    np.testing.assert_allclose(fit.predict(path)["mean"], effect * (CALLS[:, 7] - CALLS[:, 7].mean()), atol=1e-3)

@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 from scipy import special, stats
 
+from oracles.background import with_background
 from oracles.draws import kind
 from oracles.kinship import related
 from oracles.splines import splines
@@ -238,6 +239,8 @@ def with_innovations(covariance, variances, errors, model):
 
 def noise(model, draws, values):
     """D R D and the offset, where D holds the weights and, beside another model, the variance spline."""
+    if model.prior.background:
+        return with_background(noise, _variance, model, draws, values)
     if any(kind(errors) == "Kinship" for errors in model.errors):
         return related(noise, _variance, model, draws, values)
     splines_ = [errors for errors in model.errors if kind(errors) == "VarianceSpline" and len(model.errors) > 1]

@@ -25,9 +25,9 @@ def exact(piece):
     return sample
 
 
-def assert_exact(result, sample):
+def assert_exact(result, sample, but=()):
     """The inclusion probabilities, and the joint law of every coefficient and nuisance parameter."""
-    found, draws = inclusion(result), draws_of(result)
+    found, draws = inclusion(result), draws_of(result).drop(columns=list(but))
     assert_agree(found, sample.mean(sample.inclusion[found[0].index]), floor=RARE / len(draws))
     values = sample.values[draws.columns]
     centre, spread = draws.median(), 2 * (draws - draws.median()).abs().mean()

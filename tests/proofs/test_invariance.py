@@ -29,7 +29,7 @@ def _rearranged(piece, table):
 
 def _power(name):
     """The power of the response's unit that a quantity is in, once x1 is in the same unit."""
-    if name.endswith("x1") or name.startswith(("rho", "h2", "cor(", "df", "size", "rate", "sd(true")):
+    if name.endswith("x1") or name.startswith(("rho", "h2", "background", "cor(", "df", "size", "rate", "sd(true")):
         return 0
     return 2 if name.startswith("sigma2") else 1
 

@@ -77,7 +77,7 @@ def test_the_sampler_matches_long_runs_on_real_data(shared, name, file):
         f"{table.columns[0]} ~ .",
         table,
         standardize=False,
-        prior=sf.SpikeSlab(sf.Geometric(5), sf.Gamma(2, 0.5)),
+        prior=sf.SpikeSlab(sf.Geometric(5), sf.Gamma(2, 0.5), background=False),
         errors=sf.Normal(variance=sf.Gamma(2, 2)),
     )
     listed = pd.read_csv(shared / "reference" / f"long_{name}.csv", dtype={"candidate": str}, index_col=0)["pip"]

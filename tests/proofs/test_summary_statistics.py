@@ -79,6 +79,8 @@ class OverconfidentSource(study_state.StudySource):
 
 class NoiseWithoutEffects(study_state.DrawNoise):
     def step(self, rng):
+        index = self.source.support.index
+        self.source.study.place(index, np.zeros(len(index)))
         self._slices.step(rng)
 
 

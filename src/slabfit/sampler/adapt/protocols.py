@@ -55,7 +55,7 @@ class State(Struct):
         raise NotImplementedError
 
     def slopes(self) -> Floats:
-        """(n,): those of a response's log likelihood in each row's mean, up to a factor, with the effects integrated."""
+        """(n,): of the log likelihood in each row's mean, up to a factor, with the effects integrated out."""
         return self.sources[0].gradient()[0]
 
     def height(self) -> float:
