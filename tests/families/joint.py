@@ -326,8 +326,10 @@ class _Joint:
         gaps["size"] = size - self.chances.sum()
         sizes = np.abs(drawn["theta"][:, firsts]) * np.sqrt(self.stepper.widths) * drawn["rate"][:, None]
         gaps["members' coefficients"] = np.sum((sizes > 0) * (0.5 - np.exp(-sizes)), axis=1)
-        for name in ("estimated size", "plain size"):
-            gaps[name] = drawn[name] - size
+        gaps["plain size"] = drawn["plain size"] - size
+        # Reweighted estimates are capped, and guarded over a whole run: `test_estimates.py` proves those.
+        if not self.stepper.reweighs:
+            gaps["estimated size"] = drawn["estimated size"] - size
         runs = gaps.groupby(np.arange(len(gaps)) // RESTART).mean()
         return runs.mean() / (runs.sem() + 1e-9)
 

@@ -50,7 +50,7 @@ PLANTED = [
     ("condensed parts", "binomial", ["parts", "no hard rows", "condensed", ALONE]),
     ("wide units", "binomial + units", ["pseudo-prior"]),
     ("odds beside", "poisson + units", ["set aside", "condensed"]),
-    ("strata", "student + products", ["column flips", "no proposals"]),
+    ("one stratum", "student + products", ["column flips", "no proposals"]),
     ("polygenic stretch", "binomial + kinship", []),
     ("one weight", "binomial + kinship", []),
     ("polygenic shear", "poisson + kinship", ["rare flips"]),

@@ -761,6 +761,10 @@ class LikelihoodStepper:
             state.model.effects[0] += (fresh["level"] - self.predictor[0]) / self._model.basis.columns[0, 0]
             state.follow()
 
+    @property
+    def reweighs(self):
+        return not all(judge.rows.exact for judge in self._state._judges)
+
     def parameters(self):
         """The likelihood's own."""
         likelihood = self._likelihood

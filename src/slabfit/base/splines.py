@@ -55,6 +55,13 @@ class Spline:
         return cls(low, high, np.concatenate(([0.0] * 3, inner, [1.0] * 3))), notes
 
     @property
+    def central(self) -> tuple[float, float]:
+        """The range without the outer quarter of each end piece, where a curve rests on the fewest values."""
+        first = self.knots[4] / 4
+        last = 1 - (1 - self.knots[-5]) / 4
+        return self.low + first * (self.high - self.low), self.low + last * (self.high - self.low)
+
+    @property
     def size(self) -> int:
         """The number of functions."""
         return len(self.knots) - 4

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -118,8 +119,8 @@ def _numbered(code: str, number: int, job: Job, work: Callable[[Job], Any]) -> t
 def _pool(workers: Workers, work: Any, jobs: int) -> Generator[Callable[[], Parallel]]:
     parallel = partial(Parallel, return_as="generator_unordered", batch_size=1)
     if workers.scheduler is not None:
-        with _client(workers.scheduler) as client:
-            yield partial(parallel, backend=_Dask(client, work))
+        with _client(workers.scheduler) as client, _sent(client, work) as name:
+            yield partial(parallel, backend=_Dask(client, name))
     elif workers.threads:
         yield partial(parallel, workers.count or available_cores(), prefer="threads")
     else:
@@ -157,27 +158,49 @@ def _client(address: str) -> Generator[Any]:
             raise InputError(f"The Dask cluster at {address} did not finish the work: {error}") from None
 
 
+@contextmanager
+def _sent(client: Any, work: Any) -> Generator[str]:
+    """Every worker holds `work` under this name, one that starts later too. Jobs would crowd on a sole holder."""
+    from distributed import WorkerPlugin
+
+    plugin = WorkerPlugin()
+    vars(plugin)["work"] = work
+    name = f"slabfit-{uuid.uuid4()}"
+    client.register_plugin(plugin, name)
+    try:
+        yield name
+    finally:
+        if client.status == "running" and client.scheduler_comm and not client.scheduler_comm.closed():
+            client.unregister_worker_plugin(name)
+
+
+def _held(name: str, job: Any) -> Any:
+    from distributed import get_worker
+
+    return vars(get_worker().plugins[name])["work"](job)
+
+
 class _Dask(ParallelBackendBase):
-    """A cluster as joblib's back end. `work` is sent once, and jobs wait for workers that are yet to start.
+    """A cluster as joblib's back end, for work that was `_sent`. Jobs wait for workers that are yet to start.
 
     joblib's own hangs when a job keeps killing its worker, and never uses a cluster of one thread.
     """
 
     supports_retrieve_callback = True
 
-    def __init__(self, client: Any, work: Any) -> None:
+    def __init__(self, client: Any, name: str) -> None:
         super().__init__()
         self._client = client
         self._numbers = {}
-        # As the result of a task, it outlives the death of any worker. Dask leaves what is inside a partial alone.
-        self._work = client.submit(partial(_same, work), pure=False)
+        self._work = partial(_held, name)
 
     def effective_n_jobs(self, n_jobs: int) -> int:
         return IN_FLIGHT
 
     def submit(self, func: Any, callback: Any = None) -> Any:
         ((function, (code, number, job, _), _),) = func.items
-        future = self._client.submit(partial(function, code, number, job), self._work, pure=False)
+        # Dask leaves what is inside a partial alone.
+        future = self._client.submit(partial(function, code, number, job, self._work), pure=False)
         self._numbers[future.key] = number
         future.add_done_callback(callback)
         return future
@@ -192,7 +215,3 @@ class _Dask(ParallelBackendBase):
             return [(number, Lost())]
         finally:
             out.release()
-
-
-def _same(value: Any) -> Any:
-    return value

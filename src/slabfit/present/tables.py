@@ -71,16 +71,13 @@ def per(row: pd.Series) -> str:
 
 
 def smooths(fit: "Result") -> list[SmoothRow]:
-    """Over the middle 90% of each one's column, or over its whole range in a fit without its rows."""
+    """Over the central range of each one's spline."""
     draws = kept_draws(fit.posterior)
     found = []
     for term in fit.posterior.terms:
         if not isinstance(term, SmoothDraws):
             continue
-        ends = term.spline.low, term.spline.high
-        if fit.samples.has_rows:
-            ends = np.quantile(fit.samples.rows.smooths[term.number], [0.05, 0.95])
-        at = np.linspace(ends[0], ends[1], POINTS)
+        at = np.linspace(*term.spline.central, POINTS)
         curves = term.curve(at, draws)
         for r, response in enumerate(term.responses):
             mean = curves[:, r].mean(axis=0)

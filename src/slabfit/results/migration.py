@@ -49,7 +49,7 @@ ADDED_IN_3: dict[str, dict[str, Any]] = {
     "candidates": {"flagged": []},
     "family.cox": {"statuses": None, "other_causes": None},
     "draws.measured": {"series": None},
-    "relationship": {"has_candidates": True},
+    "relationship": {"has_candidates": True, "region_share": 0.0},
     "locus": {"dropped": None},
     "variants": {"ploidy": None},
 }

@@ -70,7 +70,7 @@ FIELDS = {
     "candidates": "columns levels width flagged variants mean sd keep values imputation",
     "variants": "chromosome position effect_allele other_allele ploidy",
     "relationship": "loadings leftover values sample by numbered truncated default notes home ids markers "
-    "has_candidates",
+    "has_candidates region_share",
     "markers": "calls mean spread names variants columns weights",
     "imputation": "mean sd regressions",
     "regressions": "columns neighbours mean covariance",

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from slabfit.base.arrays import Floats, Ints, Vector
+from slabfit.data.design.design import Design
 from slabfit.jit.structs import lean
 from slabfit.models.background.axes import principal_axes
 from slabfit.models.background.draws import BackgroundDraws
@@ -20,12 +21,24 @@ from slabfit.sampler.setting import Setting
 
 MOST_AXES, HELD = 64, 0.99
 """A dense term has the fewest axes that hold this share of the candidates' variance, and at most so many."""
+POLYGENIC = 0.25
+"""A typical polygenic variance, over that of the noise."""
+
+
+def usual_variance(design: Design, noise_variance: float) -> float | None:
+    """A region's part of a typical polygenic variance, if K leaves it out and so many rows could notice it."""
+    share = 0.0 if design.kinship is None else design.kinship.region_share * POLYGENIC
+    return share * noise_variance if share * len(design.rows) >= 1 else None
 
 
 class Background:
-    """That of some candidates. `response_variance` is zero where the response has no scale of its own."""
+    """That of some candidates. `response_variance` is zero where the response has no scale of its own.
 
-    def __init__(self, setting: Setting, columns: Ints, response_variance: float) -> None:
+    With a `usual` variance it only stands in for a part of K, and is expected to be as small as that.
+    """
+
+    def __init__(self, setting: Setting, columns: Ints, response_variance: float, usual: float | None) -> None:
+        self._usual = usual
         self._setting = setting
         self._response_variance = response_variance
         self._axes, self._spectrum = principal_axes(setting, columns)
@@ -43,7 +56,8 @@ class Background:
         count = min(int(np.searchsorted(np.cumsum(values), HELD * values.sum())) + 1, MOST_AXES)
         self._axes = self._axes.leading(count)
         self._is_whole = False
-        return AxesTerm(np.ascontiguousarray(loadings[:, :count].T, np.float64), reference, self._setting.scale[0])
+        columns = np.ascontiguousarray(loadings[:, :count].T, np.float64)
+        return AxesTerm(columns, reference, self._usual, self._setting.scale[0])
 
     def finish(self, draws: PolygenicDraws) -> BackgroundDraws:
         """From the draws of the effects along the axes."""
@@ -55,16 +69,23 @@ class Background:
 
 
 class AxesTerm(Term):
-    """Its free parameter is the log of the effects' variance v, and `v / (v + reference)` is uniform."""
+    """Its free parameter is the log of the effects' variance v.
+
+    `v / (v + reference)` is uniform, or else v is exponential with a `usual` mean. Among closely linked variants, any
+    heavier tail would let the background take a real effect for its own.
+    """
 
     _reference: float
+    _usual: float
 
-    def __init__(self, columns: Floats, reference: float, scale: float) -> None:
+    def __init__(self, columns: Floats, reference: float, usual: float | None, scale: float) -> None:
         self.columns = columns
         self._reference = reference
+        self._usual = usual or 0.0
         self._scale = scale
-        self.start = np.log([reference / 20])
-        self.set_precision(np.full((1, len(columns)), 20 / reference))
+        first = usual or reference / 20
+        self.start = np.log([first])
+        self.set_precision(np.full((1, len(columns)), 1 / first))
 
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
@@ -72,7 +93,8 @@ class AxesTerm(Term):
         precision = self.precision
         for k in range(len(precision)):
             precision[k] = 1 / variance
-        return (1 - len(precision) / 2) * free[0] - 2 * math.log(variance + self._reference)
+        log_prior = -variance / self._usual if self._usual else -2 * math.log(variance + self._reference)
+        return (1 - len(precision) / 2) * free[0] + log_prior
 
     def finish(self, draws: Record) -> PolygenicDraws:
         variance = np.exp(draws["free"][:, 0]) * self._scale**2

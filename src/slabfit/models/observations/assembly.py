@@ -17,7 +17,7 @@ from slabfit.data.design.design import Design
 from slabfit.data.design.grouping import find_units
 from slabfit.data.design.rows import KinRows
 from slabfit.models.background.draws import BackgroundDraws
-from slabfit.models.background.model import Background
+from slabfit.models.background.model import Background, usual_variance
 from slabfit.models.confounding.step import NamedModel, terms_of_interest, with_confounders_held
 from slabfit.models.confounding.working import Working
 from slabfit.models.draws.posterior import Posterior, Run
@@ -105,8 +105,9 @@ class Assembly(Target):
         cells = int(setting.observed.sum()) - responses * basis.flat
         self.slab = slab_of(options.prior, weights, self.columns, rows, cells)
         self._background = None
-        if options.prior.background and len(self.live):
-            self._background = Background(setting, self.live, response.variance)
+        usual = None if options.prior.background is not None else usual_variance(design, response.noise_variance)
+        if (options.prior.background or usual) and len(self.live):
+            self._background = Background(setting, self.live, response.variance, usual)
         self._first = self._first_state(design, options, response)
 
     def _first_state(self, design: Design, options: Options, response: SampledResponse) -> State:

@@ -96,9 +96,10 @@ class Family(Observation):
         raise NotImplementedError
 
     def target(self, design: Design, options: Options, pool: Executor, late: Callable[[], bool]) -> Target:
-        may_choose = allows_background(type(self), design, options) and options.prior.background is None
+        if not allows_background(type(self), design, options):
+            options = replace(options, prior=replace(options.prior, background=False))
         model = self.assembly(design, options, pool, late)
-        if may_choose and shows_small_effects(model, late):
+        if options.prior.background is None and shows_small_effects(model, pool, late):
             insisting = replace(options, prior=replace(options.prior, background=True))
             model = self.assembly(design, insisting, pool, late)
             model.notes.append(CHOSEN)

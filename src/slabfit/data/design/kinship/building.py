@@ -70,8 +70,9 @@ def relate(
     if matrix is not None and not is_genotypes(matrix):
         return _from_matrix(identities, matrix, by, rank)
     left_out = None
+    share = 0.0
     if matrix is None and identities.genotypes is not None:
-        source, left_out = _without_own_chromosome(identities.genotypes)
+        source, left_out, share = _without_own_chromosome(identities.genotypes)
         places = identities.places[identities.kept]
     else:
         source = common_variants(matrix) if isinstance(matrix, Genotypes) else background(open_readers(matrix))
@@ -89,24 +90,26 @@ def relate(
         whence += f", without the candidates' chromosome {left_out}"
     ids = source.samples.iloc[samples].reset_index(drop=True)
     found = replace(found, ids=ids, home=home, default=default, notes=_notes(found, whence))
-    return replace(found, has_candidates=matrix is None and left_out is None), source.files
+    return replace(found, has_candidates=matrix is None and left_out is None, region_share=share), source.files
 
 
-def _without_own_chromosome(candidates: Genotypes) -> tuple[Genotypes, str | None]:
-    """The variants for a K, and the chromosome that was left out of them.
+def _without_own_chromosome(candidates: Genotypes) -> tuple[Genotypes, str | None, float]:
+    """The variants for a K, the chromosome that was left out of them, and the candidates' share of the genome.
 
     With a region's own chromosome in K, the polygenic values would take a part of every effect there.
     """
     source = background(candidates.readers)
     own = {chromosome_key(name): name for name in candidates.variants["chromosome"].dropna().unique()}
     if len(own) != 1:
-        return source, None
+        return source, None, 0.0
     ((key, name),) = own.items()
     codes, names = pd.factorize(source.variants["chromosome"], use_na_sentinel=False)
-    others = np.flatnonzero(np.array([chromosome_key(str(other)) != key for other in names])[codes])
-    if len(others) < GENOME_WIDE // 2:
-        return source, None
-    return source.choose(others), str(name)
+    is_own = np.array([chromosome_key(str(other)) == key for other in names])[codes]
+    if np.count_nonzero(~is_own) < GENOME_WIDE // 2:
+        return source, None, 0.0
+    positions = candidates.variants["position"]
+    inside = source.variants["position"].between(positions.min(), positions.max()).to_numpy(bool, na_value=False)
+    return source.choose(np.flatnonzero(~is_own)), str(name), float(np.mean(is_own & inside))
 
 
 def last_decomposition() -> Callable[[], object]:

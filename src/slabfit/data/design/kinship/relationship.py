@@ -49,6 +49,8 @@ class Relationship:
     """The genotype files that were given as the matrix."""
     has_candidates: bool = False
     """Whether the candidates are among what it comes from."""
+    region_share: float = 0.0
+    """If it leaves out the candidates' chromosome: the share of the genome's variants that lie among them."""
     probe: Callable[[Ints], list[Floats]] | None = None
     """If truncated: from some samples to estimates of their whole K. It is not saved."""
 

@@ -11,7 +11,7 @@ from slabfit.data.read.packed import Packed
 from slabfit.data.read.stack import Dense, Stack
 
 _PLAIN = ("loadings", "leftover", "values", "sample", "by", "numbered", "truncated", "default", "notes", "home")
-_PLAIN += ("has_candidates",)
+_PLAIN += ("has_candidates", "region_share")
 
 
 def relationship_state(kinship: Relationship) -> Record:
