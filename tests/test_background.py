@@ -47,6 +47,15 @@ def test_it_is_not_chosen_for_a_sparse_truth_nor_under_the_papers_prior():
     )
 
 
+def test_it_is_chosen_among_linked_candidates_where_weak_findings_could_mop_the_small_effects_up():
+    rng = np.random.default_rng(0)
+    x = np.repeat(rng.normal(size=(2000, 15)), 10, axis=1) + 0.3 * rng.normal(size=(2000, 150))
+    table = pd.DataFrame(x).add_prefix("x").assign(y=x @ rng.normal(0, 0.025, 150) + x[:, 7] + rng.normal(size=2000))
+    sparse, default = (fit("y ~ .", table, draws=100, chains=2, **own) for own in ({"prior": WITHOUT}, {}))
+    assert len(sparse.credible_sets()) > 2
+    assert list(map(list, default.credible_sets()["members"])) == [["x7"]]
+
+
 def test_the_predictive_coefficients_give_the_predictions(polygenic):
     table, result = polygenic
     new = table[FITTED:].assign(Intercept=1.0)

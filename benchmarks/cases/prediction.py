@@ -77,7 +77,7 @@ def run(settings: Settings) -> list[Row]:
     sparsity = means["slabfit's predictors"] / means["The lasso's predictors"]
     return [
         *rows,
-        figure("slabfit's error over the lasso's, geometric mean", means["slabfit's error"], high=1.0),
+        figure("slabfit's error over the lasso's, geometric mean", means["slabfit's error"], high=0.96),
         figure("susieR's error over the lasso's, geometric mean", means["susieR's error"]),
         figure("slabfit's predictors over the lasso's, geometric mean", sparsity) | target("< 0.5", sparsity < 0.5),
     ]

@@ -15,6 +15,11 @@ def candidates_matrix(model):
     return z @ z.T / z.shape[1]
 
 
+def relative_variance(uniform):
+    """Beside other terms: the quantile of its variance, over a typical residual one."""
+    return uniform / (1 - uniform)
+
+
 def with_background(noise, variance, model, draws, values):
     """`noise` and `variance` give the other errors' covariance, and draws of a variance from its prior."""
     rest = copy.copy(model)
@@ -28,7 +33,7 @@ def with_background(noise, variance, model, draws, values):
     else:
         covariance, offset = noise(rest, draws, values)
         typical = model.spread[0] ** 2 / 2
-        small = typical * share / (1 - share)
+        small = typical * relative_variance(share)
         residual = values["sigma2"] * (1 - values.get("h2", 0))
     values["background"] = small / np.maximum(small + residual, model.column(model.responses[0])[model.rows].var())
     return covariance + small[:, None, None] * candidates_matrix(model), offset

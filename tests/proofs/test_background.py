@@ -40,6 +40,16 @@ def test_the_posterior_is_exact(one):
     assert_exact(fitted(one), exact(one), but=["Intercept"])
 
 
+def test_so_too_under_a_regions_exponential_prior(monkeypatch):
+    def with_usual(make, term, columns, reference, _, scale):
+        return make(term, columns, reference, 0.4 * reference, scale)
+
+    wrapped("models.background.model.AxesTerm.__init__", with_usual)(monkeypatch)
+    monkeypatch.setattr("oracles.background.relative_variance", lambda uniform: -0.4 * np.log(uniform))
+    one = piece("a region's background", prior=INSISTING, errors=related(variance=V))
+    assert_exact(fitted(one), exact(one), but=["Intercept"])
+
+
 def departures(monkeypatch, name):
     monkeypatch.setattr(joint, "_Joint", RelatedJoint)
     return joint.departures(BY_NAME[name])

@@ -41,6 +41,14 @@ def test_it_is_the_default_for_a_genome_wide_file(bed, default, tmp_path):
         assert fit("y ~ .", TABLE, candidates=region, **SHORT).errors == [sf.Normal()]
 
 
+def test_a_region_that_k_leaves_out_has_a_background_if_it_is_large_enough_to_notice(bed, default):
+    assert "background" not in default.nuisance.index
+    region = sf.genotypes(bed, "1:1-100")
+    assert {"h2", "background"} <= set(fit("y ~ .", TABLE, candidates=region, **SHORT).nuisance.index)
+    without = fit("y ~ .", TABLE, candidates=region, prior=sf.SpikeSlab(background=False), **SHORT)
+    assert "background" not in without.nuisance.index
+
+
 def test_heavy_tails_are_chosen_beside_it(bed):
     wild = TABLE.assign(y=Y + 40 * (np.arange(120) % 40 == 7))
     errors = fit("y ~ .", wild, candidates=sf.genotypes(bed, "1:1-10"), **SHORT).errors

@@ -21,7 +21,7 @@ from slabfit.sampler.setting import Setting
 
 MOST_AXES, HELD = 64, 0.99
 """A dense term has the fewest axes that hold this share of the candidates' variance, and at most so many."""
-POLYGENIC = 0.25
+POLYGENIC = 0.5
 """A typical polygenic variance, over that of the noise."""
 
 

@@ -2,7 +2,8 @@
 
 Their K costs far more than a sparse fit, so a score test decides whether to pay for it: are the candidates' scores that
 a sparse fit leaves larger than chance? Chance is what the same residuals give with random signs. A quick fit settles
-most cases. But it stops short where there are many large effects, so draws of the sparse posterior have the last word.
+most cases. But with fewer rows than candidates it can stop short of many large effects, which a background would then
+absorb, so there draws of the sparse posterior have the last word.
 """
 
 from collections.abc import Callable, Iterator
@@ -41,6 +42,8 @@ def shows_small_effects(model: Assembly, pool: Executor, late: Callable[[], bool
     rng = np.random.default_rng(0)
     if _excess(model, *_first_fit(model, late, rng), rng) < CLEAR:
         return False
+    if rows > count:
+        return True
     named = orth(model.basis.columns.T)
     z = [_excess(model, slopes, named, rng) for slopes in _drawn_slopes(model, pool, late, rng)]
     return bool(np.mean(z) > CLEAR_IN_DRAWS)
