@@ -2,8 +2,8 @@
 
 100 loci of 400 neighbouring variants of chromosome 22. A study of 50,000 and a panel of 500 are drawn independently
 from a population of mosaics of the GEUVADIS genotypes, which switch founder every 100 variants on average. Five loci
-share a study's genotypes. Each has its own panel, noise, and 1 to 3 effects, each worth a z of 5 to 20. A flipped allele
-is among the variants with |z| above 2. Small effects are normal, with a deviation of 0.5 in units of z, on every
+share a study's genotypes. Each has its own panel, noise, and 1 to 3 effects, each worth a z of 5 to 20. A flipped
+allele is among the variants with |z| above 2. Small effects are normal, with a deviation of 0.5 in units of z, on every
 variant. A set is true if it holds one of the large effects. A coverage near 0.95 has a standard error of 0.016.
 
 Both programs have their defaults and a matrix of correlations, and neither is told the panel's size. This `susie_rss`

@@ -41,9 +41,10 @@ def test_it_is_the_default_for_a_genome_wide_file(bed, default, tmp_path):
         assert fit("y ~ .", TABLE, candidates=region, **SHORT).errors == [sf.Normal()]
 
 
-def test_a_region_that_k_leaves_out_has_a_background_if_it_is_large_enough_to_notice(bed, default):
-    assert "background" not in default.nuisance.index
-    region = sf.genotypes(bed, "1:1-100")
+def test_a_region_that_k_leaves_out_has_a_background_if_it_is_large_enough_to_notice(tmp_path):
+    bed = write_bed(tmp_path / "g.bed", CALLS, IDS, chromosome=["1"] * 200 + ["2"] * 800)
+    assert "background" not in fit("y ~ .", TABLE, candidates=sf.genotypes(bed, "1:1-10"), **SHORT).nuisance.index
+    region = sf.genotypes(bed, "1:1-90")
     assert {"h2", "background"} <= set(fit("y ~ .", TABLE, candidates=region, **SHORT).nuisance.index)
     without = fit("y ~ .", TABLE, candidates=region, prior=sf.SpikeSlab(background=False), **SHORT)
     assert "background" not in without.nuisance.index
