@@ -112,7 +112,8 @@ def _errors(flags: dict[str, Any]) -> list[Any]:
     written = [part for text in flags["errors"] for part in ([text] if "(" in text else re.split("[,+]", text))]
     if "kinship" in given and not any("kinship" in text.casefold() for text in written):
         written.append("kinship")
-    models, unused = [], set(given)
+    models = []
+    unused = set(given)
     for text in written or ["normal"] * ("variance" in given):
         if "(" in text:
             models.append(read_value(text, "--errors"))
@@ -161,7 +162,8 @@ def read_prior(flags: dict[str, Any]) -> Any:
 
 
 def _prior(flags: dict[str, Any]) -> Any:
-    prior, changes = read_prior(flags), {}
+    prior = read_prior(flags)
+    changes = {}
     if flags["shared"]:
         changes["shared"] = True
     if flags["prior_weights"] is not None:

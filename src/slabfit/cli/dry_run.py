@@ -24,7 +24,8 @@ def explain(
     design = with_relatives(design, options)
     with workers(options) as pool:
         observation.target(design, options, pool, lambda: True)
-    rows, notes = design.rows, (*design.notes, *(design.kinship.notes if design.kinship else ()))
+    rows = design.rows
+    notes = (*design.notes, *(design.kinship.notes if design.kinship else ()))
     lists = {
         "responses": design.responses,
         "family": [observation.modelled(rows) or observation.name],

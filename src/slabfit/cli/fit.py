@@ -102,7 +102,8 @@ def fit(data: Path, formula: str, out: Path | None, as_json: bool, dry_run: bool
         named = map(candidates_file, (*flags["candidates"], flags["covariates"], flags["variants"], flags["kinship"]))
         inputs = [data, *named, flags["prior_weights"], flags["groups"]]
         check_destination([out / name for name in (COEFFICIENTS, REPORT, SAVED_FIT)], inputs)
-    candidates, covariates = read_candidates(flags), file_or_names(flags["covariates"])
+    candidates = read_candidates(flags)
+    covariates = file_or_names(flags["covariates"])
     with plain_warnings():
         if dry_run:
             from slabfit.cli.dry_run import explain

@@ -114,7 +114,8 @@ def scan_summary(stats: Path | None, ld: tuple[Path, ...], threshold: float, win
 
 
 def _traits(flags: dict[str, Any]) -> Any:
-    text, chosen = flags["traits"], [flags[name] for name in ("first_trait", "last_trait", "trait_regex")]
+    text = flags["traits"]
+    chosen = [flags[name] for name in ("first_trait", "last_trait", "trait_regex")]
     if any(chosen):
         if text is not None:
             raise InputError("--first-trait, --last-trait and --trait-regex choose the traits. Drop --traits.")
@@ -129,7 +130,8 @@ def _traits(flags: dict[str, Any]) -> Any:
 
 def _run(start: Callable[..., "Scan"], flags: dict[str, Any], inputs: list[Path | None]) -> None:
     """Run, write, print, and exit with the verdict."""
-    out, regions = flags["out"], flags["regions"]
+    out = flags["out"]
+    regions = flags["regions"]
     check_destination([out / name for name in FILES], inputs)
     where = {name: flags[name] for name in ("out", "keep_data", "workers", "scheduler", "annotations")}
     with plain_warnings(), counting(flags["progress"], "job") as report:

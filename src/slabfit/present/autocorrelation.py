@@ -35,7 +35,8 @@ class Autocorrelation(NamedTuple):
 
 def sequence_of(fit: "Result") -> Sequence:
     """The errors' own times or positions; else a random slope's column, by group; else the rows' order."""
-    design, rows = fit.samples, fit.samples.rows
+    design = fit.samples
+    rows = fit.samples.rows
     for noise in fit.posterior.noise.factors:
         if isinstance(noise, AR1Draws | MA1Draws):
             return Sequence(noise.timeline.series(rows), noise.timeline.time, noise.timeline.by)
@@ -69,7 +70,8 @@ def autocorrelation(values: Floats, series: Series) -> Autocorrelation:
     """
     linked = np.isfinite(series.lags)
     width = np.ceil(np.median(series.lags[linked]) / 4)
-    values, group = values[series.order], np.cumsum(~linked)
+    values = values[series.order]
+    group = np.cumsum(~linked)
     time = np.cumsum(np.where(linked, series.lags, 0)) / width
     sums = np.zeros((4, MOST_LAGS + 1))
     for apart in range(1, min(len(values), 10 * MOST_LAGS)):
@@ -78,7 +80,8 @@ def autocorrelation(values: Floats, series: Series) -> Autocorrelation:
         if not near.any():
             break
         near &= np.isfinite(values[apart:] + values[:-apart]) & (lag > 0)
-        a, b = values[apart:][near], values[:-apart][near]
+        a = values[apart:][near]
+        b = values[:-apart][near]
         sums += [np.bincount(lag[near].astype(int), part, MOST_LAGS + 1) for part in (None, a * b, a * a, b * b)]
     lags = np.flatnonzero((sums[0] >= sums[0].max() / 20) & (sums[2] > 0) & (sums[3] > 0))
     pairs, products, first, second = sums[:, lags]

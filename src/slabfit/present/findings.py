@@ -62,7 +62,9 @@ def _leaders(fit: "Result") -> Ints:
 
 def credible_sets(fit: "Result") -> list[CredibleSet]:
     """The credible sets of all responses, the strongest effects first."""
-    design, records, found = fit.design, fit.credible_sets().to_dict("records"), fit.default_sets
+    design = fit.design
+    records = fit.credible_sets().to_dict("records")
+    found = fit.default_sets
     if is_shared(fit):
         found = [own for own in found if own.response == 0]
         records = records[: len(found)]
@@ -70,9 +72,11 @@ def credible_sets(fit: "Result") -> list[CredibleSet]:
     else:
         affects = np.equal.outer([own.response for own in found], range(len(design.responses)))
     places = [own.members for own in found]
-    strength, sets = _of_units(fit, _strength(fit)), []
+    strength = _of_units(fit, _strength(fit))
+    sets = []
     for row, members, flags in zip(records, places, affects, strict=True):
-        responses, names = list(compress(design.responses, flags)), row["members"]
+        responses = list(compress(design.responses, flags))
+        names = row["members"]
         paired = "response" in row and not is_shared(fit)
         keys: list[Hashable] = [(responses[0], name) if paired else name for name in names]
         size = strength[flags][:, members].sum(axis=1).max(initial=0)
@@ -119,8 +123,10 @@ def likeliest(fit: "Result", most: int) -> pd.DataFrame:
     A bend, a group or a text column has a blank row with a `gloss`. If one of the last two is likely, its strongest
     columns follow, `inside`. Every row has the name of its `unit`.
     """
-    pip, columns = fit.column_pip.ravel(), _strength(fit)
-    strength, everything = _of_units(fit, columns).ravel(), np.arange(len(pip)).reshape(columns.shape)[:, _leaders(fit)]
+    pip = fit.column_pip.ravel()
+    columns = _strength(fit)
+    strength = _of_units(fit, columns).ravel()
+    everything = np.arange(len(pip)).reshape(columns.shape)[:, _leaders(fit)]
     shown, vague = _clear_pairs(fit, most) if is_shared(fit) else (everything.ravel(), np.zeros(0, np.int64))
     # Probabilities that differ by less than their Monte Carlo error count as equal.
     level = np.where(pip[shown] > 0.05, np.minimum(pip[shown].round(2), 0.99), pip[shown])
@@ -154,13 +160,16 @@ class _Line(NamedTuple):
 
 def _lines(fit: "Result", order: Ints, vague: Ints, strength: Floats) -> Iterator[_Line]:
     """The rows for some units, which are given as their leaders' places in `pip`."""
-    names, units, p = fit.design.candidates, fit.posterior.units, len(fit.design.candidates)
+    names = fit.design.candidates
+    units = fit.posterior.units
+    p = len(fit.design.candidates)
     opened = np.isin(order % max(p, 1), units.heads[units.heads < fit.design.unbent])
     opened &= (fit.column_pip.ravel()[order] >= LIKELY) & ~np.isin(order, vague)
     room = int(np.clip(ROOM_INSIDE // max(opened.sum(), 1), *MOST_INSIDE))
     for place, is_open in zip(order.tolist(), opened, strict=True):
         response, leader = divmod(place, p)
-        members, unit = units.columns(leader), units.name(leader, names)
+        members = units.columns(leader)
+        unit = units.name(leader, names)
         if leader >= fit.design.unbent:
             yield _Line(place, names[leader], unit, "bend")
             continue
@@ -178,7 +187,8 @@ def _lines(fit: "Result", order: Ints, vague: Ints, strength: Floats) -> Iterato
 
 def not_shown(fit: "Result", top: pd.DataFrame) -> pd.Series:
     """The probabilities of the units that a table from `likeliest` leaves out."""
-    pip, shown = by_unit(fit, any_response=is_shared(fit)), top["unit"].tolist()
+    pip = by_unit(fit, any_response=is_shared(fit))
+    shown = top["unit"].tolist()
     if pip.index.nlevels > 1:
         shown = list(zip(top.index.get_level_values(0), shown, strict=True))
     return pip[~pip.index.isin(shown)]
@@ -186,7 +196,8 @@ def not_shown(fit: "Result", top: pd.DataFrame) -> pd.Series:
 
 def typical_change(fit: "Result", candidates: Ints) -> Floats:
     """What makes effects comparable: a standard deviation of each column, but for a level, being in it."""
-    design, units = fit.design, fit.posterior.units
+    design = fit.design
+    units = fit.posterior.units
     factors = map(units.factor, units.leaders(len(design.sd))[candidates].tolist())
     return np.array(
         [design.factor(name).spread if name else design.sd[j] for j, name in zip(candidates, factors, strict=True)]
@@ -201,7 +212,8 @@ def _of_units(fit: "Result", strength: Floats) -> Floats:
 
 def _strength(fit: "Result") -> Floats:
     """(R, p): each effect's mean size, zeros included, in standard deviations of the column and the response."""
-    theta, design = fit.posterior.theta, fit.design
+    theta = fit.posterior.theta
+    design = fit.design
     sizes = np.bincount(theta.indices, np.abs(theta.data), theta.shape[1]).reshape(fit.posterior.pip.shape)
     return sizes / theta.shape[0] * design.sd / fit.description.response_sd
 
@@ -267,7 +279,8 @@ def curves(fit: "Result") -> pd.DataFrame:
 
 def settings(fit: "Result") -> dict[str, str]:
     """The errors, the priors and the run, a line each."""
-    options, posterior = fit.options, fit.posterior
+    options = fit.options
+    posterior = fit.posterior
     lines = dict(fit.description.settings)
     priors = [_slab(fit)] if fit.design.candidates else []
     priors += [f"{name}: {as_written(prior)}" for name, prior in options.term_priors.items()]

@@ -116,7 +116,8 @@ def _contents(fit: "Result") -> dict[str, Any]:
 
 
 def _selection(fit: "Result") -> dict[str, Any]:
-    sets, shared = findings.credible_sets(fit), findings.is_shared(fit)
+    sets = findings.credible_sets(fit)
+    shared = findings.is_shared(fit)
     in_sets = {key for found in sets for key in found.keys}
     top = tables.likeliest(fit, MOST_CANDIDATES)
     pip = findings.by_unit(fit, any_response=shared)

@@ -74,7 +74,8 @@ class Overview:
     @property
     def verdict(self) -> str:
         """How the jobs ended."""
-        total, settled = len(self.jobs), int(self.jobs["converged"].sum())
+        total = len(self.jobs)
+        settled = int(self.jobs["converged"].sum())
         ends = {"did not converge": self.unsettled, "gave no fit": self.errors}
         text = ", ".join([f"{settled:,} of {counted(total, 'job')} converged", *_counts(ends)]) + "."
         doubtful = int(self.jobs["failed_checks"].notna().sum())
@@ -186,7 +187,8 @@ def _place(found: dict[Any, Any]) -> str:
 
 def _plots(scan: Overview) -> list[tuple[str, str]]:
     """The jobs of the strongest findings, each with the locus round its strongest."""
-    plots, placed = [], scan.findings.dropna(subset="start") if "start" in scan.findings else scan.findings[:0]
+    plots = []
+    placed = scan.findings.dropna(subset="start") if "start" in scan.findings else scan.findings[:0]
     for found in placed.drop_duplicates("job").head(PLOTS).to_dict("records"):
         own = scan.candidates(found["job"])
         own = own[own["response"] == found["response"]] if "response" in own else own

@@ -83,7 +83,8 @@ def _failed_checks(fit: "Result") -> Section:
 
 
 def _verdict(fit: "Result") -> str:
-    failed, run = list(findings.failed_checks(fit).index), len(fit.checks())
+    failed = list(findings.failed_checks(fit).index)
+    run = len(fit.checks())
     fails = f"the model fails the check{'s' * (len(failed) > 1)} of {', '.join(failed)}"
     if not fit.converged:
         return f"Not converged{f', and {fails}' * bool(failed)}: see the top of this page."
@@ -103,7 +104,8 @@ def _sets(fit: "Result") -> Section:
             sentences=["None: no candidate, or group of similar ones, reaches probability 0.95."],
         )
     # Where there are many, those of one member share a sentence, to leave room for the rest.
-    crowded, several = len(sets) > MOST_SETS, len(fit.design.responses) > 1
+    crowded = len(sets) > MOST_SETS
+    several = len(fit.design.responses) > 1
     placed = fit.variants is not None
     alone = [
         shorten(label(found.members[0])) + f" on {_responses(found, ' + ')}" * several
@@ -208,7 +210,8 @@ def _groups(fit: "Result") -> Section:
     flat = [part for cell in cells for part in cell] + ["", ""] * (-len(cells) % across)
     rows = [flat[start : start + 2 * across] for start in range(0, len(flat), 2 * across)]
     title = "Groups and text columns" if fit.options.prior.groups else "Text columns"
-    gloss, more = "the probability that each has an effect", _more(len(whole) - len(cells), "group_pip()")
+    gloss = "the probability that each has an effect"
+    more = _more(len(whole) - len(cells), "group_pip()")
     return Section(title, gloss, (), "><" * across, rows, more)
 
 
@@ -218,7 +221,8 @@ def _named(fit: "Result") -> Section:
         (_glossed(label(key), tables.per(row)), *_effect(fit, row["mean"], row["lower"], row["upper"]))
         for key, row in tables.named_terms(fit, MOST_NAMED).iterrows()
     ]
-    header, more = ("term", fit.description.effect_name, "95% interval"), _more(len(named) - len(rows), "coef")
+    header = ("term", fit.description.effect_name, "95% interval")
+    more = _more(len(named) - len(rows), "coef")
     if more:
         more[0] += " Of a factor, the highest and the lowest levels are shown."
     if fit.description.ratio is not None and rows:

@@ -24,7 +24,8 @@ def clear_effects(design: Problem, posterior: Posterior, findings: Sequence[tupl
     """
     responses, p = posterior.pip.shape
     clear = np.zeros((len(findings), responses), bool)
-    limit, theta = -ndtri(LEVEL / (2 * max(clear.size, 1))), posterior.theta.tocsc()
+    limit = -ndtri(LEVEL / (2 * max(clear.size, 1)))
+    theta = posterior.theta.tocsc()
     for place, (members, correlations) in enumerate(findings):
         if np.isin(members, posterior.units.wide).any():
             columns = np.concatenate([posterior.units.columns(leader) for leader in members.tolist()])

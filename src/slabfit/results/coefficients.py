@@ -62,7 +62,8 @@ def _candidate_rows(theta: csr_array, pip: Floats) -> Floats:
 
     def given_inclusion(level: Floats | float, least: Ints | int = 0, most: Ints = count - 1) -> Floats:
         place = np.clip(level * (count - 1), least, most).clip(0, count - 1)
-        below, above = values[start + np.floor(place).astype(int)], values[start + np.ceil(place).astype(int)]
+        below = values[start + np.floor(place).astype(int)]
+        above = values[start + np.ceil(place).astype(int)]
         return below + place % 1 * (above - below)
 
     def overall(level: float) -> Floats:
@@ -96,7 +97,9 @@ def nuisance_table(posterior: Posterior) -> pd.DataFrame:
 
 def draws_frame(design: Problem, posterior: Posterior, names: Any) -> pd.DataFrame:
     """The draws of coefficients and nuisance parameters. A coefficient hides a parameter of the same name."""
-    responses, (count, _, q), p = design.responses, posterior.named.shape, len(design.listed)
+    responses = design.responses
+    (count, _, q) = posterior.named.shape
+    p = len(design.listed)
     header = Header([*posterior.nuisance, *posterior.named_names, *design.listed_names], "this fit")
     pair = isinstance(names, tuple) and len(names) == 2 and len(responses) > 1 and names[0] in responses
     wanted = []
@@ -106,7 +109,9 @@ def draws_frame(design: Problem, posterior: Posterior, names: Any) -> pd.DataFra
         wanted += [(r, place) for r in (which if place >= 0 else which[:1])]
     require_memory(16 * count * len(wanted), f"the draws of {len(wanted):,} quantities")
     response, place = np.array(wanted, dtype=np.int64).reshape(-1, 2).T
-    values, sparse, named = np.empty((count, len(wanted))), place >= q, (place >= 0) & (place < q)
+    values = np.empty((count, len(wanted)))
+    sparse = place >= q
+    named = (place >= 0) & (place < q)
     values[:, sparse] = listed_draws(design, posterior.theta)[:, (response * p + place - q)[sparse]].toarray()
     values[:, named] = posterior.named[:, response[named], place[named]]
     labels = [header.names[j + len(posterior.nuisance)] for j in place]

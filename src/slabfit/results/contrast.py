@@ -32,7 +32,8 @@ def contrast(design: Design, posterior: Posterior, term: str, reference: Any, by
     if np.prod([float(len(values)) for values in (*strata, levels)]) > MOST_CELLS:
         raise InputError(f"contrast: {', '.join(names)} have over {MOST_CELLS:,} combinations. It is for factors.")
     base = _reference(levels, reference, names[-1])
-    keys, differences = [], []
+    keys = []
+    differences = []
     for stratum in product(*strata):
         means = [_mean_columns(design, dict(zip(names, (*stratum, level), strict=True))) for level in levels]
         others = [j for j in range(len(levels)) if j != base]
@@ -54,7 +55,8 @@ def _of_a_candidate(design: Design, posterior: Posterior, name: str, reference: 
         raise InputError(f"contrast: for {name!r} by other columns, or in products, name it in the formula: + {name}.")
     levels = design.levels(name)
     columns = np.array(design.factors.get(name) or [design.two_levels[name]])
-    count, responses = len(posterior.named), len(design.responses)
+    count = len(posterior.named)
+    responses = len(design.responses)
     effects = np.zeros((count, responses, len(levels)))
     for r in range(responses):
         effects[:, r, -len(columns) :] = posterior.theta[:, r * len(design.candidates) + columns].toarray()
@@ -72,7 +74,8 @@ def _table(draws: Floats, design: Design, index: pd.Index) -> pd.DataFrame:
 
 def _column(table: pd.DataFrame, name: Any) -> str:
     """A column, which may be written as in the formula: `C(arm)`."""
-    header, text = Header(list(table.columns), "the formula's named terms"), str(name)
+    header = Header(list(table.columns), "the formula's named terms")
+    text = str(name)
     if text not in header and text.startswith("C(") and text.endswith(")"):
         text = text[2:-1].strip("` ")
     return header.names[header.place(text)]

@@ -40,7 +40,8 @@ def find_sets(
     design: Problem, posterior: Posterior, pip: Floats, classes: Ints, coverage: float, min_purity: float
 ) -> list[FoundSet]:
     """The sets of each response, the most probable first. `classes` says which coefficients are twins."""
-    p, sets = len(design.candidates), []
+    p = len(design.candidates)
+    sets = []
     for r in range(len(design.responses)):
         own = slice(r * p, (r + 1) * p)
         theta = posterior.theta[:, own]
@@ -74,10 +75,14 @@ class _SetSearch:
         self, design: Problem, named: Units, theta: csr_array, classes: Ints, coverage: float, min_purity: float
     ) -> None:
         self._named, self._effects = named, mean_effects(theta)
-        self._design, self._classes, self._draws = design, classes, theta.shape[0]
-        self._needed, self._least = coverage * self._draws - ROUNDING, min_purity - ROUNDING
+        self._design = design
+        self._classes = classes
+        self._draws = theta.shape[0]
+        self._needed = coverage * self._draws - ROUNDING
+        self._least = min_purity - ROUNDING
         draws, columns = theta.nonzero()
-        draws, columns = draws[leads := named.leads(len(classes))[columns]], columns[leads]
+        draws = draws[leads := named.leads(len(classes))[columns]]
+        columns = columns[leads]
         self._columns, units = np.unique(classes[columns], return_inverse=True)
         shape = (len(self._columns), self._draws)
         self._present = csr_array((np.ones(len(units)), (units, draws)), shape=shape)
@@ -111,7 +116,8 @@ class _SetSearch:
 
     def _near(self, seeds: Ints) -> np.ndarray:
         """(seeds, units): whether the two could share a set."""
-        near, n = np.zeros((len(seeds), len(self._columns)), dtype=bool), self._unit_columns(seeds[:1]).shape[1]
+        near = np.zeros((len(seeds), len(self._columns)), dtype=bool)
+        n = self._unit_columns(seeds[:1]).shape[1]
         for some in batches(np.arange(len(seeds)), n, 8 * CELLS):
             own = self._unit_columns(seeds[some])
             for units in batches(np.arange(len(self._columns)), n, CELLS // 16):
@@ -120,11 +126,14 @@ class _SetSearch:
 
     def _grow(self, seed: int, pool: Ints) -> tuple[Ints, bool]:
         """Add units from `pool` until they cover enough draws or cannot. Returns them, and which it was."""
-        present, counts = self._present[pool], self._counts[pool]
+        present = self._present[pool]
+        counts = self._counts[pool]
         if np.count_nonzero(present.sum(axis=0)) < self._needed:
             return np.array([seed]), False
-        values, allowed = self._unit_columns(pool), np.ones(len(pool), dtype=bool)
-        uncovered, members = np.ones(self._draws), [int(np.searchsorted(pool, seed))]
+        values = self._unit_columns(pool)
+        allowed = np.ones(len(pool), dtype=bool)
+        uncovered = np.ones(self._draws)
+        members = [int(np.searchsorted(pool, seed))]
         while True:
             last = members[-1]
             uncovered[present.indices[present.indptr[last] : present.indptr[last + 1]]] = 0

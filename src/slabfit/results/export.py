@@ -27,7 +27,8 @@ def to_arviz(fit: Result, names: Any) -> Any:
     terms = list(dict.fromkeys([*posterior.named_names, *map(str, as_names(names))]))
     if strangers := pd.Index(terms).difference([*posterior.named_names, *design.listed_names]).tolist():
         raise InputError(f"to_arviz() takes the names of candidates, and {strangers[0]!r} is not one.")
-    runs, several = (posterior.chains, len(posterior.named) // posterior.chains), len(responses) > 1
+    runs = (posterior.chains, len(posterior.named) // posterior.chains)
+    several = len(responses) > 1
     coef = fit.draws(terms).to_numpy().reshape(*runs, len(terms), len(responses))
     # A slash would make a path of a variable's name.
     draws = {name.replace("/", " over "): values.reshape(runs) for name, values in posterior.nuisance.items()}

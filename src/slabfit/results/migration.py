@@ -32,7 +32,8 @@ def from_format_1(content: dict[str, Any]) -> Record:
     posterior["errors"] = tuple(sorted(errors, key=lambda model: model.kind != "errors.variance_spline"))
     # Each level of a text column was a candidate of its own.
     posterior["units"] = Record("units", names=(), starts=np.zeros(1, int), members=np.zeros(0, int), factors=())
-    design, twins = _design(content["design"]), content["twin_classes"]
+    design = _design(content["design"])
+    twins = content["twin_classes"]
     return Record("fit", design=design, options=options, posterior=posterior, twin_classes=twins, checks=None)
 
 

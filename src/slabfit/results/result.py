@@ -234,7 +234,8 @@ class Result(Fitted):
         sets = credible.set_table(self.design, self.posterior.units, found)
         if self.variants is None:
             return sets
-        units, names = self.posterior.units, self.design.candidates
+        units = self.posterior.units
+        names = self.design.candidates
         return with_spans(sets, [units.spelt_out(members, names) for members in sets["members"]], self.variants)
 
     @cached_property
@@ -487,7 +488,8 @@ class Result(Fitted):
     @cached_property
     def unit_names(self) -> pd.Index:
         """The names of the units, in the order of their first candidates."""
-        units, names = self.posterior.units, np.array(self.design.candidates, dtype=object)
+        units = self.posterior.units
+        names = np.array(self.design.candidates, dtype=object)
         names[units.heads] = np.array(units.names, dtype=object)
         return pd.Index(names[units.leads(len(names))], name="candidate")
 

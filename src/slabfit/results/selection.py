@@ -38,9 +38,12 @@ def group_probabilities(design: Problem, posterior: Posterior, pip: Floats, grou
         groups = _default_groups(design, units)
     if not isinstance(groups, Mapping):
         raise InputError('group_pip takes a dict from a name to candidates, such as {"gene": ["x1", "x2"]}.')
-    p, header = len(design.candidates), Header(list(design.candidates), "the candidates")
-    known, leaders = design.factors | {str(name): own for name, own in named.items()}, units.leaders(p)
-    owners, members = [], []
+    p = len(design.candidates)
+    header = Header(list(design.candidates), "the candidates")
+    known = design.factors | {str(name): own for name, own in named.items()}
+    leaders = units.leaders(p)
+    owners = []
+    members = []
     for number, names in enumerate(groups.values()):
         own = set()
         for name in as_names(names):
@@ -62,7 +65,8 @@ def _default_groups(design: Problem, units: Units) -> dict[Any, list[Any]]:
 
 def any_response(theta: csr_array, pip: Floats, responses: int) -> Floats:
     """(p,): the probability that a column affects any response."""
-    p, units = len(pip) // responses, np.arange(len(pip))
+    p = len(pip) // responses
+    units = np.arange(len(pip))
     return any_in(theta, pip, csr_array((np.ones(len(pip)), (units, units % max(p, 1))), shape=(len(pip), p)))
 
 

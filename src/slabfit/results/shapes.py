@@ -37,9 +37,11 @@ def smooth(design: Design, posterior: Posterior, z: str | None, at: Any) -> pd.D
     else:
         term = _named(terms, z, "smooth", "s(z)")[0]
         name = term.name
-        low, high = term.spline.low, term.spline.high
+        low = term.spline.low
+        high = term.spline.high
         curve = term.curve
-    points, draws = _points(at, low, high), kept_draws(posterior)
+    points = _points(at, low, high)
+    draws = kept_draws(posterior)
     bands = [band(curve(points[some], draws)) for some in _runs(points, draws)]
     return _curve_frame(bands, design.responses, points, name)
 
@@ -57,7 +59,8 @@ def _curve_name(design: Design, z: str | None, smooths: list[str]) -> str:
 def variance(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame:
     """The error variance along the spline's column, at unit weight."""
     spline = _factor(posterior, VarianceSplineDraws, "variance() needs errors=VarianceSpline(z)")
-    points, draws = _points(at, spline.spline.low, spline.spline.high), kept_draws(posterior)
+    points = _points(at, spline.spline.low, spline.spline.high)
+    draws = kept_draws(posterior)
     law = posterior.noise.law
     level = np.ones((len(draws), 1))
     if law is not spline:
@@ -74,7 +77,8 @@ def error_density(design: Design, posterior: Posterior, at: Any) -> pd.DataFrame
     if noise is None:
         raise InputError("error_density() needs errors=SymmetricMixture() or StudentT(), which this fit does not have.")
     reach = 4 * float(noise.typical.mean())
-    points, draws = _points(at, -reach, reach), kept_draws(posterior)
+    points = _points(at, -reach, reach)
+    draws = kept_draws(posterior)
     centre = noise.centre(draws)[:, 0]
     bands = [band(np.exp(noise.law.log_pdf(points[some] - centre, draws))[:, None]) for some in _runs(points, draws)]
     return _curve_frame(bands, design.responses, points, "error")
@@ -95,7 +99,8 @@ def random_effects(design: Design, posterior: Posterior, g: str | None) -> pd.Da
     terms = [term for term in posterior.terms if isinstance(term, RandomDraws)]
     if terms and not design.has_rows:
         raise InputError(NO_ROWS)
-    means, spreads = {}, {}
+    means = {}
+    spreads = {}
     chosen = _named(terms, g, "random_effects", "(1 | g)")
     for term in chosen:
         levels = np.arange(term.effects.shape[2])

@@ -37,7 +37,8 @@ class Folder:
 
     def __init__(self, path: Path, manifest: Mapping[str, Any], part: str = JOBS) -> None:
         """`part` is the folder of its jobs."""
-        self.path, self.manifest = path, manifest
+        self.path = path
+        self.manifest = manifest
         self._part = part
         self.seed: int = manifest["settings"]["seed"]
         self.jobs: list[list[Any]] = manifest["jobs"]

@@ -141,7 +141,9 @@ def _verdict(fit: Fit) -> Verdict:
 
 def _tables(fit: Fit) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     """A row for each candidate and response, and a record of each credible set."""
-    design, units, sets = fit.design, fit.posterior.units, []
+    design = fit.design
+    units = fit.posterior.units
+    sets = []
     # First, since it refuses a fit that has no one effect for each row.
     statistics = fit.statistics[STATISTICS].to_numpy()
     places = np.arange(len(fit.pooled_coef)).reshape(len(design.responses), -1)[:, len(fit.posterior.named_names) :]

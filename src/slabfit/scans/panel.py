@@ -53,10 +53,15 @@ class Panel:
         require_frequency(maf)
         if isinstance(given, Genotypes):
             opened = genotypes(given, None, maf, variants)
-            readers, (region, ids, maf), homes = opened.readers, opened.filters, opened.homes
+            readers = opened.readers
+            (region, ids, maf) = opened.filters
+            homes = opened.homes
             lists = opened.lists
         else:
-            readers, region, ids, homes = open_readers(given), None, listed_ids(variants), None
+            readers = open_readers(given)
+            region = None
+            ids = listed_ids(variants)
+            homes = None
             lists = list_files(variants)
         paths = tuple(reader.files[0].absolute() for reader in readers)
         return cls(paths, region, None if ids is None else np.array(sorted(ids)), float(maf), homes, lists)
@@ -84,7 +89,8 @@ class Panel:
 
     def stretches(self, regions: Sequence[Region | None]) -> list[Region | None]:
         """For each region, the stretch to read for it. Neighbours share one, and so one reading."""
-        longest, found = STRETCH // len(self.readers[0].samples), list(regions)
+        longest = STRETCH // len(self.readers[0].samples)
+        found = list(regions)
         bounded = [(own.chromosome, *own.ends, j) for j, own in enumerate(regions) if own and own.end]
         runs: list[tuple[str, int, int, list[int]]] = []
         for chromosome, start, end, number in sorted(bounded):

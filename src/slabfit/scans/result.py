@@ -34,7 +34,9 @@ class Scan:
     """The results of many fits. They stay on the disk until they are asked for."""
 
     def __init__(self, tables: "Tables", planned: tuple[ScanPlan, Options] | None = None) -> None:
-        self._folder, self._tables, self._planned = tables.folder, tables, planned
+        self._folder = tables.folder
+        self._tables = tables
+        self._planned = planned
 
     def __repr__(self) -> str:
         jobs = self.jobs

@@ -102,12 +102,16 @@ class Tables:
 
     def _pip(self) -> Iterator[pa.Table]:
         """A row for each candidate of each job, in parts. There is at least one part."""
-        held, rows, first = [], 0, True
+        held = []
+        rows = 0
+        first = True
         for number in self._fitted:
             held.append(self.folder.candidates(number))
             if (rows := rows + len(held[-1])) >= GROUP_ROWS:
                 yield pa.concat_tables(held)
-                held, rows, first = [], 0, False
+                held = []
+                rows = 0
+                first = False
         if held:
             yield pa.concat_tables(held)
         elif first:
@@ -139,7 +143,8 @@ class Tables:
 
 def _write_rows(table: pa.Table, file: BinaryIO) -> None:
     """Text that a spreadsheet would compute gets an apostrophe. A cell has quotes only if some cell needs them."""
-    columns, special = [], False
+    columns = []
+    special = False
     for column in table.columns:
         if pa.types.is_list(column.type):
             column = compute.call_function("binary_join", [column, pa.scalar(",")])

@@ -66,7 +66,8 @@ class TraitFitter(Fitter):
         return self
 
     def _inputs(self, job: Job) -> tuple[Table, Any]:
-        table, candidates = self.table, self.candidates
+        table = self.table
+        candidates = self.candidates
         if job.trait is not None:
             if isinstance(candidates, list):
                 candidates = [name for name in candidates if name != job.trait]
@@ -180,7 +181,8 @@ def _jobs(table: Table, places: list[int], sites: list[Region | None] | None, wi
     if sites is not None:
         traits = [replace(job, site=sites[at]) for job, at in zip(traits, places, strict=True)]
     if window is not None:
-        reach, unplaced = base_pairs(window), "It has no chromosome, start or end to put a window round."
+        reach = base_pairs(window)
+        unplaced = "It has no chromosome, start or end to put a window round."
         return [
             replace(job, region=widened(job.site, reach)) if job.site else replace(job, fault=unplaced)
             for job in traits

@@ -415,7 +415,8 @@ class UnknownDensity(Scenario):
     """
 
     least = 0
-    LOCATION, SCALE = 0.8, 0.33
+    LOCATION = 0.8
+    SCALE = 0.33
     KAPPA, TAU, BETA = 6, 1, 17
     """The prior's power, the tails' exponent, and a smoothness at which their Theorem 3 can hold. The truth has any."""
 

@@ -78,7 +78,8 @@ class Basis:
             unit, place = np.indices(block.sd.shape)
             columns = self.starts[own, None] + place
             self._home[:, columns] = np.full(unit.shape, kind), unit, place
-            self.sd[columns], self.scale[columns] = block.sd, 1.0
+            self.sd[columns] = block.sd
+            self.scale[columns] = 1.0
             self.offset[columns] = np.matvec(block.weights, (design.mean - self.origin)[block.sources])
         self.singles = int(np.searchsorted(self.leaders, design.singles))
         self.least_panel = 64 * (1 + min(design.unbent - design.singles, design.singles))
@@ -89,10 +90,12 @@ class Basis:
     def take(self, matrix: Matrix, columns: Ints) -> Floats:
         """Some columns, (len(columns), n), centred."""
         kinds, units, places = self._home[:, columns]
-        values, sources = np.empty((len(columns), matrix.shape[0])), self._source[columns[kinds < 0]]
+        values = np.empty((len(columns), matrix.shape[0]))
+        sources = self._source[columns[kinds < 0]]
         values[kinds < 0] = matrix.take(sources) - self.origin[sources, None]
         for kind in np.unique(kinds[kinds >= 0]):
-            here, block = kinds == kind, self._blocks[kind]
+            here = kinds == kind
+            block = self._blocks[kind]
             own, which = np.unique(units[here], return_inverse=True)
             values[here] = (block.weights[own] @ _centred(matrix, block.sources[own], self.origin))[which, places[here]]
         return values
@@ -104,7 +107,8 @@ class Basis:
         alone = self._source[start:stop][kinds < 0]
         needed = np.unique(np.concatenate([alone, *(block.sources[units[here]].ravel() for here, block in found)]))
         if needed[-1] - needed[0] < 2 * len(needed):
-            first, last = int(needed[0]), int(needed[-1]) + 1
+            first = int(needed[0])
+            last = int(needed[-1]) + 1
             raw = matrix.products(vectors, first, last, self.origin[first:last])[:, needed - first]
         else:
             parts = batches(needed, matrix.shape[0])
@@ -127,9 +131,11 @@ class Basis:
         parts = [(theta.data[kinds < 0], rows[kinds < 0], self._source[columns[kinds < 0]])]
         order = np.flatnonzero(kinds >= 0)
         leader = self._source[columns[order]]
-        order, leader = order[np.argsort(leader, kind="stable")], np.sort(leader)
+        order = order[np.argsort(leader, kind="stable")]
+        leader = np.sort(leader)
         for entries in np.split(order, np.flatnonzero(np.diff(leader)) + 1) if len(order) else ():
-            block, unit = self._blocks[kinds[entries[0]]], units[entries[0]]
+            block = self._blocks[kinds[entries[0]]]
+            unit = units[entries[0]]
             drawn, which = np.unique(rows[entries], return_inverse=True)
             own = np.zeros((len(drawn), block.sd.shape[1]))
             own[which, places[entries]] = theta.data[entries]
@@ -138,7 +144,8 @@ class Basis:
                 ((own @ block.weights[unit]).ravel(), drawn.repeat(len(sources)), np.tile(sources, len(drawn)))
             )
         data, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-        (rows, response), p = np.divmod(rows, responses), len(self.origin)
+        (rows, response) = np.divmod(rows, responses)
+        p = len(self.origin)
         return csr_array((data, (rows, response * p + columns)), shape=(theta.shape[0], responses * p))
 
 
@@ -172,7 +179,8 @@ def _centred(matrix: Matrix, sources: Ints, origin: Floats) -> Floats:
 
 def _blocks(design: Design, units: Units, standardize: bool) -> Iterator[Blocks]:
     """The groups and text columns, by their shape. One that is constant is left as its leader."""
-    alike, shapes = defaultdict(list), defaultdict(list)
+    alike = defaultdict(list)
+    shapes = defaultdict(list)
     inside = {members[0]: name for name, members in design.factors.items()}
     widest = int(np.diff(units.starts).max(initial=0))
     require_memory(32 * widest * max(widest, len(design.rows)), f"a unit of {widest:,} columns")
@@ -221,7 +229,8 @@ def _turned(design: Design, sources: Ints, first: Floats, *, whiten: bool) -> It
     weights = axes @ first.swapaxes(1, 2)
     ranks = np.count_nonzero(sd > COLLINEAR * sd[:, :1], axis=1) if whiten else np.full(count, width)
     for rank in np.unique(ranks[ranks > 0]):
-        own, spread = weights[ranks == rank, :rank], sd[ranks == rank, :rank]
+        own = weights[ranks == rank, :rank]
+        spread = sd[ranks == rank, :rank]
         unit = spread if whiten else np.ones(spread.shape)
         yield Blocks(sources[ranks == rank], own / unit[:, :, None], spread / unit)
 

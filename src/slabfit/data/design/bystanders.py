@@ -59,7 +59,8 @@ def find_bystanders(
     table: Table, rows: Ints, used: Collection[str], candidates: Collection[str]
 ) -> tuple[Bystander, ...]:
     """On the fitted `rows`, among the columns that are not `used` by name. Some may be `candidates`."""
-    names, among = table.header.names, set(candidates)
+    names = table.header.names
+    among = set(candidates)
     places = np.delete(np.arange(len(names)), table.header.places(used))
     if len(places) > MOST_COLUMNS:
         inside = np.array([name in among for name in names])[places]

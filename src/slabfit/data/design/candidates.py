@@ -26,7 +26,8 @@ LEAST_GENOTYPES = 5
 def find_gaps(stack: Stack, columns: Ints, layout: Layout, row: RowNamer, *, allowed: bool) -> tuple[Ints, Flags]:
     """Each column's count of empty cells, if these are `allowed`, and the rows that have any. None may be infinite."""
     n, p = stack.shape
-    counts, rows = np.zeros(p, dtype=np.int64), np.zeros(n, dtype=bool)
+    counts = np.zeros(p, dtype=np.int64)
+    rows = np.zeros(n, dtype=bool)
     for batch in batches(columns, n):
         values = stack.take(batch)
         empty = np.isnan(values)
@@ -95,7 +96,8 @@ class Candidates:
     @classmethod
     def learn(cls, layout: Layout, stack: Stack, row: RowNamer, threads: int | None, *, impute: bool) -> "Candidates":
         """Check and measure the columns, and fill their empty cells if `impute`."""
-        n, (mean, sd) = stack.shape[0], stack.moments(threads)
+        n = stack.shape[0]
+        (mean, sd) = stack.moments(threads)
         suspect = np.flatnonzero(~np.isfinite(sd))
         gaps, _ = find_gaps(stack, suspect, layout, row, allowed=impute)
         mean[suspect], sd[suspect] = measure(stack.take, suspect, n)
@@ -131,7 +133,8 @@ class Candidates:
         """Other rows, filled as the fitted rows were. `read` gives the candidates asked for, if present."""
         stack = read(needed)
         gaps, _ = find_gaps(stack, needed, self.layout, row, allowed=self.imputer is not None)
-        patch, doubt = None, self._unseen_levels(stack)
+        patch = None
+        doubt = self._unseen_levels(stack)
         if self.imputer is not None and gaps.any():
             regressions = self.imputer.regressions(np.flatnonzero(gaps))
             wider = read(np.union1d(needed, regressions.neighbours[regressions.neighbours >= 0]))

@@ -62,7 +62,8 @@ def _require_independent(columns: Floats, names: list[str], intercept: bool, whe
     if inverse_root(columns) is not None:
         return
     if intercept:
-        columns, names = columns[:, 1:], names[1:]
+        columns = columns[:, 1:]
+        names = names[1:]
     if not names:
         return
     largest = np.abs(columns).max(axis=0)

@@ -110,7 +110,8 @@ class Design(Problem):
         self.responses = tuple(response.name for response in formula.responses)
         self.labels: tuple[str, ...] = self._encoder.responses.labels
         self.has_ordered_labels = self._encoder.responses.ordered
-        self.named, self.named_terms = self._encoder.named.names, self._encoder.named.terms
+        self.named = self._encoder.named.names
+        self.named_terms = self._encoder.named.terms
         self.smooths, self.groups, self.measured = formula.smooths, tuple(self._encoder.groupings), formula.measured
         self._rows = None if summaries else self._encoder.rows(table, index, base.matrix, base.mean, row)
         if pairs and self._rows is not None and (counts := self._rows.counts) is not None:
@@ -257,7 +258,8 @@ class Design(Problem):
         `needed` are the candidates that predictions read, the most used first. `groups` are the errors' grouping
         columns, and `ids` any further ones that tell samples apart.
         """
-        call, n = self._call, self.sample_count
+        call = self._call
+        n = self.sample_count
         used = pd.unique(self.parents(needed).T.ravel())
         correlated = np.sort(used[: min(n // 2, MOST_CORRELATED)])
         summaries = ColumnSummaries(
@@ -275,7 +277,9 @@ class Design(Problem):
         base = self._base.without_samples(np.sort(used))
         bends = None if self.bends is None else self.bends.only(used)
         design = Design(call, template, template.index, base, partial(row_label, template.index), summaries, bends)
-        design.mean, design.sd, design.notes = self.mean, self.sd, self.notes
+        design.mean = self.mean
+        design.sd = self.sd
+        design.notes = self.notes
         return design
 
     @property
@@ -286,14 +290,17 @@ class Design(Problem):
 
     def checked(self, notes: list[str]) -> Self:
         """Measure the candidates, and refuse rows that cannot inform the model."""
-        base, multipliers = self._base, self._encoder.multipliers
-        self.mean, self.sd = np.tile(base.mean, len(multipliers)), np.tile(base.matrix.sd, len(multipliers))
+        base = self._base
+        multipliers = self._encoder.multipliers
+        self.mean = np.tile(base.mean, len(multipliers))
+        self.sd = np.tile(base.matrix.sd, len(multipliers))
         products = np.flatnonzero(np.repeat([multiplier is not None for multiplier in multipliers], len(base.mean)))
         self.mean[products], sd = measure(self.rows.candidates.take, products, len(self.rows))
         self.sd[products] = np.where((self.sd[products] == 0) & self.intercept, 0, sd)
         if isinstance(matrix := without_bends(self.rows.candidates), Paired):
             mean, sd = matrix.moments()
-            self.mean, self.sd = np.append(self.mean, mean), np.append(self.sd, sd)
+            self.mean = np.append(self.mean, mean)
+            self.sd = np.append(self.sd, sd)
         if self.bends is not None:
             self.mean = np.append(self.mean, np.zeros(self.bend_columns.size))
             self.sd = np.append(self.sd, self.bends.sd)
@@ -357,7 +364,8 @@ class Design(Problem):
             call = replace(call, subjects={by: values.iloc[:0] for by, values in call.subjects.items()})
         table, source, rows = open_new(call, new, candidates, covariates, self._base.layout, self.template)
         small = named_columns(call, table, self.template, call.formula.predictor_columns)
-        columns, markers = self._base_columns(needed), self.kinship.markers if self.kinship and not unrelated else None
+        columns = self._base_columns(needed)
+        markers = self.kinship.markers if self.kinship and not unrelated else None
         if markers is not None and markers.columns is not None:
             columns = np.union1d(columns, markers.columns)
         base = self._base.encode(source, rows, columns, table.row)
@@ -473,7 +481,8 @@ class Design(Problem):
     @classmethod
     def from_state(cls, state: Record) -> Self:
         """The formula is checked and applied to the stored table afresh."""
-        (table, index), given = saved.restore_frame(state), state["call"]
+        (table, index) = saved.restore_frame(state)
+        given = state["call"]
         subjects = {by: pd.DataFrame.set_axis(*saved.restore_frame(part)) for by, part in state["subjects"]}
         formula = parse(state["formula"], table, pairs=state["pairs"])
         call = Call(formula, given["weights"], tuple(given["uses"]), given["match"], given["missing"], subjects)
@@ -492,7 +501,8 @@ class Design(Problem):
     def _pick(self, positions: Ints) -> tuple[pd.DataFrame, pd.Index, Stack, RowNamer]:
         if self.has_rows and not self.complete:
             raise InputError("A saved fit keeps only the candidates that it used. Fit again from the data.")
-        table, index = self.rows.table.iloc[positions].reset_index(drop=True), self.rows.index[positions]
+        table = self.rows.table.iloc[positions].reset_index(drop=True)
+        index = self.rows.index[positions]
         return table, index, self._base.matrix.stack.pick(np.asarray(positions)), partial(row_label, index)
 
 

@@ -94,7 +94,8 @@ class Variable:
 
     def __call__(self, table: pd.DataFrame, row: RowNamer) -> Floats:
         """(n,): NaN where a column is empty or absent. The first call fixes what transforms learn."""
-        name, columns = self.expression.name, list(self.expression.columns)
+        name = self.expression.name
+        columns = list(self.expression.columns)
         result = np.full(len(table), np.nan)
         if not len(rows := np.flatnonzero(table.reindex(columns=columns).notna().all(axis="columns"))):
             return result

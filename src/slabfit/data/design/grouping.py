@@ -36,8 +36,11 @@ def find_units(design: Design, groups: Groups | None) -> Units:
 
 def _grouped(design: Design, groups: Groups, texts: dict[str, tuple[int, ...]]) -> dict[Any, tuple[int, ...]]:
     """Each group's candidates, in the input's order. A text column's name stands for its levels."""
-    p, names = len(design.candidates), [*design.candidates, *texts]
-    header, owners, found = Header(names, "the candidates"), {}, {}
+    p = len(design.candidates)
+    names = [*design.candidates, *texts]
+    header = Header(names, "the candidates")
+    owners = {}
+    found = {}
 
     def meant(place: int) -> tuple[int, ...]:
         return (place,) if place < p else texts[names[place]]

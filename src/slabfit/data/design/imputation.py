@@ -41,7 +41,8 @@ class Regressions:
     @classmethod
     def empty(cls, columns: Ints) -> "Regressions":
         """Regressions on no neighbours."""
-        m, size = len(columns), NEIGHBOURS + 1
+        m = len(columns)
+        size = NEIGHBOURS + 1
         return cls(columns, np.full((m, NEIGHBOURS), -1), np.zeros((m, size)), np.zeros((m, size, size)))
 
 
@@ -65,7 +66,8 @@ class Imputer:
         """The regressions of some columns, which are in increasing order."""
         if np.array_equal(columns, self.known.columns):
             return self.known
-        result, sources = Regressions.empty(columns), [self.known]
+        result = Regressions.empty(columns)
+        sources = [self.known]
         if self.stack is not None:
             search = _NeighbourSearch(self.stack, self.mean, self.sd, self.known.columns, len(self.mean))
             sources.append(search.regressions(np.setdiff1d(columns, self.known.columns)))
@@ -77,7 +79,8 @@ class Imputer:
 
     def patch(self, stack: Stack, regressions: Regressions, counts: Ints) -> tuple[csc_array, csc_array]:
         """Values for the empty cells of `stack`, of which each column has `counts`, and their standard deviations."""
-        n, pointers = stack.shape[0], np.concatenate([[0], np.cumsum(counts)])
+        n = stack.shape[0]
+        pointers = np.concatenate([[0], np.cumsum(counts)])
         require_memory(20 * int(pointers[-1]), "the imputed cells")
         pointers = pointers.astype(np.int32 if max(n, pointers[-1]) < 2**31 else np.int64)
         at, filled, doubt = (np.empty(pointers[-1], dtype) for dtype in (pointers.dtype, float, float))
@@ -88,7 +91,8 @@ class Imputer:
             given = values[slots[owner, :-1], rows[:, None]]
             predicted, left = _conditional(given, regressions, places[owner])
             cells = slice(pointers[columns[0]], pointers[columns[-1] + 1])
-            mean, sd = self.mean[columns[owner]], self.sd[columns[owner]]
+            mean = self.mean[columns[owner]]
+            sd = self.sd[columns[owner]]
             at[cells], filled[cells], doubt[cells] = rows, mean + sd * predicted, sd * np.sqrt(left)
         return csc_array((filled, at, pointers), stack.shape), csc_array((doubt, at, pointers), stack.shape)
 
@@ -107,7 +111,8 @@ def _conditional(given: Floats, regressions: Regressions, owner: Ints) -> tuple[
     seen = np.isfinite(given)
     pattern = owner * 2**NEIGHBOURS + seen @ 2 ** np.arange(NEIGHBOURS)
     _, first, inverse = np.unique(pattern, return_index=True, return_inverse=True)
-    covariance, mask = regressions.covariance[owner[first]], seen[first]
+    covariance = regressions.covariance[owner[first]]
+    mask = seen[first]
     among = covariance[:, :-1, :-1] * (mask[:, :, None] & mask[:, None, :]) + _RIDGE * np.eye(NEIGHBOURS)
     slopes = np.linalg.solve(among, covariance[:, :-1, -1:] * mask[:, :, None])[:, :, 0]
     mean = regressions.mean[owner]
@@ -129,7 +134,8 @@ class _NeighbourSearch:
 
     def regressions(self, columns: Ints) -> Regressions:
         require_memory(1000 * len(columns), "the imputation's regressions")
-        n, result = self.stack.shape[0], Regressions.empty(columns)
+        n = self.stack.shape[0]
+        result = Regressions.empty(columns)
         for places, pool in self._pools(columns):
             result.neighbours[places] = self._most_alike(columns[places], pool)
         for places in batches(np.flatnonzero(result.neighbours[:, 0] >= 0), n * NEIGHBOURS, _BATCH_CELLS // 4):
@@ -149,7 +155,8 @@ class _NeighbourSearch:
 
     def _most_alike(self, columns: Ints, pool: Ints) -> Ints:
         """(m, K): the columns most correlated with each, beyond what chance gives in a pool of this size."""
-        targets, n = self._unit(columns), self.stack.shape[0]
+        targets = self._unit(columns)
+        n = self.stack.shape[0]
         best = np.zeros((len(columns), NEIGHBOURS), dtype=np.int64)
         for others in batches(pool, max(len(columns), 256), _BATCH_CELLS // 2):
             strength = np.abs(self._correlations(targets, others))
@@ -162,7 +169,8 @@ class _NeighbourSearch:
 
     def _correlations(self, targets: Floats, others: Ints) -> Floats:
         """Of unit columns with a run of columns. The targets sum to zero, which centres the others."""
-        n, sd = self.stack.shape[0], self.sd[others]
+        n = self.stack.shape[0]
+        sd = self.sd[others]
         # Columns with empty cells or a large mean must be centred before they are multiplied.
         careful = (np.abs(self.mean[others]) >= 100 * sd) | np.isin(others, self.incomplete)
         result = np.full((len(targets), len(others)), np.nan)
@@ -190,7 +198,8 @@ class _NeighbourSearch:
         seen = ~np.isnan(values)
         values[~seen] = 0
         complete = seen[slots[:, -1]]
-        least, taken = complete.sum(axis=1) / 3, np.zeros(len(places))
+        least = complete.sum(axis=1) / 3
+        taken = np.zeros(len(places))
         for k in range(NEIGHBOURS):
             fewer = complete & seen[slots[:, k]]
             enough = np.count_nonzero(fewer, axis=1) >= np.maximum(least, _ROWS_PER_NEIGHBOUR * (taken + 1))
@@ -201,6 +210,7 @@ class _NeighbourSearch:
         sample *= complete[:, None, :]
         count = complete.sum(axis=1)[:, None]
         mean = sample.sum(axis=2) / count
-        result.neighbours[places], result.mean[places] = neighbours, mean
+        result.neighbours[places] = neighbours
+        result.mean[places] = mean
         moments = sample @ sample.transpose(0, 2, 1) / count[:, :, None]
         result.covariance[places] = moments - mean[:, :, None] * mean[:, None, :]

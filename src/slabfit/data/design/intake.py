@@ -43,7 +43,8 @@ class Call:
 
     def with_covariates(self, names: Collection[str]) -> "Call":
         """With these columns as named terms, in place of any that were added before."""
-        named, earlier = self.formula.named, {(Expression.column(name),) for name in self.covariates}
+        named = self.formula.named
+        earlier = {(Expression.column(name),) for name in self.covariates}
         products = [*(own for own in named.products if own not in earlier), *((Expression.column(n),) for n in names)]
         formula = replace(self.formula, named=Linear(named.intercept, tuple(sorted(products, key=len))))
         return replace(self, formula=formula, covariates=tuple(names))
@@ -107,7 +108,8 @@ class Intake:
         self._drop(unmatched, "unmatched in the covariates")
         self._drop_incomplete(named)
         source, places, rows = self._separate(candidates) if own is None else (self.table, own, np.arange(len(named)))
-        self.source, self.matched = source, rows
+        self.source = source
+        self.matched = rows
         for last in (False, True) if call.missing == "drop" else (True,):
             layout, places, notes = plan(source, places, rows[self.kept], chosen=is_list(candidates))
             stack = layout.read(source, np.arange(len(places)), places, rows[self.kept])
@@ -152,14 +154,19 @@ class Intake:
 
     def _carry(self, groups: Collection[str], own: Ints | None) -> dict[str, pd.DataFrame]:
         """Give each subject's rows the predictors' values that it has once."""
-        call, find, subjects = self.call, self.table.header.places, {}
+        call = self.call
+        find = self.table.header.places
+        subjects = {}
         for group in groups if call.missing == "impute" else ():
             places = {*find(call.formula.predictor_columns), *(() if own is None else own.tolist())}
             self.table, subjects[group] = carried(self.table, group, places - set(find((*groups, *call.uses))))
         return {group: values for group, values in subjects.items() if not values.empty}
 
     def _named_columns(self, numbers: Collection[str | None], classes: bool | None) -> pd.DataFrame:
-        call, table, labels, columns = self.call, self.table, self.call.labels, {}
+        call = self.call
+        table = self.table
+        labels = self.call.labels
+        columns = {}
         responses = {table.named(name).name: name for name in call.formula.response_columns}
         for name in call.columns:
             column = table.named(name)
@@ -174,7 +181,8 @@ class Intake:
         return pd.DataFrame(columns)
 
     def _drop_incomplete(self, named: pd.DataFrame) -> None:
-        call, empty = self.call, {name: named[name].isna().to_numpy() for name in named}
+        call = self.call
+        empty = {name: named[name].isna().to_numpy() for name in named}
         responses = [np.logical_or.reduce([empty[name] for name in r.columns]) for r in call.formula.responses]
         for response, unobserved in zip(call.formula.responses, responses, strict=True):
             if len(named) and unobserved.all():
@@ -187,9 +195,12 @@ class Intake:
 
     def _separate(self, candidates: Any) -> tuple[Source, Ints, Ints]:
         """The candidates' source, their places there, and the source's row for each of the table's."""
-        formula, table, match = self.call.formula, self.table, self.call.match
+        formula = self.call.formula
+        table = self.table
+        match = self.call.match
         source = matching.open_source(candidates, table, match)
-        rows, header = matching.match_rows(table, source, match, candidates), source.header
+        rows = matching.match_rows(table, source, match, candidates)
+        header = source.header
         self._drop(rows[self.kept] < 0, "unmatched in the candidates")
         if unused := len(source) - len(np.unique(rows[rows >= 0])):
             self.notes.append(f"Ignored {counted(unused, 'row')} of the candidates, unmatched in the data.")
@@ -214,7 +225,8 @@ def is_list(candidates: Any) -> bool:
 
 def _own_candidates(call: Call, table: Table, candidates: Any) -> Ints | None:
     """The candidates' places in the table, or `None` if they are a separate matrix."""
-    formula, header = call.formula, table.header
+    formula = call.formula
+    header = table.header
     if candidates is not None and not formula.dots:
         raise InputError('candidates= says what . stands for, but the formula has no ".". Add it: "y ~ .".')
     if isinstance(candidates, str) and header.find(candidates) is not None:

@@ -145,9 +145,11 @@ def plan(source: Source, places: Ints, rows: Ints, *, chosen: bool) -> tuple[Lay
         variants = source.variants.iloc[places] if isinstance(source, Genotypes) else None
         return Layout([names[j] for j in places.tolist()], {}, len(names), variants), places, []
     left_out: dict[str, list[int]] = {"labels of the rows": [], "dates": [], "text that is mostly distinct": []}
-    (indexes, dates, identifiers), lead = left_out.values(), leading_columns(source.header)
+    (indexes, dates, identifiers) = left_out.values()
+    lead = leading_columns(source.header)
     indexes += [] if chosen else [j for j in places.tolist() if j < lead or _is_row_index(names[j], j, source)]
-    levels, distinct = {}, np.unique(rows, return_index=True)[1]
+    levels = {}
+    distinct = np.unique(rows, return_index=True)[1]
     for place in np.setdiff1d(places[~numeric(source, places)], indexes).tolist():
         column = source.column(place)
         # Dates are left out whichever way round they are, so they need not be parsed.

@@ -32,7 +32,8 @@ def open_new(
     if is_genotypes(candidates):
         candidates = genotypes(candidates)
         if new is None:
-            new, call = candidates.ids.frame, replace(call, match=None)
+            new = candidates.ids.frame
+            call = replace(call, match=None)
     ids = matching.id_columns(call.match)
     texts = [*ids, *call.labels, *layout.levels, *(name for name in fitted if is_factor(fitted[name]))]
     expected = [*call.required, *ids, *layout.columns[:1000]]
@@ -48,7 +49,8 @@ def open_new(
     source = table if candidates is None else matching.open_source(candidates, table, call.match, texts)
     if table.frame.shape == (0, 0) and candidates is not None:
         index = source.frame.index if isinstance(source, Table) else pd.RangeIndex(len(source))
-        table, candidates = Table.of(pd.DataFrame(index=index), "the new data"), None
+        table = Table.of(pd.DataFrame(index=index), "the new data")
+        candidates = None
     if len(table) == 0:
         raise InputError("The new data have no rows.")
     if candidates is None:
@@ -61,7 +63,9 @@ def open_new(
 
 def named_columns(call: Call, table: Table, fitted: pd.DataFrame, required: Collection[str]) -> pd.DataFrame:
     """Those of the call's columns that the table has, in the types of the `fitted` table."""
-    columns, labels, complete = {}, call.labels, call.required
+    columns = {}
+    labels = call.labels
+    complete = call.required
     for name in (name for name in call.columns if name in required or table.has(name)):
         if name == call.outcome and is_factor(fitted[name]):
             columns[name] = like_outcome(table.named(name), fitted[name])

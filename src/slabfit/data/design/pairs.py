@@ -35,7 +35,8 @@ class Pairs:
                 f".^2 has {p:,} candidates to multiply, counting levels, more than the limit of "
                 f"{limits.PAIRED_COLUMNS:,}. Choose fewer with candidates=."
             )
-        wanted, header = ~np.tri(len(layout.columns), dtype=bool), Header(layout.columns, "the candidates")
+        wanted = ~np.tri(len(layout.columns), dtype=bool)
+        header = Header(layout.columns, "the candidates")
         for product in formula.named.products:
             places = header.places(expression.name for expression in product if expression.bare)
             if len(product) == len(places) == 2:
@@ -53,9 +54,11 @@ class Pairs:
 
     def factors(self, layout: Layout) -> dict[str, Ints]:
         """The products of each pair of the user's columns that has several, because one is text."""
-        widths, count = np.diff(layout.starts), len(layout.columns)
+        widths = np.diff(layout.starts)
+        count = len(layout.columns)
         owner = np.repeat(np.arange(count), widths)
-        a, b = owner[self.first], owner[self.second]
+        a = owner[self.first]
+        b = owner[self.second]
         several = np.flatnonzero(widths[a] * widths[b] > 1)
         several = several[np.argsort((a * count + b)[several], kind="stable")]
         starts = np.flatnonzero(np.diff((a * count + b)[several], prepend=-1, append=-1))
@@ -107,13 +110,16 @@ class Paired:
         if not len(single):
             return products
         values = np.empty((len(columns), self.shape[0]))
-        values[single], values[paired] = self.single.take(columns[single]), products
+        values[single] = self.single.take(columns[single])
+        values[paired] = products
         return values
 
     def products(self, vectors: Floats, start: int, stop: int, centre: Floats) -> Floats:
         """A vector's products with all the pairs are the upper triangle of `X' diag(vector) X`."""
-        centre, p = np.broadcast_to(centre, stop - start), self.single.shape[1]
-        result, cut = np.empty((len(vectors), stop - start)), min(max(p, start), stop) - start
+        centre = np.broadcast_to(centre, stop - start)
+        p = self.single.shape[1]
+        result = np.empty((len(vectors), stop - start))
+        cut = min(max(p, start), stop) - start
         if cut:
             result[:, :cut] = self.single.products(vectors, start, start + cut, centre[:cut])
         if start + cut < stop:
@@ -123,9 +129,12 @@ class Paired:
 
     def _triangle(self, vectors: Floats, first: Ints, second: Ints) -> Floats:
         """One product of matrices for each vector or for each first column, whichever are fewer."""
-        values, top, left = self._centred, first[0], second.min()
+        values = self._centred
+        top = first[0]
+        left = second.min()
         if len(vectors) <= first[-1] - top:
-            tall, wide = values[top : first[-1] + 1], values[left : second.max() + 1]
+            tall = values[top : first[-1] + 1]
+            wide = values[left : second.max() + 1]
             return np.array([((tall * vector) @ wide.T)[first - top, second - left] for vector in vectors])
         starts = np.flatnonzero(np.diff(first, prepend=-1))
         runs = zip(first[starts], np.split(second, starts[1:]), strict=True)
@@ -142,13 +151,16 @@ class Paired:
 
     def moments(self, counts: Floats | None = None) -> tuple[Floats, Floats]:
         """The products' means and standard deviations, from two products of matrices."""
-        sd, cells, n = self.base.sd, (self.pairs.first, self.pairs.second), self.shape[0]
+        sd = self.base.sd
+        cells = (self.pairs.first, self.pairs.second)
+        n = self.shape[0]
         shares = np.full(n, 1 / n) if counts is None else counts / counts.sum()
         values = self._centred * np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)[:, None]
         mean = ((scaled := values * np.sqrt(shares)) @ scaled.T)[cells]
         values *= scaled
         square = (values @ values.T)[cells]
-        variance, unit = square - mean**2, sd[cells[0]] * sd[cells[1]]
+        variance = square - mean**2
+        unit = sd[cells[0]] * sd[cells[1]]
         return mean * unit, np.sqrt(variance * (variance > ROUNDING * square)) * unit
 
 

@@ -35,7 +35,9 @@ class Responses:
     """
 
     def __init__(self, formula: Formula, table: pd.DataFrame, row: RowNamer, learned: Learned) -> None:
-        self._compound, self._labelled, self.labels = formula.compound, None, ()
+        self._compound = formula.compound
+        self._labelled = None
+        self.labels = ()
         self.ordered = False
         if (outcome := formula.outcome) is not None and outcome.bare:
             column = table[outcome.name]

@@ -146,7 +146,8 @@ class Crossed:
         result = np.empty((len(vectors), stop - start))
         p = self.base.shape[1]
         for number, multiplier in enumerate(self.multipliers):
-            left, right = max(start - number * p, 0), min(stop - number * p, p)
+            left = max(start - number * p, 0)
+            right = min(stop - number * p, p)
             if left >= right:
                 continue
             here = slice(number * p + left - start, number * p + right - start)

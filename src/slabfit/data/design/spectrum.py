@@ -53,7 +53,8 @@ class Spectrum:
             values, vectors = eigh(rows.T @ rows, overwrite_a=True, check_finite=False, driver="evd")
             kept = values > NEGLIGIBLE
             return cls(values[kept], rows @ (vectors[:, kept] / np.sqrt(values[kept])))
-        r, blocks = np.empty((p, p)), list(batches(np.arange(p), m, CELLS))
+        r = np.empty((p, p))
+        blocks = list(batches(np.arange(p), m, CELLS))
         for number, some in enumerate(blocks):
             rows = _unit_rows(panel, some)
             r[np.ix_(some, some)] = rows @ rows.T

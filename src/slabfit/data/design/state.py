@@ -23,7 +23,8 @@ def column_state(column: pd.Series | pd.Index) -> Record:
     """A column of any type. Values that JSON cannot hold become text."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        codes, categories = np.array(pd.Categorical(column).codes), column_state(dtype.categories)
+        codes = np.array(pd.Categorical(column).codes)
+        categories = column_state(dtype.categories)
         return Record("column.categories", codes=codes, categories=categories, ordered=bool(dtype.ordered))
     if isinstance(dtype, np.dtype) and dtype.kind in "Mm":
         return Record("column.times", ticks=column.to_numpy().view(np.int64), dtype=dtype.name)
@@ -77,7 +78,8 @@ def restore_variants(state: Record, names: list[str]) -> pd.DataFrame:
 
 def candidates_state(candidates: Candidates, keep: Ints) -> Record:
     """The description of every column, and the values and regressions of those in `keep`."""
-    layout, imputer = candidates.layout, candidates.imputer
+    layout = candidates.layout
+    imputer = candidates.imputer
     regressions = imputer and Record("regressions", **vars(imputer.regressions(keep)))
     imputation = imputer and Record("imputation", mean=imputer.mean, sd=imputer.sd, regressions=regressions)
     return Record(

@@ -51,7 +51,8 @@ def strata(call: ast.Call) -> Strata:
 
 def compound(call: ast.Call) -> Compound:
     """Read `cbind(successes, failures)`, or `Surv` with R's arguments `time`, `time2` and `event`."""
-    kind, parts = str(called(call)), list(call.args)
+    kind = str(called(call))
+    parts = list(call.args)
     if kind == "Surv":
         options = _options(call, "time", "time2", "event")
         parts += [options[name] for name in ("time", "time2", "event") if name in options]

@@ -23,7 +23,7 @@ _ENDINGS = (
 )
 
 
-class Relatedness(NamedTuple):
+class KinshipMatrix(NamedTuple):
     """A square matrix, with its samples if it names them: `IID`, after any `FID`."""
 
     matrix: np.ndarray
@@ -33,7 +33,7 @@ class Relatedness(NamedTuple):
     """Whether it holds KING's coefficients, which are a covariance only once they are centred."""
 
 
-def read_kinship(given: Any) -> Relatedness:
+def read_kinship(given: Any) -> KinshipMatrix:
     """From a labelled frame, an array or a file."""
     if isinstance(given, str | os.PathLike):
         try:
@@ -46,7 +46,7 @@ def read_kinship(given: Any) -> Relatedness:
     elif isinstance(given, pd.DataFrame):
         found = _labelled(given)
     else:
-        found = Relatedness(np.asarray(given.toarray() if sparse.issparse(given) else given), None)
+        found = KinshipMatrix(np.asarray(given.toarray() if sparse.issparse(given) else given), None)
     if found.matrix.ndim != 2 or len(found.matrix) != found.matrix.shape[1] or found.matrix.dtype.kind not in "biuf":
         raise InputError(
             f"Kinship: the matrix must be square and hold numbers, but it is {found.matrix.dtype} of shape "
@@ -63,7 +63,7 @@ def kinship_files(path: Path) -> tuple[Path, ...]:
     return (path, listed.id_file) if listed is not None and listed.id_file.is_file() else (path,)
 
 
-def _labelled(frame: pd.DataFrame) -> Relatedness:
+def _labelled(frame: pd.DataFrame) -> KinshipMatrix:
     rows, columns = (as_text(pd.Series(labels.to_flat_index())) for labels in (frame.index, frame.columns))
     if len(rows) == len(columns) and not rows.equals(columns):
         if columns.is_unique and set(rows) == set(columns):
@@ -73,22 +73,22 @@ def _labelled(frame: pd.DataFrame) -> Relatedness:
         elif not isinstance(frame.columns, pd.RangeIndex):
             raise InputError("Kinship: the rows and the columns of the matrix must have the same IDs.")
     levels = [as_text(pd.Series(frame.index.get_level_values(j))) for j in range(frame.index.nlevels)][-2:]
-    return Relatedness(frame.to_numpy(), pd.DataFrame(dict(zip(["FID", "IID"][-len(levels) :], levels, strict=True))))
+    return KinshipMatrix(frame.to_numpy(), pd.DataFrame(dict(zip(["FID", "IID"][-len(levels) :], levels, strict=True))))
 
 
-def _read_file(path: Path) -> Relatedness:
+def _read_file(path: Path) -> KinshipMatrix:
     name = path.name.lower().removesuffix(".gz")
     size = path.stat().st_size
     listed = ListedMatrix.named(path)
     if listed is not None:
         ids = listed.ids()
-        return Relatedness(listed.matrix(len(ids)), ids, (path, listed.id_file), listed.kind == "king")
+        return KinshipMatrix(listed.matrix(len(ids)), ids, (path, listed.id_file), listed.kind == "king")
     require_memory(5 * size, f"reading {path}")
     if name.endswith(".npy"):
-        return Relatedness(np.load(path, mmap_mode="r", allow_pickle=False), None, (path,))
+        return KinshipMatrix(np.load(path, mmap_mode="r", allow_pickle=False), None, (path,))
     if name.endswith(_BARE):
         with open_text(path) as text:
-            return Relatedness(np.loadtxt(text, ndmin=2), None, (path,))
+            return KinshipMatrix(np.loadtxt(text, ndmin=2), None, (path,))
     if name.endswith((".bin", ".id")) or (path.suffix[1:].isdecimal() and ListedMatrix.named(path.with_suffix(""))):
         raise InputError(
             f"{path} is not a whole kinship matrix, by its ending. A table has the IDs as its header. {_ENDINGS}"
@@ -96,7 +96,7 @@ def _read_file(path: Path) -> Relatedness:
     return _table(as_table(path, "the kinship matrix"))._replace(files=(path,))
 
 
-def _table(table: Table) -> Relatedness:
+def _table(table: Table) -> KinshipMatrix:
     """The header has the IDs, which a column may repeat. Without one, the rows are in the header's order."""
     names = table.header.names
     labels = _row_labels(table)
@@ -118,7 +118,7 @@ def _table(table: Table) -> Relatedness:
             f"and {len(names):,} columns. {_ENDINGS}"
         )
     values = np.column_stack([require_numbers(table.column(place), table) for place in places])
-    return Relatedness(values[order], pd.DataFrame({"IID": [names[place] for place in places]}))
+    return KinshipMatrix(values[order], pd.DataFrame({"IID": [names[place] for place in places]}))
 
 
 def _row_labels(table: Table) -> list[str] | None:

@@ -189,7 +189,9 @@ class CovarianceNoise(Noise):
         patterns = arrangement.patterns
         cells = arrangement.cells
         none = np.zeros((0, 0, 0))
-        self.observed, self._masks, observed = patterns.observed, patterns.masks, patterns.observed
+        self.observed = patterns.observed
+        self._masks = patterns.masks
+        observed = patterns.observed
         self._groups = GroupFilter(np.zeros((0, 0), np.int64) if cells is None else cells, patterns.which, none, none)
         copies = 1 if observed.all() else len(observed)
         require_memory(8 * k * k * (12 * copies + 40_000), f"A covariance of {k} variables")

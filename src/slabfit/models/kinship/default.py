@@ -18,7 +18,8 @@ CHOSEN = (
 
 def with_relatives(design: Design, options: Options) -> Design:
     """A subset or a loaded fit cannot compute K again, so it keeps the one that it has."""
-    model, kinship = kinship_of(options.errors), design.kinship
+    model = kinship_of(options.errors)
+    kinship = design.kinship
     if model is None and (options.errors or len(design.responses) > 1 or design.measured):
         return design if kinship is None else design.with_kinship(None)
     if design.identities is None:

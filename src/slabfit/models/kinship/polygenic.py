@@ -83,8 +83,12 @@ class Polygenic(Noise):
     def __init__(self, model: Kinship, setting: Setting, rotation: Rotation, reference: float | None) -> None:
         """`reference` is a typical residual variance, or None where this is the whole of the errors."""
         self._prior = Variance(model.variance, replace(setting, weight_unit=1.0))
-        self._values, self._rows, self._to_effects = rotation.values, setting.y.shape[1], rotation.to_effects
-        self.whole, self.kept, self.residual = reference is None, np.zeros(len(rotation.values)), reference or 1.0
+        self._values = rotation.values
+        self._rows = setting.y.shape[1]
+        self._to_effects = rotation.to_effects
+        self.whole = reference is None
+        self.kept = np.zeros(len(rotation.values))
+        self.residual = reference or 1.0
         self.reference = reference
         self._reference = 0.0 if reference is None or model.variance is not None else reference
         self.start = np.log([self._reference / 2]) if self._reference else self._prior.start
@@ -101,15 +105,20 @@ class Polygenic(Noise):
     @lean
     def evaluate(self, free: Vector, system: System) -> float:
         given = self._prior.value(free)
-        total, self.polygenic = self.log_prior(given), given
+        total = self.log_prior(given)
+        self.polygenic = given
         if self.whole:
             odds = math.exp(free[len(free) - 1])
             given *= 1 + odds * self._prior.learned
-            self.polygenic, self.residual = given * odds / (1 + odds), given / (1 + odds)
+            self.polygenic = given * odds / (1 + odds)
+            self.residual = given / (1 + odds)
             total = self._prior.log_prior(given) + math.log(odds) - 2 * math.log1p(odds)
             if self.residual < self._prior.floor:
                 return -math.inf
-        scale, values, polygenic, residual = system.scale, self._values, self.polygenic, self.residual
+        scale = system.scale
+        values = self._values
+        polygenic = self.polygenic
+        residual = self.residual
         for j in range(len(values)):
             scale[j] = 1 / math.sqrt(polygenic * values[j] + residual)
         for j in range(len(values), len(scale)):
@@ -119,7 +128,9 @@ class Polygenic(Noise):
     @lean
     def update(self, errors: Matrix, rng: np.random.Generator) -> None:
         """Draw the effects, of which the jth adds `sqrt(values[j])` times itself to the jth rotated row."""
-        effects, values, own = self.kept, self._values, errors[0]
+        effects = self.kept
+        values = self._values
+        own = errors[0]
         for j in range(len(values)):
             variance = 1 / (1 / self.polygenic + values[j] / self.residual)
             mean = variance * math.sqrt(values[j]) * own[j] / self.residual
@@ -164,7 +175,8 @@ class Polygenic(Noise):
 
     def finish(self, draws: Record) -> PolygenicDraws:  # ty: ignore[incompatible-method-override]
         """`residual` is left to whoever knows the other errors."""
-        effects, unit = draws["kept"].astype(np.float32), self._prior.unit
+        effects = draws["kept"].astype(np.float32)
+        unit = self._prior.unit
         if self._to_effects is not None:
             effects = effects @ self._to_effects.T.astype(np.float32)
         polygenic, residual = self.variances(draws["free"])

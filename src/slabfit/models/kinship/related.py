@@ -82,7 +82,8 @@ class RotatedState(GeneralState):
     def observe(self, y: Floats) -> None:
         """Take another response, (1, n)."""
         rotated = self.rotation.forward(y)
-        self.model.unexplained, self._y = rotated - (self._y - self.model.unexplained), rotated
+        self.model.unexplained = rotated - (self._y - self.model.unexplained)
+        self._y = rotated
         self.model.changed()
 
     def errors(self, rng: np.random.Generator) -> Floats:
@@ -115,7 +116,9 @@ class PaddedState(RotatedState):
     def condition(self, moves: Move, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Move the second model. Returns the first one's fit, and each row's precision and error, (n,) each."""
         self.polygenic.add_to((rotated := np.zeros((1, self.rotation.length)))[0])
-        outer, support, values = self.outer, self.sources[0].support, self.rotation.back(rotated)
+        outer = self.outer
+        support = self.sources[0].support
+        values = self.rotation.back(rotated)
         fit = values + support.theta @ self._columns.take(support.index) + self.model.effects @ self._dense
         if len(self.polygenic.start):
             fit += (self.stretch(fit, values[0], rng) - 1) * values
@@ -126,7 +129,8 @@ class PaddedState(RotatedState):
         shift = outer.effects[: len(outer.system.own)]
         fit += shift @ outer.system.own
         self.model.effects[: len(shift)] += shift
-        outer.unexplained, shift[:] = self.response - fit, 0.0
+        outer.unexplained = self.response - fit
+        shift[:] = 0.0
         outer.changed()
         return fit[0], precision / self.rotation.root**2, errors
 
@@ -178,7 +182,8 @@ class Padding(Move):
     """Moves the second model, and draws the padded response."""
 
     def __init__(self, state: PaddedState, outer: Move) -> None:
-        self._state, self._outer = state, outer
+        self._state = state
+        self._outer = outer
 
     def step(self, rng: np.random.Generator) -> None:
         self._state.pad(*self._state.condition(self._outer, rng), rng)

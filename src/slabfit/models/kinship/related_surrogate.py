@@ -150,7 +150,8 @@ class _PaddedLatents(WorkingRows):
 
     def renew(self, rng: np.random.Generator) -> None:
         super().renew(rng)
-        weights, responses = self.latent_weights, self.latent_responses
+        weights = self.latent_weights
+        responses = self.latent_responses
         largest, responses[:] = pad_to_largest(weights, responses, self.likelihood.eta, self._rotation, rng)
         weights[:] = largest * self._rotation.root**2
 

@@ -128,7 +128,8 @@ class RotatedColumns:
 
     def each_chunk(self, information: Callable[[Floats], Floats], results: int = 1) -> Floats:
         """`information` of all the candidates. Unless they are stored, that of a few sets the level of the rest."""
-        live, norms = np.flatnonzero(self._columns.live), self._columns.norms
+        live = np.flatnonzero(self._columns.live)
+        norms = self._columns.norms
         if self._stored or not len(live):
             parts = self.pool.map(
                 lambda some: information(self.take(some)), batches(np.arange(len(norms)), self.shape[0])

@@ -23,7 +23,8 @@ MOST_POINTS = 500
 
 
 def _draws(fit: "Result") -> dict[str, Floats]:
-    posterior, responses = fit.posterior, fit.design.responses
+    posterior = fit.posterior
+    responses = fit.design.responses
     named = {
         name + f"[{response}]" * (len(responses) > 1): posterior.named[:, r, j]
         for j, name in enumerate(posterior.named_names)
@@ -40,7 +41,8 @@ def parameters(fit: "Result") -> list[str]:
 
 def trace(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """Each chain's draws of one parameter or, in a lane each, of those that mix worst."""
-    draws, names = _draws(fit), parameters(fit)[:MOST_LANES] if term is None else [term]
+    draws = _draws(fit)
+    names = parameters(fit)[:MOST_LANES] if term is None else [term]
     for lane, name in enumerate(names):
         chains = draws[name].reshape(fit.posterior.chains, -1)
         shown = spaced(chains.shape[1], MOST_POINTS)
@@ -65,7 +67,8 @@ def _by_response(values: object) -> Floats:
 
 def residuals(fit: "Result", ax: "Axes") -> None:
     """Whitened residuals against fitted values."""
-    responses, fitted = fit.design.responses, _by_response(fit.fitted())
+    responses = fit.design.responses
+    fitted = _by_response(fit.fitted())
     if len(responses) > 1:
         y = fit.samples.rows.y
         fitted = (fitted - np.nanmean(y, axis=0)[:, None]) / np.nanstd(y, axis=0)[:, None]
@@ -86,7 +89,8 @@ def qq(fit: "Result", ax: "Axes") -> None:
     """Whitened residuals against the quantiles of the fitted error law, with a pointwise 95% band."""
     white = np.asarray(fit.residuals("whitened"), float).ravel()
     white = np.sort(white[np.isfinite(white)])
-    count, law = len(white), learned_law(fit)
+    count = len(white)
+    law = learned_law(fit)
     tail = np.arange(min(count, MOST_POINTS // 2))
     shown = np.unique(np.concatenate((tail, spaced(count, MOST_POINTS), count - 1 - tail)))
     # An order statistic of uniform draws has a beta law.
@@ -107,7 +111,8 @@ def qq(fit: "Result", ax: "Axes") -> None:
 
 def _quantiles(noise: DensityDraws, levels: Floats) -> Floats:
     """Quantiles of the posterior mean law, on the scale of the whitened residuals."""
-    law, draws = noise.law, spaced(len(noise.typical), 100)
+    law = noise.law
+    draws = spaced(len(noise.typical), 100)
     which, component = np.nonzero(law.weight[draws])
     cells = draws[which], component
     x = np.sinh(np.linspace(-12, 0, 400))
@@ -126,13 +131,16 @@ def has_series(fit: "Result") -> bool:
 
 def acf(fit: "Result", ax: "Axes") -> None:
     """The residuals' autocorrelation within groups, in time order, with the 95% band of independent ones."""
-    sequence, responses = sequence_of(fit), fit.design.responses
+    sequence = sequence_of(fit)
+    responses = fit.design.responses
     if len(responses) > 1:
-        names, values = [literal(name) for name in responses], _by_response(fit.residuals())
+        names = [literal(name) for name in responses]
+        values = _by_response(fit.residuals())
         shades = colours(len(names))
     else:
         kinds = ["whitened"] + ["raw"] * any(model.role == "correlation" for model in fit.errors)
-        names, shades = [kind.capitalize() for kind in kinds], (BLUE, ORANGE)[: len(kinds)]
+        names = [kind.capitalize() for kind in kinds]
+        shades = (BLUE, ORANGE)[: len(kinds)]
         values = np.vstack([_by_response(fit.residuals(kind)) for kind in kinds])
     found = [autocorrelation(row, sequence.series) for row in values]
     dots = []

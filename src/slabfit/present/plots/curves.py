@@ -66,7 +66,8 @@ def learned_law(fit: "Result") -> DensityDraws | None:
 
 def smooth(fit: "Result", ax: "Axes", term: str | None = None) -> None:
     """One smooth, by default the first, with partial residuals if there is one Gaussian response."""
-    names, responses = smooths(fit), fit.design.responses
+    names = smooths(fit)
+    responses = fit.design.responses
     name = names[0] if term is None else term
     z = _fitted_values(fit, name)
     curve = fit.smooth(name, at=None if z is None else np.linspace(z.min(), z.max(), POINTS))

@@ -62,7 +62,8 @@ def loci(fit: "Result") -> list[str]:
     for members in known or [variants.nlargest(1, "pip")]:
         members = members[members["chromosome"] == members["chromosome"].iloc[0]]
         if not any(region.holds(members).all() for region in found):
-            start, end = int(members["position"].min()), int(members["position"].max())
+            start = int(members["position"].min())
+            end = int(members["position"].max())
             found.append(Region(str(members["chromosome"].iloc[0]), max(start - FLANK, 1), end + FLANK))
     return list(map(str, found[:MOST_LOCI]))
 
@@ -102,9 +103,11 @@ def manhattan(fit: "Result", ax: "Axes") -> None:
     order = sorted(range(len(names)), key=lambda code: _rank(names[code]))
     spans = (ends[:, 1] - ends[:, 0])[order]
     widths = spans + max(spans.sum(), 1) * 0.2 / len(names)
-    starts, turn = np.empty(len(names)), np.argsort(order)
+    starts = np.empty(len(names))
+    turn = np.argsort(order)
     starts[order] = np.cumsum(widths) - (widths + spans) / 2
-    where, heights = variants["position"].to_numpy() + (starts - ends[:, 0])[codes], variants["pip"].to_numpy()
+    where = variants["position"].to_numpy() + (starts - ends[:, 0])[codes]
+    heights = variants["pip"].to_numpy()
     shown = thinned(heights)
     shades = np.array(SHADES)[turn[codes[shown]] % 2]
     ax.scatter(where[shown], heights[shown], s=9, c=shades, linewidths=0, clip_on=False, rasterized=True)
@@ -114,10 +117,14 @@ def manhattan(fit: "Result", ax: "Axes") -> None:
         for at, shade in zip(sets, colours(len(sets)), strict=True)
     ]
     legend(ax, handles, [literal(own[0], 18) for own in members], least=1)
-    ticks, labels, last = [], [], -np.inf
+    ticks = []
+    labels = []
+    last = -np.inf
     for code, middle in zip(order, np.cumsum(widths) - widths / 2, strict=True):
         if middle - last > widths.sum() * 0.022 * len(name := literal(short(names[code]), 6)):
-            ticks, labels, last = [*ticks, middle], [*labels, name], middle
+            ticks = [*ticks, middle]
+            labels = [*labels, name]
+            last = middle
     ax.set_xticks(ticks, labels, fontsize="small")
     unplaced = len(fit.design.candidates) - len(variants)
     note = f" (without {counted(unplaced, 'variant')} of unknown position)" * bool(unplaced)

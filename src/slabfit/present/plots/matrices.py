@@ -32,16 +32,19 @@ def has_graph(fit: "Result") -> bool:
 def graph(fit: "Result", ax: "Axes") -> None:
     """The variables on a circle, with each edge as strong as it is probable."""
     edges = fit.edges()
-    count, chance = len(edges), edges.to_numpy()
+    count = len(edges)
+    chance = edges.to_numpy()
     angles = np.pi / 2 - 2 * np.pi * np.arange(count) / count
-    x, y = np.cos(angles), np.sin(angles)
+    x = np.cos(angles)
+    y = np.sin(angles)
     for j, k in np.argwhere(np.triu(chance, 1) >= 0.1):
         value = chance[j, k]
         colour, dashes = (BLUE, "-") if value > 0.5 else (GREY, "--")
         ax.plot(x[[j, k]], y[[j, k]], dashes, color=colour, linewidth=0.4 + 1.8 * value, alpha=0.2 + 0.8 * value)
     ax.scatter(x, y, s=min(70, 1500 / count), color="white", edgecolors=BLUE, linewidths=1.5, zorder=3)
     for name, across, up, angle in zip(edges.index, x, y, np.degrees(angles), strict=True):
-        left, radial = across < -1e-9, count > 12
+        left = across < -1e-9
+        radial = count > 12
         ax.text(
             1.1 * across,
             1.1 * up,
@@ -82,7 +85,9 @@ def heatmap(fit: "Result", ax: "Axes") -> None:
 
 def _correlations(fit: "Result") -> pd.DataFrame:
     # A saved fit keeps only the candidates that were ever included.
-    design, units, theta = fit.design, fit.posterior.units, fit.posterior.theta
+    design = fit.design
+    units = fit.posterior.units
+    theta = fit.posterior.theta
     visited = np.unique(units.leaders(len(design.candidates))[theta.indices])
     top = np.sort(visited[np.argsort(-fit.column_pip[0, visited], kind="stable")[:MOST_ROWS]])
     values = design.unit_vectors(units, top, mean_effects(theta))

@@ -22,13 +22,16 @@ def calibration(fit: "Result", ax: "Axes") -> None:
     *parts, bounded = fit.observation.calibration(fit)
     fitted, events, trials = (part[parts[2] > 0] for part in parts)
     group = equal_bins(fitted, trials, int(np.clip(trials.sum() // LEAST_IN_BIN, 2, MOST_BINS)))
-    size, seen = np.bincount(group, trials), np.bincount(group, events)
-    expected, observed = np.bincount(group, fitted * trials) / size, seen / size
+    size = np.bincount(group, trials)
+    seen = np.bincount(group, events)
+    expected = np.bincount(group, fitted * trials) / size
+    observed = seen / size
     if bounded:
         lower, upper = stats.beta.ppf([[0.025], [0.975]], seen + 0.5, size - seen + 0.5)
     else:
         error = 1.96 * np.sqrt(np.bincount(group, trials * (events / trials - fitted) ** 2)) / size
-        lower, upper = np.maximum(observed - error, 0), observed + error
+        lower = np.maximum(observed - error, 0)
+        upper = observed + error
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8, zorder=0)
     ax.vlines(expected, np.minimum(lower, observed), np.maximum(upper, observed), color=BLUE, linewidth=1.2)
     ax.scatter(expected, observed, s=26, color=BLUE, zorder=3)

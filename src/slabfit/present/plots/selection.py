@@ -46,7 +46,8 @@ def _shades(sets: list[findings.CredibleSet], several: bool) -> dict[str, str]:
 
 
 def _stems(ax: "Axes", values: pd.Series, shades: dict[str, str]) -> None:
-    count, heights = len(values), values.to_numpy()
+    count = len(values)
+    heights = values.to_numpy()
     # The rest would be lost in the axis line. The likeliest come last, so that they are drawn on top.
     shown = np.argsort(heights, kind="stable")[-MOST_STEMS:]
     shown = shown[heights[shown] >= 0.002]
@@ -100,7 +101,8 @@ def forest(fit: "Result", ax: "Axes") -> None:
         on = "" if fit.description.ratio is None else f" on {fit.description.link}"
         ax.set_xlabel(f"Effect of one unit{on}, with 95% interval")
         return
-    design, several = fit.design, top.index.nlevels > 1
+    design = fit.design
+    several = top.index.nlevels > 1
     # Candidates come in any units, so only effects per standard deviation can share an axis.
     places = pd.Index(design.candidates).get_indexer(top.index.get_level_values(-1))
     scale = findings.typical_change(fit, places)
@@ -124,7 +126,8 @@ def forest(fit: "Result", ax: "Axes") -> None:
 
 def _intervals(ax: "Axes", rows: pd.DataFrame, columns: list[str], scale: Floats | float) -> None:
     mean, lower, upper = rows[columns].to_numpy().T * scale
-    places, shades = np.arange(len(rows)), [GREY if value <= 0.5 else BLUE for value in rows["pip"]]
+    places = np.arange(len(rows))
+    shades = [GREY if value <= 0.5 else BLUE for value in rows["pip"]]
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.hlines(places, lower, upper, colors=shades, linewidth=2)
     ax.scatter(mean, places, s=32, c=shades, zorder=3)

@@ -54,7 +54,9 @@ class Columns:
         weights = design.rows.weights
         n, p = self.shape
         firsts = transform.starts[:-1]
-        self.centre, self._centre, self.scale = transform.origin, transform.centre, transform.scale
+        self.centre = transform.origin
+        self._centre = transform.centre
+        self.scale = transform.scale
         self.live = self.scale > 0
         self._inverse = np.divide(1, self.scale, out=np.zeros(p), where=self.live)
         self.root = np.ones(n) if weights is None else np.sqrt(weights / setting.weight_unit)

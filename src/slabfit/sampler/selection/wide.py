@@ -101,7 +101,9 @@ class WideConditional(Conditional):
         vectors = self.vectors
         starts = self.part.starts
         responses = self.part.support.slab.width
-        self.units, self._precision, widest = len(part.units), np.empty(self.width), 1
+        self.units = len(part.units)
+        self._precision = np.empty(self.width)
+        widest = 1
         for k in range(self.units):
             vectors[TILT, k] = part.tilt[k]
             m = (starts[k + 1] - starts[k]) // responses
@@ -120,7 +122,8 @@ class WideConditional(Conditional):
             vectors[OPEN, k] = vectors[TILT, k]
             if vectors[WEIGHT, starts[k]] != 0:
                 self._add(k, False)
-        self._blocks, self._removed = np.empty((self.width, widest)), np.empty((widest, self.width + 1))
+        self._blocks = np.empty((self.width, widest))
+        self._removed = np.empty((widest, self.width + 1))
         self._table = np.empty((widest + 1, widest))
         self._roots = np.empty((self.width, widest))
         self._log_dets = np.empty(self.units)

@@ -101,7 +101,9 @@ def draw_enrichments(jobs: Iterable[JobSignals], kept: Flags) -> Floats:
     def total(point: tuple[float, ...]) -> Derivatives:
         beta = np.zeros(len(kept))
         beta[kept] = point
-        value, slope, information = 0.0, np.zeros(len(kept)), np.zeros((len(kept), len(kept)))
+        value = 0.0
+        slope = np.zeros(len(kept))
+        information = np.zeros((len(kept), len(kept)))
         for job in jobs:
             own = job.derivatives(beta)
             value += own.value

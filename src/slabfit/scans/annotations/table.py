@@ -23,7 +23,7 @@ FARTHEST = 5.0
 """In standard deviations. A wilder value would decide a job's weights by itself."""
 
 
-class Part(NamedTuple):
+class AnnotatedRows(NamedTuple):
     """Some rows. Each has a key for its ID and one for its site, or zero where it has none."""
 
     names: tuple[str, ...]
@@ -39,7 +39,7 @@ class AnnotationTable:
         two_valued: Which annotations are measured by the step between their values, and not by their spread.
     """
 
-    def __init__(self, parts: list[Iterator[Part]], names: tuple[str, ...]) -> None:
+    def __init__(self, parts: list[Iterator[AnnotatedRows]], names: tuple[str, ...]) -> None:
         self.names = names
         ids = []
         sites = []
@@ -68,7 +68,7 @@ class AnnotationTable:
 
 def read_tables(sources: list[Any]) -> list[AnnotationTable]:
     """One for each set of columns among some tables or paths."""
-    alike: dict[tuple[str, ...], list[Iterator[Part]]] = {}
+    alike: dict[tuple[str, ...], list[Iterator[AnnotatedRows]]] = {}
     for source in sources:
         alike.setdefault(next(_parts(source)).names, []).append(_parts(source))
     return [AnnotationTable(parts, names) for names, parts in alike.items()]
@@ -99,7 +99,7 @@ def _site_keys(chromosomes: pd.Series, positions: pd.Series) -> np.ndarray:
     return (starts[codes] + places) * ((codes >= 0) & (places > 0))
 
 
-def _parts(source: Any) -> Iterator[Part]:
+def _parts(source: Any) -> Iterator[AnnotatedRows]:
     labels = (*IDS, *SPELLINGS["chromosome"])
     layout = None
     for table in as_parts(source, "the annotations", labels, labels):
@@ -136,7 +136,7 @@ class _Layout:
         if not self._places:
             raise InputError(f"There is no annotation in {header.origin}. Add a column of numbers, or of yes and no.")
 
-    def part(self, table: Table) -> Part:
+    def part(self, table: Table) -> AnnotatedRows:
         ids = sites = np.zeros(len(table), np.uint64)
         if self._is_indexed:
             ids = _id_keys(as_text(pd.Series(table.frame.index)))
@@ -146,7 +146,7 @@ class _Layout:
             chromosomes, positions = map(table.column, self._site)
             sites = _site_keys(as_text(chromosomes), require_numbers(positions, table))
         values = np.column_stack([_numbers(table.column(place), table) for place in self._places])
-        return Part(tuple(table.header.names[place] for place in self._places), ids, sites, values)
+        return AnnotatedRows(tuple(table.header.names[place] for place in self._places), ids, sites, values)
 
 
 def _is_labels(column: pd.Series) -> bool:

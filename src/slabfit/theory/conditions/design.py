@@ -74,9 +74,11 @@ def _candidates(fit: Fit) -> Floats | None:
 def _groups(counts: Ints, is_serial: bool, sizes: Sizes) -> Condition:
     """The largest must be of the order of the mean. It must also be bounded or, in a series, at most a power of p."""
     ratio = float(counts.max() / counts.mean())
-    name, growth = "its size", float(counts.max())
+    name = "its size"
+    growth = float(counts.max())
     if is_serial:
-        name, growth = "the log of its size over log(p)", math.log(counts.max()) / sizes.log_p
+        name = "the log of its size over log(p)"
+        growth = math.log(counts.max()) / sizes.log_p
     reason = f"The largest group is {ratio:.3g} times the mean, and {name} is {growth:.3g}. Both must stay bounded."
     return open_constant(max(ratio, growth), reason)
 

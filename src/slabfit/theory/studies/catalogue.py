@@ -15,7 +15,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     """One study. Its first table, which has its name, is plotted: `curves` against `across`."""
 
     arms: tuple[str, ...]
@@ -118,23 +118,23 @@ def _coverage(fits: pd.DataFrame) -> Tables:
 
 
 STUDIES = {
-    "contraction": Study(
+    "contraction": Experiment(
         (MAIN, NULL, WIDE),
         _contraction,
         "n",
         {"l2": "l2 error", "nuisance": "nuisance's error", "distance": "Rényi or Hellinger distance"},
         log=True,
     ),
-    "dimension": Study((MAIN, NULL), _dimension, "n", {"supersets": "mass on strict supersets"}),
-    "selection": Study((MAIN, WEAK), _selection, "multiple", {"true_model": "probability of the true model"}),
-    "shape": Study(
+    "dimension": Experiment((MAIN, NULL), _dimension, "n", {"supersets": "mass on strict supersets"}),
+    "selection": Experiment((MAIN, WEAK), _selection, "multiple", {"true_model": "probability of the true model"}),
+    "shape": Experiment(
         (MAIN,),
         _shape,
         "n",
         {"from_mixture": "from the mixture", "from_normal": "from the single normal"},
         log=True,
     ),
-    "coverage": Study((MAIN,), _coverage, "n", {"coverage": "coverage", "width": "width over the oracle's"}),
+    "coverage": Experiment((MAIN,), _coverage, "n", {"coverage": "coverage", "width": "width over the oracle's"}),
 }
 
 

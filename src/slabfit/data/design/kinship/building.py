@@ -193,7 +193,8 @@ def _from_markers(
 
 
 def _relationship(spectrum: KinshipSpectrum, sample: Ints, by: str | None, rank: int) -> Relationship:
-    (m, kept), loadings = spectrum.loadings.shape, spectrum.loadings
+    (m, kept) = spectrum.loadings.shape
+    loadings = spectrum.loadings
     truncated = kept == rank < m and _share(loadings) < 1 - 1e-5
     return Relationship(loadings, np.zeros(m), spectrum.values, sample, None, by, False, bool(truncated), False)
 
@@ -231,18 +232,28 @@ def _from_matrix(
     matrix, ids, files, from_king = (
         remembered(("file", stamp(own)), read, lambda found: found.matrix.nbytes) if own else read()
     )
-    origin, order, numbered = str(files[0]) if files else "the matrix", "", ids is not None
-    genotypes, rows, filed = identities.genotypes, len(identities.table), isinstance(given, str | os.PathLike)
+    origin = str(files[0]) if files else "the matrix"
+    order = ""
+    numbered = ids is not None
+    genotypes = identities.genotypes
+    rows = len(identities.table)
+    filed = isinstance(given, str | os.PathLike)
     if ids is not None:
         places = _require_samples(identities, ids, by, origin)
     elif genotypes is not None and len(genotypes) == len(matrix) and (filed or len(matrix) != rows):
-        ids, places, order = genotypes.samples, identities.places[identities.kept], genotypes.origin
+        ids = genotypes.samples
+        places = identities.places[identities.kept]
+        order = genotypes.origin
     elif len(matrix) == rows:
-        ids, places, order = identities.ids(by, numbered=False), identities.kept, "the data"
+        ids = identities.ids(by, numbered=False)
+        places = identities.kept
+        order = "the data"
         if ids is not None and by is not None:
             codes = ids.groupby(list(ids), sort=False, dropna=False).ngroup().to_numpy()
             first = np.unique(codes, return_index=True)[1]
-            matrix, ids, places = matrix[np.ix_(first, first)], ids.iloc[first], codes[places]
+            matrix = matrix[np.ix_(first, first)]
+            ids = ids.iloc[first]
+            places = codes[places]
         ids = None if ids is None or ids.dropna().duplicated().any() else ids
     else:
         raise InputError(
@@ -253,7 +264,8 @@ def _from_matrix(
     require_memory(16 * len(samples) ** 2, f"K among {len(samples):,} samples")
     if from_king:
         matrix = centred_king(matrix, samples, origin)
-    kinship, counts = matrix[np.ix_(samples, samples)].astype(np.float64), np.bincount(sample).astype(np.float64)
+    kinship = matrix[np.ix_(samples, samples)].astype(np.float64)
+    counts = np.bincount(sample).astype(np.float64)
     kinship /= (scale := _require_sound(kinship, origin))
     rank = rank_for(len(samples), rank)
     decomposed = partial(decompose, kinship, counts, rank, KING_SLACK if from_king else ROUNDED)
@@ -261,7 +273,8 @@ def _from_matrix(
     found = _relationship(spectrum, sample, by, rank)
     if ids is not None:
         others = np.setdiff1d(np.arange(len(matrix)), samples)
-        between, diagonal = matrix[np.ix_(others, samples)] / scale, matrix[others, others] / scale
+        between = matrix[np.ix_(others, samples)] / scale
+        diagonal = matrix[others, others] / scale
         known = np.isfinite(between).all(axis=1) & np.isfinite(diagonal)
         loadings = between[known] @ (spectrum.loadings * counts[:, None] / spectrum.values)
         found = replace(

@@ -39,7 +39,8 @@ class Identities:
 
     def ids(self, by: str | None, *, numbered: bool) -> pd.DataFrame | None:
         """For every row, `IID` and any `FID`, as text. An index of whole numbers serves only if `numbered`."""
-        table, index = self.table, self.table.frame.index
+        table = self.table
+        index = self.table.frame.index
         if name := next((name for name in (by, "IID", self.match) if name and table.has(name)), None):
             families = {"FID": as_text(table.named("FID"))} if fold(name) == "iid" and table.has("FID") else {}
             return pd.DataFrame(families | {"IID": as_text(table.named(name))})

@@ -44,7 +44,8 @@ class Markers:
         (m, count), mean, spread = calls.shape, *np.zeros((2, calls.shape[1]))
         for block, at in calls.parts:
             if isinstance(block, Packed):
-                counts, copies = block.counts()[:, [0, 2, 3]], COPIES[[0, 2, 3]]
+                counts = block.counts()[:, [0, 2, 3]]
+                copies = COPIES[[0, 2, 3]]
                 mean[at] = counts @ copies / np.maximum(counts.sum(axis=1), 1)
                 spread[at] = np.sum(counts * (copies - mean[at, None]) ** 2, axis=1) / m
             else:
@@ -59,12 +60,14 @@ class Markers:
 
     def tiles(self, calls: Stack, dtype: type, swapped: Flags | None = None) -> Iterator[tuple[Ints, Floats]]:
         """Some markers at a time, and Z' for them and the samples of `calls`, which may count the `swapped` allele."""
-        n, turned = calls.shape[0], np.zeros(len(self.mean), dtype=bool) if swapped is None else swapped
+        n = calls.shape[0]
+        turned = np.zeros(len(self.mean), dtype=bool) if swapped is None else swapped
         centre = np.where(turned, 2 - self.mean, self.mean)[:, None]
         factor = np.where(turned, -1, 1)[:, None] / np.sqrt(self.spread.sum())
         for block, positions in calls.parts:
             for some in batches(np.arange(len(positions)), n, max(TILE, LEAST_WIDTH * n)):
-                at, cells = positions[some], COPIES if isinstance(block, Packed) else block.take(some)
+                at = positions[some]
+                cells = COPIES if isinstance(block, Packed) else block.take(some)
                 values = np.nan_to_num((cells - centre[at]) * factor[at]).astype(dtype)
                 yield at, block.decoded(some, values) if isinstance(block, Packed) else values
 
@@ -79,7 +82,8 @@ class Markers:
     def decomposed(self, counts: Floats, rank: int) -> tuple["Markers", KinshipSpectrum]:
         """With what new samples will need, and K's leading part."""
         assert self.calls is not None
-        (m, count), calls = self.calls.shape, self.calls
+        (m, count) = self.calls.shape
+        calls = self.calls
         if m <= EXACT or (4 * rank > m and m <= FULL_RANK):
             # A copy, so that predictions do not change with the file.
             own = collect(map(calls.take, batches(np.arange(count), m)), m)
@@ -88,9 +92,11 @@ class Markers:
         # Subspace iteration (Halko, Martinsson and Tropp), from a start that does not depend on the order of the rows.
         require_memory(24 * (m + count) * (rank + SPARE), f"{rank:,} eigenvectors of K")
         weights = np.random.default_rng(0).standard_normal((count, min(rank + SPARE, count)), np.float32)
-        loadings, root = self._times(calls, weights), np.sqrt(counts, dtype=np.float32)[:, None]
+        loadings = self._times(calls, weights)
+        root = np.sqrt(counts, dtype=np.float32)[:, None]
         for last in np.arange(ITERATIONS + 1) == ITERATIONS:
-            basis, loadings = np.linalg.qr(loadings * root)[0] * root, np.zeros_like(loadings)
+            basis = np.linalg.qr(loadings * root)[0] * root
+            loadings = np.zeros_like(loadings)
             for at, tile in self.tiles(calls, np.float32):
                 weights[at] = tile @ basis
                 if not last:
@@ -115,9 +121,12 @@ class Markers:
         if self.weights is not None:
             return self._times(calls, self.weights.astype(np.float64), swapped), np.zeros(calls.shape[0])
         assert self.calls is not None
-        (n, _), (m, rank), ((own, _),) = calls.shape, inverse.shape, self.calls.parts
+        (n, _) = calls.shape
+        (m, rank) = inverse.shape
+        ((own, _),) = self.calls.parts
         require_memory(16 * n * min(m, 2 * rank), f"the relationships of {n:,} new samples")
-        diagonal, direct = np.ones(n), m * n <= rank * (m + n)
+        diagonal = np.ones(n)
+        direct = m * n <= rank * (m + n)
         total = np.zeros((n, m if direct else rank))
         for positions, tile in self.tiles(calls, np.float64, swapped):
             diagonal += np.einsum("ji,ji->i", tile, tile) - self.spread[positions].sum() / self.spread.sum()

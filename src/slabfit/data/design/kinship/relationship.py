@@ -88,7 +88,9 @@ class Relationship:
 
     def encode(self, new: Identities, candidates: Stack) -> KinRows:
         """New rows: by their genotypes where K came from such, else by ID. Any others are unrelated to all."""
-        ids, count, markers = new.ids(self.by, numbered=self.numbered), len(new.kept), self.markers
+        ids = new.ids(self.by, numbered=self.numbered)
+        count = len(new.kept)
+        markers = self.markers
         if markers is not None and markers.columns is not None:
             return self._by_markers(candidates.chosen(markers.columns), None, np.arange(count))
         known = locate(ids, self.ids, count)
@@ -136,7 +138,8 @@ class Relationship:
         labels = (
             np.arange(strange.sum()) if ids is None else pd.factorize(ids["IID"][strange], use_na_sentinel=False)[0]
         )
-        sample, count = np.empty(len(strange), np.int64), labels.max() + 1
+        sample = np.empty(len(strange), np.int64)
+        count = labels.max() + 1
         sample[~strange], sample[strange] = which, len(known) + labels
         loadings = np.vstack([rows.loadings[known], np.zeros((count, len(self.values)), rows.loadings.dtype)])
         return KinRows(

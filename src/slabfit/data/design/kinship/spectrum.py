@@ -83,7 +83,8 @@ def rank_for(samples: int, rank: int | None) -> int:
 
 def decompose(kinship: Floats, counts: Floats, rank: int, slack: Slack = ROUNDED) -> KinshipSpectrum:
     """The leading part of a symmetric matrix of mean diagonal 1, which is used up."""
-    m, root = len(kinship), np.sqrt(counts)
+    m = len(kinship)
+    root = np.sqrt(counts)
     kinship *= root
     kinship *= root[:, None]
     if m > FULL_RANK and 4 * rank < m:
@@ -91,7 +92,8 @@ def decompose(kinship: Floats, counts: Floats, rank: int, slack: Slack = ROUNDED
     else:
         require_memory(24 * m * m, f"the eigenvectors of K among {m:,} samples (rank= keeps fewer)")
         values, vectors = linalg.eigh(kinship.T, overwrite_a=True, check_finite=False, driver="evd")
-    least, negative = values[0] / counts.mean(), -values[values < 0].sum() / counts.sum()
+    least = values[0] / counts.mean()
+    negative = -values[values < 0].sum() / counts.sum()
     if least < -slack.eigenvalue or negative > slack.share:
         raise InputError(
             f"Kinship: the matrix is far from positive semidefinite. Scaled to a mean diagonal of 1, it has the "

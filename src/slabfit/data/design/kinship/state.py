@@ -30,7 +30,8 @@ def restore_relationship(state: Record) -> Relationship:
 
 def _markers_state(markers: Markers) -> Record:
     """`calls` is by marker: packed bytes, or numbers in single precision."""
-    variants, calls = markers.variants, None
+    variants = markers.variants
+    calls = None
     if markers.weights is None and markers.calls is not None:
         ((block, _),) = markers.calls.parts
         calls = block.array if isinstance(block, Packed) else block.array.T
@@ -47,7 +48,8 @@ def _markers_state(markers: Markers) -> Record:
 
 
 def _restore_markers(state: Record, samples: int) -> Markers:
-    calls, everything = state["calls"], np.arange(len(state["mean"]))
+    calls = state["calls"]
+    everything = np.arange(len(state["mean"]))
     if calls is not None:
         packed = calls.dtype == np.uint8
         if calls.shape != (len(everything), -(-samples // 4) if packed else samples):

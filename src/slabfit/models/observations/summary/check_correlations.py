@@ -26,7 +26,8 @@ SLACK, MOST_RATIO = 0.005, 1.5
 
 def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outliers: Floats) -> Verdict:
     """Where the likelihood allows for a panel."""
-    count, p = int(np.count_nonzero(outliers > 0.5)), len(outliers)
+    count = int(np.count_nonzero(outliers > 0.5))
+    p = len(outliers)
     remedy = "ld= genotypes of the study's ancestry, so that the alleles can be aligned"
     if count > max(MOST_OUTLIERS * p, FEW_OUTLIERS):
         return Verdict(False, f"{count:,} of the {p:,} statistics disagree with their neighbours'.", remedy)
@@ -58,13 +59,15 @@ def _mean_scores(locus: Locus, posterior: Posterior) -> Floats:
 
 def check_exact(locus: Locus, posterior: Posterior) -> Verdict:
     """Where it takes the correlations as the study's own."""
-    spectrum, levels = locus.spectrum, locus.spectrum.levels
+    spectrum = locus.spectrum
+    levels = locus.spectrum.levels
     effects = _mean_scores(locus, posterior)
     residual = locus.scores - spectrum.times(levels, effects)
     slack = SLACK + 2 * spectrum.rounding * (1 + effects @ effects * spectrum.rounding)
     variance = posterior.nuisance["sigma2"].mean() * levels + slack
     scores = np.abs(spectrum.times(1 / variance, residual)) / np.sqrt(spectrum.diagonal(1 / variance))
-    total, freedom = spectrum.squares(residual) @ (1 / variance), spectrum.counts @ (1 - slack / variance)
+    total = spectrum.squares(residual) @ (1 / variance)
+    freedom = spectrum.counts @ (1 - slack / variance)
     if total > max(MOST_RATIO * freedom, stats.chi2.isf(LEVEL / 2, freedom)) or rounding(locus) > slack:
         return Verdict(False, "The correlations are not those of the samples behind the statistics.", "mismatch=True")
     if scores.max() > stats.norm.isf(LEVEL / 4 / len(scores)):

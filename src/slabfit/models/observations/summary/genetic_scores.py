@@ -71,7 +71,8 @@ def _open(locus: Locus, new: Any, needed: Ints) -> tuple[pd.Index, Callable[[], 
         reader = aligned_reader(locus.statistics, source, np.arange(len(source)), needed, impute=True)
         return source.ids.frame.index, lambda: reader(needed).take(needed), int(source.ploidy.max())
     if is_matrix(new):
-        array, p = ArraySource.of(new).array, len(locus.candidates)
+        array = ArraySource.of(new).array
+        p = len(locus.candidates)
         if array.shape[1] != p:
             raise InputError(f"The new genotypes have {array.shape[1]:,} columns, not the fit's {p:,}.")
         chosen = array[:, needed]
@@ -85,8 +86,10 @@ def _open(locus: Locus, new: Any, needed: Ints) -> tuple[pd.Index, Callable[[], 
 
 def _as_fitted(locus: Locus, needed: Ints, calls: Floats, ploidy: int) -> tuple[Floats, Floats]:
     """The calls, centred and in the effects' unit, with zero for an empty one; and each one's variance."""
-    known, calls = locus.statistics.iloc[needed], calls.astype(float)
-    centre, spread = ploidy * known["frequency"].to_numpy()[:, None], known["spread"].to_numpy()[:, None]
+    known = locus.statistics.iloc[needed]
+    calls = calls.astype(float)
+    centre = ploidy * known["frequency"].to_numpy()[:, None]
+    spread = known["spread"].to_numpy()[:, None]
     if np.isinf(calls).any():
         raise InputError("The new genotypes have an infinite cell. Correct it.")
     if locus.effects == STANDARDISED and np.isnan(spread).any():
@@ -95,11 +98,13 @@ def _as_fitted(locus: Locus, needed: Ints, calls: Floats, ploidy: int) -> tuple[
                 "The effects are for standardised genotypes, and this fit has no frequencies to standardise these by. "
                 "Give standardised genotypes, or fit again with frequencies in the statistics or a panel's genotypes."
             )
-        centre, spread = np.zeros(centre.shape), np.ones(spread.shape)
+        centre = np.zeros(centre.shape)
+        spread = np.ones(spread.shape)
     if len(lost := np.flatnonzero(np.isnan(calls).any(axis=1) & np.isnan(centre[:, 0]))):
         raise InputError(
             f"{known.index[lost[0]]} lacks some calls, and this fit has no frequency of its effect allele to fill them "
             "with. Impute them, or fit again with a panel's genotypes."
         )
-    unit, empty = spread if locus.effects == STANDARDISED else 1.0, np.isnan(calls)
+    unit = spread if locus.effects == STANDARDISED else 1.0
+    empty = np.isnan(calls)
     return np.where(empty, 0, calls - np.nan_to_num(centre)) / unit, np.where(empty, (spread / unit) ** 2, 0)

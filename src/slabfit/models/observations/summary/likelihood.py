@@ -73,5 +73,6 @@ def rounding(locus: Locus) -> float:
     def excess(log_noise: float) -> float:
         return float(squares[:-1] @ (1 / (spectrum.values + math.exp(log_noise)))) - locus.size
 
-    low, high = math.log(least), math.log(len(spectrum.vectors)) + 1
+    low = math.log(least)
+    high = math.log(len(spectrum.vectors)) + 1
     return least if excess(low) <= 0 else math.exp(brentq(excess, low, high))
