@@ -49,7 +49,7 @@ def draw_panel_prior(count, r, n, sizes, known, rng, size, rate):
     uneven = np.abs(n / sizes - 1)
     g, c = rng.exponential(0.1, count), rng.exponential(0.1, count) + (0.01 if uneven.any() else 0.001)
     s = rng.random(count) * c / (1 + c)
-    tau = rng.gamma(0.5, (0.15**-2 + p / (0.05 * n)) ** -0.5 / 0.5, count)
+    tau = rng.gamma(0.5, (0.08**-2 + p / (0.05 * n)) ** -0.5 / 0.5, count)
 
     spread = np.sqrt(1 + uneven / (0.01 * (1 + known["largest"] ** 2 / known["panel"])))
     scaled = r / np.outer(spread, spread)

@@ -24,7 +24,7 @@ MEAN_NOISE = 0.1
 """Of the exponential priors on g and on c."""
 LEAST_RESIDUAL = 0.05
 """The share of the trait's variance that a locus is taken to leave, at least."""
-TAU_SHAPE, MEAN_TAU, USUAL_SHARE = 0.5, 0.15, 0.05
+TAU_SHAPE, MEAN_TAU, USUAL_SHARE = 0.5, 0.08, 0.05
 """The prior on tau is a gamma with much of its mass near zero. Its mean is below the second number, so that among few
 variants a background cannot pass for a finding, and below that at which it has the third share of the variance."""
 
