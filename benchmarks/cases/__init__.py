@@ -14,6 +14,7 @@ NAMES = (
     "structured",
     "units",
     "curves",
+    "classes",
     "treatment",
     "finemapping",
     "relatives",

@@ -3,7 +3,7 @@
 source("protocol.R")
 data <- load_data("glmnet")
 
-families <- list("binomial", "poisson", "cox", "gaussian")
+families <- list("binomial", "poisson", "cox", "gaussian", "multinomial")
 invisible(glmnet(data$x[, 1:5], data$x[, 1]))
 
 serve(function(number, ...) {
@@ -16,5 +16,7 @@ serve(function(number, ...) {
   set.seed(1)
   spent <- timed(fit <- suppressWarnings(cv.glmnet(x, y, family = family)))
   predicted <- if (length(held)) list(link = as.vector(predict(fit, data$x[held, , drop = FALSE], s = "lambda.min")))
-  c(spent, list(size = fit$nzero[[which(fit$lambda == fit$lambda.min)]]), predicted)
+  # A predictor counts once, in however many classes it is used.
+  size <- length(unique(unlist(predict(fit, type = "nonzero", s = "lambda.min"))))
+  c(spent, list(size = size), predicted)
 })
