@@ -295,3 +295,13 @@ def test_a_fit_of_format_2_cannot_say_what_it_dropped():
     assert "Left out:" not in old.summary()
     with pytest.raises(sf.InputError, match="Fit it again"):
         _ = old.dropped
+
+
+def test_what_a_small_panel_cannot_span_fails_no_check_but_a_wrong_order_does():
+    rng = np.random.default_rng(0)
+    root = np.linalg.cholesky(0.9 ** np.abs(np.subtract.outer(range(1200), range(1200))))
+    z = root @ (12 * root[600] + rng.standard_normal(1200))
+    panel = np.corrcoef(root @ rng.standard_normal((1200, 150)))
+    options = {"n": 50_000, "panel": 150, "precision": 0.05, "seed": 1, "progress": False}
+    assert sf.fit_summary(z, panel, **options).checks().loc["correlations", "passed"]
+    assert not sf.fit_summary(rng.permutation(z), panel, **options).checks().loc["correlations", "passed"]

@@ -13,12 +13,10 @@ from slabfit.base.arrays import Floats, IndexMatrix, Indices, Ints, Matrix, Vect
 from slabfit.jit.kernels.products import add_to, dot
 from slabfit.jit.structs import Shared, Struct, compiled, lean
 from slabfit.models.observations.studies.sharing import Sharing
-from slabfit.models.observations.summary.state import SEARCHES, SWEEPS, BuiltSource
+from slabfit.models.observations.summary.state import SWEEPS, BuiltSource, find_noise
 from slabfit.models.observations.summary.study import Study
-from slabfit.sampler import constants
 from slabfit.sampler.adapt.protocols import State
 from slabfit.sampler.adapt.search import Findings
-from slabfit.sampler.adapt.search import search as search_once
 from slabfit.sampler.engine.history import Ragged, Recorded
 from slabfit.sampler.engine.loop import Move
 from slabfit.sampler.engine.protocols import Record
@@ -280,10 +278,7 @@ class JointState(State):
         for study in source.columns.studies:
             study.free = study.noise.start.copy()
             study.changed()
-        for _ in range(SEARCHES):
-            search_once(source, source.information(), lambda: False)
-            for _ in range(constants.SETTLING):
-                self.settle(rng)
+        find_noise(self, rng)
         return search()
 
     def height(self) -> float:

@@ -8,6 +8,7 @@ from scipy import stats
 from slabfit.base.arrays import Floats
 from slabfit.base.wording import counted
 from slabfit.data.design.locus import Locus
+from slabfit.data.design.spectrum import Spectrum
 from slabfit.models.checks.verdict import LEVEL, Verdict
 from slabfit.models.draws.effects import mean_effects
 from slabfit.models.draws.posterior import Posterior
@@ -17,7 +18,7 @@ from slabfit.models.observations.summary.mismatch import Mismatch, inflation_of
 MOST_OUTLIERS, FEW_OUTLIERS = 0.1, 5
 """A larger share, if it is more than a few, is a fault of the whole locus."""
 MOST_NOISE = 0.2
-"""Panels of 500 of the study's ancestry leave less than half of this, even among thousands of variants."""
+"""Beyond `_unseen_share`, panels of 500 of the study's ancestry leave less than half of this."""
 MOST_INFLATION = 2.0
 """As a multiple of what the panel's size accounts for."""
 SLACK, MOST_RATIO = 0.005, 1.5
@@ -31,7 +32,7 @@ def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outlier
     remedy = "ld= genotypes of the study's ancestry, so that the alleles can be aligned"
     if count > max(MOST_OUTLIERS * p, FEW_OUTLIERS):
         return Verdict(False, f"{count:,} of the {p:,} statistics disagree with their neighbours'.", remedy)
-    if mismatch.noise + mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean():
+    if mismatch.noise + mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean() + _unseen_share(locus.spectrum):
         causes = "The panel may be of another ancestry, many alleles may be turned, or the order may differ."
         return Verdict(False, f"The statistics hardly follow the correlations. {causes}", remedy)
     if locus.panel is not None:
@@ -44,6 +45,15 @@ def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outlier
             return Verdict(False, finding, remedy)
     apart = f", apart from {counted(count, 'outlier')}" * bool(count)
     return Verdict(True, f"The statistics follow the correlations as closely as a panel allows{apart}.")
+
+
+def _unseen_share(spectrum: Spectrum) -> float:
+    """About how much of a new sample's variance lies outside the span of a panel with fewer samples than variants.
+
+    A sample's residual on all the others is the harmonic mean of the eigenvalues, times their number.
+    """
+    share = len(spectrum.values) / len(spectrum.vectors)
+    return float(stats.hmean(spectrum.values)) * share * (1 - share)
 
 
 def _signal(locus: Locus, posterior: Posterior) -> float:

@@ -11,7 +11,7 @@ from slabfit.jit.structs import Shared, Struct, compiled, lean, virtual
 from slabfit.models.observations.summary.study import Study
 from slabfit.sampler import constants
 from slabfit.sampler.adapt.protocols import State
-from slabfit.sampler.adapt.search import Findings
+from slabfit.sampler.adapt.search import Findings, least_squares
 from slabfit.sampler.adapt.search import search as search_once
 from slabfit.sampler.engine.history import Ragged, Recorded
 from slabfit.sampler.engine.loop import Move
@@ -25,8 +25,9 @@ from slabfit.sampler.selection.slab import Slab
 from slabfit.sampler.selection.source import Gram, Sketch, Source
 from slabfit.sampler.selection.support import Part, Support
 
-SEARCHES = 2
-"""The first search and the noise take turns so often, before the search that the chains start from."""
+SEARCHES, FIRST_MEMBERS = 2, 20
+"""A short search and the noise take turns so often, before the search that the chains start from. Under too little
+noise a search takes every statistic for an outlier, so only its leading members are kept."""
 SWEEPS = 2
 """Over the noise's parameters, in a block. They are cheap beside its Gram matrix."""
 
@@ -174,6 +175,18 @@ class DrawNoise(Move):
             self._slices.step(rng)
 
 
+def find_noise(state: State, rng: np.random.Generator) -> None:
+    """Bring the noise from its start to about what the strongest effects leave."""
+    source = state.sources[0]
+    for _ in range(SEARCHES):
+        leading = search_once(source, source.information(), lambda: True).best.index[:FIRST_MEMBERS]
+        if len(leading):
+            fitted = least_squares(source.gram(leading), leading, np.arange(len(leading)))
+            source.place(fitted.index, fitted.theta)
+        for _ in range(constants.SETTLING):
+            state.settle(rng)
+
+
 class StudyState(State):
     """The `slab` has a fixed rate. Where `rate_prior` is not zero, the state draws it."""
 
@@ -204,10 +217,7 @@ class StudyState(State):
         source = self.source
         source.study.free = source.study.noise.start.copy()
         source.study.changed()
-        for _ in range(SEARCHES):
-            search_once(source, source.information(), lambda: False)
-            for _ in range(constants.SETTLING):
-                self.settle(rng)
+        find_noise(self, rng)
         return search()
 
     def height(self) -> float:
