@@ -305,3 +305,13 @@ def test_what_a_small_panel_cannot_span_fails_no_check_but_a_wrong_order_does():
     options = {"n": 50_000, "panel": 150, "precision": 0.05, "seed": 1, "progress": False}
     assert sf.fit_summary(z, panel, **options).checks().loc["correlations", "passed"]
     assert not sf.fit_summary(rng.permutation(z), panel, **options).checks().loc["correlations", "passed"]
+
+
+def test_effects_that_cancel_and_that_their_statistics_deny_fail_the_check():
+    loadings = np.array([[0.99, 0], [0.94, 0.31], *[[0.5, 0.5], [0.5, -0.5]] * 40])
+    r = loadings @ loadings.T
+    np.fill_diagonal(r, 1)
+    z = 120 * r[0] - 90 * r[1]
+    z[1] *= -1
+    fit = sf.fit_summary(z, r, n=10**6, prior=sf.SpikeSlab(background=False), precision=0.05, seed=1, progress=False)
+    assert "x1 has a huge effect" in fit.checks().loc["correlations", "finding"]

@@ -61,7 +61,8 @@ class LinkEvidence(Evidence):
         """
         law = self.law_of(response, self.draws[[len(self.draws) // 2]])
         eta = response.mean.mean(axis=0)
-        weights = law.derivatives(eta[None])[1][0]
+        # Among separated classes the curvature underflows, and its inverse would overflow.
+        weights = np.maximum(law.derivatives(eta[None])[1][0], 1e-30)
         columns = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
         duals = np.linalg.pinv((columns * weights) @ columns.T, 1e-12, hermitian=True)[which] @ columns
         effects = duals @ (weights * self.less_other_terms(response, eta))

@@ -21,6 +21,8 @@ MOST_NOISE = 0.2
 """Beyond `_unseen_share`, panels of 500 of the study's ancestry leave less than half of this."""
 MOST_INFLATION = 2.0
 """As a multiple of what the panel's size accounts for."""
+MOST_EFFECT = 1.5
+"""Of an outlier, over the largest z-score. Beyond it, effects cancel each other and their own statistics deny them."""
 SLACK, MOST_RATIO = 0.005, 1.5
 """Covariates and missing calls add about this variance to the study's own z-scores; and the excess that matters."""
 
@@ -35,6 +37,13 @@ def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outlier
     if mismatch.noise + mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean() + _unseen_share(locus.spectrum):
         causes = "The panel may be of another ancestry, many alleles may be turned, or the order may differ."
         return Verdict(False, f"The statistics hardly follow the correlations. {causes}", remedy)
+    denied = np.abs(_mean_scores(locus, posterior)) * (outliers > 0.5)
+    if denied.max() > MOST_EFFECT * np.abs(locus.scores).max():
+        finding = (
+            f"{locus.candidates[int(denied.argmax())]} has a huge effect that its own statistic denies. A panel's "
+            "errors beside a strong signal do that, so the sets there may be false, but for the strongest variant's."
+        )
+        return Verdict(False, finding, "ld= the genotypes of a larger panel")
     if locus.panel is not None:
         expected = inflation_of(_signal(locus, posterior), locus.size, locus.panel)
         if mismatch.inflation > MOST_INFLATION * expected:
