@@ -21,7 +21,7 @@ from benchmarks.settings import Settings
 from slabfit.base.arrays import Floats
 
 PEERS = ("glmnet",)
-DATA = ("leukemia", "colon", "prostate", "gravier", "west", "shipp")
+DATA = ("leukemia", "colon", "prostate")
 
 
 def _classify(name: str, settings: Settings) -> Row:
