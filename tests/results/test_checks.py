@@ -14,6 +14,7 @@ from scipy.signal import lfilter
 import slabfit as sf
 from results.examples import MODELS, fitted, short_fit
 from slabfit.data.design.bystanders import MOST_COLUMNS, Bystander
+from slabfit.models.checks.labels import is_quantity
 from slabfit.models.checks.regression import added_columns
 from slabfit.models.observations.gaussian.influence import without_two
 
@@ -274,3 +275,11 @@ def test_failures_stand_beside_the_verdict(tmp_path):
     verdict = (tmp_path / "report.html").read_text().split('<div class="verdict doubtful"')[1].split("</div>")[0]
     assert "converged, but" in verdict
     assert result.checks().loc["groups", "finding"] in verdict
+
+
+def test_a_fine_measurement_is_a_quantity_and_scattered_ids_are_not():
+    rng = np.random.default_rng(0)
+    areas = pd.Series(rng.lognormal(7.3, 0.3, 3000).round())
+    ids = pd.Series(rng.choice(10**6, 1000, replace=False).repeat(rng.integers(1, 6, 1000)))
+    by_site = pd.Series((1000 * np.arange(1, 6)[:, None] + np.arange(60)).repeat(4))
+    assert [is_quantity(Bystander.of(column)) for column in (areas, ids, by_site)] == [True, False, False]

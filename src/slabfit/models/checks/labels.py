@@ -10,6 +10,7 @@ from slabfit.models.checks.evidence import Evidence
 CHANCE = 1e-3
 SMOOTH = 0.6
 """The correlation of neighbouring values' log counts, in a histogram."""
+BINS = 20
 LEAST_SUBJECTS = 20
 MOST_COMPANIONS = 50
 STRAY_SHARE, ORDINARY_GAP, NEIGHBOURS = 0.01, 10.0, 10
@@ -24,6 +25,14 @@ def is_quantity(column: Bystander) -> bool:
     if len(column.numbers) < LEAST_LEVELS:
         return column.numbers.tolist() == [0, 1]
     counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.numbers))
+    if _rises_and_falls(counts):
+        return True
+    # A fine measurement has few rows at each value, so only wider bins show its shape. IDs in a run fill their range.
+    is_fine = 2 * BINS <= len(counts) < np.ptp(column.numbers) / 2
+    return bool(is_fine) and _rises_and_falls(np.histogram(column.numbers, BINS, weights=counts)[0])
+
+
+def _rises_and_falls(counts: Ints) -> bool:
     if not chdtrc(len(counts) - 1, _unevenness(counts)) < CHANCE:
         return False
     logs = np.log(counts + 0.5)
