@@ -37,7 +37,8 @@ def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outlier
     if mismatch.noise + mismatch.shrinkage > MOST_NOISE + locus.size_noise.mean() + _unseen_share(locus.spectrum):
         causes = "The panel may be of another ancestry, many alleles may be turned, or the order may differ."
         return Verdict(False, f"The statistics hardly follow the correlations. {causes}", remedy)
-    denied = np.abs(_mean_scores(locus, posterior)) * (outliers > 0.5)
+    effects = _mean_scores(locus, posterior)
+    denied = np.abs(effects) * (outliers > 0.5)
     if denied.max() > MOST_EFFECT * np.abs(locus.scores).max():
         finding = (
             f"{locus.candidates[int(denied.argmax())]} has a huge effect that its own statistic denies. A panel's "
@@ -45,7 +46,8 @@ def check_robust(locus: Locus, posterior: Posterior, mismatch: Mismatch, outlier
         )
         return Verdict(False, finding, "ld= the genotypes of a larger panel")
     if locus.panel is not None:
-        expected = inflation_of(_signal(locus, posterior), locus.size, locus.panel)
+        signal = float(effects @ locus.spectrum.times(locus.spectrum.levels, effects))
+        expected = inflation_of(signal, locus.size, locus.panel)
         if mismatch.inflation > MOST_INFLATION * expected:
             finding = (
                 f"The statistics stray {mismatch.inflation / expected:.1f} times as much as a panel of {locus.panel:,} "
@@ -63,12 +65,6 @@ def _unseen_share(spectrum: Spectrum) -> float:
     """
     share = len(spectrum.values) / len(spectrum.vectors)
     return float(stats.hmean(spectrum.values)) * share * (1 - share)
-
-
-def _signal(locus: Locus, posterior: Posterior) -> float:
-    """b'Rb at the mean of all the effects, as z-scores."""
-    effects = _mean_scores(locus, posterior)
-    return float(effects @ locus.spectrum.times(locus.spectrum.levels, effects))
 
 
 def _mean_scores(locus: Locus, posterior: Posterior) -> Floats:
