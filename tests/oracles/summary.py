@@ -48,10 +48,12 @@ def draw_panel_prior(count, r, n, sizes, known, rng, size, rate):
     a = 1 - signal / n + signal / np.exp(rng.choice(grid, count, p=chance))
     uneven = np.abs(n / sizes - 1)
     g, c = rng.exponential(0.1, count), rng.exponential(0.1, count) + (0.01 if uneven.any() else 0.001)
-    s = rng.random(count) * c / (1 + c)
+    s = rng.random(count) * np.minimum(c / (1 + c), 0.01)
     tau = rng.gamma(0.5, (0.08**-2 + p / (0.05 * n)) ** -0.5 / 0.5, count)
 
-    spread = np.sqrt(1 + uneven / (0.01 * (1 + known["largest"] ** 2 / known["panel"])))
+    unexplained = 1 / np.diag(np.linalg.inv(r + 0.1 * np.eye(p))) - 0.1
+    unique = 0.2 + 0.8 * unexplained / unexplained.mean()
+    spread = np.sqrt(unique + uneven / (0.01 * (1 + known["largest"] ** 2 / known["panel"])))
     scaled = r / np.outer(spread, spread)
     values, vectors = np.linalg.eigh(scaled)
     values = np.where(values > 1e-9, values, 0)
@@ -69,7 +71,7 @@ def draw_panel_prior(count, r, n, sizes, known, rng, size, rate):
     inside = members(known["outliers"], known["weights"])
     outliers[:, known["suspects"]] = inside * rng.exponential(2 * (known["largest"] / 2) ** 2, inside.shape)
     return {
-        "mean": (1 - s)[:, None, None] * r + s[:, None, None] * np.eye(p),
+        "mean": r + np.outer(s, unique)[:, None] * (np.eye(p) - r),
         "noise": noise,
         "effects": narrowed,
         "outliers": outliers,
@@ -83,7 +85,7 @@ def draw_panel_prior(count, r, n, sizes, known, rng, size, rate):
 
 def weigh_panel_prior(prior, z):
     """Each draw's posterior weight, and the inverse of z's covariance times z."""
-    covariance = prior["noise"] + prior["mean"] * prior["effects"][:, None] @ prior["mean"]
+    covariance = prior["noise"] + prior["mean"] * prior["effects"][:, None] @ prior["mean"].swapaxes(1, 2)
     covariance += prior["outliers"][:, None] * np.eye(len(z))
     white = np.linalg.solve(covariance, z[:, None])[..., 0]
     return special.softmax(prior["log weight"] - (np.linalg.slogdet(covariance)[1] + white @ z) / 2), white

@@ -8,10 +8,12 @@ from oracles.supports import every_support, log_support_prior
 from scipy import special, stats
 
 import slabfit as sf
+from slabfit.models.observations.summary import basis
 from slabfit.models.observations.summary import likelihood as summary_likelihood
 from slabfit.models.observations.summary import state as study_state
 from slabfit.models.observations.summary import study as summary_study
 from slabfit.models.observations.summary.outliers import Suspects
+from slabfit.models.observations.summary.tapering import tapered
 
 RUN = {"seed": 1, "threads": 1, "precision": 0.003}
 BOTH = pytest.mark.parametrize("mismatch", [False, True])
@@ -44,7 +46,9 @@ def known_prior(monkeypatch):
     """The prior's few numbers that follow the z-scores are held, so that data can be drawn from it."""
     suspects = Suspects(KNOWN["suspects"], KNOWN["weights"], KNOWN["strongest"])
     monkeypatch.setattr(summary_study, "find_suspects", lambda *_: suspects)
-    monkeypatch.setattr(summary_study, "_largest", lambda _: KNOWN["largest"])
+    monkeypatch.setattr(basis, "AMPLE_RANK", 1)
+    for module in (summary_study, basis):
+        monkeypatch.setattr(module, "largest_score", lambda _: KNOWN["largest"])
 
 
 def singular(r):
@@ -240,3 +244,30 @@ def test_a_sample_scores_the_same_alone_and_whichever_allele_is_counted(study, m
     assert fit.predict(other).to_numpy() == pytest.approx(scores.to_numpy()[:9])
     frame = pd.DataFrame(calls, columns=table["SNP"]).iloc[:, ::-1]
     assert fit.predict(frame).to_numpy() == pytest.approx(scores.to_numpy())
+
+
+def test_tapering_keeps_near_correlations_and_drops_chance_ones():
+    rng = np.random.default_rng(7)
+    root = stats.zscore(linked(200, 900, rng)).T / np.sqrt(200)
+    r = root @ root[450]
+    z = 30 * 0.9 ** np.abs(np.arange(900) - 450)
+    changed = tapered(root, z, np.arange(900.0), 200)
+    found = changed @ changed[450]
+    assert found[410:490] == pytest.approx(r[410:490])
+    assert np.mean(found[np.abs(np.arange(900) - 450) > 200] ** 2) < 0.4 / 200
+    order, sign = rng.permutation(900), rng.choice([-1, 1], (900, 1))
+    other = tapered((sign * root)[order], (sign[:, 0] * z)[order], order.astype(float), 200)
+    assert other == pytest.approx((sign * changed)[order])
+    assert tapered(root, z / 10, np.arange(900.0), 200) == pytest.approx(root)
+
+
+def test_a_strong_effect_among_more_variants_than_samples_makes_one_set(tmp_path):
+    """Few variants tag it, so the panel's chance correlations outweigh its real ones."""
+    rng = np.random.default_rng(8)
+    for keep in (0.6, 0.7, 0.8):
+        calls = linked(4150, 900, rng, keep)
+        study = stats.zscore(calls[150:]) / np.sqrt(4000)
+        z = (30 * study[:, 450] + rng.normal(size=4000)) @ study
+        table = associations(calls, rng.normal(size=4150)).assign(BETA=z / 300, SE=1 / 300, N=90_000)
+        fit = sf.fit_summary(table, write_panel(tmp_path / "panel.bed", calls[:150]), seed=1, threads=1, precision=0.03)
+        assert fit.credible_sets()["members"].tolist() == [["rs450"]]

@@ -63,12 +63,16 @@ class Spectrum:
                 r[np.ix_(earlier, some)] = block.T
         return cls.of_matrix(r, panel.origin)
 
-    def scaled(self, factors: Floats) -> "Spectrum":
-        """Of F R F, where F is diagonal and positive."""
-        root = self.vectors * np.sqrt(self.values) * factors[:, None]
+    @classmethod
+    def of_root(cls, root: Floats) -> "Spectrum":
+        """Of the products of its rows, (p, k)."""
         values, turn = eigh(root.T @ root, overwrite_a=True, check_finite=False, driver="evd")
         kept = values > NEGLIGIBLE
-        return Spectrum(values[kept], root @ (turn[:, kept] / np.sqrt(values[kept])))
+        return cls(values[kept], root @ (turn[:, kept] / np.sqrt(values[kept])))
+
+    def root(self) -> Floats:
+        """(p, k): rows whose products are R."""
+        return self.vectors * np.sqrt(self.values)
 
     @cached_property
     def levels(self) -> Floats:

@@ -22,6 +22,8 @@ PANEL_SD, SMALL_PANEL_SD = 2.0, 0.7
 smaller of the two it falls off faster, or among few variants a large inflation would pass for the weaker effects."""
 MEAN_NOISE = 0.1
 """Of the exponential priors on g and on c."""
+MOST_SHRINKAGE = 0.01
+"""It tells apart variants that the panel cannot. With more, effects that cancel can fit the panel's errors."""
 LEAST_RESIDUAL = 0.05
 """The share of the trait's variance that a locus is taken to leave, at least."""
 TAU_SHAPE, MEAN_TAU, USUAL_SHARE = 0.5, 0.08, 0.05
@@ -63,7 +65,7 @@ class ScoreNoise(Struct):
     leftover: float
     """What the log likelihood's quadratic form has beside the z-scores."""
     shrinkage: float
-    """s: an effect shows in the z-scores through (1 - s) R + s I."""
+    """s: an effect shows in the z-scores through (1 - s) R + s I, for a variant of average uniqueness."""
     start: Floats
 
     @virtual
@@ -100,7 +102,8 @@ class KnownNoise(ScoreNoise):
 class PanelNoise(ScoreNoise):
     """V = a (R + g R^(1/2) + c I) + tau^2 R^2, where a = 1 - signal / n + signal / m for a panel of effective size m.
 
-    A panel overrates correlations by about as much as c, so the shrinkage is a uniform share of c / (1 + c).
+    A panel overrates correlations by about as much as c, so the shrinkage is a uniform share of c / (1 + c), up to
+    `MOST_SHRINKAGE`.
 
     The free parameters are the logs of m, of a g, and of a times c's excess over its floor, since the data fix those
     products far better than their factors; the logit of that share; and the log of tau, if there is a background.
@@ -155,7 +158,7 @@ class PanelNoise(ScoreNoise):
         inflation = self._residual + self._signal * math.exp(-free[0])
         bulge = math.exp(free[1])
         own = inflation * self._least + math.exp(free[2])
-        self.shrinkage = own / (inflation + own) / (1 + math.exp(-free[3]))
+        self.shrinkage = min(own / (inflation + own), MOST_SHRINKAGE) / (1 + math.exp(-free[3]))
         background = math.exp(2 * free[4]) if len(free) > 4 else 0.0
         precision = self.precision
         values = self._values
@@ -182,7 +185,7 @@ class PanelNoise(ScoreNoise):
         panel, bulge, excess, odds = np.exp(free[:, :4]).T
         inflation = self._residual + self._signal / panel
         own = self._least + excess / inflation
-        shrinkage = own / (1 + own) * odds / (1 + odds)
+        shrinkage = np.minimum(own / (1 + own), MOST_SHRINKAGE) * odds / (1 + odds)
         return Mismatch(*np.median([panel, shrinkage, bulge / inflation, own - shrinkage, inflation], axis=1).tolist())
 
 

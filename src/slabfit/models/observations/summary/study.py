@@ -1,6 +1,7 @@
 """One study's z-scores as a Gaussian regression whose noise is sampled. It knows nothing of supports or their prior.
 
-With S the diagonal of the variants' relative noise, C = S^-1 R S^-1 and M = (1 - s) R + s I, the model is
+With S the diagonal of the variants' relative noise, C = S^-1 R S^-1, and M a matrix whose column j is
+(1 - s psi_j) R e_j + s psi_j e_j, the model is
 
     S^-1 z ~ Normal(S^-1 (sqrt(n) M theta + d), V(C)).
 
@@ -9,7 +10,6 @@ rest are those of the outliers d, in units that `outlier_unit` multiplies.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,12 +17,11 @@ from scipy.sparse import csr_array
 from slabfit.base.arrays import Flags, Floats, Indices, Ints, Matrix, Vector
 from slabfit.base.memory import require_memory
 from slabfit.data.design.locus import Locus
-from slabfit.data.design.spectrum import Spectrum
 from slabfit.jit.kernels.products import add_products, dot
 from slabfit.jit.structs import Shared, compiled, lean
+from slabfit.models.observations.summary.basis import UNEVEN_NOISE, ScoreBasis, known_panel, largest_score
 from slabfit.models.observations.summary.likelihood import exact_variance, rounding
 from slabfit.models.observations.summary.mismatch import (
-    USUAL_PANEL,
     ExactNoise,
     KnownNoise,
     Mismatch,
@@ -33,49 +32,12 @@ from slabfit.models.observations.summary.outliers import Suspects, find_suspects
 from slabfit.sampler.engine.history import Stream
 from slabfit.sampler.regression.parameters import FARTHEST, Parameters
 
-SAME_SIZE = 0.01
-"""A smaller difference in a variant's share of the samples adds no noise that matters."""
-LEAST_NOISE, UNEVEN_NOISE = 1e-3, 0.01
-"""The floor of c, which keeps the rounding of a table's numbers from making outliers; and that where sizes differ."""
+LEAST_NOISE = 1e-3
+"""The floor of c, which keeps the rounding of a table's numbers from making outliers."""
 REACH = 2.0
 """Close variants can mimic a panel's errors with huge effects that cancel. So under mismatch the prior has the further
 factor exp(-b^2 / 2 t^2), where t is this many times the largest z-score."""
-LEAST_SCALE = 5.0
-"""The priors take the largest z-score to be at least this."""
 NO_SUSPECTS = Suspects(np.zeros(0, np.int64), np.zeros(0), 0.0)
-
-
-class ScoreBasis(NamedTuple):
-    """What makes the noise independent."""
-
-    spectrum: Spectrum
-    """Of C."""
-    spread: Floats
-    """(p,): the diagonal of S."""
-    background: Floats
-    """(k,): the variance of S u along each eigenvector, over tau^2. Those parts are taken as independent, as they are
-    where all sizes are equal."""
-
-    @classmethod
-    def of(cls, locus: Locus) -> "ScoreBasis":
-        """Each variant's own noise is c times `1 + size_noise / usual`, and c is at least about that usual value."""
-        extra = np.where(locus.size_noise < SAME_SIZE, 0.0, locus.size_noise)
-        if not extra.any():
-            return cls.even(locus)
-        usual = UNEVEN_NOISE * (1 + _largest(locus) ** 2 / (_panel(locus) or USUAL_PANEL))
-        spread = np.sqrt(1 + extra / usual)
-        spectrum = locus.spectrum.scaled(1 / spread)
-        return cls(spectrum, spread, spread**2 @ spectrum.vectors**2)
-
-    @classmethod
-    def even(cls, locus: Locus) -> "ScoreBasis":
-        """With the same noise in all."""
-        return cls(locus.spectrum, np.ones(len(locus.sd)), np.ones(len(locus.spectrum.values)))
-
-    @property
-    def squares(self) -> Floats:
-        """(k,): the eigenvalues of V that tau^2 multiplies."""
-        return self.spectrum.values**2 * self.background
 
 
 class Study(Parameters):
@@ -91,6 +53,8 @@ class Study(Parameters):
     """A further prior precision of each effect."""
     _linked: Shared[Vector]
     _own: Shared[Vector]
+    _uniqueness: Shared[Vector]
+    """By column: psi."""
     _vectors: Shared[Matrix]
     _values: Shared[Vector]
     _along: Shared[Vector]
@@ -103,16 +67,19 @@ class Study(Parameters):
     """(3, k + 1): the residual's squared length at each level, as a quadratic in the shrinkage."""
 
     def __init__(self, locus: Locus, basis: ScoreBasis, noise: ScoreNoise, suspects: Suspects, ridge: float) -> None:
-        spectrum, spread, _ = self.basis = basis
+        self.basis = basis
+        spectrum = basis.spectrum
+        spread = basis.spread
         p = len(spread)
         self.suspects = suspects
         self.noise = noise
         self.ridge = ridge
         self.size = locus.size
         self.variant = np.append(np.arange(p), suspects.variants)
+        self._uniqueness = basis.uniqueness[self.variant]
         self._linked = np.append(math.sqrt(locus.size) * spread, np.zeros(len(suspects.variants)))
         # An outlier has a Laplace prior whose scale is half the largest z-score, if its coefficient's scale is 1.
-        self._own = np.append(math.sqrt(locus.size) / spread, _largest(locus) / 2 / spread[suspects.variants])
+        self._own = np.append(math.sqrt(locus.size) / spread, largest_score(locus) / 2 / spread[suspects.variants])
 
         self._scores = locus.scores / spread
         self._vectors = spectrum.vectors
@@ -136,12 +103,12 @@ class Study(Parameters):
         """Where the correlations may be a panel's, and some statistics wrong."""
         suspects = find_suspects(locus.spectrum, locus.scores)
         basis = ScoreBasis.of(locus)
-        least = LEAST_NOISE if (basis.spread == 1).all() else UNEVEN_NOISE
+        least = UNEVEN_NOISE if basis.has_uneven_sizes else LEAST_NOISE
         # A strong effect multiplies the rounding of a matrix, which shows in its negative eigenvalues.
         least += (suspects.strongest * locus.spectrum.rounding) ** 2 / len(locus.sd)
         squares = basis.squares if background else None
-        noise = PanelNoise(basis.spectrum, squares, suspects.strongest**2, locus.size, _panel(locus), least)
-        return cls(locus, basis, noise, suspects, locus.size / (REACH * _largest(locus)) ** 2)
+        noise = PanelNoise(basis.spectrum, squares, suspects.strongest**2, locus.size, known_panel(locus), least)
+        return cls(locus, basis, noise, suspects, locus.size / (REACH * largest_score(locus)) ** 2)
 
     @classmethod
     def exact(cls, locus: Locus, background: bool = True) -> "Study":
@@ -198,11 +165,12 @@ class Study(Parameters):
             if linked == 0:
                 outliers[i] = theta[i] * self._own[column] * self.outlier_unit
             else:
-                effects[i] = theta[i] * self._own[column]
+                effects[i] = theta[i] * self._own[column] * self._uniqueness[column]
+            shrunk = linked * self._uniqueness[column]
             vector = self._vectors[self.variant[column]]
             for t in range(k):
                 rest[t] -= (linked * values[t] + outliers[i]) * vector[t]
-                slope[t] += (linked * values[t] - effects[i]) * vector[t]
+                slope[t] += (shrunk * values[t] - effects[i]) * vector[t]
         squares = self._squares
         for t in range(k):
             squares[0, t] = rest[t] ** 2
@@ -245,8 +213,9 @@ class Study(Parameters):
         for i in range(len(index)):
             column = index[i]
             is_effect = self._linked[column] != 0
-            linked = self._linked[column] * (1 - noise.shrinkage)
-            own = self._own[column] * (noise.shrinkage if is_effect else self.outlier_unit)
+            shrinkage = noise.shrinkage * self._uniqueness[column]
+            linked = self._linked[column] * (1 - shrinkage)
+            own = self._own[column] * (shrinkage if is_effect else self.outlier_unit)
             vector = self._vectors[self.variant[column]]
             row = white[i]
             for t in range(k):
@@ -274,7 +243,7 @@ class Study(Parameters):
 
     def _parts(self) -> tuple[Floats, Floats]:
         """Each column's `linked` and `own`, at the present shrinkage and unit."""
-        shrinkage = self.noise.shrinkage
+        shrinkage = self.noise.shrinkage * self._uniqueness
         return self._linked * (1 - shrinkage), self._own * np.where(self.is_effect, shrinkage, self.outlier_unit)
 
     def _combine(self, index: Ints, theta: Floats) -> Floats:
@@ -319,11 +288,11 @@ class Study(Parameters):
 
     def errors(self, theta: Floats) -> Floats:
         """(p,): by how much each z-score exceeds what the others predict, given coefficients for all columns."""
-        spectrum, spread, _ = self.basis
+        spectrum = self.basis.spectrum
         precision = self.noise.precision
         white = spectrum.times(precision, self._scores - self._combine(np.arange(len(theta)), theta))
         faults = np.bincount(self.variant, np.where(self.is_effect, 0.0, theta * self._parts()[1]))
-        return spread * (white / spectrum.diagonal(precision) + faults)
+        return self.basis.spread * (white / spectrum.diagonal(precision) + faults)
 
     def scores_squared(self) -> float:
         """z'V^-1 z."""
@@ -357,12 +326,3 @@ class Study(Parameters):
         along = rng.normal(means, np.sqrt(variances))
         prior = rng.normal(0.0, np.outer(np.sqrt(self.noise.background(free)), spread))
         return (prior + (along - prior @ self._vectors) @ self._vectors.T) / (spread * math.sqrt(self.size))
-
-
-def _panel(locus: Locus) -> int | None:
-    """A panel of just the study's size may be the study itself, so its size bounds nothing."""
-    return None if locus.panel == locus.size else locus.panel
-
-
-def _largest(locus: Locus) -> float:
-    return max(float(np.abs(locus.scores).max()), LEAST_SCALE)
