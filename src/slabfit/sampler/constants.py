@@ -96,8 +96,9 @@ LEAST_PRICE, SLACK = 2.5, 4.0
 """In log odds: the least that its coefficient costs a member of a pair, and how far below zero a kept pair may be."""
 LARGE_UNIT = 64
 """A unit with more coefficients than this is factorised by LAPACK, apart from the others."""
-UNIT_SEARCH = 1e10
-"""The multiplications that one search for pairs may spend on the correlations of groups with all other columns."""
+UNIT_SEARCH, UNIT_OVERHEAD = 1e10, 1000
+"""The multiplications that one search for pairs may spend on the correlations of groups with all other columns, and
+those that the handling of each correlation is worth."""
 LEAST_SEARCHED = 0.05
 """If that reaches a smaller share of the groups, it is spent only on those that nearly enter by themselves."""
 MOST_VERIFIED, PAIRS_PER_COLUMN = 8192, 2

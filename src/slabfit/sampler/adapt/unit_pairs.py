@@ -19,6 +19,7 @@ from slabfit.sampler.selection.source import Source
 
 MOST_CORRELATION = 1 - 1e-8
 """Squared."""
+MOST_VERIFIED = 8 * constants.NEW_TEAMS
 
 
 class UnitSearch:
@@ -61,7 +62,7 @@ class UnitSearch:
         found = {}
         wide = np.flatnonzero((self._widths > 1) & self._slab.open.ravel()[self._offset + self._firsts])
         wide = wide[np.argsort(-(self._own[wide] - self._widths[wide]) / np.sqrt(self._widths[wide]), kind="stable")]
-        affordable = np.cumsum(self._widths[wide]) * p * min(n, p) <= constants.UNIT_SEARCH
+        affordable = np.cumsum(self._widths[wide]) * p * (min(n, p) + constants.UNIT_OVERHEAD) <= constants.UNIT_SEARCH
         if np.count_nonzero(affordable) < constants.LEAST_SEARCHED * len(wide):
             affordable &= self._odds(self._own[wide], self._widths[wide], self._cost[wide]) > -SLACK
         wide = wide[affordable]
@@ -72,7 +73,7 @@ class UnitSearch:
                     found |= {(min(k, other), max(k, other)): odds for other, odds in self._partners(k, own)}
         verified = {
             pair: self._verified(*pair)
-            for pair in sorted(found, key=lambda pair: -found[pair])[: 8 * constants.NEW_TEAMS]
+            for pair in sorted(found, key=lambda pair: -found[pair])[:MOST_VERIFIED]
         }
         best = sorted((pair for pair in verified if verified[pair] > -np.inf), key=lambda pair: -verified[pair])
         return [self._offset + self._firsts[list(pair)] for pair in best[: constants.NEW_TEAMS]]
@@ -96,11 +97,14 @@ class UnitSearch:
         for width in np.unique(self._widths[others]):
             alike = others[self._widths[others] == width]
             own = self._firsts[alike, None] + np.arange(width)
-            singular, axes = np.linalg.svd(rows[:, own].swapaxes(0, 1), full_matrices=False)[1:]
-            squared = np.minimum(singular**2, MOST_CORRELATION)
-            gain[alike] = z @ z + squares[alike] + np.sum(np.matvec(axes, rest[own]) ** 2 * squared / (1 - squared), 1)
+            cross = rows[:, own].swapaxes(0, 1)
+            pull = np.matvec(cross, rest[own])
+            # By Woodbury's identity. Rounding can take a correlation past 1, and so turn the sign.
+            left = np.eye(len(rows)) / MOST_CORRELATION - cross @ cross.swapaxes(1, 2)
+            gain[alike] = z @ z + squares[alike] + np.abs(np.vecdot(pull, np.linalg.solve(left, pull[..., None])[..., 0]))
         odds = self._worth(unit, others, gain[others])
-        return list(zip(others[odds > -np.inf].tolist(), odds[odds > -np.inf].tolist(), strict=True))
+        best = np.argsort(-odds, kind="stable")[: min(np.count_nonzero(odds > -np.inf), MOST_VERIFIED)]
+        return list(zip(others[best].tolist(), odds[best].tolist(), strict=True))
 
     def _verified(self, first: int, second: int) -> float:
         """A pair's odds, from its exact products."""
