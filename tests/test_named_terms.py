@@ -67,6 +67,33 @@ def test_in_a_family_the_effect_is_that_of_the_likelihood_with_the_confounders(f
     assert row["sd"] == pytest.approx(error, rel=0.15)
 
 
+def test_among_classes_the_effects_are_those_of_the_likelihood_with_the_confounders():
+    table, eta, rng = confounded(n=900, p=40, strength=0.05)
+    table["y"] = (np.outer(eta, [0, 1, -0.5]) + rng.gumbel(size=(900, 3))).argmax(axis=1)
+    oracle = sm.MNLogit(table["y"], sm.add_constant(table[["d", *CONFOUNDERS]])).fit()
+    result = fit("y ~ . + d", table, family="multinomial", **QUICK)
+    draws = result.posterior.named[:, :, result.posterior.named_names.index("d")]
+    contrasts = draws[:, 1:] - draws[:, :1]
+    estimates, errors = oracle.params.loc["d"].to_numpy(), oracle.bse.loc["d"].to_numpy()
+    assert contrasts.mean(axis=0) == pytest.approx(estimates, abs=0.35 * errors.max())
+    assert contrasts.std(axis=0) == pytest.approx(errors, rel=0.15)
+    grouped = fit("y ~ . + d + (1 | g)", table.assign(g=np.arange(900) // 30), family="multinomial", **QUICK)
+    assert grouped.coef.xs("d", level=1)["mean"].to_numpy() == pytest.approx(draws.mean(axis=0), abs=0.5 * errors.max())
+
+
+def test_a_term_of_whole_clusters_is_confounded_through_their_means():
+    table, _, rng = confounded(n=500, p=40)
+    shared = table[CONFOUNDERS].sum(axis=1)
+    table["g"] = cluster = np.arange(500) // 5
+    table["d"] = 2 * shared.groupby(cluster).transform("mean") + rng.normal(size=100)[cluster]
+    table["y"] = rng.normal(0.3 * table["d"] + 0.12 * shared + 0.5 * rng.normal(size=100)[cluster])
+    oracle = sm.MixedLM(table["y"], sm.add_constant(table[["d", *CONFOUNDERS]]), cluster).fit()
+    result = fit("y ~ . + d + (1 | g)", table, **QUICK)
+    assert all(name in result.posterior.confounding[0] for name in CONFOUNDERS)
+    assert result.coef.loc["d", "mean"] == pytest.approx(oracle.params["d"], abs=0.35 * oracle.bse["d"])
+    assert abs(result.coef.loc["d", "predictive"] - oracle.params["d"]) > 0.5 * oracle.bse["d"]
+
+
 def test_the_correction_follows_units_and_the_order_of_rows():
     table = with_response()
     first = fit("y ~ . + d", table, **QUICK).coef.loc["d"]

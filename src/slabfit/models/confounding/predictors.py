@@ -19,6 +19,8 @@ MOST_PREDICTORS = 200
 COLLINEAR = 1e-8
 """A column with a smaller share of its square left adds nothing."""
 LEAST_FREEDOM = 5
+LENIENCE = 0.7
+"""At 1, a set of predictors would be charged only for the best of its size, and a search among few rows runs away."""
 
 
 class TermRegression(NamedTuple):
@@ -45,7 +47,8 @@ def sparse_predictors(regression: TermRegression, candidates: int, terms: int) -
     """Forward selection, where each column must gain what the best of so many `candidates` would by chance.
 
     The best point of the whole path counts, since strong predictors hide each other at first. The level is shared
-    among so many `terms`.
+    among so many `terms`. Once a term is known to have predictors, one that is missed costs more than one too many, so
+    each further one is then charged less.
     """
     xx, xy, yy, freedom = regression
     most = int(min(freedom / 2, MOST_PREDICTORS, len(xy)))
@@ -57,6 +60,7 @@ def sparse_predictors(regression: TermRegression, candidates: int, terms: int) -
     gain = -ENTRY - 2 * math.log(terms)
     best_gain = 0.0
     best_size = 0
+    gains = []
     while len(path) < min(most, best_size + PATIENCE) and yy > COLLINEAR * regression.yy:
         usable = squares > least
         falls = np.where(usable, products**2 / np.where(usable, squares, 1.0), 0.0)
@@ -71,10 +75,11 @@ def sparse_predictors(regression: TermRegression, candidates: int, terms: int) -
         directions[len(path)] = direction
         path.append(j)
         yy = left
+        gains.append(gain + LENIENCE * 2 * math.lgamma(len(path) + 1))
         if gain > best_gain:
             best_gain = gain
             best_size = len(path)
-    return np.array(path[:best_size], np.int64)
+    return np.array(path[: np.argmax(gains) + 1] if best_size else [], np.int64)
 
 
 def rest_predicts(regression: TermRegression, chosen: Ints, terms: int) -> bool:

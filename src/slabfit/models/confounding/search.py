@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy.linalg import pinvh
+from scipy.sparse import csr_array
 
 from slabfit.base.arrays import Floats, Ints
 from slabfit.data.design.design import Design
@@ -30,7 +31,11 @@ class Pool:
         named_residuals, residuals: N and X, as `Marginal.residuals` gives them.
     """
 
-    def __init__(self, design: Design, rows: Rows, marginal: Marginal, named: Floats, prior: Floats) -> None:
+    def __init__(
+        self, design: Design, rows: Rows, marginal: Marginal, named: Floats, prior: Floats, clusters: Ints | None = None
+    ) -> None:
+        """With each row's `clusters`, X holds the candidates' means in them."""
+        self._clusters = clusters
         self._design = design
         self._rows = rows
         self._times = marginal.working.times
@@ -52,6 +57,9 @@ class Pool:
         """Read more of them."""
         new = np.setdiff1d(candidates, self.members)
         columns = (self._rows.candidates.take(new) - self._centre[new, None]) / self._design.sd[new, None]
+        if (clusters := self._clusters) is not None:
+            sums = columns @ csr_array((np.ones(len(clusters)), (np.arange(len(clusters)), clusters)))
+            columns = sums[:, clusters] / np.bincount(clusters)[clusters]
         residuals = self._marginal.residuals(columns)
         old = len(self.members)
         self.members = np.append(self.members, new)
@@ -90,13 +98,15 @@ class Pool:
         return (products / np.maximum(self._design.sd[:singles], 1e-300)).reshape(2, len(leftovers), singles)
 
 
-def find_predictors(pool: Pool, live: Ints, terms: Floats, freedom: Floats) -> list[Ints]:
-    """For each of `terms`, (k, q), the places in the pool of the `live` candidates that predict it."""
-    count = len(terms)
+def find_predictors(pool: Pool, live: Ints, terms: Floats, freedom: Floats, count: int) -> list[Ints]:
+    """For each of `terms`, (k, q), the places in the pool of the `live` candidates that predict it.
+
+    The level is shared among `count` terms.
+    """
     if len(live) <= FEW:
         pool.add(live)
-    chosen = [np.zeros(0, np.int64)] * count
-    searching = np.arange(count)
+    chosen = [np.zeros(0, np.int64)] * len(terms)
+    searching = np.arange(len(terms))
     for number in range(MOST_PASSES):
         if len(pool.members) < len(live):
             leftovers = [pool.leftover(terms[j], pool.regression(terms[j], freedom[j]), chosen[j]) for j in searching]
@@ -107,7 +117,7 @@ def find_predictors(pool: Pool, live: Ints, terms: Floats, freedom: Floats) -> l
         if not len(searching) or len(pool.members) == len(live):
             break
     if len(pool.members) == len(live):
-        for j in range(count):
+        for j in range(len(terms)):
             if rest_predicts(pool.regression(terms[j], freedom[j]), chosen[j], count):
                 chosen[j] = np.arange(len(live))
     return chosen

@@ -71,13 +71,14 @@ def with_confounders_held(
     named = posterior.named.copy()
     places = [posterior.named_names.index(design.named[j]) for j in wanted]
     sentences = []
-    for r, response in enumerate(design.responses):
+    responses = posterior.named_term.responses
+    for r, response in enumerate(responses):
         step = _Step(posterior, model, r, wanted, working(r))
         if not len(step.predictors):
             continue
         named[:, r, places] += step.shifts(np.random.default_rng([posterior.seed, 5, r]))
         widening = named[:, r, places].std(axis=0) / np.maximum(posterior.named[:, r, places].std(axis=0), 1e-300)
-        whose = f" on {response}" if len(design.responses) > 1 else ""
+        whose = f" on {response}" if len(responses) > 1 else ""
         sentences += step.sentences(whose, widening)
     return replace(posterior, named=named, confounding=tuple(sentences))
 
@@ -105,10 +106,25 @@ class _Step:
         self._terms = block_diag(model.basis.transform, np.eye(extra))[wanted]
         self._pool = Pool(model.design, rows, marginal, columns, self._prior)
 
-        independent = [_independent_values(posterior, rows, j, working.effective_rows, len(columns)) for j in wanted]
-        self._freedom = np.array(independent)
-        self._chosen = find_predictors(self._pool, model.live, self._terms, self._freedom)
-        self.predictors = np.unique(np.concatenate(self._chosen))
+        # A term that is constant within clusters is confounded through the candidates' means in them.
+        groupings = _groupings(posterior, rows)
+        clusters = [_coarsest(groupings, rows.named[:, j]) for j in wanted]
+        self._freedom = np.full(len(wanted), working.effective_rows - len(columns) + 1)
+        self._chosen: dict[int, tuple[Pool, Ints]] = {}
+        for number in dict.fromkeys(clusters):
+            alike = np.flatnonzero([own == number for own in clusters])
+            pool = self._pool
+            if number is not None:
+                codes = groupings[number]
+                pool = Pool(model.design, rows, marginal, columns, self._prior, codes)
+                between = sum(_is_constant(column, codes) for column in rows.named.T)
+                self._freedom[alike] = np.minimum(self._freedom[alike], codes.max() + 2 - between)
+            found = find_predictors(pool, model.live, self._terms[alike], self._freedom[alike], len(wanted))
+            self._chosen |= {k: (pool, own) for k, own in zip(alike.tolist(), found, strict=True) if len(own)}
+        held = np.concatenate([np.zeros(0, np.int64), *(pool.members[own] for pool, own in self._chosen.values())])
+        if len(held):
+            self._pool.add(held)
+        self.predictors = np.flatnonzero(np.isin(self._pool.members, held))
 
     def shifts(self, rng: np.random.Generator) -> Floats:
         """(D, k): by how much each draw of each term moves."""
@@ -123,8 +139,7 @@ class _Step:
         root = steady_root(pool.gram[np.ix_(used, used)] + ridge * np.eye(len(used)))
         reach = solve_triangular(root, (self._terms @ slopes).T, lower=True)
         # Q is at its posterior mean. The doubt about it gives the noise the tails of a Student t.
-        confounded = [len(own) > 0 for own in self._chosen]
-        freedom = max(self._freedom[confounded].min() - len(used), LEAST_FREEDOM)
+        freedom = max(self._freedom[list(self._chosen)].min() - len(used), LEAST_FREEDOM)
         noise = rng.standard_normal(scores.shape) * np.sqrt(freedom / rng.chisquare(freedom, (len(scores), 1)))
         return -(solve_triangular(root, scores.T, lower=True).T + noise) @ reach
 
@@ -149,15 +164,13 @@ class _Step:
         """What predicts each confounded term."""
         design = self._model.design
         found = []
-        for j, term, own, freedom, ratio in zip(
-            self._wanted, self._terms, self._chosen, self._freedom, widening, strict=True
-        ):
-            if not len(own):
-                continue
-            regression = self._pool.regression(term, freedom)
+        for place, (pool, own) in sorted(self._chosen.items()):
+            j = self._wanted[place]
+            ratio = widening[place]
+            regression = pool.regression(self._terms[place], self._freedom[place])
             share = regression.explained(own)[0]
             strength = regression.xy[own] ** 2 / np.maximum(regression.xx.diagonal()[own], 1e-300)
-            names = [design.candidates[k] for k in self._pool.members[own[np.argsort(-strength, kind="stable")]]]
+            names = [design.candidates[k] for k in pool.members[own[np.argsort(-strength, kind="stable")]]]
             amount = "over 99%" if share > 0.99 else f"{share:.0%}"
             verb = "predicts" if len(names) == 1 else "predict"
             text = f"{listing(names, 6)} {verb} {amount} of the variance of {design.named[j]}. "
@@ -170,14 +183,20 @@ class _Step:
         return found
 
 
-def _independent_values(posterior: Posterior, rows: Rows, column: int, effective_rows: float, named: int) -> float:
-    """A named column's degrees of freedom. One that is constant within groups has no more than there are groups."""
+def _groupings(posterior: Posterior, rows: Rows) -> list[Ints]:
+    """Those of the random effects and the errors, each numbered from 0 without gaps."""
     groupings = [group.level for group in rows.groups]
     groupings += [group_codes(rows, model.groups) for model in posterior.errors if model.groups in rows.table]
-    freedom = effective_rows - named + 1
-    for codes in groupings:
-        _, first, which = np.unique(codes, return_index=True, return_inverse=True)
-        constant = np.all(rows.named == rows.named[first][which], axis=0)
-        if constant[column]:
-            freedom = min(freedom, len(first) - int(constant.sum()) + 1)
-    return freedom
+    return [np.unique(codes, return_inverse=True)[1] for codes in groupings]
+
+
+def _is_constant(column: Floats, codes: Ints) -> bool:
+    """Within each group."""
+    first = np.unique(codes, return_index=True)[1]
+    return bool(np.all(column == column[first][codes]))
+
+
+def _coarsest(groupings: list[Ints], column: Floats) -> int | None:
+    """The number of the one with the fewest groups, among those within which a column is constant."""
+    fitting = [number for number, codes in enumerate(groupings) if _is_constant(column, codes)]
+    return min(fitting, key=lambda number: groupings[number].max(), default=None)

@@ -68,7 +68,8 @@ class RandomDraws(TermDraws):
         return self.effects[:, response].reshape(count, -1) @ (vectors @ columns).T
 
     def loadings(self, rows: Rows, response: int) -> csr_array:
-        roots = self.roots[:, response]
+        # The classes of a multinomial share one covariance.
+        roots = self.roots[:, response % self.roots.shape[1]]
         # With few groups a variance has a long tail, so only the middle half of the draws is averaged.
         order = np.argsort(np.sum(roots**2, axis=(1, 2)))
         typical = roots[order[len(order) // 4 : len(order) - len(order) // 4]]

@@ -72,8 +72,7 @@ class UnitSearch:
                 for k, own in zip(some.tolist(), np.split(rows, np.cumsum(self._widths[some])), strict=False):
                     found |= {(min(k, other), max(k, other)): odds for other, odds in self._partners(k, own)}
         verified = {
-            pair: self._verified(*pair)
-            for pair in sorted(found, key=lambda pair: -found[pair])[:MOST_VERIFIED]
+            pair: self._verified(*pair) for pair in sorted(found, key=lambda pair: -found[pair])[:MOST_VERIFIED]
         }
         best = sorted((pair for pair in verified if verified[pair] > -np.inf), key=lambda pair: -verified[pair])
         return [self._offset + self._firsts[list(pair)] for pair in best[: constants.NEW_TEAMS]]
@@ -101,7 +100,9 @@ class UnitSearch:
             pull = np.matvec(cross, rest[own])
             # By Woodbury's identity. Rounding can take a correlation past 1, and so turn the sign.
             left = np.eye(len(rows)) / MOST_CORRELATION - cross @ cross.swapaxes(1, 2)
-            gain[alike] = z @ z + squares[alike] + np.abs(np.vecdot(pull, np.linalg.solve(left, pull[..., None])[..., 0]))
+            gain[alike] = (
+                z @ z + squares[alike] + np.abs(np.vecdot(pull, np.linalg.solve(left, pull[..., None])[..., 0]))
+            )
         odds = self._worth(unit, others, gain[others])
         best = np.argsort(-odds, kind="stable")[: min(np.count_nonzero(odds > -np.inf), MOST_VERIFIED)]
         return list(zip(others[best].tolist(), odds[best].tolist(), strict=True))

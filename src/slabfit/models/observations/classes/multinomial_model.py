@@ -7,15 +7,20 @@ from typing import Any, cast
 import numpy as np
 from scipy.linalg import helmert
 from scipy.sparse import csr_array, eye_array, hstack, kron
+from scipy.special import softmax
 
 from slabfit.base.arrays import Floats
 from slabfit.base.memory import require_memory
 from slabfit.data.design.design import Design
+from slabfit.models.confounding.step import NamedModel
+from slabfit.models.confounding.working import Working, kish_size
+from slabfit.models.draws.moments import few_draws, regression_mean
 from slabfit.models.draws.posterior import Posterior, Run
 from slabfit.models.errors.protocols import NO_ERRORS
 from slabfit.models.observations.assembly import Finished, SampledResponse
 from slabfit.models.observations.classes.staged import StagedState, StagedTerm, Stager
 from slabfit.models.observations.classes.stages import SoftmaxLikelihood
+from slabfit.models.observations.link.law import frequencies
 from slabfit.models.observations.link.model import LinkModel
 from slabfit.models.observations.protocol import Observation
 from slabfit.models.options import Options
@@ -29,10 +34,6 @@ INTERCEPT_SD = 10.0
 """Of the log odds between two classes, at the other columns' means."""
 WORKING_UNITS = 60
 """About as many as a chain holds the columns of."""
-PLAIN_TERMS = (
-    "The named terms have their plain posterior: in this family, a candidate that predicts one and is too weak to be "
-    "selected is not held fixed. Name it in the formula if it might confound."
-)
 
 
 def contrasts_of(shares: Floats) -> Floats:
@@ -96,7 +97,31 @@ class MultinomialModel(LinkModel):
         )
         return replace(observation, theta=self._theta), posterior
 
-    def adjusted(self, observation: Observation, posterior: Posterior) -> Posterior:
-        if not (len(self.of_interest) and self.slab.live):
+    def adjusted(self, observation: Any, posterior: Posterior) -> Posterior:
+        """Each class takes its own confounder step, and then their coefficients are made to add up to zero again."""
+        moved = super().adjusted(observation, replace(observation, theta=self._theta).class_posterior(posterior))
+        if not moved.confounding:
             return posterior
-        return replace(posterior, notes=(*posterior.notes, PLAIN_TERMS))
+        return replace(
+            posterior, named=moved.named - moved.named.mean(axis=1, keepdims=True), confounding=moved.confounding
+        )
+
+    def named_model(self) -> NamedModel:
+        model = super().named_model()
+        count = len(self.contrasts)
+        return replace(model, precision=model.precision.repeat(count, axis=0), spread=model.spread.repeat(count))
+
+    def working_regression(self, observation: Any, posterior: Posterior, response: int) -> Working:
+        """With q the class's share of all rows, its weights are p (1 - p) / (1 - q).
+
+        The classes' separate steps then differ as in a joint one: exactly so for two classes, or if p is constant.
+        """
+        rows = self._rows
+        eta = regression_mean(posterior, rows, few_draws(posterior, rows))
+        chances = softmax(eta, axis=1)[:, response]
+        counts = frequencies(rows)
+        is_own = observation.codes(rows) == response
+        curvature = np.mean(chances * (1 - chances), axis=0) / np.average(~is_own, weights=counts)
+        weights = counts * curvature
+        pull = counts * (is_own - chances.mean(axis=0)) + weights * eta[:, response].mean(axis=0)
+        return Working(weights.__rmul__, weights, pull, kish_size(curvature, counts))
