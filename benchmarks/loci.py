@@ -44,10 +44,10 @@ def unit_rows(calls: np.ndarray) -> Floats:
     return rows
 
 
-def associations(rows: Floats, count: int, rng: np.random.Generator, scale: float = 1.0) -> tuple[Floats, Ints]:
-    """The z-scores of a trait with `count` effects, each worth `scale` times a z of 5 to 20; and which they are."""
+def associations(rows: Floats, count: int, rng: np.random.Generator, least: float = 5.0) -> tuple[Floats, Ints]:
+    """The z-scores of a trait with `count` effects, each worth a z of `least` to 20; and which they are."""
     causal, n = rng.choice(len(rows), count, replace=False), rows.shape[1]
-    y = (scale * rng.uniform(5, 20, count) * rng.choice([-1, 1], count)) @ rows[causal] + rng.standard_normal(n)
+    y = (rng.uniform(least, 20, count) * rng.choice([-1, 1], count)) @ rows[causal] + rng.standard_normal(n)
     r = (rows @ (y - y.mean()).astype(np.float32)) / (y.std() * np.sqrt(n))
     return r * np.sqrt((n - 2) / (1 - r**2)), causal
 

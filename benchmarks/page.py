@@ -20,7 +20,7 @@ INTRODUCTION = """\
 
 # Benchmarks
 
-Each figure stands beside its target. A missed target is marked **missed**.
+Each figure stands beside its target. A missed target is marked **missed**. Standard errors are in brackets.
 
 {overview}
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 Row = dict[str, Any]
 
 
@@ -27,6 +29,24 @@ def figure(name: str, value: Any, *, low: float | None = None, high: float | Non
     if low is not None:
         return row | at_least(value, low)
     return row | (NO_TARGET if high is None else at_most(value, high))
+
+
+def with_error(values: Sequence[float]) -> str:
+    """Their mean, and its standard error in brackets."""
+    return bracketed(np.mean(values), np.std(values) / np.sqrt(max(len(values) - 1, 1)))
+
+
+def bracketed(value: float, error: float) -> str:
+    """An estimate and its standard error."""
+    return f"{value:.3g} ({error:.2g})"
+
+
+def ratio_of_sums(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """Of paired values, with its standard error by the delta method."""
+    ratio = np.sum(first) / max(np.sum(second), 1e-300)
+    return float(ratio), float(
+        np.linalg.norm(np.subtract(first, ratio * np.asarray(second))) / max(np.sum(second), 1e-300)
+    )
 
 
 def tally(flags: Sequence[bool]) -> str:

@@ -17,6 +17,8 @@ MODELS = [
     ("rare ~ .", {}),
     ("count ~ .", {"family": "poisson"}),
     ("count ~ .", {"family": "negative-binomial"}),
+    ("grade ~ .", {"family": "ordinal"}),
+    ("grade ~ .", {"family": "multinomial"}),
     ("Surv(skewed, binary) ~ .", {}),
 ]
 STRUCTURED = [
@@ -44,6 +46,7 @@ def load_kernels() -> None:
     group, time = np.divmod(np.arange(ROWS), 5)
     table = pd.DataFrame({"y": y, "z": wide[:, 1] + rng.standard_normal(ROWS), "g": group, "t": time})
     table = table.assign(skewed=np.exp(y / 2), binary=y > 0, rare=y > 3, count=rng.poisson(np.exp(y / 2)))
+    table["grade"] = np.digitize(y, [0, 1])
     calls = [(model, x) for model in MODELS for x in (narrow, wide)]
     calls += [(model, narrow) for model in STRUCTURED]
     calls += [(MODELS[0], np.asfortranarray(wide)), (MODELS[0], np.asfortranarray(wide > 0, np.int8))]

@@ -19,7 +19,7 @@ NAMES = (
     "finemapping",
     "relatives",
     "summary_simulated",
-    "summary_speed",
+    "summary_large",
     "colocalisation",
     "ancestries",
     "scan",

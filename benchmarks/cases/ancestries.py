@@ -3,13 +3,15 @@
 200 weak traits on the genotypes of SuShiE's example: 489 Europeans, 639 Africans and 481 East Asians at the 109
 variants that they share. Each has two causal variants. Their standardised effects are normal with a variance of 0.02,
 and correlated 0.8 between ancestries. Both programs have their defaults, the z-scores and each ancestry's own
-correlations. Times are CPU seconds. A set is true if it holds a causal variant.
+correlations. Times are CPU seconds. A set is true if it holds a causal variant. The oracle enumerates the posterior
+under the very prior that made the traits.
 """
 
 import time
 from collections import defaultdict
 
 import numpy as np
+from scipy.special import softmax
 
 import slabfit as sf
 from benchmarks import peers
@@ -47,6 +49,23 @@ def simulate(rows: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarr
         r = own @ (y - y.mean()) / (y.std() * np.sqrt(n))
         scores.append(r * np.sqrt((n - 2) / (1 - r**2)))
     return np.column_stack(scores), causal
+
+
+def _oracle(z: np.ndarray, ld: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:
+    """Each variant's probability, over all pairs. The noise is what an ancestry's strongest variant leaves."""
+    count = len(sizes)
+    first, second = np.triu_indices(len(z), 1)
+    covariance = VARIANCE * (CORRELATION + (1 - CORRELATION) * np.eye(count)) * np.sqrt(np.outer(sizes, sizes))
+    precision = np.tile(np.kron(np.eye(2), np.linalg.inv(covariance) + np.eye(count)), (len(first), 1, 1))
+    for s, r in enumerate(ld):
+        precision[:, s, count + s] = r[first, second]
+        precision[:, count + s, s] = r[first, second]
+    squares = z**2 / (sizes + z**2)
+    scores = np.sign(z) * np.sqrt(sizes * squares / (1 - squares.max(axis=0)))
+    pairs = np.hstack((scores[first], scores[second]))
+    gains = np.vecdot(pairs, np.linalg.solve(precision, pairs[..., None])[..., 0])
+    chances = softmax((gains - np.linalg.slogdet(precision).logabsdet) / 2)
+    return np.bincount(first, chances, len(z)) + np.bincount(second, chances, len(z))
 
 
 def run(settings: Settings) -> list[Row]:
@@ -93,8 +112,11 @@ def run(settings: Settings) -> list[Row]:
     def ratio(column: str, other: str) -> float:
         return table["slabfit"][column] / max(table[other][column], 1e-9)
 
+    n = np.array(list(sizes.values()))
+    attainable = sum(int((_oracle(z, list(ld.values()), n)[causal] > SURE).sum()) for z, causal in traits)
     return [
         *table.values(),
+        figure("The oracle's causal variants above 0.9", attainable),
         figure("Coverage", table["slabfit"]["Coverage"], low=0.93),
         figure("Causal variants above 0.9, over sushie's", ratio("Causal, above 0.9", "sushie"), low=1),
         figure("Time, over sushie's", ratio("Seconds a trait", "sushie"), high=1),

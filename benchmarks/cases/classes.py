@@ -17,6 +17,7 @@ from benchmarks import peers
 from benchmarks.fitting import Problem, cpu_timed
 from benchmarks.rows import Row, at_most, tally, target
 from benchmarks.settings import Settings
+from benchmarks.warm_up import load_kernels
 from benchmarks.workloads import matrix, signal
 
 PEERS = ("glmnet",)
@@ -39,7 +40,7 @@ def _classify(name: str, settings: Settings) -> Row:
     x, y = _table(name, settings)
     splits = list(StratifiedKFold(5, shuffle=True, random_state=0).split(x, y))
     folds = []
-    Problem.plain(x, y).fit(settings, family="multinomial", draws=10)
+    load_kernels()
     with peers.start("glmnet", x, y, threads=1) as glmnet:
         for train, test in splits[: settings.repeats(5)]:
             start = time.process_time()

@@ -14,7 +14,7 @@ import numpy as np
 import slabfit as sf
 from benchmarks import peers
 from benchmarks.loci import PANEL, fit_summary, founders, mosaics
-from benchmarks.rows import Row, figure, tally
+from benchmarks.rows import Row, figure, tally, with_error
 from benchmarks.settings import Settings
 
 PEERS = ("coloc",)
@@ -66,7 +66,7 @@ def run(settings: Settings) -> list[Row]:
         {
             "Program": program,
             "Pairs of signals with H4 above 0.8": len(own),
-            "True": sum(own),
+            "Share true": with_error(own),
             "Shared variants found": f"{found[program]} of {batches * SHARING // 3}",
             "Converged": tally(converged) if program == "slabfit" else None,
         }

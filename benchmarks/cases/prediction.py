@@ -3,7 +3,7 @@
 Mean squared error in five-fold cross-validation, with all selection and tuning repeated in each fold, as a
 multiple of `LassoCV`'s. The lasso has standardised candidates and five shuffled inner folds. Its predictors
 are its non-zero coefficients; slabfit's are the posterior mean of the model's size. Both are averaged over
-the folds.
+the folds. The last two data sets are traits of 600 of BGLR's mice, and empty cells have their column's mean.
 """
 
 import warnings
@@ -20,12 +20,13 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import datasets, peers
 from benchmarks.fitting import Problem, in_parallel
-from benchmarks.rows import Row, figure, tally, target
+from benchmarks.rows import Row, bracketed, figure, ratio_of_sums, tally, target
 from benchmarks.settings import Settings
 from slabfit.base.arrays import Floats, Ints
 
 PEERS = ("susieR",)
-DATA = ("eyedata", "gasoline", "permeability_qsar", "riboflavin", "n3finemapping")
+DATA = ("eyedata", "gasoline", "permeability_qsar", "riboflavin", "n3finemapping", "chem_proc_yield")
+DATA += ("Obesity.BMI", "Obesity.BodyLength")
 
 
 def folds(settings: Settings) -> tuple[list[str], list[tuple]]:
@@ -39,8 +40,8 @@ def folds(settings: Settings) -> tuple[list[str], list[tuple]]:
 def held_out(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings, **options: Any) -> dict:
     fit = Problem.plain(x[train], y[train]).fit(settings, **options)
     errors = fit.predict(pd.DataFrame(index=test), x[test], interval="mean")["mean"].to_numpy() - y[test]
-    robust = "df" in fit.nuisance.index
-    return {"slabfit": errors @ errors, "size": fit.pip.sum(), "converged": fit.converged, "robust": robust}
+    background = "background" in fit.nuisance.index
+    return {"slabfit": errors**2, "size": fit.pip.sum(), "converged": fit.converged, "background": background}
 
 
 def _peers(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) -> dict:
@@ -53,7 +54,7 @@ def _peers(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) ->
             "susieR": susie.ask(0, *test)["predicted"],
             "lasso": lasso.predict(x[test]),
         }
-    errors = {name: np.sum((predicted - y[test]) ** 2) for name, predicted in predictions.items()}
+    errors = {name: (predicted - y[test]) ** 2 for name, predicted in predictions.items()}
     return errors | {"lasso size": np.count_nonzero(lasso[-1].coef_)}
 
 
@@ -61,23 +62,28 @@ def run(settings: Settings) -> list[Row]:
     names, jobs = folds(settings)
     parts = [pd.DataFrame(in_parallel(work, jobs)) for work in (held_out, _peers)]
     results = pd.concat(parts, axis=1).set_axis(names)
-    rows = [
-        {
-            "Data": name,
-            "Converged": tally(own["converged"]),
-            "Student t chosen": tally(own["robust"]),
-            "slabfit's error": own["slabfit"].sum() / own["lasso"].sum(),
-            "susieR's error": own["susieR"].sum() / own["lasso"].sum(),
-            "slabfit's predictors": own["size"].mean(),
-            "The lasso's predictors": own["lasso size"].mean(),
-        }
-        for name, own in results.groupby(level=0, sort=False)
-    ]
-    means = pd.DataFrame(rows).select_dtypes("number").apply(gmean)
-    sparsity = means["slabfit's predictors"] / means["The lasso's predictors"]
+    rows = []
+    ratios = []
+    for name, own in results.groupby(level=0, sort=False):
+        lasso = np.concatenate(own["lasso"].tolist())
+        ours, susie = (ratio_of_sums(np.concatenate(own[key].tolist()), lasso) for key in ("slabfit", "susieR"))
+        ratios.append((ours[0], susie[0], own["size"].mean() / max(own["lasso size"].mean(), 1)))
+        rows.append(
+            {
+                "Data": name,
+                "Converged": tally(own["converged"]),
+                "Background chosen": tally(own["background"]),
+                "slabfit's error": bracketed(*ours),
+                "susieR's error": bracketed(*susie),
+                "slabfit's predictors": own["size"].mean(),
+                "The lasso's predictors": own["lasso size"].mean(),
+            }
+        )
+    ours, susie, sparsity = gmean(ratios)
     return [
         *rows,
-        figure("slabfit's error over the lasso's, geometric mean", means["slabfit's error"], high=0.96),
-        figure("susieR's error over the lasso's, geometric mean", means["susieR's error"]),
+        figure("slabfit's error over the lasso's, geometric mean", ours, high=0.96),
+        figure("The same, at worst", max(ratios)[0], high=1.1),
+        figure("susieR's error over the lasso's, geometric mean", susie),
         figure("slabfit's predictors over the lasso's, geometric mean", sparsity) | target("< 0.5", sparsity < 0.5),
     ]

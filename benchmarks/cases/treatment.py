@@ -43,6 +43,7 @@ SCENARIOS = {
     "Poisson; 300 x 50": Scenario(family="poisson", rows=300, candidates=50),
     "Cox; 300 x 50": Scenario(family="cox", rows=300, candidates=50),
     "Random intercepts; 200 x 50": Scenario(noise="groups", candidates=50),
+    "The same, and d constant in a group": Scenario(noise="clusters", candidates=50),
     "AR1; 200 x 50": Scenario(noise="series", candidates=50),
     "40 x 50": Scenario(rows=40, candidates=50),
 }
@@ -73,10 +74,12 @@ def simulate(rng: np.random.Generator, scenario: Scenario) -> tuple[Problem, flo
         d = 1.0 * (d > 0)
         y = rng.normal(on_y + BENEFIT * d * (rng.random(n) < SHARE_HELPED))
         return Problem("y ~ . + d", pd.DataFrame({"y": y, "d": d}), x), BENEFIT * SHARE_HELPED
-    mean = EFFECT * d + on_y
     group, visit = np.divmod(np.arange(n), VISITS)
+    if scenario.noise == "clusters":
+        d = (np.bincount(group, d) / np.sqrt(VISITS))[group]
+    mean = EFFECT * d + on_y
     table = pd.DataFrame({"d": d, "group": group, "visit": visit})
-    if scenario.noise == "groups":
+    if scenario.noise in ("groups", "clusters"):
         y = rng.normal(mean + rng.standard_normal(n)[group])
         return Problem("y ~ . + d + (1 | group)", table.assign(y=y), x), EFFECT
     if scenario.noise == "series":
