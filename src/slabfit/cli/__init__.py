@@ -1,5 +1,7 @@
 """The `slabfit` command. Its modules import the numerical libraries only once a command runs."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
@@ -41,6 +43,8 @@ def main() -> None:
 
     Exit status: 0; 2 for bad input; 3 for a fit that has not converged (its results are still written).
     """
+    # At its exit Python would search all the libraries' objects for garbage, for as long as a small fit takes.
+    atexit.register(gc.freeze)
 
 
 main.add_command(colocalise)
