@@ -143,3 +143,12 @@ def test_the_command_line_fits_reports_saves_and_predicts(tmp_path):
     assert "goes with which class" in (out / "report.html").read_text()
     found = json.loads(CliRunner().invoke(main, ["predict", str(out), data, "--json"]).stdout)
     assert found["b_mean"] == pytest.approx(list(sf.load(out / "fit.slabfit").predict(data)["b", "mean"]))
+
+
+@pytest.mark.filterwarnings("ignore::slabfit.ConvergenceWarning")
+def test_separated_classes_do_not_fill_the_working_set():
+    rng = np.random.default_rng(0)
+    y = np.arange(48) % 4
+    x = rng.normal(size=(48, 600)) + 1.5 * (y[:, None] == np.arange(600) % 4)
+    fit = sf.fit("y ~ .", {"y": y}, candidates=x, family="multinomial", chains=2, draws=20, seed=1, threads=1)
+    assert fit.posterior.settings["units visited in a block, on average"] < 200

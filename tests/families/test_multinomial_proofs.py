@@ -59,7 +59,7 @@ def _oracle(name):
 )
 def test_the_posterior_is_the_oracles(monkeypatch, name, paths):
     example, table, candidates, expected, weights = _oracle(name)
-    prior = sf.SpikeSlab(sf.Bernoulli(Q), sf.Gamma(*RATE))
+    prior = sf.SpikeSlab(sf.Bernoulli(Q), sf.Gamma(*RATE), debias=False)
     with forced(monkeypatch, paths):
         result = example.fit(table, candidates=candidates, prior=prior, draws=3000 * EFFORT)
     is_in = 1.0 * (expected[[f"b:{name}" for name in candidates]] != 0).set_axis(candidates, axis=1)
@@ -76,6 +76,7 @@ PLANTED = [
     ("binomial terms", False, ["all hard rows", "all rows", ALONE]),
     ("polya-gamma weights", False, ["some hard rows", "condensed", ALONE]),
     ("unit flips", False, ["unit flips", "no proposals"]),
+    ("unit swaps", False, ["unit swaps", "no proposals"]),
     ("stretched intercepts", False, ["stretch", "no proposals"]),
     ("shared variance", True, ["some hard rows"]),
 ]

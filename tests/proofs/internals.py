@@ -163,6 +163,7 @@ MOVES = {
     "column flips": "sampler.surrogate.flips.ColumnFlips.swaps",
     "seldom flips": "sampler.surrogate.flips.ColumnFlips.run",
     "unit flips": "sampler.surrogate.unit_flips.UnitFlips.run",
+    "unit swaps": "sampler.surrogate.unit_swaps.UnitSwaps.run",
     "stretch": "sampler.surrogate.flips.Stretch.step",
 }
 _CLASSES = "models.observations.classes"
@@ -219,6 +220,7 @@ PATHS = {
     "rare flips": [constant("sampler.constants.RARE_SHARE", 0.3), *with_flip_share(10.0)],
     "column flips": [*with_flip_share(10.0), constant("sampler.constants.FEW_EVENTS", 0), *skipped(MOVES["stretch"])],
     "unit flips": [*with_flip_share(10.0), constant("sampler.constants.FEW_EVENTS", 1e9), *skipped(MOVES["stretch"])],
+    "unit swaps": [constant("sampler.constants.HELD", -1.0)],
     "seldom flips": [
         altered(_PLAN, guess=lambda guess: np.full(len(guess), 0.01)),
         *with_flip_share(0.05),
@@ -356,8 +358,8 @@ def _at_the_mode(draw, proposal, rng):
     proposal.weigh()
 
 
-def _swapped_one_way(swap, flips, member, other, factor, rng):
-    return other > member and swap(flips, member, other, factor, rng)
+def _swapped_one_way(swap, flips, member, other, *rest):
+    return other > member and swap(flips, member, other, *rest)
 
 
 def _stretched_under_another_prior(step, move, rng):
@@ -506,6 +508,7 @@ FAULTS = {
     "one coordinate": _tilted(MOVES["one coordinate"], "along.model"),
     "refusals": wrapped("sampler.surrogate.frames.Frame.restore", lambda *_: None),
     "exact flips": _odds(f"{_FLIPS}.flip"),
+    "unit swaps": wrapped("sampler.surrogate.unit_swaps.UnitSwaps.swap", _swapped_one_way),
     "swaps": wrapped("sampler.surrogate.flips.ColumnFlips.swap", _swapped_one_way),
     "rescaling": misled(f"{_FLIPS}.rescale", "part.support.rate", lambda rate: -6 * rate),
     "carriers": altered("sampler.surrogate.flips.CarrierWalk.focus", rows=lambda rows: rows - 1),

@@ -16,6 +16,8 @@ from slabfit.sampler.setting import spaced
 
 VARIANCES, MASSES = (0.01, 0.06, 0.3, 1.0, 2.7), (0.025, 0.105, 0.31, 0.38, 0.18)
 """A coarse form of the standard exponential law, which a slab variance has in units of 2 / rate^2."""
+MOST_ENTRANTS = 10
+"""The probabilities of wide units add up to at most this beyond twice the support's size."""
 
 
 def screen(sources: Sequence[Source], information: Floats) -> Floats:
@@ -61,6 +63,9 @@ def screen(sources: Sequence[Source], information: Floats) -> Floats:
             log_odds = odds + log_factors.reshape(-1, slab.width, len(slab.starts) - 1).sum(axis=1).ravel()
             whole = unit_weights * np.exp(np.minimum(log_odds, 600.0))
             by_unit = np.maximum(by_unit, whole / (1 + whole) * ~slab.single)
+            # Each was weighed alone, and thousands can be rivals for what is left, as where classes are separated.
+            most = 2 * support.size + MOST_ENTRANTS
+            by_unit *= most / max(np.minimum(by_unit, 1.0).sum(), most)
         inside = slab.unit_of(support.index)
         by_unit[inside] = np.maximum(by_unit[inside], 0.01)
         return np.minimum(by_unit, 1.0)

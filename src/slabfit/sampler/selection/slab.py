@@ -46,6 +46,7 @@ class Slab(Struct):
         """`weights` is (responses, groups)."""
         self.responses, groups = weights.shape
         self.cells = cells
+        self.copies = 1
         self.reported = reported
         self.starts = np.arange(groups + 1) if starts is None else starts
         self.group_of = np.repeat(np.arange(groups), np.diff(self.starts))
@@ -73,6 +74,7 @@ class Slab(Struct):
         slab.open = self.open.repeat(copies, axis=1)
         slab.grouped = self.grouped or copies > 1
         slab.cells = self.cells * copies
+        slab.copies = copies
         return slab
 
     @property

@@ -31,6 +31,7 @@ from slabfit.sampler.surrogate.flips import (
     Walk,
 )
 from slabfit.sampler.surrogate.unit_flips import UnitFlips
+from slabfit.sampler.surrogate.unit_swaps import UnitSwaps
 
 Flipping = TypeVar("Flipping", bound=ExactFlips)
 
@@ -216,6 +217,10 @@ class CorrectedSchedule(Schedule):
                 moves.append(move)
             without_rare_flips = single & (self.plan.chance > constants.OFTEN_VISITED) & (not has_intercept)
             moves += self._unit_flips((live & ~slab.single) | without_rare_flips, stratum, walk, constant)
+            if slab.copies > 1 and self._latent > constants.HELD:
+                shares = 1.0 * (live & (slab.widths == slab.copies))
+                plan = FlipPlan(1.0, shares, np.zeros(len(shares)), self._counted, 1)
+                moves.append(self._flips(UnitSwaps, walk, stratum, plan).of(self._reader))
         is_loose = self._is_hard.mean() > constants.STRETCHED
         if (is_loose or likelihood.drifts) and (slab.learns_rate or slab.single.all()):
             spread = min(STRETCH, constants.STRETCH_ROWS / math.sqrt(self._reader.rows))
