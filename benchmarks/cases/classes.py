@@ -3,6 +3,7 @@
 Log loss in stratified five-fold cross-validation, beside multinomial `cv.glmnet` at `lambda.min`. Its predictors are
 those that any class uses; slabfit's are the posterior mean of the model's size. Times are CPU seconds a fold. The
 ordinal response is W2's mean plus logistic noise, cut into five equal levels, and the binary one is it cut in two.
+`khan` has `precision=0.05`: a few genes separate its classes, and the default needs 25 times as many draws.
 """
 
 import time
@@ -22,6 +23,7 @@ from benchmarks.workloads import matrix, signal
 
 PEERS = ("glmnet",)
 MULTINOMIAL, SEEDS = 4, 3
+PRECISION = {"khan": 0.05}
 TABLES = {"BEPS": ("carData", "vote"), "fgl": ("MASS", "type")}
 
 
@@ -44,7 +46,9 @@ def _classify(name: str, settings: Settings) -> Row:
     with peers.start("glmnet", x, y, threads=1) as glmnet:
         for train, test in splits[: settings.repeats(5)]:
             start = time.process_time()
-            fit = Problem.plain(x[train], y[train]).fit(settings, family="multinomial")
+            fit = Problem.plain(x[train], y[train]).fit(
+                settings, family="multinomial", precision=PRECISION.get(name, 0.01)
+            )
             seconds = time.process_time() - start
             chances = fit.predict(pd.DataFrame(index=test), x[test]).xs("mean", axis="columns", level=1)
             lasso = glmnet.ask(MULTINOMIAL, *test)
