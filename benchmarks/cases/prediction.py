@@ -1,22 +1,17 @@
 """Prediction beside the lasso.
 
 Mean squared error in five-fold cross-validation, with all selection and tuning repeated in each fold, as a
-multiple of `LassoCV`'s. The lasso has standardised candidates and five shuffled inner folds. Its predictors
-are its non-zero coefficients; slabfit's are the posterior mean of the model's size. Both are averaged over
-the folds. The last two data sets are traits of 600 of BGLR's mice, and empty cells have their column's mean.
+multiple of `cv.glmnet`'s at `lambda.min`. The lasso's predictors are its non-zero coefficients; slabfit's are the
+posterior mean of the model's size. The last two data sets are traits of 600 of BGLR's mice. Empty cells have their
+column's mean.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LassoCV
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from benchmarks import datasets, peers
 from benchmarks.fitting import Problem, in_parallel
@@ -24,7 +19,8 @@ from benchmarks.rows import Row, bracketed, figure, ratio_of_sums, tally, target
 from benchmarks.settings import Settings
 from slabfit.base.arrays import Floats, Ints
 
-PEERS = ("susieR",)
+PEERS = ("susieR", "glmnet")
+GAUSSIAN = 3
 DATA = ("eyedata", "gasoline", "permeability_qsar", "riboflavin", "n3finemapping", "chem_proc_yield")
 DATA += ("Obesity.BMI", "Obesity.BodyLength")
 
@@ -45,17 +41,12 @@ def held_out(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings, 
 
 
 def _peers(x: Floats, y: Floats, train: Ints, test: Ints, settings: Settings) -> dict:
-    # Shuffled inner folds, since some of the files are sorted.
-    lasso = make_pipeline(StandardScaler(), LassoCV(cv=KFold(5, shuffle=True, random_state=0)))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        lasso.fit(x[train], y[train])
+    with peers.start("glmnet", x, y, threads=1) as glmnet:
+        lasso = glmnet.ask(GAUSSIAN, *test)
     with peers.start("susieR", x, y, threads=1) as susie:
-        predictions = {
-            "susieR": susie.ask(0, *test)["predicted"],
-            "lasso": lasso.predict(x[test]),
-        }
+        predictions = {"susieR": susie.ask(0, *test)["predicted"], "lasso": lasso["link"]}
     errors = {name: (predicted - y[test]) ** 2 for name, predicted in predictions.items()}
-    return errors | {"lasso size": np.count_nonzero(lasso[-1].coef_)}
+    return errors | {"lasso size": lasso["size"].item()}
 
 
 def run(settings: Settings) -> list[Row]:
