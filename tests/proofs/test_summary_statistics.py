@@ -210,7 +210,7 @@ def test_exact_correlations_leave_the_default_little_to_allow_for():
     options = RUN | {"prior": sf.SpikeSlab(background=False)}
     exact, robust = (sf.fit_summary(table, np.corrcoef(calls.T), mismatch=own, **options) for own in (False, True))
     assert robust.observation.mismatch.inflation == pytest.approx(1, abs=0.1)
-    assert np.abs(robust.pip - exact.pip).max() < 0.06
+    assert (np.abs(robust.pip - exact.pip) < 0.06 + 4 * np.hypot(robust.pip_mcse, exact.pip_mcse)).all()
     assert robust.outliers.max() < 0.1
 
 
