@@ -49,10 +49,7 @@ class Spectrum:
         m, p = panel.shape
         require_memory(32 * p * min(m, p), f"the correlations of {p:,} variants")
         if m < p:
-            rows = _unit_rows(panel, np.arange(p))
-            values, vectors = eigh(rows.T @ rows, overwrite_a=True, check_finite=False, driver="evd")
-            kept = values > NEGLIGIBLE
-            return cls(values[kept], rows @ (vectors[:, kept] / np.sqrt(values[kept])))
+            return cls.of_root(_unit_rows(panel, np.arange(p)))
         r = np.empty((p, p))
         blocks = list(batches(np.arange(p), m, CELLS))
         for number, some in enumerate(blocks):

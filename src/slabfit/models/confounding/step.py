@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
-from slabfit.base.arrays import Floats, Ints
+from slabfit.base.arrays import Flags, Floats, Ints
 from slabfit.base.linear import steady_root
 from slabfit.base.wording import listing
 from slabfit.data.design.design import Design
@@ -108,7 +108,8 @@ class _Step:
 
         # A term that is constant within clusters is confounded through the candidates' means in them.
         groupings = _groupings(posterior, rows)
-        clusters = [_coarsest(groupings, rows.named[:, j]) for j in wanted]
+        constant = [_constant_within(rows.named, codes) for codes in groupings]
+        clusters = [_coarsest(groupings, [own[j] for own in constant]) for j in wanted]
         self._freedom = np.full(len(wanted), working.effective_rows - len(columns) + 1)
         self._chosen: dict[int, tuple[Pool, Ints]] = {}
         for number in dict.fromkeys(clusters):
@@ -117,7 +118,7 @@ class _Step:
             if number is not None:
                 codes = groupings[number]
                 pool = Pool(model.design, rows, marginal, columns, self._prior, codes)
-                between = sum(_is_constant(column, codes) for column in rows.named.T)
+                between = np.count_nonzero(constant[number])
                 self._freedom[alike] = np.minimum(self._freedom[alike], codes.max() + 2 - between)
             found = find_predictors(pool, model.live, self._terms[alike], self._freedom[alike], len(wanted))
             self._chosen |= {k: (pool, own) for k, own in zip(alike.tolist(), found, strict=True) if len(own)}
@@ -190,13 +191,13 @@ def _groupings(posterior: Posterior, rows: Rows) -> list[Ints]:
     return [np.unique(codes, return_inverse=True)[1] for codes in groupings]
 
 
-def _is_constant(column: Floats, codes: Ints) -> bool:
-    """Within each group."""
+def _constant_within(columns: Floats, codes: Ints) -> Flags:
+    """Whether each of the columns, (n, q), has one value in every group."""
     first = np.unique(codes, return_index=True)[1]
-    return bool(np.all(column == column[first][codes]))
+    return np.all(columns == columns[first][codes], axis=0)
 
 
-def _coarsest(groupings: list[Ints], column: Floats) -> int | None:
+def _coarsest(groupings: list[Ints], is_constant: list[bool]) -> int | None:
     """The number of the one with the fewest groups, among those within which a column is constant."""
-    fitting = [number for number, codes in enumerate(groupings) if _is_constant(column, codes)]
+    fitting = [number for number, fits in enumerate(is_constant) if fits]
     return min(fitting, key=lambda number: groupings[number].max(), default=None)

@@ -220,6 +220,18 @@ class ExactFlips(Move):
             self._source.accept(part)
 
     @lean
+    def shuffle_members(self, members: Indices, rng: np.random.Generator) -> None:
+        """Fill `members` with the part's units that are in, in a random order."""
+        part = self.part
+        count = 0
+        for k in range(len(part.units)):
+            if part.theta[part.starts[k]] != 0:
+                place = int(rng.random() * (count + 1))
+                members[count] = members[place]
+                members[place] = k
+                count += 1
+
+    @lean
     def prior_odds(self, k: int, inside: bool) -> float:
         """Unit k's log odds given the others, where it is now `inside` or not."""
         return self.part.log_ratio[self._size - inside] + math.log(self.part.tilt[k])
@@ -377,15 +389,11 @@ class ColumnFlips(SingleFlips):
         columns = self.columns
         m, n = columns.shape
         lengths = np.empty(m)
-        members = np.zeros(self._size, np.int64)
-        count = 0
         for k in range(m):
             lengths[k] = math.sqrt(dot(columns[k], columns[k], n))
-            if theta[k] != 0:
-                place = int(rng.random() * (count + 1))
-                members[count] = members[place]
-                members[place] = k
-                count += 1
+        count = self._size
+        members = np.zeros(count, np.int64)
+        self.shuffle_members(members, rng)
         own = np.zeros((count, n))
         for j in range(count):
             add_to(own[j], 1.0, columns[members[j]])

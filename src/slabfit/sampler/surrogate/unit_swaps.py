@@ -40,13 +40,7 @@ class UnitSwaps(ExactFlips):
         self._columns = self._room[: len(part.index)]
         self._reader.fetch(part.index, self._columns)
         members = np.zeros(self._size, np.int64)
-        count = 0
-        for k in range(m):
-            if part.theta[part.starts[k]] != 0:
-                place = int(rng.random() * (count + 1))
-                members[count] = members[place]
-                members[place] = k
-                count += 1
+        self.shuffle_members(members, rng)
         for first in members:
             member = first
             for _ in range(m):

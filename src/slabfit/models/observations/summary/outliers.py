@@ -32,7 +32,7 @@ class Suspects(NamedTuple):
 
 def find_suspects(spectrum: Spectrum, z: Floats) -> Suspects:
     """From two passes over the correlations."""
-    root = (spectrum.vectors * np.sqrt(spectrum.values)).astype(np.float32)
+    root = spectrum.root().astype(np.float32)
     closest, r = _closest(root)
     lone = r**2 < LEAST_SQUARE
     implied = r * z
